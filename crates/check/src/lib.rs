@@ -1,0 +1,1 @@
+//! Proves a Plan right, or says why it is not.

@@ -1,0 +1,1 @@
+//! Plans as XML and JSON, and MSCCL XML import.

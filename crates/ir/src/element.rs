@@ -1,0 +1,67 @@
+//! What a call's elements are, and how two of them combine.
+
+use crate::names::spellings;
+
+/// The type of an element.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum DataType {
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+    Fp16,
+    Bf16,
+    Fp32,
+    Fp64,
+}
+
+spellings! {
+    DataType, "data type",
+    Int8 => ["int8", "i8"],
+    Int16 => ["int16", "i16"],
+    Int32 => ["int32", "i32"],
+    Int64 => ["int64", "i64"],
+    Uint8 => ["uint8", "u8"],
+    Uint16 => ["uint16", "u16"],
+    Uint32 => ["uint32", "u32"],
+    Uint64 => ["uint64", "u64"],
+    Fp16 => ["fp16", "float16", "f16", "half"],
+    Bf16 => ["bf16", "bfloat16", "bfp16"],
+    Fp32 => ["fp32", "float32", "f32", "float"],
+    Fp64 => ["fp64", "float64", "f64", "double"],
+}
+
+impl DataType {
+    /// The size of one element.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Int8 | Self::Uint8 => 1,
+            Self::Int16 | Self::Uint16 | Self::Fp16 | Self::Bf16 => 2,
+            Self::Int32 | Self::Uint32 | Self::Fp32 => 4,
+            Self::Int64 | Self::Uint64 | Self::Fp64 => 8,
+        }
+    }
+}
+
+/// How a reduction combines two elements. Integers wrap; swapping the operands changes nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Operator {
+    Sum,
+    Prod,
+    Max,
+    Min,
+}
+
+spellings! {
+    Operator, "operator",
+    Sum => ["sum", "add"],
+    Prod => ["prod", "product"],
+    Max => ["max", "maximum"],
+    Min => ["min", "minimum"],
+}

@@ -1,0 +1,59 @@
+//! Looks things up by name, however the name is usually spelled.
+
+/// A name that is none of those on offer.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("unknown {what} {name:?}; use one of {known}")]
+pub struct UnknownName {
+    what: &'static str,
+    name: String,
+    known: String,
+}
+
+/// Finds `name`, ignoring case, `_`, `-` and spaces. An entry's first spelling is the main one.
+pub(crate) fn find<T: Copy>(
+    what: &'static str,
+    name: &str,
+    table: &[(T, &[&str])],
+) -> Result<T, UnknownName> {
+    let plain = name.replace(['_', '-', ' '], "").to_lowercase();
+    match table.iter().find(|entry| entry.1.contains(&plain.as_str())) {
+        Some(entry) => Ok(entry.0),
+        None => Err(UnknownName {
+            what,
+            name: name.to_owned(),
+            known: Vec::from_iter(table.iter().map(|entry| entry.1[0])).join(", "),
+        }),
+    }
+}
+
+/// Gives a field-less enum `ALL`, `name`, `Display` and `FromStr` from one table of spellings.
+macro_rules! spellings {
+    ($type:ident, $what:literal, $($variant:ident => [$name:literal $(, $other:literal)*]),+ $(,)?) => {
+        impl $type {
+            /// Every value.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// The main spelling.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name),+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = $crate::UnknownName;
+
+            fn from_str(name: &str) -> Result<Self, Self::Err> {
+                $crate::names::find($what, name, &[$((Self::$variant, &[$name $(, $other)*])),+])
+            }
+        }
+    };
+}
+pub(crate) use spellings;

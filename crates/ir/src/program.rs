@@ -1,0 +1,338 @@
+//! The Program: what moves where, meaning what it would mean run in written order.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use num_integer::gcd;
+
+use crate::chunk::Fraction;
+use crate::names::spellings;
+use crate::{BufferId, Chunk, Collective, Rank, Side, Source, SourceId, Span, limits};
+
+/// Whether an operation overwrites its destination or combines with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Motion {
+    /// `dst = src`.
+    Copy,
+    /// `dst = dst op src`.
+    Reduce,
+}
+
+/// The end of a transfer that performs it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Initiator {
+    /// The source's rank pushes.
+    Src,
+    /// The destination's rank pulls.
+    Dst,
+}
+
+spellings! { Initiator, "end", Src => ["src"], Dst => ["dst"] }
+
+/// The choices that a user may take from the compiler.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Control {
+    /// Who performs the transfer.
+    pub by: Option<Initiator>,
+    /// The network layer that it crosses.
+    pub layer: Option<u8>,
+    /// One rank's transfers in one lane run serially, in written order.
+    pub lane: Option<u16>,
+}
+
+/// A copy or a reduction between equally large chunks.
+#[derive(Debug, Clone, Copy)]
+pub struct Operation {
+    /// Which of the two.
+    pub motion: Motion,
+    /// What is read.
+    pub src: Span,
+    /// What is written.
+    pub dst: Span,
+    /// The user's choices.
+    pub control: Control,
+    /// The line that asked for it.
+    pub source: SourceId,
+    /// Whether it is in one group with the operation before it.
+    pub joins_group: bool,
+    /// Whether a stage ended just before it.
+    pub opens_stage: bool,
+}
+
+/// A misuse of the language. Each message says what to do.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum ProgramError {
+    #[error("rank {rank} is out of range; use a rank from 0 to {last}")]
+    RankOutOfRange { rank: i64, last: Rank },
+    #[error("rank {rank} has no {side} in {collective}; use a scratch chunk to hold data there")]
+    NoBuffer { rank: Rank, side: Side, collective: String },
+    #[error("{0} is a chunk of another program; make chunks with chunkInit inside this one")]
+    ForeignChunk(String),
+    #[error(
+        "unequal chunks: the source is {src} and the destination {dst}; slice them to the same size"
+    )]
+    UnequalChunks { src: String, dst: String },
+    #[error(
+        "a part cannot be empty; slice by a count of at least 1, or by weights that are all at least 1"
+    )]
+    EmptyPart,
+    #[error(
+        "the slices are too fine: their common denominator exceeds {}; use smaller counts or weights, or ones that share factors",
+        limits::GRAIN
+    )]
+    TooFine,
+    #[error(
+        "this group already writes {chunk}, at {earlier}; only reductions may overlap in a group, so move one of the two out of it"
+    )]
+    OverlappingWrites { chunk: String, earlier: String },
+    #[error("a group is already open; groups do not nest")]
+    NestedGroup,
+    #[error("a stage cannot end inside a group; call submit() after the group")]
+    StageInGroup,
+    #[error(
+        "a program has at most {} copies and reductions; use fewer, larger chunks",
+        limits::OPERATIONS
+    )]
+    TooLong,
+}
+
+/// What the open group writes in one rank: disjoint ranges by buffer and start, each with its end
+/// and an operation that writes there.
+type Written = BTreeMap<(BufferId, Fraction), (Fraction, Motion, SourceId)>;
+
+/// A collective algorithm, and its builder.
+#[derive(Debug, Clone)]
+pub struct Program {
+    id: u64,
+    name: String,
+    collective: Collective,
+    operations: Vec<Operation>,
+    sources: Vec<Source>,
+    grain: u64,
+    scratch_chunks: Vec<u32>,
+    /// The index of the open group's first operation.
+    group: Option<usize>,
+    written: Vec<Written>,
+    stage_ended: bool,
+}
+
+impl Program {
+    /// An empty Program.
+    pub fn new(name: impl Into<String>, collective: Collective) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let ranks = collective.ranks() as usize;
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            name: name.into(),
+            collective,
+            operations: Vec::new(),
+            sources: Vec::new(),
+            grain: 1,
+            scratch_chunks: vec![0; ranks],
+            group: None,
+            written: vec![Written::new(); ranks],
+            stage_ended: false,
+        }
+    }
+
+    /// The algorithm's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it must achieve.
+    pub fn collective(&self) -> &Collective {
+        &self.collective
+    }
+
+    /// The operations, in written order.
+    pub fn operations(&self) -> &[Operation] {
+        &self.operations
+    }
+
+    /// The least number of units in a block that makes every operation's chunks whole.
+    pub fn grain(&self) -> u64 {
+        self.grain
+    }
+
+    /// How many scratch chunks a rank has asked for.
+    pub fn scratch_chunks(&self, rank: Rank) -> u32 {
+        self.scratch_chunks[rank as usize]
+    }
+
+    /// The lines that [`SourceId`]s index.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// The deepest directory that holds all source files. A Plan names them relative to it.
+    pub fn directory(&self) -> PathBuf {
+        let mut parents = self.sources.iter().filter_map(|source| Path::new(&source.file).parent());
+        let first = parents.next().unwrap_or(Path::new(""));
+        let common =
+            |known: &Path, other: &Path| known.ancestors().position(|dir| other.starts_with(dir));
+        let up =
+            parents.map(|other| common(first, other)).try_fold(0, |most, up| Some(most.max(up?)));
+        up.and_then(|up| first.ancestors().nth(up)).unwrap_or(Path::new("")).to_owned()
+    }
+
+    /// Registers a line for operations to name.
+    pub fn add_source(&mut self, source: Source) -> SourceId {
+        self.sources.push(source);
+        SourceId(self.sources.len() as u32 - 1)
+    }
+
+    /// The rank, if it is one of the collective's.
+    pub fn rank(&self, rank: i64) -> Result<Rank, ProgramError> {
+        let last = self.collective.ranks() - 1;
+        Rank::try_from(rank)
+            .ok()
+            .filter(|&rank| rank <= last)
+            .ok_or(ProgramError::RankOutOfRange { rank, last })
+    }
+
+    /// A rank's whole input or output.
+    pub fn buffer(&self, rank: Rank, side: Side) -> Result<Chunk, ProgramError> {
+        let blocks = self.collective.blocks(self.rank(rank.into())?, side);
+        if blocks == 0 {
+            return Err(ProgramError::NoBuffer {
+                rank,
+                side,
+                collective: self.collective.to_string(),
+            });
+        }
+        let (buffer, first) = self.collective.home(rank, side);
+        let span = Span {
+            rank,
+            buffer,
+            start: first.into(),
+            end: (first + blocks).into(),
+            denominator: 1,
+        };
+        Ok(Chunk { program: self.id, span })
+    }
+
+    /// Fresh scratch on a rank, as large as `like`.
+    pub fn scratch(&mut self, rank: Rank, like: Chunk) -> Result<Chunk, ProgramError> {
+        let (rank, like) = (self.rank(rank.into())?, self.own(like)?);
+        let made = &mut self.scratch_chunks[rank as usize];
+        if *made as usize == limits::OPERATIONS {
+            return Err(ProgramError::TooLong);
+        }
+        *made += 1;
+        Ok(Chunk {
+            program: self.id,
+            span: Span { rank, buffer: BufferId::slot(*made - 1), ..like },
+        })
+    }
+
+    fn own(&self, chunk: Chunk) -> Result<Span, ProgramError> {
+        if chunk.program == self.id {
+            Ok(chunk.span)
+        } else {
+            Err(ProgramError::ForeignChunk(chunk.to_string()))
+        }
+    }
+
+    /// Appends a copy or a reduction. If it is refused, the Program stays as it was.
+    pub fn push(
+        &mut self,
+        motion: Motion,
+        src: Chunk,
+        dst: Chunk,
+        control: Control,
+        source: SourceId,
+    ) -> Result<(), ProgramError> {
+        let (src, dst) = (self.own(src)?, self.own(dst)?);
+        if src.size() != dst.size() {
+            let sized = |span: Span| format!("{span}, of size {}", span.size());
+            return Err(ProgramError::UnequalChunks {
+                src: sized(src) + " in blocks,",
+                dst: sized(dst),
+            });
+        }
+        if motion == Motion::Copy && src == dst {
+            return Ok(());
+        }
+        if self.operations.len() == limits::OPERATIONS {
+            return Err(ProgramError::TooLong);
+        }
+        let grain = refine(refine(self.grain, src.denominator)?, dst.denominator)?;
+        if self.group.is_some() {
+            self.claim(dst, motion, source)?;
+        }
+        self.grain = grain;
+        let joins_group = self.group.is_some_and(|first| first < self.operations.len());
+        let opens_stage = std::mem::take(&mut self.stage_ended);
+        self.operations.push(Operation {
+            motion,
+            src,
+            dst,
+            control,
+            source,
+            joins_group,
+            opens_stage,
+        });
+        Ok(())
+    }
+
+    /// Notes that the open group writes `dst`, unless that clashes with another of its writes.
+    fn claim(&mut self, dst: Span, motion: Motion, source: SourceId) -> Result<(), ProgramError> {
+        let written = &mut self.written[dst.rank as usize];
+        let mut union = dst.bounds();
+        let earlier = written.range(..(dst.buffer, union.end)).rev();
+        let overlapped =
+            earlier.take_while(|(key, write)| key.0 == dst.buffer && write.0 > union.start);
+        let overlapped = Vec::from_iter(overlapped.map(|(&key, &write)| (key, write)));
+        if let Some((_, clash)) =
+            overlapped.iter().find(|(_, write)| motion == Motion::Copy || write.1 == Motion::Copy)
+        {
+            let earlier = self.sources[clash.2.0 as usize].to_string();
+            return Err(ProgramError::OverlappingWrites { chunk: dst.to_string(), earlier });
+        }
+        for (key, (end, ..)) in overlapped {
+            written.remove(&key);
+            union = union.start.min(key.1)..union.end.max(end);
+        }
+        written.insert((dst.buffer, union.start), (union.end, motion, source));
+        Ok(())
+    }
+
+    /// Opens a group: its operations all read the values from before it.
+    pub fn begin_group(&mut self) -> Result<(), ProgramError> {
+        if self.group.is_some() {
+            return Err(ProgramError::NestedGroup);
+        }
+        self.group = Some(self.operations.len());
+        Ok(())
+    }
+
+    /// Closes the open group, if there is one.
+    pub fn end_group(&mut self) {
+        let Some(first) = self.group.take() else { return };
+        for operation in &self.operations[first..] {
+            // Unlike `clear`, this keeps the map's node for the next group.
+            while self.written[operation.dst.rank as usize].pop_last().is_some() {}
+        }
+    }
+
+    /// Ends a stage: a rank starts later work only when its part of the earlier work is done.
+    pub fn end_stage(&mut self) -> Result<(), ProgramError> {
+        if self.group.is_some() {
+            return Err(ProgramError::StageInGroup);
+        }
+        self.stage_ended = true;
+        Ok(())
+    }
+}
+
+/// The least multiple of `grain` that `denominator` divides.
+fn refine(grain: u64, denominator: u64) -> Result<u64, ProgramError> {
+    if grain.is_multiple_of(denominator) {
+        return Ok(grain);
+    }
+    let finer = grain.checked_mul(denominator / gcd(grain, denominator));
+    finer.filter(|&finer| finer <= limits::GRAIN).ok_or(ProgramError::TooFine)
+}

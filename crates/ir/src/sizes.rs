@@ -1,0 +1,296 @@
+//! The one rule that turns a Plan's fractions into bytes.
+
+use std::ops::Range;
+
+use crate::{BufferId, Collective, Counts, Piece, Place, Plan, Rank, Side, limits};
+
+/// The element at which fraction `units / grain` of a block of `elements` starts, when pieces
+/// start at multiples of `alignment` elements.
+pub fn fraction_start(units: u64, grain: u64, elements: u64, alignment: u64) -> u64 {
+    let (elements, alignment) = (u128::from(elements), u128::from(alignment));
+    let aligned =
+        (u128::from(units) * elements).div_ceil(u128::from(grain) * alignment) * alignment;
+    aligned.min(elements) as u64
+}
+
+/// The sizes of one call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Call {
+    /// Bytes in an element.
+    pub element_bytes: u64,
+    /// Elements in a block, for each of the collective's [lengths](Collective::lengths).
+    pub lengths: Vec<u64>,
+    /// For each rank, the element at which each input block starts. By default they are packed.
+    pub input_displacements: Option<Vec<Vec<u64>>>,
+    /// The same for the output.
+    pub output_displacements: Option<Vec<Vec<u64>>>,
+}
+
+impl Call {
+    /// A call in which every block has `count` elements.
+    pub fn uniform(collective: &Collective, count: u64, element_bytes: u64) -> Self {
+        let lengths = vec![count; collective.lengths() as usize];
+        Self { element_bytes, lengths, input_displacements: None, output_displacements: None }
+    }
+}
+
+/// A call that the Plan does not serve.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SizeError(String);
+
+fn refuse<T>(message: String) -> Result<T, SizeError> {
+    Err(SizeError(message))
+}
+
+/// A well-formed Plan with the sizes of one call.
+#[derive(Debug)]
+pub struct Binding<'a> {
+    plan: &'a Plan,
+    call: &'a Call,
+    /// In elements.
+    alignment: u64,
+    rounds: u64,
+    /// By rank and slot: the longest block of which the slot ever holds a piece.
+    longest_tenant: Vec<Vec<u64>>,
+    /// By rank and user buffer: the element at which each block starts. Empty if all are alike.
+    starts: Vec<[Vec<u64>; 2]>,
+}
+
+impl<'a> Binding<'a> {
+    /// Binds a call, in as few rounds as the Target's limits allow.
+    pub fn new(plan: &'a Plan, call: &'a Call) -> Result<Self, SizeError> {
+        check_served(plan, call)?;
+        let mut longest_tenant =
+            Vec::from_iter(plan.ranks.iter().map(|part| vec![0; part.slots.len()]));
+        for (_, transfer) in plan.transfers() {
+            for place in transfer.places() {
+                if let Some(slot) = place.buffer.slot_index() {
+                    let longest = &mut longest_tenant[place.rank as usize][slot];
+                    *longest = call.lengths[transfer.piece.length as usize].max(*longest);
+                }
+            }
+        }
+        let alignment = (plan.target.alignment / call.element_bytes).max(1);
+        let starts = block_starts(&plan.collective, call)?;
+        let mut binding = Self { plan, call, alignment, rounds: 1, longest_tenant, starts };
+        binding.choose_rounds()?;
+        Ok(binding)
+    }
+
+    fn choose_rounds(&mut self) -> Result<(), SizeError> {
+        if self.fits() {
+            return Ok(());
+        }
+        let longest = self.call.lengths.iter().copied().max().unwrap_or(0);
+        let most =
+            if self.plan.counts == Counts::Any { longest.div_ceil(self.alignment) } else { 1 };
+        let (mut too_few, mut enough) = (1, most.max(1));
+        self.rounds = enough;
+        if !self.fits() {
+            let target = self.plan.target.name;
+            return refuse(format!(
+                "this call exceeds the scratch or the transfer size of target {target}, and the Plan cannot run it in smaller rounds"
+            ));
+        }
+        while too_few + 1 < enough {
+            self.rounds = too_few.midpoint(enough);
+            *if self.fits() { &mut enough } else { &mut too_few } = self.rounds;
+        }
+        self.rounds = enough;
+        Ok(())
+    }
+
+    fn fits(&self) -> bool {
+        let target = &self.plan.target;
+        let scratch = target.scratch_bytes.unwrap_or(limits::BUFFER_BYTES);
+        let largest =
+            |piece: Piece| self.capacity(piece.width(), self.call.lengths[piece.length as usize]);
+        (0..self.plan.collective.ranks()).all(|rank| self.scratch_bytes(rank) <= scratch)
+            && target.transfer_bytes.is_none_or(|most| {
+                self.plan.transfers().all(|(_, transfer)| largest(transfer.piece) <= most)
+            })
+    }
+
+    /// The most bytes that `units` of a block of `elements` take in any round.
+    fn capacity(&self, units: u64, elements: u64) -> u64 {
+        if self.plan.counts != Counts::Any {
+            return units.saturating_mul(self.unit_bytes());
+        }
+        let slice = fraction_start(1, self.rounds, elements, self.alignment);
+        fraction_start(units, self.plan.grain, slice, self.alignment) * self.call.element_bytes
+    }
+
+    /// The size of a unit where all are equal.
+    fn unit_bytes(&self) -> u64 {
+        self.call.lengths[0] * self.call.element_bytes / self.plan.grain
+    }
+
+    /// The Plan that is bound.
+    pub fn plan(&self) -> &'a Plan {
+        self.plan
+    }
+
+    /// The Plan runs once for each of these, on successive slices of every block.
+    pub fn rounds(&self) -> impl Iterator<Item = Round<'_>> {
+        (0..self.rounds).map(|index| Round { binding: self, index })
+    }
+
+    /// The bytes of all of a rank's slots.
+    pub fn scratch_bytes(&self, rank: Rank) -> u64 {
+        let slots = 0..self.plan.ranks[rank as usize].slots.len() as u32;
+        slots.map(|slot| self.buffer_bytes(rank, BufferId::slot(slot))).fold(0, u64::saturating_add)
+    }
+
+    /// The bytes of a buffer: 0 if the rank has none by that name.
+    pub fn buffer_bytes(&self, rank: Rank, buffer: BufferId) -> u64 {
+        let Some(shape) = self.plan.shape(rank, buffer) else { return 0 };
+        match buffer.side() {
+            Some(side) if self.starts.is_empty() => self.block(rank, side, shape.blocks - 1).end,
+            Some(side) => {
+                (0..shape.blocks).map(|n| self.block(rank, side, n).end).max().unwrap_or(0)
+            }
+            None => self.slot_stride(rank, buffer).saturating_mul(shape.blocks.into()),
+        }
+    }
+
+    fn slot_stride(&self, rank: Rank, buffer: BufferId) -> u64 {
+        let slot = buffer.slot_index().expect("a slot");
+        let width = self.plan.ranks[rank as usize].slots[slot].shape.width;
+        self.capacity(width, self.longest_tenant[rank as usize][slot])
+    }
+
+    /// The bytes that a block of a rank's input or output takes in its [home](Collective::home).
+    pub fn block(&self, rank: Rank, side: Side, index: u32) -> Range<u64> {
+        let collective = &self.plan.collective;
+        let elements = self.call.lengths[collective.length_of(rank, side, index) as usize];
+        let (buffer, first) = collective.home(rank, side);
+        let start = match self.starts.get(rank as usize) {
+            Some(starts) => starts[buffer.index()][(first + index) as usize],
+            None => u64::from(first + index) * elements,
+        };
+        start * self.call.element_bytes..(start + elements) * self.call.element_bytes
+    }
+}
+
+/// One run of a Plan, on one slice of every block.
+#[derive(Debug, Clone, Copy)]
+pub struct Round<'a> {
+    binding: &'a Binding<'a>,
+    index: u64,
+}
+
+impl Round<'_> {
+    /// The bytes of its buffer that block `nth` of a piece takes at a place. They may be none.
+    pub fn range(&self, piece: Piece, place: Place, nth: u32) -> Range<u64> {
+        let Binding { plan, call, alignment, rounds, .. } = *self.binding;
+        let width = plan.shape(place.rank, place.buffer).expect("a well-formed Plan").width;
+        let at = place.at + u64::from(nth) * width;
+        if plan.counts != Counts::Any {
+            let unit = self.binding.unit_bytes();
+            return at * unit..(at + piece.width()) * unit;
+        }
+        let elements = call.lengths[piece.length as usize];
+        let edge = |round| fraction_start(round, rounds, elements, alignment);
+        let (first, slice) = (edge(self.index), edge(self.index + 1) - edge(self.index));
+        let start =
+            |units| fraction_start(units, plan.grain, slice, alignment) * call.element_bytes;
+        let (block, offset) = (at / width, at % width);
+        let base = match place.buffer.side() {
+            Some(side) => {
+                self.binding.block(place.rank, side, block as u32).start
+                    + first * call.element_bytes
+            }
+            None => block * self.binding.slot_stride(place.rank, place.buffer),
+        };
+        let tenant = start(piece.from - offset);
+        base + start(piece.from) - tenant..base + start(piece.to) - tenant
+    }
+}
+
+fn check_served(plan: &Plan, call: &Call) -> Result<(), SizeError> {
+    let (collective, grain) = (&plan.collective, plan.grain);
+    if call.lengths.len() != collective.lengths() as usize {
+        let (wanted, given) = (collective.lengths(), call.lengths.len());
+        return refuse(format!("{collective} takes {wanted} counts, not {given}"));
+    }
+    let most = limits::BUFFER_BYTES / call.element_bytes.max(1);
+    let displacements = [&call.input_displacements, &call.output_displacements];
+    let mut numbers =
+        call.lengths.iter().chain(displacements.into_iter().flatten().flatten().flatten());
+    if let Some(number) = numbers.find(|&&number| number > most) {
+        return refuse(format!(
+            "{number} elements are too many; the limit for this data type is {most}"
+        ));
+    }
+    let displaced = displacements.iter().any(|table| table.is_some());
+    if displaced && !collective.kind().is_varied() {
+        return refuse(format!("{collective} takes no displacements; only the V variants do"));
+    }
+    let count = call.lengths[0];
+    match plan.counts {
+        _ if call.element_bytes == 0 => refuse("an element has at least one byte".to_owned()),
+        Counts::Any => Ok(()),
+        _ if displaced || call.lengths.iter().any(|&length| length != count) => {
+            refuse("this Plan serves only packed blocks of one length".to_owned())
+        }
+        Counts::Multiples if !count.is_multiple_of(grain) => refuse(format!(
+            "this Plan cuts a block into {grain} equal chunks, so the count must be a multiple of {grain}; use {} instead of {count}",
+            count.next_multiple_of(grain)
+        )),
+        Counts::Exactly { count: own, element_bytes }
+            if (own, element_bytes) != (count, call.element_bytes) =>
+        {
+            refuse(format!(
+                "this Plan serves only count {own}, with elements of {element_bytes} bytes"
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn block_starts(collective: &Collective, call: &Call) -> Result<Vec<[Vec<u64>; 2]>, SizeError> {
+    if !collective.kind().is_varied() {
+        return Ok(Vec::new());
+    }
+    let row = |rank, side| buffer_starts(collective, call, rank, side);
+    (0..collective.ranks())
+        .map(|rank| Ok([row(rank, Side::Input)?, row(rank, Side::Output)?]))
+        .collect()
+}
+
+fn buffer_starts(
+    collective: &Collective,
+    call: &Call,
+    rank: Rank,
+    side: Side,
+) -> Result<Vec<u64>, SizeError> {
+    let blocks = collective.buffer_blocks(rank, side);
+    let length = |index: u32| call.lengths[collective.length_of(rank, side, index) as usize];
+    let given =
+        if side == Side::Input { &call.input_displacements } else { &call.output_displacements };
+    let Some(table) = given.as_ref().filter(|_| blocks > 0) else {
+        let packed = |next: &mut u64, index| Some(std::mem::replace(next, *next + length(index)));
+        return Ok((0..blocks).scan(0, packed).collect());
+    };
+    let ranks = collective.ranks() as usize;
+    let Some(starts) =
+        table.get(rank as usize).filter(|row| table.len() == ranks && row.len() == blocks as usize)
+    else {
+        return refuse(format!(
+            "the {side} displacements must be {ranks} rows, one for each rank, of {blocks} numbers"
+        ));
+    };
+    if side == Side::Output || collective.in_place() {
+        let mut filled = Vec::from_iter((0..blocks).filter(|&index| length(index) > 0));
+        filled.sort_by_key(|&index| starts[index as usize]);
+        let overlap =
+            |pair: &&[u32]| starts[pair[0] as usize] + length(pair[0]) > starts[pair[1] as usize];
+        if let Some(&[first, second]) = filled.windows(2).find(overlap) {
+            return refuse(format!(
+                "the displacements make blocks {first} and {second} of rank {rank}'s {side} overlap"
+            ));
+        }
+    }
+    Ok(starts.clone())
+}

@@ -1,0 +1,1 @@
+//! Element-wise reductions, with SIMD chosen at run time.
