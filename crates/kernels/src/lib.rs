@@ -1,1 +1,155 @@
 //! Element-wise reductions, with SIMD chosen at run time.
+//!
+//! The kernels are plain loops over bytes, without branches, which the compiler vectorises once for
+//! each instruction set. Every version gives the same bits.
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use hcclang_ir::{DataType, Operator};
+use multiversion::multiversion;
+
+/// Sets `dst` to `dst op src`, element by element. The bytes are native-endian, at any alignment.
+///
+/// - Integers wrap.
+/// - Floating-point sums and products round to nearest even in the element's own type. Every NaN
+///   that they give is the positive quiet one with no payload.
+/// - The maximum or minimum of a NaN and a number is that NaN, and -0 is less than +0.
+///
+/// Swapping the operands thus never changes a bit of the result. Nothing is allocated.
+///
+/// # Panics
+///
+/// Unless both slices hold the same whole number of elements.
+///
+/// # Example
+///
+/// ```
+/// use hcclang_ir::{DataType, Operator};
+///
+/// let mut dst = [1, 200];
+/// hcclang_kernels::reduce(DataType::Uint8, Operator::Sum, &mut dst, &[2, 100]);
+/// assert_eq!(dst, [3, 44]);
+/// ```
+pub fn reduce(dtype: DataType, op: Operator, dst: &mut [u8], src: &[u8]) {
+    assert!(
+        dst.len() == src.len() && dst.len().is_multiple_of(dtype.bytes()),
+        "cannot reduce {} bytes of {dtype} into {}",
+        src.len(),
+        dst.len()
+    );
+    dispatch(dtype, op, dst, src);
+}
+
+/// Applies `combine` to each pair of elements, read as `$type`.
+macro_rules! each {
+    ($type:ty, $dst:expr, $src:expr, $combine:expr) => {{
+        let (dst, src) = ($dst.as_chunks_mut().0, $src.as_chunks().0);
+        for (a, b) in dst.iter_mut().zip(src) {
+            *a = $combine(<$type>::from_ne_bytes(*a), <$type>::from_ne_bytes(*b)).to_ne_bytes();
+        }
+    }};
+}
+
+macro_rules! integers {
+    ($type:ty, $op:expr, $dst:expr, $src:expr) => {
+        match $op {
+            Operator::Sum => each!($type, $dst, $src, <$type>::wrapping_add),
+            Operator::Prod => each!($type, $dst, $src, <$type>::wrapping_mul),
+            Operator::Max => each!($type, $dst, $src, <$type>::max),
+            Operator::Min => each!($type, $dst, $src, <$type>::min),
+        }
+    };
+}
+
+/// The maximum or minimum of floats with `$digits` significant bits, read as integers.
+///
+/// Flipping the magnitude of the negative ones sorts them all, with NaNs at both ends. A wrapping
+/// shift by the number of NaNs of one sign then moves every NaN to the end that wins.
+macro_rules! extremes {
+    ($bits:ty, $digits:expr, $op:expr, $dst:expr, $src:expr) => {{
+        const NANS: $bits = (1 << ($digits - 1)) - 1;
+        let flip = |bits: $bits| bits ^ ((bits >> (<$bits>::BITS - 1)) & <$bits>::MAX);
+        if $op == Operator::Max {
+            let key = |bits| flip(bits).wrapping_sub(NANS);
+            each!($bits, $dst, $src, |a, b| if key(a) > key(b) { a } else { b })
+        } else {
+            let key = |bits| flip(bits).wrapping_add(NANS);
+            each!($bits, $dst, $src, |a, b| if key(a) < key(b) { a } else { b })
+        }
+    }};
+}
+
+// Whatever this calls is inlined, so that it is compiled for each instruction set too.
+#[multiversion(targets("x86_64+avx2+f16c", "x86_64+sse4.2"))]
+fn dispatch(dtype: DataType, op: Operator, dst: &mut [u8], src: &[u8]) {
+    use DataType as T;
+    use Operator::{Max, Min, Prod, Sum};
+    match (dtype, op) {
+        (T::Int8, _) => integers!(i8, op, dst, src),
+        (T::Int16, _) => integers!(i16, op, dst, src),
+        (T::Int32, _) => integers!(i32, op, dst, src),
+        (T::Int64, _) => integers!(i64, op, dst, src),
+        (T::Uint8, _) => integers!(u8, op, dst, src),
+        (T::Uint16, _) => integers!(u16, op, dst, src),
+        (T::Uint32, _) => integers!(u32, op, dst, src),
+        (T::Uint64, _) => integers!(u64, op, dst, src),
+        (T::Fp16, Sum) => fp16(dst, src, |a, b| a + b),
+        (T::Fp16, Prod) => fp16(dst, src, |a, b| a * b),
+        (T::Fp16, Max | Min) => extremes!(i16, 11, op, dst, src),
+        (T::Bf16, Sum) => bf16(dst, src, |a, b| a + b),
+        (T::Bf16, Prod) => bf16(dst, src, |a, b| a * b),
+        (T::Bf16, Max | Min) => extremes!(i16, 8, op, dst, src),
+        (T::Fp32, Sum) => each!(f32, dst, src, |a, b| settle32(a + b)),
+        (T::Fp32, Prod) => each!(f32, dst, src, |a, b| settle32(a * b)),
+        (T::Fp32, Max | Min) => extremes!(i32, 24, op, dst, src),
+        (T::Fp64, Sum) => each!(f64, dst, src, |a, b| settle64(a + b)),
+        (T::Fp64, Prod) => each!(f64, dst, src, |a, b| settle64(a * b)),
+        (T::Fp64, Max | Min) => extremes!(i64, 53, op, dst, src),
+    }
+}
+
+/// The bits of a result. Hardware picks a NaN's payload by the order of the operands; this does not.
+#[inline(always)]
+fn settle32(value: f32) -> u32 {
+    if value.is_nan() { 0x7fc0_0000 } else { value.to_bits() }
+}
+
+#[inline(always)]
+fn settle64(value: f64) -> u64 {
+    if value.is_nan() { 0x7ff8_0000_0000_0000 } else { value.to_bits() }
+}
+
+// Both 16-bit types compute in fp32. It has over twice their digits, so rounding first to it and
+// then to them gives what rounding once would.
+
+#[inline(always)]
+fn bf16(dst: &mut [u8], src: &[u8], combine: impl Fn(f32, f32) -> f32) {
+    let widen = |bits: u16| f32::from_bits(u32::from(bits) << 16);
+    let round = |bits: u32| ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) as u16;
+    each!(u16, dst, src, |a, b| round(settle32(combine(widen(a), widen(b)))));
+}
+
+/// Converts a batch at a time, for which `half` uses the processor's own instructions.
+#[inline(always)]
+fn fp16(dst: &mut [u8], src: &[u8], combine: impl Fn(f32, f32) -> f32) {
+    const BATCH: usize = 128;
+    let mut narrow = [f16::ZERO; BATCH];
+    let mut wide = [[0.0; BATCH]; 2];
+    for (dst, src) in dst.chunks_mut(2 * BATCH).zip(src.chunks(2 * BATCH)) {
+        let narrow = &mut narrow[..dst.len() / 2];
+        let [a, b] = wide.each_mut().map(|wide| &mut wide[..narrow.len()]);
+        for (bytes, wide) in [(&*dst, &mut *a), (src, &mut *b)] {
+            for (value, bytes) in narrow.iter_mut().zip(bytes.as_chunks().0) {
+                *value = f16::from_ne_bytes(*bytes);
+            }
+            narrow.convert_to_f32_slice(wide);
+        }
+        for (a, b) in a.iter_mut().zip(b) {
+            *a = f32::from_bits(settle32(combine(*a, *b)));
+        }
+        narrow.convert_from_f32_slice(a);
+        for (bytes, value) in dst.as_chunks_mut().0.iter_mut().zip(narrow) {
+            *bytes = value.to_ne_bytes();
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Runs a Plan on real buffers, and compares them with what its collective defines.
+//!
+//! Flags do not depend on data, so [`schedule`] orders the transfers once and [`memory`] replays
+//! them in every round. [`reference`] judges the outcome, knowing only the collective.
+
+mod layout;
+mod memory;
+mod number;
+mod reference;
+mod rounding;
+mod schedule;
+mod seed;
+
+use hcclang_ir::{
+    Binding, Call, Collective, CollectiveKind, DataType, Fault, Interrupt, Interrupted, Operator,
+    Origin, Plan, Side,
+};
+
+use layout::Layout;
+use memory::Memory;
+use number::Number;
+use reference::Precision;
+
+/// The most memory that one run may take: every rank's buffers, and the copies in [`Values`].
+pub const MAX_BYTES: u64 = 8 << 30;
+
+/// The elements that are handled at a time: they stay in the cache, and a poll comes between.
+const TILE: usize = 2048;
+
+/// The numbers that a run starts from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Inputs {
+    /// Finite pseudo-random numbers, for which every order of reduction gives the same bits.
+    Seeded(u64),
+    /// For each rank, the native-endian bytes of its input: none if it has no input.
+    Given(Vec<Vec<u8>>),
+}
+
+/// The outcome of a run.
+///
+/// A rank's input and output are arrays of their own, also in place. With displacements, one spans
+/// to the end of its last block, and the gaps in an output are zeros.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Values {
+    /// Each rank's input before the run.
+    pub inputs: Vec<Vec<u8>>,
+    /// Each rank's output after the run, or when it stopped.
+    pub outputs: Vec<Vec<u8>>,
+    /// How many rounds began. A deadlock or a lost signal stops the first.
+    pub rounds: u64,
+    /// What went wrong, if anything did.
+    pub fault: Option<Fault>,
+}
+
+/// Why there is no outcome.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum RunError {
+    /// The call or the inputs do not suit the Plan, or are too large.
+    #[error("{0}")]
+    Refused(String),
+    /// The run was given up on request.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl From<Interrupted> for RunError {
+    fn from(_: Interrupted) -> Self {
+        Self::Interrupted
+    }
+}
+
+/// What every part of one run needs to know.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    collective: &'a Collective,
+    layout: Layout<'a>,
+    number: Number,
+    op: Operator,
+    interrupt: &'a Interrupt,
+}
+
+/// Runs one call of a Plan, and compares each output block that its collective specifies.
+///
+/// The Plan must be well formed (ranges, peers and fit), or this may panic. It may be wrong in any
+/// other way. One interleaving of its queues runs, so a race can pass unseen: only the checker
+/// speaks for all of them.
+///
+/// The comparison is bit for bit, but for floating-point sums and products of given inputs, which
+/// may differ by the standard bound on rounding error in any order. Seeded inputs have limits:
+///
+/// - A maximum or minimum shows one contribution in each element, each rank's in turn, and never a
+///   doubled one.
+/// - A sum among more ranks than the type can count (256 for bf16, 2,048 for fp16) shows that many
+///   contributions in each element, in turn.
+/// - If displacements make reduced input blocks overlap, they are judged as given inputs are.
+pub fn run_values(
+    plan: &Plan,
+    call: &Call,
+    dtype: DataType,
+    op: Operator,
+    inputs: Inputs,
+    interrupt: &Interrupt,
+) -> Result<Values, RunError> {
+    let collective = &plan.collective;
+    check_call(collective, call, dtype)?;
+    let binding = Binding::new(plan, call).map_err(|error| RunError::Refused(error.to_string()))?;
+    let layout = Layout::new(&binding);
+    let run = Run { collective, layout, number: Number::new(dtype), op, interrupt };
+    memory::check_size(run)?;
+    let (inputs, precision) = match inputs {
+        Inputs::Seeded(seed) => seed::inputs(run, seed)?,
+        Inputs::Given(inputs) => {
+            check_given(run, &inputs)?;
+            (inputs, Precision::Rounded)
+        }
+    };
+
+    let (transfers, mut fault) = schedule::order(plan, interrupt)?;
+    let mut memory = Memory::new(run, &inputs)?;
+    let mut rounds = 0;
+    for round in binding.rounds().take(if fault.is_some() { 1 } else { usize::MAX }) {
+        interrupt.poll()?;
+        rounds += 1;
+        for transfer in &transfers {
+            memory.transfer(round, transfer)?;
+        }
+    }
+
+    let outputs = memory.take_outputs()?;
+    if fault.is_none() {
+        fault = reference::judge_outputs(run, &inputs, &outputs, precision)?;
+    }
+    if fault.is_none() && plan.origin == Origin::Compiled && !collective.in_place() {
+        fault = reference::judge_inputs(run, &inputs, &memory.into_inputs())?;
+    }
+    Ok(Values { inputs, outputs, rounds, fault })
+}
+
+fn check_call(collective: &Collective, call: &Call, dtype: DataType) -> Result<(), RunError> {
+    if call.element_bytes != dtype.bytes() as u64 {
+        return Err(RunError::Refused(format!(
+            "the call has elements of {} bytes, but those of {dtype} have {}",
+            call.element_bytes,
+            dtype.bytes()
+        )));
+    }
+    let specifies = |rank| {
+        (0..collective.blocks(rank, Side::Output))
+            .any(|index| collective.contributions(rank, index).iter().len() > 0)
+    };
+    if collective.kind() == CollectiveKind::Custom && !(0..collective.ranks()).any(specifies) {
+        return Err(RunError::Refused(format!(
+            "the file states no result for {collective}, so there is nothing to compare a run with"
+        )));
+    }
+    Ok(())
+}
+
+fn check_given(run: Run<'_>, inputs: &[Vec<u8>]) -> Result<(), RunError> {
+    let Run { collective, number: Number { dtype, bytes, .. }, .. } = run;
+    if inputs.len() != collective.ranks() as usize {
+        return Err(RunError::Refused(format!(
+            "{collective} takes one input for each rank, not {}",
+            inputs.len()
+        )));
+    }
+    for (rank, input) in (0..).zip(inputs) {
+        let expected = run.layout.array(rank, Side::Input).len();
+        if input.len() != expected {
+            let actual = match input.len() % bytes {
+                0 => (input.len() / bytes).to_string(),
+                _ => format!("{} and part of another", input.len() / bytes),
+            };
+            return Err(RunError::Refused(format!(
+                "rank {rank}'s input must have {} elements of {dtype}, but it has {actual}",
+                expected / bytes
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! Inputs whose reductions are exact in every order, and in which every contribution counts.
+//!
+//! Blocks that meet in reductions form a *team*. In each element some of its members *lead*: as
+//! many as the type has room for, taking turns from element to element.
+//!
+//! | Reduction | A leader holds | The others hold |
+//! |---|---|---|
+//! | integer sum | anything but 0 | (all lead) |
+//! | integer product | anything odd but 1 | (all lead) |
+//! | floating sum | an integer but 0, so small that all of them add up exactly | 0 |
+//! | floating product | ± a power of two but 1, so near 1 that no product leaves the normal range | ±1 |
+//! | maximum, minimum | a value in the quarter of the range that wins | one in the rest |
+
+use fastrand::Rng;
+use hcclang_ir::{Block, Contributions, Interrupted, Operator, Side};
+use rustc_hash::FxHashMap;
+
+use super::memory::allocate;
+use super::number::Number;
+use super::reference::Precision;
+use super::{Run, RunError, TILE};
+
+/// Every rank's input, and how closely the results must match.
+pub(super) fn inputs(run: Run<'_>, seed: u64) -> Result<(Vec<Vec<u8>>, Precision), RunError> {
+    let teams = Teams::new(run)?;
+    let mut rng = Rng::with_seed(seed);
+    let salt = rng.u64(..);
+    let mut precision = Precision::Exact;
+    let mut inputs = Vec::new();
+    for rank in 0..run.collective.ranks() {
+        run.interrupt.poll()?;
+        let mut input = allocate(run.layout.array(rank, Side::Input).len(), run.interrupt)?;
+        let mut reduced = Vec::new();
+        for (index, block) in (0..).zip(run.layout.blocks(rank, Side::Input)) {
+            let member = teams.member(Block { rank, index });
+            let mut pattern = member.map(|member| Pattern::new(run, member, salt));
+            for tile in input[block.clone()].chunks_mut(TILE * run.number.bytes) {
+                run.interrupt.poll()?;
+                match &mut pattern {
+                    Some(pattern) => run.number.fill(tile, |_| pattern.next(&mut rng)),
+                    None => fill_freely(run, tile, &mut rng),
+                }
+            }
+            if member.is_some() && !block.is_empty() {
+                reduced.push(block);
+            }
+        }
+        // Where displacements lay one block over another, the turns no longer hold.
+        reduced.sort_unstable_by_key(|block| block.start);
+        if reduced.windows(2).any(|pair| pair[0].end > pair[1].start) {
+            precision = Precision::Rounded;
+        }
+        inputs.push(input);
+    }
+    Ok((inputs, precision))
+}
+
+/// For blocks that are only copied: any finite value but the poison.
+fn fill_freely(Run { number, op, .. }: Run<'_>, tile: &mut [u8], rng: &mut Rng) {
+    let poison = number.poison(op);
+    match number.float {
+        Some(float) => {
+            number.fill(tile, |_| rng.u64(..float.infinity()) | rng.u64(..) & number.sign)
+        }
+        None => number.fill(tile, |_| rng.u64(1..=number.mask) ^ poison),
+    }
+}
+
+/// A block's place in its team.
+#[derive(Clone, Copy)]
+struct Member {
+    team: u64,
+    /// Which of the team's members it is.
+    seat: u64,
+    /// How many members there are.
+    size: u64,
+}
+
+enum Teams {
+    /// The same block of all of this many ranks.
+    ByIndex(u64),
+    Listed(FxHashMap<Block, Member>),
+}
+
+impl Teams {
+    fn new(Run { collective, interrupt, .. }: Run<'_>) -> Result<Self, Interrupted> {
+        let mut forest = Forest::default();
+        for rank in 0..collective.ranks() {
+            for index in 0..collective.blocks(rank, Side::Output) {
+                interrupt.poll()?;
+                match collective.contributions(rank, index) {
+                    Contributions::Every { ranks: ranks @ 2.., .. } => {
+                        return Ok(Self::ByIndex(ranks.into()));
+                    }
+                    Contributions::Listed(blocks) => {
+                        blocks.windows(2).for_each(|pair| forest.join(pair[0], pair[1]));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(Self::Listed(forest.into_members()))
+    }
+
+    /// `None` if the block is in no reduction.
+    fn member(&self, block: Block) -> Option<Member> {
+        match *self {
+            Self::ByIndex(size) => {
+                Some(Member { team: block.index.into(), seat: block.rank.into(), size })
+            }
+            Self::Listed(ref members) => members.get(&block).copied(),
+        }
+    }
+}
+
+/// Disjoint sets of blocks, which are numbered as they come.
+#[derive(Default)]
+struct Forest {
+    ids: FxHashMap<Block, usize>,
+    parents: Vec<usize>,
+}
+
+impl Forest {
+    fn root(&mut self, mut id: usize) -> usize {
+        while self.parents[id] != id {
+            self.parents[id] = self.parents[self.parents[id]];
+            id = self.parents[id];
+        }
+        id
+    }
+
+    fn join(&mut self, a: Block, b: Block) {
+        let [a, b] = [a, b].map(|block| {
+            let id = *self.ids.entry(block).or_insert_with(|| {
+                self.parents.push(self.parents.len());
+                self.parents.len() - 1
+            });
+            self.root(id)
+        });
+        self.parents[a.max(b)] = a.min(b);
+    }
+
+    fn into_members(mut self) -> FxHashMap<Block, Member> {
+        let mut sizes = vec![0; self.parents.len()];
+        let seats = Vec::from_iter((0..sizes.len()).map(|id| {
+            let team = self.root(id);
+            sizes[team] += 1;
+            (team, sizes[team] - 1)
+        }));
+        let member =
+            |(team, seat): (usize, u64)| Member { team: team as u64, seat, size: sizes[team] };
+        self.ids.into_iter().map(|(block, id)| (block, member(seats[id]))).collect()
+    }
+}
+
+/// The elements of one member's block, in order.
+struct Pattern {
+    number: Number,
+    op: Operator,
+    size: u64,
+    /// How many members lead in each element.
+    leaders: u64,
+    /// A floating leader's largest magnitude in a sum, or exponent in a product.
+    reach: u64,
+    /// Where the member stands in the next element: it leads if fewer than `leaders` stand ahead.
+    turn: u64,
+}
+
+impl Pattern {
+    fn new(
+        Run { number, op, .. }: Run<'_>,
+        Member { team, seat, size }: Member,
+        salt: u64,
+    ) -> Self {
+        let room = match (number.float, op) {
+            (_, Operator::Max | Operator::Min) => 1,
+            (Some(float), Operator::Sum) => 1 << float.digits,
+            (Some(float), Operator::Prod) => float.max_exponent as u64 - 1,
+            (None, _) => size,
+        };
+        let leaders = room.min(size);
+        let turn = (seat + Rng::with_seed(salt ^ team).u64(..size)) % size;
+        Self { number, op, size, leaders, reach: room / leaders, turn }
+    }
+
+    #[inline]
+    fn next(&mut self, rng: &mut Rng) -> u64 {
+        let Self { number, reach, .. } = *self;
+        let leads = self.turn < self.leaders;
+        self.turn = if leads { self.turn + self.size } else { self.turn } - self.leaders;
+        match (number.float, self.op) {
+            (None, Operator::Sum) => rng.u64(1..=number.mask),
+            (None, Operator::Prod) => rng.u64(2..=number.mask) | 1,
+            (Some(_), Operator::Sum) if leads => {
+                number.encode(rng.u64(1..=reach) as f64) | rng.u64(..) & number.sign
+            }
+            (Some(_), Operator::Sum) => 0,
+            (Some(float), Operator::Prod) => {
+                let (bias, step) =
+                    (float.max_exponent as u64, if leads { rng.u64(1..=reach) } else { 0 });
+                let exponent = if rng.bool() { bias + step } else { bias - step };
+                exponent << (float.digits - 1) | rng.u64(..) & number.sign
+            }
+            (float, op) => {
+                // Positions among the values in ascending order. An integer type's two ends are poison.
+                let last = float.map_or(number.mask - 2, |float| 2 * float.infinity() - 1);
+                let behind =
+                    if leads { rng.u64(..=last / 4) } else { rng.u64(last / 4 + 1..=last) };
+                let position = if op == Operator::Max { last - behind } else { behind };
+                match float.map(|float| float.infinity()) {
+                    None => (position + 1) ^ number.sign,
+                    Some(negatives) if position < negatives => {
+                        (negatives - 1 - position) | number.sign
+                    }
+                    Some(negatives) => position - negatives,
+                }
+            }
+        }
+    }
+}
