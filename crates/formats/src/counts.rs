@@ -1,0 +1,132 @@
+//! The file that gives the block lengths of a V variant.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::file::{File, quoted, whole_number};
+use crate::{ReadError, json};
+
+/// The lengths and positions of a call's blocks, in elements.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BlockCounts {
+    /// One for each rank, or a matrix row by row, where a row is a sender.
+    pub lengths: Vec<u64>,
+    /// For each rank, where each input block starts.
+    pub input_displacements: Option<Vec<Vec<u64>>>,
+    /// For each rank, where each output block starts.
+    pub output_displacements: Option<Vec<Vec<u64>>>,
+}
+
+#[derive(Deserialize)]
+struct Object<'a> {
+    #[serde(borrow)]
+    counts: &'a RawValue,
+    #[serde(alias = "input-displacements")]
+    input_displacements: Option<&'a RawValue>,
+    #[serde(alias = "output-displacements")]
+    output_displacements: Option<&'a RawValue>,
+}
+
+struct Row {
+    offset: usize,
+    numbers: Vec<u64>,
+}
+
+/// Reads a list or a square matrix of counts, as JSON or as plain rows of numbers, or a JSON object
+/// that also has displacements. `name` is the file's path, for messages.
+pub fn read_counts(name: &str, text: &str) -> Result<BlockCounts, ReadError> {
+    let file = File::new(name, text)?;
+    let content = file.text.trim_start();
+    let (rows, input, output) = match content.chars().next() {
+        Some('{') => {
+            let object: Object = json::parse(file, content)?;
+            let rows = json_counts(file, object.counts.get())?;
+            (rows, object.input_displacements, object.output_displacements)
+        }
+        Some('[') => (json_counts(file, content)?, None, None),
+        _ => (plain_rows(file)?, None, None),
+    };
+    Ok(BlockCounts {
+        lengths: flatten(file, rows)?,
+        input_displacements: input.map(|table| displacements(file, table)).transpose()?,
+        output_displacements: output.map(|table| displacements(file, table)).transpose()?,
+    })
+}
+
+fn number(file: File, cell: &str) -> Result<u64, ReadError> {
+    let bare = cell.trim_matches('"');
+    whole_number(bare).ok_or_else(|| {
+        let cause = format!("expected a whole number of elements, 0 or more, not {}", quoted(bare));
+        file.error(file.offset_of(cell), cause)
+    })
+}
+
+fn json_row<'a>(file: File<'a>, list: &'a str) -> Result<Row, ReadError> {
+    let cells: Vec<&RawValue> = json::parse(file, list)?;
+    let numbers = cells.iter().map(|cell| number(file, cell.get())).collect::<Result<_, _>>()?;
+    Ok(Row { offset: file.offset_of(list), numbers })
+}
+
+fn json_matrix<'a>(file: File<'a>, matrix: &'a str) -> Result<Vec<Row>, ReadError> {
+    let rows: Vec<&RawValue> = json::parse(file, matrix)?;
+    let row = |row: &'a RawValue| match row.get() {
+        list if list.starts_with('[') => json_row(file, list),
+        other => Err(file.error(
+            file.offset_of(other),
+            format!("expected a list of numbers for each rank, not {}", quoted(other)),
+        )),
+    };
+    rows.into_iter().map(row).collect()
+}
+
+fn json_counts<'a>(file: File<'a>, counts: &'a str) -> Result<Vec<Row>, ReadError> {
+    match counts.strip_prefix('[').map(str::trim_start) {
+        Some(items) if items.starts_with('[') => json_matrix(file, counts),
+        _ => Ok(vec![json_row(file, counts)?]),
+    }
+}
+
+fn displacements<'a>(file: File<'a>, table: &'a RawValue) -> Result<Vec<Vec<u64>>, ReadError> {
+    Ok(json_matrix(file, table.get())?.into_iter().map(|row| row.numbers).collect())
+}
+
+fn plain_rows(file: File) -> Result<Vec<Row>, ReadError> {
+    const SEPARATORS: [char; 2] = [',', ';'];
+    let mut rows = Vec::new();
+    for line in file.text.split(['\n', '\r']) {
+        let line = line.split_once('#').map_or(line, |(before, _)| before);
+        let line = line.trim_end_matches(|c: char| c.is_whitespace() || SEPARATORS.contains(&c));
+        if line.is_empty() {
+            continue;
+        }
+        let mut numbers = Vec::new();
+        for field in line.split(SEPARATORS) {
+            if field.trim().is_empty() {
+                let cause = "a count is missing here; write 0 for an empty block";
+                return Err(file.error(file.offset_of(field), cause));
+            }
+            for cell in field.split_whitespace() {
+                numbers.push(number(file, cell)?);
+            }
+        }
+        rows.push(Row { offset: file.offset_of(line), numbers });
+    }
+    Ok(rows)
+}
+
+/// One row or one column is a list. Anything else must be square.
+fn flatten(file: File, rows: Vec<Row>) -> Result<Vec<u64>, ReadError> {
+    let is_list = rows.len() == 1 || rows.iter().all(|row| row.numbers.len() == 1);
+    if let Some(row) = rows.iter().find(|row| !is_list && row.numbers.len() != rows.len()) {
+        let (height, width) = (rows.len(), row.numbers.len());
+        return Err(file.error(
+            row.offset,
+            format!("a matrix of counts is square, but there are {height} rows and this one is {width} long"),
+        ));
+    }
+    let lengths = Vec::from_iter(rows.into_iter().flat_map(|row| row.numbers));
+    if lengths.is_empty() {
+        return Err(file.error(0, "the file holds no counts"));
+    }
+    Ok(lengths)
+}

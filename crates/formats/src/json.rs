@@ -1,0 +1,50 @@
+//! Reads JSON one value at a time, so that each keeps its place in the file.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::ReadError;
+use crate::file::File;
+
+/// A value that is valid JSON and should be a `T`, but has not been parsed as one yet.
+#[derive(Deserialize)]
+#[serde(transparent, bound = "'de: 'a")]
+pub struct Unparsed<'a, T>(&'a RawValue, #[serde(skip)] PhantomData<T>);
+
+impl<'a, T: Deserialize<'a>> Unparsed<'a, T> {
+    /// The value, and its offset in the file.
+    pub fn parse(&self, file: File<'a>) -> Result<(T, usize), ReadError> {
+        Ok((parse(file, self.0.get())?, file.offset_of(self.0.get())))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Unparsed<'_, T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
+    }
+}
+
+/// Parses a slice of the file's text.
+pub fn parse<'a, T: Deserialize<'a>>(file: File<'a>, part: &'a str) -> Result<T, ReadError> {
+    serde_json::from_str(part).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        let lines_before = part.split_inclusive('\n').take(line.saturating_sub(1));
+        let offset = lines_before.map(str::len).sum::<usize>() + column.saturating_sub(1);
+        let message = error.to_string();
+        let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
+        let cause = match error.classify() {
+            serde_json::error::Category::Eof => "the JSON ends early; was it cut short?".to_owned(),
+            serde_json::error::Category::Data => format!("{cause:.200}"),
+            _ => format!("bad JSON: {cause}"),
+        };
+        file.error(file.offset_of(part) + offset, cause)
+    })
+}

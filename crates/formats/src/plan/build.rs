@@ -1,0 +1,234 @@
+//! Turns records into a Plan. It enforces the limits, and leaves the rest to the checker.
+
+use std::sync::Arc;
+
+use hcclang_ir::{
+    Action, Collective, Counts, Origin, Piece, Place, Plan, RankPlan, Shape, Slot, SlotKind,
+    Source, Step, Target, Transfer, limits,
+};
+use rustc_hash::FxHashMap;
+
+use super::notation::{
+    default_offset, parse_flag, parse_fraction, parse_place, parse_range, stride,
+    within_buffer_limit,
+};
+use super::records::{OPS, PlanRecord, QueueRecord, RankRecord, SlotRecord, StepRecord};
+use crate::ReadError;
+use crate::file::{File, quoted};
+
+/// A Plan in the making. Each record is added to the last of its parent's kind.
+pub struct PlanBuilder {
+    plan: Plan,
+    /// As [`limits::STEPS`] counts them.
+    steps: usize,
+    /// The latest source of each `line`, for later steps to share.
+    sources: FxHashMap<String, Arc<Source>>,
+    unresolved: Vec<Unresolved>,
+}
+
+/// A place past the first block of a slot. The slot's width may come later in the file, so until
+/// the end the place holds only its offset in the block.
+struct Unresolved {
+    rank: usize,
+    queue: usize,
+    step: usize,
+    /// Which source, or else the destination.
+    source: Option<usize>,
+    block: u64,
+    file_offset: usize,
+}
+
+impl PlanBuilder {
+    pub fn new(record: &PlanRecord, collective: Collective) -> Result<Self, String> {
+        let grain = record.grain.required_number("grain")?;
+        if !(1..=limits::GRAIN).contains(&grain) {
+            return Err(format!("`grain` must be from 1 to {}, not {grain}", limits::GRAIN));
+        }
+        let plan = Plan {
+            name: record.name.required("name")?.to_owned(),
+            collective,
+            target: record.target.name()?.unwrap_or(Target::GENERIC),
+            origin: record.origin.name()?.unwrap_or(Origin::Compiled),
+            counts: counts(record)?,
+            grain,
+            ranks: Vec::new(),
+        };
+        Ok(Self { plan, steps: 0, sources: FxHashMap::default(), unresolved: Vec::new() })
+    }
+
+    pub fn rank(&mut self, record: &RankRecord) -> Result<(), String> {
+        if self.plan.ranks.len() == limits::RANKS as usize {
+            return Err(format!("a Plan has at most {} ranks", limits::RANKS));
+        }
+        record.id.check_id("rank", self.plan.ranks.len())?;
+        self.plan.ranks.push(RankPlan::default());
+        Ok(())
+    }
+
+    fn last_rank(&mut self) -> &mut RankPlan {
+        self.plan.ranks.last_mut().expect("slots and queues lie inside a rank")
+    }
+
+    fn last_queue(&mut self) -> &mut Vec<Step> {
+        self.last_rank().queues.last_mut().expect("a step lies inside a queue")
+    }
+
+    pub fn slot(&mut self, record: &SlotRecord) -> Result<(), String> {
+        record.id.check_id("slot", self.last_rank().slots.len())?;
+        let kind = record.kind.name()?.unwrap_or(SlotKind::Scratch);
+        let blocks = record.blocks.number("blocks")?.unwrap_or(1);
+        let width = parse_fraction(record.width.required("width")?, self.plan.grain)?;
+        within_buffer_limit(u128::from(blocks) * u128::from(width))?;
+        self.last_rank().slots.push(Slot { kind, shape: Shape { blocks, width } });
+        Ok(())
+    }
+
+    pub fn queue(&mut self, record: &QueueRecord) -> Result<(), String> {
+        let queues = &mut self.last_rank().queues;
+        record.id.check_id("queue", queues.len())?;
+        queues.push(Vec::new());
+        Ok(())
+    }
+
+    pub fn step(&mut self, record: &StepRecord, file_offset: usize) -> Result<(), String> {
+        let written = record.op.required("op")?;
+        let flag = |peer| parse_flag(record.flag.required("flag")?, peer);
+        let action = match OPS.into_iter().find(|op| op.eq_ignore_ascii_case(written)) {
+            Some("signal") => Action::Signal(flag(record.to.required_number("to")?)?),
+            Some("wait") => Action::Wait(flag(record.from.required_number("from")?)?),
+            Some(op) => Action::Transfer(Box::new(self.transfer(op, record, file_offset)?)),
+            None => {
+                let known = OPS.join(", ");
+                return Err(format!("unknown step {}; use one of {known}", quoted(written)));
+            }
+        };
+        self.steps += match &action {
+            Action::Transfer(transfer) => transfer.piece.blocks.max(1) as usize,
+            _ => 1,
+        };
+        if self.steps > limits::STEPS {
+            return Err(format!(
+                "a Plan has at most {} steps, where a transfer counts once for each block",
+                limits::STEPS
+            ));
+        }
+        let source = self.source(record)?;
+        self.last_queue().push(Step { action, source });
+        Ok(())
+    }
+
+    fn transfer(
+        &mut self,
+        op: &str,
+        record: &StepRecord,
+        file_offset: usize,
+    ) -> Result<Transfer, String> {
+        let (from, to) = parse_range(record.piece.required("piece")?, self.plan.grain)?;
+        let length = record.length.number("length")?.unwrap_or(0);
+        let piece =
+            Piece { length, from, to, blocks: record.blocks.number("blocks")?.unwrap_or(1) };
+        let dst = record.dst.required("dst")?;
+        let written = record.src.required("src")?.split_whitespace();
+        if op != "fold" && written.clone().count() != 1 {
+            return Err(format!("a {op} has one place in `src`; only a fold has any number"));
+        }
+        let sources = (op == "reduce").then_some(dst).into_iter().chain(written).enumerate();
+        Ok(Transfer {
+            piece,
+            dst: self.place(dst, piece, None, file_offset)?,
+            sources: sources
+                .map(|(nth, text)| self.place(text, piece, Some(nth), file_offset))
+                .collect::<Result<_, _>>()?,
+            layer: record.layer.number("layer")?,
+            done: record.done.number("done")?,
+        })
+    }
+
+    fn place(
+        &mut self,
+        text: &str,
+        piece: Piece,
+        source: Option<usize>,
+        file_offset: usize,
+    ) -> Result<Place, String> {
+        let (written, grain) = (parse_place(text)?, self.plan.grain);
+        let at = match written.offset {
+            Some(offset) => parse_fraction(offset, grain)?,
+            None => default_offset(written.buffer, piece),
+        };
+        let (mut place, block) =
+            (Place { rank: written.rank, buffer: written.buffer, at }, written.block);
+        if place.buffer.side().is_some() {
+            advance(&mut place, block, grain)?;
+        } else if block > 0 {
+            let (rank, queue) = (self.plan.ranks.len() - 1, self.last_rank().queues.len() - 1);
+            let step = self.last_queue().len();
+            self.unresolved.push(Unresolved { rank, queue, step, source, block, file_offset });
+        }
+        Ok(place)
+    }
+
+    fn source(&mut self, record: &StepRecord) -> Result<Option<Arc<Source>>, String> {
+        let step = record.step.text();
+        let Some(text) = record.line.text() else {
+            return step.map_or(Ok(None), |_| Err("`step` needs a `line` beside it".to_owned()));
+        };
+        if let Some(known) = self.sources.get(text).filter(|known| known.step.as_deref() == step) {
+            return Ok(Some(known.clone()));
+        }
+        let (file, line) = text
+            .rsplit_once(':')
+            .and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)))
+            .ok_or_else(|| format!("expected a line such as ring.py:10, not {}", quoted(text)))?;
+        let source = Arc::new(Source { file, line, step: step.map(str::to_owned) });
+        self.sources.insert(text.to_owned(), source.clone());
+        Ok(Some(source))
+    }
+
+    pub fn finish(self, file: File) -> Result<Plan, ReadError> {
+        let Self { mut plan, unresolved, .. } = self;
+        for entry in unresolved {
+            let mut place = *entry.place(&mut plan);
+            let width = stride(&plan.ranks, plan.grain, place);
+            advance(&mut place, entry.block, width)
+                .map_err(|cause| file.error(entry.file_offset, cause))?;
+            *entry.place(&mut plan) = place;
+        }
+        Ok(plan)
+    }
+}
+
+impl Unresolved {
+    fn place<'p>(&self, plan: &'p mut Plan) -> &'p mut Place {
+        match (&mut plan.ranks[self.rank].queues[self.queue][self.step].action, self.source) {
+            (Action::Transfer(transfer), Some(nth)) => &mut transfer.sources[nth],
+            (Action::Transfer(transfer), None) => &mut transfer.dst,
+            _ => unreachable!("only transfers have places"),
+        }
+    }
+}
+
+fn advance(place: &mut Place, blocks: u64, stride: u64) -> Result<(), String> {
+    place.at = within_buffer_limit(u128::from(blocks) * u128::from(stride) + u128::from(place.at))?;
+    Ok(())
+}
+
+fn counts(record: &PlanRecord) -> Result<Counts, String> {
+    let text = record.counts.text().unwrap_or("any");
+    match text.to_ascii_lowercase().as_str() {
+        "any" => Ok(Counts::Any),
+        "multiples" => Ok(Counts::Multiples),
+        "exactly" => {
+            let count = record.count.required_number("count")?;
+            let element_bytes = record.element_bytes.required_number("element-bytes")?;
+            if count.max(1).saturating_mul(element_bytes.max(1)) > limits::BUFFER_BYTES {
+                return Err(format!(
+                    "{count} elements of {element_bytes} bytes are too many; a buffer has at most {} bytes",
+                    limits::BUFFER_BYTES
+                ));
+            }
+            Ok(Counts::Exactly { count, element_bytes })
+        }
+        _ => Err(format!("unknown counts {}; use one of any, multiples, exactly", quoted(text))),
+    }
+}

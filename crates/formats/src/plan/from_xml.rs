@@ -1,0 +1,103 @@
+//! Finds the records of a Plan in XML, in one pass.
+
+use hcclang_ir::{Collective, Plan};
+use serde::Deserialize;
+use serde::de::value::{BorrowedStrDeserializer, Error, MapDeserializer};
+
+use super::build::PlanBuilder;
+use super::collective::CollectiveBuilder;
+use super::records::Stamp;
+use super::syntax::restore_controls;
+use crate::ReadError;
+use crate::xml::{Element, Reader};
+
+pub fn from_xml<'a>(mut reader: Reader<'a>, root: Element<'a>) -> Result<Plan, ReadError> {
+    let root = restored(root);
+    visit(&root, &[], |stamp: &Stamp| stamp.check("XML"))?;
+    let first = child(&mut reader, &root, &["collective"])?;
+    let first = first.ok_or_else(|| root.error("<plan> must start with a <collective>"))?;
+    let collective = read_collective(&mut reader, &first)?;
+    let mut plan =
+        visit(&root, &["collective", "ranks"], |record| PlanBuilder::new(record, collective))?;
+    while let Some(rank) = child(&mut reader, &root, &["rank"])? {
+        visit(&rank, &["slots", "queues"], |record| plan.rank(record))?;
+        while let Some(element) = child(&mut reader, &rank, &["slot", "queue"])? {
+            if element.name == "slot" {
+                visit(&element, &[], |record| plan.slot(record))?;
+                child(&mut reader, &element, &[])?;
+            } else {
+                visit(&element, &["steps"], |record| plan.queue(record))?;
+                read_steps(&mut reader, &mut plan)?;
+            }
+        }
+    }
+    reader.finish()?;
+    plan.finish(reader.file)
+}
+
+fn read_collective<'a>(
+    reader: &mut Reader<'a>,
+    parent: &Element<'a>,
+) -> Result<Collective, ReadError> {
+    let mut collective = CollectiveBuilder::default();
+    while let Some(element) = child(reader, parent, &["pair", "member"])? {
+        if element.name == "pair" {
+            visit(&element, &[], |record| collective.pair(record))?;
+            child(reader, &element, &[])?;
+            continue;
+        }
+        visit(&element, &["outputs"], |record| collective.member(record))?;
+        while let Some(output) = child(reader, &element, &["output"])? {
+            visit(&output, &[], |record| collective.output(record))?;
+            child(reader, &output, &[])?;
+        }
+    }
+    visit(parent, &["pairs", "members"], |record| collective.finish(record))
+}
+
+fn read_steps(reader: &mut Reader, plan: &mut PlanBuilder) -> Result<(), ReadError> {
+    while let Some(mut step) = reader.child()?.map(restored) {
+        step.attributes.retain(|(key, _)| *key != "op");
+        step.attributes.push(("op", step.name.into()));
+        visit(&step, &[], |record| plan.step(record, step.offset))?;
+        child(reader, &step, &[])?;
+    }
+    Ok(())
+}
+
+fn restored(mut element: Element) -> Element {
+    element.attributes.iter_mut().for_each(|(_, value)| restore_controls(value));
+    element
+}
+
+/// Enters the next child, which must have one of the names, or else leaves the parent.
+fn child<'a>(
+    reader: &mut Reader<'a>,
+    parent: &Element,
+    names: &[&str],
+) -> Result<Option<Element<'a>>, ReadError> {
+    match reader.child()? {
+        Some(other) if !names.contains(&other.name) => {
+            let expected = match names {
+                [] => format!("</{}>", parent.name),
+                _ => format!("<{}>", names.join("> or <")),
+            };
+            let (found, parent) = (other.tag(), parent.tag());
+            Err(other.error(format!("expected {expected} in {parent}, not {found}")))
+        }
+        child => Ok(child.map(restored)),
+    }
+}
+
+/// Reads an element's attributes as a record, and hands it to a builder. `lists` are the record's
+/// keys that only JSON has; as attributes they are unknown, and so ignored.
+fn visit<'e, T: Deserialize<'e>, R>(
+    element: &'e Element,
+    lists: &[&str],
+    add: impl FnOnce(&T) -> Result<R, String>,
+) -> Result<R, ReadError> {
+    let fields = element.attributes.iter().filter(|(key, _)| !lists.contains(key));
+    let fields = fields.map(|(key, value)| (*key, BorrowedStrDeserializer::<Error>::new(value)));
+    let record = T::deserialize(MapDeserializer::new(fields));
+    add(&record.map_err(|error: Error| element.error(error))?).map_err(|cause| element.error(cause))
+}

@@ -1,0 +1,37 @@
+//! The Plan file format: one vocabulary, in two syntaxes.
+//!
+//! Either reader fills the [`records`], which [`build`] and [`collective`] turn into a Plan.
+//! [`write`] walks a Plan and prints it through either [`syntax`].
+
+mod build;
+mod collective;
+mod field;
+mod from_json;
+mod from_xml;
+mod notation;
+mod records;
+mod syntax;
+mod write;
+
+use hcclang_ir::{Interrupt, Interrupted, Plan};
+
+pub use from_json::from_json;
+pub use from_xml::from_xml;
+
+const FORMAT: &str = "hcclang-plan";
+const VERSION: u32 = 1;
+
+/// Writes a Plan as XML, one step a line.
+pub fn to_xml(plan: &Plan, interrupt: &Interrupt) -> Result<String, Interrupted> {
+    write::write::<syntax::Xml>(plan, interrupt)
+}
+
+/// Writes a Plan as JSON, one step a line.
+pub fn to_json(plan: &Plan, interrupt: &Interrupt) -> Result<String, Interrupted> {
+    write::write::<syntax::Json>(plan, interrupt)
+}
+
+/// The JSON Schema of a Plan file.
+pub fn json_schema() -> String {
+    format!("{:#}\n", schemars::schema_for!(records::PlanRecord).as_value())
+}

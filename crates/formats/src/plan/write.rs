@@ -1,0 +1,219 @@
+//! Walks a Plan and prints its records. Nothing here allocates for a step.
+
+use hcclang_ir::{
+    Action, BufferId, Collective, CollectiveKind, Counts, Flag, Interrupt, Interrupted, Plan, Rank,
+    RankPlan, Side, Step, Transfer,
+};
+
+use super::notation::{push_block, push_flag, push_fraction, push_number, push_place, push_range};
+use super::syntax::Syntax;
+use super::{FORMAT, VERSION};
+
+/// A little more than the usual line, so that the text is seldom moved while it grows.
+const BYTES_PER_STEP: usize = 96;
+
+pub fn write<S: Syntax>(plan: &Plan, interrupt: &Interrupt) -> Result<String, Interrupted> {
+    let steps: usize = plan.ranks.iter().flat_map(|part| &part.queues).map(Vec::len).sum();
+    let mut to = S::new(String::with_capacity(steps * BYTES_PER_STEP));
+    to.open("plan");
+    write_header(&mut to, plan);
+    write_collective(&mut to, &plan.collective, interrupt)?;
+    to.open_list("ranks");
+    for (id, part) in plan.ranks.iter().enumerate() {
+        to.open("rank");
+        to.number("id", id);
+        write_rank(&mut to, plan, part, interrupt)?;
+        to.close("rank");
+    }
+    to.close_list();
+    to.close("plan");
+    Ok(to.finish())
+}
+
+/// Writes a list of records that have ids, unless it is empty.
+fn write_list<S: Syntax, T>(
+    to: &mut S,
+    (key, element): (&'static str, &'static str),
+    items: impl ExactSizeIterator<Item = T>,
+    mut fields: impl FnMut(&mut S, T) -> Result<(), Interrupted>,
+) -> Result<(), Interrupted> {
+    if items.len() == 0 {
+        return Ok(());
+    }
+    to.open_list(key);
+    for (id, item) in items.enumerate() {
+        to.open(element);
+        to.number("id", id);
+        fields(to, item)?;
+        to.close(element);
+    }
+    to.close_list();
+    Ok(())
+}
+
+fn push_spaced<T>(out: &mut String, items: impl Iterator<Item = T>, push: impl Fn(&mut String, T)) {
+    for (n, item) in items.enumerate() {
+        if n > 0 {
+            out.push(' ');
+        }
+        push(out, item);
+    }
+}
+
+fn write_header(to: &mut impl Syntax, plan: &Plan) {
+    to.text("format", FORMAT);
+    to.number("version", VERSION);
+    to.text("name", &plan.name);
+    to.text("target", plan.target.name);
+    to.text("origin", plan.origin.name());
+    match plan.counts {
+        Counts::Any => to.text("counts", "any"),
+        Counts::Multiples => to.text("counts", "multiples"),
+        Counts::Exactly { count, element_bytes } => {
+            to.text("counts", "exactly");
+            to.number("count", count);
+            to.number("element-bytes", element_bytes);
+        }
+    }
+    to.number("grain", plan.grain);
+}
+
+fn write_collective(
+    to: &mut impl Syntax,
+    collective: &Collective,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
+    to.open_only("collective");
+    to.text("kind", collective.kind().name());
+    to.number("ranks", collective.ranks());
+    if let Some(root) = collective.root() {
+        to.number("root", root);
+    }
+    if collective.in_place() {
+        to.bare("in-place", |out| out.push_str("true"));
+    }
+    if !collective.pairs().is_empty() {
+        to.open_list("pairs");
+        for &(sender, receiver) in collective.pairs() {
+            interrupt.poll()?;
+            to.open("pair");
+            to.number("from", sender);
+            to.number("to", receiver);
+            to.close("pair");
+        }
+        to.close_list();
+    }
+    if collective.kind() == CollectiveKind::Custom {
+        to.text("name", collective.name());
+        write_list(to, ("members", "member"), 0..collective.ranks(), |to, rank| {
+            write_member(to, collective, rank, interrupt)
+        })?;
+    }
+    to.close("collective");
+    Ok(())
+}
+
+fn write_member(
+    to: &mut impl Syntax,
+    collective: &Collective,
+    rank: Rank,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
+    to.number("inputs", collective.blocks(rank, Side::Input));
+    write_list(to, ("outputs", "output"), 0..collective.blocks(rank, Side::Output), |to, index| {
+        let blocks = collective.contributions(rank, index).iter();
+        if blocks.len() > 0 {
+            to.string("combines", |out| {
+                push_spaced(out, blocks, |out, block| {
+                    push_block(out, block.rank, BufferId::INPUT, block.index.into());
+                });
+            });
+        }
+        interrupt.poll()
+    })
+}
+
+fn write_rank(
+    to: &mut impl Syntax,
+    plan: &Plan,
+    part: &RankPlan,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
+    write_list(to, ("slots", "slot"), part.slots.iter(), |to, slot| {
+        to.text("kind", slot.kind.name());
+        to.number("blocks", slot.shape.blocks);
+        to.string("width", |out| push_fraction(out, plan, slot.shape.width));
+        interrupt.poll()
+    })?;
+    write_list(to, ("queues", "queue"), part.queues.iter(), |to, steps| {
+        to.open_list("steps");
+        for step in steps {
+            interrupt.poll()?;
+            write_step(to, plan, step);
+        }
+        to.close_list();
+        Ok(())
+    })
+}
+
+fn write_step<S: Syntax>(to: &mut S, plan: &Plan, step: &Step) {
+    let op = match &step.action {
+        Action::Transfer(transfer) => open_transfer(to, plan, transfer),
+        Action::Signal(flag) => open_flag_step(to, "signal", "to", *flag),
+        Action::Wait(flag) => open_flag_step(to, "wait", "from", *flag),
+    };
+    if let Some(source) = &step.source {
+        to.string("line", |out| {
+            S::escape(out, &source.file);
+            out.push(':');
+            push_number(out, source.line);
+        });
+        if let Some(note) = &source.step {
+            to.text("step", note);
+        }
+    }
+    to.close(op);
+}
+
+/// Returns the name of the record, which it leaves open.
+#[inline]
+fn open_flag_step(
+    to: &mut impl Syntax,
+    op: &'static str,
+    peer_key: &'static str,
+    flag: Flag,
+) -> &'static str {
+    to.open_step(op);
+    to.number(peer_key, flag.peer);
+    to.string("flag", |out| push_flag(out, flag));
+    op
+}
+
+/// Returns the name of the record, which it leaves open.
+fn open_transfer(to: &mut impl Syntax, plan: &Plan, transfer: &Transfer) -> &'static str {
+    let Transfer { piece, dst, layer, done, .. } = *transfer;
+    let (op, sources) = match transfer.sources.as_slice() {
+        one @ [_] => ("copy", one),
+        [first, other @ ..] if *first == dst && other.len() == 1 => ("reduce", other),
+        any => ("fold", any),
+    };
+    to.open_step(op);
+    to.string("piece", |out| push_range(out, plan, piece));
+    if piece.blocks != 1 {
+        to.number("blocks", piece.blocks);
+    }
+    if piece.length != 0 {
+        to.number("length", piece.length);
+    }
+    to.string("src", |out| {
+        push_spaced(out, sources.iter(), |out, &place| push_place(out, plan, piece, place));
+    });
+    to.string("dst", |out| push_place(out, plan, piece, dst));
+    if let Some(layer) = layer {
+        to.number("layer", layer);
+    }
+    if let Some(done) = done {
+        to.number("done", done);
+    }
+    op
+}
