@@ -1,0 +1,4 @@
+//! The simulator, on Plans that are built by hand.
+
+mod plans;
+mod values;
