@@ -122,6 +122,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// The text that has not been read.
+    pub fn rest(&self) -> &'a str {
+        &self.file.text[self.events.buffer_position() as usize..]
+    }
+
     /// Requires that nothing follows the root element, which has been left.
     pub fn finish(&mut self) -> Result<(), ReadError> {
         match self.child()? {

@@ -1,10 +1,52 @@
 //! MSCCL XML import.
+//!
+//! The file is parsed into an [`Algorithm`](model::Algorithm), its structure is validated, each
+//! send is paired with its receive, and the result is lowered to a Plan. Races, deadlocks and
+//! results are left to the checker, which sees them in that Plan.
+
+mod buffers;
+mod connections;
+mod faults;
+mod large_sizes;
+mod lower;
+mod model;
+mod parse;
+mod runtime;
+mod validate;
 
 use hcclang_ir::Rank;
 
 use crate::xml::{Element, Reader};
 use crate::{Loaded, ReadError};
+use buffers::Buffers;
+use connections::Connections;
+use faults::Faults;
 
-pub fn import(_: Reader, top: &Element, _: Rank) -> Result<Loaded, ReadError> {
-    Err(top.error("MSCCL XML import is not supported"))
+pub fn import<'a>(
+    mut reader: Reader<'a>,
+    top: &Element<'a>,
+    root: Rank,
+) -> Result<Loaded, ReadError> {
+    let interrupt = reader.interrupt;
+    let mut warnings = Vec::new();
+    let mut algorithm = parse::parse(&mut reader, top, &mut warnings)?;
+
+    let mut faults = Faults::default();
+    validate::outline(&mut algorithm, &mut faults);
+    faults.raise()?;
+    let algorithm = &algorithm;
+    let peers_are_sound = validate::contents(algorithm, &mut faults, interrupt)?;
+    if !peers_are_sound {
+        faults.raise()?;
+    }
+    let connections = Connections::pair(algorithm, &mut faults, interrupt)?;
+    faults.raise()?;
+
+    let mut plans = Vec::new();
+    for buffers in Buffers::claimed(algorithm, root, &mut warnings).map_err(|e| top.error(e))? {
+        plans.push(lower::lower(algorithm, &connections, buffers, interrupt)?);
+    }
+    warnings.extend(large_sizes::warning(algorithm, &connections, interrupt)?);
+    warnings.extend(runtime::warning(algorithm));
+    Ok(Loaded { plans, warnings })
 }

@@ -6,7 +6,10 @@ use crate::file::{quoted, whole_number};
 
 #[inline]
 pub fn push_number(out: &mut String, number: impl itoa::Integer) {
-    out.push_str(itoa::Buffer::new().format(number));
+    // Most numbers have a digit or two, for which a call to `memcpy` costs more than it saves.
+    for &digit in itoa::Buffer::new().format(number).as_bytes() {
+        out.push(char::from(digit & 0x7f));
+    }
 }
 
 /// Writes units as a fraction of a block: `3/8`, `2`.

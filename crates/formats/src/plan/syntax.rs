@@ -8,6 +8,8 @@ use super::notation::push_number;
 pub trait Syntax {
     fn new(out: String) -> Self;
     fn finish(self) -> String;
+    /// The text so far.
+    fn out(&mut self) -> &mut String;
 
     /// Starts the root record, or an item of a list.
     fn open(&mut self, element: &'static str);
@@ -63,6 +65,10 @@ impl Syntax for Xml {
 
     fn finish(self) -> String {
         self.out + "\n"
+    }
+
+    fn out(&mut self) -> &mut String {
+        &mut self.out
     }
 
     #[inline]
@@ -196,6 +202,10 @@ impl Syntax for Json {
 
     fn finish(self) -> String {
         self.out + "\n"
+    }
+
+    fn out(&mut self) -> &mut String {
+        &mut self.out
     }
 
     #[inline]

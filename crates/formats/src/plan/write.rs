@@ -1,8 +1,11 @@
 //! Walks a Plan and prints its records. Nothing here allocates for a step.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use hcclang_ir::{
     Action, BufferId, Collective, CollectiveKind, Counts, Flag, Interrupt, Interrupted, Plan, Rank,
-    RankPlan, Side, Step, Transfer,
+    RankPlan, Side, Source, Step, Transfer,
 };
 
 use super::notation::{push_block, push_flag, push_fraction, push_number, push_place, push_range};
@@ -147,32 +150,51 @@ fn write_rank(
     })?;
     write_list(to, ("queues", "queue"), part.queues.iter(), |to, steps| {
         to.open_list("steps");
+        let mut last_source = None;
         for step in steps {
             interrupt.poll()?;
-            write_step(to, plan, step);
+            write_step(to, plan, step, &mut last_source);
         }
         to.close_list();
         Ok(())
     })
 }
 
-fn write_step<S: Syntax>(to: &mut S, plan: &Plan, step: &Step) {
+/// Neighbouring steps mostly share a source, so `last_source` keeps where its fields were printed.
+fn write_step<'p>(
+    to: &mut impl Syntax,
+    plan: &Plan,
+    step: &'p Step,
+    last_source: &mut Option<(&'p Arc<Source>, Range<usize>)>,
+) {
     let op = match &step.action {
         Action::Transfer(transfer) => open_transfer(to, plan, transfer),
         Action::Signal(flag) => open_flag_step(to, "signal", "to", *flag),
         Action::Wait(flag) => open_flag_step(to, "wait", "from", *flag),
     };
-    if let Some(source) = &step.source {
-        to.string("line", |out| {
-            S::escape(out, &source.file);
-            out.push(':');
-            push_number(out, source.line);
-        });
-        if let Some(note) = &source.step {
-            to.text("step", note);
+    match (&step.source, &*last_source) {
+        (None, _) => {}
+        (Some(source), Some((last, printed))) if Arc::ptr_eq(source, last) => {
+            to.out().extend_from_within(printed.clone());
+        }
+        (Some(source), _) => {
+            let start = to.out().len();
+            write_source(to, source);
+            *last_source = Some((source, start..to.out().len()));
         }
     }
     to.close(op);
+}
+
+fn write_source<S: Syntax>(to: &mut S, source: &Source) {
+    to.string("line", |out| {
+        S::escape(out, &source.file);
+        out.push(':');
+        push_number(out, source.line);
+    });
+    if let Some(note) = &source.step {
+        to.text("step", note);
+    }
 }
 
 /// Returns the name of the record, which it leaves open.
