@@ -10,6 +10,7 @@ use hcclang_kernels::reduce;
 fn throughput(dtype: DataType, op: Operator, bytes: usize) -> f64 {
     // A sum with zeros and a product with them both keep clear of subnormal numbers, which are slow.
     let (mut dst, mut src) = (vec![0x3c; bytes], vec![1; bytes]);
+    // Written to, so that each of its pages is real memory.
     black_box(&mut src).fill(0);
     let calls = ((16 << 20) / bytes).max(1);
     let trial = |_| {

@@ -1,10 +1,10 @@
 //! Element-wise reductions, with SIMD chosen at run time.
 //!
 //! The kernels are plain loops over bytes, without branches, which the compiler vectorises once for
-//! each instruction set. Every version gives the same bits.
+//! each instruction set; only the conversions of fp16 are spelled out. Every version gives the same bits.
 
-use half::f16;
-use half::slice::HalfFloatSliceExt;
+mod fp16;
+
 use hcclang_ir::{DataType, Operator};
 use multiversion::multiversion;
 
@@ -69,18 +69,19 @@ macro_rules! extremes {
     ($bits:ty, $digits:expr, $op:expr, $dst:expr, $src:expr) => {{
         const NANS: $bits = (1 << ($digits - 1)) - 1;
         let flip = |bits: $bits| bits ^ ((bits >> (<$bits>::BITS - 1)) & <$bits>::MAX);
+        let key = |bits, shift| flip(bits).wrapping_add(shift);
         if $op == Operator::Max {
-            let key = |bits| flip(bits).wrapping_sub(NANS);
-            each!($bits, $dst, $src, |a, b| if key(a) > key(b) { a } else { b })
+            each!($bits, $dst, $src, |a, b| flip(
+                key(a, -NANS).max(key(b, -NANS)).wrapping_add(NANS)
+            ))
         } else {
-            let key = |bits| flip(bits).wrapping_add(NANS);
-            each!($bits, $dst, $src, |a, b| if key(a) < key(b) { a } else { b })
+            each!($bits, $dst, $src, |a, b| flip(key(a, NANS).min(key(b, NANS)).wrapping_sub(NANS)))
         }
     }};
 }
 
-// Whatever this calls is inlined, so that it is compiled for each instruction set too.
-#[multiversion(targets("x86_64+avx2+f16c", "x86_64+sse4.2"))]
+// A helper is compiled for each instruction set only if it is inlined here.
+#[multiversion(targets("x86_64+avx2", "x86_64+sse4.2"))]
 fn dispatch(dtype: DataType, op: Operator, dst: &mut [u8], src: &[u8]) {
     use DataType as T;
     use Operator::{Max, Min, Prod, Sum};
@@ -93,8 +94,8 @@ fn dispatch(dtype: DataType, op: Operator, dst: &mut [u8], src: &[u8]) {
         (T::Uint16, _) => integers!(u16, op, dst, src),
         (T::Uint32, _) => integers!(u32, op, dst, src),
         (T::Uint64, _) => integers!(u64, op, dst, src),
-        (T::Fp16, Sum) => fp16(dst, src, |a, b| a + b),
-        (T::Fp16, Prod) => fp16(dst, src, |a, b| a * b),
+        (T::Fp16, Sum) => fp16::sum(dst, src),
+        (T::Fp16, Prod) => fp16::prod(dst, src),
         (T::Fp16, Max | Min) => extremes!(i16, 11, op, dst, src),
         (T::Bf16, Sum) => bf16(dst, src, |a, b| a + b),
         (T::Bf16, Prod) => bf16(dst, src, |a, b| a * b),
@@ -119,37 +120,10 @@ fn settle64(value: f64) -> u64 {
     if value.is_nan() { 0x7ff8_0000_0000_0000 } else { value.to_bits() }
 }
 
-// Both 16-bit types compute in fp32. It has over twice their digits, so rounding first to it and
-// then to them gives what rounding once would.
-
+/// Computes in fp32, which has over twice the digits: rounding to it first then changes nothing.
 #[inline(always)]
 fn bf16(dst: &mut [u8], src: &[u8], combine: impl Fn(f32, f32) -> f32) {
     let widen = |bits: u16| f32::from_bits(u32::from(bits) << 16);
     let round = |bits: u32| ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) as u16;
     each!(u16, dst, src, |a, b| round(settle32(combine(widen(a), widen(b)))));
-}
-
-/// Converts a batch at a time, for which `half` uses the processor's own instructions.
-#[inline(always)]
-fn fp16(dst: &mut [u8], src: &[u8], combine: impl Fn(f32, f32) -> f32) {
-    const BATCH: usize = 128;
-    let mut narrow = [f16::ZERO; BATCH];
-    let mut wide = [[0.0; BATCH]; 2];
-    for (dst, src) in dst.chunks_mut(2 * BATCH).zip(src.chunks(2 * BATCH)) {
-        let narrow = &mut narrow[..dst.len() / 2];
-        let [a, b] = wide.each_mut().map(|wide| &mut wide[..narrow.len()]);
-        for (bytes, wide) in [(&*dst, &mut *a), (src, &mut *b)] {
-            for (value, bytes) in narrow.iter_mut().zip(bytes.as_chunks().0) {
-                *value = f16::from_ne_bytes(*bytes);
-            }
-            narrow.convert_to_f32_slice(wide);
-        }
-        for (a, b) in a.iter_mut().zip(b) {
-            *a = f32::from_bits(settle32(combine(*a, *b)));
-        }
-        narrow.convert_from_f32_slice(a);
-        for (bytes, value) in dst.as_chunks_mut().0.iter_mut().zip(narrow) {
-            *bytes = value.to_ne_bytes();
-        }
-    }
 }
