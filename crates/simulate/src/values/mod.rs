@@ -92,6 +92,8 @@ struct Run<'a> {
 ///   doubled one.
 /// - A sum among more ranks than the type can count (256 for bf16, 2,048 for fp16) shows that many
 ///   contributions in each element, in turn.
+/// - A product does the same past its range (14 ranks for fp16, 126 for bf16 and fp32, 1,022 for
+///   fp64), and shows each other contribution with probability 1/2.
 /// - If displacements make reduced input blocks overlap, they are judged as given inputs are.
 pub fn run_values(
     plan: &Plan,

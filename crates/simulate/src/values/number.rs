@@ -89,7 +89,7 @@ impl Number {
     }
 
     /// The value of a floating-point element.
-    #[inline]
+    #[inline(always)]
     pub fn decode(self, bits: u64) -> f64 {
         match self.dtype {
             DataType::Fp16 => f16::from_bits(bits as u16).to_f64(),
@@ -100,7 +100,7 @@ impl Number {
     }
 
     /// A floating-point element next to `value`, or equal to it if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn encode(self, value: f64) -> u64 {
         match self.dtype {
             DataType::Fp16 => f16::from_f32(value as f32).to_bits().into(),

@@ -55,14 +55,21 @@ pub(super) fn inputs(run: Run<'_>, seed: u64) -> Result<(Vec<Vec<u8>>, Precision
     Ok((inputs, precision))
 }
 
+/// From `low` to `high` inclusive, which must leave out some `u64`. Unlike [`Rng::u64`] with a
+/// range it never draws again, so the loops over elements stay short.
+#[inline(always)]
+fn draw(rng: &mut Rng, low: u64, high: u64) -> u64 {
+    low + ((u128::from(rng.u64(..)) * u128::from(high - low + 1)) >> 64) as u64
+}
+
 /// For blocks that are only copied: any finite value but the poison.
 fn fill_freely(Run { number, op, .. }: Run<'_>, tile: &mut [u8], rng: &mut Rng) {
     let poison = number.poison(op);
     match number.float {
         Some(float) => {
-            number.fill(tile, |_| rng.u64(..float.infinity()) | rng.u64(..) & number.sign)
+            number.fill(tile, |_| draw(rng, 0, float.infinity() - 1) | rng.u64(..) & number.sign)
         }
-        None => number.fill(tile, |_| rng.u64(1..=number.mask) ^ poison),
+        None => number.fill(tile, |_| draw(rng, 1, number.mask) ^ poison),
     }
 }
 
@@ -183,21 +190,21 @@ impl Pattern {
         Self { number, op, size, leaders, reach: room / leaders, turn }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, rng: &mut Rng) -> u64 {
         let Self { number, reach, .. } = *self;
         let leads = self.turn < self.leaders;
         self.turn = if leads { self.turn + self.size } else { self.turn } - self.leaders;
         match (number.float, self.op) {
-            (None, Operator::Sum) => rng.u64(1..=number.mask),
-            (None, Operator::Prod) => rng.u64(2..=number.mask) | 1,
+            (None, Operator::Sum) => draw(rng, 1, number.mask),
+            (None, Operator::Prod) => draw(rng, 2, number.mask) | 1,
             (Some(_), Operator::Sum) if leads => {
-                number.encode(rng.u64(1..=reach) as f64) | rng.u64(..) & number.sign
+                number.encode(draw(rng, 1, reach) as f64) | rng.u64(..) & number.sign
             }
             (Some(_), Operator::Sum) => 0,
             (Some(float), Operator::Prod) => {
                 let (bias, step) =
-                    (float.max_exponent as u64, if leads { rng.u64(1..=reach) } else { 0 });
+                    (float.max_exponent as u64, if leads { draw(rng, 1, reach) } else { 0 });
                 let exponent = if rng.bool() { bias + step } else { bias - step };
                 exponent << (float.digits - 1) | rng.u64(..) & number.sign
             }
@@ -205,7 +212,7 @@ impl Pattern {
                 // Positions among the values in ascending order. An integer type's two ends are poison.
                 let last = float.map_or(number.mask - 2, |float| 2 * float.infinity() - 1);
                 let behind =
-                    if leads { rng.u64(..=last / 4) } else { rng.u64(last / 4 + 1..=last) };
+                    if leads { draw(rng, 0, last / 4) } else { draw(rng, last / 4 + 1, last) };
                 let position = if op == Operator::Max { last - behind } else { behind };
                 match float.map(|float| float.infinity()) {
                     None => (position + 1) ^ number.sign,
