@@ -1,0 +1,112 @@
+//! Files of version 1, with every feature. They must be read the same for good: never regenerate them.
+
+use std::sync::Arc;
+
+use hcclang_ir::{
+    Action, Block, BufferId, Collective, CollectiveKind, Counts, Flag, FlagKind, Origin, Piece,
+    Place, Plan, RankPlan, Shape, Slot, SlotKind, Source, Step, Target, Transfer,
+};
+
+use crate::{only_plan, written};
+
+pub const STEPS: [&str; 2] =
+    [include_str!("samples/steps.xml"), include_str!("samples/steps.json")];
+pub const PAIRS: [&str; 2] =
+    [include_str!("samples/pairs.xml"), include_str!("samples/pairs.json")];
+pub const CUSTOM: [&str; 2] =
+    [include_str!("samples/custom.xml"), include_str!("samples/custom.json")];
+
+#[track_caller]
+fn assert_frozen(files: [&str; 2], plan: &Plan) {
+    for (file, text) in files.into_iter().zip(written(plan)) {
+        assert_eq!(&only_plan(file), plan);
+        assert_eq!(text, file);
+    }
+}
+
+#[test]
+fn every_kind_of_step() {
+    let place = |rank, buffer, at| Place { rank, buffer, at };
+    let (input, output) = (place(0, BufferId::INPUT, 2), place(1, BufferId::OUTPUT, 10));
+    let (near, far) = (place(0, BufferId::slot(0), 0), place(1, BufferId::slot(1), 7));
+    let piece = Piece { length: 0, from: 2, to: 4, blocks: 1 };
+    let transfer = |dst, sources: &[Place]| Transfer {
+        piece,
+        dst,
+        sources: sources.into(),
+        layer: None,
+        done: None,
+    };
+    let moves = |transfer| Action::Transfer(Box::new(transfer));
+    let flag = |kind, index| Flag { peer: 1, kind, index };
+    let plain = |action| Step { action, source: None };
+    let from = |file: &str, step: Option<&str>, action| Step {
+        action,
+        source: Some(Arc::new(Source { file: file.into(), line: 10, step: step.map(Into::into) })),
+    };
+    let slot = |kind, blocks, width| Slot { kind, shape: Shape { blocks, width } };
+    let wide = Piece { length: 3, from: 0, to: 8, blocks: 2 };
+    let first = RankPlan {
+        slots: vec![slot(SlotKind::Scratch, 1, 2)],
+        queues: vec![
+            vec![
+                plain(Action::Signal(flag(FlagKind::Ready, 0))),
+                plain(Action::Wait(flag(FlagKind::Plain, 3))),
+                plain(Action::Wait(flag(FlagKind::Pacing, 2))),
+                from("ring.py", None, moves(transfer(near, &[input]))),
+                from(
+                    "a:b.xml",
+                    Some("tb 2 step 1 (rrc)"),
+                    moves(transfer(output, &[output, near])),
+                ),
+                plain(moves(transfer(far, &[input, far, Place { at: 8, ..output }]))),
+                plain(moves(Transfer {
+                    piece: wide,
+                    layer: Some(1),
+                    done: Some(4),
+                    ..transfer(near, &[Place { at: 0, ..input }])
+                })),
+            ],
+            vec![],
+        ],
+    };
+    let slots = vec![slot(SlotKind::OnChip, 1, 8), slot(SlotKind::Message, 3, 3)];
+    let plan = Plan {
+        name: "a \"b\" <c> & d\n\u{1b} \\u{41} 环".into(),
+        collective: Collective::new(CollectiveKind::Gather, 2, 1, true).unwrap(),
+        target: Target::AICPU,
+        origin: Origin::Compiled,
+        counts: Counts::Any,
+        grain: 8,
+        ranks: vec![first, RankPlan { slots, queues: vec![] }],
+    };
+    assert_frozen(STEPS, &plan);
+}
+
+fn idle(collective: Collective, origin: Origin, counts: Counts) -> Plan {
+    let ranks = vec![RankPlan::default(); 2];
+    Plan {
+        name: "idle".into(),
+        collective,
+        target: Target::GENERIC,
+        origin,
+        counts,
+        grain: 4,
+        ranks,
+    }
+}
+
+#[test]
+fn pairs_of_one_count() {
+    let collective = Collective::send_recv(2, vec![(1, 0), (0, 1)]).unwrap();
+    let counts = Counts::Exactly { count: 2, element_bytes: 2 };
+    assert_frozen(PAIRS, &idle(collective, Origin::Recorded, counts));
+}
+
+#[test]
+fn a_custom_collective() {
+    let both = vec![Block { rank: 0, index: 1 }, Block { rank: 1, index: 0 }];
+    let collective =
+        Collective::custom("mine".into(), vec![2, 1], vec![vec![], vec![both, vec![]]]);
+    assert_frozen(CUSTOM, &idle(collective.unwrap(), Origin::Imported, Counts::Multiples));
+}
