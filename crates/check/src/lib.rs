@@ -1,1 +1,131 @@
 //! Proves a Plan right, or says why it is not.
+//!
+//! The checker trusts nothing about where a Plan came from, and shares no logic with the compiler.
+//! It proves, in this order and stopping at the first that fails:
+//!
+//! 1. [`form`]: ranges, peers, fit and the Target's limits;
+//! 2. [`flags`]: one run of all queues ends, and every other run pairs signals and waits alike;
+//! 3. [`memory`]: conflicting accesses are ordered, so that this run speaks for all;
+//! 4. [`results`]: each output holds the right contributions, once each;
+//! 5. [`sequence`]: calls can follow one another without a barrier.
+//!
+//! The abstract value of an interval of memory is a [term](terms): the tree of reductions over
+//! input intervals that produced it.
+#![allow(rustdoc::private_intra_doc_links)]
+
+mod clocks;
+mod deadlock;
+mod describe;
+mod events;
+mod flags;
+mod form;
+mod memory;
+mod mismatch;
+mod order;
+mod races;
+mod render;
+mod results;
+mod sequence;
+mod tally;
+mod terms;
+
+use std::sync::Arc;
+
+use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, limits};
+
+use events::Events;
+use order::Order;
+pub use render::{Excerpt, Severity, render};
+
+/// Why there is no proof.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum CheckError {
+    /// The Plan is wrong. There is at least one fault, and the first gives the verdict.
+    #[error("{}: {}", .0[0].verdict, .0[0].title)]
+    Faults(Vec<Fault>),
+    /// The Plan is past the limits.
+    #[error(
+        "the Plan is too large: it may have {} steps, and cut its buffers into {} intervals",
+        limits::STEPS,
+        limits::OPERATIONS
+    )]
+    TooLarge,
+    /// The caller gave up.
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+}
+
+/// A Plan with its proof. Only [`check`] makes one.
+#[derive(Debug, Clone)]
+pub struct Proved {
+    plan: Arc<Plan>,
+    report: Report,
+}
+
+impl Proved {
+    /// The Plan.
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    /// What else the proof found.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+/// What a proof finds beyond correctness.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Report {
+    /// Whether outputs that combine the same contributions do so by the same tree, up to swapping
+    /// two operands, and so hold the same bits in floating point.
+    pub same_bits: bool,
+    /// Whether every such tree is `((rank 0 op rank 1) op rank 2) ...`.
+    pub rank_order: bool,
+    /// Why calls cannot follow one another without a barrier. Empty for a compiled Plan.
+    pub warnings: Vec<Fault>,
+}
+
+/// Proves a Plan for every interleaving of its queues, and for every call that it serves.
+pub fn check(plan: Arc<Plan>, interrupt: &Interrupt) -> Result<Proved, CheckError> {
+    let report = prove(&plan, interrupt)?;
+    Ok(Proved { plan, report })
+}
+
+fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
+    form::check(plan, interrupt)?;
+    let mut events = Events::new(plan, interrupt)?;
+    let reuses = flags::run(&mut events, interrupt)?;
+    let events = &events;
+    let mut order = Order::new(events, true, interrupt);
+    flags::check_reuse(events, &reuses, &mut order)?;
+    if events.has_pacing() {
+        order = Order::new(events, false, interrupt);
+    }
+    let memory = memory::run(events, &mut order, interrupt)?;
+    races::tell(events, order.unmet()?)?;
+    let bits = results::check_outputs(events, &memory, interrupt)?;
+
+    let mut warnings = results::changed_inputs(events, &memory, interrupt)?;
+    drop(memory);
+    let unordered = sequence::check(events, &mut order, interrupt)?;
+    match plan.origin {
+        Origin::Compiled => {
+            fail_on(std::mem::take(&mut warnings))?;
+            fail_on(unordered)?;
+        }
+        // Two-sided algorithms all send before their peer has entered: the details would be noise.
+        Origin::Imported if !unordered.is_empty() => {
+            warnings.push(Fault::new(
+                Verdict::Race,
+                "calls of this Plan must be separated by a barrier",
+            ));
+        }
+        _ => warnings.extend(unordered),
+    }
+    Ok(Report { same_bits: bits.same, rank_order: bits.rank_order, warnings })
+}
+
+fn fail_on(faults: Vec<Fault>) -> Result<(), CheckError> {
+    if faults.is_empty() { Ok(()) } else { Err(CheckError::Faults(faults)) }
+}

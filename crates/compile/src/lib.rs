@@ -1,1 +1,108 @@
 //! Turns a Program into a Plan for a Target.
+//!
+//! The passes, in order:
+//!
+//! 1. [`ungroup`] makes groups sequential, and [`place`] finds each piece of data its place;
+//! 2. [`depend`] finds what must precede what;
+//! 3. [`merge`] joins adjacent transfers, [`stage`] routes data through scratch, and
+//!    [`merge`] folds the reductions that this leaves side by side;
+//! 4. [`queues`] and [`order`] give each task a queue and a turn;
+//! 5. [`connect`] adds the waits that no others imply;
+//! 6. [`pack`] shares scratch, [`flags`] numbers the flags, and [`emit`] writes the steps.
+//!
+//! The compiler never judges a Program: a wrong one gives a Plan that the checker refuses.
+#![allow(rustdoc::private_intra_doc_links)]
+
+mod connect;
+mod depend;
+mod emit;
+mod flags;
+mod graph;
+mod merge;
+mod order;
+mod pack;
+mod place;
+mod queues;
+mod stage;
+mod task;
+mod ungroup;
+
+use hcclang_ir::{Counts, Interrupt, Interrupted, Origin, Plan, Program, Target, limits};
+
+use depend::Dependencies;
+use task::Work;
+
+/// Why there is no Plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum CompileError {
+    /// The operations fall into too many pieces.
+    #[error(
+        "the program's chunks fall into more than {} pieces; use fewer, larger chunks",
+        limits::OPERATIONS
+    )]
+    TooLarge,
+    /// The caller gave up.
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+}
+
+/// Compiles a Program. The same Program and Target always give the same Plan.
+///
+/// The Plan serves every count, unless the Program leaves undefined or shifted data in a user
+/// buffer. Such a Program is wrong, and is compiled [verbatim](compile_verbatim).
+pub fn compile(
+    program: &Program,
+    target: Target,
+    interrupt: &Interrupt,
+) -> Result<Plan, CompileError> {
+    let Some(mut work) = place::fitted(program, interrupt)? else {
+        return compile_verbatim(program, target, interrupt);
+    };
+    let mut dependencies = Dependencies::of(&work, interrupt)?;
+    for pass in [merge::twins, stage::through_scratch, merge::folds] {
+        if pass(&mut work, &dependencies, &target) {
+            dependencies = Dependencies::of(&work, interrupt)?;
+        }
+    }
+    schedule(program, target, work, dependencies, interrupt)
+}
+
+/// Compiles every operation as it is written, so that a fault in the Plan points at one line and
+/// at the user's own chunks. The Plan serves only multiples of its grain.
+pub fn compile_verbatim(
+    program: &Program,
+    target: Target,
+    interrupt: &Interrupt,
+) -> Result<Plan, CompileError> {
+    let mut work = place::verbatim(program, interrupt)?;
+    let mut dependencies = Dependencies::of(&work, interrupt)?;
+    if stage::through_scratch(&mut work, &dependencies, &target) {
+        dependencies = Dependencies::of(&work, interrupt)?;
+    }
+    schedule(program, target, work, dependencies, interrupt)
+}
+
+fn schedule(
+    program: &Program,
+    target: Target,
+    mut work: Work,
+    dependencies: Dependencies,
+    interrupt: &Interrupt,
+) -> Result<Plan, CompileError> {
+    let (queues, queue_of) = queues::assign(&work, &target);
+    let order = order::by_start(&work, &dependencies, &queue_of, queues.count(), interrupt)?;
+    let mut connected =
+        connect::connect(&work, &dependencies, queues, &queue_of, &order, &target, interrupt)?;
+    drop(dependencies);
+    let slots = pack::pack(&mut work, &mut connected.graph, interrupt)?;
+    let flags = flags::number(&mut connected.graph, &connected.queues, &target, interrupt)?;
+    Ok(Plan {
+        name: program.name().to_owned(),
+        collective: program.collective().clone(),
+        target,
+        origin: Origin::Compiled,
+        counts: if work.verbatim { Counts::Multiples } else { Counts::Any },
+        grain: work.grain,
+        ranks: emit::ranks(program, &work, &connected, flags, slots, interrupt)?,
+    })
+}

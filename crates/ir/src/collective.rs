@@ -330,13 +330,18 @@ impl Collective {
     /// The buffer that holds a rank's input or output, and the block at which it starts.
     ///
     /// In place, the smaller of the two is the rank's own block of the larger, as in NCCL. Two of
-    /// equal size are both called the input.
+    /// equal size are both called the input, except in a gather among one rank.
     pub fn home(&self, rank: Rank, side: Side) -> (BufferId, u32) {
         let (input, output) = (self.blocks(rank, Side::Input), self.blocks(rank, Side::Output));
         if !self.in_place || input == 0 || output == 0 {
             return (side.into(), 0);
         }
-        let larger = if output > input { Side::Output } else { Side::Input };
+        use CollectiveKind::{AllGather, AllGatherV, Gather};
+        let larger = if matches!(self.kind, AllGather | AllGatherV | Gather) {
+            Side::Output
+        } else {
+            Side::Input
+        };
         (larger.into(), if side == larger || input == output { 0 } else { rank })
     }
 

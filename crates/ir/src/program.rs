@@ -216,7 +216,7 @@ impl Program {
 
     /// Fresh scratch on a rank, as large as `like`.
     pub fn scratch(&mut self, rank: Rank, like: Chunk) -> Result<Chunk, ProgramError> {
-        let (rank, like) = (self.rank(rank.into())?, self.own(like)?);
+        let (rank, like) = (self.rank(rank.into())?, self.locate(like)?);
         let made = &mut self.scratch_chunks[rank as usize];
         if *made as usize == limits::OPERATIONS {
             return Err(ProgramError::TooLong);
@@ -228,7 +228,8 @@ impl Program {
         })
     }
 
-    fn own(&self, chunk: Chunk) -> Result<Span, ProgramError> {
+    /// Where a chunk lies, if it is one of this Program's.
+    pub fn locate(&self, chunk: Chunk) -> Result<Span, ProgramError> {
         if chunk.program == self.id {
             Ok(chunk.span)
         } else {
@@ -245,7 +246,7 @@ impl Program {
         control: Control,
         source: SourceId,
     ) -> Result<(), ProgramError> {
-        let (src, dst) = (self.own(src)?, self.own(dst)?);
+        let (src, dst) = (self.locate(src)?, self.locate(dst)?);
         if src.size() != dst.size() {
             let sized = |span: Span| format!("{span}, of size {}", span.size());
             return Err(ProgramError::UnequalChunks {

@@ -61,9 +61,13 @@ impl<'a> Binding<'a> {
     /// Binds a call, in as few rounds as the Target's limits allow.
     pub fn new(plan: &'a Plan, call: &'a Call) -> Result<Self, SizeError> {
         check_served(plan, call)?;
+        // By block length: its widest piece.
+        let mut widest = vec![0; call.lengths.len()];
         let mut longest_tenant =
             Vec::from_iter(plan.ranks.iter().map(|part| vec![0; part.slots.len()]));
         for (_, transfer) in plan.transfers() {
+            let widest = &mut widest[transfer.piece.length as usize];
+            *widest = transfer.piece.width().max(*widest);
             for place in transfer.places() {
                 if let Some(slot) = place.buffer.slot_index() {
                     let longest = &mut longest_tenant[place.rank as usize][slot];
@@ -74,12 +78,12 @@ impl<'a> Binding<'a> {
         let alignment = (plan.target.alignment / call.element_bytes).max(1);
         let starts = block_starts(&plan.collective, call)?;
         let mut binding = Self { plan, call, alignment, rounds: 1, longest_tenant, starts };
-        binding.choose_rounds()?;
+        binding.choose_rounds(&widest)?;
         Ok(binding)
     }
 
-    fn choose_rounds(&mut self) -> Result<(), SizeError> {
-        if self.fits() {
+    fn choose_rounds(&mut self, widest: &[u64]) -> Result<(), SizeError> {
+        if self.fits(widest) {
             return Ok(());
         }
         let longest = self.call.lengths.iter().copied().max().unwrap_or(0);
@@ -87,7 +91,7 @@ impl<'a> Binding<'a> {
             if self.plan.counts == Counts::Any { longest.div_ceil(self.alignment) } else { 1 };
         let (mut too_few, mut enough) = (1, most.max(1));
         self.rounds = enough;
-        if !self.fits() {
+        if !self.fits(widest) {
             let target = self.plan.target.name;
             return refuse(format!(
                 "this call exceeds the scratch or the transfer size of target {target}, and the Plan cannot run it in smaller rounds"
@@ -95,21 +99,21 @@ impl<'a> Binding<'a> {
         }
         while too_few + 1 < enough {
             self.rounds = too_few.midpoint(enough);
-            *if self.fits() { &mut enough } else { &mut too_few } = self.rounds;
+            *if self.fits(widest) { &mut enough } else { &mut too_few } = self.rounds;
         }
         self.rounds = enough;
         Ok(())
     }
 
-    fn fits(&self) -> bool {
+    fn fits(&self, widest: &[u64]) -> bool {
         let target = &self.plan.target;
         let scratch = target.scratch_bytes.unwrap_or(limits::BUFFER_BYTES);
-        let largest =
-            |piece: Piece| self.capacity(piece.width(), self.call.lengths[piece.length as usize]);
+        let mut largest = widest
+            .iter()
+            .zip(&self.call.lengths)
+            .map(|(&units, &elements)| self.capacity(units, elements));
         (0..self.plan.collective.ranks()).all(|rank| self.scratch_bytes(rank) <= scratch)
-            && target.transfer_bytes.is_none_or(|most| {
-                self.plan.transfers().all(|(_, transfer)| largest(transfer.piece) <= most)
-            })
+            && target.transfer_bytes.is_none_or(|most| largest.all(|bytes| bytes <= most))
     }
 
     /// The most bytes that `units` of a block of `elements` take in any round.
@@ -226,6 +230,13 @@ fn check_served(plan: &Plan, call: &Call) -> Result<(), SizeError> {
     let displaced = displacements.iter().any(|table| table.is_some());
     if displaced && !collective.kind().is_varied() {
         return refuse(format!("{collective} takes no displacements; only the V variants do"));
+    }
+    for (side, table) in [Side::Input, Side::Output].into_iter().zip(displacements) {
+        if table.is_some() && collective.buffer_blocks(0, side) == 0 {
+            return refuse(format!(
+                "{collective} takes no {side} displacements: its {side} is a block of the other buffer"
+            ));
+        }
     }
     let count = call.lengths[0];
     match plan.counts {

@@ -1,1 +1,47 @@
-//! The extension module behind the hcclang package.
+//! The private extension module behind the `hcclang` package.
+
+mod chunk;
+mod collective;
+mod fault;
+mod language;
+mod plan;
+mod program;
+mod worker;
+
+use std::fmt::Display;
+
+use pyo3::prelude::*;
+
+pyo3::import_exception!(hcclang._errors, UsageError);
+
+/// An error that is the caller's to mend.
+fn usage(error: impl Display) -> PyErr {
+    UsageError::new_err(error.to_string())
+}
+
+#[pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::chunk::{Chunk, Slices};
+    #[pymodule_export]
+    use crate::collective::Collective;
+    #[pymodule_export]
+    use crate::fault::Fault;
+    #[pymodule_export]
+    use crate::language::{
+        Group, chunk_copy, chunk_copy_reduce, chunk_init, chunk_slice, group, submit,
+    };
+    #[pymodule_export]
+    use crate::plan::{Plan, Proof, data_type, operator, read_counts, read_plans};
+    #[pymodule_export]
+    use crate::program::Program;
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("open_program", crate::language::open_program(module.py())?)?;
+        module.add("MAX_FILE_BYTES", hcclang_formats::MAX_FILE_BYTES)?;
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

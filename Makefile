@@ -1,0 +1,46 @@
+# Every target sets up what it needs, in .venv and target/.
+PYTHON ?= python3
+BIN := .venv/bin
+# PyO3 builds against this interpreter.
+export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates -name Cargo.toml -o -path '*/src/*' -type f)
+
+.PHONY: install demo test lint format bench clean
+.NOTPARALLEL:
+
+install: .venv/installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml $(RUST_SOURCES) | $(BIN)/python
+	@echo "Building hcclang; the first time takes a few minutes."
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+demo: install
+	@$(BIN)/python examples/demo.py
+
+lint: install
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest hcclang._core
+
+test: lint
+	cargo test --locked --workspace --exclude hcclang-python --quiet
+	$(BIN)/pytest -q
+
+format: install
+	cargo fmt --all
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+bench: install
+	$(BIN)/python benchmarks/core_loop.py
+	cargo bench --locked -p hcclang-kernels
+
+clean:
+	rm -rf .venv build dist target python/*.egg-info python/hcclang/*.so

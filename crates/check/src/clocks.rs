@@ -1,0 +1,97 @@
+//! Decides demands of order by streaming vector clocks over the run.
+//!
+//! A clock is kept only for each chain and each pending signal, and has a column only for chains
+//! that demands start in. Where those are many, they take turns, which bounds the memory.
+
+use std::rc::Rc;
+
+use hcclang_ir::{Interrupt, Interrupted};
+use rustc_hash::FxHashMap;
+
+use crate::events::{EventId, Events};
+use crate::order::{Demand, Links};
+
+/// By column: one more than the last event of that chain known to have happened. Shared until changed.
+type Clock = Option<Rc<[u32]>>;
+
+/// Those of the demands that do not hold.
+pub fn unmet(
+    events: &Events,
+    links: Links,
+    mut demands: Vec<Demand>,
+    interrupt: &Interrupt,
+) -> Result<Vec<Demand>, Interrupted> {
+    const ENTRIES: usize = 1 << 26;
+    let columns = (ENTRIES / events.chains.len()).clamp(64, 1024);
+    demands.sort_unstable();
+    let by_chain =
+        Vec::from_iter(demands.chunk_by(|a, b| events.get(a.0).chain == events.get(b.0).chain));
+    let mut unmet = Vec::new();
+    for batch in by_chain.chunks(columns) {
+        stream(events, links, batch, &mut unmet, interrupt)?;
+    }
+    Ok(unmet)
+}
+
+fn stream(
+    events: &Events,
+    links: Links,
+    columns: &[&[Demand]],
+    unmet: &mut Vec<Demand>,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
+    let time = |id: EventId| events.get(id).time as usize;
+    let demands = || {
+        columns
+            .iter()
+            .enumerate()
+            .flat_map(|(column, demands)| demands.iter().map(move |&demand| (column, demand)))
+    };
+    // Both latest first, to be popped.
+    let mut stamps = Vec::from_iter(demands().map(|(column, demand)| (time(demand.0), column)));
+    let mut questions =
+        Vec::from_iter(demands().map(|(column, demand)| (time(demand.1), column, demand)));
+    stamps.sort_unstable_by(|a, b| b.cmp(a));
+    stamps.dedup();
+    questions.sort_unstable_by(|a, b| b.cmp(a));
+    let window = stamps[stamps.len() - 1].0.min(questions[questions.len() - 1].0)..=questions[0].0;
+
+    let mut clocks: Vec<Clock> = vec![None; events.chains.len()];
+    let mut pending: FxHashMap<EventId, Rc<[u32]>> = FxHashMap::default();
+    for now in window {
+        interrupt.poll()?;
+        let id = events.run[now];
+        let event = events.get(id);
+        let clock = &mut clocks[event.chain as usize];
+        if let Some(heard) = links.before(event).and_then(|signal| pending.remove(&signal)) {
+            *clock = Some(match clock.take() {
+                Some(own) if !Rc::ptr_eq(&own, &heard) => join(own, heard),
+                _ => heard,
+            });
+        }
+        if let Some((_, column)) = stamps.pop_if(|stamp| stamp.0 == now) {
+            Rc::make_mut(clock.get_or_insert_with(|| vec![0; columns.len()].into()))[column] =
+                id + 1;
+        }
+        while let Some((_, column, demand)) = questions.pop_if(|question| question.0 == now) {
+            if clock.as_ref().is_none_or(|clock| clock[column] <= demand.0) {
+                unmet.push(demand);
+            }
+        }
+        if let (Some(_), Some(clock)) = (links.after(event), &clock) {
+            pending.insert(id, Rc::clone(clock));
+        }
+        if id + 1 == events.chain(id).events.end {
+            *clock = None;
+        }
+    }
+    Ok(())
+}
+
+fn join(a: Rc<[u32]>, b: Rc<[u32]>) -> Rc<[u32]> {
+    let (mut joined, other) = if Rc::strong_count(&a) == 1 { (a, b) } else { (b, a) };
+    for (own, &other) in Rc::make_mut(&mut joined).iter_mut().zip(other.iter()) {
+        *own = other.max(*own);
+    }
+    joined
+}

@@ -1,0 +1,120 @@
+//! Puts steps and memory into words.
+
+use std::ops::Range;
+
+use hcclang_ir::{
+    Action, BufferId, Counts, Flag, FlagKind, Label, Origin, Place, Plan, Rank, SlotKind, Step,
+    Transfer,
+};
+
+/// A step and where it stands.
+#[derive(Debug, Clone, Copy)]
+pub struct Located<'a> {
+    pub rank: Rank,
+    pub queue: usize,
+    pub index: usize,
+    pub step: &'a Step,
+}
+
+impl Located<'_> {
+    /// Names the step, followed by `what` is to be said of it.
+    pub fn label(&self, plan: &Plan, what: &str) -> Label {
+        let Self { rank, queue, index, step } = *self;
+        let text = match step.source.as_ref().and_then(|source| source.step.as_ref()) {
+            Some(name) => format!("rank {rank}, {name}: {what}"),
+            // A verbatim Plan stands for the user's program, who never sees its queues.
+            None if plan.origin == Origin::Compiled && plan.counts != Counts::Any => {
+                format!("rank {rank} {what}")
+            }
+            None => format!("rank {rank}, queue {queue}, step {index}: {what}"),
+        };
+        Label { source: step.source.clone(), text }
+    }
+
+    /// What the step does. It must be well formed.
+    pub fn action(&self, plan: &Plan) -> String {
+        let imported = plan.origin == Origin::Imported;
+        match &self.step.action {
+            Action::Transfer(moved) => transfer(plan, moved),
+            Action::Signal(flag) if flag.peer == self.rank => format!("sets its own {flag}"),
+            Action::Signal(flag) => format!("sets {flag} of rank {}", flag.peer),
+            Action::Wait(Flag { kind: FlagKind::Pacing, peer, .. }) if imported => {
+                format!("waits for room to send to rank {peer}")
+            }
+            Action::Wait(flag) if imported && flag.peer == self.rank => {
+                "waits for its dependency".to_owned()
+            }
+            Action::Wait(flag) if imported => {
+                format!("waits for a message from rank {}", flag.peer)
+            }
+            Action::Wait(flag) if flag.peer == self.rank => format!("waits for its own {flag}"),
+            Action::Wait(flag) => format!("waits for {flag} from rank {}", flag.peer),
+        }
+    }
+}
+
+fn transfer(plan: &Plan, transfer: &Transfer) -> String {
+    let name = |place: &Place| {
+        let stride = plan.shape(place.rank, place.buffer).map_or(0, |shape| shape.width);
+        let mut ranges = transfer.piece.ranges(place.at, stride);
+        let first = memory(plan, place.rank, place.buffer, ranges.next().unwrap_or_default());
+        match ranges.count() {
+            0 => first,
+            more => format!("{first} (and the same of the next {more} blocks)"),
+        }
+    };
+    let dst = name(&transfer.dst);
+    match &transfer.sources[..] {
+        [src] => format!("copies {} to {dst}", name(src)),
+        [first, src] if *first == transfer.dst => format!("reduces {} into {dst}", name(src)),
+        [first, src] => format!("reduces {} and {} into {dst}", name(first), name(src)),
+        sources => format!("folds {} sources into {dst}", sources.len()),
+    }
+}
+
+/// `rank 3's output[2][1/4..1/2]`.
+pub fn memory(plan: &Plan, rank: Rank, buffer: BufferId, units: Range<u64>) -> String {
+    let slot = buffer.slot_index().map(|slot| plan.ranks[rank as usize].slots[slot]);
+    let name = match slot.map(|slot| slot.kind) {
+        Some(SlotKind::Message) => return format!("a message to rank {rank}"),
+        Some(kind) if plan.origin != Origin::Compiled || plan.counts != Counts::Any => {
+            kind.to_string()
+        }
+        _ => buffer.to_string(),
+    };
+    let width = slot.map_or(plan.grain, |slot| slot.shape.width);
+    format!("rank {rank}'s {}", interval(plan, &name, width, units))
+}
+
+/// Units of a buffer with blocks `width` wide: by block and fraction, or as an imported file counts.
+pub fn interval(plan: &Plan, name: &str, width: u64, units: Range<u64>) -> String {
+    let Range { start, end } = units;
+    if plan.origin == Origin::Imported {
+        return if end == start + 1 {
+            format!("{name} chunk {start}")
+        } else {
+            format!("{name} chunks {start} to {}", end.max(1) - 1)
+        };
+    }
+    if let Counts::Exactly { count, element_bytes } = plan.counts {
+        let unit = u128::from(count * element_bytes / plan.grain);
+        return format!("{name} bytes {}..{}", u128::from(start) * unit, u128::from(end) * unit);
+    }
+    let width = width.max(1);
+    let (block, from) = (start / width, start % width);
+    match (from, end - block * width) {
+        (0, to) if to == width => format!("{name}[{block}]"),
+        (from, to) if to <= width => {
+            format!("{name}[{block}][{}..{}]", fraction(plan, from), fraction(plan, to))
+        }
+        (0, to) if to.is_multiple_of(width) => format!("{name}[{block}..{}]", end / width),
+        _ => format!("{name}[{}..{}]", fraction(plan, start), fraction(plan, end)),
+    }
+}
+
+pub fn fraction(plan: &Plan, units: u64) -> String {
+    match plan.fraction(units) {
+        (whole, 1) => whole.to_string(),
+        (numerator, denominator) => format!("{numerator}/{denominator}"),
+    }
+}

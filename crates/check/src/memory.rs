@@ -1,0 +1,291 @@
+//! Replays the run on symbolic memory: demands an order of all accesses that conflict, and tracks
+//! what every interval holds.
+//!
+//! A write must follow the last write and the reads since, and a read the last write. By
+//! transitivity that orders every conflicting pair.
+
+use std::ops::Range;
+
+use hcclang_ir::{
+    BufferId, Counts, Interrupt, IntervalMap, Piece, Place, Plan, Rank, Side, Transfer, limits,
+};
+
+use crate::CheckError;
+use crate::events::{EventId, Events, Kind, NONE};
+use crate::order::Order;
+use crate::terms::{Terms, Value};
+
+/// What an interval holds, and who has touched it. Events are completions.
+#[derive(Debug, Clone, Copy)]
+pub struct Cell {
+    pub value: Value,
+    pub writer: EventId,
+    /// The head of the list of reads since the write.
+    readers: u32,
+}
+
+const BLANK: Cell = Cell { value: Value::UNTOUCHED, writer: NONE, readers: NONE };
+
+/// Which block length and fraction a slot's first unit stands for. Two tenants lay their units out
+/// differently at some count, so any access to one conflicts with any access to the other.
+pub type Tenant = (u32, u64);
+
+/// The tenant of an access, where that matters.
+pub fn tenant(plan: &Plan, piece: Piece, place: Place, width: u64) -> Option<Tenant> {
+    let matters = plan.counts == Counts::Any && place.buffer.side().is_none() && piece.width() > 0;
+    matters.then(|| (piece.length, piece.from - place.at % width))
+}
+
+struct Buffer {
+    width: u64,
+    cells: IntervalMap<Cell>,
+    tenant: Option<Tenant>,
+    /// The last accesses to the previous tenant.
+    evicted: Vec<EventId>,
+}
+
+/// A stretch of a transfer's data, by its end among the units that the transfer moves.
+type Stretch = (u64, Value);
+
+pub struct Memory {
+    pub terms: Terms,
+    buffers: Vec<Vec<Buffer>>,
+    /// The links of the lists of reads: an event and the next link.
+    readers: Vec<(EventId, u32)>,
+    /// How many more intervals transfers may make than they have ranges.
+    allowance: usize,
+    stretches: [Vec<Stretch>; 3],
+}
+
+/// Memory at the end of the run. It means something only if `order` then has no unmet demands.
+pub fn run(
+    events: &Events,
+    order: &mut Order,
+    interrupt: &Interrupt,
+) -> Result<Memory, CheckError> {
+    let mut memory = Memory::at_entry(events);
+    for &id in &events.run {
+        if matches!(events.get(id).kind, Kind::Transfer | Kind::Issue) {
+            interrupt.poll()?;
+            let transfer = events.transfer(id).expect("the event is a transfer");
+            memory.apply(
+                &mut Access { events, order, start: id, end: events.completion(id) },
+                transfer,
+            )?;
+        }
+    }
+    for rank in 0..events.plan.collective.ranks() {
+        interrupt.poll()?;
+        for buffer in &memory.buffers[rank as usize][..BufferId::slot(0).index()] {
+            for last in last_accesses(events, &buffer.cells, &memory.readers) {
+                order.require(last, events.exit(rank));
+            }
+        }
+    }
+    Ok(memory)
+}
+
+/// A transfer at work.
+struct Access<'a, 'b> {
+    events: &'a Events<'a>,
+    order: &'a mut Order<'b>,
+    start: EventId,
+    end: EventId,
+}
+
+impl Access<'_, '_> {
+    fn follow(&mut self, earlier: EventId) {
+        if earlier != self.end {
+            self.order.require(earlier, self.start);
+        }
+    }
+
+    fn follow_write(&mut self, cell: &Cell, evicted: &[EventId]) {
+        match cell.writer {
+            NONE => evicted.iter().for_each(|&last| self.follow(last)),
+            writer => self.follow(writer),
+        }
+    }
+}
+
+fn reads(readers: &[(EventId, u32)], cell: &Cell) -> impl Iterator<Item = EventId> {
+    std::iter::successors(readers.get(cell.readers as usize), |link| readers.get(link.1 as usize))
+        .map(|link| link.0)
+}
+
+/// Accesses that together follow all others to a buffer, at most one for each chain.
+fn last_accesses(
+    events: &Events,
+    cells: &IntervalMap<Cell>,
+    readers: &[(EventId, u32)],
+) -> Vec<EventId> {
+    let mut last = Vec::new();
+    let mut walked = NONE;
+    for (_, cell) in cells.get(0..u64::MAX) {
+        if cell.readers == NONE {
+            last.extend(Some(cell.writer).filter(|&writer| writer != NONE));
+        } else if std::mem::replace(&mut walked, cell.readers) != cell.readers {
+            last.extend(reads(readers, cell));
+        }
+    }
+    last.sort_unstable_by(|a, b| b.cmp(a));
+    last.dedup_by_key(|&mut id| events.get(id).chain);
+    last
+}
+
+impl Memory {
+    fn at_entry(events: &Events) -> Self {
+        let plan = events.plan;
+        let buffer = |width| Buffer {
+            width,
+            cells: IntervalMap::new(BLANK),
+            tenant: None,
+            evicted: Vec::new(),
+        };
+        let buffers = (0..).zip(&plan.ranks).map(|(rank, part)| {
+            let widths =
+                [plan.grain; 2].into_iter().chain(part.slots.iter().map(|slot| slot.shape.width));
+            let mut buffers = Vec::from_iter(widths.map(buffer));
+            let (home, units) = user_units(plan, rank, Side::Input);
+            let value = Terms::input(rank, -(units.start as i64));
+            buffers[home.index()].cells.replace(
+                units,
+                Cell { value, writer: events.entry(rank), readers: NONE },
+                |_, _| {},
+            );
+            buffers
+        });
+        Self {
+            terms: Terms::new(plan.collective.ranks()),
+            buffers: buffers.collect(),
+            readers: Vec::new(),
+            allowance: limits::OPERATIONS,
+            stretches: Default::default(),
+        }
+    }
+
+    pub fn cells(
+        &self,
+        rank: Rank,
+        buffer: BufferId,
+        units: Range<u64>,
+    ) -> impl Iterator<Item = (Range<u64>, &Cell)> {
+        self.buffers[rank as usize][buffer.index()].cells.get(units)
+    }
+
+    fn apply(&mut self, access: &mut Access, transfer: &Transfer) -> Result<(), CheckError> {
+        if transfer.piece.width() == 0 {
+            return Ok(());
+        }
+        let [mut result, mut operand, mut combined] = std::mem::take(&mut self.stretches);
+        self.read(access, transfer, transfer.sources[0], &mut result);
+        for &source in &transfer.sources[1..] {
+            self.read(access, transfer, source, &mut operand);
+            combined.clear();
+            let (mut left, mut right) = (result.iter().peekable(), operand.iter().peekable());
+            while let (Some(&&a), Some(&&b)) = (left.peek(), right.peek()) {
+                let end = a.0.min(b.0);
+                combined.push((end, self.terms.combine(a.1, b.1, access.start)));
+                left.next_if(|stretch| stretch.0 == end);
+                right.next_if(|stretch| stretch.0 == end);
+            }
+            std::mem::swap(&mut result, &mut combined);
+        }
+        self.allowance =
+            self.allowance.checked_sub(result.len() - 1).ok_or(CheckError::TooLarge)?;
+        self.write(access, transfer.piece, transfer.dst, &result);
+        self.stretches = [result, operand, combined];
+        Ok(())
+    }
+
+    /// Evicts the slot's tenant if the access is to another.
+    fn occupy(&mut self, events: &Events, piece: Piece, place: Place) {
+        let buffer = &mut self.buffers[place.rank as usize][place.buffer.index()];
+        let tenant = tenant(events.plan, piece, place, buffer.width);
+        if std::mem::replace(&mut buffer.tenant, tenant).is_some_and(|old| Some(old) != tenant) {
+            let cells = std::mem::replace(&mut buffer.cells, IntervalMap::new(BLANK));
+            buffer.evicted = last_accesses(events, &cells, &self.readers);
+        }
+    }
+
+    fn read(
+        &mut self,
+        access: &mut Access,
+        transfer: &Transfer,
+        place: Place,
+        stretches: &mut Vec<Stretch>,
+    ) {
+        self.occupy(access.events, transfer.piece, place);
+        let Self { buffers, readers, terms, .. } = self;
+        let Buffer { width, cells, evicted, .. } =
+            &mut buffers[place.rank as usize][place.buffer.index()];
+        stretches.clear();
+        let mut moved = 0;
+        for range in transfer.piece.ranges(place.at, *width) {
+            let shift = range.start as i64 - moved as i64;
+            cells.update(range, |units, cell| {
+                // The write to the destination makes these demands, and stronger ones.
+                if place != transfer.dst {
+                    access.follow_write(cell, evicted);
+                    // A chain's later read stands for its earlier one.
+                    let head = readers.get(cell.readers as usize);
+                    let superseded = head.filter(|head| {
+                        access.events.get(head.0).chain == access.events.get(access.end).chain
+                    });
+                    readers.push((access.end, superseded.map_or(cell.readers, |head| head.1)));
+                    cell.readers = readers.len() as u32 - 1;
+                }
+                moved += units.end - units.start;
+                let value = if cell.value == Value::UNTOUCHED {
+                    terms.undefined(access.start)
+                } else {
+                    cell.value.shifted(shift)
+                };
+                match stretches.last_mut() {
+                    Some(last) if last.1 == value => last.0 = moved,
+                    _ => stretches.push((moved, value)),
+                }
+            });
+        }
+    }
+
+    fn write(
+        &mut self,
+        access: &mut Access,
+        piece: Piece,
+        place: Place,
+        mut stretches: &[Stretch],
+    ) {
+        self.occupy(access.events, piece, place);
+        let Buffer { width, cells, evicted, .. } =
+            &mut self.buffers[place.rank as usize][place.buffer.index()];
+        let mut moved = 0;
+        for range in piece.ranges(place.at, *width) {
+            let mut at = range.start;
+            while at < range.end {
+                let (end, value) = stretches[0];
+                let units = (end - moved).min(range.end - at);
+                let cell = Cell {
+                    value: value.shifted(moved as i64 - at as i64),
+                    writer: access.end,
+                    readers: NONE,
+                };
+                cells.replace(at..at + units, cell, |_, old| {
+                    if old.readers == NONE {
+                        access.follow_write(old, evicted);
+                    }
+                    reads(&self.readers, old).for_each(|reader| access.follow(reader));
+                });
+                (at, moved) = (at + units, moved + units);
+                stretches = &stretches[usize::from(moved == end)..];
+            }
+        }
+    }
+}
+
+/// The buffer and the units of a rank's input or output.
+pub fn user_units(plan: &Plan, rank: Rank, side: Side) -> (BufferId, Range<u64>) {
+    let (buffer, first) = plan.collective.home(rank, side);
+    let end = first + plan.collective.blocks(rank, side);
+    (buffer, u64::from(first) * plan.grain..u64::from(end) * plan.grain)
+}

@@ -1,0 +1,201 @@
+//! Explains a wrong result: what was expected, what is there, and the step at which they part.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use hcclang_ir::{
+    Contributions, Fault, Interrupt, Interrupted, Plan, Rank, Side, Verdict, rank_list,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::describe;
+use crate::events::{EventId, Events, NONE};
+use crate::results::block_value;
+use crate::tally::{Site, Tally};
+use crate::terms::{Term, Terms, Value};
+
+/// An interval of one block. Its units and its value count from the block's start.
+pub struct Mismatch<'a> {
+    pub rank: Rank,
+    pub side: Side,
+    pub block: u32,
+    pub units: Range<u64>,
+    pub expected: Contributions<'a>,
+    pub actual: Value,
+    pub writer: EventId,
+}
+
+/// The most telling thing that is wrong with a value.
+#[derive(Clone, Copy)]
+struct Cause {
+    title: &'static str,
+    /// The event to blame, and what to say of it.
+    culprit: EventId,
+    remark: &'static str,
+    help: Option<&'static str>,
+}
+
+pub fn tell(
+    events: &Events,
+    terms: &Terms,
+    mut mismatches: Vec<Mismatch>,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
+    // Bounds the work on a Plan in which everything is wrong, each thing in its own way.
+    let mut allowance = 1_usize << 22;
+    // Copies of a wrong value are blamed on the first of them.
+    mismatches.sort_by_key(|found| events.all.get(found.writer as usize).map(|writer| writer.time));
+    let mut causes: FxHashMap<(Value, Contributions), Cause> = FxHashMap::default();
+    let mut tally = Tally::default();
+    for found in &mismatches {
+        interrupt.poll()?;
+        let key = (found.actual, found.expected);
+        if !causes.contains_key(&key) && allowance > 0 {
+            let parts = parts(terms, found.actual);
+            allowance = allowance.saturating_sub(if parts.len() > 8 { parts.len() } else { 0 });
+            causes.insert(key, cause(events, terms, found, &parts));
+        }
+        let Some(&cause) = causes.get(&key) else { continue };
+        let blamed =
+            events.all.get(cause.culprit as usize).and_then(|_| events.step(cause.culprit));
+        let site = Site::of(blamed.map(|located| located.step));
+        tally.add((cause.title, [site, Site::Unknown]), [found.rank], || {
+            let plan = events.plan;
+            let start = u64::from(found.block) * plan.grain;
+            let place = describe::interval(
+                plan,
+                found.side.name(),
+                plan.grain,
+                start + found.units.start..start + found.units.end,
+            );
+            let expected = found.expected.iter().map(|block| (block_value(block, plan.grain), 1));
+            let leaves = parts(terms, found.actual)
+                .into_iter()
+                .filter(|part| terms.operands(part.0).is_none());
+            let mut fault = Fault::new(Verdict::WrongResult, cause.title)
+                .note(format!("in rank {}'s {place}", found.rank))
+                .note(format!("expected {}", contributions(plan, terms, expected, &found.units)))
+                .note(format!("   found {}", contributions(plan, terms, leaves, &found.units)));
+            fault.labels.extend(blamed.map(|_| events.label(cause.culprit, cause.remark)));
+            fault.help = cause.help.map(str::to_owned);
+            fault
+        });
+    }
+    Ok(tally.faults())
+}
+
+/// A value's subterms, each with how often it occurs. Operands come before their reductions.
+fn parts(terms: &Terms, value: Value) -> BTreeMap<Value, u64> {
+    // Shifted copies of a shared subterm are distinct, and can be exponentially many.
+    const MOST: usize = 1 << 20;
+    let (mut open, mut parts) = (BTreeMap::from([(value, 1_u64)]), BTreeMap::new());
+    while let Some((value, times)) = open.pop_last() {
+        parts.insert(value, times);
+        for operand in terms.operands(value).into_iter().flatten().filter(|_| parts.len() < MOST) {
+            let count = open.entry(operand).or_insert(0);
+            *count = count.saturating_add(times);
+        }
+    }
+    parts
+}
+
+fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Value, u64>) -> Cause {
+    let blame = |title, culprit, remark| Cause { title, culprit, remark, help: None };
+    let helped = |cause, help| Cause { help: Some(help), ..cause };
+    if found.side == Side::Input {
+        let changed = blame("an out-of-place input is changed", found.writer, "");
+        return helped(
+            changed,
+            "work in the output or in scratch, or make the collective in place",
+        );
+    }
+    if found.actual == Value::UNTOUCHED {
+        return helped(
+            blame("an output is never written", NONE, ""),
+            "every output needs a copy into it, even of the rank's own data",
+        );
+    }
+    let first_undefined = parts.keys().find_map(|&part| match terms.get(part) {
+        Term::Undefined(reader) => Some(reader),
+        _ => None,
+    });
+    if let Some(reader) = first_undefined {
+        let undefined = blame(
+            "undefined data reaches an output",
+            reader,
+            ", and reads memory that nothing has written",
+        );
+        return helped(
+            undefined,
+            "scratch and an out-of-place output start undefined: copy into them before reading or reducing",
+        );
+    }
+
+    let expected = FxHashSet::from_iter(
+        found.expected.iter().map(|block| block_value(block, events.plan.grain)),
+    );
+    // The first reduction whose operands, scored by their leaves, pass a test.
+    let first_reduction = |score: &dyn Fn(Value) -> bool, test: fn(bool, bool) -> bool| {
+        let mut marked = FxHashSet::default();
+        parts.keys().find_map(|&part| {
+            let (Term::Pair { by, .. }, Some(operands)) = (terms.get(part), terms.operands(part))
+            else {
+                marked.extend(score(part).then_some(part));
+                return None;
+            };
+            let [a, b] = operands.map(|operand| marked.contains(&operand));
+            marked.extend((a || b).then_some(part));
+            test(a, b).then_some(by)
+        })
+    };
+    let mut leaves = parts.iter().filter(|part| terms.operands(*part.0).is_none());
+    if leaves.clone().any(|leaf| !expected.contains(leaf.0)) {
+        return match first_reduction(&|leaf| expected.contains(&leaf), |a, b| a != b) {
+            Some(by) => blame(
+                "an output includes data that belongs elsewhere",
+                by,
+                ", which do not belong together",
+            ),
+            None => blame("an output holds data that belongs elsewhere", found.writer, ""),
+        };
+    }
+    if let Some((&repeated, _)) = leaves.find(|leaf| *leaf.1 > 1) {
+        let by = first_reduction(&|leaf| leaf == repeated, |a, b| a && b).unwrap_or(found.writer);
+        return blame(
+            "a contribution is counted more than once",
+            by,
+            ", and both already include it",
+        );
+    }
+    blame("an output lacks contributions", found.writer, ", and is the last to write there")
+}
+
+/// `input[0][0..1/4] of ranks 0-2 + 2 times input[0][0..1/4] of rank 3`.
+fn contributions(
+    plan: &Plan,
+    terms: &Terms,
+    leaves: impl Iterator<Item = (Value, u64)>,
+    units: &Range<u64>,
+) -> String {
+    const SHOWN: usize = 6;
+    let mut groups: BTreeMap<(u64, i64), Vec<Rank>> = BTreeMap::new();
+    let mut undefined = false;
+    for (leaf, times) in leaves {
+        match terms.get(leaf) {
+            Term::Input(rank) => groups.entry((times, leaf.offset)).or_default().push(rank),
+            _ => undefined = true,
+        }
+    }
+    let listed = groups.iter().take(SHOWN).map(|(&(times, offset), ranks)| {
+        let from = units.start.wrapping_add_signed(offset)..units.end.wrapping_add_signed(offset);
+        let times = if times == 1 { String::new() } else { format!("{times} times ") };
+        format!(
+            "{times}{} of {}",
+            describe::interval(plan, "input", plan.grain, from),
+            rank_list(ranks)
+        )
+    });
+    let rest = [(groups.len() > SHOWN, "more"), (undefined, "undefined data")];
+    Vec::from_iter(listed.chain(rest.iter().filter(|item| item.0).map(|item| item.1.to_owned())))
+        .join(" + ")
+}

@@ -1,0 +1,146 @@
+//! Compares what the user's buffers hold in the end with what the collective demands.
+
+use hcclang_ir::{Block, Contributions, Fault, Interrupt, Interrupted, Rank, Side};
+use rustc_hash::FxHashMap;
+
+use crate::events::Events;
+use crate::memory::{Memory, user_units};
+use crate::mismatch::{self, Mismatch};
+use crate::terms::{Terms, Value};
+use crate::{CheckError, fail_on};
+
+/// What the reduction trees of correct outputs have in common.
+pub struct Bits {
+    pub same: bool,
+    pub rank_order: bool,
+}
+
+/// What is known of the output blocks that expect the same contributions.
+#[derive(Default)]
+struct Seen {
+    /// The values in the first of them, each with its end.
+    first_layout: Vec<(u64, Value)>,
+    /// Whether a value is right there.
+    verdicts: FxHashMap<Value, bool>,
+}
+
+/// The value of a block, seen from that block's start.
+pub fn block_value(block: Block, grain: u64) -> Value {
+    Terms::input(block.rank, (u64::from(block.index) * grain) as i64)
+}
+
+/// One block's intervals, with values as seen from the block's start.
+fn intervals<'a>(
+    events: &Events,
+    memory: &'a Memory,
+    rank: Rank,
+    side: Side,
+    block: u32,
+    expected: Contributions<'a>,
+) -> impl Iterator<Item = Mismatch<'a>> + use<'a> {
+    let grain = events.plan.grain;
+    let (buffer, units) = user_units(events.plan, rank, side);
+    let start = units.start + u64::from(block) * grain;
+    memory.cells(rank, buffer, start..start + grain).map(move |(units, cell)| Mismatch {
+        rank,
+        side,
+        block,
+        units: units.start - start..units.end - start,
+        expected,
+        actual: cell.value.shifted(start as i64),
+        writer: cell.writer,
+    })
+}
+
+pub fn check_outputs(
+    events: &Events,
+    memory: &Memory,
+    interrupt: &Interrupt,
+) -> Result<Bits, CheckError> {
+    let (collective, grain) = (&events.plan.collective, events.plan.grain);
+    let mut bits = Bits { same: true, rank_order: true };
+    let mut seen: FxHashMap<Contributions, Seen> = FxHashMap::default();
+    let (mut mismatches, mut layout) = (Vec::new(), Vec::new());
+    for rank in 0..collective.ranks() {
+        for block in 0..collective.blocks(rank, Side::Output) {
+            interrupt.poll()?;
+            let expected = collective.contributions(rank, block);
+            let intervals = intervals(events, memory, rank, Side::Output, block, expected);
+            let mut blocks = expected.iter();
+            match (blocks.next(), blocks.next()) {
+                (None, _) => {}
+                (Some(only), None) => mismatches
+                    .extend(intervals.filter(|found| found.actual != block_value(only, grain))),
+                _ => {
+                    let Seen { first_layout, verdicts } = seen.entry(expected).or_default();
+                    layout.clear();
+                    for found in intervals {
+                        layout.pop_if(|last: &mut (u64, Value)| last.1 == found.actual);
+                        layout.push((found.units.end, found.actual));
+                        let right = *verdicts.entry(found.actual).or_insert_with(|| {
+                            let in_order =
+                                is_rank_order(&memory.terms, found.actual, expected, grain);
+                            bits.rank_order &= in_order;
+                            in_order || holds_exactly(&memory.terms, found.actual, expected, grain)
+                        });
+                        mismatches.extend((!right).then_some(found));
+                    }
+                    if first_layout.is_empty() {
+                        first_layout.clone_from(&layout);
+                    }
+                    bits.same &= *first_layout == layout;
+                }
+            }
+        }
+    }
+    fail_on(mismatch::tell(events, &memory.terms, mismatches, interrupt)?)?;
+    Ok(bits)
+}
+
+/// The out-of-place inputs that end up changed.
+pub fn changed_inputs(
+    events: &Events,
+    memory: &Memory,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
+    let (collective, grain) = (&events.plan.collective, events.plan.grain);
+    let mut changes = Vec::new();
+    for rank in (0..collective.ranks()).filter(|_| !collective.in_place()) {
+        interrupt.poll()?;
+        for index in 0..collective.blocks(rank, Side::Input) {
+            let own = Block { rank, index };
+            let intervals =
+                intervals(events, memory, rank, Side::Input, index, Contributions::One(own));
+            changes.extend(intervals.filter(|found| found.actual != block_value(own, grain)));
+        }
+    }
+    mismatch::tell(events, &memory.terms, changes, interrupt)
+}
+
+fn holds_exactly(terms: &Terms, value: Value, expected: Contributions, grain: u64) -> bool {
+    if terms.leaves(value) != expected.iter().len() {
+        return false;
+    }
+    let (mut open, mut leaves) = (vec![value], Vec::new());
+    while let Some(value) = open.pop() {
+        match terms.operands(value) {
+            Some(operands) => open.extend(operands),
+            None => leaves.push(value),
+        }
+    }
+    leaves.sort_unstable();
+    leaves.into_iter().eq(expected.iter().map(|block| block_value(block, grain)))
+}
+
+fn is_rank_order(terms: &Terms, mut value: Value, expected: Contributions, grain: u64) -> bool {
+    let mut leaves = expected.iter().map(|block| block_value(block, grain));
+    let first = leaves.next();
+    for last in leaves.rev() {
+        value = match terms.operands(value) {
+            Some([a, b]) if a == last => b,
+            Some([a, b]) if b == last => a,
+            _ => return false,
+        };
+    }
+    Some(value) == first
+}

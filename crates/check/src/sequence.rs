@@ -1,0 +1,84 @@
+//! Proves that calls can follow one another with no barrier between them.
+//!
+//! If all that touches a rank's memory or flags happens between that rank's entry and exit, then no
+//! two calls meet. The ready flag is the exception that lets a rank learn of a peer's entry; its
+//! sender cannot set it again before it exits, so it must be cleared by then.
+
+use hcclang_ir::{Action, Fault, FlagKind, Interrupt, Interrupted, Rank, Verdict};
+use rustc_hash::FxHashMap;
+
+use crate::events::{EventId, Events, Kind};
+use crate::order::Order;
+use crate::tally::{Site, Tally};
+
+pub fn check(
+    events: &Events,
+    order: &mut Order,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
+    // By rank: the queue's first event that must follow its entry, and the last that must precede its exit.
+    let mut firsts: FxHashMap<Rank, EventId> = FxHashMap::default();
+    let mut lasts: FxHashMap<Rank, EventId> = FxHashMap::default();
+    for chain in
+        events.chains.iter().filter(|chain| events.get(chain.events.start).kind == Kind::Start)
+    {
+        let steps = &events.plan.ranks[chain.rank as usize].queues[chain.queue as usize];
+        for (id, step) in (chain.events.start + 1..).zip(steps) {
+            interrupt.poll()?;
+            match &step.action {
+                Action::Signal(flag) => {
+                    firsts
+                        .entry(if flag.kind == FlagKind::Ready { chain.rank } else { flag.peer })
+                        .or_insert(id);
+                }
+                Action::Wait(flag) => {
+                    lasts.insert(chain.rank, id);
+                    if flag.kind == FlagKind::Ready {
+                        lasts.insert(flag.peer, id);
+                    }
+                }
+                Action::Transfer(transfer) => {
+                    let owners = transfer
+                        .places()
+                        .map(|place| place.rank)
+                        .chain(transfer.done.map(|_| chain.rank));
+                    for owner in owners {
+                        firsts.entry(owner).or_insert(id);
+                        match transfer.done {
+                            Some(_) => order.require(events.completion(id), events.exit(owner)),
+                            None => drop(lasts.insert(owner, id)),
+                        }
+                    }
+                }
+            }
+        }
+        // Taking the maps, not draining them, keeps one busy queue from slowing all later ones.
+        std::mem::take(&mut firsts)
+            .into_iter()
+            .for_each(|(rank, id)| order.require(events.entry(rank), id));
+        std::mem::take(&mut lasts)
+            .into_iter()
+            .for_each(|(rank, id)| order.require(id, events.exit(rank)));
+    }
+
+    let mut tally = Tally::default();
+    for (earlier, later) in order.unmet()? {
+        let early = events.get(earlier).kind == Kind::Start;
+        let (step, bound) = if early { (later, earlier) } else { (earlier, later) };
+        let (title, when) = if early {
+            ("a step can happen while a rank is still in the previous call", "before")
+        } else {
+            ("a step can happen when a rank is already in the next call", "after")
+        };
+        tally.add((title, [events.site(step), Site::Unknown]), [events.rank(step)], || {
+            let more = format!(", possibly {when} {}", events.label(bound, "").text);
+            let help = if early {
+                "first wait for that rank's ready flag or, on the same rank, for the fork from queue 0"
+            } else {
+                "have that rank's queue 0 wait for a signal that follows this step"
+            };
+            Fault::new(Verdict::Race, title).label(events.label(step, &more)).help(help)
+        });
+    }
+    Ok(tally.faults())
+}

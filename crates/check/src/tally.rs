@@ -1,0 +1,72 @@
+//! Tells each fault once, however many ranks have it.
+
+use std::collections::BTreeSet;
+
+use hcclang_ir::{Fault, Rank, Step};
+
+use crate::CheckError;
+
+/// What makes steps of different ranks the same step to a reader.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Site<'a> {
+    Unknown,
+    Line(&'a str, u32),
+    /// An imported file has a line for each rank, but numbers its steps alike.
+    Named(&'a str),
+}
+
+impl<'a> Site<'a> {
+    pub fn of(step: Option<&'a Step>) -> Self {
+        match step.and_then(|step| step.source.as_deref()) {
+            Some(source) => {
+                source.step.as_deref().map_or(Self::Line(&source.file, source.line), Self::Named)
+            }
+            None => Self::Unknown,
+        }
+    }
+}
+
+/// A kind of fault, and the steps that it involves.
+pub type Key<'a> = (&'static str, [Site<'a>; 2]);
+
+/// Faults in the order in which they were found.
+#[derive(Default)]
+pub struct Tally<'a> {
+    told: Vec<(Key<'a>, BTreeSet<Rank>, Fault)>,
+    overflowed: bool,
+}
+
+impl<'a> Tally<'a> {
+    const MOST: usize = 6;
+
+    /// Counts one occurrence. Only the first with its key is asked for evidence.
+    pub fn add(
+        &mut self,
+        key: Key<'a>,
+        ranks: impl IntoIterator<Item = Rank>,
+        evidence: impl FnOnce() -> Fault,
+    ) {
+        if let Some(known) = self.told.iter_mut().find(|known| known.0 == key) {
+            known.1.extend(ranks);
+        } else if self.told.len() < Self::MOST {
+            self.told.push((key, ranks.into_iter().collect(), evidence()));
+        } else {
+            self.overflowed = true;
+        }
+    }
+
+    pub fn faults(self) -> Vec<Fault> {
+        let listed =
+            |(_, ranks, fault)| Fault { ranks: Vec::from_iter::<BTreeSet<_>>(ranks), ..fault };
+        let mut faults = Vec::from_iter(self.told.into_iter().map(listed));
+        if let Some(last) = faults.last_mut().filter(|_| self.overflowed) {
+            last.notes.push("there are more faults, at other steps".to_owned());
+        }
+        faults
+    }
+
+    /// Fails if there are any.
+    pub fn finish(self) -> Result<(), CheckError> {
+        crate::fail_on(self.faults())
+    }
+}

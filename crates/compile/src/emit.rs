@@ -1,0 +1,129 @@
+//! Writes the graph out as steps.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use hcclang_ir::{
+    Action, Flag, FlagKind, Interrupt, Interrupted, Program, Rank, RankPlan, Slot, Source, Step,
+};
+
+use crate::connect::{Connected, Point};
+use crate::flags::EdgeFlag;
+use crate::graph::{Graph, NodeId};
+use crate::task::{Lists, NONE, Work};
+
+pub fn ranks(
+    program: &Program,
+    work: &Work,
+    connected: &Connected,
+    flags: Vec<EdgeFlag>,
+    slots: Vec<Vec<Slot>>,
+    interrupt: &Interrupt,
+) -> Result<Vec<RankPlan>, Interrupted> {
+    let Connected { graph, queues, ready_waits } = connected;
+    let sources = relative_sources(program);
+    let signals =
+        Lists::group(graph.nodes.len(), graph.edges.iter().map(|edge| edge.from).zip(0..));
+    let held = flags.iter().map(|flag| flag.released_by != NONE).collect();
+    let mut writer = Writer { graph, flags, held, steps: vec![Vec::new(); queues.count()] };
+    for &(point, peer) in ready_waits {
+        // Node `peer` is the start of that rank.
+        writer.flag(peer, Action::Signal, graph.node(point.node).ranks[0], FlagKind::Ready, 0);
+    }
+    let mut ready_waits = ready_waits.iter().peekable();
+    for (node, task) in (0..).zip(graph.nodes.iter().map(|node| work.tasks.get(node.task as usize)))
+    {
+        interrupt.poll()?;
+        let mut await_ready = |writer: &mut Writer, after_task| {
+            while let Some(&(_, peer)) =
+                ready_waits.next_if(|wait| wait.0 == Point { node, after_task })
+            {
+                writer.flag(node, Action::Wait, peer, FlagKind::Ready, 0);
+            }
+        };
+        graph.waits(node).for_each(|edge| writer.wait(edge));
+        await_ready(&mut writer, false);
+        if let Some(task) = task.filter(|task| !task.is_stage_end()) {
+            let source = sources.get(task.source.0 as usize).cloned();
+            writer.push(node, Step { action: Action::Transfer(Box::new(task.transfer())), source });
+        }
+        await_ready(&mut writer, true);
+        signals.of(node).iter().for_each(|&edge| writer.offer(edge as usize));
+    }
+    let ranks = (0..).zip(slots).map(|(rank, slots)| RankPlan {
+        slots,
+        queues: queues
+            .of(rank)
+            .iter()
+            .map(|&queue| std::mem::take(&mut writer.steps[queue as usize]))
+            .enumerate()
+            .filter_map(|(index, steps)| (index == 0 || !steps.is_empty()).then_some(steps))
+            .collect(),
+    });
+    Ok(ranks.collect())
+}
+
+fn relative_sources(program: &Program) -> Vec<Arc<Source>> {
+    let directory = program.directory();
+    let relative = |source: &Source| {
+        let path = Path::new(&source.file);
+        let file = path.strip_prefix(&directory).unwrap_or(path).display().to_string();
+        Arc::new(Source { file, ..source.clone() })
+    };
+    program.sources().iter().map(relative).collect()
+}
+
+struct Writer<'a> {
+    graph: &'a Graph,
+    flags: Vec<EdgeFlag>,
+    /// By edge: whether its signal needs two things, its node and the release of its flag, and has
+    /// had neither.
+    held: Vec<bool>,
+    /// By queue.
+    steps: Vec<Vec<Step>>,
+}
+
+impl Writer<'_> {
+    /// Appends to the node's queue.
+    fn push(&mut self, node: NodeId, step: Step) {
+        self.steps[self.graph.node(node).queue as usize].push(step);
+    }
+
+    fn flag(
+        &mut self,
+        node: NodeId,
+        action: fn(Flag) -> Action,
+        peer: Rank,
+        kind: FlagKind,
+        index: u32,
+    ) {
+        self.push(node, Step { action: action(Flag { peer, kind, index }), source: None });
+    }
+
+    /// Appends to the queue of `node` a signal to, or wait for, the rank of `other`.
+    fn plain(&mut self, node: NodeId, action: fn(Flag) -> Action, other: NodeId, index: u32) {
+        self.flag(node, action, self.graph.node(other).ranks[0], FlagKind::Plain, index);
+    }
+
+    fn wait(&mut self, edge: usize) {
+        let (ends, flag) = (self.graph.edges[edge], self.flags[edge]);
+        self.plain(ends.to, Action::Wait, ends.from, flag.index);
+        if let Some(next) = self.flags.get(flag.releases as usize) {
+            self.plain(ends.to, Action::Signal, ends.from, next.released_by);
+            self.offer(flag.releases as usize);
+        }
+    }
+
+    /// Writes an edge's signal, unless it is still held. Every wait is thus written after its
+    /// signal, which is why the Plan cannot deadlock.
+    fn offer(&mut self, edge: usize) {
+        if std::mem::take(&mut self.held[edge]) {
+            return;
+        }
+        let (ends, flag) = (self.graph.edges[edge], self.flags[edge]);
+        if flag.released_by != NONE {
+            self.plain(ends.from, Action::Wait, ends.to, flag.released_by);
+        }
+        self.plain(ends.from, Action::Signal, ends.to, flag.index);
+    }
+}

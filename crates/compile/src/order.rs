@@ -1,0 +1,55 @@
+//! Orders tasks by when they can start, whatever order they were written in.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use hcclang_ir::{Interrupt, Interrupted};
+
+use crate::depend::Dependencies;
+use crate::queues::QueueId;
+use crate::task::{Task, TaskId, Work};
+
+/// A rough time, never 0. It only decides turns, so all that matters is that larger pieces take
+/// longer and that links are slower than memory.
+fn duration(task: &Task, grain: u64) -> u64 {
+    let size = (task.piece.width() * 1024 / grain) * u64::from(task.piece.blocks);
+    (1 + size) * if task.is_local() { task.sources.len().max(1) as u64 } else { 16 }
+}
+
+/// All tasks by starting time, when each queue serves its tasks as they become ready.
+///
+/// Every queue runs its tasks in this one order, so no assignment of queues can deadlock.
+pub fn by_start(
+    work: &Work,
+    dependencies: &Dependencies,
+    queue_of: &[QueueId],
+    queues: usize,
+    interrupt: &Interrupt,
+) -> Result<Vec<TaskId>, Interrupted> {
+    let all = 0..work.tasks.len() as TaskId;
+    let dependants = dependencies.dependants();
+    let mut unmet = Vec::from_iter(all.clone().map(|task| dependencies.before(task).len() as u32));
+    let mut ready = BinaryHeap::from_iter(
+        all.filter(|&task| unmet[task as usize] == 0).map(|task| Reverse((0, task))),
+    );
+    // When a task is ready and, once it has its turn, when it starts.
+    let mut time = vec![0_u64; work.tasks.len()];
+    let mut free_at = vec![0_u64; queues];
+    let mut order = Vec::with_capacity(work.tasks.len());
+    while let Some(Reverse((ready_at, task))) = ready.pop() {
+        interrupt.poll()?;
+        let free = &mut free_at[queue_of[task as usize] as usize];
+        time[task as usize] = (*free).max(ready_at);
+        *free = time[task as usize] + duration(&work.tasks[task as usize], work.grain);
+        order.push(task);
+        for &next in dependants.of(task) {
+            time[next as usize] = time[next as usize].max(*free);
+            unmet[next as usize] -= 1;
+            if unmet[next as usize] == 0 {
+                ready.push(Reverse((time[next as usize], next)));
+            }
+        }
+    }
+    order.sort_by_key(|&task| time[task as usize]);
+    Ok(order)
+}

@@ -1,0 +1,143 @@
+//! Shares scratch between tenants that are ordered anyway, so that packing adds no wait.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use hcclang_ir::{BufferId, Interrupt, Interrupted, Shape, Slot, SlotKind};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use crate::graph::{Graph, NodeId};
+use crate::task::Work;
+
+/// A virtual slot's use.
+#[derive(Clone, Default)]
+struct Tenant {
+    /// The blocks that it touches, and the units within them.
+    blocks: Range<u64>,
+    units: Range<u64>,
+    /// Ascending, each with whether it writes.
+    accesses: SmallVec<[(NodeId, bool); 2]>,
+    slot: u32,
+}
+
+impl Tenant {
+    fn shape(&self) -> Shape {
+        Shape {
+            blocks: (self.blocks.end - self.blocks.start) as u32,
+            width: self.units.end - self.units.start,
+        }
+    }
+}
+
+/// Each rank's slots. The tasks are rewritten to use them.
+pub fn pack(
+    work: &mut Work,
+    graph: &mut Graph,
+    interrupt: &Interrupt,
+) -> Result<Vec<Vec<Slot>>, Interrupted> {
+    let grain = work.grain;
+    let mut tenants = find_tenants(work, graph);
+    // A stale tenant could hide a wrong Program's read of undefined scratch.
+    let tries = if work.verbatim { 0 } else { ((1 << 18) / work.tasks.len().max(1)).clamp(1, 32) };
+    let mut slots = Vec::new();
+    for tenants in &mut tenants {
+        slots.push(pack_rank(tenants, graph, tries, interrupt)?);
+    }
+    for place in work.tasks.iter_mut().flat_map(|task| task.places_mut()) {
+        let Some(index) = place.buffer.slot_index() else { continue };
+        let tenant = &tenants[place.rank as usize][index];
+        let width = slots[place.rank as usize][tenant.slot as usize].shape.width;
+        place.buffer = BufferId::slot(tenant.slot);
+        place.at = (place.at / grain - tenant.blocks.start) * width + place.at % grain
+            - tenant.units.start;
+    }
+    Ok(slots)
+}
+
+fn find_tenants(work: &Work, graph: &Graph) -> Vec<Vec<Tenant>> {
+    let mut tenants =
+        Vec::from_iter(work.slots.iter().map(|&slots| vec![Tenant::default(); slots as usize]));
+    for (id, node) in (0..).zip(&graph.nodes) {
+        let Some(task) = work.tasks.get(node.task as usize) else { continue };
+        for place in task.places() {
+            let Some(index) = place.buffer.slot_index() else { continue };
+            let tenant = &mut tenants[place.rank as usize][index];
+            let fresh = tenant.accesses.is_empty();
+            let cover = |hull: &mut Range<u64>, start: u64, size: u64| {
+                *hull = if fresh {
+                    start..start + size
+                } else {
+                    hull.start.min(start)..hull.end.max(start + size)
+                };
+            };
+            cover(&mut tenant.blocks, place.at / work.grain, task.piece.blocks.into());
+            cover(&mut tenant.units, place.at % work.grain, task.piece.width());
+            tenant.accesses.push((id, place == task.dst));
+        }
+    }
+    tenants
+}
+
+/// Gives each tenant a slot, trying the `tries` longest idle and the `tries` most recently used.
+fn pack_rank(
+    tenants: &mut [Tenant],
+    graph: &mut Graph,
+    tries: usize,
+    interrupt: &Interrupt,
+) -> Result<Vec<Slot>, Interrupted> {
+    let mut arrivals =
+        Vec::from_iter((0..tenants.len()).filter(|&index| !tenants[index].accesses.is_empty()));
+    arrivals.sort_by_key(|&index| tenants[index].accesses[0].0);
+    let mut slots: Vec<Slot> = Vec::new();
+    // By slot: its tenant's last access in each queue, descending.
+    let mut leaving: Vec<Nodes> = Vec::new();
+    let mut by_last_use: BTreeSet<(NodeId, u32)> = BTreeSet::new();
+    for index in arrivals {
+        interrupt.poll()?;
+        let tenant = &mut tenants[index];
+        let (shape, arrival) = (tenant.shape(), tenant.accesses[0].0);
+        // Every read follows one of these.
+        let writes = one_per_queue(graph, tenant.accesses.iter().filter(|access| access.1));
+        let mut idle = by_last_use.range(..(arrival, 0)).copied();
+        let oldest = Vec::from_iter(idle.by_ref().take(tries));
+        let growth = |slot: u32| {
+            let old = slots[slot as usize].shape;
+            widened(old, shape).units() - old.units()
+        };
+        let mut candidates = Vec::from_iter(oldest.into_iter().chain(idle.rev().take(tries)));
+        candidates.retain(|&(_, slot)| growth(slot) < shape.units());
+        candidates.sort_by_key(|&(_, slot)| growth(slot));
+        let free = candidates.into_iter().find(|&(_, slot)| {
+            writes.iter().all(|&write| graph.precede(&leaving[slot as usize], write))
+        });
+        tenant.slot = match free {
+            Some(entry) => {
+                by_last_use.remove(&entry);
+                entry.1
+            }
+            None => {
+                slots.push(Slot { kind: SlotKind::Scratch, shape });
+                leaving.push(Nodes::new());
+                slots.len() as u32 - 1
+            }
+        };
+        let slot = tenant.slot as usize;
+        slots[slot].shape = widened(slots[slot].shape, shape);
+        leaving[slot] = one_per_queue(graph, tenant.accesses.iter().rev());
+        by_last_use.insert((leaving[slot][0], tenant.slot));
+    }
+    Ok(slots)
+}
+
+type Nodes = SmallVec<[NodeId; 2]>;
+
+/// The first of these accesses in each queue.
+fn one_per_queue<'a>(graph: &Graph, accesses: impl Iterator<Item = &'a (NodeId, bool)>) -> Nodes {
+    let mut seen = FxHashSet::default();
+    accesses.map(|access| access.0).filter(|&node| seen.insert(graph.node(node).queue)).collect()
+}
+
+fn widened(a: Shape, b: Shape) -> Shape {
+    Shape { blocks: a.blocks.max(b.blocks), width: a.width.max(b.width) }
+}

@@ -1,0 +1,273 @@
+//! Finds each piece of data a place where it fits at every count.
+//!
+//! Pieces of equal fraction may differ in length, so this pass tracks which fraction of which block
+//! length every part of every buffer holds. Data stays in a user buffer only at its own fraction of
+//! an equally long block; anything else lives in a virtual slot that stands in for that place.
+//! Moving undefined data, or combining unlike fractions, gives junk, and such moves are dropped.
+
+use std::ops::Range;
+
+use hcclang_ir::{
+    BufferId, Collective, Interrupt, IntervalMap, Motion, Piece, Place, Program, Rank, Side, limits,
+};
+use rustc_hash::FxHashMap;
+
+use crate::CompileError;
+use crate::merge::absorb;
+use crate::task::{NONE, Task, TaskId, Work};
+use crate::ungroup::{Buffer, Move, Ungrouper};
+
+/// The Program's tasks, or `None` if it leaves junk or shifted data where the caller sees it.
+pub fn fitted(program: &Program, interrupt: &Interrupt) -> Result<Option<Work>, CompileError> {
+    let mut placer = Placer::run(program, false, interrupt)?;
+    Ok(placer.leaves_data_at_home().then_some(placer.work))
+}
+
+/// The Program's tasks with all data where it was written.
+pub fn verbatim(program: &Program, interrupt: &Interrupt) -> Result<Work, CompileError> {
+    Ok(Placer::run(program, true, interrupt)?.work)
+}
+
+/// What a part of a buffer holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Holds {
+    Junk,
+    /// The place's own fraction of its own block length.
+    Home,
+    /// At position `p`, unit `p - shift` of a block of this length.
+    Guest {
+        length: u32,
+        shift: i64,
+    },
+}
+
+/// What the placer knows of one rank.
+#[derive(Default)]
+struct RankState {
+    /// By buffer of the Program.
+    holds: Vec<IntervalMap<Holds>>,
+    /// By buffer of the Work: the latest task that writes there.
+    last_writer: Vec<TaskId>,
+    /// The stage of the rank's latest task.
+    stage: Option<u32>,
+}
+
+struct Placer<'a> {
+    collective: &'a Collective,
+    work: Work,
+    ranks: Vec<RankState>,
+    /// The virtual slot for guests of one buffer, length and shift within a block.
+    slots: FxHashMap<(Buffer, u32, u64), BufferId>,
+    stage: u32,
+    /// Tasks from this one on happen together, and may be merged.
+    batch: usize,
+    pieces: usize,
+    sources: Vec<(Range<u64>, Holds)>,
+    targets: Vec<(Range<u64>, Holds)>,
+}
+
+impl<'a> Placer<'a> {
+    fn run(
+        program: &'a Program,
+        verbatim: bool,
+        interrupt: &Interrupt,
+    ) -> Result<Self, CompileError> {
+        let collective = program.collective();
+        let ranks = collective.ranks();
+        let tasks = Vec::with_capacity(program.operations().len());
+        let mut placer = Self {
+            collective,
+            work: Work { tasks, grain: program.grain(), verbatim, slots: vec![0; ranks as usize] },
+            ranks: (0..ranks).map(|_| RankState::default()).collect(),
+            slots: FxHashMap::default(),
+            stage: 0,
+            batch: 0,
+            pieces: 0,
+            sources: Vec::new(),
+            targets: Vec::new(),
+        };
+        for rank in 0..ranks {
+            let (buffer, units) = placer.user_data(rank, Side::Input);
+            placer.holds(buffer).replace(units, Holds::Home, |_, _| {});
+        }
+        let mut ungrouper = Ungrouper::new(program);
+        for group in program.operations().chunk_by(|_, next| next.joins_group) {
+            placer.stage += u32::from(group[0].opens_stage);
+            ungrouper.rewrite(group);
+            for batch in [&ungrouper.first, &ungrouper.second] {
+                placer.batch = placer.work.tasks.len();
+                for step in batch {
+                    interrupt.poll()?;
+                    placer.place(step)?;
+                }
+            }
+        }
+        Ok(placer)
+    }
+
+    fn user_data(&self, rank: Rank, side: Side) -> (Buffer, Range<u64>) {
+        let (buffer, first) = self.collective.home(rank, side);
+        let last = first + self.collective.blocks(rank, side);
+        ((rank, buffer), u64::from(first) * self.work.grain..u64::from(last) * self.work.grain)
+    }
+
+    fn leaves_data_at_home(&mut self) -> bool {
+        let seen = if self.collective.in_place() { &[Side::Output] } else { Side::ALL };
+        (0..self.collective.ranks()).all(|rank| {
+            seen.iter().all(|&side| {
+                let (buffer, units) = self.user_data(rank, side);
+                self.holds(buffer).get(units).all(|cell| *cell.1 == Holds::Home)
+            })
+        })
+    }
+
+    fn holds(&mut self, (rank, buffer): Buffer) -> &mut IntervalMap<Holds> {
+        let holds = &mut self.ranks[rank as usize].holds;
+        if holds.len() <= buffer.index() {
+            holds.resize(buffer.index() + 1, IntervalMap::new(Holds::Junk));
+        }
+        &mut holds[buffer.index()]
+    }
+
+    /// Cuts a move wherever a block ends or what its source holds changes.
+    fn place(&mut self, step: &Move) -> Result<(), CompileError> {
+        let grain = self.work.grain;
+        let read = step.src_at..step.src_at + step.units;
+        let mut sources = std::mem::take(&mut self.sources);
+        sources.clear();
+        if self.work.verbatim {
+            sources.push((read, Holds::Junk));
+        } else {
+            sources.extend(self.holds(step.src).get(read).map(|(units, held)| (units, *held)));
+        }
+        let first_task = self.work.tasks.len();
+        for (units, held) in &sources {
+            let mut from = units.start;
+            while from < units.end {
+                let to = from - step.src_at + step.dst_at;
+                let width = (units.end - from).min(grain - from % grain).min(grain - to % grain);
+                self.pieces += 1;
+                if self.pieces > limits::OPERATIONS {
+                    return Err(CompileError::TooLarge);
+                }
+                let part = Move { src_at: from, dst_at: to, units: width, ..*step };
+                if self.work.verbatim {
+                    self.place_verbatim(&part, first_task);
+                } else {
+                    // Merging across operations could break a lane's written order.
+                    let batch = if step.control.lane.is_some() { first_task } else { self.batch };
+                    self.place_fitted(&part, *held, batch);
+                }
+                from += width;
+            }
+        }
+        self.sources = sources;
+        Ok(())
+    }
+
+    fn place_verbatim(&mut self, part: &Move, batch: usize) {
+        let mut locate = |buffer: Buffer, at| Place {
+            rank: buffer.0,
+            buffer: if buffer.1.side().is_some() { buffer.1 } else { self.slot(buffer, 0, 0) },
+            at,
+        };
+        let (src, dst) = (locate(part.src, part.src_at), locate(part.dst, part.dst_at));
+        let piece = Piece { length: 0, from: 0, to: part.units, blocks: 1 };
+        self.push(Task::new(part.motion, piece, src, dst, part.control, part.source), batch);
+    }
+
+    /// Places a move that lies within one block at both ends, and whose source holds one thing.
+    fn place_fitted(&mut self, part: &Move, held: Holds, batch: usize) {
+        let written = part.dst_at..part.dst_at + part.units;
+        let (length, from) = match held {
+            Holds::Junk => return self.holds(part.dst).replace(written, Holds::Junk, |_, _| {}),
+            Holds::Home => {
+                self.own_fraction(part.src, part.src_at).expect("only user buffers are homes")
+            }
+            Holds::Guest { length, shift } => (length, part.src_at.wrapping_sub(shift as u64)),
+        };
+        let arrives = if self.own_fraction(part.dst, part.dst_at) == Some((length, from)) {
+            Holds::Home
+        } else {
+            Holds::Guest { length, shift: part.dst_at as i64 - from as i64 }
+        };
+        let mut targets = std::mem::take(&mut self.targets);
+        targets.clear();
+        let holds = self.holds(part.dst);
+        targets.extend(holds.get(written.clone()).map(|(units, held)| (units, *held)));
+        if part.motion == Motion::Copy {
+            if targets.iter().any(|cell| cell.1 != arrives) {
+                holds.replace(written.clone(), arrives, |_, _| {});
+            }
+            targets.clear();
+            targets.push((written, arrives));
+        }
+        for (units, there) in targets.drain(..) {
+            if there != arrives {
+                self.holds(part.dst).replace(units, Holds::Junk, |_, _| {});
+                continue;
+            }
+            let (skipped, width) = (units.start - part.dst_at, units.end - units.start);
+            let piece =
+                Piece { length, from: from + skipped, to: from + skipped + width, blocks: 1 };
+            let src = self.locate(part.src, part.src_at + skipped, held);
+            let dst = self.locate(part.dst, units.start, arrives);
+            self.push(Task::new(part.motion, piece, src, dst, part.control, part.source), batch);
+        }
+        self.targets = targets;
+    }
+
+    /// The length and the unit of the data that belongs at a position of a user buffer.
+    fn own_fraction(&self, (rank, buffer): Buffer, at: u64) -> Option<(u32, u64)> {
+        let (side, grain) = (buffer.side()?, self.work.grain);
+        Some((self.collective.length_of(rank, side, (at / grain) as u32), at % grain))
+    }
+
+    /// Where the data really is that the Program has at a position.
+    fn locate(&mut self, buffer: Buffer, at: u64, held: Holds) -> Place {
+        let Holds::Guest { length, shift } = held else {
+            return Place { rank: buffer.0, buffer: buffer.1, at };
+        };
+        let grain = self.work.grain;
+        let within = shift.rem_euclid(grain as i64) as u64;
+        // One spare block in front keeps a backward shift from going below zero.
+        Place { rank: buffer.0, buffer: self.slot(buffer, length, within), at: at + grain - within }
+    }
+
+    fn slot(&mut self, buffer: Buffer, length: u32, shift: u64) -> BufferId {
+        *self.slots.entry((buffer, length, shift)).or_insert_with(|| self.work.fresh_slot(buffer.0))
+    }
+
+    /// Appends a task, or merges it into a neighbour among the tasks from `batch` on.
+    fn push(&mut self, task: Task, batch: usize) {
+        let Work { tasks, grain, .. } = &mut self.work;
+        for rank in <[Rank; 2]>::from(task.ranks()) {
+            if self.ranks[rank as usize]
+                .stage
+                .replace(self.stage)
+                .is_some_and(|last| last < self.stage)
+            {
+                tasks.push(Task::stage_end(rank));
+            }
+        }
+        let writers = &mut self.ranks[task.dst.rank as usize].last_writer;
+        if writers.len() <= task.dst.buffer.index() {
+            writers.resize(task.dst.buffer.index() + 1, NONE);
+        }
+        let writer = &mut writers[task.dst.buffer.index()];
+        let last = *writer as usize;
+        if !(batch..tasks.len()).contains(&last) || !absorb(&mut tasks[last], &task, *grain) {
+            *writer = tasks.len() as TaskId;
+            tasks.push(task);
+            return;
+        }
+        // A block that is now whole may continue the blocks before it.
+        if last + 1 == tasks.len()
+            && let [.., before, grown] = &mut tasks[batch..]
+            && absorb(before, grown, *grain)
+        {
+            tasks.pop();
+            *writer -= 1;
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Gives each rank a queue for its local work, for each link and direction, and for each lane.
+
+use hcclang_ir::{Rank, Target};
+use rustc_hash::FxHashMap;
+
+use crate::task::{Task, Work};
+
+/// A queue of any rank. Rank `r`'s first queue, the caller's stream, is number `r`.
+pub type QueueId = u32;
+
+/// What a queue is for. Transfers with one purpose share a resource, so they lose nothing by taking turns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    Local,
+    Lane(u16),
+    Link { peer: Rank, inbound: bool, layer: Option<u8> },
+}
+
+impl Purpose {
+    fn of(task: &Task) -> Self {
+        let (rank, peer) = task.ranks();
+        match task.control.lane {
+            Some(lane) => Self::Lane(lane),
+            None if rank == peer => Self::Local,
+            None => Self::Link { peer, inbound: task.dst.rank == rank, layer: task.control.layer },
+        }
+    }
+}
+
+/// The queues of all ranks.
+#[derive(Debug)]
+pub struct Queues {
+    limit: u32,
+    owners: Vec<Rank>,
+    by_rank: Vec<Vec<QueueId>>,
+    by_purpose: Vec<FxHashMap<Purpose, QueueId>>,
+}
+
+/// The queues, and each task's.
+pub fn assign(work: &Work, target: &Target) -> (Queues, Vec<QueueId>) {
+    let ranks = 0..work.ranks();
+    let mut queues = Queues {
+        limit: target.queues.unwrap_or(u32::MAX),
+        owners: ranks.clone().collect(),
+        by_rank: ranks.clone().map(|rank| vec![rank]).collect(),
+        by_purpose: ranks.map(|_| FxHashMap::default()).collect(),
+    };
+    // The first purpose gets the caller's stream: local work if there is any.
+    for task in
+        work.tasks.iter().filter(|task| !task.is_stage_end() && Purpose::of(task) == Purpose::Local)
+    {
+        queues.get(task.dst.rank, Purpose::Local);
+    }
+    let queue_of = work.tasks.iter().map(|task| match task.ranks().0 {
+        rank if task.is_stage_end() => rank,
+        rank => queues.get(rank, Purpose::of(task)),
+    });
+    let queue_of = queue_of.collect();
+    (queues, queue_of)
+}
+
+impl Queues {
+    /// The rank's queue for a purpose. Past the Target's limit, purposes share the queues in turn.
+    pub fn get(&mut self, rank: Rank, purpose: Purpose) -> QueueId {
+        let (known, own) = (&mut self.by_purpose[rank as usize], &mut self.by_rank[rank as usize]);
+        let nth = known.len() as u32;
+        *known.entry(purpose).or_insert_with(|| {
+            if nth >= self.limit {
+                return own[(self.limit - 1 - nth % (self.limit - 1).max(1)) as usize];
+            }
+            if nth > 0 {
+                own.push(self.owners.len() as QueueId);
+                self.owners.push(rank);
+            }
+            own[nth as usize]
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.owners.len()
+    }
+
+    pub fn owner(&self, queue: QueueId) -> Rank {
+        self.owners[queue as usize]
+    }
+
+    /// A rank's queues, in the Plan's order.
+    pub fn of(&self, rank: Rank) -> &[QueueId] {
+        &self.by_rank[rank as usize]
+    }
+}

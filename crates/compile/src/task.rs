@@ -1,0 +1,156 @@
+//! The compiler's unit of work.
+
+use hcclang_ir::{BufferId, Control, Initiator, Motion, Piece, Place, Rank, SourceId, Transfer};
+use smallvec::{SmallVec, smallvec};
+
+/// An index into [`Work::tasks`].
+pub type TaskId = u32;
+
+/// Stands for no task, node or edge in dense tables.
+pub const NONE: u32 = u32::MAX;
+
+/// A transfer between at most two ranks or, with no sources, the end of a rank's stage.
+#[derive(Debug, Clone)]
+pub struct Task {
+    pub piece: Piece,
+    pub dst: Place,
+    pub sources: SmallVec<[Place; 2]>,
+    pub control: Control,
+    pub source: SourceId,
+}
+
+impl Task {
+    pub fn new(
+        motion: Motion,
+        piece: Piece,
+        src: Place,
+        dst: Place,
+        control: Control,
+        source: SourceId,
+    ) -> Self {
+        let sources = match motion {
+            Motion::Copy => smallvec![src],
+            Motion::Reduce => smallvec![dst, src],
+        };
+        // Within one rank there is no end or layer to choose.
+        let control = if src.rank == dst.rank {
+            Control { lane: control.lane, ..Control::default() }
+        } else {
+            control
+        };
+        Self { piece, dst, sources, control, source }
+    }
+
+    pub fn stage_end(rank: Rank) -> Self {
+        Self {
+            piece: Piece { length: 0, from: 0, to: 0, blocks: 0 },
+            dst: Place { rank, buffer: BufferId::INPUT, at: 0 },
+            sources: SmallVec::new(),
+            control: Control::default(),
+            source: SourceId(0),
+        }
+    }
+
+    pub fn is_stage_end(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    /// The last source, which is the only one that can be on another rank than `dst`.
+    pub fn src(&self) -> Place {
+        self.sources.last().copied().unwrap_or(self.dst)
+    }
+
+    pub fn motion(&self) -> Motion {
+        if self.sources.len() > 1 { Motion::Reduce } else { Motion::Copy }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.src().rank == self.dst.rank
+    }
+
+    /// The rank that performs it, and the other one involved: itself again if there is none.
+    pub fn ranks(&self) -> (Rank, Rank) {
+        match self.control.by {
+            Some(Initiator::Dst) => (self.dst.rank, self.src().rank),
+            _ => (self.src().rank, self.dst.rank),
+        }
+    }
+
+    /// The destination, then the sources.
+    pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
+        std::iter::once(self.dst).chain(self.sources.iter().copied())
+    }
+
+    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
+        std::iter::once(&mut self.dst).chain(&mut self.sources)
+    }
+
+    pub fn transfer(&self) -> Transfer {
+        let sources = SmallVec::from_slice(&self.sources);
+        Transfer {
+            piece: self.piece,
+            dst: self.dst,
+            sources,
+            layer: self.control.layer,
+            done: None,
+        }
+    }
+}
+
+/// Tasks in an order that gives the Program's meaning.
+///
+/// Until they are packed, slots are virtual: each has one tenant, and blocks as wide as the grain.
+#[derive(Debug)]
+pub struct Work {
+    pub tasks: Vec<Task>,
+    pub grain: u64,
+    /// Whether operations stay as they were written.
+    pub verbatim: bool,
+    /// How many virtual slots each rank has.
+    pub slots: Vec<u32>,
+}
+
+impl Work {
+    pub fn ranks(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
+    pub fn fresh_slot(&mut self, rank: Rank) -> BufferId {
+        self.slots[rank as usize] += 1;
+        BufferId::slot(self.slots[rank as usize] - 1)
+    }
+
+    /// One value for each buffer, by rank and [`BufferId::index`].
+    pub fn per_buffer<T: Clone>(&self, value: T) -> Vec<Vec<T>> {
+        self.slots.iter().map(|&slots| vec![value.clone(); BufferId::slot(slots).index()]).collect()
+    }
+}
+
+/// Lists of numbers, one for each key, in one allocation.
+#[derive(Debug)]
+pub struct Lists {
+    starts: Vec<u32>,
+    items: Vec<u32>,
+}
+
+impl Lists {
+    /// Groups `(key, item)` pairs by key, keeping their order.
+    pub fn group(keys: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+        let mut starts = vec![0_u32; keys + 2];
+        pairs.clone().for_each(|(key, _)| starts[key as usize + 2] += 1);
+        for key in 2..starts.len() {
+            starts[key] += starts[key - 1];
+        }
+        let mut items = vec![0; starts[keys + 1] as usize];
+        pairs.for_each(|(key, item)| {
+            let next = &mut starts[key as usize + 1];
+            items[*next as usize] = item;
+            *next += 1;
+        });
+        Self { starts, items }
+    }
+
+    pub fn of(&self, key: u32) -> &[u32] {
+        &self.items[self.starts[key as usize] as usize..self.starts[key as usize + 1] as usize]
+    }
+}

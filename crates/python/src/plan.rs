@@ -1,0 +1,244 @@
+//! Plans: reading, proving, running and writing them.
+
+use std::sync::{Arc, OnceLock};
+
+use hcclang_check::{CheckError, Report};
+use hcclang_formats::{self as formats, ReadError};
+use hcclang_ir::{self as ir, Action, Call, Counts, DataType, Interrupt, Target, Verdict};
+use hcclang_simulate::{Inputs, run_values};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::{PyByteArray, PyBytes};
+
+use crate::collective::Collective;
+use crate::fault::Fault;
+use crate::usage;
+use crate::worker::interruptible;
+
+/// Who moves what, and when.
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Plan {
+    plan: Arc<ir::Plan>,
+    judgement: OnceLock<Result<Report, Vec<ir::Fault>>>,
+}
+
+/// What the checker found.
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Proof(Result<Report, Vec<ir::Fault>>);
+
+#[pymethods]
+impl Proof {
+    #[getter]
+    fn faults(&self) -> Vec<Fault> {
+        Fault::wrap(self.0.as_ref().err().cloned().unwrap_or_default())
+    }
+
+    #[getter]
+    fn warnings(&self) -> Vec<Fault> {
+        Fault::wrap(self.0.iter().flat_map(|report| report.warnings.clone()).collect())
+    }
+
+    #[getter]
+    fn same_bits(&self) -> bool {
+        self.0.as_ref().is_ok_and(|report| report.same_bits)
+    }
+
+    #[getter]
+    fn rank_order(&self) -> bool {
+        self.0.as_ref().is_ok_and(|report| report.rank_order)
+    }
+}
+
+/// Block lengths, then the displacements of the inputs and of the outputs.
+type Sizes = (Vec<u64>, Option<Vec<Vec<u64>>>, Option<Vec<Vec<u64>>>);
+
+/// Each rank's input and output, the number of rounds, and the fault if there is one.
+type Run<'py> = (Vec<Bound<'py, PyByteArray>>, Vec<Bound<'py, PyByteArray>>, u64, Vec<Fault>);
+
+impl Plan {
+    pub fn new(plan: ir::Plan) -> Self {
+        Self { plan: Arc::new(plan), judgement: OnceLock::new() }
+    }
+
+    fn with<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(Arc<ir::Plan>, &Interrupt) -> T + Send + 'static,
+    ) -> PyResult<T> {
+        let plan = Arc::clone(&self.plan);
+        interruptible(py, move |interrupt| work(plan, interrupt))
+    }
+}
+
+#[pymethods]
+impl Plan {
+    #[getter]
+    fn name(&self) -> &str {
+        &self.plan.name
+    }
+
+    #[getter]
+    fn collective(&self) -> Collective {
+        Collective(self.plan.collective.clone())
+    }
+
+    #[getter]
+    fn target(&self) -> &str {
+        self.plan.target.name
+    }
+
+    /// The counts that it serves are the multiples of this.
+    #[getter]
+    fn count_step(&self) -> Option<u64> {
+        match self.plan.counts {
+            Counts::Any => Some(1),
+            Counts::Multiples => Some(self.plan.grain),
+            Counts::Exactly { .. } => None,
+        }
+    }
+
+    /// The only count that it serves, if it is bound to one.
+    #[getter]
+    fn only_count(&self) -> Option<u64> {
+        if let Counts::Exactly { count, .. } = self.plan.counts { Some(count) } else { None }
+    }
+
+    /// Transfers and waits in all; the most queues, and the most blocks of scratch, of any rank.
+    fn measure(&self) -> (usize, usize, usize, f64) {
+        let (mut transfers, mut waits) = (0, 0);
+        self.plan.steps().for_each(|(_, step)| match step.action {
+            Action::Transfer(_) => transfers += 1,
+            Action::Wait(_) => waits += 1,
+            Action::Signal(_) => {}
+        });
+        let scratch = |part: &ir::RankPlan| {
+            let slots = part.slots.iter().filter(|slot| slot.kind == ir::SlotKind::Scratch);
+            slots.fold(0.0, |sum, slot| sum + slot.shape.units() as f64)
+                / self.plan.grain.max(1) as f64
+        };
+        let ranks = self.plan.ranks.iter();
+        (
+            transfers,
+            waits,
+            ranks.clone().map(|part| part.queues.len()).max().unwrap_or(0),
+            ranks.map(scratch).fold(0.0, f64::max),
+        )
+    }
+
+    /// The same steps, to be held to another Target's limits.
+    fn for_target(this: Bound<'_, Self>, target: &str) -> PyResult<Py<Self>> {
+        let (plan, target): (_, Target) = (&this.get().plan, target.parse().map_err(usage)?);
+        if plan.target == target {
+            return Ok(this.unbind());
+        }
+        Py::new(
+            this.py(),
+            Self::new(
+                this.get()
+                    .with(this.py(), move |plan, _| ir::Plan { target, ..(*plan).clone() })?,
+            ),
+        )
+    }
+
+    fn prove(&self, py: Python<'_>) -> PyResult<Proof> {
+        if let Some(known) = self.judgement.get() {
+            return Ok(Proof(known.clone()));
+        }
+        let judgement = match self.with(py, hcclang_check::check)? {
+            Ok(proved) => Ok(proved.report().clone()),
+            Err(CheckError::Faults(faults)) => Err(faults),
+            Err(error) => return Err(usage(error)),
+        };
+        Ok(Proof(self.judgement.get_or_init(|| judgement).clone()))
+    }
+
+    fn to_xml(&self, py: Python<'_>) -> PyResult<String> {
+        self.with(py, |plan, interrupt| formats::to_xml(&plan, interrupt))?.map_err(usage)
+    }
+
+    fn to_json(&self, py: Python<'_>) -> PyResult<String> {
+        self.with(py, |plan, interrupt| formats::to_json(&plan, interrupt))?.map_err(usage)
+    }
+
+    /// Runs it on the given inputs, or on inputs drawn from the seed.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        sizes: Sizes,
+        dtype: &str,
+        op: &str,
+        seed: u64,
+        inputs: Option<Vec<Bound<'py, PyBytes>>>,
+    ) -> PyResult<Run<'py>> {
+        let (dtype, op): (DataType, _) =
+            (dtype.parse().map_err(usage)?, op.parse().map_err(usage)?);
+        if self.prove(py)?.0.is_err_and(|faults| faults[0].verdict == Verdict::Malformed) {
+            return Err(usage("a malformed Plan cannot be run"));
+        }
+        let (mut lengths, input_displacements, output_displacements) = sizes;
+        if let [count] = lengths[..] {
+            lengths.resize(self.plan.collective.lengths() as usize, count);
+        }
+        let call = Call {
+            element_bytes: dtype.bytes() as u64,
+            lengths,
+            input_displacements,
+            output_displacements,
+        };
+        let given = |inputs: Vec<Bound<PyBytes>>| {
+            Inputs::Given(inputs.iter().map(|bytes| bytes.as_bytes().to_vec()).collect())
+        };
+        let inputs = inputs.map_or(Inputs::Seeded(seed), given);
+        let values = self
+            .with(py, move |plan, interrupt| {
+                run_values(&plan, &call, dtype, op, inputs, interrupt)
+            })?
+            .map_err(usage)?;
+        let arrays = |buffers: Vec<Vec<u8>>| {
+            let array = |bytes: Vec<u8>| py.check_signals().map(|()| PyByteArray::new(py, &bytes));
+            buffers.into_iter().map(array).collect::<PyResult<_>>()
+        };
+        Ok((
+            arrays(values.inputs)?,
+            arrays(values.outputs)?,
+            values.rounds,
+            Fault::wrap(Vec::from_iter(values.fault)),
+        ))
+    }
+}
+
+/// A file's Plans and its warnings, or the faults that keep it from being one.
+#[pyfunction]
+pub fn read_plans(
+    py: Python<'_>,
+    name: String,
+    text: PyBackedStr,
+    root: u32,
+) -> PyResult<(Vec<Plan>, Vec<String>, Vec<Fault>)> {
+    match interruptible(py, move |interrupt| formats::read(&name, &text, root, interrupt))? {
+        Ok(loaded) => {
+            Ok((loaded.plans.into_iter().map(Plan::new).collect(), loaded.warnings, Vec::new()))
+        }
+        Err(ReadError::Malformed(faults)) => Ok((Vec::new(), Vec::new(), Fault::wrap(faults))),
+        Err(error) => Err(usage(error)),
+    }
+}
+
+/// The sizes in a counts file.
+#[pyfunction]
+pub fn read_counts(py: Python<'_>, name: String, text: PyBackedStr) -> PyResult<Sizes> {
+    let counts = interruptible(py, move |_| formats::read_counts(&name, &text))?.map_err(usage)?;
+    Ok((counts.lengths, counts.input_displacements, counts.output_displacements))
+}
+
+/// The main spelling of a data type.
+#[pyfunction]
+pub fn data_type(name: &str) -> PyResult<&'static str> {
+    name.parse().map(DataType::name).map_err(usage)
+}
+
+/// The main spelling of an operator.
+#[pyfunction]
+pub fn operator(name: &str) -> PyResult<&'static str> {
+    name.parse().map(ir::Operator::name).map_err(usage)
+}

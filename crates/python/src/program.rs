@@ -1,0 +1,95 @@
+//! A Program that is being traced, and its Plans.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hcclang_compile::CompileError;
+use hcclang_ir::{self as ir, Interrupt, Source, SourceId, Target};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use rustc_hash::FxHashMap;
+
+use crate::collective::Collective;
+use crate::plan::Plan;
+use crate::usage;
+use crate::worker::interruptible;
+
+/// What an `HCCLANG` context has recorded.
+#[pyclass(module = "hcclang._core")]
+pub struct Program {
+    /// Shared only with a compiler at work.
+    program: Arc<ir::Program>,
+    /// By code object and instruction. Holding the code object keeps its address from being reused.
+    call_sites: FxHashMap<(usize, i32), (Py<PyAny>, SourceId)>,
+    /// The latest Plan, until the Program changes.
+    compiled: Option<(Target, Py<Plan>)>,
+}
+
+impl Program {
+    pub fn read(&self) -> &ir::Program {
+        &self.program
+    }
+
+    pub fn edit(&mut self) -> &mut ir::Program {
+        self.compiled = None;
+        Arc::make_mut(&mut self.program)
+    }
+
+    /// The line of Python that called the running function.
+    pub fn caller(&mut self, py: Python<'_>) -> PyResult<SourceId> {
+        static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let frame = GET_FRAME.import(py, "sys", "_getframe")?.call0()?;
+        let code = frame.getattr(intern!(py, "f_code"))?;
+        // Python finds a frame's line by a scan of its function, so ask only once for each call site.
+        let site = (code.as_ptr() as usize, frame.getattr(intern!(py, "f_lasti"))?.extract()?);
+        if let Some(&(_, known)) = self.call_sites.get(&site) {
+            return Ok(known);
+        }
+        let file = code.getattr("co_filename")?.str()?.to_string_lossy().into_owned();
+        let line = frame.getattr("f_lineno")?.extract::<Option<u32>>()?.unwrap_or(1);
+        let source = self.edit().add_source(Source { file, line, step: None });
+        self.call_sites.insert(site, (code.unbind(), source));
+        Ok(source)
+    }
+}
+
+type Compiler = fn(&ir::Program, Target, &Interrupt) -> Result<ir::Plan, CompileError>;
+
+fn run(this: &Bound<'_, Program>, compiler: Compiler, target: Target) -> PyResult<Py<Plan>> {
+    let program = Arc::clone(&this.try_borrow()?.program);
+    let plan = interruptible(this.py(), move |interrupt| compiler(&program, target, interrupt))?;
+    Py::new(this.py(), Plan::new(plan.map_err(usage)?))
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    fn new(name: String, collective: &Collective) -> Self {
+        let program = Arc::new(ir::Program::new(name, collective.0.clone()));
+        Self { program, call_sites: FxHashMap::default(), compiled: None }
+    }
+
+    /// The directory that its Plans name their source files from.
+    #[getter]
+    fn directory(&self) -> PathBuf {
+        self.program.directory()
+    }
+
+    fn compile(this: &Bound<'_, Self>, target: &str) -> PyResult<Py<Plan>> {
+        let target: Target = target.parse().map_err(usage)?;
+        if let Some((_, plan)) =
+            this.try_borrow()?.compiled.as_ref().filter(|known| known.0 == target)
+        {
+            return Ok(plan.clone_ref(this.py()));
+        }
+        let plan = run(this, hcclang_compile::compile, target)?;
+        this.try_borrow_mut()?.compiled = Some((target, plan.clone_ref(this.py())));
+        Ok(plan)
+    }
+
+    /// A Plan whose transfers are the operations as written, to lay a wrong result at the right line.
+    fn compile_verbatim(this: &Bound<'_, Self>) -> PyResult<Py<Plan>> {
+        run(this, hcclang_compile::compile_verbatim, Target::GENERIC)
+    }
+}

@@ -1,0 +1,173 @@
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Literal, SupportsIndex, TypeAlias, final
+
+from hcclang._report import Verdict
+
+__all__ = [
+    "MAX_FILE_BYTES",
+    "Chunk",
+    "Collective",
+    "Fault",
+    "Group",
+    "Plan",
+    "Program",
+    "Proof",
+    "Slices",
+    "__version__",
+    "chunkCopy",
+    "chunkCopyReduce",
+    "chunkInit",
+    "chunkSlice",
+    "data_type",
+    "group",
+    "open_program",
+    "operator",
+    "read_counts",
+    "read_plans",
+    "submit",
+]
+
+__version__: str
+MAX_FILE_BYTES: int
+open_program: ContextVar[Program]
+
+_Sizes: TypeAlias = tuple[list[int], list[list[int]] | None, list[list[int]] | None]
+
+@final
+class Chunk:
+    """An exact fraction of one rank's buffer."""
+
+    @property
+    def rank(self) -> int: ...
+
+@final
+class Slices:
+    """The parts of a chunk. An index gives one part, and a slice several as one chunk."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: SupportsIndex | slice, /) -> Chunk: ...
+    def __iter__(self) -> Iterator[Chunk]: ...
+
+@final
+class Group:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_exception: object) -> None: ...
+
+def chunkInit(
+    rank: int, buffer: Literal["input", "output", "scratch"], *, like: Chunk | None = None
+) -> Chunk:
+    """A rank's whole "input" or "output", or fresh "scratch" as large as the chunk `like`."""
+
+def chunkSlice(chunk: Chunk, parts: int | Sequence[int]) -> Slices:
+    """Cuts a chunk into equal parts, or into parts in proportion to a list of whole weights."""
+
+def chunkCopy(
+    src: Chunk,
+    dst: Chunk,
+    *,
+    by: Literal["src", "dst"] | None = None,
+    layer: int | None = None,
+    lane: int | None = None,
+) -> Chunk:
+    """dst = src. Returns dst."""
+
+def chunkCopyReduce(
+    src: Chunk,
+    dst: Chunk,
+    *,
+    by: Literal["src", "dst"] | None = None,
+    layer: int | None = None,
+    lane: int | None = None,
+) -> Chunk:
+    """dst = dst op src, for the operator of the call. Returns dst."""
+
+def group() -> Group:
+    """`with group():` makes transfers happen together: all read the values from before it."""
+
+def submit() -> None:
+    """Ends a stage: a rank starts later work only when its part of the earlier work is done."""
+
+@final
+class Collective:
+    @staticmethod
+    def built_in(kind: str, ranks: int, root: int, in_place: bool) -> Collective: ...
+    @staticmethod
+    def send_recv(ranks: int, pairs: Sequence[tuple[int, int]]) -> Collective: ...
+    @staticmethod
+    def custom(
+        name: str, inputs: Sequence[int], outputs: Sequence[Sequence[Sequence[tuple[int, int]]]]
+    ) -> Collective: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def ranks(self) -> int: ...
+    @property
+    def root(self) -> int | None: ...
+    @property
+    def in_place(self) -> bool: ...
+    @property
+    def varied(self) -> bool: ...
+    @property
+    def lengths(self) -> int: ...
+    @property
+    def input_blocks(self) -> list[int]: ...
+
+@final
+class Program:
+    def __new__(cls, name: str, collective: Collective) -> Program: ...
+    @property
+    def directory(self) -> Path: ...
+    def compile(self, target: str) -> Plan: ...
+    def compile_verbatim(self) -> Plan: ...
+
+@final
+class Fault:
+    @property
+    def verdict(self) -> Verdict: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def ranks(self) -> list[int]: ...
+    @property
+    def lines(self) -> list[tuple[str, int]]: ...
+    def at(self, file: str, line: int, text: str) -> Fault: ...
+    def render(self, excerpts: Sequence[tuple[str, str | None]], warning: bool) -> str: ...
+
+@final
+class Proof:
+    @property
+    def faults(self) -> list[Fault]: ...
+    @property
+    def warnings(self) -> list[Fault]: ...
+    @property
+    def same_bits(self) -> bool: ...
+    @property
+    def rank_order(self) -> bool: ...
+
+@final
+class Plan:
+    @property
+    def name(self) -> str: ...
+    @property
+    def collective(self) -> Collective: ...
+    @property
+    def target(self) -> str: ...
+    @property
+    def count_step(self) -> int | None: ...
+    @property
+    def only_count(self) -> int | None: ...
+    def measure(self) -> tuple[int, int, int, float]: ...
+    def for_target(self, target: str) -> Plan: ...
+    def prove(self) -> Proof: ...
+    def to_xml(self) -> str: ...
+    def to_json(self) -> str: ...
+    def run(
+        self, sizes: _Sizes, dtype: str, op: str, seed: int, inputs: Sequence[bytes] | None
+    ) -> tuple[list[bytearray], list[bytearray], int, list[Fault]]: ...
+
+def read_plans(name: str, text: str, root: int) -> tuple[list[Plan], list[str], list[Fault]]: ...
+def read_counts(name: str, text: str) -> _Sizes: ...
+def data_type(name: str) -> str: ...
+def operator(name: str) -> str: ...

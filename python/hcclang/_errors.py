@@ -1,0 +1,25 @@
+"""The two ways in which a call fails."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hcclang._report import Report
+
+
+class UsageError(ValueError):
+    """A misuse of the language or of a function, or a file that cannot be read or written."""
+
+    __module__ = "hcclang"
+
+
+class CheckError(Exception):
+    """The algorithm is at fault. The message has the evidence."""
+
+    __module__ = "hcclang"
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+        self.verdict = report.verdict

@@ -1,0 +1,47 @@
+"""Reads and writes whole text files, with errors that name the file and the cause."""
+
+import os
+import secrets
+from pathlib import Path
+
+from hcclang import _core
+from hcclang._errors import UsageError
+
+
+def require_file(path: Path) -> None:
+    """Refuses what is missing, too large, or could keep a reader waiting."""
+    try:
+        size = path.stat().st_size
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path}: {getattr(error, 'strerror', error)}") from None
+    if not path.is_file():
+        raise UsageError(f"{path}: not a regular file")
+    if size > _core.MAX_FILE_BYTES:
+        raise UsageError(f"{path}: {size:,} bytes is past the limit of {_core.MAX_FILE_BYTES:,}")
+
+
+def read_text(path: Path) -> str:
+    require_file(path)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces the file in one step, so that a failure leaves what was there."""
+    final = Path(os.path.realpath(path))
+    if final.exists() and not final.is_file():
+        raise UsageError(f"{path}: not a regular file")
+    draft = final.with_name(f".hcclang-{secrets.token_hex(8)}")
+    try:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+        draft.replace(final)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot write: {error.strerror}") from None
+    finally:
+        if draft.exists():
+            draft.unlink()

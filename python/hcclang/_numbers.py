@@ -1,0 +1,138 @@
+"""Runs a Subject on numbers, and converts between NumPy's arrays and the simulator's bytes."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from hcclang import _core
+from hcclang._errors import UsageError
+from hcclang._files import read_text
+from hcclang._proof import locate, page, prove
+from hcclang._report import Simulation
+from hcclang._subject import Subject
+
+Counts = ArrayLike | Mapping[str, ArrayLike] | os.PathLike[str]
+_Sizes = tuple[list[int], list[list[int]] | None, list[list[int]] | None]
+
+# A prime, so that pieces come out uneven.
+_DEFAULT_COUNT = 1009
+
+
+def run(
+    subject: Subject,
+    *,
+    count: int | None,
+    counts: Counts | None = None,
+    dtype: DTypeLike | None = None,
+    op: str = "sum",
+    inputs: Sequence[ArrayLike | None] | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Proves the Plans, and runs those that numbers can say anything about."""
+    arrays = None if inputs is None else _as_arrays(inputs, dtype)
+    typed = [array for array in arrays or () if array.size] or arrays
+    name = _type_name(typed[0].dtype if typed else "fp32" if dtype is None else dtype)
+    report = prove(subject)
+    result = Simulation(**vars(report), dtype=name, op=_core.operator(op))
+    if report.verdict not in ("ok", "wrong-result"):
+        return result
+
+    buffers = None if arrays is None else [array.tobytes() for array in arrays]
+    for plan in subject.plans:
+        # Such a Plan is all that a program compiles to when it misplaces data.
+        if subject.program is not None and plan.count_step != 1:
+            return result
+        sizes = _sizes(plan, count, counts, arrays)
+        ins, outs, rounds, found = plan.run(sizes, name, op, seed % 2**64, buffers)
+        faults = tuple(locate(subject, fault) for fault in found)
+        size = f"count {sizes[0][0]}" if len(sizes[0]) == 1 else "uneven counts"
+        outcome = "differs from" if faults else "agrees with"
+        summary = f"ran {name} {result.op} with {size}: the result {outcome} the reference"
+        result = dataclasses.replace(
+            result,
+            verdict=faults[0].verdict if faults else report.verdict,
+            faults=report.faults + faults,
+            rounds=rounds,
+            inputs=tuple(np.frombuffer(data, _numpy_type(name)) for data in ins),
+            outputs=tuple(np.frombuffer(data, _numpy_type(name)) for data in outs),
+            text=f"{report.text}\n{chr(10) if faults else ''}{page(faults, (), [summary])}",
+        )
+        if faults:
+            break
+    return result
+
+
+def _type_name(dtype: DTypeLike) -> str:
+    return _core.data_type(dtype if isinstance(dtype, str) else np.dtype(dtype).name)
+
+
+def _numpy_type(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bf16" else name.replace("fp", "float"))
+
+
+def _as_arrays(inputs: Sequence[ArrayLike | None], dtype: DTypeLike | None) -> list[NDArray[Any]]:
+    """Flat arrays of one native type: `dtype`, or else the one that they all have."""
+    given = [np.asarray(array) for array in inputs if array is not None]
+    found = {array.dtype.name for array in given if array.size} or {"fp32"}
+    if dtype is None and len(found) > 1:
+        raise UsageError(f"the inputs are of types {sorted(found)}; give dtype= to convert them")
+    wanted = _numpy_type(_type_name(found.pop() if dtype is None else dtype))
+    return [np.asarray([] if array is None else array).astype(wanted).ravel() for array in inputs]
+
+
+def _sizes(
+    plan: _core.Plan, count: int | None, counts: Counts | None, arrays: list[NDArray[Any]] | None
+) -> _Sizes:
+    collective = plan.collective
+    if counts is not None:
+        if count is not None:
+            raise UsageError("give either count or counts, not both")
+        if not collective.varied:
+            raise UsageError(f"{collective} takes one count; counts are for the V variants")
+        sizes = _read_counts(counts)
+        if len(sizes[0]) != collective.lengths:
+            where = f"{counts}: " if isinstance(counts, str | os.PathLike) else ""
+            raise UsageError(
+                f"{where}{collective} takes {collective.lengths} counts, not {len(sizes[0])}"
+            )
+        return sizes
+    if count is None and arrays is not None:
+        pairs = zip(arrays, collective.input_blocks, strict=False)
+        count = next((array.size // blocks for array, blocks in pairs if blocks), 0)
+    if count is None and collective.varied and plan.count_step == 1:
+        return [nth * 37 % 101 for nth in range(1, collective.lengths + 1)], None, None
+    if count is None:
+        step = plan.count_step
+        count = -(-_DEFAULT_COUNT // step) * step if step else plan.only_count or 0
+    return _whole("count", [operator.index(count)]), None, None
+
+
+def _read_counts(counts: Counts) -> _Sizes:
+    if isinstance(counts, str | os.PathLike):
+        return _core.read_counts(os.fspath(counts), read_text(Path(counts)))
+    table = counts if isinstance(counts, Mapping) else {"counts": counts}
+    keys = ("counts", "input_displacements", "output_displacements")
+    if "counts" not in table or not set(table) <= set(keys):
+        raise UsageError(f"counts has the keys {sorted(table)}; use {', '.join(keys)}")
+    inputs, outputs = (
+        [_whole(key, row) for row in np.atleast_2d(table[key])] if key in table else None
+        for key in keys[1:]
+    )
+    return _whole("counts", table["counts"]), inputs, outputs
+
+
+def _whole(what: str, numbers: ArrayLike) -> list[int]:
+    flat: list[int] = np.ravel(numbers).tolist()
+    for number in flat:
+        if not isinstance(number, int) or not 0 <= number < 2**64:
+            raise UsageError(f"{what} must be whole, from 0 to 2**64 - 1, not {number!r}")
+    return flat

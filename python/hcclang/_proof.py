@@ -1,0 +1,83 @@
+"""Has a Subject proved, and words the outcome."""
+
+from hcclang import _core
+from hcclang._report import Fault, Report
+from hcclang._subject import Subject
+
+
+def prove(subject: Subject) -> Report:
+    """The report on the first wrong Plan, or on all of them if none is."""
+    remarks = tuple(f"warning: {remark}" for remark in subject.warnings)
+    if not subject.plans:
+        faults = tuple(locate(subject, fault) for fault in subject.faults)
+        summary = f"{faults[0].verdict}: {subject.path or 'the text'} gives no Plan"
+        return Report(verdict=faults[0].verdict, faults=faults, text=page(faults, (), [summary]))
+
+    proofs = [(plan, plan.prove()) for plan in subject.plans]
+    plan, proof = next((pair for pair in proofs if pair[1].faults), proofs[0])
+    faults = tuple(locate(subject, fault) for fault in _as_written(subject, proof.faults))
+    unsafe = [locate(subject, fault, True).text for pair in proofs for fault in pair[1].warnings]
+    warnings = remarks + tuple(dict.fromkeys(unsafe))
+    transfers, waits, queues, scratch = plan.measure()
+    same_bits = all(proof.same_bits for _, proof in proofs)
+    rank_order = all(proof.rank_order for _, proof in proofs)
+
+    verdict = faults[0].verdict if faults else "ok"
+    both = " and in place too" if len(proofs) > 1 and not faults else ""
+    summary = [f"{verdict}: {plan.name!r}, {plan.collective}{both}, for target {plan.target}"]
+    if not faults:
+        summary += [
+            f"  transfers: {transfers:,}; waits: {waits:,}; "
+            f"most queues on a rank: {queues}; most scratch, in blocks: {scratch:.4g}",
+            f"  serves {_counts(plan)}; same bits on all ranks: {'yes' if same_bits else 'no'}; "
+            f"reduces in rank order: {'yes' if rank_order else 'no'}",
+        ]
+    return Report(
+        verdict=verdict,
+        name=plan.name,
+        collective=plan.collective.name,
+        ranks=plan.collective.ranks,
+        target=plan.target,
+        transfers=transfers,
+        waits=waits,
+        queues=queues,
+        scratch_blocks=scratch,
+        same_bits=same_bits,
+        rank_order=rank_order,
+        safe_in_sequence=not faults and not unsafe,
+        faults=faults,
+        warnings=warnings,
+        text=page(faults, warnings, summary),
+    )
+
+
+def _as_written(subject: Subject, faults: list[_core.Fault]) -> list[_core.Fault]:
+    """A program's wrong result in terms of its own operations, not of merged and staged ones."""
+    if subject.program is None or not faults or faults[0].verdict != "wrong-result":
+        return faults
+    return subject.program._program.compile_verbatim().prove().faults or faults
+
+
+def _counts(plan: _core.Plan) -> str:
+    if plan.only_count is not None:
+        return f"count {plan.only_count} only"
+    return "every count" if plan.count_step == 1 else f"multiples of {plan.count_step}"
+
+
+def locate(subject: Subject, fault: _core.Fault, warning: bool = False) -> Fault:
+    """The fault with the text of its lines. One that has no line is laid at the program's first."""
+    if subject.program is not None and not fault.lines:
+        fault = fault.at(*subject.program._line, "in this program")
+    excerpts = [subject.excerpt(file, line) for file, line in fault.lines]
+    lines = (f"{path}:{line}" for (path, _), (_, line) in zip(excerpts, fault.lines, strict=True))
+    return Fault(
+        verdict=fault.verdict,
+        title=fault.title,
+        ranks=tuple(fault.ranks),
+        lines=tuple(dict.fromkeys(lines)),
+        text=fault.render(excerpts, warning),
+    )
+
+
+def page(faults: tuple[Fault, ...], warnings: tuple[str, ...], summary: list[str]) -> str:
+    return "\n\n".join([*warnings, *map(str, faults), "\n".join(summary)])

@@ -1,0 +1,73 @@
+"""What the verbs return."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Verdict = Literal["ok", "malformed", "deadlock", "lost-signal", "race", "wrong-result"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    """One fault, however many ranks have it."""
+
+    verdict: Verdict
+    title: str
+    ranks: tuple[int, ...]
+    #: The lines involved, as `file:line`, the most telling first.
+    lines: tuple[str, ...]
+    #: All of it with its evidence, as the command prints it.
+    text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The outcome of a proof. A file too malformed to give a Plan leaves the figures at 0."""
+
+    verdict: Verdict
+    name: str = ""
+    collective: str = ""
+    ranks: int = 0
+    target: str = ""
+    #: Over all ranks.
+    transfers: int = 0
+    waits: int = 0
+    #: The most of any rank.
+    queues: int = 0
+    scratch_blocks: float = 0.0
+    #: Whether all ranks get the same bits in floating point.
+    same_bits: bool = False
+    #: Whether every reduction runs from the lowest rank to the highest.
+    rank_order: bool = False
+    #: Whether calls may follow one another without a barrier, the input unchanged.
+    safe_in_sequence: bool = False
+    faults: tuple[Fault, ...] = ()
+    warnings: tuple[str, ...] = ()
+    #: All of it, as the command prints it.
+    text: str = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.verdict == "ok"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Simulation(Report):
+    """A Report with a run on numbers. There are no arrays if a fault kept the Plan from running."""
+
+    dtype: str
+    op: str
+    #: How many times the Plan ran, each time on a slice of the data that fits the target.
+    rounds: int = 0
+    #: One flat array for each rank, empty if it has no such buffer.
+    inputs: tuple[NDArray[Any], ...] = field(default=(), repr=False)
+    outputs: tuple[NDArray[Any], ...] = field(default=(), repr=False)
