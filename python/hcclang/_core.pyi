@@ -31,7 +31,7 @@ __all__ = [
 
 __version__: str
 MAX_FILE_BYTES: int
-open_program: ContextVar[Program]
+open_program: ContextVar[Program | None]
 
 _Sizes: TypeAlias = tuple[list[int], list[list[int]] | None, list[list[int]] | None]
 

@@ -1,5 +1,7 @@
 //! Lays a fault out as rustc would.
 
+use std::ops::Range;
+
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use hcclang_ir::{Fault, Label, Source, rank_list};
 
@@ -39,7 +41,7 @@ pub fn render(fault: &Fault, severity: Severity, excerpt: &dyn Fn(&Source) -> Ex
         match shown {
             Some((source, Excerpt { path, line: Some(line) })) => {
                 let line = String::from_iter(line.trim_end().chars().take(WIDEST));
-                let code = line.len() - line.trim_start().len()..line.len();
+                let code = marked(&line);
                 let marks = labels
                     .iter()
                     .map(|label| AnnotationKind::Primary.span(code.clone()).label(&label.text));
@@ -68,4 +70,13 @@ pub fn render(fault: &Fault, severity: Severity, excerpt: &dyn Fn(&Source) -> Ex
     notes.extend(fault.help.iter().map(|help| Level::HELP.message(help).into()));
     let group = Group::with_title(title).elements(elements).elements(notes);
     Renderer::plain().term_width(2 * WIDEST).render(&[group])
+}
+
+/// The line's code or, if that would push the label far to the right, its first word.
+fn marked(line: &str) -> Range<usize> {
+    const LONGEST: usize = 56;
+    let code = line.trim_start();
+    let word = code.find([' ', '(']).filter(|_| code.len() > LONGEST).unwrap_or(code.len());
+    let indent = line.len() - code.len();
+    indent..indent + word
 }

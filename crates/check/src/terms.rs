@@ -44,16 +44,33 @@ pub enum Term {
     },
 }
 
+struct Entry {
+    term: Term,
+    /// Saturates.
+    leaves: u32,
+    /// The first pair with this as its right operand. Most terms have no other, and finding it
+    /// here spares a look-up in a table too large for the cache.
+    first_use: TermId,
+}
+
 pub struct Terms {
-    /// Each with its number of leaves, which saturates.
-    all: Vec<(Term, u32)>,
-    pairs: FxHashMap<(TermId, TermId, i64), TermId>,
+    all: Vec<Entry>,
+    later_uses: FxHashMap<(TermId, Value), TermId>,
 }
 
 impl Terms {
     pub fn new(ranks: u32) -> Self {
-        let leaves = std::iter::once(Term::Undefined(NONE)).chain((0..ranks).map(Term::Input));
-        Self { all: leaves.map(|leaf| (leaf, 1)).collect(), pairs: FxHashMap::default() }
+        let mut terms = Self { all: Vec::new(), later_uses: FxHashMap::default() };
+        terms.undefined(NONE);
+        for rank in 0..ranks {
+            terms.push(Term::Input(rank), 1);
+        }
+        terms
+    }
+
+    fn push(&mut self, term: Term, leaves: u32) -> TermId {
+        self.all.push(Entry { term, leaves, first_use: NONE });
+        self.all.len() as TermId - 1
     }
 
     /// At position `p`, position `p + offset` of a rank's input.
@@ -62,28 +79,36 @@ impl Terms {
     }
 
     pub fn undefined(&mut self, read_by: EventId) -> Value {
-        self.all.push((Term::Undefined(read_by), 1));
-        Value { term: self.all.len() as TermId - 1, offset: 0 }
+        Value { term: self.push(Term::Undefined(read_by), 1), offset: 0 }
     }
 
     pub fn combine(&mut self, a: Value, b: Value, by: EventId) -> Value {
-        let (left, right) = (a.min(b), a.max(b));
-        let right = right.shifted(left.offset.wrapping_neg());
-        let term = *self.pairs.entry((left.term, right.term, right.offset)).or_insert_with(|| {
+        let Value { term: left, offset } = a.min(b);
+        let right = a.max(b).shifted(offset.wrapping_neg());
+        let fresh = self.all.len() as TermId;
+        let first_use = self.all[right.term as usize].first_use;
+        let term = match self.all.get(first_use as usize).map(|entry| entry.term) {
+            Some(Term::Pair { left: l, right: r, .. }) if (l, r) == (left, right) => first_use,
+            Some(_) => *self.later_uses.entry((left, right)).or_insert(fresh),
+            None => {
+                self.all[right.term as usize].first_use = fresh;
+                fresh
+            }
+        };
+        if term == fresh {
             let leaves =
-                self.all[left.term as usize].1.saturating_add(self.all[right.term as usize].1);
-            self.all.push((Term::Pair { left: left.term, right, by }, leaves));
-            self.all.len() as TermId - 1
-        });
-        Value { term, offset: left.offset }
+                self.all[left as usize].leaves.saturating_add(self.all[right.term as usize].leaves);
+            self.push(Term::Pair { left, right, by }, leaves);
+        }
+        Value { term, offset }
     }
 
     pub fn get(&self, value: Value) -> Term {
-        self.all[value.term as usize].0
+        self.all[value.term as usize].term
     }
 
     pub fn leaves(&self, value: Value) -> usize {
-        self.all[value.term as usize].1 as usize
+        self.all[value.term as usize].leaves as usize
     }
 
     /// The two values that a reduction combined, at the same positions as `value`.

@@ -9,30 +9,35 @@ use hcclang_ir::{
 
 use crate::connect::{Connected, Point};
 use crate::flags::EdgeFlag;
-use crate::graph::{Graph, NodeId};
+use crate::graph::{Graph, Node, NodeId};
 use crate::task::{Lists, NONE, Work};
 
 pub fn ranks(
     program: &Program,
-    work: &Work,
+    work: Work,
     connected: &Connected,
     flags: Vec<EdgeFlag>,
     slots: Vec<Vec<Slot>>,
     interrupt: &Interrupt,
 ) -> Result<Vec<RankPlan>, Interrupted> {
     let Connected { graph, queues, ready_waits } = connected;
-    let sources = relative_sources(program);
+    let mut transfers = transfers_by_queue(program, work, connected, interrupt)?;
     let signals =
         Lists::group(graph.nodes.len(), graph.edges.iter().map(|edge| edge.from).zip(0..));
     let held = flags.iter().map(|flag| flag.released_by != NONE).collect();
-    let mut writer = Writer { graph, flags, held, steps: vec![Vec::new(); queues.count()] };
+    // Growing the queues step by step would touch twice the memory.
+    let mut lengths = vec![2; queues.count()];
+    for (id, node) in (0..).zip(&graph.nodes) {
+        lengths[node.queue as usize] += graph.waits(id).len() + 1 + signals.of(id).len();
+    }
+    let steps = lengths.into_iter().map(Vec::with_capacity).collect();
+    let mut writer = Writer { graph, flags, held, steps };
     for &(point, peer) in ready_waits {
         // Node `peer` is the start of that rank.
         writer.flag(peer, Action::Signal, graph.node(point.node).ranks[0], FlagKind::Ready, 0);
     }
     let mut ready_waits = ready_waits.iter().peekable();
-    for (node, task) in (0..).zip(graph.nodes.iter().map(|node| work.tasks.get(node.task as usize)))
-    {
+    for (node, &Node { queue, .. }) in (0..).zip(&graph.nodes) {
         interrupt.poll()?;
         let mut await_ready = |writer: &mut Writer, after_task| {
             while let Some(&(_, peer)) =
@@ -43,9 +48,8 @@ pub fn ranks(
         };
         graph.waits(node).for_each(|edge| writer.wait(edge));
         await_ready(&mut writer, false);
-        if let Some(task) = task.filter(|task| !task.is_stage_end()) {
-            let source = sources.get(task.source.0 as usize).cloned();
-            writer.push(node, Step { action: Action::Transfer(Box::new(task.transfer())), source });
+        if let Some((_, step)) = transfers[queue as usize].pop_if(|next| next.0 == node) {
+            writer.push(node, step);
         }
         await_ready(&mut writer, true);
         signals.of(node).iter().for_each(|&edge| writer.offer(edge as usize));
@@ -61,6 +65,32 @@ pub fn ranks(
             .collect(),
     });
     Ok(ranks.collect())
+}
+
+/// Each queue's transfers with their nodes, last first. Made queue by queue, they lie in memory in
+/// the order in which every reader of a Plan walks them.
+fn transfers_by_queue(
+    program: &Program,
+    work: Work,
+    Connected { graph, queues, .. }: &Connected,
+    interrupt: &Interrupt,
+) -> Result<Vec<Vec<(NodeId, Step)>>, Interrupted> {
+    let sources = relative_sources(program);
+    let nodes = Lists::group(queues.count(), graph.nodes.iter().map(|node| node.queue).zip(0..));
+    let step = |&node: &NodeId| {
+        let task =
+            work.tasks.get(graph.node(node).task as usize).filter(|task| !task.is_stage_end())?;
+        let source = sources.get(task.source.0 as usize).cloned();
+        Some((node, Step { action: Action::Transfer(Box::new(task.transfer())), source }))
+    };
+    let queue = |queue| {
+        interrupt.poll()?;
+        let mut steps = Vec::with_capacity(nodes.of(queue).len());
+        steps.extend(nodes.of(queue).iter().filter_map(step));
+        steps.reverse();
+        Ok(steps)
+    };
+    (0..queues.count() as u32).map(queue).collect()
 }
 
 fn relative_sources(program: &Program) -> Vec<Arc<Source>> {

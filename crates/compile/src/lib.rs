@@ -103,6 +103,6 @@ fn schedule(
         origin: Origin::Compiled,
         counts: if work.verbatim { Counts::Multiples } else { Counts::Any },
         grain: work.grain,
-        ranks: emit::ranks(program, &work, &connected, flags, slots, interrupt)?,
+        ranks: emit::ranks(program, work, &connected, flags, slots, interrupt)?,
     })
 }

@@ -1,21 +1,35 @@
 //! A value for every position of a buffer, stored by interval.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// Cuts `0..u64::MAX` into intervals with a value each. Unlike a range map it never joins equal
-/// neighbours, so that visiting the same interval again takes one look-up.
+/// A page splits in two when it reaches this many cells.
+const PAGE: usize = 64;
+
+/// An interval's start and its value. It ends where the next one starts.
+type Cell<V> = (u64, V);
+
+/// A page and a cell in it.
+type Cursor = (usize, usize);
+
+/// Cuts `0..u64::MAX` into intervals with a value each.
+///
+/// Compiling and checking spend much of their time here, and mostly visit the same intervals again
+/// and again. So, unlike a range map, this never joins equal neighbours, and it is a sorted array
+/// in pages, which also keeps the many maps of one or two intervals small.
 #[derive(Debug, Clone)]
 pub struct IntervalMap<V> {
-    /// By start: the end and the value. Gaps hold `blank`.
-    cells: BTreeMap<u64, (u64, V)>,
+    /// Each with the start of its first cell. None is empty; there are none until the first change.
+    pages: Vec<(u64, Vec<Cell<V>>)>,
+    /// What precedes the first cell.
     blank: V,
+    /// The latest change was here, and the next is likely to be close by.
+    recent: (u32, u32),
 }
 
 impl<V: Clone> IntervalMap<V> {
     /// Every position starts as `blank`.
     pub fn new(blank: V) -> Self {
-        Self { cells: BTreeMap::new(), blank }
+        Self { pages: Vec::new(), blank, recent: (0, 0) }
     }
 
     /// Visits the intervals that make up `range`, in order, cutting those that reach beyond it.
@@ -23,85 +37,104 @@ impl<V: Clone> IntervalMap<V> {
         if range.is_empty() {
             return;
         }
-        match self.cells.range_mut(..range.end).next_back() {
-            Some((&start, (end, value))) if (start, *end) == (range.start, range.end) => {
-                visit(range, value);
-            }
-            Some((_, (end, _))) if *end > range.start => {
-                self.cut(range.start);
+        let mut cursor = self.cut(range.start);
+        self.recent = (cursor.0 as u32, cursor.1 as u32);
+        let mut start = range.start;
+        while start < range.end {
+            let (next, end) = self.after(cursor);
+            if end > range.end {
+                // This may split the page, and so move the cell.
                 self.cut(range.end);
-                let gaps = Vec::from_iter(
-                    self.walk(range.clone()).filter(|cell| cell.1.is_none()).map(|cell| cell.0),
-                );
-                for gap in gaps {
-                    self.cells.insert(gap.start, (gap.end, self.blank.clone()));
-                }
-                for (&start, (end, value)) in self.cells.range_mut(range) {
-                    visit(start..*end, value);
-                }
+                cursor = self.cut(start);
+                continue;
             }
-            _ => {
-                let mut value = self.blank.clone();
-                visit(range.clone(), &mut value);
-                self.cells.insert(range.start, (range.end, value));
-            }
+            visit(start..end, &mut self.pages[cursor.0].1[cursor.1].1);
+            (cursor, start) = (next, end);
         }
     }
 
     /// Makes `range` one interval that holds `value`, after visiting what it held.
     pub fn replace(&mut self, range: Range<u64>, value: V, mut visit: impl FnMut(Range<u64>, &V)) {
-        let mut swallowed = Vec::new();
+        let mut cells = 0;
         self.update(range.clone(), |cell, old| {
-            visit(cell.clone(), old);
-            if cell.start == range.start {
-                old.clone_from(&value);
-            } else {
-                swallowed.push(cell.start);
-            }
+            visit(cell, old);
+            old.clone_from(&value);
+            cells += 1;
         });
-        if !swallowed.is_empty() {
-            for start in swallowed {
-                self.cells.remove(&start);
-            }
-            self.cells.insert(range.start, (range.end, value));
+        if cells < 2 {
+            return;
         }
+        let (first, last) =
+            (self.cut(range.start).0, self.find(range.end - 1).map_or(0, |cursor| cursor.0));
+        let pages = self.pages.extract_if(first..=last, |(start, cells)| {
+            cells.retain(|cell| cell.0 == range.start || !range.contains(&cell.0));
+            *start = cells.first().map_or(0, |cell| cell.0);
+            cells.is_empty()
+        });
+        pages.for_each(drop);
     }
 
     /// The intervals that make up `range`, in order.
     pub fn get(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, &V)> {
-        self.walk(range).map(|(cell, value)| (cell, value.unwrap_or(&self.blank)))
-    }
-
-    /// The cells and gaps in `range`, clipped to it.
-    fn walk(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, Option<&V>)> {
-        let Range { start: mut at, end } = range;
-        let mut next = self.cells.range(..=at).next_back().filter(|cell| cell.1.0 > at);
-        let mut later = None;
+        let Range { mut start, end } = range;
+        let mut cursor = self.find(start);
         std::iter::from_fn(move || {
-            if at >= end {
+            if start >= end {
                 return None;
             }
-            if next.is_none() {
-                next = later.get_or_insert_with(|| self.cells.range(at..end)).next();
-            }
-            let (stop, value) = match next {
-                Some((&start, (stop, value))) if start <= at => {
-                    next = None;
-                    (end.min(*stop), Some(value))
-                }
-                Some((&start, _)) => (start, None),
-                None => (end, None),
+            let (value, (next, stop)) = match cursor {
+                Some(cursor) => (&self.pages[cursor.0].1[cursor.1].1, self.after(cursor)),
+                None => (&self.blank, ((0, 0), self.pages.first().map_or(u64::MAX, |page| page.0))),
             };
-            Some((std::mem::replace(&mut at, stop)..stop, value))
+            cursor = Some(next);
+            Some((std::mem::replace(&mut start, stop)..stop.min(end), value))
         })
     }
 
-    fn cut(&mut self, at: u64) {
-        if let Some((_, (end, value))) =
-            self.cells.range_mut(..at).next_back().filter(|cell| cell.1.0 > at)
-        {
-            let rest = (std::mem::replace(end, at), value.clone());
-            self.cells.insert(at, rest);
+    /// The cell that holds a position, unless the position precedes them all.
+    fn find(&self, at: u64) -> Option<Cursor> {
+        let (page, cell) = (self.recent.0 as usize, self.recent.1 as usize);
+        if let Some((_, cells)) = self.pages.get(page) {
+            let holds = |&cell: &usize| matches!(cells.get(cell..), Some([this, next, ..]) if (this.0..next.0).contains(&at));
+            if let Some(cell) = [cell, cell + 1, cell.saturating_sub(1), cell.saturating_sub(2)]
+                .into_iter()
+                .find(holds)
+            {
+                return Some((page, cell));
+            }
         }
+        let page = self.pages.partition_point(|page| page.0 <= at).checked_sub(1)?;
+        Some((page, self.pages[page].1.partition_point(|cell| cell.0 <= at) - 1))
+    }
+
+    /// The next cell and its start, which is this one's end.
+    fn after(&self, (page, cell): Cursor) -> (Cursor, u64) {
+        match self.pages[page].1.get(cell + 1) {
+            Some(next) => ((page, cell + 1), next.0),
+            None => ((page + 1, 0), self.pages.get(page + 1).map_or(u64::MAX, |next| next.0)),
+        }
+    }
+
+    /// The cell that starts at a position, made if need be.
+    fn cut(&mut self, at: u64) -> Cursor {
+        let (page, index, value) = match self.find(at) {
+            Some((page, cell)) => match &self.pages[page].1[cell] {
+                (start, _) if *start == at => return (page, cell),
+                (_, value) => (page, cell + 1, value.clone()),
+            },
+            None => (0, 0, self.blank.clone()),
+        };
+        if self.pages.is_empty() {
+            self.pages = vec![(at, Vec::with_capacity(2))];
+        }
+        let (start, cells) = &mut self.pages[page];
+        *start = at.min(*start);
+        cells.insert(index, (at, value));
+        if cells.len() < PAGE {
+            return (page, index);
+        }
+        let upper = cells.split_off(PAGE / 2);
+        self.pages.insert(page + 1, (upper[0].0, upper));
+        if index < PAGE / 2 { (page, index) } else { (page + 1, index - PAGE / 2) }
     }
 }

@@ -2,9 +2,9 @@
 
 use hcclang_ir::{Control, Motion};
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::IntoPyDict;
 
 use crate::chunk::{Chunk, Slices};
 use crate::program::Program;
@@ -14,13 +14,17 @@ use crate::usage;
 pub fn open_program(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
     static VARIABLE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let make = || {
-        py.import("contextvars")?.call_method1("ContextVar", ("open_program",)).map(Bound::unbind)
+        let default = [("default", py.None())].into_py_dict(py)?;
+        let contextvars = py.import("contextvars")?;
+        contextvars.call_method("ContextVar", ("open_program",), Some(&default)).map(Bound::unbind)
     };
     Ok(VARIABLE.get_or_try_init(py, make)?.bind(py))
 }
 
 fn current<'py>(py: Python<'py>, call: &str) -> PyResult<Bound<'py, Program>> {
-    let open = open_program(py)?.call_method1(intern!(py, "get"), (py.None(),))?;
+    static GET: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let get = GET.get_or_try_init(py, || open_program(py)?.getattr("get").map(Bound::unbind))?;
+    let open = get.bind(py).call0()?;
     open.cast_into().map_err(|_| {
         usage(format!(
             "{call} was called outside a program; call it inside `with HCCLANG(name, collective):`"

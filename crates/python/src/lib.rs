@@ -12,6 +12,11 @@ use std::fmt::Display;
 
 use pyo3::prelude::*;
 
+/// Each pass frees tables that the next can use. The system allocator hands them back to the kernel
+/// instead, and faulting them in again takes a third of the time on large Plans.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pyo3::import_exception!(hcclang._errors, UsageError);
 
 /// An error that is the caller's to mend.
