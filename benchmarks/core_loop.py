@@ -23,6 +23,7 @@ from typing import NamedTuple
 from hcclang import CHECK, toXML
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+RUNS = 5
 
 
 class Cost(NamedTuple):
@@ -79,38 +80,47 @@ def peer(ranks: int) -> Cost:
     return measure(work)
 
 
-def median(runs: int, function: Callable[..., Cost], *arguments: object) -> Cost:
-    costs = []
-    for _ in range(runs):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            costs.append(pool.submit(function, *arguments).result())
-    return statistics.median_low(costs)
+def fresh(function: Callable[..., Cost], *arguments: object) -> Cost:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
-def growth(example: str, sizes: list[int]) -> Cost:
-    """Prints a table, with the least-squares exponents, and returns the last row."""
+def compare() -> None:
+    """Takes turns with the peer, so that a slow spell of the machine hits both alike."""
+    has_peer = importlib.util.find_spec("msccl") is not None
+    small, large, theirs = [], [], []
+    for _ in range(RUNS):
+        small += [fresh(ours, "allreduce_ring", 64, True) for _ in range(3)]
+        theirs += [fresh(peer, 64)] if has_peer else []
+        large += [fresh(ours, "allreduce_ring", 1024, False)]
+    at_64, at_1024 = statistics.median_low(small), statistics.median_low(large)
+    print(f"ring, 64 ranks, trace + CHECK + toXML: {at_64.seconds * 1000:.1f} ms")
+    print(f"ring, 1,024 ranks, trace + CHECK: {at_1024.seconds:.2f} s, {at_1024.mebibytes:.0f} MiB")
+    if not has_peer:
+        print("MSCCLang cannot be imported, so there are no ratios: install msccl-tools into .venv")
+        return
+    seconds = statistics.median_low(theirs).seconds
+    print(f"MSCCLang, 64 ranks: {seconds:.2f} s")
+    print(f"at 64 ranks we are {seconds / at_64.seconds:.0f} times as fast")
+    print(f"at 1,024 ranks we take {at_1024.seconds / seconds:.2f} of its time for 64")
+
+
+def growth(example: str, sizes: list[int]) -> None:
+    """Prints a table, with the least-squares exponents."""
     print(f"\n{example}: trace + CHECK\n{'ranks':>7}{'transfers':>12}{'seconds':>10}{'MiB':>8}")
     costs = []
     for ranks in sizes:
-        costs.append(cost := median(3, ours, example, ranks, False))
+        cost = statistics.median_low(fresh(ours, example, ranks, False) for _ in range(RUNS))
         print(f"{ranks:>7}{cost.transfers:>12,}{cost.seconds:>10.3f}{cost.mebibytes:>8.0f}")
+        costs.append(cost)
     logs = [[math.log(max(figure, 1e-9)) for figure in column] for column in zip(*costs, strict=True)]
     seconds, memory = (statistics.linear_regression(logs[2], column).slope for column in logs[:2])
     print(f"time grows as transfers^{seconds:.2f}, memory as transfers^{memory:.2f}")
-    return costs[-1]
 
 
 def main() -> None:
-    small = median(9, ours, "allreduce_ring", 64, True)
-    print(f"64-rank ring, trace + CHECK + toXML: {small.seconds * 1000:.1f} ms")
-    theirs = median(3, peer, 64) if importlib.util.find_spec("msccl") else None
-    if theirs is None:
-        print("MSCCLang cannot be imported, so there are no ratios: install msccl-tools into .venv")
-    else:
-        print(f"MSCCLang: {theirs.seconds:.2f} s, {theirs.seconds / small.seconds:.0f} times as long")
-    large = growth("allreduce_ring", [64, 128, 256, 512, 1024])
-    if theirs is not None:
-        print(f"1,024 ranks take {large.seconds / theirs.seconds:.2f} of MSCCLang's time for 64")
+    compare()
+    growth("allreduce_ring", [128, 256, 512, 1024])
     growth("all2all_mesh", [64, 128, 256, 512])
 
 

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use hcclang_ir::{Interrupt, Interrupted};
 use rustc_hash::FxHashMap;
 
-use crate::events::{EventId, Events};
-use crate::order::{Demand, Links};
+use crate::events::{EventId, Events, Links};
+use crate::order::Demand;
 
 /// By column: one more than the last event of that chain known to have happened. Shared until changed.
 type Clock = Option<Rc<[u32]>>;

@@ -46,6 +46,26 @@ pub struct Event {
     pub time: u32,
 }
 
+/// The links between chains that count.
+#[derive(Clone, Copy)]
+pub struct Links {
+    pub pacing: bool,
+}
+
+impl Links {
+    /// The event that releases this one.
+    pub fn before(self, event: &Event) -> Option<EventId> {
+        (matches!(event.kind, Kind::Wait | Kind::Begin) && (self.pacing || !event.pacing))
+            .then_some(event.link)
+    }
+
+    /// The event that this one releases.
+    pub fn after(self, event: &Event) -> Option<EventId> {
+        (matches!(event.kind, Kind::Signal | Kind::Issue) && (self.pacing || !event.pacing))
+            .then_some(event.link)
+    }
+}
+
 /// A queue, or one transfer that runs beside its queue.
 #[derive(Debug, Clone)]
 pub struct Chain {

@@ -28,14 +28,16 @@ mod results;
 mod sequence;
 mod tally;
 mod terms;
+mod tree;
 
 use std::sync::Arc;
 
-use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, limits};
+use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, both, limits};
 
-use events::Events;
+use events::{Events, Links};
 use order::Order;
 pub use render::{Excerpt, Severity, render};
+use tree::Tree;
 
 /// Why there is no proof.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -93,22 +95,28 @@ pub fn check(plan: Arc<Plan>, interrupt: &Interrupt) -> Result<Proved, CheckErro
 }
 
 fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
-    form::check(plan, interrupt)?;
-    let mut events = Events::new(plan, interrupt)?;
+    let (formed, events) = both(|| form::check(plan, interrupt), || Events::new(plan, interrupt));
+    formed?;
+    let mut events = events?;
     let reuses = flags::run(&mut events, interrupt)?;
     let events = &events;
-    let mut order = Order::new(events, true, interrupt);
-    flags::check_reuse(events, &reuses, &mut order)?;
+    let mut tree = Tree::new(events, Links { pacing: true });
+    flags::check_reuse(events, &reuses, &mut Order::new(events, &tree, interrupt))?;
     if events.has_pacing() {
-        order = Order::new(events, false, interrupt);
+        tree = Tree::new(events, Links { pacing: false });
     }
-    let memory = memory::run(events, &mut order, interrupt)?;
-    races::tell(events, order.unmet()?)?;
-    let bits = results::check_outputs(events, &memory, interrupt)?;
-
-    let mut warnings = results::changed_inputs(events, &memory, interrupt)?;
-    drop(memory);
-    let unordered = sequence::check(events, &mut order, interrupt)?;
+    let order = || Order::new(events, &tree, interrupt);
+    let (unordered, values) = both(
+        || sequence::check(events, &mut order(), interrupt),
+        || {
+            let mut order = order();
+            let memory = memory::run(events, &mut order, interrupt)?;
+            races::tell(events, order.unmet()?)?;
+            let bits = results::check_outputs(events, &memory, interrupt)?;
+            Ok::<_, CheckError>((bits, results::changed_inputs(events, &memory, interrupt)?))
+        },
+    );
+    let ((bits, mut warnings), unordered) = (values?, unordered?);
     match plan.origin {
         Origin::Compiled => {
             fail_on(std::mem::take(&mut warnings))?;

@@ -106,7 +106,8 @@ impl Connector<'_> {
             continues = Some(self.add_relay(gate, far));
             wanted.extend(continues);
         }
-        let node = self.add(queue, id, peer, wanted, continues);
+        let node =
+            self.add(queue, if task.is_stage_end() { NONE } else { id }, peer, wanted, continues);
         if peer != rank {
             self.require_entry(Point { node, after_task: false }, peer).last_access = Some(node);
         }

@@ -1,5 +1,7 @@
 //! Finds which tasks must precede which.
 
+use std::cell::OnceCell;
+
 use hcclang_ir::{Interrupt, Interrupted, IntervalMap};
 use rustc_hash::FxHashMap;
 
@@ -26,6 +28,7 @@ impl Dependency {
 pub struct Dependencies {
     starts: Vec<u32>,
     edges: Vec<Dependency>,
+    dependants: OnceCell<Lists>,
 }
 
 impl Dependencies {
@@ -41,7 +44,11 @@ impl Dependencies {
             .any(Task::is_stage_end)
             .then(|| vec![Stage::default(); work.ranks() as usize]);
         let mut lanes = FxHashMap::default();
-        let mut all = Self { starts: Vec::with_capacity(work.tasks.len() + 1), edges: Vec::new() };
+        let mut all = Self {
+            starts: Vec::with_capacity(work.tasks.len() + 1),
+            edges: Vec::with_capacity(2 * work.tasks.len()),
+            dependants: OnceCell::new(),
+        };
         all.starts.push(0);
         let mut found = Vec::new();
         for (id, task) in (0..).zip(&work.tasks) {
@@ -73,11 +80,11 @@ impl Dependencies {
     }
 
     /// For each task, those that depend on it, ascending.
-    pub fn dependants(&self) -> Lists {
+    pub fn dependants(&self) -> &Lists {
         let tasks = self.starts.len() - 1;
         let pairs = (0..tasks as TaskId)
             .flat_map(|task| self.before(task).iter().map(move |edge| (edge.on, task)));
-        Lists::group(tasks, pairs)
+        self.dependants.get_or_init(|| Lists::group(tasks, pairs))
     }
 }
 

@@ -4,24 +4,54 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hcclang_ir::{
-    Action, Flag, FlagKind, Interrupt, Interrupted, Program, Rank, RankPlan, Slot, Source, Step,
+    Action, Flag, FlagKind, Interrupt, Interrupted, Program, Rank, RankPlan, Source, Step,
 };
 
 use crate::connect::{Connected, Point};
 use crate::flags::EdgeFlag;
 use crate::graph::{Graph, Node, NodeId};
-use crate::task::{Lists, NONE, Work};
+use crate::pack::Packing;
+use crate::queues::QueueId;
+use crate::task::{Lists, NONE, TaskId, Work};
+
+/// By queue: its transfers, last first.
+pub struct Transfers(Vec<Vec<Step>>);
+
+/// Made queue by queue, the transfers lie in memory in the order in which readers of a Plan walk them.
+pub fn transfers(
+    program: &Program,
+    work: &Work,
+    queue_of: &[QueueId],
+    order: &[TaskId],
+    interrupt: &Interrupt,
+) -> Result<Transfers, Interrupted> {
+    let sources = relative_sources(program);
+    let queues = queue_of.iter().max().map_or(0, |last| last + 1);
+    let tasks =
+        Lists::group(queues as usize, order.iter().map(|&task| (queue_of[task as usize], task)));
+    let step = |&task: &TaskId| {
+        let task = Some(&work.tasks[task as usize]).filter(|task| !task.is_stage_end())?;
+        let source = sources.get(task.source.0 as usize).cloned();
+        Some(Step { action: Action::Transfer(Box::new(task.transfer())), source })
+    };
+    let queue = |queue| {
+        interrupt.poll()?;
+        let mut steps = Vec::with_capacity(tasks.of(queue).len());
+        steps.extend(tasks.of(queue).iter().filter_map(step));
+        steps.reverse();
+        Ok(steps)
+    };
+    (0..queues).map(queue).collect::<Result<_, _>>().map(Transfers)
+}
 
 pub fn ranks(
-    program: &Program,
-    work: Work,
     connected: &Connected,
+    Transfers(mut transfers): Transfers,
     flags: Vec<EdgeFlag>,
-    slots: Vec<Vec<Slot>>,
+    packing: Packing,
     interrupt: &Interrupt,
 ) -> Result<Vec<RankPlan>, Interrupted> {
     let Connected { graph, queues, ready_waits } = connected;
-    let mut transfers = transfers_by_queue(program, work, connected, interrupt)?;
     let signals =
         Lists::group(graph.nodes.len(), graph.edges.iter().map(|edge| edge.from).zip(0..));
     let held = flags.iter().map(|flag| flag.released_by != NONE).collect();
@@ -37,7 +67,7 @@ pub fn ranks(
         writer.flag(peer, Action::Signal, graph.node(point.node).ranks[0], FlagKind::Ready, 0);
     }
     let mut ready_waits = ready_waits.iter().peekable();
-    for (node, &Node { queue, .. }) in (0..).zip(&graph.nodes) {
+    for (node, &Node { queue, task, .. }) in (0..).zip(&graph.nodes) {
         interrupt.poll()?;
         let mut await_ready = |writer: &mut Writer, after_task| {
             while let Some(&(_, peer)) =
@@ -48,13 +78,17 @@ pub fn ranks(
         };
         graph.waits(node).for_each(|edge| writer.wait(edge));
         await_ready(&mut writer, false);
-        if let Some((_, step)) = transfers[queue as usize].pop_if(|next| next.0 == node) {
+        if task != NONE {
+            let mut step = transfers[queue as usize].pop().expect("a transfer for each task");
+            if let Action::Transfer(transfer) = &mut step.action {
+                packing.relocate(transfer);
+            }
             writer.push(node, step);
         }
         await_ready(&mut writer, true);
         signals.of(node).iter().for_each(|&edge| writer.offer(edge as usize));
     }
-    let ranks = (0..).zip(slots).map(|(rank, slots)| RankPlan {
+    let ranks = (0..).zip(packing.slots).map(|(rank, slots)| RankPlan {
         slots,
         queues: queues
             .of(rank)
@@ -65,32 +99,6 @@ pub fn ranks(
             .collect(),
     });
     Ok(ranks.collect())
-}
-
-/// Each queue's transfers with their nodes, last first. Made queue by queue, they lie in memory in
-/// the order in which every reader of a Plan walks them.
-fn transfers_by_queue(
-    program: &Program,
-    work: Work,
-    Connected { graph, queues, .. }: &Connected,
-    interrupt: &Interrupt,
-) -> Result<Vec<Vec<(NodeId, Step)>>, Interrupted> {
-    let sources = relative_sources(program);
-    let nodes = Lists::group(queues.count(), graph.nodes.iter().map(|node| node.queue).zip(0..));
-    let step = |&node: &NodeId| {
-        let task =
-            work.tasks.get(graph.node(node).task as usize).filter(|task| !task.is_stage_end())?;
-        let source = sources.get(task.source.0 as usize).cloned();
-        Some((node, Step { action: Action::Transfer(Box::new(task.transfer())), source }))
-    };
-    let queue = |queue| {
-        interrupt.poll()?;
-        let mut steps = Vec::with_capacity(nodes.of(queue).len());
-        steps.extend(nodes.of(queue).iter().filter_map(step));
-        steps.reverse();
-        Ok(steps)
-    };
-    (0..queues.count() as u32).map(queue).collect()
 }
 
 fn relative_sources(program: &Program) -> Vec<Arc<Source>> {

@@ -16,6 +16,7 @@ pub type NodeId = u32;
 #[derive(Debug, Clone, Copy)]
 pub struct Node {
     pub queue: QueueId,
+    /// The transfer, or `NONE`.
     pub task: TaskId,
     /// The queue's rank and the task's other rank. Both have entered the call by the node's end.
     pub ranks: [Rank; 2],
@@ -60,8 +61,8 @@ impl Graph {
     /// Small Plans are searched to the end; large ones near each node, to keep the cost linear.
     pub fn new(tasks: usize) -> Self {
         Self {
-            nodes: Vec::with_capacity(tasks),
-            edges: Vec::new(),
+            nodes: Vec::with_capacity(2 * tasks),
+            edges: Vec::with_capacity(2 * tasks),
             tails: Vec::new(),
             budget: ((1 << 21) / tasks.max(1)).max(32),
             search: 0,

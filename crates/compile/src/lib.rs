@@ -27,7 +27,7 @@ mod stage;
 mod task;
 mod ungroup;
 
-use hcclang_ir::{Counts, Interrupt, Interrupted, Origin, Plan, Program, Target, limits};
+use hcclang_ir::{Counts, Interrupt, Interrupted, Origin, Plan, Program, Target, both, limits};
 
 use depend::Dependencies;
 use task::Work;
@@ -85,24 +85,40 @@ pub fn compile_verbatim(
 fn schedule(
     program: &Program,
     target: Target,
-    mut work: Work,
+    work: Work,
     dependencies: Dependencies,
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
     let (queues, queue_of) = queues::assign(&work, &target);
     let order = order::by_start(&work, &dependencies, &queue_of, queues.count(), interrupt)?;
-    let mut connected =
-        connect::connect(&work, &dependencies, queues, &queue_of, &order, &target, interrupt)?;
-    drop(dependencies);
-    let slots = pack::pack(&mut work, &mut connected.graph, interrupt)?;
-    let flags = flags::number(&mut connected.graph, &connected.queues, &target, interrupt)?;
+    let (transfers, arranged) = both(
+        || emit::transfers(program, &work, &queue_of, &order, interrupt),
+        || {
+            let mut connected = connect::connect(
+                &work,
+                &dependencies,
+                queues,
+                &queue_of,
+                &order,
+                &target,
+                interrupt,
+            )?;
+            drop(dependencies);
+            let packing = pack::pack(&work, &mut connected.graph, interrupt)?;
+            let flags = flags::number(&mut connected.graph, &connected.queues, &target, interrupt)?;
+            Ok::<_, Interrupted>((connected, packing, flags))
+        },
+    );
+    let (connected, packing, flags) = arranged?;
+    let Work { grain, verbatim, tasks, .. } = work;
+    drop(tasks);
     Ok(Plan {
         name: program.name().to_owned(),
         collective: program.collective().clone(),
         target,
         origin: Origin::Compiled,
-        counts: if work.verbatim { Counts::Multiples } else { Counts::Any },
-        grain: work.grain,
-        ranks: emit::ranks(program, work, &connected, flags, slots, interrupt)?,
+        counts: if verbatim { Counts::Multiples } else { Counts::Any },
+        grain,
+        ranks: emit::ranks(&connected, transfers?, flags, packing, interrupt)?,
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use hcclang_ir::{BufferId, Interrupt, Interrupted, Shape, Slot, SlotKind};
+use hcclang_ir::{BufferId, Interrupt, Interrupted, Shape, Slot, SlotKind, Transfer};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -30,29 +30,41 @@ impl Tenant {
     }
 }
 
-/// Each rank's slots. The tasks are rewritten to use them.
-pub fn pack(
-    work: &mut Work,
-    graph: &mut Graph,
-    interrupt: &Interrupt,
-) -> Result<Vec<Vec<Slot>>, Interrupted> {
-    let grain = work.grain;
-    let mut tenants = find_tenants(work, graph);
+/// Where the virtual slots really are.
+pub struct Packing {
+    /// By rank.
+    pub slots: Vec<Vec<Slot>>,
+    tenants: Vec<Vec<Tenant>>,
+    grain: u64,
+}
+
+impl Packing {
+    /// Rewrites a transfer from virtual slots to real ones.
+    pub fn relocate(&self, Transfer { dst, sources, .. }: &mut Transfer) {
+        if self.tenants.is_empty() {
+            return;
+        }
+        for place in std::iter::once(dst).chain(sources) {
+            let Some(index) = place.buffer.slot_index() else { continue };
+            let Tenant { blocks, units, slot, .. } = &self.tenants[place.rank as usize][index];
+            let width = self.slots[place.rank as usize][*slot as usize].shape.width;
+            place.buffer = BufferId::slot(*slot);
+            place.at = (place.at / self.grain - blocks.start) * width + place.at % self.grain
+                - units.start;
+        }
+    }
+}
+
+pub fn pack(work: &Work, graph: &mut Graph, interrupt: &Interrupt) -> Result<Packing, Interrupted> {
+    let needed = work.slots.iter().any(|&slots| slots > 0);
+    let mut tenants = if needed { find_tenants(work, graph) } else { Vec::new() };
     // A stale tenant could hide a wrong Program's read of undefined scratch.
     let tries = if work.verbatim { 0 } else { ((1 << 18) / work.tasks.len().max(1)).clamp(1, 32) };
-    let mut slots = Vec::new();
-    for tenants in &mut tenants {
-        slots.push(pack_rank(tenants, graph, tries, interrupt)?);
+    let mut slots = vec![Vec::new(); work.slots.len()];
+    for (slots, tenants) in slots.iter_mut().zip(&mut tenants) {
+        *slots = pack_rank(tenants, graph, tries, interrupt)?;
     }
-    for place in work.tasks.iter_mut().flat_map(|task| task.places_mut()) {
-        let Some(index) = place.buffer.slot_index() else { continue };
-        let tenant = &tenants[place.rank as usize][index];
-        let width = slots[place.rank as usize][tenant.slot as usize].shape.width;
-        place.buffer = BufferId::slot(tenant.slot);
-        place.at = (place.at / grain - tenant.blocks.start) * width + place.at % grain
-            - tenant.units.start;
-    }
-    Ok(slots)
+    Ok(Packing { slots, tenants, grain: work.grain })
 }
 
 fn find_tenants(work: &Work, graph: &Graph) -> Vec<Vec<Tenant>> {

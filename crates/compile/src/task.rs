@@ -81,10 +81,6 @@ impl Task {
         std::iter::once(self.dst).chain(self.sources.iter().copied())
     }
 
-    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
-        std::iter::once(&mut self.dst).chain(&mut self.sources)
-    }
-
     pub fn transfer(&self) -> Transfer {
         let sources = SmallVec::from_slice(&self.sources);
         Transfer {

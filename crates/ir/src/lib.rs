@@ -12,6 +12,7 @@ mod interrupt;
 mod intervals;
 pub mod limits;
 mod names;
+mod parallel;
 mod plan;
 mod program;
 mod sizes;
@@ -25,6 +26,7 @@ pub use fault::{Fault, Label, Verdict, rank_list};
 pub use interrupt::{Interrupt, Interrupted};
 pub use intervals::IntervalMap;
 pub use names::UnknownName;
+pub use parallel::both;
 pub use plan::{
     Action, BufferId, Counts, Flag, FlagKind, Origin, Piece, Place, Plan, RankPlan, Shape, Slot,
     SlotKind, Step, Transfer,
