@@ -1,0 +1,1 @@
+//! Predictions as an HTML page and as a trace.

@@ -1,0 +1,1 @@
+//! Rank tables, link graphs, physical levels and matchers.
