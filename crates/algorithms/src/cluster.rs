@@ -1,0 +1,175 @@
+//! What a topology says about the members of one collective, who may be only some of its ranks.
+
+use std::collections::HashMap;
+
+use hcclang_ir::Rank;
+use hcclang_topology::{AlgorithmType, Chip, Engine, Level0Shape, Topology};
+use num_integer::gcd;
+
+use crate::trees::Grid;
+
+/// The members, and where they are.
+pub struct Cluster<'a> {
+    topology: Option<&'a Topology>,
+    /// By member.
+    ranks: Vec<Rank>,
+    members: HashMap<Rank, usize>,
+}
+
+impl<'a> Cluster<'a> {
+    /// The ranks must differ, and be in the topology.
+    pub fn new(topology: Option<&'a Topology>, ranks: Vec<Rank>) -> Self {
+        Self { topology, members: ranks.iter().copied().zip(0..).collect(), ranks }
+    }
+
+    pub fn size(&self) -> usize {
+        self.ranks.len()
+    }
+
+    pub fn chip(&self) -> Chip {
+        self.topology.map_or(Chip::Ascend950, Topology::chip)
+    }
+
+    pub fn shape(&self) -> Level0Shape {
+        self.topology.map_or(Level0Shape::Mesh1d, Topology::level0_shape)
+    }
+
+    /// The members of each server.
+    pub fn servers(&self) -> Vec<Vec<usize>> {
+        match self.topology {
+            Some(topology) => self.among_members(topology.servers()),
+            None => vec![(0..self.size()).collect()],
+        }
+    }
+
+    /// The instances of each network layer that keeps some members apart, lowest layer first.
+    pub fn dividing_layers(&self) -> Vec<Vec<Vec<usize>>> {
+        let layers = self.topology.into_iter().flat_map(|topology| topology.layers().iter());
+        let instances = layers.map(|layer| self.among_members(&layer.instances));
+        instances.take_while(|instances| instances.len() > 1).collect()
+    }
+
+    /// The two-level matcher's groups: inner ones along axis 0, outer ones along axis 1.
+    ///
+    /// Where it finds none, the rows of a 2D mesh or else the servers stand in for the inner groups.
+    /// Unequal groups are cut into runs of their greatest common divisor, which may be 1.
+    pub fn two_levels(&self) -> Grid {
+        let matched = self.matched(&[AlgorithmType::Mesh, AlgorithmType::Nhr]);
+        let inner = matched.and_then(|levels| levels.into_iter().next()).or_else(|| self.rows());
+        self.flattened(inner.unwrap_or_else(|| self.servers()))
+    }
+
+    /// The three-level matcher's groups, if it finds any and the members fill a box.
+    pub fn three_levels(&self) -> Option<Grid> {
+        let levels =
+            self.matched(&[AlgorithmType::Mesh, AlgorithmType::Nhr, AlgorithmType::Nhr])?;
+        let (mut cells, mut stride) = (vec![0; self.size()], 1);
+        for groups in &levels {
+            for (at, &member) in groups.iter().flat_map(|group| group.iter().enumerate()) {
+                cells[member] += at * stride;
+            }
+            stride *= groups[0].len();
+        }
+        let mut members = Vec::from_iter(0..self.size());
+        members.sort_by_key(|&member| cells[member]);
+        let filled = members.iter().map(|&member| cells[member]).eq(0..stride);
+        filled.then(|| Grid::new(levels.iter().map(|groups| groups[0].len()).collect(), members))
+    }
+
+    /// The rows and columns of a 2D mesh, if the topology is one.
+    pub fn plane(&self) -> Option<Grid> {
+        self.rows().map(|rows| self.flattened(rows))
+    }
+
+    /// Whether there is no switch, and some members have no link between them.
+    pub fn is_sparse(&self) -> bool {
+        self.topology.is_some_and(|topology| topology.switches() == 0)
+            && !(0..self.size()).all(|a| (0..a).all(|b| self.reaches(a, b, None)))
+    }
+
+    /// The members in an order in which each reaches the next, and the last the first: their own
+    /// order if that does, or if a short search finds no other.
+    pub fn ring(&self) -> Grid {
+        const TRIES: usize = 1 << 20;
+        let size = self.size();
+        let (mut order, mut used, mut next) = (vec![0], vec![false; size], 1);
+        let in_order = (0..size).all(|member| self.reaches(member, (member + 1) % size, None));
+        for _ in 0..if in_order { 0 } else { TRIES } {
+            let last = order[order.len() - 1];
+            if order.len() == size && self.reaches(last, 0, None) {
+                return Grid::new(vec![size], order);
+            }
+            if next < size && !used[next] && self.reaches(last, next, None) {
+                used[next] = true;
+                order.push(std::mem::replace(&mut next, 1));
+            } else if next < size {
+                next += 1;
+            } else if order.len() > 1 {
+                order.pop();
+                (used[last], next) = (false, last + 1);
+            } else {
+                break;
+            }
+        }
+        Grid::line(size)
+    }
+
+    /// The lowest layer that joins the members of every group.
+    pub fn joining_layer(&self, groups: &[Vec<usize>]) -> Option<u8> {
+        self.layers().find(|&layer| self.joins(groups, layer))
+    }
+
+    /// A second fabric for the groups: the lowest layer that joins them above the one on which
+    /// their first two members meet.
+    pub fn layer_above(&self, groups: &[Vec<usize>]) -> Option<u8> {
+        let &[a, b, ..] = &groups[0][..] else { return None };
+        let first = self.topology?.route(self.ranks[a], self.ranks[b], None).ok()?.layer;
+        self.layers().find(|&layer| layer > first && self.joins(groups, layer))
+    }
+
+    fn layers(&self) -> impl Iterator<Item = u8> {
+        self.topology
+            .into_iter()
+            .flat_map(|topology| topology.layers().iter().map(|layer| layer.number))
+    }
+
+    /// A switched layer joins all of a group if it joins one member to the rest.
+    fn joins(&self, groups: &[Vec<usize>], layer: u8) -> bool {
+        groups.iter().all(|group| {
+            group[1..].iter().all(|&member| self.reaches(group[0], member, Some(layer)))
+        })
+    }
+
+    fn reaches(&self, from: usize, to: usize, layer: Option<u8>) -> bool {
+        self.topology
+            .is_none_or(|topology| topology.route(self.ranks[from], self.ranks[to], layer).is_ok())
+    }
+
+    fn rows(&self) -> Option<Vec<Vec<usize>>> {
+        Some(self.among_members(&self.topology?.mesh_axes()?.rows))
+    }
+
+    fn matched(&self, types: &[AlgorithmType]) -> Option<Vec<Vec<Vec<usize>>>> {
+        let levels = self.topology?.groups(types, Engine::default()).ok()?;
+        Some(levels.iter().map(|groups| self.among_members(groups)).collect())
+    }
+
+    fn flattened(&self, groups: Vec<Vec<usize>>) -> Grid {
+        let inner = groups.iter().map(Vec::len).fold(0, gcd);
+        Grid::new(vec![inner, self.size() / inner], groups.concat())
+    }
+
+    /// A partition of the ranks as one of the members, in the members' order.
+    fn among_members(&self, groups: &[Vec<Rank>]) -> Vec<Vec<usize>> {
+        let members = |ranks: &Vec<Rank>| {
+            let mut members =
+                Vec::from_iter(ranks.iter().filter_map(|rank| self.members.get(rank).copied()));
+            members.sort_unstable();
+            members
+        };
+        let mut groups =
+            Vec::from_iter(groups.iter().map(members).filter(|group| !group.is_empty()));
+        groups.sort_unstable();
+        groups
+    }
+}

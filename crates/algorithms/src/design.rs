@@ -1,0 +1,169 @@
+//! What each family is made of, and what it becomes on a cluster that has no use for its parts.
+
+use hcclang_ir::CollectiveKind as Kind;
+
+use crate::AlgorithmError;
+use crate::cluster::Cluster;
+use crate::family::Family;
+use crate::pattern::Pattern;
+use crate::select::{Call, select};
+use crate::spread::{Ownership, Share, Spread};
+use crate::trees::{Asymmetric, Grid, Phase, Pipeline, Sequence};
+
+/// An algorithm for one collective on one cluster.
+pub struct Design {
+    /// Never a V variant: those run their plain sibling's operations on blocks of other lengths.
+    pub kind: Kind,
+    /// The family that does the work.
+    pub family: Family,
+    /// A member; 0 if the collective has no root.
+    pub root: usize,
+    pub spread: Spread,
+}
+
+/// A family's trees, or the family that takes its place.
+enum Recipe {
+    Shares(Vec<Share>),
+    Instead(Family),
+}
+
+impl Design {
+    pub fn new(
+        kind: Kind,
+        mut family: Family,
+        cluster: &Cluster,
+        root: usize,
+        call: Call,
+    ) -> Result<Self, AlgorithmError> {
+        if family == Family::Hccl {
+            family = select(kind, cluster, call);
+        }
+        let kind = match kind {
+            Kind::AllGatherV => Kind::AllGather,
+            Kind::ReduceScatterV => Kind::ReduceScatter,
+            Kind::All2AllV => Kind::All2All,
+            plain => plain,
+        };
+        let shares = loop {
+            match recipe(kind, family, cluster)? {
+                Recipe::Shares(shares) => break shares,
+                Recipe::Instead(other) => family = other,
+            }
+        };
+        let spread = Spread::new(cluster.size(), shares, ownership(kind, family, root))?;
+        Ok(Self { kind, family, root, spread })
+    }
+}
+
+fn ownership(kind: Kind, family: Family, root: usize) -> Ownership {
+    use Family::{MeshChunk, MeshOneShot, Rhd, Ring, Star, Tree};
+    match (kind, family) {
+        (Kind::AllReduce, MeshOneShot | Tree)
+        | (Kind::Broadcast | Kind::Reduce, Ring | Star | Tree)
+        | (Kind::Broadcast, Rhd) => Ownership::Whole(root),
+        (_, MeshChunk) => Ownership::Slices,
+        (Kind::AllReduce | Kind::Broadcast | Kind::Reduce, _) => Ownership::Free,
+        _ => Ownership::Slices,
+    }
+}
+
+fn recipe(kind: Kind, family: Family, cluster: &Cluster) -> Result<Recipe, AlgorithmError> {
+    use Pattern::{Mesh, Nhr};
+    let size = cluster.size();
+    let flat = |weight, pattern, layer| {
+        share(weight, &Grid::line(size), [Phase { axis: 0, pattern, layer }])
+    };
+    let sole = |pattern| Recipe::Shares(vec![flat(1, pattern, None)]);
+    let clos = || cluster.layer_above(&[(0..size).collect()]);
+    Ok(match family {
+        Family::Hccl => unreachable!("the selector picks another family"),
+        Family::Mesh | Family::MeshOneShot | Family::MeshStrict | Family::Star => sole(Mesh),
+        Family::Pairwise => sole(Pattern::Pairwise),
+        Family::Ring => {
+            let phase = Phase { axis: 0, pattern: Pattern::Ring, layer: None };
+            Recipe::Shares(vec![share(1, &cluster.ring(), [phase])])
+        }
+        Family::Tree if matches!(kind, Kind::Scatter | Kind::Gather) => sole(Pattern::Binomial),
+        // Any one tree of NHR is a binomial tree.
+        Family::Nhr | Family::Tree => sole(Nhr),
+        Family::Rhd if kind == Kind::Broadcast => sole(Nhr),
+        Family::Rhd => sole(Pattern::Rhd),
+        Family::Nb => sole(Pattern::Nb),
+        Family::MeshChunk => {
+            let turns = (size - 1).max(1);
+            AlgorithmError::unless_fits(size * turns * turns)?;
+            Recipe::Shares((0..turns).map(|turn| flat(1, Pattern::Rotated(turn), None)).collect())
+        }
+        Family::MeshConcur => match clos() {
+            None => Recipe::Instead(Family::Mesh),
+            layer => Recipe::Shares(vec![flat(1, Mesh, None), flat(1, Mesh, layer)]),
+        },
+        Family::Concurrent => match clos() {
+            None if cluster.servers().len() > 1 => Recipe::Instead(Family::Nhr),
+            None => Recipe::Instead(Family::Mesh),
+            layer => Recipe::Shares(vec![flat(11, Mesh, None), flat(10, Nhr, layer)]),
+        },
+        Family::Ahc => match cluster.dividing_layers().pop() {
+            Some(groups) if groups.len() < size => {
+                Recipe::Shares(vec![(1, Box::new(Asymmetric::new(groups)?))])
+            }
+            _ => Recipe::Instead(Family::Nhr),
+        },
+        Family::Sequence | Family::SequenceConcur | Family::Parallel => {
+            layered(family, Nhr, Family::Nhr, cluster)
+        }
+        Family::SequenceRing | Family::Pipeline => {
+            layered(family, Pattern::Ring, Family::Ring, cluster)
+        }
+        Family::SequenceRhd => layered(family, Pattern::Rhd, Family::Rhd, cluster),
+        Family::Mesh2d => layered(family, Mesh, Family::Mesh, cluster),
+    })
+}
+
+/// A family with a mesh inside its groups and `between` them, which alone is the family `flat`.
+fn layered(family: Family, between: Pattern, flat: Family, cluster: &Cluster) -> Recipe {
+    let grid = match family {
+        Family::Mesh2d => cluster.plane(),
+        Family::Parallel | Family::Pipeline => None,
+        _ => cluster.three_levels(),
+    };
+    let grid = grid.unwrap_or_else(|| cluster.two_levels());
+    let concur = family == Family::SequenceConcur;
+    if grid.sizes()[0] == cluster.size() {
+        return Recipe::Instead(if concur { Family::MeshConcur } else { Family::Mesh });
+    }
+    if grid.sizes() == [1, cluster.size()] {
+        return Recipe::Instead(flat);
+    }
+
+    let inner = Phase { axis: 0, pattern: Pattern::Mesh, layer: None };
+    // Two runs cut from one server share its mesh, which the inner groups are using meanwhile.
+    let outer =
+        || Phase { axis: 1, pattern: between, layer: cluster.joining_layer(&grid.groups(1)) };
+    let in_sequence = |inner| {
+        let above =
+            (1..grid.sizes().len()).rev().map(|axis| Phase { axis, pattern: between, layer: None });
+        share(1, &grid, above.chain([inner]))
+    };
+    Recipe::Shares(match family {
+        Family::Parallel | Family::Mesh2d => {
+            let outer = outer();
+            vec![share(1, &grid, [outer, inner]), share(1, &grid, [inner, outer])]
+        }
+        Family::Pipeline => {
+            vec![(
+                1,
+                Box::new(Pipeline(Sequence { phases: vec![outer(), inner], grid: grid.clone() })),
+            )]
+        }
+        Family::SequenceConcur => match cluster.layer_above(&grid.groups(0)) {
+            None => return Recipe::Instead(Family::Sequence),
+            layer => vec![in_sequence(inner), in_sequence(Phase { layer, ..inner })],
+        },
+        _ => vec![in_sequence(inner)],
+    })
+}
+
+fn share(weight: u64, grid: &Grid, phases: impl IntoIterator<Item = Phase>) -> Share {
+    (weight, Box::new(Sequence { grid: grid.clone(), phases: phases.into_iter().collect() }))
+}

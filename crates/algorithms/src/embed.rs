@@ -1,0 +1,149 @@
+//! The algorithms as patterns inside someone else's Program.
+//!
+//! Each works in place on equally large chunks, one per member. Slice `i` is the `i`-th of as many
+//! equal parts of a chunk as there are members. Whatever part of a chunk is not a result may be
+//! overwritten. Misuse leaves the Program as it was.
+
+use std::collections::HashSet;
+
+use hcclang_ir::{Chunk, CollectiveKind, Interrupt, Program, SourceId, Span, limits};
+use hcclang_topology::Topology;
+use num_integer::gcd;
+
+use crate::cluster::Cluster;
+use crate::design::Design;
+use crate::memory::Buffers;
+use crate::select::Call;
+use crate::write::{self, Lines};
+use crate::{AlgorithmError, family};
+
+/// The choices that a pattern takes.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// The root's index among the chunks. Patterns without a root ignore it.
+    pub root: usize,
+    /// The network layer of every transfer, in place of the family's own choice.
+    pub layer: Option<u8>,
+    /// Where the hierarchical families find their groups. Without one the members are one full mesh.
+    pub topology: Option<&'a Topology>,
+}
+
+macro_rules! patterns {
+    ($($(#[$doc:meta])+ $name:ident: $kind:ident -> $result:ty = $finish:expr;)+) => {$(
+        $(#[$doc])+
+        pub fn $name(
+            program: &mut Program,
+            chunks: &[Chunk],
+            family: &str,
+            options: Options,
+            source: SourceId,
+        ) -> Result<$result, AlgorithmError> {
+            append(CollectiveKind::$kind, program, chunks, family, options, source)?;
+            $finish(chunks)
+        }
+    )+};
+}
+
+patterns! {
+    /// Every chunk becomes the reduction of all.
+    all_reduce: AllReduce -> () = |_| Ok(());
+    /// Slice `i` of chunk `i` becomes the reduction of every chunk's slice `i`. Returns these slices.
+    reduce_scatter: ReduceScatter -> Vec<Chunk> = own_slices;
+    /// Slice `i` of chunk `i` is copied to slice `i` of every chunk.
+    all_gather: AllGather -> () = |_| Ok(());
+    /// The root's chunk is copied to every other.
+    broadcast: Broadcast -> () = |_| Ok(());
+    /// The root's chunk becomes the reduction of all.
+    reduce: Reduce -> () = |_| Ok(());
+    /// Slice `i` of the root's chunk is copied to slice `i` of chunk `i`. Returns these slices.
+    scatter: Scatter -> Vec<Chunk> = own_slices;
+    /// Slice `i` of chunk `i` is copied to slice `i` of the root's chunk.
+    gather: Gather -> () = |_| Ok(());
+    /// Slice `j` of chunk `i` swaps with slice `i` of chunk `j`.
+    all_to_all: All2All -> () = |_| Ok(());
+}
+
+fn own_slices(chunks: &[Chunk]) -> Result<Vec<Chunk>, AlgorithmError> {
+    let slices = (0..).zip(chunks).map(|(index, chunk)| {
+        let slice = chunk.split(chunks.len() as u64)?.join(index..index + 1);
+        Ok(slice.expect("there is a slice for each member"))
+    });
+    slices.collect()
+}
+
+fn append(
+    kind: CollectiveKind,
+    program: &mut Program,
+    chunks: &[Chunk],
+    family: &str,
+    options: Options,
+    source: SourceId,
+) -> Result<(), AlgorithmError> {
+    let Options { root, layer, topology } = options;
+    let family = family::find(kind, family)?;
+    check_members(program, chunks, topology)?;
+    let root = if kind.is_rooted() { root } else { 0 };
+    if root >= chunks.len() {
+        return Err(AlgorithmError::RootOutOfRange { root, members: chunks.len() });
+    }
+    program.begin_group().map_err(|_| AlgorithmError::InsideGroup)?;
+    program.end_group();
+
+    let cluster = Cluster::new(topology, chunks.iter().map(Chunk::rank).collect());
+    let design = Design::new(kind, family, &cluster, root, Call::UNKNOWN)?;
+    let members = Vec::from_iter(chunks.iter().map(|&chunk| Buffers {
+        rank: chunk.rank(),
+        input: Some(chunk),
+        output: Some(chunk),
+        overwrite_input: true,
+    }));
+    write::collective(
+        program,
+        &design,
+        &members,
+        layer,
+        Lines::Caller(source),
+        &Interrupt::default(),
+    )
+}
+
+fn check_members(
+    program: &Program,
+    chunks: &[Chunk],
+    topology: Option<&Topology>,
+) -> Result<(), AlgorithmError> {
+    let &first = chunks.first().ok_or(AlgorithmError::NoMembers)?;
+    let expected = size(program.locate(first)?);
+    let mut ranks = HashSet::new();
+    for &chunk in chunks {
+        let span = program.locate(chunk)?;
+        let rank = span.rank;
+        if !ranks.insert(rank) {
+            return Err(AlgorithmError::RankTwice(rank));
+        }
+        if size(span) != expected {
+            return Err(AlgorithmError::UnequalChunks {
+                first: first.to_string(),
+                other: chunk.to_string(),
+            });
+        }
+        if let Some(topology) = topology.filter(|topology| rank >= topology.ranks()) {
+            let (topology, has) = (topology.name().to_owned(), topology.ranks());
+            return Err(AlgorithmError::RankOutsideTopology { rank, topology, has });
+        }
+    }
+    Ok(())
+}
+
+/// A span's size in blocks, in lowest terms.
+fn size(span: Span) -> (u64, u64) {
+    // Its own denominator is the coarsest grain at which it has any units.
+    let (mut coarser, mut grain) = (0, limits::GRAIN);
+    while grain - coarser > 1 {
+        let middle = coarser.midpoint(grain);
+        *(if span.units(middle).is_empty() { &mut coarser } else { &mut grain }) = middle;
+    }
+    let units = span.units(grain);
+    let divisor = gcd(units.end - units.start, grain);
+    ((units.end - units.start) / divisor, grain / divisor)
+}

@@ -1,0 +1,201 @@
+//! The families, the collectives that each serves, and their names.
+
+use std::fmt;
+
+use hcclang_ir::CollectiveKind::{self, *};
+
+use crate::AlgorithmError;
+
+/// A way to run collectives. Its row in [`FAMILIES`] describes it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Hccl,
+    Mesh,
+    MeshOneShot,
+    MeshChunk,
+    MeshStrict,
+    MeshConcur,
+    Ring,
+    Nhr,
+    Nb,
+    Rhd,
+    Pairwise,
+    Star,
+    Tree,
+    Sequence,
+    SequenceRing,
+    SequenceRhd,
+    SequenceConcur,
+    Pipeline,
+    Parallel,
+    Concurrent,
+    Mesh2d,
+    Ahc,
+}
+
+struct Row {
+    family: Family,
+    /// The main one first.
+    spellings: &'static [&'static str],
+    serves: &'static [&'static [CollectiveKind]],
+    needs_topology: bool,
+    summary: &'static str,
+}
+
+/// The collectives that trees serve: forwards, backwards or along one branch.
+const BY_TREES: &[CollectiveKind] = &[
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    Scatter,
+    Gather,
+    Broadcast,
+    Reduce,
+    AllGatherV,
+    ReduceScatterV,
+];
+const EXCHANGES: &[CollectiveKind] = &[All2All, All2AllV];
+const REDUCTIONS: &[CollectiveKind] = &[AllReduce, ReduceScatter, Reduce, ReduceScatterV];
+const ROOTED: &[CollectiveKind] = &[Scatter, Gather, Broadcast, Reduce];
+
+macro_rules! rows {
+    ($($family:ident $spellings:tt $serves:tt $needs_topology:literal $summary:literal;)+) => {
+        &[$(Row {
+            family: Family::$family,
+            spellings: &$spellings,
+            serves: &$serves,
+            needs_topology: $needs_topology,
+            summary: $summary,
+        }),+]
+    };
+}
+
+/// In the order of [`Family`].
+const FAMILIES: &[Row] = rows! {
+    Hccl ["hccl"] [BY_TREES, EXCHANGES] false
+        "what HCCL's selector picks for the cluster and the size";
+    Mesh ["mesh", "mesh-twoshot", "twoshot"] [BY_TREES, EXCHANGES] false
+        "every rank sends each slice straight to the ranks that need it";
+    MeshOneShot ["mesh-oneshot", "oneshot"] [&[AllReduce]] false
+        "every rank sends all its data to every other, and each reduces it in rank order";
+    MeshChunk ["mesh-chunk", "mesh-chunked"] [REDUCTIONS] false
+        "mesh in rotating pieces, so that no two senders reduce into one piece at once";
+    MeshStrict ["mesh-strict", "strict"] [REDUCTIONS] false
+        "mesh that exchanges first, then reduces in rank order";
+    MeshConcur ["mesh-concur"] [BY_TREES, EXCHANGES] true
+        "mesh that sends half of the data through the Clos above";
+    Ring ["ring"] [BY_TREES] false
+        "every rank sends only to the next";
+    Nhr ["nhr"] [BY_TREES] false
+        "nonuniform hierarchical ring: logarithmic steps, most data to the nearest rank";
+    Nb ["nb", "bruck"] [BY_TREES] false
+        "nonuniform Bruck: logarithmic steps at doubling distances";
+    Rhd ["rhd"] [BY_TREES] false
+        "recursive halving and doubling; ranks past a power of two fold into a neighbour";
+    Pairwise ["pairwise"] [EXCHANGES] false
+        "one peer at a time: in step k, rank r sends to rank r + k";
+    Star ["star"] [ROOTED] false
+        "the root talks to every rank in one step";
+    Tree ["tree", "binomial"] [&[AllReduce], ROOTED] false
+        "a binomial tree";
+    Sequence ["sequence", "sequence-nhr"] [BY_TREES] true
+        "mesh within servers and NHR between them, one level after the other";
+    SequenceRing ["sequence-ring"] [BY_TREES] true
+        "sequence with a ring between servers";
+    SequenceRhd ["sequence-rhd"] [BY_TREES] true
+        "sequence with RHD between servers";
+    SequenceConcur ["sequence-concur"] [BY_TREES] true
+        "sequence whose mesh sends half of the data through the Clos above";
+    Pipeline ["pipeline"] [BY_TREES] true
+        "a ring between servers, each step of it overlapped with a mesh step";
+    Parallel ["parallel"] [BY_TREES] true
+        "half of the data takes mesh then NHR, the other half NHR then mesh";
+    Concurrent ["concurrent"] [BY_TREES] true
+        "11 parts take the mesh while 10 take NHR over the Clos";
+    Mesh2d ["mesh2d", "2d-mesh"] [BY_TREES, EXCHANGES] true
+        "half of the data takes rows then columns, the other half columns then rows";
+    Ahc ["ahc"] [BY_TREES] true
+        "asymmetric hierarchical concatenate: NHR within and between groups of unequal size";
+};
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(FAMILIES[*self as usize].spellings[0])
+    }
+}
+
+/// An algorithm of the library.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// What [`build`](crate::build) takes: `allreduce/ring`.
+    pub name: String,
+    /// The collective that it performs.
+    pub kind: CollectiveKind,
+    /// What the in-place patterns take: `ring`.
+    pub family: &'static str,
+    /// One line on how it works.
+    pub summary: &'static str,
+    /// Whether it needs a topology to find its groups or fabrics. Without one it runs as a flat family.
+    pub needs_topology: bool,
+}
+
+/// Every algorithm, by collective.
+pub fn catalog() -> Vec<Entry> {
+    let entries = CollectiveKind::ALL.iter().flat_map(|&kind| {
+        serving(kind).map(move |&Row { spellings, summary, needs_topology, .. }| {
+            let family = spellings[0];
+            Entry { name: format!("{kind}/{family}"), kind, family, summary, needs_topology }
+        })
+    });
+    entries.collect()
+}
+
+/// Whether `text` has the shape `collective/family`, be that family known or not.
+/// A path such as `allreduce/ring.py` does not.
+pub fn is_name(text: &str) -> bool {
+    text.split_once('/').is_some_and(|(collective, family)| {
+        collective.parse::<CollectiveKind>().is_ok()
+            && !family.is_empty()
+            && family.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+    })
+}
+
+/// The collective and the family of a full name.
+pub fn parse(name: &str) -> Result<(CollectiveKind, Family), AlgorithmError> {
+    const SUGGESTIONS: usize = 4;
+    /// Longer than any name; the rest of a text says nothing about what was meant.
+    const COMPARED: usize = 64;
+    let (collective, family) = name.split_once('/').unwrap_or((name, ""));
+    if let Ok(kind) = collective.parse()
+        && serving(kind).next().is_some()
+    {
+        return Ok((kind, find(kind, family)?));
+    }
+    let typed = String::from_iter(plain(name).chars().take(COMPARED));
+    let mut near = catalog();
+    near.sort_by_cached_key(|entry| {
+        let distance = |known: &str| strsim::damerau_levenshtein(&typed, &plain(known));
+        distance(&entry.name).min(distance(entry.family))
+    });
+    let near = near.into_iter().take(SUGGESTIONS).map(|entry| entry.name).collect();
+    Err(AlgorithmError::UnknownName { name: name.to_owned(), near })
+}
+
+/// The family of this name, if it serves the collective.
+pub fn find(kind: CollectiveKind, family: &str) -> Result<Family, AlgorithmError> {
+    let typed = plain(family);
+    let row = serving(kind).find(|row| row.spellings.iter().any(|known| plain(known) == typed));
+    row.map(|row| row.family).ok_or_else(|| AlgorithmError::UnknownFamily {
+        kind,
+        family: family.to_owned(),
+        known: serving(kind).map(|row| row.spellings[0]).collect(),
+    })
+}
+
+fn serving(kind: CollectiveKind) -> impl Iterator<Item = &'static Row> {
+    FAMILIES.iter().filter(move |row| row.serves.iter().any(|kinds| kinds.contains(&kind)))
+}
+
+fn plain(name: &str) -> String {
+    name.replace(['_', '-', ' '], "").to_lowercase()
+}

@@ -1,0 +1,137 @@
+//! Where each member keeps each piece.
+//!
+//! A piece is read from the input until something arrives for it. From then on it lives at its
+//! home: in the output if that has room for it, else in an input that may be overwritten, else in
+//! scratch. So nothing is copied merely to get started.
+
+use std::ops::Range;
+
+use hcclang_ir::{Chunk, Program, ProgramError, Rank, Slices};
+
+use crate::spread::Spread;
+
+/// A member's buffers. Each holds all of the data, or the member's own slice of it.
+#[derive(Debug, Clone, Copy)]
+pub struct Buffers {
+    pub rank: Rank,
+    pub input: Option<Chunk>,
+    pub output: Option<Chunk>,
+    pub overwrite_input: bool,
+}
+
+/// A chunk that holds a range of the data.
+pub struct View {
+    units: Range<u64>,
+    slices: Slices,
+}
+
+impl View {
+    pub fn new(chunk: Chunk, units: Range<u64>) -> Result<Self, ProgramError> {
+        Ok(Self { slices: chunk.split(units.end - units.start)?, units })
+    }
+
+    /// Where these units are, if the chunk has them.
+    pub fn get(&self, units: &Range<u64>) -> Option<Chunk> {
+        let start = units.start.checked_sub(self.units.start)?;
+        self.slices.join(start..units.end - self.units.start)
+    }
+}
+
+struct Member {
+    buffers: Buffers,
+    input: Option<View>,
+    output: Option<View>,
+    scratch: Option<View>,
+}
+
+/// Every member's pieces.
+pub struct Memory<'a> {
+    spread: &'a Spread,
+    members: Vec<Member>,
+    /// A chunk as large as the data.
+    whole: Chunk,
+    /// By piece and member: whether the member's value of it is at its home.
+    settled: Vec<bool>,
+}
+
+impl<'a> Memory<'a> {
+    /// `sliced` says whether the inputs, and whether the outputs, hold only their member's slice.
+    pub fn new(
+        spread: &'a Spread,
+        buffers: &[Buffers],
+        sliced: [bool; 2],
+    ) -> Result<Self, ProgramError> {
+        let slice = spread.units / spread.members as u64;
+        let members = (0..).zip(buffers).map(|(index, &buffers)| {
+            let view = |chunk: Option<Chunk>, sliced| {
+                let units =
+                    if sliced { index * slice..(index + 1) * slice } else { 0..spread.units };
+                chunk.map(|chunk| View::new(chunk, units)).transpose()
+            };
+            let (input, output) =
+                (view(buffers.input, sliced[0])?, view(buffers.output, sliced[1])?);
+            Ok(Member { buffers, input, output, scratch: None })
+        });
+        let whole =
+            buffers.iter().find_map(|member| if sliced[0] { member.output } else { member.input });
+        Ok(Self {
+            spread,
+            members: members.collect::<Result<_, ProgramError>>()?,
+            whole: whole.expect("some member has a buffer for all of the data"),
+            settled: vec![false; spread.pieces.len() * spread.members],
+        })
+    }
+
+    pub fn rank(&self, member: usize) -> Rank {
+        self.members[member].buffers.rank
+    }
+
+    pub fn is_settled(&self, member: usize, piece: usize) -> bool {
+        self.settled[piece * self.spread.members + member]
+    }
+
+    /// The piece in the member's input, if that has it.
+    pub fn input(&self, member: usize, piece: usize) -> Option<Chunk> {
+        self.members[member].input.as_ref()?.get(&self.spread.pieces[piece].units)
+    }
+
+    /// The piece in the member's output, if that has it.
+    pub fn output(&self, member: usize, piece: usize) -> Option<Chunk> {
+        self.members[member].output.as_ref()?.get(&self.spread.pieces[piece].units)
+    }
+
+    /// The member's value of a piece, which it must have.
+    pub fn read(&self, member: usize, piece: usize) -> Chunk {
+        let chunk = if self.is_settled(member, piece) {
+            self.home(member, piece)
+        } else {
+            self.input(member, piece)
+        };
+        chunk.expect("a tree reaches a member before it leaves it")
+    }
+
+    /// The home of a piece, which the caller is about to write.
+    pub fn settle(
+        &mut self,
+        program: &mut Program,
+        member: usize,
+        piece: usize,
+    ) -> Result<Chunk, ProgramError> {
+        self.settled[piece * self.spread.members + member] = true;
+        if let Some(home) = self.home(member, piece) {
+            return Ok(home);
+        }
+        // One chunk for all pieces lets neighbours merge. The compiler keeps only what is used.
+        let scratch =
+            View::new(program.scratch(self.rank(member), self.whole)?, 0..self.spread.units)?;
+        self.members[member].scratch = Some(scratch);
+        self.settle(program, member, piece)
+    }
+
+    fn home(&self, member: usize, piece: usize) -> Option<Chunk> {
+        let Member { buffers, input, output, scratch } = &self.members[member];
+        let input = input.as_ref().filter(|_| buffers.overwrite_input);
+        let mut views = [output.as_ref(), input, scratch.as_ref()].into_iter().flatten();
+        views.find_map(|view| view.get(&self.spread.pieces[piece].units))
+    }
+}

@@ -1,0 +1,116 @@
+//! The flat patterns: how a piece spreads from its owner to the other members of one group.
+
+/// Which way data runs through a tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    /// From the owner, as in an AllGather.
+    Outward,
+    /// To the owner, as in a ReduceScatter: the hops run backwards, last step first.
+    Inward,
+}
+
+/// How a member gets a piece.
+#[derive(Debug, Clone, Copy)]
+pub struct Hop {
+    /// The member that sends it, which got it in an earlier step or owns it.
+    pub from: usize,
+    /// Counted from 0.
+    pub step: usize,
+    /// The network layer, unless it is the lowest that joins the two.
+    pub layer: Option<u8>,
+}
+
+/// A tree for each owner in a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pattern {
+    Mesh,
+    /// A mesh whose senders take turns at an owner, starting this many turns in.
+    Rotated(usize),
+    Pairwise,
+    Ring,
+    Nhr,
+    Nb,
+    Rhd,
+    /// The branches that meet at any one member form a binomial tree of consecutive members.
+    Binomial,
+}
+
+impl Pattern {
+    /// More than any hop's step.
+    pub fn steps(self, size: usize) -> usize {
+        match self {
+            Self::Mesh => 1,
+            Self::Rotated(_) | Self::Pairwise | Self::Ring => size - 1,
+            Self::Nhr | Self::Nb | Self::Binomial => size.next_power_of_two().ilog2() as usize,
+            Self::Rhd => size.ilog2() as usize + 2,
+        }
+    }
+
+    /// Whether a member owns a piece when owners are ours to choose.
+    pub fn chooses(self, member: usize, size: usize) -> bool {
+        self != Self::Rhd || !Halving::new(size).is_folded(member)
+    }
+
+    /// How `member` gets the piece of `owner`, who is another member.
+    pub fn hop(self, owner: usize, member: usize, size: usize, flow: Flow) -> Hop {
+        // These send to higher ranks in both flows, so one flow uses the mirror image of the trees.
+        let mirrored =
+            matches!((self, flow), (Self::Ring | Self::Nb, Flow::Inward) | (Self::Binomial, _));
+        let around = |distance| if mirrored { owner + size - distance } else { owner + distance };
+        let distance = if mirrored { owner + size - member } else { member + size - owner } % size;
+        let last = || self.steps(size) - 1;
+        let (stride, step) = match (self, flow) {
+            (Self::Mesh, _) | (Self::Rotated(_), Flow::Outward) => (distance, 0),
+            (Self::Rotated(turns), Flow::Inward) => {
+                (distance, last() - (distance - 1 + size - 1 - turns) % (size - 1))
+            }
+            (Self::Pairwise, _) => (distance, distance - 1),
+            (Self::Ring, _) => (1, distance - 1),
+            (Self::Nhr, _) | (Self::Nb, Flow::Inward) => {
+                let lowest = distance.trailing_zeros() as usize;
+                (1 << lowest, last() - lowest)
+            }
+            (Self::Nb, Flow::Outward) | (Self::Binomial, _) => {
+                let highest = distance.ilog2() as usize;
+                (1 << highest, highest)
+            }
+            (Self::Rhd, _) => return Halving::new(size).hop(owner, member),
+        };
+        Hop { from: around(distance - stride) % size, step, layer: None }
+    }
+}
+
+/// RHD's view of a group: a hypercube, whose first corners each stand for two neighbours.
+struct Halving {
+    dimensions: usize,
+    pairs: usize,
+}
+
+impl Halving {
+    fn new(size: usize) -> Self {
+        let dimensions = size.ilog2() as usize;
+        Self { dimensions, pairs: size - (1 << dimensions) }
+    }
+
+    /// Whether the member leaves the work to the one before it.
+    fn is_folded(&self, member: usize) -> bool {
+        member < 2 * self.pairs && member % 2 == 1
+    }
+
+    fn corner(&self, member: usize) -> usize {
+        if member < 2 * self.pairs { member / 2 } else { member - self.pairs }
+    }
+
+    fn hop(&self, owner: usize, member: usize) -> Hop {
+        let corner = self.corner(member);
+        let (from, step) = match (corner ^ self.corner(owner)).checked_ilog2() {
+            _ if self.is_folded(member) => (member - 1, self.dimensions + 1),
+            None => (owner, 0),
+            Some(dimension) => {
+                let partner = corner ^ (1 << dimension);
+                (partner + partner.min(self.pairs), dimension as usize + 1)
+            }
+        };
+        Hop { from, step, layer: None }
+    }
+}

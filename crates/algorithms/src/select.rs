@@ -1,0 +1,168 @@
+//! Picks a family as HCCL's selector does for its AICPU engine. `docs/library.md` has the rules as
+//! tables, and says where we stand in for something that the library lacks.
+
+use hcclang_ir::{CollectiveKind as Kind, DataType, Operator};
+use hcclang_topology::{Chip, Level0Shape};
+
+use crate::cluster::Cluster;
+use crate::family::Family::{self, *};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// What the selector knows of a call.
+#[derive(Debug, Clone, Copy)]
+pub struct Call {
+    /// The larger buffer.
+    pub bytes: Option<u64>,
+    pub dtype: DataType,
+    pub op: Operator,
+}
+
+impl Call {
+    /// What is assumed where nothing is said.
+    pub const UNKNOWN: Self = Self { bytes: None, dtype: DataType::Fp32, op: Operator::Sum };
+}
+
+/// A call on a cluster, in the terms of the rules.
+struct Case<'a> {
+    kind: Kind,
+    cluster: &'a Cluster<'a>,
+    ranks: u64,
+    /// The larger buffer.
+    bytes: u64,
+    /// One rank's slice of it.
+    slice: u64,
+    /// Whether the transfer engines cannot do the reduction.
+    slow_reduction: bool,
+}
+
+pub fn select(kind: Kind, cluster: &Cluster, call: Call) -> Family {
+    let (ranks, bytes) = (cluster.size() as u64, call.bytes.unwrap_or(64 * MIB));
+    let reduces = matches!(kind, Kind::AllReduce | Kind::ReduceScatter | Kind::Reduce);
+    let slow_reduction = reduces && (call.dtype.bytes() == 8 || call.op == Operator::Prod);
+    let case = Case { kind, cluster, ranks, bytes, slice: bytes.div_ceil(ranks), slow_reduction };
+    if cluster.plane().is_some() {
+        return Mesh2d;
+    }
+    if cluster.is_sparse() && !matches!(kind, Kind::All2All | Kind::All2AllV) {
+        return Ring;
+    }
+    match cluster.chip() {
+        Chip::Ascend910 | Chip::A2 | Chip::A3 => case.before_950(),
+        _ if kind.is_varied() || kind == Kind::All2All => Mesh,
+        _ => match (cluster.dividing_layers().len(), cluster.shape()) {
+            (0, Level0Shape::Mesh1d) => case.on_one_mesh(),
+            (0, Level0Shape::Mesh1dClos) => case.on_mesh_and_clos(),
+            (0, _) if matches!(kind, Kind::Scatter | Kind::Gather) => Mesh,
+            (_, Level0Shape::Clos) => Nhr,
+            (dividing, _) => case.on_layers(dividing + 1),
+        },
+    }
+}
+
+impl Case<'_> {
+    fn before_950(&self) -> Family {
+        let &Self { kind, cluster, slice, .. } = self;
+        let servers = cluster.servers().len();
+        let pipelines = match kind {
+            Kind::AllGather | Kind::ReduceScatter => slice >= 32 * KIB,
+            Kind::AllReduce => slice >= MIB,
+            _ => false,
+        };
+        match cluster.chip() {
+            _ if servers == 1 => Mesh,
+            _ if matches!(kind, Kind::All2All | Kind::All2AllV) => Pairwise,
+            Chip::Ascend910 if servers.is_power_of_two() => SequenceRhd,
+            Chip::Ascend910 => SequenceRing,
+            Chip::A2 if pipelines && cluster.two_levels().sizes()[0] > 1 => Pipeline,
+            // Ring and NHR move the same bytes, and RHD no fewer. A ring wins ties in steps.
+            _ if servers <= 3 => SequenceRing,
+            _ => Sequence,
+        }
+    }
+
+    fn on_one_mesh(&self) -> Family {
+        let &Self { kind, cluster, ranks, bytes, slice, .. } = self;
+        let clos = cluster.layer_above(&[(0..cluster.size()).collect()]).is_some();
+        let pair = clos && ranks == 2;
+        let scaled_over = |bytes: u64, scale: u64, limit: u64| {
+            u128::from(bytes) * u128::from(scale) > u128::from(limit) * u128::from(ranks * ranks)
+        };
+        match kind {
+            Kind::AllReduce if self.slow_reduction && bytes > 8 * MIB => Mesh,
+            Kind::AllReduce if pair && !self.slow_reduction && bytes >= 8 * MIB => MeshConcur,
+            Kind::AllReduce if bytes <= 8 * MIB => MeshOneShot,
+            Kind::AllReduce if scaled_over(bytes, 8, 32 * MIB) => {
+                if clos && bytes > 4 * GIB {
+                    MeshConcur
+                } else {
+                    MeshChunk
+                }
+            }
+            Kind::ReduceScatter if self.slow_reduction => Mesh,
+            Kind::ReduceScatter | Kind::AllGather if pair && slice >= 4 * MIB => MeshConcur,
+            Kind::ReduceScatter
+                if scaled_over(slice, 64, 16 * MIB) || (clos && bytes > 1536 * MIB) =>
+            {
+                MeshChunk
+            }
+            Kind::AllGather if clos && bytes > GIB => MeshConcur,
+            Kind::Reduce if bytes < 8 * MIB => Star,
+            _ => Mesh,
+        }
+    }
+
+    /// One layer has both meshes and a Clos.
+    fn on_mesh_and_clos(&self) -> Family {
+        let &Self { kind, ranks, bytes, slice, slow_reduction, .. } = self;
+        let one_mesh = self.cluster.two_levels().sizes()[0] == self.cluster.size();
+        let few = one_mesh && ranks <= 4;
+        let large = match kind {
+            Kind::AllReduce => bytes >= 512 * KIB,
+            Kind::ReduceScatter => slice >= 512 * KIB,
+            Kind::AllGather => slice > 512 * KIB,
+            _ => true,
+        };
+        match kind {
+            Kind::AllReduce if few && bytes <= 8 * MIB => MeshOneShot,
+            Kind::AllReduce if few && slow_reduction => Mesh,
+            Kind::AllReduce if few => Concurrent,
+            Kind::AllGather if few && large => Concurrent,
+            Kind::AllGather if few => Mesh,
+            Kind::AllReduce | Kind::AllGather if one_mesh => Nhr,
+            Kind::ReduceScatter if one_mesh && large && !slow_reduction => Concurrent,
+            Kind::Reduce if one_mesh && (slow_reduction || bytes < 8 * MIB) => Star,
+            _ if one_mesh => Mesh,
+            _ if large && !slow_reduction => Parallel,
+            _ => Nhr,
+        }
+    }
+
+    fn on_layers(&self, layers: usize) -> Family {
+        let &Self { kind, cluster, ranks, bytes, slice, .. } = self;
+        if self.slow_reduction || cluster.two_levels().sizes()[0] == 1 {
+            return Nhr;
+        }
+        if layers > 2 {
+            return match kind {
+                _ if cluster.three_levels().is_none() => Nhr,
+                Kind::Broadcast | Kind::Reduce => Sequence,
+                _ => SequenceConcur,
+            };
+        }
+        let (small, many) = match kind {
+            Kind::AllReduce => (bytes <= 32 * MIB, false),
+            Kind::ReduceScatter => (slice <= 4 * MIB, ranks >= 256),
+            Kind::AllGather => (slice <= MIB, ranks >= 1024),
+            _ => return Parallel,
+        };
+        match bytes {
+            GIB.. if many => Parallel,
+            _ if small => Nhr,
+            _ if bytes > 4 * GIB => SequenceConcur,
+            _ => Parallel,
+        }
+    }
+}

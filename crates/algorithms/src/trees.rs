@@ -1,0 +1,214 @@
+//! Composes flat patterns over the groups of a cluster.
+
+use hcclang_ir::{ProgramError, limits};
+use num_integer::gcd;
+
+use crate::pattern::{Flow, Hop, Pattern};
+
+/// A piece of the data, before it has a position.
+#[derive(Debug, Clone, Copy)]
+pub struct Seed {
+    /// The member at the root of its tree.
+    pub owner: usize,
+    /// Its size, relative to the others.
+    pub weight: u64,
+    /// Which tree, where an owner has several.
+    pub tree: usize,
+}
+
+/// Trees that each reach every member.
+pub trait Trees {
+    /// A piece for each tree, ordered so that those which travel together are neighbours.
+    /// Unless `every_member` is set, a member may own none.
+    fn seeds(&self, every_member: bool) -> Vec<Seed>;
+
+    /// How `member`, which is not the owner, gets a piece.
+    fn hop(&self, seed: &Seed, member: usize, flow: Flow) -> Hop;
+}
+
+/// Members arranged in a box. Along axis 0 lies an innermost group.
+#[derive(Debug, Clone)]
+pub struct Grid {
+    sizes: Vec<usize>,
+    /// By cell. Axis 0 counts fastest.
+    members: Vec<usize>,
+    /// By member.
+    cells: Vec<usize>,
+}
+
+impl Grid {
+    /// `members` lists each once, cell by cell.
+    pub fn new(sizes: Vec<usize>, members: Vec<usize>) -> Self {
+        let mut cells = vec![0; members.len()];
+        for (cell, &member) in members.iter().enumerate() {
+            cells[member] = cell;
+        }
+        Self { sizes, members, cells }
+    }
+
+    /// All members in one group.
+    pub fn line(members: usize) -> Self {
+        Self::new(vec![members], (0..members).collect())
+    }
+
+    /// The length of each axis.
+    pub fn sizes(&self) -> &[usize] {
+        &self.sizes
+    }
+
+    /// The groups along an axis.
+    pub fn groups(&self, axis: usize) -> Vec<Vec<usize>> {
+        let (stride, size) = (self.stride(axis), self.sizes[axis]);
+        let firsts = (0..self.members.len()).filter(|cell| (cell / stride).is_multiple_of(size));
+        firsts
+            .map(|first| (0..size).map(|at| self.members[first + at * stride]).collect())
+            .collect()
+    }
+
+    fn stride(&self, axis: usize) -> usize {
+        self.sizes[..axis].iter().product()
+    }
+}
+
+/// A pattern that all groups along one axis run.
+#[derive(Debug, Clone, Copy)]
+pub struct Phase {
+    pub axis: usize,
+    pub pattern: Pattern,
+    pub layer: Option<u8>,
+}
+
+/// One phase for each axis of a grid, in the order in which data spreads.
+pub struct Sequence {
+    pub grid: Grid,
+    pub phases: Vec<Phase>,
+}
+
+impl Sequence {
+    /// The last phase in which the two differ, and their places along its axis.
+    fn parting(&self, owner: usize, member: usize) -> (usize, [usize; 2]) {
+        let places = self.phases.iter().map(|phase| {
+            let (stride, size) = (self.grid.stride(phase.axis), self.grid.sizes[phase.axis]);
+            [owner, member].map(|member| self.grid.cells[member] / stride % size)
+        });
+        let parting = places.enumerate().rfind(|(_, places)| places[0] != places[1]);
+        parting.expect("two members differ along some axis")
+    }
+}
+
+impl Trees for Sequence {
+    fn seeds(&self, every_member: bool) -> Vec<Seed> {
+        // The last phase moves the longest runs, so its axis counts slowest.
+        let mut cells = vec![0];
+        for phase in self.phases.iter().rev() {
+            let (stride, size) = (self.grid.stride(phase.axis), self.grid.sizes[phase.axis]);
+            let places = (0..size).filter(|&at| every_member || phase.pattern.chooses(at, size));
+            let along = |&cell| places.clone().map(move |at| cell + at * stride);
+            cells = cells.iter().flat_map(along).collect();
+        }
+        cells
+            .iter()
+            .map(|&cell| Seed { owner: self.grid.members[cell], weight: 1, tree: 0 })
+            .collect()
+    }
+
+    fn hop(&self, seed: &Seed, member: usize, flow: Flow) -> Hop {
+        let Grid { sizes, members, cells } = &self.grid;
+        let (phase, [owner_at, member_at]) = self.parting(seed.owner, member);
+        let Phase { axis, pattern, layer } = self.phases[phase];
+        let Hop { from, step, .. } = pattern.hop(owner_at, member_at, sizes[axis], flow);
+        let stride = self.grid.stride(axis);
+        let earlier =
+            self.phases[..phase].iter().map(|phase| phase.pattern.steps(sizes[phase.axis]));
+        Hop {
+            from: members[cells[member] - member_at * stride + from * stride],
+            step: earlier.sum::<usize>() + step,
+            layer,
+        }
+    }
+}
+
+/// A sequence of two phases, whose second passes each piece on in the step after it arrives.
+pub struct Pipeline(pub Sequence);
+
+impl Trees for Pipeline {
+    fn seeds(&self, every_member: bool) -> Vec<Seed> {
+        self.0.seeds(every_member)
+    }
+
+    fn hop(&self, seed: &Seed, member: usize, flow: Flow) -> Hop {
+        let hop = self.0.hop(seed, member, flow);
+        // The phases alternate, so that inward a server's sum is complete before the ring adds to it.
+        let step = match self.0.parting(seed.owner, member).0 {
+            0 => 2 * hop.step,
+            _ if hop.from == seed.owner => 1,
+            _ => 2 * self.0.hop(seed, hop.from, flow).step + 3,
+        };
+        Hop { step, ..hop }
+    }
+}
+
+/// AHC. Each group cuts the data evenly among its members. Between any two cuts, the data thus has
+/// one holder in each group: it spreads among these holders, then within the groups.
+pub struct Asymmetric {
+    groups: Vec<Vec<usize>>,
+    /// By member: its group, and its place there.
+    places: Vec<(usize, usize)>,
+    /// The least number that every group's size divides.
+    units: u64,
+    /// Every group's cuts, ascending from 0 to `units`.
+    cuts: Vec<u64>,
+}
+
+impl Asymmetric {
+    /// `groups` hold each member once.
+    pub fn new(groups: Vec<Vec<usize>>) -> Result<Self, ProgramError> {
+        let mut places = vec![(0, 0); groups.iter().map(Vec::len).sum()];
+        let mut units = 1_u64;
+        for (index, group) in groups.iter().enumerate() {
+            let size = group.len() as u64;
+            units *= size / gcd(units, size);
+            if units > limits::GRAIN / groups.len() as u64 {
+                return Err(ProgramError::TooFine);
+            }
+            for (at, &member) in group.iter().enumerate() {
+                places[member] = (index, at);
+            }
+        }
+        let sizes = groups.iter().map(|group| group.len() as u64);
+        let mut cuts =
+            Vec::from_iter(sizes.flat_map(|size| (0..=size).map(move |at| units / size * at)));
+        cuts.sort_unstable();
+        cuts.dedup();
+        Ok(Self { groups, places, units, cuts })
+    }
+
+    /// The place in a group of the member that holds an interval.
+    fn holder(&self, group: usize, interval: usize) -> usize {
+        (self.cuts[interval] / (self.units / self.groups[group].len() as u64)) as usize
+    }
+}
+
+impl Trees for Asymmetric {
+    fn seeds(&self, _: bool) -> Vec<Seed> {
+        let seeds = self.cuts.windows(2).enumerate().flat_map(|(interval, ends)| {
+            self.groups.iter().enumerate().map(move |(index, group)| Seed {
+                owner: group[self.holder(index, interval)],
+                weight: ends[1] - ends[0],
+                tree: interval,
+            })
+        });
+        seeds.collect()
+    }
+
+    fn hop(&self, seed: &Seed, member: usize, flow: Flow) -> Hop {
+        let ((group, at), count) = (self.places[member], self.groups.len());
+        let (holder, peers) = (self.holder(group, seed.tree), &self.groups[group]);
+        if at == holder {
+            let hop = Pattern::Nhr.hop(self.places[seed.owner].0, group, count, flow);
+            return Hop { from: self.groups[hop.from][self.holder(hop.from, seed.tree)], ..hop };
+        }
+        let hop = Pattern::Nhr.hop(holder, at, peers.len(), flow);
+        Hop { from: peers[hop.from], step: Pattern::Nhr.steps(count) + hop.step, ..hop }
+    }
+}

@@ -1,0 +1,107 @@
+//! Appends steps to a Program.
+
+use hcclang_ir::{Chunk, Control, Interrupt, Motion, Program, Rank, Source, SourceId};
+
+use super::Written;
+use crate::AlgorithmError;
+
+/// A copy or a reduction that is not yet in the Program.
+#[derive(Debug, Clone, Copy)]
+pub struct Operation {
+    pub motion: Motion,
+    pub src: Chunk,
+    pub dst: Chunk,
+    pub control: Control,
+}
+
+impl Operation {
+    /// Leaves all choices to the compiler.
+    pub fn new(motion: Motion, src: Chunk, dst: Chunk) -> Self {
+        Self { motion, src, dst, control: Control::default() }
+    }
+}
+
+/// What operations name as their source.
+pub enum Lines {
+    /// The user's line that called the pattern.
+    Caller(SourceId),
+    /// An algorithm's name, and the number of its latest step.
+    Numbered(String, u32),
+}
+
+impl Lines {
+    /// Numbers the steps from 1.
+    pub fn numbered(name: String, program: &mut Program) -> Self {
+        // A Plan drops the directory that all sources share. This one has none, which keeps the
+        // `allreduce/` in the others.
+        program.add_source(Source { file: "library".to_owned(), line: 1, step: None });
+        Self::Numbered(name, 0)
+    }
+
+    fn next(&mut self, program: &mut Program) -> SourceId {
+        match self {
+            Self::Caller(source) => *source,
+            Self::Numbered(name, line) => {
+                *line += 1;
+                program.add_source(Source { file: name.clone(), line: *line, step: None })
+            }
+        }
+    }
+}
+
+/// A Program that is being written.
+pub struct Pen<'a> {
+    pub program: &'a mut Program,
+    layer: Option<u8>,
+    lines: Lines,
+    interrupt: &'a Interrupt,
+}
+
+impl<'a> Pen<'a> {
+    pub fn new(
+        program: &'a mut Program,
+        layer: Option<u8>,
+        lines: Lines,
+        interrupt: &'a Interrupt,
+    ) -> Self {
+        Self { program, layer, lines, interrupt }
+    }
+
+    pub fn scratch(&mut self, rank: Rank, like: Chunk) -> Result<Chunk, AlgorithmError> {
+        self.poll()?;
+        Ok(self.program.scratch(rank, like)?)
+    }
+
+    pub fn poll(&self) -> Written {
+        Ok(self.interrupt.poll()?)
+    }
+
+    /// One step, of groups that follow one another. A step that does nothing takes no number.
+    pub fn step<const N: usize>(&mut self, groups: [&Vec<Operation>; N]) -> Written {
+        if groups.iter().all(|group| group.is_empty()) {
+            return Ok(());
+        }
+        let source = self.lines.next(self.program);
+        groups.into_iter().try_for_each(|group| {
+            self.program.begin_group()?;
+            let written = self.push(group, source);
+            self.program.end_group();
+            written
+        })
+    }
+
+    /// One step, of operations that each see what those before them wrote.
+    pub fn sequence(&mut self, operations: &[Operation]) -> Written {
+        let source = self.lines.next(self.program);
+        self.push(operations, source)
+    }
+
+    fn push(&mut self, operations: &[Operation], source: SourceId) -> Written {
+        for &Operation { motion, src, dst, control } in operations {
+            self.poll()?;
+            let layer = self.layer.or(control.layer).filter(|_| src.rank() != dst.rank());
+            self.program.push(motion, src, dst, Control { layer, ..control }, source)?;
+        }
+        Ok(())
+    }
+}
