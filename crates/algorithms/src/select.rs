@@ -72,7 +72,7 @@ impl Case<'_> {
             _ => false,
         };
         match cluster.chip() {
-            _ if servers == 1 => Mesh,
+            _ if cluster.two_levels().sizes()[0] == cluster.size() => Mesh,
             _ if matches!(kind, Kind::All2All | Kind::All2AllV) => Pairwise,
             Chip::Ascend910 if servers.is_power_of_two() => SequenceRhd,
             Chip::Ascend910 => SequenceRing,
