@@ -114,9 +114,10 @@ impl<'a> Cluster<'a> {
         Grid::line(size)
     }
 
-    /// The lowest layer that joins the members of every group.
+    /// The lowest layer that joins the members of every group, unless transfers take it anyway.
     pub fn joining_layer(&self, groups: &[Vec<usize>]) -> Option<u8> {
-        self.layers().find(|&layer| self.joins(groups, layer))
+        let joining = self.layers().find(|&layer| self.joins(groups, layer));
+        joining.filter(|_| joining != self.layers().next())
     }
 
     /// A second fabric for the groups: the lowest layer that joins them above the one on which

@@ -137,23 +137,20 @@ fn layered(family: Family, between: Pattern, flat: Family, cluster: &Cluster) ->
     }
 
     let inner = Phase { axis: 0, pattern: Pattern::Mesh, layer: None };
-    // Two runs cut from one server share its mesh, which the inner groups are using meanwhile.
+    // An outer group keeps to its own fabric, also where two of its members share a server.
     let outer =
-        || Phase { axis: 1, pattern: between, layer: cluster.joining_layer(&grid.groups(1)) };
-    let in_sequence = |inner| {
-        let above =
-            (1..grid.sizes().len()).rev().map(|axis| Phase { axis, pattern: between, layer: None });
-        share(1, &grid, above.chain([inner]))
-    };
+        |axis| Phase { axis, pattern: between, layer: cluster.joining_layer(&grid.groups(axis)) };
+    let in_sequence =
+        |inner| share(1, &grid, (1..grid.sizes().len()).rev().map(outer).chain([inner]));
     Recipe::Shares(match family {
         Family::Parallel | Family::Mesh2d => {
-            let outer = outer();
+            let outer = outer(1);
             vec![share(1, &grid, [outer, inner]), share(1, &grid, [inner, outer])]
         }
         Family::Pipeline => {
             vec![(
                 1,
-                Box::new(Pipeline(Sequence { phases: vec![outer(), inner], grid: grid.clone() })),
+                Box::new(Pipeline(Sequence { phases: vec![outer(1), inner], grid: grid.clone() })),
             )]
         }
         Family::SequenceConcur => match cluster.layer_above(&grid.groups(0)) {

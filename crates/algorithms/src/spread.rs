@@ -94,10 +94,13 @@ impl Spread {
         member: usize,
         flow: Flow,
     ) -> impl Iterator<Item = (usize, Hop)> {
+        let first = self.hop(piece, member, flow);
+        std::iter::successors(first, move |(_, last)| self.hop(piece, last.from, flow))
+    }
+
+    fn hop(&self, piece: usize, to: usize, flow: Flow) -> Option<(usize, Hop)> {
         let Piece { seed, share, .. } = &self.pieces[piece];
-        let hop =
-            move |to| (to != seed.owner).then(|| (to, self.shares[*share].1.hop(seed, to, flow)));
-        std::iter::successors(hop(member), move |(_, last)| hop(last.from))
+        (to != seed.owner).then(|| (to, self.shares[*share].1.hop(seed, to, flow)))
     }
 
     /// The steps that run every tree in full.
@@ -106,9 +109,8 @@ impl Spread {
         flow: Flow,
         interrupt: &Interrupt,
     ) -> Result<Vec<Vec<Message>>, AlgorithmError> {
-        let hops = |piece| {
-            (0..self.members).filter_map(move |member| self.branch(piece, member, flow).next())
-        };
+        let hops =
+            |piece| (0..self.members).filter_map(move |member| self.hop(piece, member, flow));
         self.steps(hops, flow, interrupt)
     }
 

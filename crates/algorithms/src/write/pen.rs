@@ -76,18 +76,25 @@ impl<'a> Pen<'a> {
         Ok(self.interrupt.poll()?)
     }
 
-    /// One step, of groups that follow one another. A step that does nothing takes no number.
-    pub fn step<const N: usize>(&mut self, groups: [&Vec<Operation>; N]) -> Written {
-        if groups.iter().all(|group| group.is_empty()) {
+    /// One step, of batches that follow one another. No operation reads what its own batch writes.
+    /// A step that does nothing takes no number.
+    pub fn step<const N: usize>(&mut self, batches: [&[Operation]; N]) -> Written {
+        if batches.iter().all(|batch| batch.is_empty()) {
             return Ok(());
         }
         let source = self.lines.next(self.program);
-        groups.into_iter().try_for_each(|group| {
-            self.program.begin_group()?;
-            let written = self.push(group, source);
+        let link = |operation: &Operation| (operation.src.rank(), operation.dst.rank());
+        let runs = batches.iter().flat_map(|batch| batch.chunk_by(|a, b| link(a) == link(b)));
+        for run in runs {
+            // A group lets the compiler merge neighbours. For one operation it would only cost time.
+            if run.len() > 1 {
+                self.program.begin_group()?;
+            }
+            let written = self.push(run, source);
             self.program.end_group();
-            written
-        })
+            written?;
+        }
+        Ok(())
     }
 
     /// One step, of operations that each see what those before them wrote.
