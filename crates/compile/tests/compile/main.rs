@@ -1,0 +1,5 @@
+//! The compiler, judged by the checker, by sequential execution and by the shape of its Plans.
+
+mod meaning;
+mod random;
+mod shape;
