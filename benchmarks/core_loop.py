@@ -113,7 +113,9 @@ def growth(example: str, sizes: list[int]) -> None:
         cost = statistics.median_low(fresh(ours, example, ranks, False) for _ in range(RUNS))
         print(f"{ranks:>7}{cost.transfers:>12,}{cost.seconds:>10.3f}{cost.mebibytes:>8.0f}")
         costs.append(cost)
-    logs = [[math.log(max(figure, 1e-9)) for figure in column] for column in zip(*costs, strict=True)]
+    logs = [
+        [math.log(max(figure, 1e-9)) for figure in column] for column in zip(*costs, strict=True)
+    ]
     seconds, memory = (statistics.linear_regression(logs[2], column).slope for column in logs[:2])
     print(f"time grows as transfers^{seconds:.2f}, memory as transfers^{memory:.2f}")
 

@@ -20,7 +20,7 @@ watcher: ContextVar[list[HCCLANG]] = ContextVar("watcher")
 
 
 class HCCLANG:
-    """A program: `with HCCLANG(name, collective):` records the calls of the language in its body."""
+    """A program: `with HCCLANG(name, collective):` records the language's calls in its body."""
 
     __module__ = "hcclang"
 

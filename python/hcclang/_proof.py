@@ -10,8 +10,8 @@ def prove(subject: Subject) -> Report:
     remarks = tuple(f"warning: {remark}" for remark in subject.warnings)
     if not subject.plans:
         faults = tuple(locate(subject, fault) for fault in subject.faults)
-        summary = f"{faults[0].verdict}: {subject.path or 'the text'} gives no Plan"
-        return Report(verdict=faults[0].verdict, faults=faults, text=page(faults, (), [summary]))
+        summary = [f"{faults[0].verdict}: {subject.path or 'the text'} gives no Plan"]
+        return Report(verdict=faults[0].verdict, faults=faults, text=page(faults, (), summary))
 
     proofs = [(plan, plan.prove()) for plan in subject.plans]
     plan, proof = next((pair for pair in proofs if pair[1].faults), proofs[0])

@@ -128,7 +128,9 @@ def _explain(path: Path, error: BaseException) -> str:
             and "site-packages" not in Path(frame.filename).parts
             and Path(frame.filename).is_file()
         ]
-        file, line, text = (own[-1].filename, own[-1].lineno, own[-1].line) if own else (path, 0, "")
+        file, line, text = (
+            (own[-1].filename, own[-1].lineno, own[-1].line) if own else (path, 0, "")
+        )
         cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
     place = f"{file}:{line}" if line else str(file)
     return f"{place}: {cause}" + (f"\n    {text.strip()[:200]}" if text else "")

@@ -29,7 +29,7 @@ class Subject:
     faults: list[_core.Fault] = field(default_factory=list)
 
     def excerpt(self, file: str, line: int) -> tuple[str, str | None]:
-        """The path to show for a line that a Plan names, and its text if that is sure to be right."""
+        """The path to show for a line that a Plan names, and its text if that can be trusted."""
         if self.program is not None:
             own = file == self.program._line[0]
             path = file if own else str(self.program._program.directory / file)

@@ -37,13 +37,13 @@ def CHECK(
 
 
 def toXML(program: Source | None = None, *, target: str | None = None, check: bool = True) -> str:
-    """The Plan as XML, rank by rank. Raises `CheckError` for a wrong program, unless told not to."""
+    """The Plan as XML, rank by rank. With `check`, a wrong program raises `CheckError`."""
     source = open_context("toXML") if program is None else program
     return _plan(load(source, target=target), check).to_xml()
 
 
 def toJSON(program: Source | None = None, *, target: str | None = None, check: bool = True) -> str:
-    """The Plan as JSON, rank by rank. Raises `CheckError` for a wrong program, unless told not to."""
+    """The Plan as JSON, rank by rank. With `check`, a wrong program raises `CheckError`."""
     source = open_context("toJSON") if program is None else program
     return _plan(load(source, target=target), check).to_json()
 

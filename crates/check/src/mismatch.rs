@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::describe;
 use crate::events::{EventId, Events, NONE};
 use crate::results::block_value;
-use crate::tally::{Site, Tally};
+use crate::tally::{Key, Site, Tally};
 use crate::terms::{Term, Terms, Value};
 
 /// An interval of one block. Its units and its value count from the block's start.
@@ -46,20 +46,34 @@ pub fn tell(
     // Copies of a wrong value are blamed on the first of them.
     mismatches.sort_by_key(|found| events.all.get(found.writer as usize).map(|writer| writer.time));
     let mut causes: FxHashMap<(Value, Contributions), Cause> = FxHashMap::default();
-    let mut tally = Tally::default();
+    let mut turns: FxHashMap<Key, usize> = FxHashMap::default();
+    let mut explained = Vec::new();
     for found in &mismatches {
         interrupt.poll()?;
-        let key = (found.actual, found.expected);
-        if !causes.contains_key(&key) && allowance > 0 {
+        let value = (found.actual, found.expected);
+        if !causes.contains_key(&value) && allowance > 0 {
             let parts = parts(terms, found.actual);
             allowance = allowance.saturating_sub(if parts.len() > 8 { parts.len() } else { 0 });
-            causes.insert(key, cause(events, terms, found, &parts));
+            causes.insert(value, cause(events, terms, found, &parts));
         }
-        let Some(&cause) = causes.get(&key) else { continue };
+        let Some(&cause) = causes.get(&value) else { continue };
         let blamed =
             events.all.get(cause.culprit as usize).and_then(|_| events.step(cause.culprit));
-        let site = Site::of(blamed.map(|located| located.step));
-        tally.add((cause.title, [site, Site::Unknown]), [found.rank], || {
+        let key = (cause.title, [Site::of(blamed.map(|located| located.step)), Site::Unknown]);
+        let next = turns.len();
+        explained.push((
+            *turns.entry(key).or_insert(next),
+            found,
+            key,
+            blamed.map(|_| cause.culprit),
+            cause,
+        ));
+    }
+    // The fault that happens first is told first, on its lowest rank.
+    explained.sort_by_key(|&(turn, found, ..)| (turn, found.rank, found.block, found.units.start));
+    let mut tally = Tally::default();
+    for (_, found, key, culprit, cause) in explained {
+        tally.add(key, [found.rank], || {
             let plan = events.plan;
             let start = u64::from(found.block) * plan.grain;
             let place = describe::interval(
@@ -76,7 +90,7 @@ pub fn tell(
                 .note(format!("in rank {}'s {place}", found.rank))
                 .note(format!("expected {}", contributions(plan, terms, expected, &found.units)))
                 .note(format!("   found {}", contributions(plan, terms, leaves, &found.units)));
-            fault.labels.extend(blamed.map(|_| events.label(cause.culprit, cause.remark)));
+            fault.labels.extend(culprit.map(|culprit| events.label(culprit, cause.remark)));
             fault.help = cause.help.map(str::to_owned);
             fault
         });
@@ -161,11 +175,7 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
     }
     if let Some((&repeated, _)) = leaves.find(|leaf| *leaf.1 > 1) {
         let by = first_reduction(&|leaf| leaf == repeated, |a, b| a && b).unwrap_or(found.writer);
-        return blame(
-            "a contribution is counted more than once",
-            by,
-            ", and both already include it",
-        );
+        return blame("a contribution is counted more than once", by, ", which counts it again");
     }
     blame("an output lacks contributions", found.writer, ", and is the last to write there")
 }

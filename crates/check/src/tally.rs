@@ -7,7 +7,7 @@ use hcclang_ir::{Fault, Rank, Step};
 use crate::CheckError;
 
 /// What makes steps of different ranks the same step to a reader.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Site<'a> {
     Unknown,
     Line(&'a str, u32),

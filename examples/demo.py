@@ -1,0 +1,60 @@
+"""A tour: prove a ring, look at its Plan, run it on numbers, and see a mistake caught."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+from hcclang import (
+    CHECK,
+    HCCLANG,
+    AllReduce,
+    check,
+    chunkCopy,
+    chunkCopyReduce,
+    chunkInit,
+    chunkSlice,
+    simulate,
+    toXML,
+)
+
+
+def hasty_ring(ranks: int) -> HCCLANG:
+    """The ring, but it goes on reducing for one step too many."""
+    with HCCLANG("hasty", AllReduce(ranks, in_place=True)) as program:
+        parts = [chunkSlice(chunkInit(rank, "input"), ranks) for rank in range(ranks)]
+        for part in range(ranks):
+            for step in range(2 * (ranks - 1)):
+                src, dst = (
+                    parts[(part + step) % ranks][part],
+                    parts[(part + step + 1) % ranks][part],
+                )
+                if step <= ranks - 1:
+                    chunkCopyReduce(src, dst)
+                else:
+                    chunkCopy(src, dst)
+    return program
+
+
+def main() -> None:
+    path = Path(__file__).with_name("allreduce_ring.py")
+    ring = runpy.run_path(str(path))["build"]
+    print(f"== 1. Write: {path.name}\n\n{path.read_text()}")
+
+    print("== 2. Prove, for any engine and within the limits of AICPU\n")
+    print(CHECK(ring(64)), CHECK(ring(64), target="aicpu"), sep="\n")
+
+    print("\n== 3. Read the Plan: rank 0 of 3\n")
+    print(toXML(ring(3)).partition('  <rank id="1">')[0])
+
+    print("== 4. Run it on numbers\n")
+    inputs = [np.arange(7, dtype=np.int32) * 10**rank for rank in range(3)]
+    for rank, output in enumerate(simulate(ring(3), inputs=inputs).outputs):
+        print(f"rank {rank}: {inputs[rank].tolist()!s:<34} -> {output.tolist()}")
+
+    print("\n== 5. Make a mistake\n")
+    print(check(hasty_ring(64)))
+
+
+if __name__ == "__main__":
+    main()

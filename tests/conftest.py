@@ -1,0 +1,48 @@
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture
+def examples():
+    return ROOT / "examples"
+
+
+@pytest.fixture
+def corpus():
+    folder = ROOT.parent / "shared" / "data" / "msccl"
+    if not folder.is_dir():
+        pytest.skip("other people's MSCCL files are kept in ../shared, which is absent")
+    return folder
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes a file into the folder in which `command` runs."""
+
+    def write(name, text):
+        (tmp_path / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs `hcclang`, demands an exit status and no traceback, and returns what it printed."""
+
+    def command(*arguments, status=0):
+        line = [sys.executable, "-m", "hcclang", *map(str, arguments)]
+        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        assert "panicked" not in done.stderr
+        return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
+
+    return command

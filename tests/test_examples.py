@@ -1,0 +1,59 @@
+"""Every example is right at many sizes, on both targets, and in both formats."""
+
+import inspect
+import json
+import runpy
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+from conftest import ROOT
+
+from hcclang import CHECK, simulate, toJSON, toXML
+
+EXAMPLES = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples" / "demo.py"})
+
+
+def programs(path, ranks):
+    build = runpy.run_path(str(path))["build"]
+    options = {"in_place": True, "root": ranks - 1, "pieces": 3}
+    asked = {key: options[key] for key in inspect.signature(build).parameters if key in options}
+    return [build(ranks), build(ranks, **asked)]
+
+
+@pytest.mark.parametrize("target", ["generic", "aicpu"])
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_is_proved_and_gives_the_right_numbers(path, target):
+    for ranks in (1, 2, 3, 8, 13):
+        for program in programs(path, ranks):
+            assert CHECK(program, target=target).safe_in_sequence
+            for count in (0, 1, 523, None):
+                assert simulate(program, target=target, count=count).verdict == "ok"
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_reads_back_without_loss_and_fits_the_schema(path):
+    schema = json.loads((ROOT / "docs" / "plan.schema.json").read_text())
+    for target in ("generic", "aicpu"):
+        program = programs(path, 3)[1]
+        xml, as_json = toXML(program, target=target), toJSON(program, target=target)
+        assert (toXML(as_json), toJSON(xml)) == (xml, as_json)
+        assert CHECK(xml) == CHECK(program, target=target)
+        jsonschema.validate(json.loads(as_json), schema)
+
+
+@pytest.mark.parametrize(
+    ("name", "same_bits", "rank_order"),
+    [("allreduce_ring", True, False), ("allreduce_mesh", True, True), ("custom_scan", True, False)],
+)
+def test_reports_on_floating_point(examples, name, same_bits, rank_order):
+    report = CHECK(programs(examples / f"{name}.py", 5)[0])
+    assert (report.same_bits, report.rank_order) == (same_bits, rank_order)
+
+
+def test_the_demo_runs(examples):
+    line = [sys.executable, examples / "demo.py"]
+    shown = subprocess.run(line, capture_output=True, text=True, check=True, timeout=120).stdout
+    assert "[0, 111, 222, 333, 444, 555, 666]" in shown
+    assert "error[wrong-result]: a contribution is counted more than once" in shown
