@@ -8,8 +8,8 @@ import sys
 
 import jsonschema
 import pytest
-from conftest import ROOT
 
+from conftest import ROOT
 from hcclang import CHECK, simulate, toJSON, toXML
 
 EXAMPLES = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples" / "demo.py"})

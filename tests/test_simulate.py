@@ -48,9 +48,8 @@ def test_the_seed_picks_the_inputs(mesh):
 
 
 def test_a_wrong_plan_shows_its_numbers(mesh):
-    lines = [
-        line for line in toXML(mesh).splitlines() if "<copy" not in line or 'dst="4:out' not in line
-    ]
+    dropped = 'src="0:output[0]" dst="4:output[0]"'
+    lines = [line for line in toXML(mesh).splitlines() if dropped not in line]
     result = simulate("\n".join(lines), inputs=[[rank] * 5 for rank in range(5)])
     assert result.verdict == "wrong-result"
     assert result.outputs[0].tolist() == [10] * 5 != result.outputs[4].tolist()
