@@ -141,6 +141,12 @@ def test_files_as_saved_and_as_damaged(command, examples, tmp_path, name):
         assert message in command("check", name, status=2)
 
 
+def test_names_that_the_terminal_cannot_show(command, write, monkeypatch):
+    write("a.py", IMPORT + BODY.replace('"copy"', '"环"'))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "ok: '\\u73af'" in command("check", "a.py")
+
+
 def test_ctrl_c_ends_work_inside_the_compiler(write):
     path = write(
         "long.py",

@@ -3,6 +3,7 @@
 import argparse
 import ast
 import dataclasses
+import io
 import json
 import os
 import sys
@@ -115,6 +116,9 @@ def _run(arguments: Sequence[str]) -> int:
 
 def main() -> int:
     """Runs the command line, and returns the exit status."""
+    # Names in a Plan may hold characters that the terminal's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()
