@@ -1,1 +1,41 @@
-//! Rank tables, link graphs, physical levels and matchers.
+//! Clusters: their links, their physical levels, and the groups that an algorithm gets on them.
+//!
+//! A [`Topology`] comes from a preset or from a file's text, and is never changed in place. It has
+//! two faces. The link graph ([`Topology::links`], [`Topology::route`]) says what a transfer
+//! costs. The net layers ([`Topology::layers`]) are the cluster as HCCL sees it, and give the
+//! [`Level`]s on which the matchers work. This crate does no I/O.
+//!
+//! ```
+//! use hcclang_topology::{AlgorithmType, Engine, Topology};
+//!
+//! let topology = Topology::preset("950:8+4")?;
+//! let groups = topology.groups(&[AlgorithmType::Mesh, AlgorithmType::Nhr], Engine::default())?;
+//! assert_eq!(groups[1][1], [1, 5, 9]);
+//! assert_eq!(topology.route(0, 9, None)?.layer, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod chips;
+mod draft;
+mod error;
+mod figures;
+mod graph;
+mod layers;
+mod levels;
+pub mod limits;
+mod matcher;
+mod names;
+mod preset;
+mod route;
+mod servers;
+mod topology;
+
+pub use error::{Flaw, TopologyError};
+pub use figures::{Costs, Figure, Unit};
+pub use graph::{Link, LinkId, Node};
+pub use layers::{Layer, Level0Shape, MeshAxes};
+pub use levels::{Level, NoLevels, View};
+pub use matcher::{Match, MatchError};
+pub use names::{AlgorithmType, Chip, Engine, Location, Matcher, Protocol, TopoType};
+pub use route::{NoPath, Route};
+pub use topology::Topology;

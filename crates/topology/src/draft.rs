@@ -1,0 +1,89 @@
+//! A topology under construction.
+
+use hcclang_ir::Rank;
+
+use crate::graph::{Cable, Wire};
+use crate::layers::sorted;
+use crate::{Chip, Figure, Layer, Node, Topology, TopologyError, chips, limits};
+
+/// What no figure, pod option or failed link changes.
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub chip: Chip,
+    pub ranks: u32,
+    pub servers: Vec<Vec<Rank>>,
+    /// Ascending, and never empty.
+    pub layers: Vec<Layer>,
+    pub switches: Vec<String>,
+}
+
+pub(crate) struct Draft {
+    pub name: String,
+    pub layout: Layout,
+    pub figures: Vec<Figure>,
+    pub wires: Vec<Wire>,
+    pub warnings: Vec<String>,
+}
+
+impl Draft {
+    /// `servers` must hold each rank once.
+    pub fn new(name: &str, chip: Chip, servers: Vec<Vec<Rank>>) -> Self {
+        let ranks = servers.iter().map(|ranks| ranks.len() as u32).sum();
+        let servers = sorted(servers);
+        Self {
+            name: name.to_owned(),
+            layout: Layout { chip, ranks, servers, layers: Vec::new(), switches: Vec::new() },
+            figures: chips::figures(chip),
+            wires: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Refuses `more` links if they would pass the limit.
+    pub fn reserve(&mut self, more: usize) -> Result<(), TopologyError> {
+        if self.wires.len().saturating_add(more) > limits::LINKS {
+            let (name, limit) = (&self.name, limits::LINKS);
+            return Err(TopologyError::Usage(format!(
+                "{name} has more than {limit} links; a full mesh of n ranks has n * (n - 1)"
+            )));
+        }
+        self.wires.reserve(more);
+        Ok(())
+    }
+
+    pub fn join(&mut self, a: Node, b: Node, cable: Cable) {
+        self.wires.extend([Wire { from: a, to: b, cable }, Wire { from: b, to: a, cable }]);
+    }
+
+    pub fn mesh(&mut self, ranks: &[Rank], cable: Cable) -> Result<(), TopologyError> {
+        self.reserve(ranks.len() * ranks.len().saturating_sub(1))?;
+        for (at, &a) in ranks.iter().enumerate() {
+            for &b in &ranks[at + 1..] {
+                self.join(Node::Rank(a), Node::Rank(b), cable);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn switch(&mut self, name: String) -> Node {
+        self.layout.switches.push(name);
+        Node::Switch(self.layout.switches.len() as u32 - 1)
+    }
+
+    /// Attaches the ranks to a new switch.
+    pub fn star(
+        &mut self,
+        name: String,
+        ranks: &[Rank],
+        cable: Cable,
+    ) -> Result<(), TopologyError> {
+        self.reserve(2 * ranks.len())?;
+        let switch = self.switch(name);
+        ranks.iter().for_each(|&rank| self.join(Node::Rank(rank), switch, cable));
+        Ok(())
+    }
+
+    pub fn finish(self) -> Topology {
+        Topology::new(self)
+    }
+}

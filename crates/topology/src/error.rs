@@ -1,0 +1,61 @@
+//! Why a topology could not be made.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// One bad value in a file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Flaw {
+    /// The file's name.
+    pub file: String,
+    /// The path to the value, such as `server_list[1].device[0].rank_id`.
+    pub field: String,
+    /// The value as JSON, shortened; `None` if the field is missing.
+    pub value: Option<String>,
+    /// What should be there.
+    pub expected: String,
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = self.value.as_deref().unwrap_or("missing");
+        write!(f, "{}: {} is {value}; expected {}", self.file, self.field, self.expected)
+    }
+}
+
+/// Why a topology could not be made or changed.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum TopologyError {
+    /// A preset, figure, link or name that makes no sense.
+    #[error("{0}")]
+    Usage(String),
+    /// A file that is not JSON, is of another kind, or lacks its companion.
+    #[error("{file}: {cause}")]
+    Unreadable {
+        /// The file's name.
+        file: String,
+        /// What it is instead.
+        cause: String,
+    },
+    /// A file of the right kind with bad values.
+    #[error("{}", list(flaws, *total))]
+    Invalid {
+        /// The faults, up to the first 1,000.
+        flaws: Vec<Flaw>,
+        /// How many there are in all.
+        total: usize,
+    },
+}
+
+fn list(flaws: &[Flaw], total: usize) -> String {
+    const SHOWN: usize = 100;
+    if let [only] = flaws {
+        return only.to_string();
+    }
+    let lines = String::from_iter(flaws.iter().take(SHOWN).map(|flaw| format!("\n  {flaw}")));
+    match total.saturating_sub(SHOWN) {
+        0 => format!("{total} faults:{lines}"),
+        more => format!("{total} faults:{lines}\n  and {more} more"),
+    }
+}

@@ -1,0 +1,203 @@
+//! The named numbers behind a topology's speeds, and the units that people write them in.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+/// What a rank's own work costs.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Costs {
+    /// Seconds for each call.
+    pub launch: f64,
+    /// Seconds to issue a transfer.
+    pub step: f64,
+    /// Seconds for a local signal to arrive.
+    pub flag: f64,
+    /// Bytes a second that a rank copies locally.
+    pub copy: f64,
+    /// Bytes a second that a rank reduces locally.
+    pub reduce: f64,
+}
+
+/// The unit of a [`Figure`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Unit {
+    /// 10^9 bytes a second, each way.
+    #[serde(rename = "GB/s")]
+    GigabytesPerSecond,
+    /// Microseconds.
+    #[serde(rename = "us")]
+    Microseconds,
+}
+
+impl Unit {
+    /// `GB/s` or `us`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::GigabytesPerSecond => "GB/s",
+            Self::Microseconds => "us",
+        }
+    }
+
+    /// A value of this unit in bytes a second, or in seconds.
+    pub(crate) fn base(self, value: f64) -> f64 {
+        match self {
+            Self::GigabytesPerSecond => value * 1e9,
+            Self::Microseconds => value / 1e6,
+        }
+    }
+
+    /// Reads a number with an optional unit, and gives it in this one.
+    pub(crate) fn parse(self, text: &str) -> Option<f64> {
+        let text = text.trim();
+        let number = text.trim_end_matches(|c: char| c.is_alphabetic() || c == '/');
+        let factor = match self {
+            Self::GigabytesPerSecond => rate_factor(&text[number.len()..])?,
+            Self::Microseconds => match text[number.len()..].to_lowercase().as_str() {
+                "ns" => 1e-3,
+                "" | "us" | "µs" | "μs" => 1.0,
+                "ms" => 1e3,
+                "s" => 1e6,
+                _ => return None,
+            },
+        };
+        let value = number.trim_end().parse::<f64>().ok()? * factor;
+        let range = if self == Self::Microseconds { 0.0..=1e9 } else { 1e-9..=1e6 };
+        range.contains(&value).then_some(value.abs())
+    }
+
+    /// What [`Self::parse`] accepts, for a message.
+    pub(crate) fn expected(self) -> &'static str {
+        match self {
+            Self::GigabytesPerSecond => {
+                "a bandwidth above 0 and up to 1e6 GB/s, such as 56 (GB/s), \"56GB/s\" or \"400Gb/s\""
+            }
+            Self::Microseconds => "a time from 0 to 1000 s, such as 2 (us), \"2us\" or \"500ns\"",
+        }
+    }
+}
+
+/// The case of `B` tells bytes from bits, so `gb/s`, which could be either, is refused.
+fn rate_factor(unit: &str) -> Option<f64> {
+    let lower = unit.to_lowercase();
+    if ["gbit/s", "mbit/s", "tbit/s"].contains(&lower.as_str())
+        || ["gbps", "mbps", "tbps"].contains(&unit)
+    {
+        return rate_factor(&format!("{}b/s", lower[..1].to_uppercase()));
+    }
+    let amount = if unit.is_empty() {
+        "GB"
+    } else {
+        unit.strip_suffix("/s").or(unit.strip_suffix("/S")).or(unit.strip_suffix("ps"))?
+    };
+    let (prefix, bits) = match amount.strip_suffix('B') {
+        Some(prefix) => (prefix, 1.0),
+        None => (amount.strip_suffix('b')?, 8.0),
+    };
+    let bytes = match prefix {
+        "" => 1.0,
+        "k" | "K" => 1e3,
+        "M" => 1e6,
+        "G" => 1e9,
+        "T" => 1e12,
+        "Mi" => f64::from(1 << 20),
+        "Gi" => f64::from(1 << 30),
+        _ => return None,
+    };
+    Some(bytes / 1e9 / bits)
+}
+
+/// A number that the topology's speeds are made from.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Figure {
+    /// The name by which it is overridden.
+    pub name: &'static str,
+    /// Its value, in `unit`.
+    pub value: f64,
+    /// Its unit.
+    pub unit: Unit,
+    /// Where the value comes from.
+    pub source: Cow<'static, str>,
+    #[serde(skip)]
+    pub(crate) key: Key,
+}
+
+macro_rules! keys {
+    ($($key:ident $name:literal $unit:ident),+ $(,)?) => {
+        /// Which figure.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Key { $($key),+ }
+
+        impl Key {
+            pub const COUNT: usize = [$($name),+].len();
+
+            pub fn figure(self, value: f64, source: impl Into<Cow<'static, str>>) -> Figure {
+                let (name, unit) = match self { $(Self::$key => ($name, Unit::$unit)),+ };
+                Figure { name, value, unit, source: source.into(), key: self }
+            }
+        }
+    };
+}
+
+keys! {
+    MeshBandwidth "mesh_bandwidth" GigabytesPerSecond,
+    MeshLatency "mesh_latency" Microseconds,
+    ClosBandwidth "clos_bandwidth" GigabytesPerSecond,
+    ClosLatency "clos_latency" Microseconds,
+    PcieBandwidth "pcie_bandwidth" GigabytesPerSecond,
+    PcieLatency "pcie_latency" Microseconds,
+    RoceBandwidth "roce_bandwidth" GigabytesPerSecond,
+    RoceLatency "roce_latency" Microseconds,
+    Launch "launch" Microseconds,
+    Step "step" Microseconds,
+    Flag "flag" Microseconds,
+    Copy "copy" GigabytesPerSecond,
+    Reduce "reduce" GigabytesPerSecond,
+}
+
+/// Finds a figure by a name as people type it.
+pub(crate) fn find<'a>(figures: &'a mut [Figure], name: &str) -> Option<&'a mut Figure> {
+    let name = name.trim().replace('-', "_");
+    figures.iter_mut().find(|figure| figure.name.eq_ignore_ascii_case(&name))
+}
+
+/// The figures' names, for a message.
+pub(crate) fn names(figures: &[Figure]) -> String {
+    Vec::from_iter(figures.iter().map(|figure| figure.name)).join(", ")
+}
+
+/// A link's bandwidth or latency before the figures are known.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Amount {
+    /// In bytes a second, or seconds.
+    Fixed(f64),
+    /// A multiple of a figure.
+    Times(f32, Key),
+}
+
+/// The figures in bytes a second and seconds, by key.
+pub(crate) struct Values([f64; Key::COUNT]);
+
+impl Values {
+    pub fn new(figures: &[Figure]) -> Self {
+        let mut values = [f64::NAN; Key::COUNT];
+        for figure in figures {
+            values[figure.key as usize] = figure.unit.base(figure.value);
+        }
+        Self(values)
+    }
+
+    pub fn of(&self, amount: Amount) -> f64 {
+        match amount {
+            Amount::Fixed(value) => value,
+            Amount::Times(factor, key) => f64::from(factor) * self.0[key as usize],
+        }
+    }
+
+    pub fn costs(&self) -> Costs {
+        let [launch, step, flag, copy, reduce] =
+            [Key::Launch, Key::Step, Key::Flag, Key::Copy, Key::Reduce]
+                .map(|key| self.0[key as usize]);
+        Costs { launch, step, flag, copy, reduce }
+    }
+}

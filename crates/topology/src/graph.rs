@@ -1,0 +1,93 @@
+//! The nodes and links of a cluster.
+
+use hcclang_ir::Rank;
+use serde::Serialize;
+
+use crate::figures::{Amount, Key, Values};
+
+/// An index into [`Topology::links`](crate::Topology::links).
+pub type LinkId = u32;
+
+/// An end of a link.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Node {
+    /// A rank. It sends and receives, and never forwards.
+    Rank(Rank),
+    /// A switch, which forwards at no cost of its own.
+    Switch(u32),
+}
+
+/// One direction of a connection.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Link {
+    /// Where data enters.
+    pub from: Node,
+    /// Where it leaves.
+    pub to: Node,
+    /// Bytes a second.
+    pub bandwidth: f64,
+    /// Seconds.
+    pub latency: f64,
+    /// The lowest net layer that uses it.
+    pub layer: u8,
+}
+
+/// A kind of link, apart from its ends.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Cable {
+    pub bandwidth: Amount,
+    pub latency: Amount,
+    pub layer: u8,
+    /// The highest layer that uses it. One HCCS attachment serves an A3's server and its pod.
+    pub top: u8,
+    /// Whether its bandwidth follows from a Clos port count, which a pod halves.
+    pub clos_ports: bool,
+}
+
+/// A bandwidth figure and the latency figure that goes with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Medium(pub Key, pub Key);
+
+impl Medium {
+    pub const MESH: Self = Self(Key::MeshBandwidth, Key::MeshLatency);
+    pub const CLOS: Self = Self(Key::ClosBandwidth, Key::ClosLatency);
+    pub const PCIE: Self = Self(Key::PcieBandwidth, Key::PcieLatency);
+    pub const ROCE: Self = Self(Key::RoceBandwidth, Key::RoceLatency);
+
+    /// A link between two ranks, `width` times as wide as the figure.
+    pub fn direct(self, layer: u8, width: f32) -> Cable {
+        let (bandwidth, latency) = (Amount::Times(width, self.0), Amount::Times(1.0, self.1));
+        Cable { bandwidth, latency, layer, top: layer, clos_ports: false }
+    }
+
+    /// A link to a switch. Latency figures are from rank to rank, so it has half.
+    pub fn attachment(self, layer: u8, width: f32) -> Cable {
+        Cable { latency: Amount::Times(0.5, self.1), ..self.direct(layer, width) }
+    }
+}
+
+/// A link before the figures are known.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Wire {
+    pub from: Node,
+    pub to: Node,
+    pub cable: Cable,
+}
+
+impl Wire {
+    pub fn link(&self, values: &Values, pod: bool) -> Link {
+        let share = if pod && self.cable.clos_ports { 0.5 } else { 1.0 };
+        Link {
+            from: self.from,
+            to: self.to,
+            bandwidth: values.of(self.cable.bandwidth) * share,
+            latency: values.of(self.cable.latency),
+            layer: self.cable.layer,
+        }
+    }
+
+    pub fn serves(&self, layer: u8) -> bool {
+        (self.cable.layer..=self.cable.top).contains(&layer)
+    }
+}

@@ -1,0 +1,181 @@
+//! Net layers: the cluster as HCCL sees it.
+
+use std::collections::BTreeSet;
+
+use hcclang_ir::Rank;
+use num_integer::gcd;
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use crate::names::Protocols;
+use crate::{Location, TopoType, Topology};
+
+/// One net layer, which cuts the ranks into net instances.
+#[derive(Debug, Clone)]
+pub struct Layer {
+    /// From 0 to 7. Numbers may be skipped.
+    pub number: u8,
+    /// Each instance's ranks, ascending; the instances are in order of their smallest rank.
+    pub instances: Vec<Vec<Rank>>,
+    pub(crate) instance_of: Vec<u32>,
+    /// The first instance whose ranks are not consecutive.
+    pub(crate) scattered: Option<usize>,
+    /// The greatest common divisor of the instances' sizes.
+    pub(crate) gcd: u32,
+    /// The topo instances' rank lists, each ascending and inside one net instance.
+    pub(crate) scopes: Vec<Vec<Rank>>,
+    /// The topo instances that each rank sees. Ranks on different planes see different members.
+    pub(crate) seen: Vec<SmallVec<[Seen; 1]>>,
+}
+
+/// A topo instance, as one of its ranks sees it.
+#[derive(Debug, Clone)]
+pub(crate) struct Seen {
+    /// An index into [`Layer::scopes`].
+    pub scope: usize,
+    pub id: u32,
+    pub kind: TopoType,
+    pub location: Option<Location>,
+    pub protocols: Protocols,
+    /// The port count of each of the rank's interfaces; empty if unknown.
+    pub ports: SmallVec<[u8; 8]>,
+    /// Whether those ports are on more than one die.
+    pub two_dies: bool,
+}
+
+impl Seen {
+    pub fn new(id: u32, kind: TopoType, protocols: Protocols) -> Self {
+        let location = Some(Location::Device);
+        Self { scope: 0, id, kind, location, protocols, ports: SmallVec::new(), two_dies: false }
+    }
+}
+
+/// Whether ascending ranks have no gap.
+pub(crate) fn consecutive(ranks: &[Rank]) -> bool {
+    ranks.last().is_none_or(|last| (last - ranks[0]) as usize + 1 == ranks.len())
+}
+
+/// Orders the parts of a partition, and each part's ranks.
+pub(crate) fn sorted(mut parts: Vec<Vec<Rank>>) -> Vec<Vec<Rank>> {
+    parts.retain(|part| !part.is_empty());
+    parts.iter_mut().for_each(|part| part.sort_unstable());
+    parts.sort_unstable_by_key(|part| part[0]);
+    parts
+}
+
+impl Layer {
+    /// A layer without topo instances. `instances` must hold each rank once.
+    pub(crate) fn new(number: u8, instances: Vec<Vec<Rank>>) -> Self {
+        let instances = sorted(instances);
+        let mut instance_of = vec![0; instances.iter().map(Vec::len).sum()];
+        for (index, ranks) in instances.iter().enumerate() {
+            ranks.iter().for_each(|&rank| instance_of[rank as usize] = index as u32);
+        }
+        Self {
+            number,
+            scattered: instances.iter().position(|ranks| !consecutive(ranks)),
+            gcd: instances.iter().fold(0, |all, ranks| gcd(all, ranks.len() as u32)),
+            scopes: Vec::new(),
+            seen: vec![SmallVec::new(); instance_of.len()],
+            instance_of,
+            instances,
+        }
+    }
+
+    /// Adds a topo instance that all of its ranks see alike.
+    pub(crate) fn add(&mut self, mut ranks: Vec<Rank>, seen: Seen) {
+        ranks.sort_unstable();
+        for &rank in &ranks {
+            self.seen[rank as usize].push(Seen { scope: self.scopes.len(), ..seen.clone() });
+        }
+        self.scopes.push(ranks);
+    }
+
+    /// The instances' sizes.
+    pub fn sizes(&self) -> Vec<u32> {
+        self.instances.iter().map(|ranks| ranks.len() as u32).collect()
+    }
+
+    pub(crate) fn instance(&self, rank: Rank) -> &[Rank] {
+        &self.instances[self.instance_of[rank as usize] as usize]
+    }
+
+    pub(crate) fn joins(&self, a: Rank, b: Rank) -> bool {
+        self.instance_of[a as usize] == self.instance_of[b as usize]
+    }
+
+    pub(crate) fn is_even(&self) -> bool {
+        self.instances.len() * self.gcd as usize == self.instance_of.len()
+    }
+}
+
+/// How the ranks of a server are joined.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Level0Shape {
+    /// By one full mesh.
+    #[serde(rename = "MESH_1D")]
+    Mesh1d,
+    /// By one mesh and one Clos.
+    #[serde(rename = "MESH_1D_CLOS")]
+    Mesh1dClos,
+    /// In any other way.
+    #[serde(rename = "CLOS")]
+    Clos,
+}
+
+/// The two families of full meshes in a 2D mesh. Each holds every rank once.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MeshAxes {
+    /// The meshes whose ranks are closer in number.
+    pub rows: Vec<Vec<Rank>>,
+    /// The meshes across them.
+    pub columns: Vec<Vec<Rank>>,
+}
+
+impl Topology {
+    /// The shape of the lowest layer. It is `Clos` if servers of several ranks differ in shape.
+    pub fn level0_shape(&self) -> Level0Shape {
+        let layer = &self.layers()[0];
+        let shared = (0..self.ranks()).filter(|&rank| layer.instance(rank).len() > 1);
+        let mut shapes = shared.map(|rank| {
+            let seen = &layer.seen[rank as usize];
+            let count = |kind| seen.iter().filter(|seen| seen.kind == kind).count();
+            match (seen.len(), count(TopoType::Mesh1d), count(TopoType::Clos)) {
+                (1, 1, _) => Level0Shape::Mesh1d,
+                (2, 1, 1) => Level0Shape::Mesh1dClos,
+                _ => Level0Shape::Clos,
+            }
+        });
+        let first = shapes.next().unwrap_or(Level0Shape::Mesh1d);
+        if shapes.all(|shape| shape == first) { first } else { Level0Shape::Clos }
+    }
+
+    /// HCCL's `topoLevelNums`: the layers up to the first that has one instance.
+    pub fn level_count(&self) -> usize {
+        let layers = self.layers();
+        layers.iter().position(|layer| layer.instances.len() == 1).map_or(layers.len(), |at| at + 1)
+    }
+
+    /// The rows and columns, if every server is a 2D mesh.
+    pub fn mesh_axes(&self) -> Option<MeshAxes> {
+        let layer = &self.layers()[0];
+        let (mut rows, mut columns) = (BTreeSet::new(), BTreeSet::new());
+        for (rank, seen) in (0..).zip(&layer.seen) {
+            let meshes = seen.iter().filter(|seen| seen.kind == TopoType::Mesh1d);
+            let mut meshes = Vec::from_iter(meshes.map(|seen| &layer.scopes[seen.scope]));
+            meshes.sort_by_key(|ranks| ranks[ranks.len() - 1] - ranks[0]);
+            let [row, column] = meshes[..] else { return None };
+            let crossings = row.iter().filter(|rank| column.binary_search(rank).is_ok()).count();
+            if crossings != 1 || row.len() * column.len() != layer.instance(rank).len() {
+                return None;
+            }
+            rows.insert(row);
+            columns.insert(column);
+        }
+        let partition = |axis: BTreeSet<&Vec<Rank>>| {
+            let held: usize = axis.iter().map(|ranks| ranks.len()).sum();
+            (held == layer.seen.len()).then(|| axis.into_iter().cloned().collect())
+        };
+        Some(MeshAxes { rows: partition(rows)?, columns: partition(columns)? })
+    }
+}

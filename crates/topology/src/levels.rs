@@ -1,0 +1,197 @@
+//! Physical levels: the chain of ever wider scopes around one rank.
+
+use hcclang_ir::{Rank, rank_list};
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use crate::layers::{Seen, consecutive};
+use crate::{Layer, Location, Protocol, TopoType, Topology};
+
+/// HCCL empties a longer list of levels.
+const MOST_LEVELS: usize = 10;
+
+/// How much of a level's partition a rank knows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum View {
+    /// Only its own block.
+    Local,
+    /// Every block's size.
+    Global,
+}
+
+/// One scope around a rank.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Level {
+    /// Ascending; the rank is among them.
+    pub ranks: Vec<Rank>,
+    /// Whether the level is a whole net instance.
+    pub view: View,
+    /// The sizes of the layer's instances; empty for a local view.
+    pub inst_sizes: Vec<u32>,
+    /// The net layer that it comes from.
+    pub net_layer: u8,
+    /// The topo instance's id; `None` for a net instance that no one topo instance spans.
+    pub topo_instance: Option<u32>,
+    /// Mesh or Clos; `None` without a topo instance.
+    #[serde(rename = "type")]
+    pub kind: Option<TopoType>,
+    /// Where the rank's endpoints are; `None` if unknown or mixed.
+    pub location: Option<Location>,
+    /// In HCCL's order.
+    pub protocols: Vec<Protocol>,
+    /// The port count of each of the rank's interfaces, descending; empty if unknown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u8>,
+}
+
+/// Why a rank has no physical levels.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct NoLevels {
+    /// The rule that failed: `no_such_rank`, `layout`, `unsupported_type`, `not_a_chain` or
+    /// `too_many_levels`.
+    pub reason: &'static str,
+    /// The same in words, with the ranks concerned.
+    pub message: String,
+}
+
+/// A level that borrows its lists, so that every rank's chain can be built in linear time.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub ranks: &'a [Rank],
+    pub view: View,
+    pub layer: &'a Layer,
+    pub seen: Option<&'a Seen>,
+}
+
+impl Scope<'_> {
+    pub fn len(&self) -> u32 {
+        self.ranks.len() as u32
+    }
+
+    pub fn kind(&self) -> Option<TopoType> {
+        self.seen.map(|seen| seen.kind)
+    }
+
+    pub fn on_host(&self) -> bool {
+        self.seen.is_some_and(|seen| seen.location == Some(Location::Host))
+    }
+
+    pub fn label(&self) -> String {
+        let kind = self.kind().map_or("net instance", TopoType::name);
+        format!("the {kind} of {} on layer {}", rank_list(self.ranks), self.layer.number)
+    }
+}
+
+pub(crate) type Chain<'a> = SmallVec<[Scope<'a>; 4]>;
+
+/// Builds ranks' chains, and remembers which scattered lists it has already compared.
+pub(crate) struct Chains<'a> {
+    layers: &'a [Layer],
+    nested: FxHashSet<(*const Rank, *const Rank)>,
+}
+
+impl<'a> Chains<'a> {
+    pub fn new(layers: &'a [Layer]) -> Self {
+        Self { layers, nested: FxHashSet::default() }
+    }
+
+    pub fn of(&mut self, rank: Rank) -> Result<Chain<'a>, NoLevels> {
+        let fail = |reason, cause: String| {
+            Err(NoLevels {
+                reason,
+                message: format!("rank {rank} has no physical levels: {cause}"),
+            })
+        };
+        let mut chain = Chain::new();
+        for layer in self.layers {
+            let Some(seen) = layer.seen.get(rank as usize) else {
+                return fail(
+                    "no_such_rank",
+                    format!("the ranks are 0 to {}", layer.seen.len() - 1),
+                );
+            };
+            if let Some(at) = layer.scattered {
+                let (ranks, number) = (rank_list(&layer.instances[at]), layer.number);
+                return fail(
+                    "layout",
+                    format!(
+                        "{ranks} form one instance of layer {number} but are not consecutive; number the ranks server by server and pod by pod"
+                    ),
+                );
+            }
+            let instance = layer.instance(rank);
+            let mut spanned = false;
+            for seen in seen {
+                let ranks = &layer.scopes[seen.scope][..];
+                let view = if ranks.len() == instance.len() { View::Global } else { View::Local };
+                spanned |= view == View::Global;
+                chain.push(Scope { ranks, view, layer, seen: Some(seen) });
+            }
+            if !spanned {
+                chain.push(Scope { ranks: instance, view: View::Global, layer, seen: None });
+            }
+        }
+        if let Some(odd) = chain.iter().find(|scope| scope.kind() > Some(TopoType::Clos)) {
+            return fail("unsupported_type", format!("{} is neither 1DMESH nor CLOS", odd.label()));
+        }
+        // HCCL also compares the rank lists, but two of one length that differ fail below anyway.
+        chain.sort_by_key(|scope| {
+            let id = scope.seen.map(|seen| seen.id);
+            (scope.len(), scope.view, scope.seen.is_none(), scope.kind(), scope.layer.number, id)
+        });
+        if let Some(pair) =
+            chain.windows(2).find(|pair| !self.contains(pair[1].ranks, pair[0].ranks))
+        {
+            let (inner, outer) = (pair[0].label(), pair[1].label());
+            return fail(
+                "not_a_chain",
+                format!("{inner} and {outer} overlap, and neither contains the other"),
+            );
+        }
+        if chain.len() > MOST_LEVELS {
+            return fail(
+                "too_many_levels",
+                format!("it is in {} scopes, and HCCL keeps {MOST_LEVELS}", chain.len()),
+            );
+        }
+        Ok(chain)
+    }
+
+    fn contains(&mut self, outer: &[Rank], inner: &[Rank]) -> bool {
+        if consecutive(outer) {
+            return outer.first() <= inner.first() && inner.last() <= outer.last();
+        }
+        let pair = (outer.as_ptr(), inner.as_ptr());
+        self.nested.contains(&pair)
+            || inner.iter().all(|rank| outer.binary_search(rank).is_ok())
+                && self.nested.insert(pair)
+    }
+}
+
+impl Topology {
+    /// The rank's physical levels, innermost first. Each contains the one before.
+    pub fn levels(&self, rank: Rank) -> Result<Vec<Level>, NoLevels> {
+        Ok(Chains::new(self.layers()).of(rank)?.iter().map(Level::new).collect())
+    }
+}
+
+impl Level {
+    fn new(scope: &Scope) -> Self {
+        let mut ports = scope.seen.map_or(Vec::new(), |seen| seen.ports.to_vec());
+        ports.sort_unstable_by(|a, b| b.cmp(a));
+        Self {
+            ranks: scope.ranks.to_vec(),
+            view: scope.view,
+            inst_sizes: if scope.view == View::Global { scope.layer.sizes() } else { Vec::new() },
+            net_layer: scope.layer.number,
+            topo_instance: scope.seen.map(|seen| seen.id),
+            kind: scope.kind(),
+            location: scope.seen.and_then(|seen| seen.location),
+            protocols: scope.seen.map_or(Vec::new(), |seen| seen.protocols.to_vec()),
+            ports,
+        }
+    }
+}

@@ -1,0 +1,385 @@
+//! The four matchers, which lay an algorithm's levels on a rank's physical levels.
+//!
+//! Every match cuts the ranks into nested runs of consecutive ranks, so it is described by the
+//! runs' lengths, its *spans*. All ranks must arrive at the same spans.
+
+use hcclang_ir::Rank;
+use serde::Serialize;
+use smallvec::{SmallVec, smallvec};
+
+use crate::layers::consecutive;
+use crate::levels::{Chains, Scope};
+use crate::{AlgorithmType, Engine, Matcher, NoLevels, Protocol, TopoType, Topology, View};
+
+/// What one rank gets from a matcher.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Match {
+    /// For each algorithm level, the rank's groups: one, or two from the concurrent matcher.
+    pub groups: Vec<Vec<Vec<Rank>>>,
+    /// For each algorithm level, the indices of the physical levels that it uses.
+    pub physical: Vec<Vec<usize>>,
+}
+
+/// Why a matcher gave no groups.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum MatchError {
+    /// The algorithm does not fit this cluster.
+    #[error("no match: {message}")]
+    NoMatch {
+        /// A label for the rule that failed, such as `gcd_one`.
+        reason: &'static str,
+        /// The same in words.
+        message: String,
+    },
+    /// The cluster has no levels to match on.
+    #[error(transparent)]
+    NoLevels(#[from] NoLevels),
+    /// The question is wrong: no such rank, or the wrong number of types.
+    #[error("{0}")]
+    Usage(String),
+}
+
+impl MatchError {
+    /// A label for the rule that failed.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::NoMatch { reason, .. } | Self::NoLevels(NoLevels { reason, .. }) => reason,
+            Self::Usage(_) => "usage",
+        }
+    }
+}
+
+fn no_match<T>(reason: &'static str, message: String) -> Result<T, MatchError> {
+    Err(MatchError::NoMatch { reason, message })
+}
+
+impl Matcher {
+    /// The matcher for an algorithm of 1, 2 or 3 levels.
+    pub fn for_levels(levels: usize) -> Result<Self, MatchError> {
+        match levels {
+            1 => Ok(Self::OneLevel),
+            2 => Ok(Self::TwoLevel),
+            3 => Ok(Self::ThreeLevel),
+            _ => Err(MatchError::Usage(format!("an algorithm has 1, 2 or 3 levels, not {levels}"))),
+        }
+    }
+}
+
+impl Topology {
+    /// Runs a matcher for one rank. It fails unless every other rank arrives at the same groups.
+    pub fn matched(
+        &self,
+        rank: Rank,
+        matcher: Matcher,
+        types: &[AlgorithmType],
+        engine: Engine,
+    ) -> Result<Match, MatchError> {
+        let Fit { spans, physical } = self.agreed(rank, matcher, types, engine)?;
+        let copies = if matcher == Matcher::Concurrent { 2 } else { 1 };
+        Ok(Match {
+            groups: spans
+                .windows(2)
+                .map(|span| vec![group(rank, span[0], span[1]); copies])
+                .collect(),
+            physical: physical.iter().map(|indices| indices.to_vec()).collect(),
+        })
+    }
+
+    /// For each of an algorithm's 1, 2 or 3 levels, innermost first, all the groups.
+    pub fn groups(
+        &self,
+        types: &[AlgorithmType],
+        engine: Engine,
+    ) -> Result<Vec<Vec<Vec<Rank>>>, MatchError> {
+        let spans = self.agreed(0, Matcher::for_levels(types.len())?, types, engine)?.spans;
+        let partition = |span: &[u32]| {
+            let leaders = (0..self.ranks()).filter(|rank| rank % span[1] < span[0]);
+            leaders.map(|rank| group(rank, span[0], span[1])).collect()
+        };
+        Ok(spans.windows(2).map(partition).collect())
+    }
+
+    fn agreed(
+        &self,
+        rank: Rank,
+        matcher: Matcher,
+        types: &[AlgorithmType],
+        engine: Engine,
+    ) -> Result<Fit, MatchError> {
+        let ranks = self.ranks();
+        if rank >= ranks {
+            return Err(MatchError::Usage(format!(
+                "{} has ranks 0 to {}, and no rank {rank}",
+                self.name(),
+                ranks - 1
+            )));
+        }
+        if matches!(matcher, Matcher::TwoLevel | Matcher::ThreeLevel)
+            && Matcher::for_levels(types.len()) != Ok(matcher)
+        {
+            return Err(MatchError::Usage(format!(
+                "the {matcher} matcher takes one type for each level, not {}",
+                types.len()
+            )));
+        }
+        let mut chains = Chains::new(self.layers());
+        let mut fit = |rank| Attempt::new(&chains.of(rank)?, ranks, engine).fit(matcher, types);
+        let own = fit(rank)?;
+        for other in 0..ranks {
+            let cause = match fit(other) {
+                Ok(theirs) if theirs.spans == own.spans => continue,
+                Ok(theirs) => format!(
+                    "would form groups of {:?} ranks, not {:?}",
+                    theirs.sizes(),
+                    own.sizes()
+                ),
+                Err(MatchError::NoMatch { message, .. }) => format!("does not: {message}"),
+                Err(error) => return Err(error),
+            };
+            return no_match(
+                "ranks_disagree",
+                format!("rank {rank} matches, but rank {other} {cause}"),
+            );
+        }
+        Ok(own)
+    }
+}
+
+/// Every `inner`-th rank of the run of `outer` that holds `rank`.
+fn group(rank: Rank, inner: u32, outer: u32) -> Vec<Rank> {
+    let start = rank - rank % outer;
+    (start + rank % inner..start + outer).step_by(inner as usize).collect()
+}
+
+struct Fit {
+    /// From 1 up to the number of ranks, each dividing the next.
+    spans: SmallVec<[u32; 4]>,
+    physical: SmallVec<[SmallVec<[usize; 2]>; 3]>,
+}
+
+impl Fit {
+    fn sizes(&self) -> Vec<u32> {
+        self.spans.windows(2).map(|span| span[1] / span[0]).collect()
+    }
+}
+
+/// One rank's levels after the engine filter. A *position* indexes `usable`.
+struct Attempt<'a> {
+    /// Each with its index in the whole chain.
+    usable: SmallVec<[(usize, Scope<'a>); 4]>,
+    dropped: SmallVec<[(usize, &'static str); 2]>,
+    ranks: u32,
+    engine: Engine,
+}
+
+impl<'a> Attempt<'a> {
+    fn new(chain: &[Scope<'a>], ranks: u32, engine: Engine) -> Self {
+        let mut attempt = Self { usable: SmallVec::new(), dropped: SmallVec::new(), ranks, engine };
+        for (index, scope) in chain.iter().enumerate() {
+            match scope.seen {
+                None => attempt.dropped.push((index, "is no single mesh or Clos")),
+                Some(_) if scope.on_host() && engine != Engine::Hostcpu => {
+                    attempt.dropped.push((index, "is on the host, which only HOSTCPU can use"));
+                }
+                Some(seen) if engine == Engine::Aiv && seen.protocols.has(Protocol::UbRtp) => {
+                    attempt.dropped.push((index, "uses UB_RTP, which AIV cannot"));
+                }
+                Some(_) => attempt.usable.push((index, *scope)),
+            }
+        }
+        attempt
+    }
+
+    /// A failure that the engine filter may have caused, so it lists what was dropped.
+    fn lacks<T>(&self, reason: &'static str, mut message: String) -> Result<T, MatchError> {
+        message.extend(self.dropped.iter().map(|(index, why)| format!("; level {index} {why}")));
+        no_match(reason, message)
+    }
+
+    fn no_host<T>(&self) -> Result<T, MatchError> {
+        self.lacks(
+            "no_host_level",
+            format!("HOSTCPU needs a level on the host that spans all {} ranks", self.ranks),
+        )
+    }
+
+    fn fit(&self, matcher: Matcher, types: &[AlgorithmType]) -> Result<Fit, MatchError> {
+        let (ranks, count) = (self.ranks, self.usable.len());
+        let flat =
+            |index| Ok(Fit { spans: smallvec![1, ranks], physical: smallvec![smallvec![index]] });
+        match matcher {
+            Matcher::OneLevel => {
+                let host = self.engine == Engine::Hostcpu;
+                match self
+                    .usable
+                    .iter()
+                    .find(|(_, scope)| scope.len() == ranks && (!host || scope.on_host()))
+                {
+                    Some(&(index, _)) => flat(index),
+                    None if host => self.no_host(),
+                    None => self
+                        .lacks("no_full_level", format!("no usable level spans all {ranks} ranks")),
+                }
+            }
+            Matcher::Concurrent => match self.usable[..] {
+                [(index, _)] | [_, (index, _)] => flat(index),
+                _ => self.lacks(
+                    "level_count",
+                    format!(
+                        "a concurrent algorithm needs 1 or 2 usable levels, and there are {count}"
+                    ),
+                ),
+            },
+            Matcher::TwoLevel | Matcher::ThreeLevel => {
+                let positions = self.map(types)?;
+                let physical =
+                    (positions.iter().zip(types)).map(|(&at, kind)| self.indices(at, *kind));
+                let physical = physical.collect::<Result<_, _>>()?;
+                let scope = |level: usize| &self.usable[positions[level]].1;
+                let spans = match matcher {
+                    Matcher::TwoLevel => smallvec![1, self.inner_span(scope(0))?, ranks],
+                    _ => self.three_spans(scope(0), scope(1))?,
+                };
+                Ok(Fit { spans, physical })
+            }
+        }
+    }
+
+    /// Gives each algorithm level a position: anchors first, then the segments between them.
+    fn map(&self, types: &[AlgorithmType]) -> Result<SmallVec<[usize; 3]>, MatchError> {
+        let (levels, count, ranks) = (types.len(), self.usable.len(), self.ranks);
+        let too_few = |count| {
+            self.lacks(
+                "too_few_levels",
+                format!(
+                    "the algorithm has {levels} levels, and the cluster has {count} that it can use"
+                ),
+            )
+        };
+        if count < levels {
+            return too_few(count);
+        }
+        let mut anchors: SmallVec<[Option<usize>; 3]> = smallvec![None; levels];
+        let mut top = count - 1;
+        if self.engine == Engine::Hostcpu {
+            let host =
+                self.usable.iter().rposition(|(_, scope)| scope.on_host() && scope.len() == ranks);
+            let Some(host) = host else { return self.no_host() };
+            if host + 1 < levels {
+                return too_few(host + 1);
+            }
+            (top, anchors[levels - 1]) = (host, Some(host));
+        }
+        for (level, kind) in types.iter().enumerate() {
+            if kind.is_mesh() && anchors[level].is_none() {
+                anchors[level] = (level..=top - (levels - 1 - level)).find(|&at| {
+                    self.usable[at].1.kind() == Some(TopoType::Mesh1d)
+                        && !anchors.contains(&Some(at))
+                });
+                if anchors[level].is_none() && kind.is_concur() {
+                    return self.lacks("no_mesh_level", format!("{kind} needs a 1DMESH for algorithm level {level}, and none is free there"));
+                }
+            }
+        }
+        let mut positions = SmallVec::<[usize; 3]>::new();
+        for level in 0..levels {
+            let lowest = positions.last().map_or(0, |below| below + 1);
+            let at = match (anchors[level], anchors.get(level + 1)) {
+                (Some(anchor), _) => anchor,
+                (None, Some(None)) => lowest,
+                // The last level of a segment is compressed into its highest position.
+                (None, Some(Some(above))) => above - 1,
+                (None, None) => top,
+            };
+            if at < lowest {
+                return no_match(
+                    "no_room",
+                    format!(
+                        "the meshes that the algorithm is anchored to leave no physical level for its level {level}"
+                    ),
+                );
+            }
+            positions.push(at);
+        }
+        let outermost = &self.usable[positions[levels - 1]].1;
+        if outermost.len() != ranks {
+            return self.lacks(
+                "no_full_level",
+                format!(
+                    "the outermost level falls on {}, which does not span all {ranks} ranks",
+                    outermost.label()
+                ),
+            );
+        }
+        Ok(positions)
+    }
+
+    fn indices(&self, at: usize, kind: AlgorithmType) -> Result<SmallVec<[usize; 2]>, MatchError> {
+        let (index, scope) = &self.usable[at];
+        match self.usable.get(at + 1) {
+            _ if !kind.is_concur() => Ok(smallvec![*index]),
+            Some((above, _)) => Ok(smallvec![*index, *above]),
+            None => self
+                .lacks("no_level_above", format!("{kind} needs a level above {}", scope.label())),
+        }
+    }
+
+    /// The inner group's size. Unequal instances are flattened to their greatest common divisor.
+    fn inner_span(&self, scope: &Scope) -> Result<u32, MatchError> {
+        if scope.view == View::Global && !scope.layer.is_even() {
+            return match scope.layer.gcd {
+                1 => no_match(
+                    "gcd_one",
+                    format!("{} have gcd 1, so no equal inner groups can be cut", sizes(scope)),
+                ),
+                gcd => Ok(gcd),
+            };
+        }
+        match scope.len() {
+            1 => no_match(
+                "inner_size_one",
+                format!("the inner level, {}, has only one rank", scope.label()),
+            ),
+            _ => run(scope, self.ranks),
+        }
+    }
+
+    fn three_spans(&self, inner: &Scope, middle: &Scope) -> Result<SmallVec<[u32; 4]>, MatchError> {
+        if let Some(uneven) = [inner, middle]
+            .into_iter()
+            .find(|scope| scope.view == View::Global && !scope.layer.is_even())
+        {
+            return no_match(
+                "asymmetric",
+                format!("three levels need equal instances, but {} differ", sizes(uneven)),
+            );
+        }
+        Ok(smallvec![1, run(inner, middle.len())?, run(middle, self.ranks)?, self.ranks])
+    }
+}
+
+/// The scope's size, if it is one of the equal runs that `whole` ranks can be cut into.
+fn run(scope: &Scope, whole: u32) -> Result<u32, MatchError> {
+    let size = scope.len();
+    if !whole.is_multiple_of(size) {
+        return no_match(
+            "not_divisible",
+            format!("{} has {size} ranks, which does not divide {whole}", scope.label()),
+        );
+    }
+    if !consecutive(scope.ranks) || !scope.ranks[0].is_multiple_of(size) {
+        return no_match(
+            "layout",
+            format!("{} is not a run of ranks that starts at a multiple of {size}", scope.label()),
+        );
+    }
+    Ok(size)
+}
+
+fn sizes(scope: &Scope) -> String {
+    let mut sizes = scope.layer.sizes();
+    sizes.sort_unstable_by(|a, b| b.cmp(a));
+    sizes.dedup();
+    let sizes = Vec::from_iter(sizes.iter().map(u32::to_string)).join(", ");
+    format!("the instance sizes of layer {} ({sizes})", scope.layer.number)
+}

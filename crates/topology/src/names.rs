@@ -1,0 +1,192 @@
+//! The closed sets of names that HCCL uses, read in any letter case and with or without `_`.
+
+use crate::TopologyError;
+
+fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+/// Declares an enum with `ALL`, `name`, `Display`, `FromStr` and `Serialize` from its spellings.
+macro_rules! named {
+    ($(#[$meta:meta])* $type:ident, $what:literal,
+     $($(#[$inner:meta])* $variant:ident => $name:literal $(| $other:literal)*),+ $(,)?) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $type {
+            $(#[doc = concat!("`", $name, "`.")] $(#[$inner])* $variant),+
+        }
+
+        impl $type {
+            /// Every value.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// The main spelling.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name),+
+                }
+            }
+        }
+
+        impl Named for $type {
+            fn choices() -> String {
+                [$($name),+].join(", ")
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = TopologyError;
+
+            fn from_str(name: &str) -> Result<Self, TopologyError> {
+                $(if same_name(name, $name) $(|| same_name(name, $other))* {
+                    return Ok(Self::$variant);
+                })+
+                let choices = Self::choices();
+                Err(TopologyError::Usage(format!("unknown {} {name:?}; use one of {choices}", $what)))
+            }
+        }
+    };
+}
+
+/// An enum that is read by name.
+pub(crate) trait Named: std::str::FromStr {
+    /// The main spellings, for a message.
+    fn choices() -> String;
+}
+
+named! {
+    /// The family of the ranks' processors.
+    Chip, "chip",
+    Ascend910 => "910" | "ascend910",
+    A2 => "a2" | "910b",
+    A3 => "a3" | "910c",
+    Ascend950 => "950" | "ascend950" | "a5",
+    Other => "other",
+}
+
+named! {
+    /// What drives the transfers. It decides which levels a matcher may use.
+    #[derive(Default)]
+    Engine, "engine",
+    #[default]
+    Default => "DEFAULT",
+    HostcpuTs => "HOSTCPU_TS",
+    AicpuTs => "AICPU_TS",
+    Aiv => "AIV",
+    AivOnly => "AIV_ONLY",
+    CcuMs => "CCU_MS",
+    CcuSched => "CCU_SCHED" | "ccu",
+    Aicpu => "AICPU",
+    Hostcpu => "HOSTCPU",
+}
+
+named! {
+    /// The pattern that one level of an algorithm runs.
+    AlgorithmType, "algorithm type",
+    Mesh => "MESH",
+    Mesh2Die => "MESH_2DIE",
+    MeshOneshot => "MESH_ONESHOT",
+    MeshTwoshot => "MESH_TWOSHOT",
+    MeshConcur => "MESH_CONCUR" | "concur",
+    MeshMultilink => "MESH_MULTILINK",
+    MeshChunk => "MESH_CHUNK",
+    MeshChunkTwoshot => "MESH_CHUNK_TWOSHOT",
+    MeshSingleChannel => "MESH_SINGLE_CHANNEL",
+    MeshConcurrent => "MESH_CONCURRENT",
+    Nhr => "NHR",
+    NhrMultilink => "NHR_MULTILINK",
+    NhrAicpuReduce => "NHR_AICPU_REDUCE",
+}
+
+impl AlgorithmType {
+    /// Whether it is anchored to a mesh where there is one.
+    pub fn is_mesh(self) -> bool {
+        !matches!(self, Self::Nhr | Self::NhrMultilink | Self::NhrAicpuReduce)
+    }
+
+    /// Whether it runs on a mesh and on the level above at once.
+    pub fn is_concur(self) -> bool {
+        matches!(self, Self::MeshConcur | Self::MeshConcurrent)
+    }
+}
+
+named! {
+    /// A way to lay an algorithm's levels on the physical ones.
+    Matcher, "matcher",
+    OneLevel => "one_level",
+    TwoLevel => "two_level",
+    ThreeLevel => "three_level",
+    Concurrent => "concurrent",
+}
+
+named! {
+    /// How the ranks of a topo instance are joined. Only the first two make levels.
+    TopoType, "topo type",
+    Mesh1d => "1DMESH" | "mesh",
+    Clos => "CLOS",
+    Mesh2d => "2DMESH",
+    A3Server => "A3_SERVER",
+    A2AxServer => "A2_AX_SERVER",
+}
+
+named! {
+    /// Where a link's endpoint is.
+    Location, "location",
+    Device => "DEVICE",
+    Host => "HOST",
+}
+
+named! {
+    /// A link's protocol, in HCCL's order.
+    Protocol, "protocol",
+    Hccs => "HCCS",
+    Roce => "ROCE" | "RDMA",
+    Pcie => "PCIE",
+    Sio => "SIO",
+    UbCtp => "UB_CTP",
+    UbTp => "UB_TP",
+    UbMem => "UB_MEM",
+    Uboe => "UBOE",
+    HccsOnly => "HCCS_ONLY",
+    UbRtp => "UB_RTP" | "UBG",
+    Tcp => "TCP",
+}
+
+/// A set of protocols.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Protocols(u16);
+
+impl Protocols {
+    pub fn has(self, protocol: Protocol) -> bool {
+        self.0 >> protocol as u16 & 1 == 1
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn to_vec(self) -> Vec<Protocol> {
+        Protocol::ALL.iter().copied().filter(|&protocol| self.has(protocol)).collect()
+    }
+}
+
+impl FromIterator<Protocol> for Protocols {
+    fn from_iter<I: IntoIterator<Item = Protocol>>(protocols: I) -> Self {
+        Self(protocols.into_iter().fold(0, |set, protocol| set | 1 << protocol as u16))
+    }
+}

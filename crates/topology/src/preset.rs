@@ -1,0 +1,136 @@
+//! Topologies named by a short string.
+
+use crate::draft::Draft;
+use crate::figures::Key;
+use crate::graph::Medium;
+use crate::servers::{self, Server, seen};
+use crate::{Chip, Layer, Node, Protocol, TopoType, Topology, TopologyError, limits};
+
+const EXAMPLES: &str =
+    "950:8, 950:2x8, 950:8+4, a2:4x8, a3:2x16, a3:2x2x16, 910:2x8, mesh2d:2x4 or dgx1";
+
+impl Topology {
+    /// Builds a preset such as `950:2x8`, `a3:2x2x16` or `950:8+4,mesh_bandwidth=56`.
+    pub fn preset(spec: &str) -> Result<Self, TopologyError> {
+        let spec = spec.trim();
+        let bad = |cause: String| TopologyError::Usage(format!("bad topology {spec:?}: {cause}"));
+        let mut parts = spec.split(',');
+        let head = parts.next().unwrap_or_default().trim().to_lowercase();
+        let unknown = || bad(format!("presets look like {EXAMPLES}"));
+        let draft = match head.split_once(':') {
+            None if head == "dgx1" || head == "dgx-1" => dgx1(spec),
+            None => return Err(unknown()),
+            Some(("mesh2d", shape)) => match factors(shape).map_err(bad)?[..] {
+                [rows, columns] => mesh2d(spec, rows, columns)?,
+                _ => return Err(bad("a 2D mesh is ROWSxCOLUMNS, as in mesh2d:2x4".into())),
+            },
+            Some((family, shape)) => {
+                let chip =
+                    family.parse().ok().filter(|&chip| chip != Chip::Other).ok_or_else(unknown)?;
+                let (sizes, pods) = server_sizes(shape).map_err(bad)?;
+                if pods.len() > 1 && !matches!(chip, Chip::A3 | Chip::Ascend950) {
+                    return Err(bad("only a3 and 950 have pods".into()));
+                }
+                servers::wire(spec, chip, numbered(&sizes), &pods)?
+            }
+        };
+        let mut topology = draft.finish();
+        for part in parts {
+            let (name, value) = part.split_once('=').ok_or_else(|| {
+                bad(format!("{part:?} is not NAME=VALUE, as in mesh_bandwidth=56"))
+            })?;
+            topology = topology.with_figure(name, value)?;
+        }
+        Ok(topology)
+    }
+}
+
+/// Reads `2x8` as `[2, 8]`. The product is within the limit on ranks.
+fn factors(term: &str) -> Result<Vec<u32>, String> {
+    let mut product = 1u64;
+    let numbers = term.split(['x', 'X', '*', '×']).map(|text| {
+        let number = text.trim().parse::<u64>().ok().filter(|&number| number > 0);
+        let number = number.ok_or_else(|| format!("{text:?} is not a count of 1 or more"))?;
+        product = product.saturating_mul(number);
+        if product > limits::RANKS.into() { Err(too_many()) } else { Ok(number as u32) }
+    });
+    numbers.collect()
+}
+
+fn too_many() -> String {
+    format!("it has more than {} ranks", limits::RANKS)
+}
+
+/// Reads `2x8+4`, `2x2x16` or `2x16/16` into the servers' sizes and each pod's servers.
+pub(crate) fn server_sizes(shape: &str) -> Result<(Vec<u32>, Vec<Vec<usize>>), String> {
+    let (mut sizes, mut pods, mut ranks) = (Vec::new(), Vec::new(), 0);
+    for pod in shape.split('/') {
+        let first = sizes.len();
+        let mut pod_size = None;
+        for term in pod.split('+') {
+            let (count, size) = match factors(term)?[..] {
+                [size] => (1, size),
+                [count, size] => (count, size),
+                [copies, count, size] if term == pod => {
+                    pod_size = Some(count as usize);
+                    (copies * count, size)
+                }
+                _ => {
+                    return Err(format!(
+                        "{term:?} is not SIZE or SERVERSxSIZE; PODSxSERVERSxSIZE stands alone, and / parts unequal pods"
+                    ));
+                }
+            };
+            ranks += count * size;
+            if ranks > limits::RANKS {
+                return Err(too_many());
+            }
+            sizes.extend(std::iter::repeat_n(size, count as usize));
+        }
+        let members = Vec::from_iter(first..sizes.len());
+        pods.extend(members.chunks(pod_size.unwrap_or(members.len())).map(<[usize]>::to_vec));
+    }
+    Ok((sizes, pods))
+}
+
+fn numbered(sizes: &[u32]) -> Vec<Server> {
+    let mut ranks = 0..;
+    sizes.iter().map(|&size| (0..size).zip(&mut ranks).collect()).collect()
+}
+
+fn mesh2d(name: &str, rows: u32, columns: u32) -> Result<Draft, TopologyError> {
+    if rows == 1 || columns == 1 {
+        return servers::wire(name, Chip::Ascend950, numbered(&[rows * columns]), &[]);
+    }
+    let all = vec![Vec::from_iter(0..rows * columns)];
+    let mut draft = Draft::new(name, Chip::Ascend950, all.clone());
+    let mut layer = Layer::new(0, all);
+    let across = (0..rows).map(|row| Vec::from_iter(row * columns..(row + 1) * columns));
+    let down =
+        (0..columns).map(|column| Vec::from_iter((0..rows).map(|row| row * columns + column)));
+    for (id, ranks) in (0..).zip(across.chain(down)) {
+        draft.mesh(&ranks, Medium::MESH.direct(0, 1.0))?;
+        layer.add(ranks, seen(id, TopoType::Mesh1d, Protocol::UbCtp));
+    }
+    draft.layout.layers.push(layer);
+    Ok(draft)
+}
+
+fn dgx1(name: &str) -> Draft {
+    /// The NVLinks form two rings, and the first has two links on each edge.
+    const RINGS: [(f32, [u32; 8]); 2] =
+        [(2.0, [0, 1, 3, 2, 6, 7, 5, 4]), (1.0, [0, 2, 1, 5, 6, 4, 7, 3])];
+    let all = vec![Vec::from_iter(0..8)];
+    let mut draft = Draft::new(name, Chip::Other, all.clone());
+    let source = "assumed: the nominal rate of one NVLink of a V100";
+    draft.figures.insert(0, Key::MeshBandwidth.figure(25.0, source));
+    draft.figures.retain(|figure| figure.key != Key::ClosLatency);
+    for (width, ring) in RINGS {
+        for (at, &rank) in ring.iter().enumerate() {
+            let next = ring[(at + 1) % ring.len()];
+            draft.join(Node::Rank(rank), Node::Rank(next), Medium::MESH.direct(0, width));
+        }
+    }
+    draft.layout.layers.push(Layer::new(0, all));
+    draft
+}

@@ -1,0 +1,197 @@
+//! The path that a transfer takes: one direct link, or through switches, never through a rank.
+
+use std::collections::VecDeque;
+use std::sync::OnceLock;
+
+use hcclang_ir::Rank;
+use smallvec::{SmallVec, smallvec};
+
+use crate::draft::Layout;
+use crate::graph::Wire;
+use crate::{LinkId, Node, Topology};
+
+/// The links from one rank to another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Route {
+    /// In order; empty from a rank to itself.
+    pub links: SmallVec<[LinkId; 4]>,
+    /// The net layer.
+    pub layer: u8,
+    /// The sum of the links' latencies, in seconds.
+    pub latency: f64,
+}
+
+/// Two ranks that nothing joins.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{topology} has no path from rank {from} to rank {to}{}",
+    layer.map(|layer| format!(" on layer {layer}")).unwrap_or_default()
+)]
+pub struct NoPath {
+    /// The topology's name.
+    pub topology: String,
+    /// The sender.
+    pub from: Rank,
+    /// The receiver.
+    pub to: Rank,
+    /// The layer that was asked for.
+    pub layer: Option<u8>,
+}
+
+/// For each node, some of its links, sorted by the number of the node at the other end.
+#[derive(Debug)]
+struct Table {
+    starts: Vec<u32>,
+    entries: Vec<(u32, LinkId)>,
+}
+
+impl Table {
+    /// `pick` gives the owner and the other end of each link that belongs in the table.
+    fn new(nodes: usize, wires: &[Wire], pick: impl Fn(Node, Node) -> Option<(u32, u32)>) -> Self {
+        let picked =
+            || (0..).zip(wires).filter_map(|(id, wire)| Some((id, pick(wire.from, wire.to)?)));
+        let mut starts = vec![0; nodes + 1];
+        picked().for_each(|(_, (owner, _))| starts[owner as usize + 1] += 1);
+        (0..nodes).for_each(|node| starts[node + 1] += starts[node]);
+        let mut entries = vec![(0, 0); starts[nodes] as usize];
+        let mut next = starts.clone();
+        for (id, (owner, other)) in picked() {
+            entries[next[owner as usize] as usize] = (other, id);
+            next[owner as usize] += 1;
+        }
+        starts.windows(2).for_each(|row| entries[row[0] as usize..row[1] as usize].sort_unstable());
+        Self { starts, entries }
+    }
+
+    fn row(&self, node: u32) -> &[(u32, LinkId)] {
+        &self.entries[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
+    }
+}
+
+const UNREACHED: u16 = u16::MAX;
+
+#[derive(Debug)]
+pub(crate) struct Router {
+    direct: Table,
+    up: Table,
+    down: Table,
+    trunks_out: Table,
+    trunks_in: Table,
+    /// For each switch, every switch's hops to it. Found on first use.
+    hops: Vec<OnceLock<Vec<u16>>>,
+}
+
+impl Router {
+    pub fn new(layout: &Layout, wires: &[Wire]) -> Self {
+        use Node::{Rank, Switch};
+        macro_rules! table {
+            ($nodes:expr, $ends:pat => $entry:expr) => {
+                Table::new(
+                    $nodes,
+                    wires,
+                    |from, to| if let $ends = (from, to) { Some($entry) } else { None },
+                )
+            };
+        }
+        let (ranks, switches) = (layout.ranks as usize, layout.switches.len());
+        Self {
+            direct: table!(ranks, (Rank(from), Rank(to)) => (from, to)),
+            up: table!(ranks, (Rank(from), Switch(to)) => (from, to)),
+            down: table!(ranks, (Switch(from), Rank(to)) => (to, from)),
+            trunks_out: table!(switches, (Switch(from), Switch(to)) => (from, to)),
+            trunks_in: table!(switches, (Switch(from), Switch(to)) => (to, from)),
+            hops: vec![OnceLock::new(); switches],
+        }
+    }
+
+    fn hops(&self, from: u32, to: u32) -> u16 {
+        if from == to {
+            return 0;
+        }
+        if self.trunks_in.row(to).is_empty() {
+            return UNREACHED;
+        }
+        let hops = self.hops[to as usize].get_or_init(|| {
+            let mut hops = vec![UNREACHED; self.hops.len()];
+            hops[to as usize] = 0;
+            let mut queue = VecDeque::from([to]);
+            while let Some(switch) = queue.pop_front() {
+                for &(before, _) in self.trunks_in.row(switch) {
+                    if hops[before as usize] == UNREACHED {
+                        hops[before as usize] = hops[switch as usize] + 1;
+                        queue.push_back(before);
+                    }
+                }
+            }
+            hops
+        });
+        hops[from as usize]
+    }
+}
+
+impl Topology {
+    /// The path from one rank to another on a layer, or on the lowest layer that joins them.
+    ///
+    /// A direct link comes first, then the fewest switches, then the widest attachments. Equal
+    /// paths between switches are shared out by the receiver's number.
+    pub fn route(&self, from: Rank, to: Rank, layer: Option<u8>) -> Result<Route, NoPath> {
+        let no_path = || NoPath { topology: self.name().to_owned(), from, to, layer };
+        if from.max(to) >= self.ranks() {
+            return Err(no_path());
+        }
+        if from == to {
+            return Ok(Route { links: SmallVec::new(), layer: layer.unwrap_or(0), latency: 0.0 });
+        }
+        let layers =
+            self.layers().iter().filter(|each| layer.is_none_or(|layer| layer == each.number));
+        for layer in layers.filter(|layer| layer.joins(from, to)).map(|layer| layer.number) {
+            if let Some(links) =
+                self.direct(from, to, layer).or_else(|| self.switched(from, to, layer))
+            {
+                let latency = links.iter().map(|&id| self.links()[id as usize].latency).sum();
+                return Ok(Route { links, layer, latency });
+            }
+        }
+        Err(no_path())
+    }
+
+    fn direct(&self, from: Rank, to: Rank, layer: u8) -> Option<SmallVec<[LinkId; 4]>> {
+        let row = self.router.direct.row(from);
+        let mut links = row[row.partition_point(|entry| entry.0 < to)..]
+            .iter()
+            .take_while(|entry| entry.0 == to);
+        links
+            .find(|entry| self.wires[entry.1 as usize].serves(layer))
+            .map(|entry| smallvec![entry.1])
+    }
+
+    fn switched(&self, from: Rank, to: Rank, layer: u8) -> Option<SmallVec<[LinkId; 4]>> {
+        let router = &*self.router;
+        let on_layer = |entry: &&(u32, LinkId)| self.wires[entry.1 as usize].serves(layer);
+        let bandwidth = |id: LinkId| self.links()[id as usize].bandwidth;
+        let mut best = None;
+        let mut least = (UNREACHED, f64::NEG_INFINITY);
+        for &(first, up) in router.up.row(from).iter().filter(on_layer) {
+            for &(last, down) in router.down.row(to).iter().filter(on_layer) {
+                let cost = (router.hops(first, last), -bandwidth(up).min(bandwidth(down)));
+                if cost < least {
+                    (least, best) = (cost, Some((first, up, last, down)));
+                }
+            }
+        }
+        let (mut at, up, last, down) = best?;
+        let mut links = smallvec![up];
+        let mut choice = to as usize;
+        for left in (0..least.0).rev() {
+            let nearer =
+                router.trunks_out.row(at).iter().filter(|entry| router.hops(entry.0, last) == left);
+            let nearer: SmallVec<[_; 8]> = nearer.collect();
+            let &(next, trunk) = nearer[choice % nearer.len()];
+            choice /= nearer.len();
+            links.push(trunk);
+            at = next;
+        }
+        links.push(down);
+        Some(links)
+    }
+}

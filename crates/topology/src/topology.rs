@@ -1,0 +1,255 @@
+//! The finished topology, and the changes that make another from it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use hcclang_ir::Rank;
+
+use crate::draft::{Draft, Layout};
+use crate::figures::{self, Values};
+use crate::graph::Wire;
+use crate::route::Router;
+use crate::{Chip, Costs, Figure, Layer, Link, Node, TopologyError};
+
+/// A cluster. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Topology {
+    name: String,
+    layout: Arc<Layout>,
+    figures: Vec<Figure>,
+    warnings: Vec<String>,
+    down: Vec<String>,
+    pod: bool,
+    costs: Costs,
+    /// `links[i]` is `wires[i]` with the figures filled in.
+    pub(crate) wires: Arc<Vec<Wire>>,
+    links: Arc<Vec<Link>>,
+    pub(crate) router: Arc<Router>,
+}
+
+impl fmt::Debug for Topology {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Topology({:?}, {} ranks)", self.name, self.ranks())
+    }
+}
+
+impl Topology {
+    pub(crate) fn new(draft: Draft) -> Self {
+        let Draft { name, layout, figures, wires, warnings } = draft;
+        let topology = Self {
+            name,
+            costs: Values::new(&figures).costs(),
+            router: Arc::new(Router::new(&layout, &wires)),
+            layout: Arc::new(layout),
+            figures,
+            warnings,
+            down: Vec::new(),
+            pod: false,
+            wires: Arc::new(wires),
+            links: Arc::default(),
+        };
+        topology.priced()
+    }
+
+    fn priced(mut self) -> Self {
+        let values = Values::new(&self.figures);
+        self.costs = values.costs();
+        self.links = Arc::new(self.wires.iter().map(|wire| wire.link(&values, self.pod)).collect());
+        self
+    }
+
+    /// The preset's string, or the file's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many ranks there are.
+    pub fn ranks(&self) -> u32 {
+        self.layout.ranks
+    }
+
+    /// Each server's ranks, ascending; the servers are in order of their smallest rank.
+    pub fn servers(&self) -> &[Vec<Rank>] {
+        &self.layout.servers
+    }
+
+    /// The ranks' chip.
+    pub fn chip(&self) -> Chip {
+        self.layout.chip
+    }
+
+    /// The net layers, lowest first. There is at least one.
+    pub fn layers(&self) -> &[Layer] {
+        &self.layout.layers
+    }
+
+    /// The directed links that are up.
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    /// How many switches there are.
+    pub fn switches(&self) -> u32 {
+        self.layout.switches.len() as u32
+    }
+
+    /// `rank 3`, or a switch's name.
+    pub fn node_name(&self, node: Node) -> String {
+        match node {
+            Node::Rank(rank) => format!("rank {rank}"),
+            Node::Switch(index) => match self.layout.switches.get(index as usize) {
+                Some(name) => name.clone(),
+                None => format!("switch {index}"),
+            },
+        }
+    }
+
+    /// What a rank's own work costs.
+    pub fn costs(&self) -> &Costs {
+        &self.costs
+    }
+
+    /// The numbers that the links' speeds and the costs are made from.
+    pub fn figures(&self) -> &[Figure] {
+        &self.figures
+    }
+
+    /// What was doubtful in the file, but left the shape clear.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The links taken down, each as [`Self::down`] takes it.
+    pub fn links_down(&self) -> &[String] {
+        &self.down
+    }
+
+    /// Whether [`Self::with_pod`] was applied.
+    pub fn is_pod(&self) -> bool {
+        self.pod
+    }
+
+    /// Overrides a figure. `value` is a number in the figure's unit, or carries its own: `400Gb/s`.
+    pub fn with_figure(&self, name: &str, value: &str) -> Result<Self, TopologyError> {
+        let mut changed = self.clone();
+        let figure = figures::find(&mut changed.figures, name).ok_or_else(|| {
+            let known = figures::names(&self.figures);
+            TopologyError::Usage(format!(
+                "{} has no figure {name:?}; use one of {known}",
+                self.name
+            ))
+        })?;
+        figure.value = figure.unit.parse(value).ok_or_else(|| {
+            TopologyError::Usage(format!(
+                "{} is {value:?}; expected {}",
+                figure.name,
+                figure.unit.expected()
+            ))
+        })?;
+        figure.source = "overridden".into();
+        Ok(changed.priced())
+    }
+
+    /// The same cluster in the POD form factor, where only half of a Clos attachment's ports count.
+    ///
+    /// Only version 2.0 rank tables give ports. The matchers ignore this.
+    pub fn with_pod(&self) -> Self {
+        Self { pod: true, ..self.clone() }.priced()
+    }
+
+    /// Removes the direct link between two ranks, both ways. Layers and levels stay as they were.
+    pub fn without_link(&self, a: Rank, b: Rank) -> Result<Self, TopologyError> {
+        self.down(&format!("{a}-{b}"))
+    }
+
+    /// Takes links down, both ways: `0-1` joins two ranks, `3@1` is rank 3's attachment to layer
+    /// 1, and `leaf-spine` or `3-leaf` names switches. Commas part several.
+    pub fn down(&self, spec: &str) -> Result<Self, TopologyError> {
+        let mut changed = self.clone();
+        for item in spec.split(',').map(str::trim) {
+            if changed.down.iter().any(|earlier| earlier == item) {
+                continue;
+            }
+            let bad = |cause| {
+                TopologyError::Usage(format!("cannot take down {item:?} in {}: {cause}", self.name))
+            };
+            let outage = self.outage(item).map_err(bad)?;
+            if !changed.wires.iter().any(|wire| outage.hits(wire)) {
+                let repeated =
+                    changed.down.iter().any(|earlier| self.outage(earlier) == Ok(outage));
+                if repeated {
+                    continue;
+                }
+                return Err(bad(match outage {
+                    Outage::Between(a, b) => {
+                        format!(
+                            "no link joins {} and {} directly; RANK@LAYER takes a rank off its switch",
+                            self.node_name(a),
+                            self.node_name(b)
+                        )
+                    }
+                    Outage::Attachment(rank, layer) => {
+                        format!("rank {rank} has no link to a switch on layer {layer}")
+                    }
+                }));
+            }
+            Arc::make_mut(&mut changed.wires).retain(|wire| !outage.hits(wire));
+            changed.down.push(item.to_owned());
+        }
+        changed.router = Arc::new(Router::new(&changed.layout, &changed.wires));
+        Ok(changed.priced())
+    }
+
+    fn outage(&self, item: &str) -> Result<Outage, String> {
+        let rank = |text: &str| text.trim().parse::<Rank>().ok();
+        let node = |text: &str| match rank(text) {
+            Some(rank) => Some(Node::Rank(rank)),
+            None => self
+                .layout
+                .switches
+                .iter()
+                .position(|name| name == text.trim())
+                .map(|at| Node::Switch(at as u32)),
+        };
+        let attachment = item
+            .split_once('@')
+            .and_then(|(a, layer)| Some(Outage::Attachment(rank(a)?, layer.trim().parse().ok()?)));
+        // A switch's name may hold a dash itself.
+        let mut between = item.match_indices('-').filter_map(|(at, _)| {
+            let (a, b) = (node(&item[..at])?, node(&item[at + 1..])?);
+            Some(Outage::Between(a.min(b), a.max(b)))
+        });
+        let outage = attachment.or_else(|| between.next());
+        let outage = outage.ok_or(
+            "write 0-1 for the link between two ranks, or 3@1 for rank 3's attachment to layer 1",
+        )?;
+        let ends = match outage {
+            Outage::Between(a, b) => [a, b],
+            Outage::Attachment(rank, _) => [Node::Rank(rank); 2],
+        };
+        match ends.iter().any(|&end| matches!(end, Node::Rank(rank) if rank >= self.ranks())) {
+            true => Err(format!("its ranks are 0 to {}", self.ranks() - 1)),
+            false => Ok(outage),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outage {
+    Between(Node, Node),
+    Attachment(Rank, u8),
+}
+
+impl Outage {
+    fn hits(self, wire: &Wire) -> bool {
+        let ends = (wire.from.min(wire.to), wire.from.max(wire.to));
+        match self {
+            Self::Between(a, b) => ends == (a, b),
+            Self::Attachment(rank, layer) => {
+                ends.0 == Node::Rank(rank)
+                    && matches!(ends.1, Node::Switch(_))
+                    && wire.serves(layer)
+            }
+        }
+    }
+}
