@@ -22,6 +22,7 @@ mod form;
 mod memory;
 mod mismatch;
 mod order;
+mod paths;
 mod races;
 mod render;
 mod results;
@@ -36,6 +37,7 @@ use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, both, lim
 
 use events::{Events, Links};
 use order::Order;
+pub use paths::missing_paths;
 pub use render::{Excerpt, Severity, render};
 use tree::Tree;
 

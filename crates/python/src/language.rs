@@ -21,7 +21,7 @@ pub fn open_program(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
     Ok(VARIABLE.get_or_try_init(py, make)?.bind(py))
 }
 
-fn current<'py>(py: Python<'py>, call: &str) -> PyResult<Bound<'py, Program>> {
+pub fn current<'py>(py: Python<'py>, call: &str) -> PyResult<Bound<'py, Program>> {
     static GET: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let get = GET.get_or_try_init(py, || open_program(py)?.getattr("get").map(Bound::unbind))?;
     let open = get.bind(py).call0()?;
@@ -32,7 +32,7 @@ fn current<'py>(py: Python<'py>, call: &str) -> PyResult<Bound<'py, Program>> {
     })
 }
 
-fn chunk(argument: &str, given: &Bound<'_, PyAny>) -> PyResult<hcclang_ir::Chunk> {
+pub fn chunk(argument: &str, given: &Bound<'_, PyAny>) -> PyResult<hcclang_ir::Chunk> {
     if let Ok(chunk) = given.cast::<Chunk>() {
         return Ok(chunk.get().0);
     }
@@ -100,7 +100,7 @@ pub fn chunk_slice(chunk: &Bound<'_, PyAny>, parts: &Bound<'_, PyAny>) -> PyResu
     slices.map(Slices).map_err(usage)
 }
 
-fn number<T: TryFrom<i64> + std::fmt::Display>(
+pub fn number<T: TryFrom<i64> + std::fmt::Display>(
     keyword: &str,
     given: Option<i64>,
     most: T,
@@ -131,7 +131,7 @@ fn record<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let program = current(dst.py(), call)?;
     let mut program = program.try_borrow_mut()?;
-    let source = program.caller(dst.py())?;
+    let source = program.caller(dst.py(), 0)?;
     program
         .edit()
         .push(motion, chunk("src", src)?, chunk("dst", &dst)?, control, source)

@@ -4,8 +4,11 @@ mod chunk;
 mod collective;
 mod fault;
 mod language;
+mod library;
 mod plan;
+mod prediction;
 mod program;
+mod topology;
 mod worker;
 
 use std::fmt::Display;
@@ -39,9 +42,15 @@ mod _core {
         Group, chunk_copy, chunk_copy_reduce, chunk_init, chunk_slice, group, submit,
     };
     #[pymodule_export]
+    use crate::library::{add_pattern, build_algorithm, catalog, collective_name, is_library_name};
+    #[pymodule_export]
     use crate::plan::{Plan, Proof, data_type, operator, read_counts, read_plans};
     #[pymodule_export]
+    use crate::prediction::{Prediction, draw};
+    #[pymodule_export]
     use crate::program::Program;
+    #[pymodule_export]
+    use crate::topology::Topology;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

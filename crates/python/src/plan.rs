@@ -2,16 +2,18 @@
 
 use std::sync::{Arc, OnceLock};
 
-use hcclang_check::{CheckError, Report};
+use hcclang_check::{CheckError, Proved, Report, missing_paths};
 use hcclang_formats::{self as formats, ReadError};
 use hcclang_ir::{self as ir, Action, Call, Counts, DataType, Interrupt, Target, Verdict};
-use hcclang_simulate::{Inputs, run_values};
+use hcclang_simulate::{Inputs, count_for, run_values};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyByteArray, PyBytes};
 
 use crate::collective::Collective;
 use crate::fault::Fault;
+use crate::prediction::Prediction;
+use crate::topology::Topology;
 use crate::usage;
 use crate::worker::interruptible;
 
@@ -19,7 +21,7 @@ use crate::worker::interruptible;
 #[pyclass(frozen, module = "hcclang._core")]
 pub struct Plan {
     plan: Arc<ir::Plan>,
-    judgement: OnceLock<Result<Report, Vec<ir::Fault>>>,
+    judgement: OnceLock<Result<Proved, Vec<ir::Fault>>>,
 }
 
 /// What the checker found.
@@ -58,6 +60,35 @@ type Run<'py> = (Vec<Bound<'py, PyByteArray>>, Vec<Bound<'py, PyByteArray>>, u64
 impl Plan {
     pub fn new(plan: ir::Plan) -> Self {
         Self { plan: Arc::new(plan), judgement: OnceLock::new() }
+    }
+
+    fn judge(&self, py: Python<'_>) -> PyResult<&Result<Proved, Vec<ir::Fault>>> {
+        if let Some(known) = self.judgement.get() {
+            return Ok(known);
+        }
+        let judgement = match self.with(py, hcclang_check::check)? {
+            Ok(proved) => Ok(proved),
+            Err(CheckError::Faults(faults)) => Err(faults),
+            Err(error) => return Err(usage(error)),
+        };
+        Ok(self.judgement.get_or_init(|| judgement))
+    }
+
+    /// A single length stands for all.
+    fn call(
+        &self,
+        (mut lengths, input_displacements, output_displacements): Sizes,
+        dtype: DataType,
+    ) -> Call {
+        if let [count] = lengths[..] {
+            lengths.resize(self.plan.collective.lengths() as usize, count);
+        }
+        Call {
+            element_bytes: dtype.bytes() as u64,
+            lengths,
+            input_displacements,
+            output_displacements,
+        }
     }
 
     fn with<T: Send + 'static>(
@@ -140,16 +171,46 @@ impl Plan {
         )
     }
 
-    fn prove(&self, py: Python<'_>) -> PyResult<Proof> {
-        if let Some(known) = self.judgement.get() {
-            return Ok(Proof(known.clone()));
-        }
-        let judgement = match self.with(py, hcclang_check::check)? {
-            Ok(proved) => Ok(proved.report().clone()),
-            Err(CheckError::Faults(faults)) => Err(faults),
-            Err(error) => return Err(usage(error)),
+    /// With a topology, which must have as many ranks, the cluster must also have the Plan's paths.
+    #[pyo3(signature = (topology=None))]
+    fn prove(&self, py: Python<'_>, topology: Option<&Topology>) -> PyResult<Proof> {
+        let proved = match self.judge(py)? {
+            Ok(proved) => proved.clone(),
+            Err(faults) => return Ok(Proof(Err(faults.clone()))),
         };
-        Ok(Proof(self.judgement.get_or_init(|| judgement).clone()))
+        let report = proved.report().clone();
+        let missing = match topology.map(|topology| topology.0.clone()) {
+            Some(topology) => {
+                interruptible(py, move |interrupt| missing_paths(&proved, &topology, interrupt))?
+                    .map_err(usage)?
+            }
+            None => Vec::new(),
+        };
+        Ok(Proof(if missing.is_empty() { Ok(report) } else { Err(missing) }))
+    }
+
+    /// The least count that it serves at which a rank's larger buffer has this many bytes.
+    fn count_for(&self, bytes: u64, dtype: &str) -> PyResult<u64> {
+        Ok(count_for(&self.plan, bytes, dtype.parse::<DataType>().map_err(usage)?.bytes() as u64))
+    }
+
+    fn predict(
+        &self,
+        py: Python<'_>,
+        sizes: Sizes,
+        dtype: &str,
+        topology: &Topology,
+        timeline: bool,
+    ) -> PyResult<Prediction> {
+        if self.judge(py)?.is_err() {
+            return Err(usage("only a proved Plan has a predicted time"));
+        }
+        let (call, topology) =
+            (self.call(sizes, dtype.parse().map_err(usage)?), topology.0.clone());
+        self.with(py, move |plan, interrupt| {
+            Prediction::new(&plan, &call, topology, timeline, interrupt)
+        })?
+        .map_err(usage)
     }
 
     fn to_xml(&self, py: Python<'_>) -> PyResult<String> {
@@ -172,19 +233,10 @@ impl Plan {
     ) -> PyResult<Run<'py>> {
         let (dtype, op): (DataType, _) =
             (dtype.parse().map_err(usage)?, op.parse().map_err(usage)?);
-        if self.prove(py)?.0.is_err_and(|faults| faults[0].verdict == Verdict::Malformed) {
+        if self.judge(py)?.as_ref().is_err_and(|faults| faults[0].verdict == Verdict::Malformed) {
             return Err(usage("a malformed Plan cannot be run"));
         }
-        let (mut lengths, input_displacements, output_displacements) = sizes;
-        if let [count] = lengths[..] {
-            lengths.resize(self.plan.collective.lengths() as usize, count);
-        }
-        let call = Call {
-            element_bytes: dtype.bytes() as u64,
-            lengths,
-            input_displacements,
-            output_displacements,
-        };
+        let call = self.call(sizes, dtype);
         let given = |inputs: Vec<Bound<PyBytes>>| {
             Inputs::Given(inputs.iter().map(|bytes| bytes.as_bytes().to_vec()).collect())
         };

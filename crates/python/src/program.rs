@@ -36,10 +36,25 @@ impl Program {
         Arc::make_mut(&mut self.program)
     }
 
-    /// The line of Python that called the running function.
-    pub fn caller(&mut self, py: Python<'_>) -> PyResult<SourceId> {
+    /// Makes a long edit on another thread. If that is interrupted, the Program is left empty.
+    pub fn edit_aside<T: Send + 'static>(
+        &mut self,
+        py: Python<'_>,
+        edit: impl FnOnce(&mut ir::Program) -> T + Send + 'static,
+    ) -> PyResult<T> {
+        let empty = ir::Program::new(self.program.name(), self.program.collective().clone());
+        let mut program = std::mem::replace(self.edit(), empty);
+        let call_sites = std::mem::take(&mut self.call_sites);
+        let (result, edited) = interruptible(py, move |_| (edit(&mut program), program))?;
+        (self.program, self.call_sites) = (Arc::new(edited), call_sites);
+        Ok(result)
+    }
+
+    /// The line of Python that called the running function, or one `depth` calls further out.
+    pub fn caller(&mut self, py: Python<'_>, depth: u8) -> PyResult<SourceId> {
         static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let frame = GET_FRAME.import(py, "sys", "_getframe")?.call0()?;
+        let get_frame = GET_FRAME.import(py, "sys", "_getframe")?;
+        let frame = if depth == 0 { get_frame.call0()? } else { get_frame.call1((depth,))? };
         let code = frame.getattr(intern!(py, "f_code"))?;
         // Python finds a frame's line by a scan of its function, so ask only once for each call site.
         let site = (code.as_ptr() as usize, frame.getattr(intern!(py, "f_lasti"))?.extract()?);
@@ -51,6 +66,12 @@ impl Program {
         let source = self.edit().add_source(Source { file, line, step: None });
         self.call_sites.insert(site, (code.unbind(), source));
         Ok(source)
+    }
+}
+
+impl From<ir::Program> for Program {
+    fn from(program: ir::Program) -> Self {
+        Self { program: Arc::new(program), call_sites: FxHashMap::default(), compiled: None }
     }
 }
 
@@ -66,8 +87,7 @@ fn run(this: &Bound<'_, Program>, compiler: Compiler, target: Target) -> PyResul
 impl Program {
     #[new]
     fn new(name: String, collective: &Collective) -> Self {
-        let program = Arc::new(ir::Program::new(name, collective.0.clone()));
-        Self { program, call_sites: FxHashMap::default(), compiled: None }
+        ir::Program::new(name, collective.0.clone()).into()
     }
 
     /// The directory that its Plans name their source files from.

@@ -1,0 +1,88 @@
+//! Clusters, for the Python class that loads them.
+
+use hcclang_topology::{self as topology, AlgorithmType, Engine};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+
+use crate::usage;
+use crate::worker::interruptible;
+
+/// A cluster.
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Topology(pub topology::Topology);
+
+fn parse_types(types: &[String]) -> PyResult<Vec<AlgorithmType>> {
+    types.iter().map(|name| name.parse().map_err(usage)).collect()
+}
+
+fn parse_engine(engine: Option<&str>) -> PyResult<Engine> {
+    engine.map_or(Ok(Engine::default()), |name| name.parse().map_err(usage))
+}
+
+#[pymethods]
+impl Topology {
+    #[staticmethod]
+    fn preset(py: Python<'_>, spec: String) -> PyResult<Self> {
+        interruptible(py, move |_| topology::Topology::preset(&spec))?.map(Self).map_err(usage)
+    }
+
+    #[staticmethod]
+    fn read(
+        py: Python<'_>,
+        name: String,
+        text: PyBackedStr,
+        topo_file: Option<(String, PyBackedStr)>,
+    ) -> PyResult<Self> {
+        let read = move |_: &_| {
+            topology::Topology::read(
+                &name,
+                &text,
+                topo_file.as_ref().map(|(name, text)| (&**name, &**text)),
+            )
+        };
+        interruptible(py, read)?.map(Self).map_err(usage)
+    }
+
+    fn with_figure(&self, name: &str, value: &str) -> PyResult<Self> {
+        self.0.with_figure(name, value).map(Self).map_err(usage)
+    }
+
+    fn with_pod(&self) -> Self {
+        Self(self.0.with_pod())
+    }
+
+    fn down(&self, spec: &str) -> PyResult<Self> {
+        self.0.down(spec).map(Self).map_err(usage)
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    #[getter]
+    fn ranks(&self) -> u32 {
+        self.0.ranks()
+    }
+
+    #[getter]
+    fn servers(&self) -> Vec<Vec<u32>> {
+        self.0.servers().to_vec()
+    }
+
+    #[getter]
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
+    fn groups(
+        &self,
+        py: Python<'_>,
+        types: Vec<String>,
+        engine: Option<&str>,
+    ) -> PyResult<Vec<Vec<Vec<u32>>>> {
+        let (topology, types, engine) =
+            (self.0.clone(), parse_types(&types)?, parse_engine(engine)?);
+        interruptible(py, move |_| topology.groups(&types, engine))?.map_err(usage)
+    }
+}

@@ -1,0 +1,114 @@
+"""What `predict` returns, and its ranked table."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hcclang._sizes import show_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """The predicted run of one algorithm at one size. Bandwidths are in GB/s."""
+
+    name: str
+    #: The same, with the family that a selector picked.
+    algorithm: str
+    collective: str
+    #: The size that was asked for, and the bytes of a rank's larger buffer once that is rounded up.
+    size: int
+    bytes: int
+    time_us: float
+    #: No algorithm is faster than this, because of the cut.
+    bound_us: float
+    cut: str
+    cut_ranks: list[int]
+    algbw_gbps: float
+    busbw_gbps: float
+    rounds: int
+    #: The critical path's time by kind: launch, latency, wire and local.
+    spent_us: dict[str, float]
+    #: Each with rank, queue, kind, peer, bytes, start_us, end_us and line.
+    critical_path: list[dict[str, Any]] = field(repr=False)
+    #: Each directed link, with from, to, layer, bytes, and busy as a share of the time.
+    links: list[dict[str, Any]] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Predictions by size, the fastest first."""
+
+    topology: str
+    ranks: int
+    results: tuple[Prediction, ...]
+    warnings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        parts = [f"Predicted times on {self.topology}, {self.ranks} ranks"]
+        by_size = itertools.groupby(self.results, lambda result: result.size)
+        parts += [_ranking(size, [*results]) for size, results in by_size]
+        if len(self.results) == 1:
+            parts.append(_details(self.results[0]))
+        return "\n\n".join([*self.warnings, *parts])
+
+
+def _table(rows: Sequence[Sequence[str]], left: set[int]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pad = [str.ljust if nth in left else str.rjust for nth in range(len(widths))]
+    cells = ([pad[nth](cell, widths[nth]) for nth, cell in enumerate(row)] for row in rows)
+    return ["  " + "  ".join(row).rstrip() for row in cells]
+
+
+def _ranking(size: int, results: list[Prediction]) -> str:
+    kinds = ["launch", "latency", "wire", "local"]
+    rows = [["algorithm", "time us", "of bound", "algbw GB/s", "busbw GB/s", *kinds, "top link"]]
+    for result in results:
+        time = result.time_us or 1
+        rows.append(
+            [
+                result.algorithm,
+                f"{result.time_us:,.1f}",
+                f"{result.bound_us / time:.0%}",
+                f"{result.algbw_gbps:.2f}",
+                f"{result.busbw_gbps:.2f}",
+                *(f"{result.spent_us[kind] / time:.0%}" for kind in kinds),
+                f"{max((link['busy'] for link in result.links), default=0):.0%}",
+            ]
+        )
+    # Algorithms of one collective differ here only by how they round the size.
+    bounds = {result.collective: result for result in reversed(results)}
+    cuts = [f"  {name} bound {r.bound_us:,.1f} us: {r.cut}" for name, r in bounds.items()]
+    return "\n".join([show_size(size), *_table(rows, {0}), *cuts])
+
+
+def _details(result: Prediction) -> str:
+    """The ends of the critical path, and the busiest links."""
+    shown = 6
+    steps = [
+        [
+            f"{step['start_us']:,.1f}",
+            f"{step['end_us']:,.1f}",
+            str(step["rank"]),
+            step["kind"],
+            "" if step["peer"] is None else str(step["peer"]),
+            f"{step['bytes']:,}" if step["bytes"] else "",
+            step["line"] or "",
+        ]
+        for step in result.critical_path
+    ]
+    if len(steps) > 2 * shown + 1:
+        steps[shown:-shown] = [["...", "", "", f"{len(steps) - 2 * shown:,} more", "", "", ""]]
+    used = sorted((link for link in result.links if link["bytes"]), key=lambda link: -link["busy"])
+    links = [
+        [link["from"], link["to"], str(link["layer"]), f"{link['bytes']:,}", f"{link['busy']:.0%}"]
+        for link in used[:shown]
+    ]
+    return "\n".join(
+        [
+            "Critical path",
+            *_table([["from us", "to us", "rank", "step", "peer", "bytes", "line"], *steps], {3, 6}),
+            f"\nBusiest links, of {len(used):,} in use and {len(result.links):,} in all",
+            *_table([["from", "to", "layer", "bytes", "busy"], *links], {0, 1}),
+        ]
+    )

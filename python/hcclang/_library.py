@@ -1,0 +1,31 @@
+"""The `list` verb."""
+
+import builtins
+from dataclasses import dataclass
+
+from hcclang import _core
+from hcclang._errors import UsageError
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """An algorithm of the library. Its name is a source for every verb."""
+
+    name: str
+    collective: str
+    summary: str
+    #: Whether it needs a topology to find its groups. Without one it runs as a flat family.
+    needs_topology: bool
+
+
+def list(collective: str | None = None) -> builtins.list[Algorithm]:
+    """`hcclang list`: the library, or its algorithms for one collective."""
+    algorithms = [Algorithm(*row) for row in _core.catalog()]
+    if collective is None:
+        return algorithms
+    name = _core.collective_name(collective)
+    chosen = [algorithm for algorithm in algorithms if algorithm.collective == name]
+    if not chosen:
+        known = ", ".join(dict.fromkeys(algorithm.collective for algorithm in algorithms))
+        raise UsageError(f"the library has no collective {collective!r}; use one of {known}")
+    return chosen

@@ -1,0 +1,170 @@
+"""The `predict` verb."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from hcclang import _core, _library
+from hcclang._comparison import Comparison, Prediction
+from hcclang._context import HCCLANG
+from hcclang._errors import CheckError, UsageError
+from hcclang._files import write_text
+from hcclang._proof import prove
+from hcclang._sizes import Size, parse_sizes
+from hcclang._subject import Source, Subject, is_library_name, load
+from hcclang._topology import Cluster, as_topology
+
+if TYPE_CHECKING:
+    from hcclang._numbers import Counts
+
+# The transfers that a page or a trace shows in timelines, all algorithms and sizes together.
+_TIMELINE_TRANSFERS = 400_000
+
+
+class _Run(NamedTuple):
+    source: Source
+    result: Prediction
+    inner: _core.Prediction
+    lines: dict[tuple[str, int], str]
+
+
+def predict(
+    sources: Source | Iterable[Source],
+    *,
+    topology: Cluster,
+    size: Size | Iterable[Size] | None = None,
+    counts: Counts | None = None,
+    dtype: str = "fp32",
+    op: str = "sum",
+    html: str | os.PathLike[str] | None = None,
+    trace: str | os.PathLike[str] | None = None,
+    target: str | None = None,
+    ranks: int | None = None,
+    root: int | None = None,
+    in_place: bool | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Comparison:
+    """`hcclang predict`: proves each source, and predicts its time on a cluster at each size.
+
+    A source such as "allreduce/*" stands for all of the library's that apply. `size` is the bytes
+    of a rank's larger buffer; a V variant may take `counts` instead. Raises `CheckError` if a
+    source is at fault or needs a path that the cluster lacks.
+    """
+    if (size is None) == (counts is None):
+        raise UsageError("give either a size or, for a V variant, counts")
+    cluster = as_topology(topology)
+    if ranks not in (None, cluster.ranks):
+        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    sizes = [None] if size is None else parse_sizes(size)[::-1]
+    outputs = [Path(path) for path in (html, trace) if path is not None]
+    warnings = [f"warning: {warning}" for warning in cluster.warnings]
+    allowance = _TIMELINE_TRANSFERS if outputs else -1
+    runs: list[_Run] = []
+    for source, optional in _expand(sources):
+        subject = None
+        for asked in sizes:
+            try:
+                # A selector's choice depends on the size.
+                if subject is None or (is_library_name(source) and "hccl" in str(source).lower()):
+                    subject = load(
+                        source,
+                        target=target,
+                        topology=cluster,
+                        root=root,
+                        in_place=in_place,
+                        settings=None if is_library_name(source) else settings,
+                        call=(asked, dtype, op),
+                    )
+                    subject.require_apart(outputs, [cluster.name])
+                    if not (report := prove(subject)):
+                        raise CheckError(report)
+            except (CheckError, UsageError) as error:
+                if not optional:
+                    raise
+                cause = error.report.faults[0].title if isinstance(error, CheckError) else error
+                warnings.append(f"warning: {source} is left out: {cause}")
+                break
+            timeline = report.transfers <= allowance
+            run = _run(source, subject, cluster._inner, asked, counts, dtype, timeline)
+            allowance -= timeline * report.transfers * run.result.rounds
+            if outputs and not timeline:
+                warnings.append(f"warning: {run.result.name} has too many transfers for a timeline")
+            runs.append(run)
+    if not runs:
+        raise UsageError("\n".join(["there is nothing to predict", *warnings]))
+
+    runs = sorted(_named_apart(runs), key=lambda run: (run.result.size, run.result.time_us))
+    for path, drawn_on in [(html, cluster._inner), (trace, None)]:
+        if path is not None:
+            write_text(Path(path), _core.draw([_entry(run) for run in runs], drawn_on))
+    return Comparison(
+        topology=cluster.name,
+        ranks=cluster.ranks,
+        results=tuple(run.result for run in runs),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _expand(sources: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
+    """Each source once, and whether it may be left out if it does not apply."""
+    one = isinstance(sources, HCCLANG | str | os.PathLike)
+    given: list[Source] = [sources] if one else [*sources]  # type: ignore[list-item, misc]
+    named = dict.fromkeys(given, False)
+    for source in given:
+        stem = source.removesuffix("/*") if isinstance(source, str) else ""
+        if _core.collective_name(stem) and not os.path.lexists(stem + "/" * (stem != source)):
+            del named[source]
+            named = {entry.name: True for entry in _library.list(stem)} | named
+    return iter(named.items())
+
+
+def _run(
+    source: Source,
+    subject: Subject,
+    cluster: _core.Topology,
+    size: int | None,
+    counts: Counts | None,
+    dtype: str,
+    timeline: bool,
+) -> _Run:
+    plan = subject.plans[0]
+    if size is None:
+        # NumPy takes longer to import than most predictions take.
+        from hcclang._numbers import call_sizes
+
+        lengths = call_sizes(plan, None, counts, None)
+    else:
+        lengths = [plan.count_for(size, dtype)], None, None
+    inner = plan.predict(lengths, dtype, cluster, timeline)
+    figures = inner.figures()
+    result = Prediction(
+        name=plan.name.partition(" (")[0] if is_library_name(source) else plan.name,
+        algorithm=plan.name,
+        collective=plan.collective.name,
+        size=figures["bytes"] if size is None else size,
+        **figures,
+    )
+    lines = {line: text for line in inner.lines() if (text := subject.excerpt(*line)[1])}
+    return _Run(source, result, inner, lines)
+
+
+def _named_apart(runs: list[_Run]) -> Iterator[_Run]:
+    """Sources whose programs share a name go by their paths, or else get a number."""
+    names = {run.source: run.result.name for run in runs}
+    uses = Counter(names.values())
+    for run in runs:
+        name = run.result.name
+        if uses[name] > 1:
+            is_path = not isinstance(run.source, HCCLANG) and "\n" not in str(run.source)
+            name = str(run.source) if is_path else f"{name} #{[*names].index(run.source) + 1}"
+            run = run._replace(result=dataclasses.replace(run.result, name=name, algorithm=name))
+        yield run
+
+
+def _entry(run: _Run) -> tuple[str, str, _core.Prediction, dict[tuple[str, int], str]]:
+    return run.result.name, run.result.collective, run.inner, run.lines
