@@ -168,3 +168,12 @@ def test_ctrl_c_ends_work_inside_the_compiler(write):
             process.wait(0.2)
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait(60)) == ("interrupted\n", 130)
+
+
+@pytest.mark.parametrize("line", ["from .helper import build", "from pkg.helper import build"])
+def test_a_file_inside_a_package(tmp_path, write, line):
+    (tmp_path / "pkg").mkdir()
+    write("pkg/__init__.py", "")
+    write("pkg/helper.py", IMPORT + "def build():" + indented(BODY + "return program"))
+    run = [sys.executable, "-m", "hcclang", "check", write("pkg/a.py", line)]
+    assert subprocess.run(run, capture_output=True, text=True, timeout=60).stdout.startswith("ok")

@@ -113,12 +113,15 @@ def ring(examples, tmp_path):
 def test_a_fault_on_every_rank_of_a_saved_plan_is_told_once(
     ring, pattern, replacement, verdict, evidence
 ):
-    report = hcclang.check(re.sub(pattern, replacement, ring))
+    edited = re.sub(pattern, replacement, ring)
+    report = hcclang.check(edited)
     assert {fault.verdict for fault in report.faults} == {report.verdict} == {verdict}
     assert len({fault.title for fault in report.faults}) == len(report.faults) <= 2
     assert any(evidence in fault.text and len(fault.ranks) >= 63 for fault in report.faults), report
-    assert re.search(r"rank \d+, queue 0, step \d+", str(report))
-    assert len(str(report).splitlines()) < 30
+    file, line = report.faults[0].lines[0].split(":")
+    assert file == "<text>"
+    assert edited.splitlines()[int(line) - 1].strip() in str(report)
+    assert len(str(report).splitlines()) < 40
 
 
 def test_a_saved_plan_is_held_to_the_target_that_is_asked_for(ring):
@@ -134,3 +137,28 @@ def test_a_wrong_program_is_written_only_on_request(write):
             writer(path)
         assert hcclang.check(writer(path, check=False)).verdict == "wrong-result"
     assert json.loads(toJSON(path, check=False))["name"] == "mesh"
+
+
+def test_a_fault_in_a_saved_plan_also_names_the_program_line(ring, write):
+    for text in (ring, toJSON(ring)):
+        path = write(
+            "edited", text.replace("reduce piece", "copy piece").replace('"reduce"', '"copy"')
+        )
+        report = hcclang.check(path)
+        assert report.faults[0].lines[0].startswith(f"{path}:")
+        assert "allreduce_ring.py:14: copies" in str(report)
+
+
+@pytest.mark.parametrize("collective", [hcclang.All2All, hcclang.All2AllV, hcclang.AllGather])
+def test_a_quarter_of_a_billion_wrong_blocks_are_told_from_a_few(collective):
+    report = hcclang.check(hcclang.HCCLANG("idle", collective(16_384)))
+    assert [len(fault.ranks) for fault in report.faults] == [16_384]
+
+
+def test_a_chain_inside_a_group_is_explained_without_the_compilers_scratch():
+    with hcclang.HCCLANG("chain", hcclang.Broadcast(4, in_place=True)), hcclang.group():
+        for rank in range(3):
+            hcclang.chunkCopy(*(hcclang.chunkInit(r, "output") for r in (rank, rank + 1)))
+        with pytest.raises(CheckError, match="not in the same group") as raised:
+            CHECK()
+    assert "'s scratch" not in str(raised.value)

@@ -35,3 +35,9 @@ def test_a_file_that_is_both_in_and_out_of_place(corpus, tmp_path):
         assert ('in-place="true"' in (tmp_path / "plan.xml").read_text()) == in_place
     with pytest.raises(hcclang.UsageError, match="use 32 instead of 17"):
         hcclang.simulate(path, count=17)
+
+
+def test_nothing_is_claimed_of_results_that_are_not_judged(corpus):
+    text = (corpus / "allgather-ring-4n.xml").read_text().replace('"allgather"', '"custom"')
+    report = hcclang.check(text)
+    assert (report.verdict, report.same_bits, report.rank_order) == ("ok", False, False)

@@ -7,7 +7,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from hcclang import UsageError, simulate, toXML
+from hcclang import (
+    HCCLANG,
+    AllReduce,
+    UsageError,
+    chunkCopy,
+    chunkInit,
+    chunkSlice,
+    simulate,
+    toXML,
+)
 
 TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 TYPES += [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
@@ -64,6 +73,8 @@ def test_a_wrong_plan_shows_its_numbers(mesh):
         ({"count": 10**30}, "must be whole"),
         ({"dtype": "fp8"}, "unknown data type"),
         ({"dtype": np.complex64}, "unknown data type"),
+        ({"inputs": [[300]] * 5, "dtype": "int8"}, "int8 cannot hold"),
+        ({"inputs": [[np.nan]] * 5, "dtype": "int32"}, "int32 cannot hold"),
         ({"op": "avg"}, "unknown operator"),
         ({"counts": [1] * 5}, "V variants"),
         ({"inputs": [[1]] * 4}, "4"),
@@ -74,3 +85,10 @@ def test_a_wrong_plan_shows_its_numbers(mesh):
 def test_bad_arguments(mesh, arguments, message):
     with pytest.raises(UsageError, match=message):
         simulate(mesh, **arguments)
+
+
+def test_a_wrong_program_keeps_its_verdict_at_a_count_that_it_cannot_run():
+    with HCCLANG("shifted", AllReduce(1)) as program:
+        chunkCopy(chunkSlice(chunkInit(0, "input"), 2)[0], chunkSlice(chunkInit(0, "output"), 2)[1])
+    for count in (0, 3, 4, 10**13):
+        assert simulate(program, count=count).verdict == "wrong-result"

@@ -18,7 +18,14 @@ class Collective:
         inputs: Sequence[int],
         outputs: Sequence[Sequence[Sequence[tuple[int, int]]]],
     ) -> None:
-        self._inner = _core.Collective.custom(name, inputs, outputs)
+        try:
+            self._inner = _core.Collective.custom(name, inputs, outputs)
+        except TypeError as error:
+            raise TypeError(
+                "expected a name, a number of blocks for each rank, and for each rank a list of "
+                'blocks, each a list of (rank, block) pairs: Collective("swap", [1, 1], '
+                "[[[(1, 0)]], [[(0, 0)]]])"
+            ) from error
 
     @property
     def name(self) -> str:
@@ -55,6 +62,8 @@ class _Rooted(Collective):
     _kind: str
 
     def __init__(self, ranks: int, root: int = 0, *, in_place: bool = False) -> None:
+        if isinstance(root, bool):
+            raise TypeError(f"the root is a rank, not {root}; write in_place={root} by its name")
         self._inner = _core.Collective.built_in(self._kind, ranks, root, bool(in_place))
 
 
@@ -132,4 +141,7 @@ class SendRecv(Collective):
     """
 
     def __init__(self, ranks: int, pairs: Iterable[tuple[int, int]]) -> None:
-        self._inner = _core.Collective.send_recv(ranks, list(pairs))
+        try:
+            self._inner = _core.Collective.send_recv(ranks, list(pairs))
+        except TypeError as error:
+            raise TypeError("expected ranks and a list of pairs: SendRecv(2, [(0, 1)])") from error

@@ -128,4 +128,7 @@ def main() -> int:
         os._exit(130)
     except BrokenPipeError:
         os._exit(141)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        os._exit(2)
     return status

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ _Sizes = tuple[list[int], list[list[int]] | None, list[list[int]] | None]
 
 # A prime, so that pieces come out uneven.
 _DEFAULT_COUNT = 1009
+_MOST_LENGTHS = 2**24
 
 
 def run(
@@ -34,7 +35,7 @@ def run(
     counts: Counts | None = None,
     dtype: DTypeLike | None = None,
     op: str = "sum",
-    inputs: Sequence[ArrayLike | None] | None = None,
+    inputs: Iterable[ArrayLike | None] | None = None,
     seed: int = 0,
 ) -> Simulation:
     """Proves the Plans, and runs those that numbers can say anything about."""
@@ -48,11 +49,15 @@ def run(
 
     buffers = None if arrays is None else [array.tobytes() for array in arrays]
     for plan in subject.plans:
-        # Such a Plan is all that a program compiles to when it misplaces data.
-        if subject.program is not None and plan.count_step != 1:
+        try:
+            sizes = _sizes(plan, count, counts, arrays)
+            ins, outs, rounds, found = plan.run(sizes, name, op, seed % 2**64, buffers)
+        except UsageError:
+            # The proof's verdict matters more. A program that misplaces data even compiles to a
+            # Plan that serves only some counts.
+            if report:
+                raise
             return result
-        sizes = _sizes(plan, count, counts, arrays)
-        ins, outs, rounds, found = plan.run(sizes, name, op, seed % 2**64, buffers)
         faults = tuple(locate(subject, fault) for fault in found)
         size = f"count {sizes[0][0]}" if len(sizes[0]) == 1 else "uneven counts"
         outcome = "differs from" if faults else "agrees with"
@@ -79,14 +84,21 @@ def _numpy_type(name: str) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16 if name == "bf16" else name.replace("fp", "float"))
 
 
-def _as_arrays(inputs: Sequence[ArrayLike | None], dtype: DTypeLike | None) -> list[NDArray[Any]]:
+def _as_arrays(inputs: Iterable[ArrayLike | None], dtype: DTypeLike | None) -> list[NDArray[Any]]:
     """Flat arrays of one native type: `dtype`, or else the one that they all have."""
-    given = [np.asarray(array) for array in inputs if array is not None]
+    if isinstance(inputs, Mapping):
+        raise TypeError("inputs must be a list with an array for each rank, in rank order")
+    given = [np.ravel([] if array is None else array) for array in inputs]
     found = {array.dtype.name for array in given if array.size} or {"fp32"}
     if dtype is None and len(found) > 1:
         raise UsageError(f"the inputs are of types {sorted(found)}; give dtype= to convert them")
     wanted = _numpy_type(_type_name(found.pop() if dtype is None else dtype))
-    return [np.asarray([] if array is None else array).astype(wanted).ravel() for array in inputs]
+    with np.errstate(all="ignore"):
+        arrays = [array.astype(wanted) for array in given]
+    for rank, (array, converted) in enumerate(zip(given, arrays, strict=True)):
+        if wanted.kind in "iu" and not np.array_equal(array, converted):
+            raise UsageError(f"rank {rank}'s input has values that {wanted.name} cannot hold")
+    return arrays
 
 
 def _sizes(
@@ -105,7 +117,11 @@ def _sizes(
                 f"{where}{collective} takes {collective.lengths} counts, not {len(sizes[0])}"
             )
         return sizes
+    if collective.lengths > _MOST_LENGTHS:
+        raise UsageError(f"{collective} has more than {_MOST_LENGTHS:,} blocks, too many to run")
     if count is None and arrays is not None:
+        if collective.varied:
+            raise UsageError(f"{collective} needs counts= or count= to cut the inputs into blocks")
         pairs = zip(arrays, collective.input_blocks, strict=False)
         count = next((array.size // blocks for array, blocks in pairs if blocks), 0)
     if count is None and collective.varied and plan.count_step == 1:

@@ -15,7 +15,8 @@ def prove(subject: Subject) -> Report:
 
     proofs = [(plan, plan.prove()) for plan in subject.plans]
     plan, proof = next((pair for pair in proofs if pair[1].faults), proofs[0])
-    faults = tuple(locate(subject, fault) for fault in _as_written(subject, proof.faults))
+    found = proof.faults and subject.as_written(plan, proof.faults[0].verdict).prove().faults
+    faults = tuple(locate(subject, fault) for fault in found or proof.faults)
     unsafe = [locate(subject, fault, True).text for pair in proofs for fault in pair[1].warnings]
     warnings = remarks + tuple(dict.fromkeys(unsafe))
     transfers, waits, queues, scratch = plan.measure()
@@ -49,13 +50,6 @@ def prove(subject: Subject) -> Report:
         warnings=warnings,
         text=page(faults, warnings, summary),
     )
-
-
-def _as_written(subject: Subject, faults: list[_core.Fault]) -> list[_core.Fault]:
-    """A program's wrong result in terms of its own operations, not of merged and staged ones."""
-    if subject.program is None or not faults or faults[0].verdict != "wrong-result":
-        return faults
-    return subject.program._program.compile_verbatim().prove().faults or faults
 
 
 def _counts(plan: _core.Plan) -> str:

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def load_program(
     """
     require_file(path)
     with _as_script(path) as made:
-        names = _run(path, "__hcclang__", made)
+        names = _run(path, ".".join([*_packages(path), "__hcclang__"]), made)
         if function is None and "build" not in names:
             if settings:
                 raise _Refusal("has no function build() to take --set")
@@ -55,6 +56,12 @@ def load_program(
 
 class _Refusal(Exception):
     """The file ran, but does not yield a program."""
+
+
+def _packages(path: Path) -> list[str]:
+    """The names of the packages that hold the file, outermost first."""
+    folders = takewhile(lambda folder: (folder / "__init__.py").is_file(), path.absolute().parents)
+    return [folder.name for folder in folders][::-1]
 
 
 def _run(path: Path, name: str, made: list[HCCLANG]) -> dict[str, Any]:
@@ -94,12 +101,13 @@ def _arguments(
 
 @contextmanager
 def _as_script(path: Path) -> Iterator[list[HCCLANG]]:
-    """Gives the file what `python FILE` would, but keeps what it prints off standard output."""
+    """Lets the file import its neighbours and its package, and keeps it off standard output."""
     made: list[HCCLANG] = []
     token = watcher.set(made)
-    argv, folder = sys.argv, str(path.absolute().parent)
+    argv, parents = sys.argv, path.absolute().parents
+    folders = [str(parents[0]), str(parents[len(_packages(path))]), str(Path.cwd())]
     sys.argv = [str(path)]
-    sys.path.insert(0, folder)
+    sys.path[:0] = folders
     try:
         with redirect_stdout(sys.stderr):
             yield made
@@ -110,7 +118,7 @@ def _as_script(path: Path) -> Iterator[list[HCCLANG]]:
     finally:
         watcher.reset(token)
         sys.argv = argv
-        if folder in sys.path:
+        for folder in filter(sys.path.__contains__, folders):
             sys.path.remove(folder)
 
 

@@ -13,6 +13,8 @@ from hcclang._files import read_text
 from hcclang._script import load_program
 
 Source = HCCLANG | str | os.PathLike[str]
+# What messages call a Plan that was given as text.
+_TEXT = "<text>"
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,29 @@ class Subject:
     warnings: list[str] = field(default_factory=list)
     faults: list[_core.Fault] = field(default_factory=list)
 
+    def as_written(self, plan: _core.Plan, verdict: str) -> _core.Plan:
+        """A Plan with the same fault as this one, in the terms of what the user wrote."""
+        if self.program is not None:
+            # Merged and staged transfers would blur which line is wrong.
+            return self.program._program.compile_verbatim() if verdict == "wrong-result" else plan
+        root = plan.collective.root or 0
+        plans, _, _ = _core.read_plans(str(self.path or _TEXT), self.text, root, True)
+        in_place = plan.collective.in_place
+        return next(p for p in plans if p.collective.in_place == in_place).for_target(plan.target)
+
     def excerpt(self, file: str, line: int) -> tuple[str, str | None]:
         """The path to show for a line that a Plan names, and its text if that can be trusted."""
         if self.program is not None:
-            own = file == self.program._line[0]
-            path = file if own else str(self.program._program.directory / file)
+            is_path = file == self.program._line[0]
+            path = file if is_path else str(self.program._program.directory / file)
             linecache.checkcache(path)
             return path, linecache.getline(path, line) or None
         # A saved Plan names lines of other files, which may have changed or be someone else's.
-        if self.path is None or file != self.path.name:
+        own = self.path or Path(_TEXT)
+        if file != own.name:
             return file, None
         lines = self.text.split("\n", line)
-        return str(self.path), lines[line - 1] if 0 < line <= len(lines) else None
+        return str(own), lines[line - 1] if 0 < line <= len(lines) else None
 
 
 def load(
@@ -61,7 +74,7 @@ def load(
         subject = Subject([program._program.compile(target or "generic")], program, path)
     else:
         text = str(source) if path is None else read_text(path)
-        plans, warnings, faults = _core.read_plans(str(path or "<text>"), text, root or 0)
+        plans, warnings, faults = _core.read_plans(str(path or _TEXT), text, root or 0, False)
         plans = [plan.for_target(target) if target else plan for plan in plans]
         chosen = [plan for plan in plans if plan.collective.in_place == in_place]
         subject = Subject(chosen or plans, None, path, text, warnings, faults)
@@ -69,7 +82,10 @@ def load(
         for key, value in options.items():
             if getattr(plan.collective, key) != value:
                 where = f"{path}: " if path else ""
-                raise UsageError(f"{where}{plan.name!r} is {plan.collective}, but {key}={value}")
+                hint = f"; leave that out, or give build() a parameter `{key}`" if program else ""
+                raise UsageError(
+                    f"{where}{plan.name!r} is {plan.collective}, but {key}={value}{hint}"
+                )
     return subject
 
 

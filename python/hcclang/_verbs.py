@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -98,7 +98,7 @@ def simulate(
     counts: Counts | None = None,
     dtype: DTypeLike | None = None,
     op: str = "sum",
-    inputs: Sequence[ArrayLike | None] | None = None,
+    inputs: Iterable[ArrayLike | None] | None = None,
     seed: int = 0,
     target: str | None = None,
     ranks: int | None = None,

@@ -69,8 +69,10 @@ fn cycle_fault(
     let mut fault = Fault::new(Verdict::Deadlock, title);
     for (nth, &wait) in cycle.iter().enumerate().take(SHOWN) {
         let Some(signal) = events.step(signal_for(wait)) else { continue };
-        let name = signal.step.source.as_ref().and_then(|source| source.step.clone());
-        let name = name.unwrap_or_else(|| format!("queue {}, step {}", signal.queue, signal.index));
+        let name = match &signal.step.source {
+            Some(source) if source.step.is_some() => format!("line {}", source.line),
+            _ => format!("queue {}, step {}", signal.queue, signal.index),
+        };
         let behind = (nth + 1) % cycle.len() + 1;
         let more = format!(
             " (wait {}), which would come from rank {}, {name}, stuck behind wait {behind}",

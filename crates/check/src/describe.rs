@@ -21,6 +21,7 @@ impl Located<'_> {
     pub fn label(&self, plan: &Plan, what: &str) -> Label {
         let Self { rank, queue, index, step } = *self;
         let text = match step.source.as_ref().and_then(|source| source.step.as_ref()) {
+            Some(name) if name.is_empty() => format!("rank {rank} {what}"),
             Some(name) => format!("rank {rank}, {name}: {what}"),
             // A verbatim Plan stands for the user's program, who never sees its queues.
             None if plan.origin == Origin::Compiled && plan.counts != Counts::Any => {

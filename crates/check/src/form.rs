@@ -257,9 +257,18 @@ fn transfer(plan: &Plan, rank: Rank, transfer: &Transfer) -> Result<(), Flaw> {
 fn place(plan: &Plan, rank: Rank, transfer: &Transfer, place: Place) -> Result<u64, Flaw> {
     let (Place { rank: owner, buffer, at }, piece) = (place, transfer.piece);
     let Some(shape) = plan.shape(owner, buffer) else {
+        let aliased = plan.collective.in_place() && buffer.side().is_some();
+        let hint = if aliased {
+            "; in place, a rank's one buffer goes by the name of its larger side, or by input"
+        } else {
+            ""
+        };
         return Err((
             "a buffer does not exist",
-            format!("names {buffer} of rank {owner}, which {} does not have", plan.collective),
+            format!(
+                "names {buffer} of rank {owner}, which this Plan for {} does not have{hint}",
+                plan.collective
+            ),
         ));
     };
     let kind = buffer.slot_index().map(|slot| plan.ranks[owner as usize].slots[slot].kind);

@@ -126,7 +126,7 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
         Origin::Imported if !unordered.is_empty() => {
             warnings.push(Fault::new(
                 Verdict::Race,
-                "calls of this Plan must be separated by a barrier",
+                "calls need a barrier between them, as is usual for an imported Plan: a send may start before its receiver has entered the call",
             ));
         }
         _ => warnings.extend(unordered),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hcclang_ir::{
-    Contributions, Fault, Interrupt, Interrupted, Plan, Rank, Side, Verdict, rank_list,
+    Contributions, Fault, Interrupt, Interrupted, Origin, Plan, Rank, Side, Verdict, rank_list,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -141,7 +141,7 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
         );
         return helped(
             undefined,
-            "scratch and an out-of-place output start undefined: copy into them before reading or reducing",
+            "scratch and an out-of-place output start undefined: copy into them first, and not in the same group, which reads the values from before it",
         );
     }
 
@@ -175,7 +175,10 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
     }
     if let Some((&repeated, _)) = leaves.find(|leaf| *leaf.1 > 1) {
         let by = first_reduction(&|leaf| leaf == repeated, |a, b| a && b).unwrap_or(found.writer);
-        return blame("a contribution is counted more than once", by, ", which counts it again");
+        let twice =
+            blame("a contribution is counted more than once", by, ", which counts it again");
+        let help = "if ranks exchange data in one step, put its transfers in a group, so that each reads the old values";
+        return Cause { help: (events.plan.origin == Origin::Compiled).then_some(help), ..twice };
     }
     blame("an output lacks contributions", found.writer, ", and is the last to write there")
 }

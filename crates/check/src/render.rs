@@ -72,11 +72,10 @@ pub fn render(fault: &Fault, severity: Severity, excerpt: &dyn Fn(&Source) -> Ex
     Renderer::plain().term_width(2 * WIDEST).render(&[group])
 }
 
-/// The line's code or, if that would push the label far to the right, its first word.
+/// The line's code or, for a step of a file, its first word, which keeps the label in sight.
 fn marked(line: &str) -> Range<usize> {
-    const LONGEST: usize = 56;
     let code = line.trim_start();
-    let word = code.find([' ', '(']).filter(|_| code.len() > LONGEST).unwrap_or(code.len());
+    let word = code.find(' ').filter(|_| code.starts_with(['<', '{'])).unwrap_or(code.len());
     let indent = line.len() - code.len();
     indent..indent + word
 }

@@ -52,6 +52,11 @@ fn intervals<'a>(
     })
 }
 
+/// A tiny Plan can leave ranks squared blocks wrong. A few of each rank's tell the story.
+fn evidence_per_rank(events: &Events) -> usize {
+    (1 << 18) / events.plan.ranks.len()
+}
+
 pub fn check_outputs(
     events: &Events,
     memory: &Memory,
@@ -62,13 +67,18 @@ pub fn check_outputs(
     let mut seen: FxHashMap<Contributions, Seen> = FxHashMap::default();
     let (mut mismatches, mut layout) = (Vec::new(), Vec::new());
     for rank in 0..collective.ranks() {
+        let enough = mismatches.len() + evidence_per_rank(events);
         for block in 0..collective.blocks(rank, Side::Output) {
             interrupt.poll()?;
+            if mismatches.len() >= enough {
+                break;
+            }
             let expected = collective.contributions(rank, block);
             let intervals = intervals(events, memory, rank, Side::Output, block, expected);
             let mut blocks = expected.iter();
             match (blocks.next(), blocks.next()) {
-                (None, _) => {}
+                // Nothing is known of a block that is not judged.
+                (None, _) => bits = Bits { same: false, rank_order: false },
                 (Some(only), None) => mismatches
                     .extend(intervals.filter(|found| found.actual != block_value(only, grain))),
                 _ => {
@@ -107,7 +117,11 @@ pub fn changed_inputs(
     let mut changes = Vec::new();
     for rank in (0..collective.ranks()).filter(|_| !collective.in_place()) {
         interrupt.poll()?;
+        let enough = changes.len() + evidence_per_rank(events);
         for index in 0..collective.blocks(rank, Side::Input) {
+            if changes.len() >= enough {
+                break;
+            }
             let own = Block { rank, index };
             let intervals =
                 intervals(events, memory, rank, Side::Input, index, Contributions::One(own));

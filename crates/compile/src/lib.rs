@@ -64,6 +64,7 @@ pub fn compile(
             dependencies = Dependencies::of(&work, interrupt)?;
         }
     }
+    pack::separate_blocks(&mut work);
     schedule(program, target, work, dependencies, interrupt)
 }
 
@@ -74,7 +75,7 @@ pub fn compile_verbatim(
     target: Target,
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
-    let mut work = place::verbatim(program, interrupt)?;
+    let mut work = place::verbatim(program, &target, interrupt)?;
     let mut dependencies = Dependencies::of(&work, interrupt)?;
     if stage::through_scratch(&mut work, &dependencies, &target) {
         dependencies = Dependencies::of(&work, interrupt)?;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use hcclang_ir::{BufferId, Interrupt, Interrupted, Shape, Slot, SlotKind, Transfer};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::graph::{Graph, NodeId};
-use crate::task::Work;
+use crate::task::{Task, Work};
 
 /// A virtual slot's use.
 #[derive(Clone, Default)]
@@ -55,6 +55,35 @@ impl Packing {
     }
 }
 
+/// Makes each block of a virtual slot a slot of its own, unless a transfer spans its blocks. Then
+/// it takes only the room that it uses, and only while it is used.
+pub fn separate_blocks(work: &mut Work) {
+    if work.verbatim || work.slots.iter().all(|&slots| slots == 0) {
+        return;
+    }
+    let mut spanned = work.per_buffer(false);
+    for place in work.tasks.iter().filter(|task| task.piece.blocks > 1).flat_map(Task::places) {
+        spanned[place.rank as usize][place.buffer.index()] = true;
+    }
+    let mut first_block = work.per_buffer(None);
+    let mut further = FxHashMap::default();
+    let mut tasks = std::mem::take(&mut work.tasks);
+    for Task { dst, sources, .. } in &mut tasks {
+        for place in std::iter::once(dst).chain(sources) {
+            let (rank, index) = (place.rank, place.buffer.index());
+            if place.buffer.side().is_some() || spanned[rank as usize][index] {
+                continue;
+            }
+            let block = place.at / work.grain;
+            if *first_block[rank as usize][index].get_or_insert(block) != block {
+                place.buffer =
+                    *further.entry((rank, index, block)).or_insert_with(|| work.fresh_slot(rank));
+            }
+        }
+    }
+    work.tasks = tasks;
+}
+
 pub fn pack(work: &Work, graph: &mut Graph, interrupt: &Interrupt) -> Result<Packing, Interrupted> {
     let needed = work.slots.iter().any(|&slots| slots > 0);
     let mut tenants = if needed { find_tenants(work, graph) } else { Vec::new() };
@@ -63,6 +92,10 @@ pub fn pack(work: &Work, graph: &mut Graph, interrupt: &Interrupt) -> Result<Pac
     let mut slots = vec![Vec::new(); work.slots.len()];
     for (slots, tenants) in slots.iter_mut().zip(&mut tenants) {
         *slots = pack_rank(tenants, graph, tries, interrupt)?;
+    }
+    for &(rank, buffer) in &work.messages {
+        let tenant = &tenants[rank as usize][buffer.slot_index().expect("a slot")];
+        slots[rank as usize][tenant.slot as usize].kind = SlotKind::Message;
     }
     Ok(Packing { slots, tenants, grain: work.grain })
 }

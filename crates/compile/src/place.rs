@@ -8,7 +8,8 @@
 use std::ops::Range;
 
 use hcclang_ir::{
-    BufferId, Collective, Interrupt, IntervalMap, Motion, Piece, Place, Program, Rank, Side, limits,
+    BufferId, Collective, Interrupt, IntervalMap, Motion, Piece, Place, Program, Rank, Side,
+    Target, limits,
 };
 use rustc_hash::FxHashMap;
 
@@ -24,8 +25,19 @@ pub fn fitted(program: &Program, interrupt: &Interrupt) -> Result<Option<Work>, 
 }
 
 /// The Program's tasks with all data where it was written.
-pub fn verbatim(program: &Program, interrupt: &Interrupt) -> Result<Work, CompileError> {
-    Ok(Placer::run(program, true, interrupt)?.work)
+pub fn verbatim(
+    program: &Program,
+    target: &Target,
+    interrupt: &Interrupt,
+) -> Result<Work, CompileError> {
+    let Placer { mut work, slots, .. } = Placer::run(program, true, interrupt)?;
+    if target.shares_user_buffers {
+        let landings = slots.into_iter().filter(|&(((rank, buffer), ..), _)| {
+            buffer >= BufferId::slot(program.scratch_chunks(rank))
+        });
+        work.messages = landings.map(|(((rank, _), ..), slot)| (rank, slot)).collect();
+    }
+    Ok(work)
 }
 
 /// What a part of a buffer holds.
@@ -77,7 +89,13 @@ impl<'a> Placer<'a> {
         let tasks = Vec::with_capacity(program.operations().len());
         let mut placer = Self {
             collective,
-            work: Work { tasks, grain: program.grain(), verbatim, slots: vec![0; ranks as usize] },
+            work: Work {
+                tasks,
+                grain: program.grain(),
+                verbatim,
+                slots: vec![0; ranks as usize],
+                messages: Vec::new(),
+            },
             ranks: (0..ranks).map(|_| RankState::default()).collect(),
             slots: FxHashMap::default(),
             stage: 0,

@@ -104,6 +104,8 @@ pub struct Work {
     pub verbatim: bool,
     /// How many virtual slots each rank has.
     pub slots: Vec<u32>,
+    /// Slots that a fault is to call messages, as the user never asked for such scratch.
+    pub messages: Vec<(Rank, BufferId)>,
 }
 
 impl Work {

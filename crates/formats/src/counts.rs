@@ -19,11 +19,11 @@ pub struct BlockCounts {
 
 #[derive(Deserialize)]
 struct Object<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, alias = "sendcounts")]
     counts: &'a RawValue,
-    #[serde(alias = "input-displacements")]
+    #[serde(alias = "input-displacements", alias = "sdispls", alias = "send_displacements")]
     input_displacements: Option<&'a RawValue>,
-    #[serde(alias = "output-displacements")]
+    #[serde(alias = "output-displacements", alias = "rdispls", alias = "recv_displacements")]
     output_displacements: Option<&'a RawValue>,
 }
 

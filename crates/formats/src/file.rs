@@ -9,11 +9,13 @@ use crate::{MAX_FILE_BYTES, ReadError};
 pub struct File<'a> {
     pub name: &'a str,
     pub text: &'a str,
+    /// Whether a Plan's steps get their lines in this file as their sources.
+    pub own_lines: bool,
 }
 
 impl<'a> File<'a> {
     pub fn new(name: &'a str, text: &'a str) -> Result<Self, ReadError> {
-        let file = Self { name, text: text.trim_start_matches('\u{feff}') };
+        let file = Self { name, text: text.trim_start_matches('\u{feff}'), own_lines: false };
         if text.len() as u64 > MAX_FILE_BYTES {
             let limit = MAX_FILE_BYTES >> 30;
             return Err(file.error(0, format!("the file is larger than the limit of {limit} GiB")));

@@ -60,8 +60,22 @@ pub fn read(
     root: Rank,
     interrupt: &Interrupt,
 ) -> Result<Loaded, ReadError> {
+    read_file(File::new(name, text)?, root, interrupt)
+}
+
+/// Like [`read`], but every step's source is its line in this file, and the line that the file gives
+/// for it becomes the step's name. Faults in a Plan that was edited by hand are best told so.
+pub fn read_with_own_lines(
+    name: &str,
+    text: &str,
+    root: Rank,
+    interrupt: &Interrupt,
+) -> Result<Loaded, ReadError> {
+    read_file(File { own_lines: true, ..File::new(name, text)? }, root, interrupt)
+}
+
+fn read_file(file: File, root: Rank, interrupt: &Interrupt) -> Result<Loaded, ReadError> {
     const EXPECTED: &str = "expected a Plan in XML or JSON, or MSCCL XML";
-    let file = File::new(name, text)?;
     let single = |plan| Loaded { plans: vec![plan], warnings: Vec::new() };
     let content = file.text.trim_start();
     let refuse = |cause| Err(file.error(file.offset_of(content), cause));

@@ -93,6 +93,13 @@ impl<'a> Binding<'a> {
         self.rounds = enough;
         if !self.fits(widest) {
             let target = self.plan.target.name;
+            if self.plan.target.scratch_bytes.is_none() && self.plan.target.transfer_bytes.is_none()
+            {
+                return refuse(format!(
+                    "this call needs more scratch than the limit of {} bytes",
+                    limits::BUFFER_BYTES
+                ));
+            }
             return refuse(format!(
                 "this call exceeds the scratch or the transfer size of target {target}, and the Plan cannot run it in smaller rounds"
             ));

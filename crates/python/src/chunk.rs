@@ -58,6 +58,15 @@ impl Slices {
         this.py().import("builtins")?.call_method1("map", (this.getattr("__getitem__")?, indices))
     }
 
+    fn index(&self, chunk: &Chunk) -> PyResult<usize> {
+        let found = self.0.iter().position(|part| part == chunk.0);
+        found.ok_or_else(|| usage(format!("{} is not one of these parts", chunk.0)))
+    }
+
+    fn count(&self, chunk: &Chunk) -> usize {
+        self.0.iter().filter(|&part| part == chunk.0).count()
+    }
+
     fn __repr__(&self) -> String {
         let whole = self.0.join(0..self.0.count()).map(|chunk| chunk.to_string());
         format!("<Slices: {} parts of {}>", self.0.count(), whole.unwrap_or_default())

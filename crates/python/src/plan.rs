@@ -214,8 +214,10 @@ pub fn read_plans(
     name: String,
     text: PyBackedStr,
     root: u32,
+    own_lines: bool,
 ) -> PyResult<(Vec<Plan>, Vec<String>, Vec<Fault>)> {
-    match interruptible(py, move |interrupt| formats::read(&name, &text, root, interrupt))? {
+    let read = if own_lines { formats::read_with_own_lines } else { formats::read };
+    match interruptible(py, move |interrupt| read(&name, &text, root, interrupt))? {
         Ok(loaded) => {
             Ok((loaded.plans.into_iter().map(Plan::new).collect(), loaded.warnings, Vec::new()))
         }

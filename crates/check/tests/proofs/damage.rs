@@ -62,8 +62,8 @@ fn damage(plan: &mut Plan, rng: &mut Rng) {
                 7 => Some((FlagKind::Pacing, flag.index)),
                 _ => Some((FlagKind::Plain, flag.index.saturating_sub(1 + rng.u32(..2)))),
             };
-            let ends: [(_, _, fn(Flag) -> Action); 2] =
-                [(rank, flag.peer, Action::Wait), (flag.peer, rank, Action::Signal)];
+            let (wait, signal): (fn(Flag) -> Action, _) = (Action::Wait, Action::Signal);
+            let ends = [(rank, flag.peer, wait), (flag.peer, rank, signal)];
             for (owner, peer, action) in ends {
                 for steps in &mut plan.ranks[owner as usize].queues {
                     steps.retain_mut(|step| {

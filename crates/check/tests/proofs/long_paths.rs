@@ -36,14 +36,15 @@ fn tangle(rng: &mut Rng, queues: usize, signals: u32, pairs: u32) -> (Plan, bool
     }
     // All pairs are ordered, but perhaps the last.
     let mut ordered = true;
-    for pair in 0..pairs as usize {
-        ordered = pair + 1 < pairs as usize || rng.bool();
-        let fitting = Vec::from_iter((0..queues).filter(|&queue| knows[queue][pair] == ordered));
+    for pair in 0..pairs {
+        ordered = pair + 1 < pairs || rng.bool();
+        let fitting =
+            Vec::from_iter((0..queues).filter(|&queue| knows[queue][pair as usize] == ordered));
         let queue = rng.choice(fitting).unwrap_or_else(|| {
             ordered = true;
             0
         });
-        steps[queue].push(write(pair as u32));
+        steps[queue].push(write(pair));
     }
     let slots = vec![
         Slot { kind: SlotKind::Scratch, shape: Shape { blocks: 1, width: 1 } };

@@ -58,7 +58,7 @@ fn hops(plan: &Plan) -> u32 {
                         *time += u32::from(transfer.places().any(|place| place.rank != *rank))
                     }
                     Action::Signal(flag) => {
-                        drop(set_at.insert((*rank, flag.peer, flag.kind, flag.index), *time))
+                        set_at.insert((*rank, flag.peer, flag.kind, flag.index), *time);
                     }
                     Action::Wait(flag) => {
                         match set_at.remove(&(flag.peer, *rank, flag.kind, flag.index)) {
@@ -298,4 +298,19 @@ fn an_interrupt_stops_it() {
         compile(&ring(3).0, Target::GENERIC, &interrupt),
         Err(CompileError::Interrupted(_))
     ));
+}
+
+#[test]
+fn scratch_takes_only_the_room_that_is_used() {
+    // The halves trade places in scratch, so each sits at another fraction than its own.
+    let mut sketch = Sketch::new(Broadcast, 2, true);
+    let halves = sketch.parts(Side::Output, 2);
+    let whole = sketch.0.buffer(1, Side::Output).unwrap();
+    let spare = Vec::from_iter(sketch.0.scratch(1, whole).unwrap().split(2).unwrap().iter());
+    for half in 0..2 {
+        sketch.copy(halves[0][half], spare[1 - half]);
+        sketch.copy(spare[1 - half], halves[1][half]);
+    }
+    let plan = sketch.proved(Target::GENERIC);
+    assert_eq!(plan.ranks[1].slots.iter().map(|slot| slot.shape.units()).sum::<u64>(), plan.grain);
 }

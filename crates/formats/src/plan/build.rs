@@ -1,5 +1,6 @@
 //! Turns records into a Plan. It enforces the limits, and leaves the rest to the checker.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use hcclang_ir::{
@@ -24,6 +25,8 @@ pub struct PlanBuilder {
     /// The latest source of each `line`, for later steps to share.
     sources: FxHashMap<String, Arc<Source>>,
     unresolved: Vec<Unresolved>,
+    /// Where each step stands in the file.
+    file_offsets: Vec<usize>,
 }
 
 /// A place past the first block of a slot. The slot's width may come later in the file, so until
@@ -53,7 +56,13 @@ impl PlanBuilder {
             grain,
             ranks: Vec::new(),
         };
-        Ok(Self { plan, steps: 0, sources: FxHashMap::default(), unresolved: Vec::new() })
+        Ok(Self {
+            plan,
+            steps: 0,
+            sources: FxHashMap::default(),
+            unresolved: Vec::new(),
+            file_offsets: Vec::new(),
+        })
     }
 
     pub fn rank(&mut self, record: &RankRecord) -> Result<(), String> {
@@ -114,6 +123,7 @@ impl PlanBuilder {
         }
         let source = self.source(record)?;
         self.last_queue().push(Step { action, source });
+        self.file_offsets.push(file_offset);
         Ok(())
     }
 
@@ -186,7 +196,7 @@ impl PlanBuilder {
     }
 
     pub fn finish(self, file: File) -> Result<Plan, ReadError> {
-        let Self { mut plan, unresolved, .. } = self;
+        let Self { mut plan, unresolved, file_offsets, .. } = self;
         for entry in unresolved {
             let mut place = *entry.place(&mut plan);
             let width = stride(&plan.ranks, plan.grain, place);
@@ -194,7 +204,29 @@ impl PlanBuilder {
                 .map_err(|cause| file.error(entry.file_offset, cause))?;
             *entry.place(&mut plan) = place;
         }
+        if file.own_lines {
+            point_into(file, &mut plan, &file_offsets);
+        }
         Ok(plan)
+    }
+}
+
+fn point_into(file: File, plan: &mut Plan, offsets: &[usize]) {
+    let name = Path::new(file.name).file_name().unwrap_or_default().to_string_lossy();
+    let steps = plan.ranks.iter_mut().flat_map(|part| &mut part.queues).flatten();
+    let (mut line, mut counted) = (1, 0);
+    for (step, &offset) in steps.zip(offsets) {
+        line +=
+            file.text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count() as u32;
+        let given = step
+            .source
+            .as_ref()
+            .map(|source| source.step.clone().unwrap_or_else(|| source.to_string()));
+        step.source = Some(Arc::new(Source {
+            file: name.to_string(),
+            line,
+            step: Some(given.unwrap_or_default()),
+        }));
     }
 }
 
