@@ -3,5 +3,8 @@
 mod time;
 mod values;
 
-pub use time::{Bound, Breakdown, CriticalPath, CriticalStep, LinkUse, Prediction, Span, SpanKind};
+pub use time::{
+    Bound, Breakdown, CriticalPath, CriticalStep, Flow, LinkUse, PredictError, Prediction, Span,
+    SpanKind, bound, count_for, flow_ends, predict,
+};
 pub use values::{Inputs, MAX_BYTES, RunError, Values, run_values};

@@ -1,7 +1,173 @@
 //! Predicts how long a Plan takes on a cluster, and how long any Plan must.
+//!
+//! [`run`] steps through the queues and turns each transfer into [`legs`], whose flows share links
+//! and memory in the [`network`]. The [`bound`] knows only the collective and the links.
 
+mod bound;
+mod flows;
+mod legs;
+mod network;
 mod prediction;
+mod run;
+mod trail;
 
+use hcclang_ir::{
+    Binding, Call, Collective, CollectiveKind, Counts, Interrupt, Interrupted, Plan, Rank, Side,
+    Step, rank_list,
+};
+use hcclang_topology::{NoPath, Topology};
+
+pub use bound::bound;
+pub use flows::{Flow, flow_ends};
 pub use prediction::{
     Bound, Breakdown, CriticalPath, CriticalStep, LinkUse, Prediction, Span, SpanKind,
 };
+
+/// Rounds in one prediction.
+const MAX_ROUNDS: u64 = 1 << 16;
+
+/// Steps in all rounds together, without and with a timeline.
+const MAX_STEPS: [u64; 2] = [1 << 29, 1 << 26];
+
+/// Why there is no time.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum PredictError {
+    /// The Plan, the call and the cluster do not suit each other, or are too large.
+    #[error("{0}")]
+    Refused(String),
+    /// The Plan needs a path that the cluster lacks.
+    #[error("{message}")]
+    NoPath {
+        /// The sender.
+        from: Rank,
+        /// The receiver.
+        to: Rank,
+        /// Names both, and the line that asks for the path.
+        message: String,
+    },
+    /// No algorithm can do the collective.
+    #[error(
+        "the cluster is cut in two: no link joins {} to the others, and the collective must move data between them",
+        rank_list(ranks)
+    )]
+    Unreachable {
+        /// The smaller side, ascending.
+        ranks: Vec<Rank>,
+    },
+    /// The work was given up on request.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl From<Interrupted> for PredictError {
+    fn from(_: Interrupted) -> Self {
+        Self::Interrupted
+    }
+}
+
+impl PredictError {
+    fn no_path(from: Rank, to: Rank, cause: &NoPath, step: &Step) -> Self {
+        let place = step.source.as_ref().map_or("the Plan".to_owned(), |source| source.to_string());
+        let message = format!("{place} needs a path that the cluster lacks: {cause}");
+        Self::NoPath { from, to, message }
+    }
+}
+
+/// Predicts one call of a proved Plan. The same arguments always give the same result.
+///
+/// With `timeline`, the result also holds a [`Span`] for every transfer and blocking wait.
+pub fn predict(
+    plan: &Plan,
+    call: &Call,
+    topology: &Topology,
+    timeline: bool,
+    interrupt: &Interrupt,
+) -> Result<Prediction, PredictError> {
+    let collective = &plan.collective;
+    check_ranks(collective, topology)?;
+    let binding =
+        Binding::new(plan, call).map_err(|cause| PredictError::Refused(cause.to_string()))?;
+    let rounds = binding.rounds().size_hint().0 as u64;
+    let steps: usize = plan.ranks.iter().flat_map(|part| &part.queues).map(Vec::len).sum();
+    let most = MAX_STEPS[usize::from(timeline)];
+    if rounds > MAX_ROUNDS || rounds * steps as u64 > most {
+        let what = if timeline { "a timeline" } else { "a prediction" };
+        return Err(PredictError::Refused(format!(
+            "this call takes {rounds} rounds of {steps} steps; the limits for {what} are {MAX_ROUNDS} rounds and {most} steps in all"
+        )));
+    }
+    let outcome = run::run(&binding, topology, timeline, interrupt)?;
+    let bound = bound(collective, call, topology, interrupt)?;
+    // A Plan that meets the bound may miss it by rounding. A larger gap would be a fault, and shows.
+    let is_rounding = (bound.time * (1.0 - 1e-9)..bound.time).contains(&outcome.time);
+    let time = if is_rounding { bound.time } else { outcome.time };
+    let per_second = |amount: f64| if time > 0.0 { amount / time } else { 0.0 };
+    let links = topology.links().iter().zip(outcome.link_bytes).map(|(link, bytes)| LinkUse {
+        bytes,
+        busy: per_second(bytes as f64 / link.bandwidth).min(1.0),
+    });
+    let bytes = larger_buffer(collective, &call.lengths).saturating_mul(call.element_bytes);
+    Ok(Prediction {
+        time,
+        bytes,
+        algorithm_bandwidth: per_second(bytes as f64),
+        bus_bandwidth: per_second(bytes as f64) * bus_factor(collective),
+        rounds,
+        bound,
+        critical_path: outcome.critical_path,
+        links: links.collect(),
+        timeline: outcome.timeline,
+    })
+}
+
+/// The least count that the Plan serves at which a rank's larger buffer has `bytes` or more.
+///
+/// A recorded Plan serves one count, which is returned whatever `bytes` is.
+pub fn count_for(plan: &Plan, bytes: u64, element_bytes: u64) -> u64 {
+    let count = bytes.div_ceil(most_blocks(&plan.collective).max(1)).div_ceil(element_bytes.max(1));
+    match plan.counts {
+        Counts::Any => count,
+        Counts::Multiples => count.checked_next_multiple_of(plan.grain).unwrap_or(u64::MAX),
+        Counts::Exactly { count, .. } => count,
+    }
+}
+
+fn check_ranks(collective: &Collective, topology: &Topology) -> Result<(), PredictError> {
+    if collective.ranks() == topology.ranks() {
+        return Ok(());
+    }
+    let (name, ranks) = (topology.name(), topology.ranks());
+    Err(PredictError::Refused(format!("this is {collective}, but topology {name} has {ranks}")))
+}
+
+fn buffers(collective: &Collective) -> impl Iterator<Item = (Rank, Side)> {
+    (0..collective.ranks()).flat_map(|rank| [(rank, Side::Input), (rank, Side::Output)])
+}
+
+fn most_blocks(collective: &Collective) -> u64 {
+    buffers(collective).map(|(rank, side)| collective.blocks(rank, side)).max().unwrap_or(0).into()
+}
+
+/// The elements in the largest input or output, without the gaps that displacements leave.
+fn larger_buffer(collective: &Collective, lengths: &[u64]) -> u64 {
+    if let [count] = lengths {
+        return most_blocks(collective) * count;
+    }
+    let elements = |(rank, side)| {
+        let blocks = 0..collective.blocks(rank, side);
+        blocks.map(|index| lengths[collective.length_of(rank, side, index) as usize]).sum()
+    };
+    buffers(collective).map(elements).max().unwrap_or(0)
+}
+
+/// Bus bandwidth over algorithm bandwidth.
+fn bus_factor(collective: &Collective) -> f64 {
+    use CollectiveKind as K;
+    let others = 1.0 - f64::from(collective.ranks()).recip();
+    match collective.kind() {
+        K::AllReduce => 2.0 * others,
+        K::Broadcast | K::Reduce | K::SendRecv | K::Custom => 1.0,
+        K::AllGather | K::ReduceScatter | K::All2All | K::Scatter | K::Gather => others,
+        K::AllGatherV | K::ReduceScatterV | K::All2AllV => others,
+    }
+}

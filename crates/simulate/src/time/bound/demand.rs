@@ -1,0 +1,118 @@
+//! The bytes that must cross the edge of a group of ranks, whatever the algorithm.
+
+use hcclang_ir::{Block, Call, Collective, CollectiveKind as K, Rank, Side};
+use rustc_hash::FxHashSet;
+
+use super::fabric::{Group, Way};
+
+/// A contribution to an output block, which is named by its rank and index.
+type Term = ((Rank, u32), Block);
+
+pub(super) enum Demand {
+    /// Each rank has a weight in bytes, which must cross `way` from any group that holds the rank
+    /// and misses the hub. Without a hub, every rank is one.
+    Weighted { way: Way, weights: Vec<f64>, hub: Option<Rank> },
+    /// These bytes cross every cut, both ways.
+    AllReduce(f64),
+    /// Bytes for every ordered pair: one number, or one for each.
+    Pairs(Vec<f64>),
+    /// The contributions that change ranks, listed by rank for [`Way::Out`] and [`Way::In`].
+    Listed { block: f64, terms: [Vec<Vec<Term>>; 2] },
+}
+
+impl Demand {
+    pub fn of(collective: &Collective, call: &Call) -> Self {
+        let bytes = |length: &u64| *length as f64 * call.element_bytes as f64;
+        let lengths = Vec::from_iter(call.lengths.iter().map(bytes));
+        let (ranks, root) = (collective.ranks(), collective.root());
+        let each = || lengths.iter().copied().cycle().take(ranks as usize).collect();
+        let at_root =
+            || (0..ranks).map(|rank| f64::from(Some(rank) == root) * lengths[0]).collect();
+        let weighted = |way, weights, hub| Self::Weighted { way, weights, hub };
+        match collective.kind() {
+            K::AllGather | K::AllGatherV | K::Gather => weighted(Way::Out, each(), root),
+            K::ReduceScatter | K::ReduceScatterV | K::Scatter => weighted(Way::In, each(), root),
+            K::Broadcast => weighted(Way::Out, at_root(), None),
+            K::Reduce => weighted(Way::In, at_root(), None),
+            K::AllReduce => Self::AllReduce(lengths[0]),
+            K::All2All | K::All2AllV => Self::Pairs(lengths),
+            K::SendRecv | K::Custom => Self::Listed { block: lengths[0], terms: terms(collective) },
+        }
+    }
+
+    /// For a group that holds some ranks but not all.
+    pub fn across(&self, group: &Group, way: Way) -> f64 {
+        let inside = group.ranks().iter().copied();
+        match self {
+            Self::Weighted { way: own, weights, hub } => {
+                let weight = |rank: Rank| weights[rank as usize];
+                if hub.is_some_and(|hub| group.holds(hub) == (way == *own)) {
+                    0.0
+                } else if way == *own {
+                    inside.map(weight).sum()
+                } else {
+                    group.others().map(weight).sum()
+                }
+            }
+            Self::AllReduce(bytes) => *bytes,
+            Self::Pairs(bytes) if bytes.len() == 1 => {
+                (inside.len() * group.others().count()) as f64 * bytes[0]
+            }
+            Self::Pairs(bytes) => {
+                let ranks = bytes.len().isqrt();
+                let (near, far) = if way == Way::Out { (ranks, 1) } else { (1, ranks) };
+                let pair =
+                    |own: Rank, other: Rank| bytes[own as usize * near + other as usize * far];
+                inside.flat_map(|own| group.others().map(move |other| pair(own, other))).sum()
+            }
+            Self::Listed { block, terms } => {
+                let own = inside.flat_map(|rank| &terms[way as usize][rank as usize]);
+                let crosses = |((to, _), from): &Term| group.holds(*to) != group.holds(from.rank);
+                independent(own.copied().filter(crosses).collect()) as f64 * block
+            }
+        }
+    }
+
+    /// The ranks that send and those that receive, where only some may.
+    pub fn parties(&self) -> Vec<Vec<Rank>> {
+        let Self::Listed { terms, .. } = self else { return Vec::new() };
+        let party = |terms: &Vec<Vec<Term>>| {
+            (0..).zip(terms).filter(|(_, own)| !own.is_empty()).map(|(rank, _)| rank).collect()
+        };
+        terms.iter().map(party).collect()
+    }
+}
+
+fn terms(collective: &Collective) -> [Vec<Vec<Term>>; 2] {
+    let mut sent = vec![Vec::new(); collective.ranks() as usize];
+    let mut received = sent.clone();
+    for rank in 0..collective.ranks() {
+        for index in 0..collective.blocks(rank, Side::Output) {
+            for from in
+                collective.contributions(rank, index).iter().filter(|from| from.rank != rank)
+            {
+                sent[from.rank as usize].push(((rank, index), from));
+                received[rank as usize].push(((rank, index), from));
+            }
+        }
+    }
+    [sent, received]
+}
+
+/// How many blocks must cross for these terms.
+///
+/// An output needs one partial result from the other side, but may build it from those of other
+/// outputs. So it counts only if it has a term that no smaller one has: those are linearly
+/// independent, and a transfer carries one combination.
+fn independent(mut terms: Vec<Term>) -> usize {
+    terms.sort_unstable();
+    let mut partials = Vec::from_iter(terms.chunk_by(|a, b| a.0 == b.0));
+    partials.sort_by_key(|partial| partial.len());
+    let mut seen = FxHashSet::default();
+    let is_new = |partial: &&[Term]| {
+        let before = seen.len();
+        seen.extend(partial.iter().map(|term| term.1));
+        seen.len() > before
+    };
+    partials.into_iter().filter(is_new).count()
+}

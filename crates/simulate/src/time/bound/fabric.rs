@@ -1,0 +1,189 @@
+//! The narrowest set of links between some ranks and the others.
+
+use hcclang_ir::{Interrupt, Interrupted, Rank};
+use hcclang_topology::{Link, Node, Topology};
+
+use super::maxflow::Graph;
+
+/// Which way data crosses the edge of a set of ranks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    Out,
+    In,
+}
+
+impl Way {
+    pub const BOTH: [Self; 2] = [Self::Out, Self::In];
+
+    pub fn opposite(self) -> Self {
+        if self == Self::Out { Self::In } else { Self::Out }
+    }
+
+    /// A link's end on the set's side, and its other end.
+    fn ends(self, link: &Link) -> (Node, Node) {
+        if self == Self::Out { (link.from, link.to) } else { (link.to, link.from) }
+    }
+}
+
+/// A set of ranks that answers both "which" and "is this one".
+pub(super) struct Group {
+    ranks: Vec<Rank>,
+    holds: Vec<bool>,
+}
+
+impl Group {
+    /// `ranks` has none twice.
+    pub fn new(ranks: Vec<Rank>, all: u32) -> Self {
+        let mut holds = vec![false; all as usize];
+        ranks.iter().for_each(|&rank| holds[rank as usize] = true);
+        Self { ranks, holds }
+    }
+
+    pub fn ranks(&self) -> &[Rank] {
+        &self.ranks
+    }
+
+    pub fn holds(&self, rank: Rank) -> bool {
+        self.holds[rank as usize]
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = Rank> {
+        (0..self.holds.len() as u32).filter(|&rank| !self.holds(rank))
+    }
+}
+
+/// The links as seen one way. For [`Way::In`] they are all reversed, so the code reads as for out.
+///
+/// A cut may put each switch on either side. With the group as one node and the other ranks as
+/// another, the graph that decides is only as large as the switches.
+pub(super) struct Fabric<'a> {
+    topology: &'a Topology,
+    way: Way,
+    /// By node: the links that leave it.
+    leaving: Vec<Vec<u32>>,
+    /// By rank: the links that come to it from a switch.
+    arriving: Vec<Vec<u32>>,
+    /// The switches, then the group, then the others.
+    graph: Graph,
+    /// By switch: its arcs from the group and to the others, and its bandwidth to all ranks.
+    switches: Vec<(usize, usize, f64)>,
+}
+
+impl<'a> Fabric<'a> {
+    pub fn new(topology: &'a Topology, way: Way) -> Self {
+        let count = topology.switches();
+        let mut graph = Graph::new(count as usize + 2);
+        let arcs = |at| (graph.add(count, at, 0.0), graph.add(at, count + 1, 0.0), 0.0);
+        let mut switches = Vec::from_iter((0..count).map(arcs));
+        let mut leaving = vec![Vec::new(); (topology.ranks() + count) as usize];
+        let mut arriving = vec![Vec::new(); topology.ranks() as usize];
+        for (id, link) in (0..).zip(topology.links()) {
+            leaving[node_index(way.ends(link).0, topology.ranks()) as usize].push(id);
+            match way.ends(link) {
+                (Node::Rank(_), _) => {}
+                (Node::Switch(switch), Node::Rank(rank)) => {
+                    arriving[rank as usize].push(id);
+                    switches[switch as usize].2 += link.bandwidth;
+                }
+                (Node::Switch(from), Node::Switch(to)) => _ = graph.add(from, to, link.bandwidth),
+            }
+        }
+        Self { topology, way, leaving, arriving, graph, switches }
+    }
+
+    /// The bandwidth of the narrowest cut.
+    pub fn capacity(&mut self, group: &Group) -> f64 {
+        for &(from_group, to_others, to_ranks) in &self.switches {
+            *self.graph.capacity(from_group) = 0.0;
+            *self.graph.capacity(to_others) = to_ranks;
+        }
+        let mut direct = 0.0;
+        for &rank in group.ranks() {
+            for &id in self.leaving[rank as usize].iter().chain(&self.arriving[rank as usize]) {
+                let link = &self.topology.links()[id as usize];
+                match self.way.ends(link) {
+                    (Node::Switch(at), _) => {
+                        *self.graph.capacity(self.switches[at as usize].1) -= link.bandwidth;
+                    }
+                    (_, Node::Switch(at)) => {
+                        *self.graph.capacity(self.switches[at as usize].0) += link.bandwidth;
+                    }
+                    (_, Node::Rank(peer)) if !group.holds(peer) => direct += link.bandwidth,
+                    _ => {}
+                }
+            }
+        }
+        let group_node = self.topology.switches();
+        direct + self.graph.flow(group_node, group_node + 1, f64::INFINITY)
+    }
+
+    /// The links of that cut.
+    pub fn cut(&mut self, group: &Group) -> Vec<u32> {
+        self.capacity(group);
+        let is_inside = |node| match node {
+            Node::Rank(rank) => group.holds(rank),
+            Node::Switch(switch) => !self.graph.is_with_sink(switch),
+        };
+        let switches = (0..self.topology.switches()).filter(|&at| is_inside(Node::Switch(at)));
+        let nodes =
+            group.ranks().iter().copied().chain(switches.map(|at| self.topology.ranks() + at));
+        let crosses = |&id: &u32| !is_inside(self.way.ends(&self.topology.links()[id as usize]).1);
+        nodes.flat_map(|node| &self.leaving[node as usize]).copied().filter(crosses).collect()
+    }
+
+    /// Among all groups that miss one of `sinks`, the one with the most weight for its capacity,
+    /// if it takes longer than `floor` seconds to cross.
+    ///
+    /// A source offers each rank its weight divided by the longest time so far. A sink that cannot
+    /// take in the whole offer lies behind a worse cut, which lengthens the time. A sink that can
+    /// is inside every cut that is worse still, so it joins the source, and later flows are short.
+    pub fn worst_group(
+        &mut self,
+        weights: &[f64],
+        sinks: impl Iterator<Item = Rank>,
+        floor: f64,
+        interrupt: &Interrupt,
+    ) -> Result<Option<Group>, Interrupted> {
+        let ranks = self.topology.ranks();
+        let source = ranks + self.topology.switches();
+        let mut graph = Graph::new(source as usize + 1);
+        for link in self.topology.links() {
+            let (from, to) = self.way.ends(link);
+            graph.add(node_index(from, ranks), node_index(to, ranks), link.bandwidth);
+        }
+        let offer = |rank| graph.add(source, rank, weights[rank as usize] / floor);
+        let offers = Vec::from_iter((0..ranks).map(offer));
+        let (total, mut time, mut worst) = (weights.iter().sum::<f64>(), floor, None);
+        for sink in sinks {
+            loop {
+                interrupt.poll()?;
+                let enough = total / time * (1.0 - 1e-12);
+                if graph.flow(source, sink, enough) >= enough {
+                    break;
+                }
+                let inside = (0..ranks).filter(|&rank| !graph.is_with_sink(rank));
+                let group = Group::new(inside.collect(), ranks);
+                let weight: f64 = group.ranks().iter().map(|&rank| weights[rank as usize]).sum();
+                let longer = weight / self.capacity(&group);
+                if weight == 0.0 || longer <= time {
+                    break;
+                }
+                offers.iter().for_each(|&arc| *graph.capacity(arc) *= time / longer);
+                (time, worst) = (longer, Some(group));
+                if time.is_infinite() {
+                    return Ok(worst);
+                }
+            }
+            *graph.capacity(offers[sink as usize]) = f64::INFINITY;
+        }
+        Ok(worst)
+    }
+}
+
+/// The ranks, then the switches.
+pub(super) fn node_index(node: Node, ranks: u32) -> u32 {
+    match node {
+        Node::Rank(rank) => rank,
+        Node::Switch(switch) => ranks + switch,
+    }
+}

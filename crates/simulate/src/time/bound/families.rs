@@ -1,0 +1,76 @@
+//! The groups of ranks whose cuts are worth a look.
+
+use hcclang_ir::Rank;
+use hcclang_topology::{Link, Topology};
+
+use super::fabric::node_index;
+
+/// Up to this many ranks, every group is tried.
+const EXHAUSTIVE_RANKS: u32 = 12;
+
+/// The most bandwidths at which the cluster is split into islands.
+const BANDWIDTHS: usize = 8;
+
+/// The ways in which the cluster falls apart: into ranks, into servers, and into the islands that
+/// its lower layers or its wider links hold together. Each has two parts or more.
+pub(super) fn partitions(topology: &Topology) -> Vec<Vec<Vec<Rank>>> {
+    let mut layers = Vec::from_iter(topology.links().iter().map(|link| link.layer));
+    layers.sort_unstable();
+    layers.dedup();
+    let mut bandwidths = Vec::from_iter(topology.links().iter().map(|link| link.bandwidth));
+    bandwidths.sort_by(f64::total_cmp);
+    bandwidths.dedup();
+    bandwidths.truncate(BANDWIDTHS);
+    let mut all = vec![islands(topology, |_| false), topology.servers().to_vec()];
+    all.extend(layers.iter().map(|&top| islands(topology, |link| link.layer <= top)));
+    all.extend(bandwidths.iter().map(|&low| islands(topology, |link| link.bandwidth > low)));
+    all.extend(topology.mesh_axes().into_iter().flat_map(|axes| [axes.rows, axes.columns]));
+    let mut distinct = Vec::new();
+    for parts in all {
+        if parts.len() > 1 && !distinct.contains(&parts) {
+            distinct.push(parts);
+        }
+    }
+    distinct
+}
+
+/// Each part of a partition, and its first parts together up to half of the ranks and just past
+/// it; in a small cluster, every group. Of a group and the rest, one is enough.
+pub(super) fn groups(partitions: &[Vec<Vec<Rank>>], ranks: u32) -> Vec<Vec<Rank>> {
+    let mut groups = partitions.concat();
+    for parts in partitions {
+        let mut held = 0;
+        let below_half = parts.iter().take_while(|part| {
+            held += part.len();
+            2 * held <= ranks as usize
+        });
+        let taken = below_half.count();
+        groups.extend([taken, taken + 1].map(|count| parts[..count].concat()));
+    }
+    if ranks <= EXHAUSTIVE_RANKS {
+        let members = |set: u32| (0..ranks).filter(|rank| set >> rank & 1 == 1).collect();
+        groups.extend((1..1 << (ranks - 1)).map(members));
+    }
+    groups
+}
+
+/// The sets of ranks that some of the links join, in order of their first rank.
+fn islands(topology: &Topology, joins: impl Fn(&Link) -> bool) -> Vec<Vec<Rank>> {
+    fn leader(parents: &mut [u32], mut node: u32) -> u32 {
+        while parents[node as usize] != node {
+            parents[node as usize] = parents[parents[node as usize] as usize];
+            node = parents[node as usize];
+        }
+        node
+    }
+    let ranks = topology.ranks();
+    let mut parents = Vec::from_iter(0..ranks + topology.switches());
+    for link in topology.links().iter().filter(|link| joins(link)) {
+        let [a, b] = [link.from, link.to].map(|end| leader(&mut parents, node_index(end, ranks)));
+        parents[a.max(b) as usize] = a.min(b);
+    }
+    let mut islands = vec![Vec::new(); ranks as usize];
+    (0..ranks).for_each(|rank| islands[leader(&mut parents, rank) as usize].push(rank));
+    islands.retain(|island| !island.is_empty());
+    islands
+}

@@ -1,0 +1,109 @@
+//! Minimum cuts, by Dinic's algorithm.
+
+const UNREACHED: u32 = u32::MAX;
+
+/// A directed graph with capacities. Arc `a ^ 1` is the reverse of arc `a`.
+pub(super) struct Graph {
+    arcs_of: Vec<Vec<u32>>,
+    heads: Vec<u32>,
+    capacities: Vec<f64>,
+    spare: Vec<f64>,
+    levels: Vec<u32>,
+    /// By node: how many of its arcs are of no use in this phase.
+    tried: Vec<u32>,
+}
+
+impl Graph {
+    pub fn new(nodes: usize) -> Self {
+        Self {
+            arcs_of: vec![Vec::new(); nodes],
+            heads: Vec::new(),
+            capacities: Vec::new(),
+            spare: Vec::new(),
+            levels: vec![UNREACHED; nodes],
+            tried: vec![0; nodes],
+        }
+    }
+
+    /// Returns the new arc.
+    pub fn add(&mut self, from: u32, to: u32, capacity: f64) -> usize {
+        let arc = self.heads.len();
+        self.arcs_of[from as usize].push(arc as u32);
+        self.arcs_of[to as usize].push(arc as u32 + 1);
+        self.heads.extend([to, from]);
+        self.capacities.extend([capacity, 0.0]);
+        arc
+    }
+
+    pub fn capacity(&mut self, arc: usize) -> &mut f64 {
+        &mut self.capacities[arc]
+    }
+
+    /// The greatest flow, or `enough` or more if that much can flow.
+    pub fn flow(&mut self, source: u32, sink: u32, enough: f64) -> f64 {
+        self.spare.clone_from(&self.capacities);
+        let mut total = 0.0;
+        while total < enough && self.level(source, sink) {
+            total += self.block(source, sink);
+        }
+        total
+    }
+
+    /// Whether a node lies on the sink's side of a minimum cut, after a flow that was not enough.
+    pub fn is_with_sink(&self, node: u32) -> bool {
+        self.levels[node as usize] != UNREACHED
+    }
+
+    /// Finds distances to the sink until it meets the source, which is seldom far.
+    fn level(&mut self, source: u32, sink: u32) -> bool {
+        self.levels.fill(UNREACHED);
+        self.levels[sink as usize] = 0;
+        let (mut found, mut done) = (vec![sink], 0);
+        while let Some(&node) = found.get(done) {
+            done += 1;
+            let level = self.levels[node as usize];
+            if level >= self.levels[source as usize] {
+                break;
+            }
+            for &arc in &self.arcs_of[node as usize] {
+                let tail = self.heads[arc as usize];
+                if self.spare[arc as usize ^ 1] > 0.0 && self.levels[tail as usize] == UNREACHED {
+                    self.levels[tail as usize] = level + 1;
+                    found.push(tail);
+                }
+            }
+        }
+        self.is_with_sink(source)
+    }
+
+    /// Fills every shortest path. Each push leaves one arc at exactly 0, so rounding cannot loop.
+    fn block(&mut self, source: u32, sink: u32) -> f64 {
+        self.tried.fill(0);
+        let (mut total, mut path) = (0.0, Vec::<usize>::new());
+        loop {
+            let node = path.last().map_or(source, |&arc| self.heads[arc]) as usize;
+            if node == sink as usize {
+                let push = path.iter().map(|&arc| self.spare[arc]).fold(f64::INFINITY, f64::min);
+                for arc in path.drain(..) {
+                    self.spare[arc] -= push;
+                    self.spare[arc ^ 1] += push;
+                }
+                total += push;
+                continue;
+            }
+            let Some(&arc) = self.arcs_of[node].get(self.tried[node] as usize) else {
+                self.levels[node] = UNREACHED;
+                if path.pop().is_none() {
+                    return total;
+                }
+                continue;
+            };
+            let (arc, head) = (arc as usize, self.heads[arc as usize] as usize);
+            if self.spare[arc] > 0.0 && self.levels[head] == self.levels[node] - 1 {
+                path.push(arc);
+            } else {
+                self.tried[node] += 1;
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! A time below which no algorithm can do a collective: bytes that must cross a cut, over its
+//! bandwidth.
+//!
+//! Every cut gives a true bound, so the search affects only how tight the result is. It tries the
+//! cluster's natural [`families`] of groups, then asks max-flow for a worse one.
+
+mod demand;
+mod fabric;
+mod families;
+mod maxflow;
+
+use hcclang_ir::{Call, Collective, Interrupt, Interrupted, Rank, rank_list};
+use hcclang_topology::Topology;
+
+use super::{Bound, PredictError, check_ranks};
+use demand::Demand;
+use fabric::{Fabric, Group, Way};
+
+/// Max-flow runs once for each rank, as long as ranks times links stay within this.
+const MAX_FLOW_WORK: usize = 1 << 26;
+
+/// A later cut must be worse by this factor, so that of equal ones the simplest is named.
+const WORSE: f64 = 1.0 + 1e-12;
+
+/// The lower bound on the time of a call, from bandwidth alone. Ranks may relay and reduce for
+/// each other; switches only forward.
+///
+/// It is the worst of all cuts for the gathers, the scatters, Broadcast and Reduce up to about
+/// 2,000 ranks, and for every collective up to 12. Beyond, it is the worst of those tried.
+pub fn bound(
+    collective: &Collective,
+    call: &Call,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Bound, PredictError> {
+    check_ranks(collective, topology)?;
+    let (wanted, given) = (collective.lengths(), call.lengths.len());
+    if wanted as usize != given {
+        return Err(PredictError::Refused(format!(
+            "{collective} takes {wanted} counts, not {given}"
+        )));
+    }
+    let demand = Demand::of(collective, call);
+    let fabrics = Way::BOTH.map(|way| Fabric::new(topology, way));
+    let mut search =
+        Search { topology, demand: &demand, interrupt, fabrics, time: 0.0, worst: None };
+    let partitions = families::partitions(topology);
+    for ranks in families::groups(&partitions, topology.ranks()).into_iter().chain(demand.parties())
+    {
+        search.consider(ranks)?;
+    }
+    if topology.ranks() as usize * topology.links().len() <= MAX_FLOW_WORK {
+        search.ask_max_flow()?;
+    }
+    let mut bound = search.worst_cut()?;
+    if let Demand::AllReduce(bytes @ 1.0..) = demand {
+        for parts in &partitions {
+            let gossip = search.gossip(parts, bytes)?;
+            if gossip.time > bound.time * WORSE {
+                bound = gossip;
+            }
+        }
+    }
+    Ok(bound)
+}
+
+struct Search<'a> {
+    topology: &'a Topology,
+    demand: &'a Demand,
+    interrupt: &'a Interrupt,
+    /// By [`Way`].
+    fabrics: [Fabric<'a>; 2],
+    /// Of the worst cut so far.
+    time: f64,
+    worst: Option<(Group, Way)>,
+}
+
+impl Search<'_> {
+    fn group(&self, ranks: Vec<Rank>) -> Group {
+        Group::new(ranks, self.topology.ranks())
+    }
+
+    /// Tries a group's cut both ways.
+    fn consider(&mut self, ranks: Vec<Rank>) -> Result<(), Interrupted> {
+        self.interrupt.poll()?;
+        if ranks.is_empty() || ranks.len() == self.topology.ranks() as usize {
+            return Ok(());
+        }
+        let (group, mut worse) = (self.group(ranks), None);
+        for way in Way::BOTH {
+            let bytes = self.demand.across(&group, way);
+            let time =
+                if bytes > 0.0 { bytes / self.fabrics[way as usize].capacity(&group) } else { 0.0 };
+            if time > self.time * WORSE {
+                (self.time, worse) = (time, Some(way));
+            }
+        }
+        if let Some(way) = worse {
+            self.worst = Some((group, way));
+        }
+        Ok(())
+    }
+
+    /// Finds the worst of all cuts for a weighted demand. For the others it tries the worst cuts
+    /// of a Broadcast, a Reduce and an AllGather, which show a weak spot wherever it is.
+    fn ask_max_flow(&mut self) -> Result<(), Interrupted> {
+        let ranks = self.topology.ranks();
+        if let Demand::Weighted { way, weights, hub } = self.demand {
+            return self.consider_worst(*way, weights, *hub, self.time);
+        }
+        let first = Vec::from_iter((0..ranks).map(|rank| f64::from(rank == 0)));
+        self.consider_worst(Way::Out, &first, None, 0.0)?;
+        self.consider_worst(Way::In, &first, None, 0.0)?;
+        self.consider_worst(Way::Out, &vec![1.0; ranks as usize], None, 0.0)
+    }
+
+    fn consider_worst(
+        &mut self,
+        way: Way,
+        weights: &[f64],
+        hub: Option<Rank>,
+        known: f64,
+    ) -> Result<(), Interrupted> {
+        // No cut is wider than all links together.
+        let widest: f64 = self.topology.links().iter().map(|link| link.bandwidth).sum();
+        let least = weights.iter().copied().filter(|&weight| weight > 0.0).reduce(f64::min);
+        let floor = known.max(least.unwrap_or(0.0) / (2.0 * widest));
+        if !floor.is_normal() {
+            return Ok(());
+        }
+        let sinks = hub.map_or(0..self.topology.ranks(), |hub| hub..hub + 1);
+        match self.fabrics[way as usize].worst_group(weights, sinks, floor, self.interrupt)? {
+            Some(group) => self.consider(group.ranks().to_vec()),
+            None => Ok(()),
+        }
+    }
+
+    fn worst_cut(&mut self) -> Result<Bound, PredictError> {
+        let Some((mut group, mut way)) = self.worst.take() else {
+            let (ranks, links) = (Vec::new(), Vec::new());
+            let reason = "No data has to leave its rank.".to_owned();
+            return Ok(Bound { time: 0.0, bytes: 0.0, capacity: 0.0, ranks, links, reason });
+        };
+        if 2 * group.ranks().len() > self.topology.ranks() as usize {
+            (group, way) = (self.group(group.others().collect()), way.opposite());
+        }
+        let mut ranks = group.ranks().to_vec();
+        ranks.sort_unstable();
+        let links = self.fabrics[way as usize].cut(&group);
+        if links.is_empty() {
+            return Err(PredictError::Unreachable { ranks });
+        }
+        let verb = if way == Way::Out { "leave" } else { "reach" };
+        let task = format!("{verb} {}", rank_list(&ranks));
+        Ok(self.describe(self.demand.across(&group, way), &task, ranks, links))
+    }
+
+    /// The bound of an AllReduce among the parts of a partition.
+    ///
+    /// For each element, every part must hear from every other. That takes 2(m - 1) one-way
+    /// messages among m parts: m - 1 until the first has heard from all, and then one more to each
+    /// of the others. Each message crosses the cut around its sender. Merging the parts with the
+    /// widest cuts into one may tighten this, so every such merger is weighed.
+    fn gossip(&mut self, parts: &[Vec<Rank>], bytes: f64) -> Result<Bound, Interrupted> {
+        let all = self.topology.ranks();
+        let fabric = &mut self.fabrics[Way::Out as usize];
+        let mut widths = Vec::new();
+        for part in parts {
+            self.interrupt.poll()?;
+            widths.push((fabric.capacity(&Group::new(part.clone(), all)), &part[..]));
+        }
+        widths.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (widths, parts): (Vec<_>, Vec<_>) = widths.into_iter().unzip();
+        let rest = |apart: usize| Group::new(parts[apart..].concat(), all);
+        let (mut best, mut apart) = (0.0, 0);
+        let steps = (1..parts.len() - 1).rev().filter(|&count| widths[count - 1] < widths[count]);
+        for count in std::iter::once(parts.len() - 1).chain(steps) {
+            self.interrupt.poll()?;
+            let width = widths[..count].iter().sum::<f64>() + fabric.capacity(&rest(count));
+            if count as f64 / width > best * WORSE {
+                (best, apart) = (count as f64 / width, count);
+            }
+        }
+        let mut links = fabric.cut(&rest(apart));
+        for part in &parts[..apart] {
+            self.interrupt.poll()?;
+            links.extend(fabric.cut(&Group::new(part.to_vec(), all)));
+        }
+        let merged = apart + 1 < parts.len();
+        let mut ranks = parts[..apart + usize::from(!merged)].concat();
+        ranks.sort_unstable();
+        let between = match (merged, parts.len() == all as usize) {
+            (false, true) => format!("the {all} ranks"),
+            (false, false) => format!("{} groups of ranks", parts.len()),
+            (true, true) => format!("each of {} and the rest", rank_list(&ranks)),
+            (true, false) => format!("{apart} groups in {} and the rest", rank_list(&ranks)),
+        };
+        let task = format!("pass between {between} (each element {} times)", 2 * apart);
+        Ok(self.describe(2.0 * apart as f64 * bytes, &task, ranks, links))
+    }
+
+    fn describe(&self, bytes: f64, task: &str, ranks: Vec<Rank>, mut links: Vec<u32>) -> Bound {
+        links.sort_unstable();
+        links.dedup();
+        let capacity = links.iter().map(|&id| self.topology.links()[id as usize].bandwidth).sum();
+        let over = match links.len() {
+            1 => format!("one link of {}/s", in_units(capacity)),
+            count => format!("{count} links of {}/s in all", in_units(capacity)),
+        };
+        let reason = format!("{} must {task} over {over}.", in_units(bytes));
+        Bound { time: bytes / capacity, bytes, capacity, ranks, links, reason }
+    }
+}
+
+/// In decimal units, to a hundredth.
+fn in_units(bytes: f64) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    let (size, unit) = units.into_iter().find(|(size, _)| bytes >= *size).unwrap_or((1.0, "B"));
+    format!("{} {unit}", (bytes / size * 100.0).round() / 100.0)
+}

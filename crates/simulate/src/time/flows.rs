@@ -1,0 +1,44 @@
+//! The model's sharing of links, on flows that come from no Plan.
+
+use hcclang_ir::Interrupt;
+
+use super::PredictError;
+use super::network::{Network, Path};
+
+/// Bytes that move over some links from a given time on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Flow {
+    /// In seconds.
+    pub start: f64,
+    /// How much moves.
+    pub bytes: u64,
+    /// Indices into the bandwidths: at least one.
+    pub links: Vec<u32>,
+}
+
+/// When each flow ends, if links of these bandwidths are shared as in [`predict`](super::predict).
+pub fn flow_ends(
+    bandwidths: &[f64],
+    flows: &[Flow],
+    interrupt: &Interrupt,
+) -> Result<Vec<f64>, PredictError> {
+    if let Some(link) = bandwidths.iter().position(|&rate| !(rate.is_normal() && rate > 0.0)) {
+        return Err(PredictError::Refused(format!("link {link} needs a positive bandwidth")));
+    }
+    let mut network = Network::new(bandwidths.iter().copied());
+    for (index, flow) in (0..).zip(flows) {
+        let known = flow.links.iter().max().is_some_and(|&last| (last as usize) < bandwidths.len());
+        if !(known && (0.0..f64::INFINITY).contains(&flow.start)) {
+            return Err(PredictError::Refused(format!(
+                "flow {index} needs a start from 0 on, and one or more of the {} links",
+                bandwidths.len()
+            )));
+        }
+        network.add(flow.start, Path::from_slice(&flow.links), flow.bytes as f64, index);
+    }
+    let mut ends = vec![0.0; flows.len()];
+    while let Some((time, index)) = network.next_end(interrupt)? {
+        ends[index as usize] = time;
+    }
+    Ok(ends)
+}

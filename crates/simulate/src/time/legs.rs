@@ -1,0 +1,78 @@
+//! What a transfer asks of links and of memory.
+
+use hcclang_ir::{Rank, Transfer};
+use hcclang_topology::Costs;
+
+use super::SpanKind;
+
+/// The parts of a transfer, which run one after another. Most transfers have one or two.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leg {
+    /// The remote sources come to the rank that performs it, all at once.
+    Fetch,
+    /// That rank copies, or folds what it has.
+    Fold,
+    /// The result goes to a remote destination.
+    Deliver,
+    /// There it is reduced into what the destination holds.
+    Combine,
+}
+
+impl Leg {
+    pub const ALL: [Self; 4] = [Self::Fetch, Self::Fold, Self::Deliver, Self::Combine];
+
+    pub fn is_on_wire(self) -> bool {
+        matches!(self, Self::Fetch | Self::Deliver)
+    }
+}
+
+/// A transfer, and the rank that performs it.
+#[derive(Clone, Copy)]
+pub(super) struct Legs<'a> {
+    pub rank: Rank,
+    pub transfer: &'a Transfer,
+}
+
+impl Legs<'_> {
+    fn delivers(self) -> bool {
+        self.transfer.dst.rank != self.rank
+    }
+
+    /// The ranks of the sources, without a remote destination that is one: that stays where it is.
+    fn operands(self) -> impl Iterator<Item = Rank> {
+        let moves = move |source: &&_| !self.delivers() || **source != self.transfer.dst;
+        self.transfer.sources.iter().filter(moves).map(|source| source.rank)
+    }
+
+    /// The senders and receivers of a leg on the wire.
+    pub fn hops(self, leg: Leg) -> impl Iterator<Item = (Rank, Rank)> {
+        let fetched = self.operands().filter(move |&from| leg == Leg::Fetch && from != self.rank);
+        let delivered = (leg == Leg::Deliver && self.delivers()).then_some(self.transfer.dst.rank);
+        fetched.map(move |from| (from, self.rank)).chain(delivered.map(|to| (self.rank, to)))
+    }
+
+    /// Whose memory a leg works in, and its seconds for each byte of the piece.
+    pub fn work(self, leg: Leg, costs: &Costs) -> Option<(Rank, f64)> {
+        match (leg, self.operands().count()) {
+            (Leg::Fold, 1) if self.peer().is_none() => Some((self.rank, costs.copy.recip())),
+            (Leg::Fold, operands @ 2..) => Some((self.rank, (operands - 1) as f64 / costs.reduce)),
+            (Leg::Combine, operands) if operands < self.transfer.sources.len() => {
+                Some((self.transfer.dst.rank, costs.reduce.recip()))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn peer(self) -> Option<Rank> {
+        self.transfer.places().map(|place| place.rank).find(|&rank| rank != self.rank)
+    }
+
+    pub fn kind(self) -> SpanKind {
+        let [copy, reduce] = match self.peer() {
+            None => [SpanKind::Copy, SpanKind::Reduce],
+            Some(_) if self.delivers() => [SpanKind::Write, SpanKind::WriteReduce],
+            Some(_) => [SpanKind::Read, SpanKind::ReadReduce],
+        };
+        if self.transfer.sources.len() > 1 { reduce } else { copy }
+    }
+}

@@ -1,0 +1,382 @@
+//! Runs a Plan's queues against the clock.
+//!
+//! Only flows affect each other's duration. So a queue keeps its own time and runs ahead through
+//! signals, waits and empty transfers, until it needs a flag that is not set or a flow's end.
+
+use std::collections::hash_map::Entry;
+
+use hcclang_ir::{Action, Binding, Flag, FlagKind, Interrupt, Rank, Round, Step, Transfer};
+use hcclang_topology::Topology;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::legs::{Leg, Legs};
+use super::network::Network;
+use super::{Breakdown, CriticalPath, PredictError, Span, SpanKind};
+
+type Trail<'a> = super::trail::Trail<Visit<'a>>;
+
+/// One run of a step.
+#[derive(Clone, Copy)]
+struct Visit<'a> {
+    /// An index into all queues.
+    queue: u32,
+    step: &'a Step,
+    /// 0 for the done flag of a transfer.
+    bytes: u64,
+}
+
+struct Queue<'a> {
+    rank: Rank,
+    /// Among the rank's.
+    index: u32,
+    steps: &'a [Step],
+    next: usize,
+    trail: Trail<'a>,
+}
+
+struct Member<'a> {
+    queues: std::ops::Range<u32>,
+    round: usize,
+    /// Its queues and transfers that have not ended in this round.
+    running: usize,
+    /// Of the last one that has.
+    trail: Trail<'a>,
+}
+
+/// A signal that no wait has taken yet.
+struct Signal<'a> {
+    sent: Trail<'a>,
+    by: Visit<'a>,
+    latency: f64,
+}
+
+/// One half of a meeting at a flag.
+enum Party<'a> {
+    Signal(Signal<'a>),
+    Waiter(u32),
+}
+
+/// A transfer under way.
+struct Moving<'a> {
+    visit: Visit<'a>,
+    legs: Legs<'a>,
+    began: Trail<'a>,
+    spent: Breakdown,
+    /// How many of [`Leg::ALL`] are past or under way.
+    passed: usize,
+    /// When the present leg's last flow started, and how many have not ended.
+    since: f64,
+    flows: u32,
+}
+
+/// What a run found.
+pub(super) struct Outcome {
+    pub time: f64,
+    pub critical_path: CriticalPath,
+    pub link_bytes: Vec<u64>,
+    pub timeline: Vec<Span>,
+}
+
+struct Run<'a> {
+    topology: &'a Topology,
+    interrupt: &'a Interrupt,
+    rounds: Vec<Round<'a>>,
+    members: Vec<Member<'a>>,
+    queues: Vec<Queue<'a>>,
+    runnable: Vec<u32>,
+    /// By receiver and flag: those who came first, all of one kind. A proved Plan never has two
+    /// signals here at one time, but a queue that runs ahead may leave its next one early.
+    flags: FxHashMap<(Rank, Flag), SmallVec<[Party<'a>; 1]>>,
+    /// The links, then each rank's memory, whose work is counted in seconds.
+    network: Network,
+    moving: Vec<Option<Moving<'a>>>,
+    vacant: Vec<u32>,
+    link_bytes: Vec<u64>,
+    timeline: Option<Vec<Span>>,
+}
+
+pub(super) fn run<'a>(
+    binding: &'a Binding<'a>,
+    topology: &'a Topology,
+    timeline: bool,
+    interrupt: &'a Interrupt,
+) -> Result<Outcome, PredictError> {
+    let launched = Trail::starting_at(topology.costs().launch);
+    let (mut members, mut queues) = (Vec::new(), Vec::new());
+    for (rank, part) in (0..).zip(&binding.plan().ranks) {
+        let first = queues.len() as u32;
+        for (index, steps) in (0..).zip(&part.queues) {
+            queues.push(Queue { rank, index, steps, next: 0, trail: launched.clone() });
+        }
+        let (running, trail) = (part.queues.len(), launched.clone());
+        members.push(Member { queues: first..queues.len() as u32, round: 0, running, trail });
+    }
+    let bandwidths = topology.links().iter().map(|link| link.bandwidth);
+    let mut run = Run {
+        topology,
+        interrupt,
+        rounds: binding.rounds().collect(),
+        runnable: (0..queues.len() as u32).rev().collect(),
+        network: Network::new(bandwidths.chain(members.iter().map(|_| 1.0))),
+        members,
+        queues,
+        flags: FxHashMap::default(),
+        moving: Vec::new(),
+        vacant: Vec::new(),
+        link_bytes: vec![0; topology.links().len()],
+        timeline: timeline.then(Vec::new),
+    };
+    loop {
+        while let Some(queue) = run.runnable.pop() {
+            run.resume(queue)?;
+        }
+        match run.network.next_end(interrupt)? {
+            Some((time, token)) => run.end_flow(token, time)?,
+            None => return run.outcome(launched),
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    /// Runs a queue until it blocks or ends.
+    fn resume(&mut self, id: u32) -> Result<(), PredictError> {
+        loop {
+            self.interrupt.poll()?;
+            let queue = &mut self.queues[id as usize];
+            let (rank, steps) = (queue.rank, queue.steps);
+            let Some(step) = steps.get(queue.next) else {
+                let trail = queue.trail.clone();
+                self.retire(rank, trail);
+                return Ok(());
+            };
+            queue.next += 1;
+            let visit = Visit { queue: id, step, bytes: 0 };
+            let goes_on = match step.action {
+                Action::Transfer(ref transfer) => self.issue(visit, transfer)?,
+                Action::Signal(flag) => {
+                    let sent = queue.trail.clone();
+                    self.signal(rank, flag, visit, sent)?;
+                    true
+                }
+                Action::Wait(flag) => self.meet((rank, flag), Party::Waiter(id)).is_some(),
+            };
+            if !goes_on {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Notes the end of a queue or a transfer. After a rank's last, its next round begins.
+    fn retire(&mut self, rank: Rank, trail: Trail<'a>) {
+        let member = &mut self.members[rank as usize];
+        if trail.time > member.trail.time {
+            member.trail = trail;
+        }
+        member.running -= 1;
+        if member.running == 0 && member.round + 1 < self.rounds.len() {
+            (member.round, member.running) = (member.round + 1, member.queues.len());
+            for id in member.queues.clone().rev() {
+                let queue = &mut self.queues[id as usize];
+                (queue.next, queue.trail) = (0, member.trail.clone());
+                self.runnable.push(id);
+            }
+        }
+    }
+
+    fn signal(
+        &mut self,
+        rank: Rank,
+        flag: Flag,
+        by: Visit<'a>,
+        sent: Trail<'a>,
+    ) -> Result<(), PredictError> {
+        let latency = if flag.peer == rank {
+            self.topology.costs().flag
+        } else {
+            let route = self.topology.route(rank, flag.peer, None);
+            route.map_err(|cause| PredictError::no_path(rank, flag.peer, &cause, by.step))?.latency
+        };
+        let key = (flag.peer, Flag { peer: rank, ..flag });
+        let woken = self.meet(key, Party::Signal(Signal { sent, by, latency }));
+        self.runnable.extend(woken);
+        Ok(())
+    }
+
+    /// Brings one party to a flag. If the other is there, returns the queue whose wait is over.
+    fn meet(&mut self, key: (Rank, Flag), party: Party<'a>) -> Option<u32> {
+        let mut present = match self.flags.entry(key) {
+            Entry::Occupied(present) => present,
+            Entry::Vacant(flag) => {
+                flag.insert(smallvec![party]);
+                return None;
+            }
+        };
+        let is_waiter = |party: &Party| matches!(party, Party::Waiter(_));
+        if is_waiter(&present.get()[0]) == is_waiter(&party) {
+            present.get_mut().push(party);
+            return None;
+        }
+        let other = present.get_mut().remove(0);
+        if present.get().is_empty() {
+            present.remove();
+        }
+        let ((Party::Signal(signal), Party::Waiter(id))
+        | (Party::Waiter(id), Party::Signal(signal))) = (party, other)
+        else {
+            return None;
+        };
+        let queue = &mut self.queues[id as usize];
+        let (start, end) = (queue.trail.time, signal.sent.time + signal.latency);
+        if end > start {
+            queue.trail = signal.sent.delayed(signal.by, signal.latency);
+            let wait = Visit { queue: id, step: &queue.steps[queue.next - 1], bytes: 0 };
+            self.record(wait, start, end);
+        }
+        Some(id)
+    }
+
+    /// Starts a transfer, and returns whether its queue goes on.
+    fn issue(&mut self, visit: Visit<'a>, transfer: &'a Transfer) -> Result<bool, PredictError> {
+        let queue = &mut self.queues[visit.queue as usize];
+        let (rank, began) = (queue.rank, queue.trail.clone());
+        let member = &mut self.members[rank as usize];
+        let range = self.rounds[member.round].range(transfer.piece, transfer.dst, 0);
+        let bytes = (range.end - range.start).saturating_mul(transfer.piece.blocks.into());
+        if bytes == 0 || transfer.sources[..] == [transfer.dst] {
+            if let Some(index) = transfer.done {
+                self.signal(rank, done_flag(rank, index), visit, began)?;
+            }
+            return Ok(true);
+        }
+        let (visit, latency) = (Visit { bytes, ..visit }, self.topology.costs().step);
+        if transfer.done.is_some() {
+            member.running += 1;
+            queue.trail = began.delayed(visit, latency);
+        }
+        let (issued, spent) = (began.time + latency, Breakdown { latency, ..Breakdown::default() });
+        let legs = Legs { rank, transfer };
+        let token = self.vacant.pop().unwrap_or_else(|| {
+            self.moving.push(None);
+            self.moving.len() as u32 - 1
+        });
+        let moving = Moving { visit, legs, began, spent, passed: 0, since: issued, flows: 0 };
+        self.proceed(token, moving, issued)?;
+        Ok(transfer.done.is_some())
+    }
+
+    /// Starts a transfer's next leg, or completes it.
+    fn proceed(
+        &mut self,
+        token: u32,
+        mut moving: Moving<'a>,
+        now: f64,
+    ) -> Result<(), PredictError> {
+        let (Moving { visit, legs, .. }, topology) = (&moving, self.topology);
+        let (visit, legs) = (*visit, *legs);
+        for &leg in &Leg::ALL[moving.passed..] {
+            moving.passed += 1;
+            let mut latency = 0.0_f64;
+            for (from, to) in legs.hops(leg) {
+                let route = topology.route(from, to, legs.transfer.layer);
+                let route =
+                    route.map_err(|cause| PredictError::no_path(from, to, &cause, visit.step))?;
+                for &link in &route.links {
+                    let carried = &mut self.link_bytes[link as usize];
+                    *carried = carried.saturating_add(visit.bytes);
+                }
+                self.network.add(now + route.latency, route.links, visit.bytes as f64, token);
+                (latency, moving.flows) = (latency.max(route.latency), moving.flows + 1);
+            }
+            if let Some((rank, pace)) = legs.work(leg, topology.costs()) {
+                let memory = topology.links().len() as u32 + rank;
+                self.network.add(now, smallvec![memory], visit.bytes as f64 * pace, token);
+                moving.flows += 1;
+            }
+            if moving.flows > 0 {
+                moving.spent.latency += latency;
+                moving.since = now + latency;
+                self.moving[token as usize] = Some(moving);
+                return Ok(());
+            }
+        }
+        self.vacant.push(token);
+        self.record(visit, moving.began.time, now);
+        let trail = moving.began.then(visit, now, moving.spent);
+        if let Some(index) = legs.transfer.done {
+            let by = Visit { bytes: 0, ..visit };
+            self.signal(legs.rank, done_flag(legs.rank, index), by, trail.clone())?;
+            self.retire(legs.rank, trail);
+        } else {
+            self.queues[visit.queue as usize].trail = trail;
+            self.runnable.push(visit.queue);
+        }
+        Ok(())
+    }
+
+    fn end_flow(&mut self, token: u32, now: f64) -> Result<(), PredictError> {
+        let leg_is_over = |moving: &mut Moving| {
+            moving.flows -= 1;
+            moving.flows == 0
+        };
+        let Some(mut moving) = self.moving[token as usize].take_if(leg_is_over) else {
+            return Ok(());
+        };
+        let Breakdown { wire, local, .. } = &mut moving.spent;
+        *if Leg::ALL[moving.passed - 1].is_on_wire() { wire } else { local } += now - moving.since;
+        self.proceed(token, moving, now)
+    }
+
+    fn record(&mut self, visit: Visit, start: f64, end: f64) {
+        if let Some(timeline) = &mut self.timeline {
+            timeline.push(span(&self.queues, visit, start, end));
+        }
+    }
+
+    fn outcome(self, launched: Trail<'a>) -> Result<Outcome, PredictError> {
+        if let Some(rank) = self.members.iter().position(|member| member.running > 0) {
+            return Err(PredictError::Refused(format!(
+                "rank {rank} waits for ever, so the Plan has no time; check it to see why"
+            )));
+        }
+        let trails = self.members.iter().map(|member| &member.trail);
+        let last =
+            trails.fold(&launched, |last, next| if next.time > last.time { next } else { last });
+        let mut timeline = self.timeline.unwrap_or_default();
+        timeline.sort_by_key(|span| (span.rank, span.queue, span.start.to_bits()));
+        Ok(Outcome {
+            time: last.time,
+            critical_path: last.path(|visit, start, end| span(&self.queues, visit, start, end)),
+            link_bytes: self.link_bytes,
+            timeline,
+        })
+    }
+}
+
+fn done_flag(rank: Rank, index: u32) -> Flag {
+    Flag { peer: rank, kind: FlagKind::Plain, index }
+}
+
+fn span(queues: &[Queue], visit: Visit, start: f64, end: f64) -> Span {
+    let Queue { rank, index: queue, .. } = queues[visit.queue as usize];
+    let other = |flag: &Flag| Some(flag.peer).filter(|&peer| peer != rank);
+    let (kind, peer) = match &visit.step.action {
+        Action::Transfer(_) if visit.bytes == 0 => (SpanKind::Signal, None),
+        Action::Transfer(transfer) => {
+            let legs = Legs { rank, transfer };
+            (legs.kind(), legs.peer())
+        }
+        Action::Signal(flag) => (SpanKind::Signal, other(flag)),
+        Action::Wait(flag) => (SpanKind::Wait, other(flag)),
+    };
+    Span {
+        rank,
+        queue,
+        start,
+        end,
+        kind,
+        peer,
+        bytes: visit.bytes,
+        source: visit.step.source.clone(),
+    }
+}

@@ -1,0 +1,62 @@
+//! Why each queue has got where it is. The trail of the last one to end is the critical path.
+//!
+//! Trails share their beginnings, and one that nothing follows any more is freed, so memory does
+//! not grow with the number of steps that have run.
+
+use std::rc::Rc;
+
+use super::{Breakdown, CriticalPath, CriticalStep, Span};
+
+/// A time, and the chain of steps that led to it.
+#[derive(Clone)]
+pub(super) struct Trail<S> {
+    pub time: f64,
+    last: Option<Rc<Mark<S>>>,
+}
+
+struct Mark<S> {
+    step: S,
+    spent: Breakdown,
+    before: Trail<S>,
+}
+
+impl<S: Copy> Trail<S> {
+    pub fn starting_at(time: f64) -> Self {
+        Self { time, last: None }
+    }
+
+    /// This trail, and then a step that lasts until `end`.
+    pub fn then(&self, step: S, end: f64, spent: Breakdown) -> Self {
+        Self { time: end, last: Some(Rc::new(Mark { step, spent, before: self.clone() })) }
+    }
+
+    /// This trail, and then a step that is all latency.
+    pub fn delayed(&self, step: S, latency: f64) -> Self {
+        self.then(step, self.time + latency, Breakdown { latency, ..Breakdown::default() })
+    }
+
+    /// `span` describes a step with its start and end.
+    pub fn path(&self, span: impl Fn(S, f64, f64) -> Span) -> CriticalPath {
+        let (mut path, mut trail) = (CriticalPath::default(), self);
+        while let Some(Mark { step, spent, before }) = trail.last.as_deref() {
+            path.steps
+                .push(CriticalStep { span: span(*step, before.time, trail.time), spent: *spent });
+            path.summary.latency += spent.latency;
+            path.summary.wire += spent.wire;
+            path.summary.local += spent.local;
+            trail = before;
+        }
+        path.summary.launch = trail.time;
+        path.steps.reverse();
+        path
+    }
+}
+
+impl<S> Drop for Mark<S> {
+    /// In a loop, as a long trail would overflow the stack.
+    fn drop(&mut self) {
+        while let Some(mut mark) = self.before.last.take().and_then(Rc::into_inner) {
+            self.before.last = mark.before.last.take();
+        }
+    }
+}
