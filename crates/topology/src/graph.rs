@@ -46,7 +46,7 @@ pub(crate) struct Cable {
 }
 
 /// A bandwidth figure and the latency figure that goes with it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Medium(pub Key, pub Key);
 
 impl Medium {

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use hcclang_ir::Rank;
 use num_integer::gcd;
-use serde::Serialize;
 use smallvec::SmallVec;
 
 use crate::names::Protocols;
-use crate::{Location, TopoType, Topology};
+use crate::{Level0Shape, Location, TopoType, Topology};
 
 /// One net layer, which cuts the ranks into net instances.
 #[derive(Debug, Clone)]
@@ -107,20 +106,6 @@ impl Layer {
     pub(crate) fn is_even(&self) -> bool {
         self.instances.len() * self.gcd as usize == self.instance_of.len()
     }
-}
-
-/// How the ranks of a server are joined.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub enum Level0Shape {
-    /// By one full mesh.
-    #[serde(rename = "MESH_1D")]
-    Mesh1d,
-    /// By one mesh and one Clos.
-    #[serde(rename = "MESH_1D_CLOS")]
-    Mesh1dClos,
-    /// In any other way.
-    #[serde(rename = "CLOS")]
-    Clos,
 }
 
 /// The two families of full meshes in a 2D mesh. Each holds every rank once.

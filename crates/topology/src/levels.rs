@@ -41,7 +41,8 @@ pub struct Level {
     pub location: Option<Location>,
     /// In HCCL's order.
     pub protocols: Vec<Protocol>,
-    /// The port count of each of the rank's interfaces, descending; empty if unknown.
+    /// The port count of each of the rank's interfaces, descending; empty if unknown. A pod halves
+    /// those of a Clos.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<u8>,
 }
@@ -174,13 +175,20 @@ impl<'a> Chains<'a> {
 impl Topology {
     /// The rank's physical levels, innermost first. Each contains the one before.
     pub fn levels(&self, rank: Rank) -> Result<Vec<Level>, NoLevels> {
-        Ok(Chains::new(self.layers()).of(rank)?.iter().map(Level::new).collect())
+        Ok(Chains::new(self.layers())
+            .of(rank)?
+            .iter()
+            .map(|scope| Level::new(scope, self.is_pod()))
+            .collect())
     }
 }
 
 impl Level {
-    fn new(scope: &Scope) -> Self {
+    fn new(scope: &Scope, pod: bool) -> Self {
         let mut ports = scope.seen.map_or(Vec::new(), |seen| seen.ports.to_vec());
+        if pod && scope.kind() == Some(TopoType::Clos) {
+            ports.iter_mut().for_each(|count| *count = count.div_ceil(2));
+        }
         ports.sort_unstable_by(|a, b| b.cmp(a));
         Self {
             ranks: scope.ranks.to_vec(),

@@ -15,27 +15,33 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod attributes;
 mod chips;
+mod describe;
 mod draft;
 mod error;
 mod figures;
 mod graph;
+mod infer;
 mod layers;
 mod levels;
 pub mod limits;
 mod matcher;
 mod names;
 mod preset;
+mod read;
 mod route;
 mod servers;
 mod topology;
 
+pub use attributes::{Attributes, Needs, Rejection};
+pub use describe::{Description, MatchRequest};
 pub use error::{Flaw, TopologyError};
 pub use figures::{Costs, Figure, Unit};
 pub use graph::{Link, LinkId, Node};
-pub use layers::{Layer, Level0Shape, MeshAxes};
+pub use layers::{Layer, MeshAxes};
 pub use levels::{Level, NoLevels, View};
 pub use matcher::{Match, MatchError};
-pub use names::{AlgorithmType, Chip, Engine, Location, Matcher, Protocol, TopoType};
+pub use names::{AlgorithmType, Chip, Engine, Level0Shape, Location, Matcher, Protocol, TopoType};
 pub use route::{NoPath, Route};
 pub use topology::Topology;

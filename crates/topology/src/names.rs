@@ -145,6 +145,14 @@ named! {
 }
 
 named! {
+    /// How a server's ranks are joined: by one full mesh, by a mesh and a Clos, or in any other way.
+    Level0Shape, "server shape",
+    Mesh1d => "MESH_1D",
+    Mesh1dClos => "MESH_1D_CLOS",
+    Clos => "CLOS",
+}
+
+named! {
     /// Where a link's endpoint is.
     Location, "location",
     Device => "DEVICE",

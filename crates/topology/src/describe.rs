@@ -1,0 +1,236 @@
+//! What `hcclang topo` shows.
+
+use std::fmt;
+
+use hcclang_ir::{Rank, rank_list};
+use serde::Serialize;
+
+use crate::levels::Chains;
+use crate::{
+    AlgorithmType, Chip, Engine, Figure, Layer, Level, Level0Shape, MatchError, Matcher, Topology,
+    TopologyError, View,
+};
+
+/// A question for a matcher.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct MatchRequest {
+    /// Which matcher.
+    pub matcher: Matcher,
+    /// One for each algorithm level, innermost first.
+    pub types: Vec<AlgorithmType>,
+    /// What drives the transfers.
+    pub engine: Engine,
+}
+
+impl MatchRequest {
+    /// Reads `concurrent`, or 1 to 3 types such as `mesh,nhr`.
+    pub fn parse(spec: &str, engine: Engine) -> Result<Self, TopologyError> {
+        if spec.parse() == Ok(Matcher::Concurrent) {
+            let types = vec![AlgorithmType::Mesh, AlgorithmType::Nhr];
+            return Ok(Self { matcher: Matcher::Concurrent, types, engine });
+        }
+        let types = spec.split(',').map(str::parse).collect::<Result<Vec<_>, _>>()?;
+        let matcher = Matcher::for_levels(types.len())
+            .map_err(|error| TopologyError::Usage(error.to_string()))?;
+        Ok(Self { matcher, types, engine })
+    }
+}
+
+/// A topology as one rank sees it, with a matcher's answer if one was asked.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Description {
+    /// The topology's name.
+    pub name: String,
+    /// The ranks' chip.
+    pub chip: Chip,
+    /// How many ranks there are.
+    pub ranks: u32,
+    /// Each server's ranks.
+    pub servers: Vec<Vec<Rank>>,
+    /// For each net layer, the sizes of its instances.
+    pub layers: Vec<Vec<u32>>,
+    /// The number of each entry of `layers`.
+    pub net_layers: Vec<u8>,
+    /// How a server's ranks are joined.
+    pub level0_shape: Level0Shape,
+    /// How many directed links are up.
+    pub links: usize,
+    /// How many switches there are.
+    pub switches: u32,
+    /// The links taken down.
+    pub down: Vec<String>,
+    /// Whether the cluster is taken as a POD.
+    pub pod: bool,
+    /// The numbers behind its speeds.
+    pub figures: Vec<Figure>,
+    /// Doubts about the file, and why any rank has no levels.
+    pub warnings: Vec<String>,
+    /// The rank that `levels` and `groups` are for.
+    pub rank: Rank,
+    /// Its physical levels; empty if it has none.
+    pub levels: Vec<Level>,
+    /// The question, if one was asked.
+    pub request: Option<MatchRequest>,
+    /// Whether it matched; `None` without a question.
+    pub matched: Option<bool>,
+    /// The rank's group on each algorithm level. The concurrent matcher gives two for its one.
+    pub groups: Vec<Vec<Rank>>,
+    /// For each algorithm level, the indices into `levels` that it uses.
+    pub physical: Vec<Vec<usize>>,
+    /// Why there is no match, or why there are no levels.
+    pub reason: Option<String>,
+    /// A label for that reason, such as `gcd_one`.
+    pub rule: Option<&'static str>,
+}
+
+impl Topology {
+    /// Describes the topology for one rank. No match is an answer; only a bad question fails.
+    pub fn describe(
+        &self,
+        rank: Rank,
+        request: Option<&MatchRequest>,
+    ) -> Result<Description, TopologyError> {
+        if rank >= self.ranks() {
+            return Err(TopologyError::Usage(format!(
+                "{} has ranks 0 to {}, and no rank {rank}",
+                self.name(),
+                self.ranks() - 1
+            )));
+        }
+        let levels = self.levels(rank);
+        let mut chains = Chains::new(self.layers());
+        let degraded = levels
+            .as_ref()
+            .err()
+            .cloned()
+            .or_else(|| (0..self.ranks()).find_map(|rank| chains.of(rank).err()));
+        let answer = request
+            .map(|request| self.matched(rank, request.matcher, &request.types, request.engine));
+        let failure = match &answer {
+            Some(Err(MatchError::Usage(message))) => {
+                return Err(TopologyError::Usage(message.clone()));
+            }
+            Some(answer) => answer.as_ref().err().cloned(),
+            None => levels.as_ref().err().cloned().map(MatchError::from),
+        };
+        let matched = answer.as_ref().map(Result::is_ok);
+        let (groups, physical) = answer
+            .and_then(Result::ok)
+            .map(|found| (found.groups.concat(), found.physical))
+            .unwrap_or_default();
+        Ok(Description {
+            name: self.name().to_owned(),
+            chip: self.chip(),
+            ranks: self.ranks(),
+            servers: self.servers().to_vec(),
+            layers: self.layers().iter().map(Layer::sizes).collect(),
+            net_layers: self.layers().iter().map(|layer| layer.number).collect(),
+            level0_shape: self.level0_shape(),
+            links: self.links().len(),
+            switches: self.switches(),
+            down: self.links_down().to_vec(),
+            pod: self.is_pod(),
+            figures: self.figures().to_vec(),
+            warnings: self
+                .warnings()
+                .iter()
+                .cloned()
+                .chain(degraded.map(|why| why.message))
+                .collect(),
+            rank,
+            levels: levels.unwrap_or_default(),
+            request: request.cloned(),
+            matched,
+            groups,
+            physical,
+            reason: failure.as_ref().map(MatchError::to_string),
+            rule: failure.as_ref().map(MatchError::reason),
+        })
+    }
+}
+
+/// Writes sizes as a preset does: `2x8+4`.
+fn shape(sizes: &[u32]) -> String {
+    let mut runs = sizes.chunk_by(|a, b| a == b).map(|run| match run {
+        [size] => size.to_string(),
+        _ => format!("{}x{}", run.len(), run[0]),
+    });
+    let shown = joined(runs.by_ref().take(8), "+");
+    if runs.next().is_some() { format!("{shown}+... ({} in all)", sizes.len()) } else { shown }
+}
+
+fn joined(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = self.kind.map_or("-", |kind| kind.name());
+        let view = if self.view == View::Global { "global" } else { "local" };
+        write!(f, "{kind:<6}  layer {}  {view:<6}  {}", self.net_layer, rank_list(&self.ranks))?;
+        let mut notes =
+            Vec::from_iter(self.location.map(|location| location.name().to_lowercase()));
+        notes.extend(self.protocols.iter().map(ToString::to_string));
+        if !self.ports.is_empty() {
+            notes.push(format!("ports {}", joined(&self.ports, "+")));
+        }
+        if notes.is_empty() { Ok(()) } else { write!(f, " ({})", notes.join(", ")) }
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = [
+            counted(self.ranks as usize, "rank", "ranks"),
+            counted(self.servers.len(), "server", "servers"),
+            counted(self.switches as usize, "switch", "switches"),
+            counted(self.links, "directed link", "directed links"),
+        ];
+        write!(
+            f,
+            "{}: chip {}{}, {}",
+            self.name,
+            self.chip,
+            if self.pod { " (pod)" } else { "" },
+            counts.join(", ")
+        )?;
+        if !self.down.is_empty() {
+            write!(f, "\ndown: {}", self.down.join(", "))?;
+        }
+        for (number, sizes) in self.net_layers.iter().zip(&self.layers) {
+            write!(f, "\nlayer {number}: {}", shape(sizes))?;
+        }
+        write!(f, "\n\nfigures:")?;
+        for Figure { name, value, unit, source, .. } in &self.figures {
+            write!(f, "\n  {name:<14} {:>6} {:<4}  {source}", *value as f32, unit.name())?;
+        }
+        write!(
+            f,
+            "\n\nlevels of rank {}:{}",
+            self.rank,
+            if self.levels.is_empty() { " none" } else { "" }
+        )?;
+        for (index, level) in self.levels.iter().enumerate() {
+            write!(f, "\n  {index}  {level}")?;
+        }
+        for warning in &self.warnings {
+            write!(f, "\nwarning: {warning}")?;
+        }
+        let Some(MatchRequest { matcher, types, engine }) = &self.request else { return Ok(()) };
+        write!(f, "\n\n{matcher} matcher, engine {engine}:")?;
+        for (level, (group, kind)) in self.groups.iter().zip(types.iter().cycle()).enumerate() {
+            let physical = self.physical.get(level).or(self.physical.last());
+            let physical = joined(physical.into_iter().flatten(), " and ");
+            write!(f, "\n  {kind} on level {physical}: {}", rank_list(group))?;
+        }
+        match &self.reason {
+            Some(reason) if reason.starts_with("no match") => write!(f, "\n  {reason}"),
+            Some(reason) => write!(f, "\n  no match: {reason}"),
+            None => Ok(()),
+        }
+    }
+}

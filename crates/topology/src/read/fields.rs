@@ -1,0 +1,331 @@
+//! Typed access to a JSON tree that logs every bad value with its path, and carries on.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use super::json::Json;
+use crate::names::Named;
+use crate::{Flaw, TopologyError};
+
+const KEPT: usize = 1_000;
+
+/// The first flaws of one kind, and how many there are.
+#[derive(Default)]
+struct Tally {
+    flaws: Vec<Flaw>,
+    total: usize,
+}
+
+impl Tally {
+    fn add(&mut self, flaw: impl FnOnce() -> Flaw) {
+        self.total += 1;
+        if self.flaws.len() < KEPT {
+            self.flaws.push(flaw());
+        }
+    }
+}
+
+/// What is wrong with a value that leaves the cluster's shape clear.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Doubt {
+    /// An address or id hidden for publication.
+    Masked,
+    /// A key or value that has no effect.
+    Unused,
+    BadAddress,
+    RepeatedAddress,
+    MixedAddresses,
+    MaskedServer,
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    faults: RefCell<Tally>,
+    doubts: RefCell<Vec<(Doubt, Tally)>>,
+}
+
+impl Log {
+    pub fn fault(&self, flaw: impl FnOnce() -> Flaw) {
+        self.faults.borrow_mut().add(flaw);
+    }
+
+    fn doubt(&self, kind: Doubt, flaw: impl FnOnce() -> Flaw) {
+        let mut doubts = self.doubts.borrow_mut();
+        let at = doubts.iter().position(|doubt| doubt.0 == kind).unwrap_or_else(|| {
+            doubts.push((kind, Tally::default()));
+            doubts.len() - 1
+        });
+        doubts[at].1.add(flaw);
+    }
+
+    /// Fails if there is any fault. The error also lists the bad addresses, as HCCL refuses those.
+    pub fn check(&self) -> Result<(), TopologyError> {
+        let Tally { mut flaws, mut total } = self.faults.take();
+        if total == 0 {
+            return Ok(());
+        }
+        for (kind, tally) in self.doubts.take() {
+            if matches!(kind, Doubt::BadAddress | Doubt::RepeatedAddress | Doubt::MixedAddresses) {
+                flaws.extend(tally.flaws);
+                total += tally.total;
+            }
+        }
+        flaws.truncate(KEPT);
+        Err(TopologyError::Invalid { flaws, total })
+    }
+
+    /// A few lines for each kind of doubt.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (kind, Tally { flaws, total }) in self.doubts.take() {
+            let shown = if kind == Doubt::Masked { 1 } else { total.min(5) };
+            lines.extend(flaws[..shown].iter().map(Flaw::to_string));
+            if let Some(last) = lines.last_mut().filter(|_| total > shown) {
+                *last += &format!(" (and {} more like it)", total - shown);
+            }
+        }
+        lines
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+/// A place in a file, and the value there if there is one. Its path is built only for a message.
+#[derive(Clone, Copy)]
+pub(super) struct Field<'a> {
+    pub file: &'a str,
+    pub log: &'a Log,
+    pub json: Option<&'a Json<'a>>,
+    path: Option<(&'a Field<'a>, Step<'a>)>,
+}
+
+impl<'a> Field<'a> {
+    pub fn root(file: &'a str, json: &'a Json<'a>, log: &'a Log) -> Self {
+        Self { file, log, json: Some(json), path: None }
+    }
+
+    /// A member of this object. `null` counts as missing, and a repeated key must repeat its value.
+    pub fn get<'b>(&'b self, key: &'b str) -> Field<'b> {
+        let members = self.json.map_or(&[][..], Json::members).iter();
+        let mut values =
+            members.filter(|member| member.0.eq_ignore_ascii_case(key)).map(|member| &member.1);
+        let json = values.next().filter(|json| !matches!(json, Json::Null));
+        let field = Field { json, path: Some((self, Step::Key(key))), ..*self };
+        if let Some(other) = values.find(|&other| Some(other) != json) {
+            field.fault(format_args!("one value, but the key is given again as {other}"));
+        }
+        field
+    }
+
+    /// An item of this list.
+    pub fn item<'b>(&'b self, index: usize, json: &'b Json<'b>) -> Field<'b> {
+        Field { json: Some(json), path: Some((self, Step::Index(index))), ..*self }
+    }
+
+    /// The field, unless it is missing or an empty string.
+    pub fn given(self) -> Option<Self> {
+        self.json
+            .filter(|json| !matches!(json, Json::Text(text) if text.trim().is_empty()))
+            .map(|_| self)
+    }
+
+    pub fn path(&self) -> String {
+        match self.path {
+            None => String::new(),
+            Some((parent, Step::Index(index))) => format!("{}[{index}]", parent.path()),
+            Some((Field { path: None, .. }, Step::Key(key))) => key.to_owned(),
+            Some((parent, Step::Key(key))) => format!("{}.{key}", parent.path()),
+        }
+    }
+
+    fn flaw(&self, expected: impl Display) -> Flaw {
+        let value = self.json.map(Json::to_string);
+        Flaw {
+            file: self.file.to_owned(),
+            field: self.path(),
+            value,
+            expected: expected.to_string(),
+        }
+    }
+
+    pub fn fault(&self, expected: impl Display) {
+        self.log.fault(|| self.flaw(expected));
+    }
+
+    pub fn doubt(&self, kind: Doubt, expected: impl Display) {
+        self.log.doubt(kind, || self.flaw(expected));
+    }
+
+    /// Passes `value` on, and logs a fault if there is none.
+    pub fn expect<T>(&self, value: Option<T>, expected: impl Display) -> Option<T> {
+        if value.is_none() {
+            self.fault(expected);
+        }
+        value
+    }
+
+    pub fn number(&self, range: RangeInclusive<u32>) -> Option<u32> {
+        let number =
+            self.json.and_then(Json::number).filter(|&number| number == f64::from(number as u32));
+        let number = number.map(|number| number as u32).filter(|number| range.contains(number));
+        self.expect(
+            number,
+            format_args!("a whole number from {} to {}", range.start(), range.end()),
+        )
+    }
+
+    pub fn text(&self, longest: usize) -> Option<Cow<'a, str>> {
+        let fits = |text: &Cow<str>| {
+            !text.is_empty() && (text.len() <= longest || text.chars().count() <= longest)
+        };
+        self.expect(
+            self.json.and_then(Json::text).filter(fits),
+            format_args!("text of 1 to {longest} characters"),
+        )
+    }
+
+    pub fn flag(&self) -> Option<bool> {
+        let flag = match self.json {
+            Some(Json::Bool(flag)) => Some(*flag),
+            Some(Json::Text(text)) => text.trim().to_lowercase().parse().ok(),
+            _ => None,
+        };
+        self.expect(flag, "true or false")
+    }
+
+    pub fn named<T: Named>(&self) -> Option<T> {
+        let value = self.json.and_then(Json::text).and_then(|text| text.parse().ok());
+        if value.is_none() {
+            self.fault(format_args!("one of {}", T::choices()));
+        }
+        value
+    }
+
+    /// Checks `version` against those on offer. `1`, `1.0` and `"1.0"` are the same.
+    pub fn version(&self, versions: &[f64], expected: &str) -> Option<f64> {
+        let field = self.get("version");
+        field.expect(
+            field.json.and_then(Json::number).filter(|version| versions.contains(version)),
+            expected,
+        )
+    }
+
+    pub fn is_object(&self) -> bool {
+        self.expect(matches!(self.json, Some(Json::Object(_))).then_some(()), "an object").is_some()
+    }
+
+    pub fn len(&self) -> usize {
+        self.json.map_or(0, |json| json.items().len())
+    }
+
+    /// The items of a list; none if it is no list, or has a length outside `lengths`.
+    pub fn items(&self, lengths: RangeInclusive<usize>) -> impl Iterator<Item = Field<'_>> {
+        let items = match self.json {
+            Some(Json::List(items)) if lengths.contains(&items.len()) => Some(&items[..]),
+            _ => None,
+        };
+        let items = self.expect(
+            items,
+            format_args!("a list of {} to {} entries", lengths.start(), lengths.end()),
+        );
+        items.unwrap_or_default().iter().enumerate().map(|(index, json)| self.item(index, json))
+    }
+
+    pub fn objects(&self, lengths: RangeInclusive<usize>) -> impl Iterator<Item = Field<'_>> {
+        self.items(lengths).filter(Field::is_object)
+    }
+
+    /// Checks a count against the length of the list that it describes.
+    pub fn counts(&self, length: usize, list: &str) {
+        if self.json.and_then(Json::number) != Some(length as f64) {
+            self.fault(format_args!("{length}, the length of {list}"));
+        }
+    }
+
+    /// Checks the optional TCP ports among this object's members.
+    pub fn ports(&self, keys: &[&str]) {
+        for port in keys.iter().filter_map(|key| self.get(key).given()) {
+            port.number(1..=65_535);
+        }
+    }
+
+    /// Reads one IP address of this field. A bad one is only a doubt, as no address is ever used.
+    pub fn ip(&self, text: &str) -> Option<IpAddr> {
+        let address = text.trim().parse().ok();
+        if address.is_none() {
+            self.bad_address(text, "an IP address");
+        }
+        address
+    }
+
+    pub fn bad_address(&self, text: &str, expected: &str) {
+        if is_masked(text) {
+            self.doubt(
+                Doubt::Masked,
+                format_args!("{expected}, but it is masked; the shape is kept"),
+            );
+        } else {
+            self.doubt(Doubt::BadAddress, expected);
+        }
+    }
+
+    /// Notes the keys of this object that are not `known`, which are likely typing errors.
+    pub fn only(&self, known: &[&str]) {
+        for (key, json) in self.json.map_or(&[][..], Json::members) {
+            if !known.iter().any(|known| key.eq_ignore_ascii_case(known)) {
+                let field = Field { json: Some(json), path: Some((self, Step::Key(key))), ..*self };
+                field.doubt(
+                    Doubt::Unused,
+                    format_args!("one of the keys {}, so it is ignored", known.join(", ")),
+                );
+            }
+        }
+    }
+}
+
+/// Whether text stands in for an address: `10.*.*.*`, `10.x.x.x`, `[device_ip]`.
+pub(super) fn is_masked(text: &str) -> bool {
+    let crossed =
+        |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.eq_ignore_ascii_case(&b'x'));
+    text.contains(['*', '[', '<', '{']) || text.split(['.', ':']).any(crossed)
+}
+
+/// Checks that rank ids are exactly 0 to N - 1.
+pub(super) struct RankIds {
+    /// Where each id was first used, as the caller counts places.
+    first: Vec<Option<(usize, usize)>>,
+}
+
+impl RankIds {
+    pub fn new(ranks: usize) -> Self {
+        Self { first: vec![None; ranks] }
+    }
+
+    /// Takes the id in `field` for `place`. `path` names the place of an earlier holder.
+    pub fn claim(
+        &mut self,
+        field: &Field,
+        place: (usize, usize),
+        path: impl Fn(usize, usize) -> String,
+    ) -> Option<u32> {
+        let rank = field.number(0..=self.first.len().checked_sub(1)? as u32)?;
+        match self.first[rank as usize] {
+            None => self.first[rank as usize] = Some(place),
+            Some((outer, inner)) => {
+                field.fault(format_args!(
+                    "a rank id of its own, but {} has it too",
+                    path(outer, inner)
+                ));
+                return None;
+            }
+        }
+        Some(rank)
+    }
+}

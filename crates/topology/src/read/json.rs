@@ -1,0 +1,202 @@
+//! JSON as people save it, parsed into a tree that borrows its strings.
+//!
+//! A large table is nearly all `rank_list`, so that array's entries are handed over one at a time
+//! and never kept.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::unreadable;
+use crate::{TopologyError, limits};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Json<'a> {
+    Null,
+    Bool(bool),
+    Number(f64),
+    Text(Cow<'a, str>),
+    List(Vec<Json<'a>>),
+    Object(Vec<(Cow<'a, str>, Json<'a>)>),
+    /// The top-level `rank_list`, of this length.
+    Streamed(usize),
+}
+
+impl<'a> Json<'a> {
+    pub fn members(&self) -> &[(Cow<'a, str>, Json<'a>)] {
+        if let Self::Object(members) = self { members } else { &[] }
+    }
+
+    pub fn items(&self) -> &[Json<'a>] {
+        if let Self::List(items) = self { items } else { &[] }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.members()
+            .iter()
+            .find(|member| member.0.eq_ignore_ascii_case(key))
+            .map(|member| &member.1)
+    }
+
+    /// A string without its outer spaces, or a number written out.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Text(text) => Some(text.trim().into()),
+            Self::Number(number) => Some(number.to_string().into()),
+            _ => None,
+        }
+    }
+
+    /// A number, or a string that holds one.
+    pub fn number(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Text(text) => text.trim().parse().ok(),
+            _ => None,
+        }
+    }
+}
+
+/// The short form for messages.
+impl fmt::Display for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Bool(value) => value.fmt(f),
+            Self::Number(number) if number.abs() > 1e18 => write!(f, "{number:e}"),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => match text.char_indices().nth(72) {
+                Some((end, _)) => write!(f, "{:?}...", &text[..end]),
+                None => write!(f, "{text:?}"),
+            },
+            Self::List(items) => write!(f, "a list of {}", items.len()),
+            Self::Streamed(length) => write!(f, "a list of {length}"),
+            Self::Object(_) => f.write_str("an object"),
+        }
+    }
+}
+
+/// Drops a byte order mark and `//` comments. Lines and columns stay where they were.
+pub(super) fn clean<'a>(file: &str, text: &'a str) -> Result<Cow<'a, str>, TopologyError> {
+    if text.len() > limits::FILE_BYTES {
+        return Err(unreadable(file, format!("it is larger than {} bytes", limits::FILE_BYTES)));
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    if !text.contains("//") {
+        return Ok(text.into());
+    }
+    let mut cleaned = String::with_capacity(text.len());
+    for line in text.lines() {
+        let (mut quoted, mut escaped) = (false, false);
+        let comment = line.as_bytes().windows(2).position(|pair| {
+            quoted ^= pair[0] == b'"' && !escaped;
+            escaped = pair[0] == b'\\' && !escaped;
+            !quoted && pair == b"//"
+        });
+        cleaned.extend([&line[..comment.unwrap_or(line.len())], "\n"]);
+    }
+    Ok(cleaned.into())
+}
+
+type Sink<'s> = &'s mut dyn FnMut(usize, &Json);
+
+/// Parses a file that must hold one object. `sink` gets each entry of its `rank_list`.
+pub(super) fn parse<'a>(file: &str, text: &'a str, sink: Sink) -> Result<Json<'a>, TopologyError> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let cause = match Tree::Root(sink).deserialize(&mut reader).and_then(|root| reader.end().map(|()| root)) {
+        Ok(root @ Json::Object(_)) => return Ok(root),
+        Ok(other) => format!("it holds {other}; expected a JSON object"),
+        Err(_) if text.trim().is_empty() => "it is empty".into(),
+        Err(_) if !text.trim_start().starts_with('{') && text.contains("serId") => {
+            "this is the YAML shape file of HCCL's simulator, not a rank table; a preset such as 950:2+4 gives the same kind of shape".into()
+        }
+        Err(error) => format!("it is not JSON: {error}"),
+    };
+    Err(unreadable(file, cause))
+}
+
+enum Tree<'s> {
+    Root(Sink<'s>),
+    RankList(Sink<'s>),
+    Plain,
+}
+
+impl<'a> DeserializeSeed<'a> for Tree<'_> {
+    type Value = Json<'a>;
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Json<'a>, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Tree<'_> {
+    type Value = Json<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Json<'a>, E> {
+        Ok(Json::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Json<'a>, E> {
+        Ok(Json::Bool(value))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Json<'a>, E> {
+        Ok(Json::Number(value as f64))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Json<'a>, E> {
+        // An id too long for a float keeps its digits.
+        Ok(if value >> 53 == 0 {
+            Json::Number(value as f64)
+        } else {
+            Json::Text(value.to_string().into())
+        })
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Json<'a>, E> {
+        Ok(Json::Number(value))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Json<'a>, E> {
+        Ok(Json::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Json<'a>, E> {
+        Ok(Json::Text(text.to_owned().into()))
+    }
+
+    fn visit_seq<S: SeqAccess<'a>>(self, mut list: S) -> Result<Json<'a>, S::Error> {
+        if let Self::RankList(sink) = self {
+            let mut length = 0;
+            while let Some(entry) = list.next_element_seed(Tree::Plain)? {
+                sink(length, &entry);
+                length += 1;
+            }
+            return Ok(Json::Streamed(length));
+        }
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element_seed(Tree::Plain)? {
+            items.push(item);
+        }
+        Ok(Json::List(items))
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut object: M) -> Result<Json<'a>, M::Error> {
+        let mut members = Vec::new();
+        while let Some(Json::Text(key)) = object.next_key_seed(Tree::Plain)? {
+            let seed = match &mut self {
+                Self::Root(sink) if key.eq_ignore_ascii_case("rank_list") => {
+                    Tree::RankList(&mut **sink)
+                }
+                _ => Tree::Plain,
+            };
+            members.push((key, object.next_value_seed(seed)?));
+        }
+        Ok(Json::Object(members))
+    }
+}

@@ -1,0 +1,97 @@
+//! The cluster file that spells out its net layers and topo instances.
+
+use rustc_hash::FxHashSet;
+
+use super::cluster::{own_speed, partition};
+use super::fields::Field;
+use super::table1::MOST;
+use super::wiring::medium;
+use crate::draft::Draft;
+use crate::graph::Medium;
+use crate::layers::Seen;
+use crate::{Layer, Location, TopoType, TopologyError, limits};
+
+pub(super) fn read(root: &Field, draft: &mut Draft) -> Result<(), TopologyError> {
+    let ranks = root.get("rank_count").number(1..=limits::RANKS);
+    let mut lowest = 0;
+    for (at, entry) in root.get("layers").objects(1..=limits::LAYERS.into()).enumerate() {
+        entry.only(&["net_layer", "instances", "topo_instances"]);
+        let highest = if at == 0 { 0 } else { u32::from(limits::LAYERS) - 1 };
+        let number = entry.get("net_layer").number(lowest.min(highest)..=highest);
+        if number.is_some_and(|number| number < lowest) {
+            entry.get("net_layer").fault("a layer above the one before it");
+        }
+        lowest = number.unwrap_or(lowest) + 1;
+        let Some(instances) = ranks.and_then(|ranks| partition(&entry.get("instances"), ranks))
+        else {
+            continue;
+        };
+        let mut layer = Layer::new(number.unwrap_or(0) as u8, instances);
+        if let Some(list) = entry.get("topo_instances").given() {
+            let mut ids = FxHashSet::default();
+            for entry in list.objects(0..=4 * MOST) {
+                topo_instance(&entry, &mut layer, &mut ids, draft)?;
+            }
+        }
+        draft.layout.layers.push(layer);
+    }
+    root.log.check()?;
+    draft.layout.ranks = ranks.unwrap_or(0);
+    draft.layout.servers = draft.layout.layers[0].instances.clone();
+    Ok(())
+}
+
+/// `ids` holds each net instance and topo instance id that is taken.
+fn topo_instance(
+    entry: &Field,
+    layer: &mut Layer,
+    ids: &mut FxHashSet<(u32, u32)>,
+    draft: &mut Draft,
+) -> Result<(), TopologyError> {
+    entry.only(&["id", "type", "ranks", "location", "protocols", "bandwidth", "latency"]);
+    let id = entry.get("id").given().map_or(Some(0), |id| id.number(0..=u32::MAX));
+    let kind = entry.get("type").named();
+    let location =
+        entry.get("location").given().map_or(Some(Location::Device), |location| location.named());
+    let protocols = entry
+        .get("protocols")
+        .given()
+        .map(|list| list.items(0..=64).filter_map(|name| name.named()).collect());
+    let protocols = protocols.unwrap_or_default();
+    let list = entry.get("ranks");
+    let mut ranks = Vec::from_iter(
+        list.items(1..=MOST).filter_map(|rank| rank.number(0..=layer.seen.len() as u32 - 1)),
+    );
+    ranks.sort_unstable();
+    ranks.dedup();
+    let (Some(id), Some(kind), Some(&first)) = (id, kind, ranks.first()) else { return Ok(()) };
+    if let Some(other) = ranks.iter().find(|&&rank| !layer.joins(first, rank)) {
+        list.fault(format_args!("ranks of one net instance, but {first} and {other} are in two"));
+        return Ok(());
+    }
+    if !ids.insert((layer.instance_of[first as usize], id)) {
+        entry.get("id").fault("an id that no other topo instance of this net instance has");
+    }
+    let number = layer.number;
+    match kind {
+        TopoType::Mesh1d => {
+            let cable = own_speed(
+                entry,
+                medium(protocols, Medium::MESH).direct(number, 1.0),
+                &draft.figures,
+            );
+            draft.mesh(&ranks, cable)?;
+        }
+        TopoType::Clos => {
+            let cable = own_speed(
+                entry,
+                medium(protocols, Medium::CLOS).attachment(number, 1.0),
+                &draft.figures,
+            );
+            draft.star(format!("clos {}", draft.layout.switches.len()), &ranks, cable)?;
+        }
+        _ => entry.get("type").fault("1DMESH or CLOS"),
+    }
+    layer.add(ranks, Seen { location, ..Seen::new(id, kind, protocols) });
+    Ok(())
+}

@@ -1,0 +1,309 @@
+//! Rank table 2.0, which lists each rank's net instances and addresses.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use hcclang_ir::Rank;
+use rustc_hash::FxHashMap;
+
+use super::fields::{Doubt, Field, Log, RankIds};
+use super::json::Json;
+use super::table1::MOST;
+use super::topo_file::{Peer, Ports, SPARE, TopoFile};
+use super::{unreadable, wiring};
+use crate::draft::Draft;
+use crate::{Flaw, TopologyError, limits};
+
+/// One of a rank's addresses, as far as it decides links.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub plane: u32,
+    pub ports: Ports,
+}
+
+/// A rank in one of its net instances.
+pub(super) struct Member {
+    pub rank: Rank,
+    /// Its key into the topo file.
+    pub peer: u32,
+    pub addresses: Vec<Address>,
+    /// Its `local_id`, and the one that it stands in for if it is a spare.
+    local: Option<(u32, Option<u32>)>,
+    /// Its indices in `rank_list` and `level_list`.
+    place: (usize, usize),
+}
+
+/// Numbers names in order of first use.
+#[derive(Default)]
+pub(super) struct Names {
+    numbers: FxHashMap<String, u32>,
+    pub names: Vec<String>,
+}
+
+impl Names {
+    fn number(&mut self, name: &str) -> u32 {
+        self.numbers.get(name).copied().unwrap_or_else(|| {
+            let number = self.names.len() as u32;
+            self.numbers.insert(name.to_owned(), number);
+            self.names.push(name.to_owned());
+            number
+        })
+    }
+}
+
+/// One layer's net instances: `members[i]` are those of the instance named `names.names[i]`.
+#[derive(Default)]
+pub(super) struct Instances {
+    pub names: Names,
+    pub members: Vec<Vec<Member>>,
+}
+
+/// A table being read, one entry of `rank_list` at a time.
+pub(super) struct Table<'a> {
+    file: &'a str,
+    log: &'a Log,
+    unit: Option<&'a TopoFile>,
+    rank_ids: RankIds,
+    /// For each entry: its index, its rank, and a bit for each layer that it lists.
+    entries: Vec<(usize, Option<Rank>, Option<u8>)>,
+    layers: BTreeMap<u8, Instances>,
+    planes: Names,
+    spare: Option<usize>,
+    old_draft: bool,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(file: &'a str, log: &'a Log, unit: Option<&'a TopoFile>) -> Self {
+        Self {
+            file,
+            log,
+            unit,
+            rank_ids: RankIds::new(MOST),
+            entries: Vec::new(),
+            layers: BTreeMap::new(),
+            planes: Names::default(),
+            spare: None,
+            old_draft: false,
+        }
+    }
+
+    pub fn add(&mut self, index: usize, json: &Json) {
+        let root = Field::root(self.file, &Json::Null, self.log);
+        let list = root.get("rank_list");
+        let entry = list.item(index, json);
+        if index >= MOST || self.old_draft || !entry.is_object() {
+            return;
+        }
+        let rank = self
+            .rank_ids
+            .claim(&entry.get("rank_id"), (index, 0), |at, _| format!("rank_list[{at}]"));
+        let local = self.local_id(index, &entry);
+        let peer = local.and_then(|local| self.peer(&entry, local));
+        entry.get("device_id").number(0..=SPARE);
+        entry.ports(&["device_port", "host_port"]);
+
+        let levels = entry.get("level_list");
+        let mut listed = (levels.len() > 0).then_some(0u8);
+        for (at, level) in levels.objects(1..=limits::LAYERS.into()).enumerate() {
+            let field = level.get("net_layer");
+            if field.json.is_none()
+                && ["level", "fabric_type"].iter().any(|key| level.get(key).json.is_some())
+            {
+                self.old_draft = true;
+            }
+            let number = field.number(0..=u32::from(limits::LAYERS) - 1).map(|number| number as u8);
+            let ascending = number.zip(listed).is_none_or(|(number, listed)| listed >> number == 0);
+            if !ascending {
+                field.fault("a layer above the one before it in level_list");
+            }
+            listed = number.zip(listed).map(|(number, listed)| listed | 1 << number);
+            let id = level.get("net_instance_id");
+            let id = id.text(1_024);
+            net_type(&level.get("net_type"), number);
+            let list = level.get("rank_addr_list");
+            let addresses =
+                list.objects(0..=24).map(|address| self.address(&address, peer.map(|peer| peer.1)));
+            let addresses = addresses.collect();
+            let Some((number, id)) = number.zip(id).filter(|_| ascending) else { continue };
+            let layer = self.layers.entry(number).or_default();
+            let instance = layer.names.number(&id) as usize;
+            layer.members.resize_with(layer.names.names.len(), Vec::new);
+            let (rank, peer) = (rank.unwrap_or(0), peer.map_or(0, |peer| peer.0));
+            layer.members[instance].push(Member {
+                rank,
+                peer,
+                addresses,
+                local,
+                place: (index, at),
+            });
+        }
+        self.entries.push((index, rank, listed));
+    }
+
+    fn local_id(&mut self, index: usize, entry: &Field) -> Option<(u32, Option<u32>)> {
+        let field = entry.get("local_id");
+        let local = field.number(0..=SPARE)?;
+        if local != SPARE {
+            return Some((local, None));
+        }
+        if let Some(first) = self.spare.replace(index) {
+            field
+                .fault(format_args!("0 to 63, as rank_list[{first}] is already the one spare NPU"));
+        }
+        Some((local, Some(entry.get("replaced_local_id").number(0..=SPARE - 1)?)))
+    }
+
+    /// A spare NPU that the topo file does not list is wired as the one that it replaces.
+    fn peer(
+        &self,
+        entry: &Field,
+        (local, replaced): (u32, Option<u32>),
+    ) -> Option<(u32, &'a Peer)> {
+        let unit = self.unit?;
+        let peer = [local]
+            .into_iter()
+            .chain(replaced)
+            .find_map(|id| Some((id, unit.peers[id as usize].as_ref()?)));
+        entry
+            .get("local_id")
+            .expect(peer, format_args!("a local_id from the peer_list of {}", unit.name))
+    }
+
+    fn address(&mut self, entry: &Field, peer: Option<&Peer>) -> Address {
+        let (kind, address) = (entry.get("addr_type"), entry.get("addr"));
+        let name = kind.json.and_then(Json::text).unwrap_or_default();
+        let text = address.json.and_then(Json::text).unwrap_or_default();
+        let (good, expected) = if name.eq_ignore_ascii_case("EID") {
+            (
+                text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit()),
+                "an EID of 32 hex digits",
+            )
+        } else if name.eq_ignore_ascii_case("IPV4") {
+            (text.parse::<Ipv4Addr>().is_ok(), "an IPv4 address")
+        } else if name.eq_ignore_ascii_case("IPV6") {
+            (text.parse::<Ipv6Addr>().is_ok(), "an IPv6 address")
+        } else {
+            kind.fault("EID, IPV4 or IPV6");
+            (true, "")
+        };
+        if !good {
+            address.bad_address(&text, expected);
+        }
+        let list = entry.get("ports");
+        let bits = list.items(1..=16).filter_map(|port| {
+            let name = port.text(32)?;
+            peer?.ports.get(&*name)
+        });
+        let ports = bits.fold(0, |ports, bit| ports | bit);
+        let plane = entry.get("plane_id").given().and_then(|plane| plane.text(1_024));
+        Address { plane: self.planes.number(plane.as_deref().unwrap_or("0")), ports }
+    }
+
+    fn fault(&self, field: String, value: impl ToString, expected: String) {
+        self.log.fault(|| Flaw {
+            file: self.file.to_owned(),
+            field,
+            value: Some(value.to_string()),
+            expected,
+        });
+    }
+
+    /// Checks what spans several entries, and wires the ranks.
+    pub fn finish(mut self, root: &Field) -> Result<Draft, TopologyError> {
+        if self.old_draft {
+            return Err(unreadable(
+                self.file,
+                "this is the old draft of rank table 2.0 (level, id, fabric_type, rank_addrs), which HCCL no longer reads; today's has net_layer, net_instance_id, net_type and rank_addr_list",
+            ));
+        }
+        root.version(&[2.0], "\"2.0\" in a table with a rank_list");
+        if let Some(detour) = root.get("detour").given() {
+            detour.flag();
+        }
+        match root.get("rank_list") {
+            Field { json: Some(&Json::Streamed(ranks @ 1..=MOST)), .. } => {
+                root.get("rank_count").counts(ranks, "rank_list");
+                self.check_entries(ranks);
+                self.check_instances();
+            }
+            list => list.fault(format_args!("a list of 1 to {MOST} entries")),
+        }
+        self.log.check()?;
+        let unit = self.unit.ok_or_else(|| {
+            unreadable(
+                self.file,
+                "a version 2.0 rank table lists no links; give its topo file with --topo-file",
+            )
+        })?;
+        for members in self.layers.values_mut().flat_map(|layer| &mut layer.members) {
+            members.sort_unstable_by_key(|member| member.rank);
+        }
+        wiring::wire(self.file, &self.layers, &self.planes.names, unit)
+    }
+
+    fn check_entries(&self, ranks: usize) {
+        let all = self.layers.keys().fold(1, |all, number| all | 1 << number);
+        for &(index, rank, listed) in &self.entries {
+            if let Some(rank) = rank.filter(|&rank| rank as usize >= ranks) {
+                self.fault(
+                    format!("rank_list[{index}].rank_id"),
+                    rank,
+                    format!("a whole number from 0 to {}", ranks - 1),
+                );
+            }
+            if let Some(listed) = listed.filter(|listed| all & !listed != 0) {
+                let value = format!("without net_layer {}", (all & !listed).trailing_zeros());
+                self.fault(
+                    format!("rank_list[{index}].level_list"),
+                    value,
+                    "layer 0, and every layer that another rank lists".into(),
+                );
+            }
+        }
+    }
+
+    fn check_instances(&self) {
+        for (&number, layer) in &self.layers {
+            for (name, members) in layer.names.names.iter().zip(&layer.members) {
+                let mut holders = [None; SPARE as usize + 1];
+                for member in members {
+                    let ((index, at), first) = (member.place, &members[0]);
+                    if member.addresses.len() != first.addresses.len() {
+                        self.fault(
+                            format!("rank_list[{index}].level_list[{at}].rank_addr_list"),
+                            format!("a list of {}", member.addresses.len()),
+                            format!(
+                                "{} entries, as rank_list[{}] has in net instance {name:?}",
+                                first.addresses.len(),
+                                first.place.0
+                            ),
+                        );
+                    }
+                    let Some((local, replaced)) = member.local.filter(|_| number == 0) else {
+                        continue;
+                    };
+                    let slot = replaced.unwrap_or(local);
+                    if let Some(holder) = holders[slot as usize].replace(index) {
+                        let key = if replaced.is_some() { "replaced_local_id" } else { "local_id" };
+                        let expected = format!(
+                            "an id of its own in net instance {name:?}, but rank_list[{holder}] has it too; two servers need two net_instance_ids"
+                        );
+                        self.fault(format!("rank_list[{index}].{key}"), slot, expected);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn net_type(field: &Field, layer: Option<u8>) {
+    let Some(field) = field.given() else { return };
+    let name = field.json.and_then(Json::text).unwrap_or_default();
+    if name.eq_ignore_ascii_case("TOPO_FILE_DESC") {
+        if layer > Some(0) {
+            field.doubt(Doubt::Unused, "CLOS above layer 0, so it is read as that");
+        }
+    } else if !name.eq_ignore_ascii_case("CLOS") {
+        field.fault("TOPO_FILE_DESC or CLOS");
+    }
+}

@@ -1,0 +1,164 @@
+//! The topo file: the edges of one layer-0 unit, which all units of a 2.0 table share.
+
+use rustc_hash::FxHashMap;
+
+use super::fields::{Field, Log};
+use super::{json, unreadable};
+use crate::names::Protocols;
+use crate::{Location, TopoType, TopologyError};
+
+/// The `local_id` of a spare NPU, which is also the highest.
+pub(super) const SPARE: u32 = 64;
+
+const EDGES_OF_A_PEER: usize = 256;
+
+/// Some of one peer's ports, by the bits that [`Peer::ports`] gives them.
+pub(super) type Ports = u128;
+
+/// An edge, seen from one of its ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Edge {
+    pub ports: Ports,
+    /// The other peer and its ports; `None` for an edge to a switch.
+    pub far: Option<(u32, Ports)>,
+    pub id: u32,
+    /// The smallest id among the edges that differ only in it. Layers above 0 use this one.
+    pub upper_id: u32,
+    pub kind: TopoType,
+    pub location: Location,
+    pub protocols: Protocols,
+}
+
+#[derive(Default)]
+pub(super) struct Peer {
+    pub ports: FxHashMap<String, Ports>,
+    /// The ports named `0/...`.
+    pub first_die: Ports,
+    /// Those to switches come first.
+    pub edges: Vec<Edge>,
+}
+
+pub(super) struct TopoFile {
+    pub name: String,
+    /// By `local_id`.
+    pub peers: Vec<Option<Peer>>,
+}
+
+impl TopoFile {
+    /// Logs bad values and keeps the rest. It fails only if this is no topo file at all.
+    pub fn read(name: &str, text: &str, log: &Log) -> Result<Self, TopologyError> {
+        let text = json::clean(name, text)?;
+        let root = json::parse(name, &text, &mut |_, _| ())?;
+        if ["rank_list", "server_list", "group_list"].iter().any(|key| root.get(key).is_some()) {
+            return Err(unreadable(
+                name,
+                "this is a rank table, not a topo file, which has peer_list and edge_list",
+            ));
+        }
+        if root.get("peer_list").is_none() {
+            return Err(unreadable(
+                name,
+                "this is not a topo file, which has peer_list and edge_list",
+            ));
+        }
+        let root = Field::root(name, &root, log);
+        root.version(&[2.0], "\"2.0\"");
+        let mut file = Self { name: name.to_owned(), peers: (0..=SPARE).map(|_| None).collect() };
+        let (peers, edges) = (root.get("peer_list"), root.get("edge_list"));
+        root.get("peer_count").counts(peers.len(), "peer_list");
+        for peer in peers.objects(1..=file.peers.len()) {
+            let field = peer.get("local_id");
+            if field
+                .number(0..=SPARE)
+                .is_some_and(|id| file.peers[id as usize].replace(Peer::default()).is_some())
+            {
+                field.fault("an id that no other peer has");
+            }
+        }
+        root.get("edge_count").counts(edges.len(), "edge_list");
+        for edge in edges.objects(0..=file.peers.len() * EDGES_OF_A_PEER) {
+            file.add(&edge);
+        }
+        for peer in file.peers.iter_mut().flatten() {
+            peer.edges.sort_by_key(|edge| edge.far.is_some());
+            let all = peer.edges.clone();
+            for edge in &mut peer.edges {
+                let alike = all
+                    .iter()
+                    .filter(|other| Edge { id: edge.id, upper_id: edge.id, ..**other } == *edge);
+                edge.upper_id = alike.map(|other| other.id).min().unwrap_or(edge.id);
+            }
+        }
+        Ok(file)
+    }
+
+    fn add(&mut self, entry: &Field) -> Option<()> {
+        let field = entry.get("link_type");
+        let direct = match field
+            .json
+            .and_then(json::Json::text)
+            .map(|text| text.to_uppercase())
+            .as_deref()
+        {
+            Some("PEER2PEER") => Some(true),
+            Some("PEER2NET") => Some(false),
+            _ => field.expect(None, "PEER2PEER or PEER2NET"),
+        };
+        let protocols =
+            entry.get("protocols").items(1..=64).filter_map(|protocol| protocol.named()).collect();
+        let kind = entry.get("topo_type").given().map_or(Some(TopoType::Clos), |kind| kind.named());
+        let id =
+            entry.get("topo_instance_id").given().map_or(Some(0), |id| id.number(0..=u32::MAX));
+        let location = entry
+            .get("position")
+            .given()
+            .map_or(Some(Location::Device), |position| position.named());
+        let near = self.end(entry, "local_a", "local_a_ports");
+        let far = if direct? { Some(self.end(entry, "local_b", "local_b_ports")?) } else { None };
+        let near = near?;
+        if far.is_some_and(|far| far.0 == near.0) {
+            entry.get("local_b").fault("a peer other than local_a");
+            return None;
+        }
+        let edge = Edge {
+            ports: near.1,
+            far,
+            id: id?,
+            upper_id: id?,
+            kind: kind?,
+            location: location?,
+            protocols,
+        };
+        let reversed = far.map(|far| (far.0, Edge { ports: far.1, far: Some(near), ..edge }));
+        for (owner, edge) in [(near.0, edge)].into_iter().chain(reversed) {
+            let edges = &mut self.peers[owner as usize].as_mut()?.edges;
+            if edges.len() == EDGES_OF_A_PEER {
+                entry.fault(format_args!("at most {EDGES_OF_A_PEER} edges at peer {owner}"));
+            } else if !edges.contains(&edge) {
+                edges.push(edge);
+            }
+        }
+        Some(())
+    }
+
+    fn end(&mut self, entry: &Field, local: &str, ports: &str) -> Option<(u32, Ports)> {
+        let (field, list) = (entry.get(local), entry.get(ports));
+        let id = field.number(0..=SPARE);
+        let names = Vec::from_iter(list.items(1..=64).filter_map(|port| port.text(32)));
+        let peer = field.expect(self.peers[id? as usize].as_mut(), "a local_id from peer_list")?;
+        let mut ports = 0;
+        for name in names {
+            let next = Ports::checked_shl(1, peer.ports.len() as u32);
+            let bit = list.expect(
+                peer.ports.get(&*name).copied().or(next),
+                "at most 128 ports on one peer",
+            )?;
+            if name.starts_with("0/") {
+                peer.first_die |= bit;
+            }
+            peer.ports.insert(name.into_owned(), bit);
+            ports |= bit;
+        }
+        Some((id?, ports))
+    }
+}
