@@ -28,7 +28,12 @@ pub fn trace(entries: &[Entry], interrupt: &Interrupt) -> Result<String, Interru
         let key = |span: &Span| (span.rank, span.queue, span.kind, span.peer, nanoseconds(span));
         let critical =
             FxHashSet::from_iter(prediction.critical_path.steps.iter().map(|step| key(&step.span)));
-        for lanes in lanes(&prediction.timeline, interrupt)?.chunk_by(|a, b| a.rank == b.rank) {
+        // Perfetto would nest a wait that rounds to nothing in the slice after it.
+        let spans = prediction.timeline.iter().filter(|span| {
+            let (start, end) = nanoseconds(span);
+            span.kind != SpanKind::Wait || start < end
+        });
+        for lanes in lanes(spans, interrupt)?.chunk_by(|a, b| a.rank == b.rank) {
             trace.process(&format!("{title}: rank {}", lanes[0].rank));
             for lane in lanes {
                 trace.thread(&match lane.index {

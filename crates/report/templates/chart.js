@@ -59,7 +59,9 @@ function timeAxis(shown, from, to) {
 }
 
 function plotCurves(shown, chosen, choose, width, mark) {
-  const [height, left, right, top, bottom] = [330, 56, width - 8, 6, 306];
+  const drawn = curves.filter((curve) => curve.collective === chosen.collective);
+  const height = clamp(24 * drawn.length, 320, 500);
+  const [left, right, top, bottom] = [56, width - 8, 6, height - 24];
   const sizes = shown.map((result) => result.bytes);
   const [small, large] = [least(sizes), most(sizes)];
   const x = logScale(small, large, left + 14, right - 24);
@@ -95,7 +97,6 @@ function plotCurves(shown, chosen, choose, width, mark) {
   });
   // An inner svg clips the bound where it leaves the axis.
   parts.push(svg("svg", { width, height: bottom }, limit));
-  const drawn = curves.filter((curve) => curve.collective === chosen.collective);
   for (const curve of [...drawn.filter((other) => other !== chosen.curve), chosen.curve]) {
     const members = curve.results.filter((result) => shown.includes(result));
     const isChosen = curve === chosen.curve;

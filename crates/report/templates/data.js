@@ -3,9 +3,8 @@
 const { cluster, results, sources, shapes } = JSON.parse(byId("data").textContent);
 
 const PALETTE =
-  "#2563c9 #e8710a #1a9660 #d1344b #8250c8 #0fa3b8 #8c5a3c #e060b0 #8a9a12 #5d6878 #e0b000 #13306b".split(
-    " ",
-  );
+  `#2563c9 #e8710a #1a9660 #d1344b #8250c8 #0fa3b8 #8c5a3c #e060b0 #8a9a12 #5d6878 #e0b000
+  #13306b #8fb8f2 #ffb37a #7fd19a #7a1030 #c4a6f0 #0b5550 #c9a88a #f5a9c8 #a9b2bf`.split(/\s+/);
 
 const links = cluster.links.map(([from, to, bandwidth, latency, layer], id) => ({
   id,

@@ -175,6 +175,12 @@ function arrangeSwitches(width, layers, attached) {
       Object.assign(one, { room: 0.8 * room, x: crowded ? (at + 0.5) * room : one.x }),
     );
   }
+  // A switch steps aside from the trunks that pass it on their way to a higher one.
+  for (const one of switches) {
+    const isPassed = (other) =>
+      Math.abs(other.tier) < Math.abs(one.tier) && Math.abs(other.x - one.x) < 30;
+    if (switches.some(isPassed)) one.x += Math.min(50, one.room / 3);
+  }
   return tiers;
 }
 

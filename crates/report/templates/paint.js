@@ -111,7 +111,8 @@ const isSame = (a, b) =>
   ["rank", "queue", "start", "end", "kind", "peer"].every((key) => a[key] === b?.[key]);
 
 function paintAxis(pen, view) {
-  pen.clearRect(0, 0, view.width, AXIS);
+  // The first label may be taller than its row.
+  pen.clearRect(0, 0, view.width, AXIS - 4);
   const rough = ((view.to - view.from) * 110) / (view.width - GUTTER);
   const power = 10 ** Math.floor(Math.log10(rough));
   const stride = Math.max(1, power * [1, 2, 5, 10].find((factor) => factor * power >= rough));

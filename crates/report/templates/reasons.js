@@ -41,10 +41,10 @@ function drawReasons(result) {
       html("td", {}, showShare(share(part))),
     );
   const rows = shares.map(([source, part]) =>
-    row(sources[source] ?? ["steps without a source line"], part),
+    row(sources[source] ?? ["signals, and steps without a source line"], part),
   );
   const rest = time - spent[0] - sum(shares.map(([, part]) => part));
-  if (share(rest) > 1e-6) rows.push(row(["other lines"], rest));
+  if (share(rest) > 1e-6) rows.push(row(["all others"], rest));
   byId("shares").replaceChildren(...rows);
 }
 

@@ -79,7 +79,7 @@ function topologyView() {
     if (isRank(node)) {
       const label = svg(
         "text",
-        { class: "label", x, y, style: node > 999 ? "font-size:8px" : "" },
+        { class: "label", x, y, style: `font-size:${Math.min(11, 28 / `${node}`.length)}px` },
         node,
       );
       return [
@@ -118,6 +118,7 @@ function topologyView() {
   for (const id of ["topology-view", "reasons-view"])
     byId(id).classList.toggle("wide", width > 800);
 
+  const cutLabel = new Text();
   const ramp = `background:linear-gradient(to right,${RAMP.map((colour) => `rgb(${colour})`)})`;
   byId("topology-legend").append(
     legendItem(IDLE, "idle"),
@@ -128,7 +129,7 @@ function topologyView() {
       html("span", { class: "ramp", style: ramp }),
       "100% of the predicted time",
     ),
-    legendItem("var(--cut)", "the bound's cut"),
+    legendItem("var(--cut)", cutLabel),
   );
   byId("topology-help").textContent =
     "Each half of a line shows what its end sends. " +
@@ -149,12 +150,14 @@ function topologyView() {
       );
       return `M${a.x} ${a.y}L${b.x} ${b.y}`;
     };
-    const d = strokes
-      .filter(({ members }) => cut[members[0].id])
-      .map(across)
-      .join("");
-    ticks.replaceChildren(svg("path", { class: "tick", d }));
-    const inside = new Set(result.cutRanks.length < cluster.ranks ? result.cutRanks : []);
+    // A cut that parts each rank from each has nearly all links, whose ticks would hide the load.
+    const inside = new Set(result.cutRanks);
+    const ticked = strokes.filter(
+      ({ members }) => inside.size < cluster.ranks && cut[members[0].id],
+    );
+    ticks.replaceChildren(svg("path", { class: "tick", d: ticked.map(across).join("") }));
+    cutLabel.data =
+      inside.size < cluster.ranks ? "the bound's cut" : "the bound's cut, around every rank";
     nodes.forEach(([shape], node) => shape.classList.toggle("cut", inside.has(node)));
   };
 }
