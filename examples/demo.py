@@ -1,4 +1,4 @@
-"""A tour: prove a ring, look at its Plan, run it on numbers, and see a mistake caught."""
+"""A tour: prove a ring, read its Plan, run it, see a mistake caught, and predict its time."""
 
 import runpy
 from pathlib import Path
@@ -14,6 +14,7 @@ from hcclang import (
     chunkCopyReduce,
     chunkInit,
     chunkSlice,
+    predict,
     simulate,
     toXML,
 )
@@ -54,6 +55,12 @@ def main() -> None:
 
     print("\n== 5. Make a mistake\n")
     print(check(hasty_ring(64)))
+
+    print("\n== 6. Compare it with the library's AllReduce algorithms, on two servers of eight\n")
+    page = Path("build", "allreduce.html")
+    page.parent.mkdir(exist_ok=True)
+    print(predict([path, "allreduce"], topology="950:2x8", size="64K,4M,512M", html=page))
+    print(f"\nwrote {page}: open it in a browser")
 
 
 if __name__ == "__main__":

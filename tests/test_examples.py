@@ -12,7 +12,9 @@ import pytest
 from conftest import ROOT
 from hcclang import CHECK, simulate, toJSON, toXML
 
-EXAMPLES = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples" / "demo.py"})
+EXAMPLES = [
+    path for path in sorted(ROOT.glob("examples/*.py")) if "def build(ranks" in path.read_text()
+]
 
 
 def programs(path, ranks):
@@ -52,8 +54,10 @@ def test_reports_on_floating_point(examples, name, same_bits, rank_order):
     assert (report.same_bits, report.rank_order) == (same_bits, rank_order)
 
 
-def test_the_demo_runs(examples):
+def test_the_demo_runs(examples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     line = [sys.executable, examples / "demo.py"]
     shown = subprocess.run(line, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "[0, 111, 222, 333, 444, 555, 666]" in shown
     assert "error[wrong-result]: a contribution is counted more than once" in shown
+    assert "allreduce/hccl" in (tmp_path / "build" / "allreduce.html").read_text()

@@ -1,4 +1,4 @@
-"""Write a collective in Python, compile it, prove it, and run it on numbers."""
+"""Write a collective in Python, compile it, prove it, run it on numbers, and predict its time."""
 
 from hcclang._collectives import (
     All2All,
@@ -15,6 +15,7 @@ from hcclang._collectives import (
     Scatter,
     SendRecv,
 )
+from hcclang._comparison import Comparison, Prediction
 from hcclang._context import HCCLANG
 from hcclang._core import (
     Chunk,
@@ -28,12 +29,19 @@ from hcclang._core import (
     submit,
 )
 from hcclang._errors import CheckError, UsageError
+from hcclang._library import Algorithm
+from hcclang._library import list as list
+from hcclang._predict import predict
 from hcclang._report import Fault, Report, Simulation
-from hcclang._verbs import CHECK, check, compile, simulate, toJSON, toXML
+from hcclang._topology import Description, Topology, topo
+from hcclang._verbs import CHECK, check, simulate, toJSON, toXML
+from hcclang._verbs import compile as compile
 
+# `compile` and `list` are public too. `import *` leaves them out, to spare Python's own.
 __all__ = [
     "CHECK",
     "HCCLANG",
+    "Algorithm",
     "All2All",
     "All2AllV",
     "AllGather",
@@ -43,8 +51,11 @@ __all__ = [
     "CheckError",
     "Chunk",
     "Collective",
+    "Comparison",
+    "Description",
     "Fault",
     "Gather",
+    "Prediction",
     "Reduce",
     "ReduceScatter",
     "ReduceScatterV",
@@ -53,6 +64,7 @@ __all__ = [
     "SendRecv",
     "Simulation",
     "Slices",
+    "Topology",
     "UsageError",
     "__version__",
     "check",
@@ -60,10 +72,11 @@ __all__ = [
     "chunkCopyReduce",
     "chunkInit",
     "chunkSlice",
-    "compile",
     "group",
+    "predict",
     "simulate",
     "submit",
     "toJSON",
     "toXML",
+    "topo",
 ]

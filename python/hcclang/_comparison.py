@@ -107,7 +107,9 @@ def _details(result: Prediction) -> str:
     return "\n".join(
         [
             "Critical path",
-            *_table([["from us", "to us", "rank", "step", "peer", "bytes", "line"], *steps], {3, 6}),
+            *_table(
+                [["from us", "to us", "rank", "step", "peer", "bytes", "line"], *steps], {3, 6}
+            ),
             f"\nBusiest links, of {len(used):,} in use and {len(result.links):,} in all",
             *_table([["from", "to", "layer", "bytes", "busy"], *links], {0, 1}),
         ]

@@ -50,7 +50,7 @@ def run(
     buffers = None if arrays is None else [array.tobytes() for array in arrays]
     for plan in subject.plans:
         try:
-            sizes = _sizes(plan, count, counts, arrays)
+            sizes = call_sizes(plan, count, counts, arrays)
             ins, outs, rounds, found = plan.run(sizes, name, op, seed % 2**64, buffers)
         except UsageError:
             # The proof's verdict matters more. A program that misplaces data even compiles to a
@@ -101,7 +101,7 @@ def _as_arrays(inputs: Iterable[ArrayLike | None], dtype: DTypeLike | None) -> l
     return arrays
 
 
-def _sizes(
+def call_sizes(
     plan: _core.Plan, count: int | None, counts: Counts | None, arrays: list[NDArray[Any]] | None
 ) -> _Sizes:
     collective = plan.collective

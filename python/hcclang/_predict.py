@@ -51,15 +51,13 @@ def predict(
 ) -> Comparison:
     """`hcclang predict`: proves each source, and predicts its time on a cluster at each size.
 
-    A source such as "allreduce/*" stands for all of the library's that apply. `size` is the bytes
+    A collective's name stands for all of the library's algorithms that apply. `size` is the bytes
     of a rank's larger buffer; a V variant may take `counts` instead. Raises `CheckError` if a
     source is at fault or needs a path that the cluster lacks.
     """
     if (size is None) == (counts is None):
         raise UsageError("give either a size or, for a V variant, counts")
     cluster = as_topology(topology)
-    if ranks not in (None, cluster.ranks):
-        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
     sizes = [None] if size is None else parse_sizes(size)[::-1]
     outputs = [Path(path) for path in (html, trace) if path is not None]
     warnings = [f"warning: {warning}" for warning in cluster.warnings]
@@ -75,6 +73,7 @@ def predict(
                         source,
                         target=target,
                         topology=cluster,
+                        ranks=ranks,
                         root=root,
                         in_place=in_place,
                         settings=None if is_library_name(source) else settings,
@@ -112,14 +111,14 @@ def predict(
 
 def _expand(sources: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
     """Each source once, and whether it may be left out if it does not apply."""
-    one = isinstance(sources, HCCLANG | str | os.PathLike)
-    given: list[Source] = [sources] if one else [*sources]  # type: ignore[list-item, misc]
-    named = dict.fromkeys(given, False)
-    for source in given:
-        stem = source.removesuffix("/*") if isinstance(source, str) else ""
-        if _core.collective_name(stem) and not os.path.lexists(stem + "/" * (stem != source)):
-            del named[source]
-            named = {entry.name: True for entry in _library.list(stem)} | named
+    if isinstance(sources, HCCLANG | str | os.PathLike):
+        sources = [sources]
+    named: dict[Source, bool] = {}
+    for source in sources:
+        if isinstance(source, str) and _core.collective_name(source) and not Path(source).is_file():
+            named = {entry.name: True for entry in _library.list(source)} | named
+        else:
+            named[source] = False
     return iter(named.items())
 
 

@@ -13,9 +13,12 @@ def prove(subject: Subject) -> Report:
         summary = [f"{faults[0].verdict}: {subject.path or 'the text'} gives no Plan"]
         return Report(verdict=faults[0].verdict, faults=faults, text=page(faults, (), summary))
 
-    proofs = [(plan, plan.prove()) for plan in subject.plans]
+    proofs = [(plan, plan.prove(subject.topology)) for plan in subject.plans]
     plan, proof = next((pair for pair in proofs if pair[1].faults), proofs[0])
-    found = proof.faults and subject.as_written(plan, proof.faults[0].verdict).prove().faults
+    found = (
+        proof.faults
+        and subject.as_written(plan, proof.faults[0].verdict).prove(subject.topology).faults
+    )
     faults = tuple(locate(subject, fault) for fault in found or proof.faults)
     unsafe = [locate(subject, fault, True).text for pair in proofs for fault in pair[1].warnings]
     warnings = remarks + tuple(dict.fromkeys(unsafe))
@@ -60,8 +63,8 @@ def _counts(plan: _core.Plan) -> str:
 
 def locate(subject: Subject, fault: _core.Fault, warning: bool = False) -> Fault:
     """The fault with the text of its lines. One that has no line is laid at the program's first."""
-    if subject.program is not None and not fault.lines:
-        fault = fault.at(*subject.program._line, "in this program")
+    if subject.line is not None and not fault.lines:
+        fault = fault.at(*subject.line, "in this program")
     excerpts = [subject.excerpt(file, line) for file, line in fault.lines]
     lines = (f"{path}:{line}" for (path, _), (_, line) in zip(excerpts, fault.lines, strict=True))
     return Fault(

@@ -94,7 +94,8 @@ def _arguments(
         if key in ("root", "in_place"):
             arguments[key] = {"root": 0, "in_place": False}[key]
         else:
-            option = "--ranks N" if key == "ranks" else f"--set {key}=VALUE"
+            own = {"ranks": "--ranks N", "topology": "--topology TOPOLOGY"}
+            option = own.get(key, f"--set {key}=VALUE")
             raise _Refusal(f"{name}() needs `{key}`; give it with {option}")
     return arguments
 

@@ -13,7 +13,7 @@ _PREFIXES = " KMGT"
 
 
 def parse_sizes(sizes: Size | Iterable[Size]) -> list[int]:
-    """Ascending and distinct. K, M, G and T are powers of 1,024 in any spelling, as in nccl-tests."""
+    """Ascending and distinct. K, M, G and T are powers of 1,024 however they are spelled."""
     items = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
     texts = [item if isinstance(item, str) else str(operator.index(item)) for item in items]
     if not texts:
@@ -23,11 +23,13 @@ def parse_sizes(sizes: Size | Iterable[Size]) -> list[int]:
 
 def _parse(text: str) -> int:
     # A leading zero would be a thousands separator taken for a list.
-    match = re.fullmatch(r"((?:0|[1-9]\d{0,18})(?:\.\d{1,18})?) *(?:([KMGT])I?)?B?", text.strip().upper())
+    match = re.fullmatch(
+        r"((?:0|[1-9]\d{0,18})(?:\.\d{1,18})?) *(?:([KMGT])I?)?B?", text.strip().upper()
+    )
     size = match and math.ceil(Fraction(match[1]) * 1024 ** _PREFIXES.index(match[2] or " "))
     if size is None or size > 2**48:
         raise UsageError(f"{text!r} is not a size; write 512KiB, 512M or 419430404, up to 256T")
-    return size
+    return int(size)
 
 
 def show_size(size: int) -> str:

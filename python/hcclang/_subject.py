@@ -1,8 +1,9 @@
 """Turns whatever a verb is given into Plans, and finds their source lines again."""
 
+import itertools
 import linecache
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hcclang._context import HCCLANG
 from hcclang._errors import UsageError
 from hcclang._files import read_text
 from hcclang._script import load_program
+from hcclang._topology import Cluster, as_topology
 
 Source = HCCLANG | str | os.PathLike[str]
 # What messages call a Plan that was given as text.
@@ -22,7 +24,11 @@ class Subject:
     """What is to be judged: one Plan, or two for a file that is both in and out of place."""
 
     plans: list[_core.Plan]
-    program: HCCLANG | None = None
+    program: _core.Program | None = None
+    #: Where a user's program was opened.
+    line: tuple[str, int] | None = None
+    #: The cluster that must have the Plans' paths.
+    topology: _core.Topology | None = None
     #: The file that it came from, and the text of that file if it holds the Plans.
     path: Path | None = None
     text: str = ""
@@ -34,17 +40,26 @@ class Subject:
         """A Plan with the same fault as this one, in the terms of what the user wrote."""
         if self.program is not None:
             # Merged and staged transfers would blur which line is wrong.
-            return self.program._program.compile_verbatim() if verdict == "wrong-result" else plan
+            return self.program.compile_verbatim() if verdict == "wrong-result" else plan
         root = plan.collective.root or 0
         plans, _, _ = _core.read_plans(str(self.path or _TEXT), self.text, root, True)
         in_place = plan.collective.in_place
         return next(p for p in plans if p.collective.in_place == in_place).for_target(plan.target)
 
+    def require_apart(self, outputs: Iterable[Path], others: Iterable[str] = ()) -> None:
+        """Refuses outputs that would overwrite the source, or one of the other inputs."""
+        inputs = {os.path.realpath(path) for path in (self.path, *others) if path is not None}
+        for output in outputs:
+            if os.path.realpath(output) in inputs:
+                raise UsageError(f"{output}: this is the source; write to another file")
+
     def excerpt(self, file: str, line: int) -> tuple[str, str | None]:
         """The path to show for a line that a Plan names, and its text if that can be trusted."""
         if self.program is not None:
-            is_path = file == self.program._line[0]
-            path = file if is_path else str(self.program._program.directory / file)
+            is_path = self.line is not None and file == self.line[0]
+            path = file if is_path else str(self.program.directory / file)
+            if self.line is None:
+                return path, None
             linecache.checkcache(path)
             return path, linecache.getline(path, line) or None
         # A saved Plan names lines of other files, which may have changed or be someone else's.
@@ -55,37 +70,65 @@ class Subject:
         return str(own), lines[line - 1] if 0 < line <= len(lines) else None
 
 
+def is_library_name(source: Source) -> bool:
+    """Whether it names an algorithm, as "allreduce/ring" does, and no file."""
+    return isinstance(source, str) and _core.is_library_name(source) and not os.path.lexists(source)
+
+
 def load(
     source: Source,
     *,
     target: str | None = None,
+    topology: Cluster | None = None,
     ranks: int | None = None,
     root: int | None = None,
     in_place: bool | None = None,
     settings: Mapping[str, object] | None = None,
+    call: tuple[int | None, str, str] = (None, "fp32", "sum"),
 ) -> Subject:
-    """Loads and compiles. What the options say is passed to a function that asks, and must hold."""
-    options = {"ranks": ranks, "root": root, "in_place": in_place}
-    options = {key: value for key, value in options.items() if value is not None}
-    if root is not None and not 0 <= root < 2**32:
-        raise UsageError(f"root {root} is not a rank")
+    """Loads and compiles. What the options say is passed to a function that asks, and must hold.
+
+    `call` has the bytes, the type and the operator that the library's selectors go by.
+    """
+    cluster = None if topology is None else as_topology(topology)
+    if cluster is not None and ranks not in (None, cluster.ranks):
+        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    ranks = ranks if cluster is None else cluster.ranks
+    for what, number in [("ranks", ranks), ("root", root)]:
+        if number is not None and not 0 <= number < 2**32:
+            raise UsageError(f"{what}={number} is out of range")
+    given = {"ranks": ranks, "root": root, "in_place": in_place, "topology": cluster}
+    options = {key: value for key, value in given.items() if value is not None}
+    inner = None if cluster is None else cluster._inner
+    target_name = target or "generic"
+
     program, path = _find_program(source, options, settings or {})
     if program is not None:
-        subject = Subject([program._program.compile(target or "generic")], program, path)
+        plan = program._program.compile(target_name)
+        subject = Subject([plan], program._program, program._line, inner, path)
+    elif is_library_name(source):
+        if ranks is None:
+            raise UsageError(f"{source} needs --ranks N or --topology TOPOLOGY")
+        built = _core.build_algorithm(str(source), ranks, root or 0, bool(in_place), inner, call)
+        subject = Subject([built.compile(target_name)], built, None, inner)
+        # The library serves collectives without a root too, whatever root a comparison names.
+        options.pop("root", None)
     else:
         text = str(source) if path is None else read_text(path)
         plans, warnings, faults = _core.read_plans(str(path or _TEXT), text, root or 0, False)
         plans = [plan.for_target(target) if target else plan for plan in plans]
         chosen = [plan for plan in plans if plan.collective.in_place == in_place]
-        subject = Subject(chosen or plans, None, path, text, warnings, faults)
-    for plan in subject.plans:
-        for key, value in options.items():
-            if getattr(plan.collective, key) != value:
-                where = f"{path}: " if path else ""
-                hint = f"; leave that out, or give build() a parameter `{key}`" if program else ""
-                raise UsageError(
-                    f"{where}{plan.name!r} is {plan.collective}, but {key}={value}{hint}"
-                )
+        subject = Subject(chosen or plans, None, None, inner, path, text, warnings, faults)
+
+    options.pop("topology", None)
+    for plan, (key, value) in itertools.product(subject.plans, options.items()):
+        if getattr(plan.collective, key) == value:
+            continue
+        said = f"{path}: " * bool(path) + f"{plan.name!r} is {plan.collective}"
+        if cluster is not None and key == "ranks":
+            raise UsageError(f"{said}, but {cluster.name} has {value} ranks")
+        hint = f"; leave that out, or give build() a parameter `{key}`" if program else ""
+        raise UsageError(f"{said}, but {key}={value}{hint}")
     return subject
 
 

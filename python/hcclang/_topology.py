@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ class Topology:
         figures: Mapping[str, str | float] | None = None,
         pod: bool = False,
     ) -> Topology:
-        """A preset such as "950:2x8", a rank table (version 2.0 needs `topo_file`) or a cluster file.
+        """A preset such as "950:2x8", a rank table (2.0 needs `topo_file`) or a cluster file.
 
         `down` takes links out, as in "0-1" or "3@1". `figures` overrides bandwidths and latencies.
         """
@@ -124,7 +124,7 @@ class Description:
 def topo(
     topology: Cluster,
     *,
-    match: str | Sequence[str] | None = None,
+    match: str | None = None,
     rank: int = 0,
     engine: str | None = None,
 ) -> Description:
@@ -134,10 +134,9 @@ def topo(
     """
     if not 0 <= rank < 2**32:
         raise UsageError(f"{rank} is not a rank")
-    types = [name.strip() for name in match.split(",")] if isinstance(match, str) else match
-    as_json, text = as_topology(topology)._inner.describe(rank, types, engine)
+    as_json, text = as_topology(topology)._inner.describe(rank, match, engine)
     details = json.loads(as_json)
-    lists = {key: details[key] or [] for key in ("layers", "levels", "groups")}
+    lists = {key: details[key] for key in ("layers", "levels", "groups")}
     return Description(
         ranks=details["ranks"], matched=details["matched"], details=details, text=text, **lists
     )

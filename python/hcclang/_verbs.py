@@ -14,6 +14,7 @@ from hcclang._files import write_text
 from hcclang._proof import prove
 from hcclang._report import Report, Simulation
 from hcclang._subject import Source, Subject, load
+from hcclang._topology import Cluster
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -24,7 +25,11 @@ _R = TypeVar("_R", bound=Report)
 
 
 def CHECK(
-    program: Source | None = None, *, target: str | None = None, count: int | None = None
+    program: Source | None = None,
+    *,
+    target: str | None = None,
+    topology: Cluster | None = None,
+    count: int | None = None,
 ) -> Report:
     """Compiles and proves a program or a saved Plan, and with `count` also runs it on numbers.
 
@@ -32,26 +37,39 @@ def CHECK(
     """
     source = open_context("CHECK") if program is None else program
     if count is None:
-        return _require(check(source, target=target))
-    return _require(simulate(source, target=target, count=count))
+        return _require(check(source, target=target, topology=topology))
+    return _require(simulate(source, target=target, topology=topology, count=count))
 
 
-def toXML(program: Source | None = None, *, target: str | None = None, check: bool = True) -> str:
+def toXML(
+    program: Source | None = None,
+    *,
+    target: str | None = None,
+    topology: Cluster | None = None,
+    check: bool = True,
+) -> str:
     """The Plan as XML, rank by rank. With `check`, a wrong program raises `CheckError`."""
     source = open_context("toXML") if program is None else program
-    return _plan(load(source, target=target), check).to_xml()
+    return _plan(load(source, target=target, topology=topology), check).to_xml()
 
 
-def toJSON(program: Source | None = None, *, target: str | None = None, check: bool = True) -> str:
+def toJSON(
+    program: Source | None = None,
+    *,
+    target: str | None = None,
+    topology: Cluster | None = None,
+    check: bool = True,
+) -> str:
     """The Plan as JSON, rank by rank. With `check`, a wrong program raises `CheckError`."""
     source = open_context("toJSON") if program is None else program
-    return _plan(load(source, target=target), check).to_json()
+    return _plan(load(source, target=target, topology=topology), check).to_json()
 
 
 def check(
     source: Source,
     *,
     target: str | None = None,
+    topology: Cluster | None = None,
     ranks: int | None = None,
     root: int | None = None,
     in_place: bool | None = None,
@@ -59,7 +77,15 @@ def check(
 ) -> Report:
     """`hcclang check`: proves a source. A fault is a verdict in the report, not an exception."""
     return prove(
-        load(source, target=target, ranks=ranks, root=root, in_place=in_place, settings=settings)
+        load(
+            source,
+            target=target,
+            topology=topology,
+            ranks=ranks,
+            root=root,
+            in_place=in_place,
+            settings=settings,
+        )
     )
 
 
@@ -68,6 +94,7 @@ def compile(
     output: str | os.PathLike[str],
     *,
     target: str | None = None,
+    topology: Cluster | None = None,
     ranks: int | None = None,
     root: int | None = None,
     in_place: bool | None = None,
@@ -82,10 +109,15 @@ def compile(
     if writer is None:
         raise UsageError(f"{path}: the name must end in .xml or .json, which picks the format")
     subject = load(
-        source, target=target, ranks=ranks, root=root, in_place=in_place, settings=settings
+        source,
+        target=target,
+        topology=topology,
+        ranks=ranks,
+        root=root,
+        in_place=in_place,
+        settings=settings,
     )
-    if subject.path is not None and os.path.realpath(path) == os.path.realpath(subject.path):
-        raise UsageError(f"{path}: this is the source; write the Plan to another file")
+    subject.require_apart([path])
     report = _require(prove(subject))
     write_text(path, writer(subject.plans[0]))
     return report
@@ -101,6 +133,7 @@ def simulate(
     inputs: Iterable[ArrayLike | None] | None = None,
     seed: int = 0,
     target: str | None = None,
+    topology: Cluster | None = None,
     ranks: int | None = None,
     root: int | None = None,
     in_place: bool | None = None,
@@ -115,7 +148,13 @@ def simulate(
     from hcclang._numbers import run
 
     subject = load(
-        source, target=target, ranks=ranks, root=root, in_place=in_place, settings=settings
+        source,
+        target=target,
+        topology=topology,
+        ranks=ranks,
+        root=root,
+        in_place=in_place,
+        settings=settings,
     )
     return run(subject, count=count, counts=counts, dtype=dtype, op=op, inputs=inputs, seed=seed)
 
@@ -127,6 +166,8 @@ def _require(report: _R) -> _R:
 
 
 def _plan(subject: Subject, proved: bool) -> _core.Plan:
-    if not subject.plans or (proved and any(plan.prove().faults for plan in subject.plans)):
+    if not subject.plans or (
+        proved and any(plan.prove(subject.topology).faults for plan in subject.plans)
+    ):
         raise CheckError(prove(subject))
     return subject.plans[0]

@@ -24,41 +24,93 @@ __all__ = [
 ]
 
 
-def all_reduce(chunks: Iterable[Chunk], family: str, *, layer: int | None = None, topology: Topology | None = None) -> None:
+def all_reduce(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> None:
     """Every chunk becomes the reduction of all."""
     _core.add_pattern("all_reduce", [*chunks], family, None, layer, unwrap(topology))
 
 
-def reduce_scatter(chunks: Iterable[Chunk], family: str, *, layer: int | None = None, topology: Topology | None = None) -> list[Chunk]:
+def reduce_scatter(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> list[Chunk]:
     """Slice i of chunk i becomes the reduction of every chunk's slice i. Returns these slices."""
     return _core.add_pattern("reduce_scatter", [*chunks], family, None, layer, unwrap(topology))
 
 
-def all_gather(chunks: Iterable[Chunk], family: str, *, layer: int | None = None, topology: Topology | None = None) -> None:
+def all_gather(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> None:
     """Slice i of chunk i is copied to slice i of every chunk."""
     _core.add_pattern("all_gather", [*chunks], family, None, layer, unwrap(topology))
 
 
-def all_to_all(chunks: Iterable[Chunk], family: str, *, layer: int | None = None, topology: Topology | None = None) -> None:
+def all_to_all(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> None:
     """Slice j of chunk i swaps with slice i of chunk j."""
     _core.add_pattern("all_to_all", [*chunks], family, None, layer, unwrap(topology))
 
 
-def broadcast(chunks: Iterable[Chunk], family: str, *, root: int | None = None, layer: int | None = None, topology: Topology | None = None) -> None:
+def broadcast(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    root: int | None = None,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> None:
     """The root's chunk is copied to every other."""
     _core.add_pattern("broadcast", [*chunks], family, root, layer, unwrap(topology))
 
 
-def reduce(chunks: Iterable[Chunk], family: str, *, root: int | None = None, layer: int | None = None, topology: Topology | None = None) -> None:
+def reduce(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    root: int | None = None,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> None:
     """The root's chunk becomes the reduction of all."""
     _core.add_pattern("reduce", [*chunks], family, root, layer, unwrap(topology))
 
 
-def scatter(chunks: Iterable[Chunk], family: str, *, root: int | None = None, layer: int | None = None, topology: Topology | None = None) -> list[Chunk]:
+def scatter(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    root: int | None = None,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> list[Chunk]:
     """Slice i of the root's chunk is copied to slice i of chunk i. Returns these slices."""
     return _core.add_pattern("scatter", [*chunks], family, root, layer, unwrap(topology))
 
 
-def gather(chunks: Iterable[Chunk], family: str, *, root: int | None = None, layer: int | None = None, topology: Topology | None = None) -> None:
+def gather(
+    chunks: Iterable[Chunk],
+    family: str,
+    *,
+    root: int | None = None,
+    layer: int | None = None,
+    topology: Topology | None = None,
+) -> None:
     """Slice i of chunk i is copied to slice i of the root's chunk."""
     _core.add_pattern("gather", [*chunks], family, root, layer, unwrap(topology))

@@ -6,9 +6,8 @@
 
 use std::collections::HashSet;
 
-use hcclang_ir::{Chunk, CollectiveKind, Interrupt, Program, SourceId, Span, limits};
+use hcclang_ir::{Chunk, CollectiveKind, Interrupt, Program, SourceId};
 use hcclang_topology::Topology;
-use num_integer::gcd;
 
 use crate::cluster::Cluster;
 use crate::design::Design;
@@ -113,7 +112,7 @@ fn check_members(
     topology: Option<&Topology>,
 ) -> Result<(), AlgorithmError> {
     let &first = chunks.first().ok_or(AlgorithmError::NoMembers)?;
-    let expected = size(program.locate(first)?);
+    let expected = program.locate(first)?;
     let mut ranks = HashSet::new();
     for &chunk in chunks {
         let span = program.locate(chunk)?;
@@ -121,7 +120,7 @@ fn check_members(
         if !ranks.insert(rank) {
             return Err(AlgorithmError::RankTwice(rank));
         }
-        if size(span) != expected {
+        if !span.is_as_large_as(&expected) {
             return Err(AlgorithmError::UnequalChunks {
                 first: first.to_string(),
                 other: chunk.to_string(),
@@ -133,17 +132,4 @@ fn check_members(
         }
     }
     Ok(())
-}
-
-/// A span's size in blocks, in lowest terms.
-fn size(span: Span) -> (u64, u64) {
-    // Its own denominator is the coarsest grain at which it has any units.
-    let (mut coarser, mut grain) = (0, limits::GRAIN);
-    while grain - coarser > 1 {
-        let middle = coarser.midpoint(grain);
-        *(if span.units(middle).is_empty() { &mut coarser } else { &mut grain }) = middle;
-    }
-    let units = span.units(grain);
-    let divisor = gcd(units.end - units.start, grain);
-    ((units.end - units.start) / divisor, grain / divisor)
 }

@@ -98,7 +98,7 @@ pub fn build(
             [Side::Input, Side::Output].map(|side| program.buffer(rank, side).ok());
         Buffers { rank, input, output, overwrite_input: in_place && output.is_some() }
     }));
-    let lines = Lines::numbered(name, &mut program);
+    let lines = Lines::numbered(name);
     write::collective(&mut program, &design, &members, None, lines, interrupt)?;
     Ok(program)
 }

@@ -28,6 +28,11 @@ impl Span {
         self.start * scale..self.end * scale
     }
 
+    /// Whether both are equally large.
+    pub fn is_as_large_as(&self, other: &Self) -> bool {
+        self.size() == other.size()
+    }
+
     pub(crate) fn size(&self) -> Fraction {
         Fraction(self.end - self.start, self.denominator)
     }

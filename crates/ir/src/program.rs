@@ -168,8 +168,14 @@ impl Program {
     }
 
     /// The deepest directory that holds all source files. A Plan names them relative to it.
+    /// Names that are no paths, such as `allreduce/ring`, stay as they are.
     pub fn directory(&self) -> PathBuf {
-        let mut parents = self.sources.iter().filter_map(|source| Path::new(&source.file).parent());
+        let mut parents = self
+            .sources
+            .iter()
+            .map(|source| Path::new(&source.file))
+            .filter(|path| path.is_absolute() || path.extension().is_some())
+            .filter_map(Path::parent);
         let first = parents.next().unwrap_or(Path::new(""));
         let common =
             |known: &Path, other: &Path| known.ancestors().position(|dir| other.starts_with(dir));
@@ -247,7 +253,7 @@ impl Program {
         source: SourceId,
     ) -> Result<(), ProgramError> {
         let (src, dst) = (self.locate(src)?, self.locate(dst)?);
-        if src.size() != dst.size() {
+        if !src.is_as_large_as(&dst) {
             let sized = |span: Span| format!("{span}, of size {}", span.size());
             return Err(ProgramError::UnequalChunks {
                 src: sized(src) + " in blocks,",

@@ -1,6 +1,6 @@
 //! Clusters, for the Python class that loads them.
 
-use hcclang_topology::{self as topology, AlgorithmType, Engine};
+use hcclang_topology::{self as topology, AlgorithmType, Engine, MatchRequest};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
@@ -84,5 +84,24 @@ impl Topology {
         let (topology, types, engine) =
             (self.0.clone(), parse_types(&types)?, parse_engine(engine)?);
         interruptible(py, move |_| topology.groups(&types, engine))?.map_err(usage)
+    }
+
+    /// What `hcclang topo` shows, as JSON and as text.
+    fn describe(
+        &self,
+        py: Python<'_>,
+        rank: u32,
+        request: Option<&str>,
+        engine: Option<&str>,
+    ) -> PyResult<(String, String)> {
+        let (topology, engine) = (self.0.clone(), parse_engine(engine)?);
+        let request =
+            request.map(|spec| MatchRequest::parse(spec, engine)).transpose().map_err(usage)?;
+        let description = interruptible(py, move |_| topology.describe(rank, request.as_ref()))?
+            .map_err(usage)?;
+        Ok((
+            serde_json::to_string(&description).map_err(usage)?,
+            description.to_string().trim_end().to_owned(),
+        ))
     }
 }

@@ -31,10 +31,7 @@ pub enum Lines {
 
 impl Lines {
     /// Numbers the steps from 1.
-    pub fn numbered(name: String, program: &mut Program) -> Self {
-        // A Plan drops the directory that all sources share. This one has none, which keeps the
-        // `allreduce/` in the others.
-        program.add_source(Source { file: "library".to_owned(), line: 1, step: None });
+    pub fn numbered(name: String) -> Self {
         Self::Numbered(name, 0)
     }
 
