@@ -73,21 +73,17 @@ fn topo_instance(
         entry.get("id").fault("an id that no other topo instance of this net instance has");
     }
     let number = layer.number;
+    // A chip whose own fabric is RoCE has no second figure for it.
+    let has = |medium: &Medium| draft.figures.iter().any(|figure| figure.key == medium.0);
+    let [direct, switched] = [Medium::MESH, Medium::CLOS]
+        .map(|own| Some(medium(protocols, own)).filter(has).unwrap_or(own));
     match kind {
         TopoType::Mesh1d => {
-            let cable = own_speed(
-                entry,
-                medium(protocols, Medium::MESH).direct(number, 1.0),
-                &draft.figures,
-            );
+            let cable = own_speed(entry, direct.direct(number, 1.0), &draft.figures);
             draft.mesh(&ranks, cable)?;
         }
         TopoType::Clos => {
-            let cable = own_speed(
-                entry,
-                medium(protocols, Medium::CLOS).attachment(number, 1.0),
-                &draft.figures,
-            );
+            let cable = own_speed(entry, switched.attachment(number, 1.0), &draft.figures);
             draft.star(format!("clos {}", draft.layout.switches.len()), &ranks, cable)?;
         }
         _ => entry.get("type").fault("1DMESH or CLOS"),

@@ -1,0 +1,84 @@
+use super::*;
+
+#[test]
+fn the_frozen_sample_still_reads() {
+    let topology =
+        Topology::read("t.json", include_str!("../samples/cluster-v1.json"), None).unwrap();
+    assert_eq!((topology.name(), topology.costs().launch), ("frozen", 7e-6));
+    assert_eq!(json!(sizes(&topology)), json!([[2, 2], [4], [4]]));
+    assert_eq!(path(&topology, 0, 1, None), Some((0, 1, 50.0, 500)));
+    assert_eq!(path(&topology, 0, 3, None), Some((1, 2, 50.0, 3_000)));
+    assert_eq!(path(&topology, 0, 3, Some(2)), Some((2, 3, 5.0, 6_000)));
+    assert_eq!(path(&topology, 3, 0, Some(2)), None);
+    assert_eq!(topology.warnings(), [""; 0]);
+}
+
+#[test]
+fn a_short_file_equals_the_preset() {
+    for servers in [json!("8+4"), json!([8, "4"])] {
+        let file = json!({"format": "hcclang-cluster", "version": 1, "servers": servers,
+                          "mesh": {"bandwidth": 49}, "fabric": {"bandwidth": 196, "latncy": 9}});
+        let (topology, preset) = (read(&file).unwrap(), preset("950:8+4"));
+        assert_eq!(paths(&topology), paths(&preset));
+        let groups = |topology: &Topology| {
+            topology.describe(5, Some(&request("concur,nhr"))).unwrap().groups
+        };
+        assert_eq!(groups(&topology), groups(&preset));
+        assert_says(&topology.warnings()[0], &["fabric.latncy", "ignored"]);
+    }
+    let vague = json!({"format": "hcclang-cluster", "version": 1, "servers": [2], "mesh": {}});
+    assert_says(read(&vague).unwrap_err(), &["mesh.bandwidth is missing"]);
+}
+
+#[test]
+fn the_manuals_examples_read() {
+    let blocks = include_str!("../../../../docs/topologies.md").split("```json\n").skip(1);
+    let examples =
+        Vec::from_iter(blocks.map(|block| {
+            Topology::read("example", block.split("```").next().unwrap(), None).unwrap()
+        }));
+    assert_eq!(examples.len(), 3);
+    for topology in &examples {
+        assert_eq!(topology.warnings(), [""; 0]);
+        assert!(path(topology, 0, topology.ranks() - 1, None).is_some());
+        assert_eq!(topology.describe(0, Some(&request("mesh,nhr"))).unwrap().matched, Some(true));
+    }
+    let spines = [2, 3].map(|to| examples[1].route(0, to, None).unwrap().links[1]);
+    assert_ne!(spines[0], spines[1]);
+    assert!(examples[1].down("leaf-0-spine-0").unwrap().route(0, 2, None).is_ok());
+}
+
+#[test]
+fn routes_in_random_graphs_are_shortest() {
+    const FAR: usize = 1_000;
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..300 {
+        let (ranks, switches) = (random.usize(2..6), random.usize(0..7));
+        let nodes = ranks + switches;
+        let name = |node: usize| if node < ranks { json!(node) } else { json!(format!("s{node}")) };
+        let (mut hops, mut links) = (vec![vec![FAR; nodes]; nodes], Vec::new());
+        for (from, to) in (0..nodes).flat_map(|from| (0..nodes).map(move |to| (from, to))) {
+            if from != to && random.u8(..4) == 0 {
+                hops[from][to] = 1;
+                links.push(json!({"from": name(from), "to": name(to), "bandwidth": random.u8(1..9), "one_way": true}));
+            }
+        }
+        // Floyd and Warshall, with only switches in between.
+        for via in ranks..nodes {
+            for (from, to) in (0..nodes).flat_map(|from| (0..nodes).map(move |to| (from, to))) {
+                hops[from][to] = hops[from][to].min(hops[from][via] + hops[via][to]);
+            }
+        }
+        let switches = Value::from_iter((ranks..nodes).map(name));
+        let topology = read(&json!({"format": "hcclang-cluster", "version": 1, "ranks": ranks, "switches": switches, "links": links})).unwrap();
+        for (from, to) in (0..ranks)
+            .flat_map(|from| (0..ranks).map(move |to| (from, to)))
+            .filter(|(from, to)| from != to)
+        {
+            assert_eq!(
+                path(&topology, from as u32, to as u32, None).map_or(FAR, |path| path.1),
+                hops[from][to]
+            );
+        }
+    }
+}
