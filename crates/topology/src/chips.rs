@@ -16,7 +16,8 @@ const ASCEND_950: &[Row] = &[
     (
         MeshBandwidth,
         49.0,
-        "inferred from Scatter times published from the HCCL contest's simulator; HCCL's cost_model.cc plans with 56",
+        "inferred from Scatter times published from the HCCL contest's simulator; HCCL's \
+         cost_model.cc plans with 56",
     ),
     (MeshLatency, 1.0, FITTED),
     (ClosBandwidth, 196.0, "inferred from the same times: an attachment of 4 ports"),
@@ -43,7 +44,8 @@ const A2: &[Row] = &[
     (
         MeshBandwidth,
         28.0,
-        "inferred from the Atlas 800T A2's quoted 392 GB/s over 7 HCCS links, both ways; HCOMM's device_capacity.cc plans with 18.3",
+        "inferred from the Atlas 800T A2's quoted 392 GB/s over 7 HCCS links, both ways; \
+         HCOMM's device_capacity.cc plans with 18.3",
     ),
     (MeshLatency, 1.0, ASSUMED),
     (

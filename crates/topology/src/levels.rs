@@ -119,7 +119,8 @@ impl<'a> Chains<'a> {
                 return fail(
                     "layout",
                     format!(
-                        "{ranks} form one instance of layer {number} but are not consecutive; number the ranks server by server and pod by pod"
+                        "{ranks} form one instance of layer {number} but are not consecutive; \
+                         number the ranks server by server and pod by pod"
                     ),
                 );
             }

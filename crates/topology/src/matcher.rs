@@ -295,7 +295,8 @@ impl<'a> Attempt<'a> {
                 return no_match(
                     "no_room",
                     format!(
-                        "the meshes that the algorithm is anchored to leave no physical level for its level {level}"
+                        "the meshes that the algorithm is anchored to leave no physical level \
+                         for its level {level}"
                     ),
                 );
             }

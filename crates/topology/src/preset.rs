@@ -77,7 +77,8 @@ pub(crate) fn server_sizes(shape: &str) -> Result<(Vec<u32>, Vec<Vec<usize>>), S
                 }
                 _ => {
                     return Err(format!(
-                        "{term:?} is not SIZE or SERVERSxSIZE; PODSxSERVERSxSIZE stands alone, and / parts unequal pods"
+                        "{term:?} is not SIZE or SERVERSxSIZE; PODSxSERVERSxSIZE stands alone, \
+                         and / parts unequal pods"
                     ));
                 }
             };

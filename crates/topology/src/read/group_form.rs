@@ -46,7 +46,8 @@ pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
             let Some((device, id)) = field.number(DEVICE_IDS).zip(id.clone()) else { continue };
             if let Some((first, _)) = servers.entry(id).or_default().insert(device, (at, rank)) {
                 field.fault(format_args!(
-                    "an id that no other device with this server_id has, but {} has it too; two servers need two server_ids",
+                    "an id that no other device with this server_id has, but {} has it too; two \
+                     servers need two server_ids",
                     instances[first].path()
                 ));
             }

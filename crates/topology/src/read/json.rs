@@ -104,12 +104,17 @@ type Sink<'s> = &'s mut dyn FnMut(usize, &Json);
 /// Parses a file that must hold one object. `sink` gets each entry of its `rank_list`.
 pub(super) fn parse<'a>(file: &str, text: &'a str, sink: Sink) -> Result<Json<'a>, TopologyError> {
     let mut reader = serde_json::Deserializer::from_str(text);
-    let cause = match Tree::Root(sink).deserialize(&mut reader).and_then(|root| reader.end().map(|()| root)) {
+    let cause = match Tree::Root(sink)
+        .deserialize(&mut reader)
+        .and_then(|root| reader.end().map(|()| root))
+    {
         Ok(root @ Json::Object(_)) => return Ok(root),
         Ok(other) => format!("it holds {other}; expected a JSON object"),
         Err(_) if text.trim().is_empty() => "it is empty".into(),
         Err(_) if !text.trim_start().starts_with('{') && text.contains("serId") => {
-            "this is the YAML shape file of HCCL's simulator, not a rank table; a preset such as 950:2+4 gives the same kind of shape".into()
+            "this is the YAML shape file of HCCL's simulator, not a rank table; a preset such \
+             as 950:2+4 gives the same kind of shape"
+                .into()
         }
         Err(error) => format!("it is not JSON: {error}"),
     };

@@ -58,7 +58,8 @@ impl Topology {
             if let Some(at) = layer.scattered {
                 let (ranks, number) = (rank_list(&layer.instances[at]), layer.number);
                 draft.warnings.push(format!(
-                    "{name}: {ranks} share an instance of layer {number} but are not consecutive, which HCCL forbids"
+                    "{name}: {ranks} share an instance of layer {number} but are not \
+                     consecutive, which HCCL forbids"
                 ));
             }
         }
@@ -91,11 +92,13 @@ impl Kind {
             Self::Table2
         } else if has("prefill_device_list") || has("decode_device_list") {
             return Err(
-                "this is vLLM-Ascend's table of prefill and decode devices, not an HCCL rank table: it gives no rank_id",
+                "this is vLLM-Ascend's table of prefill and decode devices, not an HCCL rank \
+                 table: it gives no rank_id",
             );
         } else if has("server_group_list") {
             return Err(
-                "this is a deployment's server_group_list, not an HCCL rank table; give the rank table of one of its groups",
+                "this is a deployment's server_group_list, not an HCCL rank table; give the \
+                 rank table of one of its groups",
             );
         } else if has("server_list") {
             Self::Table1
@@ -103,7 +106,8 @@ impl Kind {
             Self::GroupForm
         } else if has("peer_list") || has("edge_list") {
             return Err(
-                "this is a topo file, not a rank table; give it with --topo-file, beside its version 2.0 rank table",
+                "this is a topo file, not a rank table; give it with --topo-file, beside its \
+                 version 2.0 rank table",
             );
         } else if has("layers") {
             Self::Cluster
@@ -113,7 +117,8 @@ impl Kind {
             Self::Table1
         } else {
             return Err(
-                "this is neither a rank table, which has server_list, rank_list or group_list, nor a cluster file, which has \"format\": \"hcclang-cluster\"",
+                "this is neither a rank table, which has server_list, rank_list or group_list, \
+                 nor a cluster file, which has \"format\": \"hcclang-cluster\"",
             );
         })
     }

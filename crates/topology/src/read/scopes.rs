@@ -96,7 +96,8 @@ pub(super) fn add(
             });
             if listed > MOST_LISTED {
                 return Err(TopologyError::Usage(format!(
-                    "the ranks of layer {number} have too many different sets of planes: their views list more than {MOST_LISTED} ranks"
+                    "the ranks of layer {number} have too many different sets of planes: their \
+                     views list more than {MOST_LISTED} ranks"
                 )));
             }
             layer.seen[member.rank as usize].push(Seen {

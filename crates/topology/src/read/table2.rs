@@ -213,7 +213,9 @@ impl<'a> Table<'a> {
         if self.old_draft {
             return Err(unreadable(
                 self.file,
-                "this is the old draft of rank table 2.0 (level, id, fabric_type, rank_addrs), which HCCL no longer reads; today's has net_layer, net_instance_id, net_type and rank_addr_list",
+                "this is the old draft of rank table 2.0 (level, id, fabric_type, rank_addrs), \
+                 which HCCL no longer reads; today's has net_layer, net_instance_id, net_type \
+                 and rank_addr_list",
             ));
         }
         root.version(&[2.0], "\"2.0\" in a table with a rank_list");
@@ -286,7 +288,8 @@ impl<'a> Table<'a> {
                     if let Some(holder) = holders[slot as usize].replace(index) {
                         let key = if replaced.is_some() { "replaced_local_id" } else { "local_id" };
                         let expected = format!(
-                            "an id of its own in net instance {name:?}, but rank_list[{holder}] has it too; two servers need two net_instance_ids"
+                            "an id of its own in net instance {name:?}, but rank_list[{holder}] \
+                             has it too; two servers need two net_instance_ids"
                         );
                         self.fault(format!("rank_list[{index}].{key}"), slot, expected);
                     }

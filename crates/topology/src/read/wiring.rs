@@ -115,7 +115,8 @@ pub(super) fn wire(
             unlinked.sort_unstable();
             let (ranks, file) = (rank_list(&unlinked), &unit.name);
             draft.warnings.push(format!(
-                "{name}: layer {number} has no link at {ranks}, as no edge of {file} has the ports listed there; is it the right topo file?"
+                "{name}: layer {number} has no link at {ranks}, as no edge of {file} has the \
+                 ports listed there; is it the right topo file?"
             ));
         }
         draft.layout.layers.push(layer);
@@ -157,7 +158,8 @@ fn ignore_planes_if_that_helps(
     if first_failure(&whole).is_none() {
         draft.layout.layers = whole;
         draft.warnings.push(format!(
-            "{}: ranks of one Clos are on different planes (plane_id), so by HCCL's rules {strict}; the levels here fall back to whole net instances",
+            "{}: ranks of one Clos are on different planes (plane_id), so by HCCL's rules \
+             {strict}; the levels here fall back to whole net instances",
             draft.name
         ));
     }
