@@ -40,7 +40,7 @@ format: install
 
 bench: install
 	$(BIN)/python benchmarks/core_loop.py
-	cargo bench --locked -p hcclang-kernels
+	cargo bench --locked -p hcclang-kernels -p hcclang-topology -p hcclang-simulate
 
 clean:
 	rm -rf .venv build dist target python/*.egg-info python/hcclang/*.so

@@ -166,4 +166,4 @@ def _named_apart(runs: list[_Run]) -> Iterator[_Run]:
 
 
 def _entry(run: _Run) -> tuple[str, str, _core.Prediction, dict[tuple[str, int], str]]:
-    return run.result.name, run.result.collective, run.inner, run.lines
+    return run.result.algorithm, run.result.collective, run.inner, run.lines

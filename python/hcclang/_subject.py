@@ -104,13 +104,13 @@ def load(
 
     program, path = _find_program(source, options, settings or {})
     if program is not None:
-        plan = program._program.compile(target_name)
+        plan = program._program.compile(target_name, inner)
         subject = Subject([plan], program._program, program._line, inner, path)
     elif is_library_name(source):
         if ranks is None:
             raise UsageError(f"{source} needs --ranks N or --topology TOPOLOGY")
         built = _core.build_algorithm(str(source), ranks, root or 0, bool(in_place), inner, call)
-        subject = Subject([built.compile(target_name)], built, None, inner)
+        subject = Subject([built.compile(target_name, inner)], built, None, inner)
         # The library serves collectives without a root too, whatever root a comparison names.
         options.pop("root", None)
     else:

@@ -28,6 +28,7 @@ mod task;
 mod ungroup;
 
 use hcclang_ir::{Counts, Interrupt, Interrupted, Origin, Plan, Program, Target, both, limits};
+use hcclang_topology::Topology;
 
 use depend::Dependencies;
 use task::Work;
@@ -55,6 +56,16 @@ pub fn compile(
     target: Target,
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
+    compile_for(program, target, None, interrupt)
+}
+
+/// Like [`compile`], but given a topology, queues take their turns by the speeds of its links.
+pub fn compile_for(
+    program: &Program,
+    target: Target,
+    topology: Option<&Topology>,
+    interrupt: &Interrupt,
+) -> Result<Plan, CompileError> {
     let Some(mut work) = place::fitted(program, interrupt)? else {
         return compile_verbatim(program, target, interrupt);
     };
@@ -65,7 +76,7 @@ pub fn compile(
         }
     }
     pack::separate_blocks(&mut work);
-    schedule(program, target, work, dependencies, interrupt)
+    schedule(program, target, topology, work, dependencies, interrupt)
 }
 
 /// Compiles every operation as it is written, so that a fault in the Plan points at one line and
@@ -80,18 +91,20 @@ pub fn compile_verbatim(
     if stage::through_scratch(&mut work, &dependencies, &target) {
         dependencies = Dependencies::of(&work, interrupt)?;
     }
-    schedule(program, target, work, dependencies, interrupt)
+    schedule(program, target, None, work, dependencies, interrupt)
 }
 
 fn schedule(
     program: &Program,
     target: Target,
+    topology: Option<&Topology>,
     work: Work,
     dependencies: Dependencies,
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
     let (queues, queue_of) = queues::assign(&work, &target);
-    let order = order::by_start(&work, &dependencies, &queue_of, queues.count(), interrupt)?;
+    let order =
+        order::by_start(&work, &dependencies, &queue_of, queues.count(), topology, interrupt)?;
     let (transfers, arranged) = both(
         || emit::transfers(program, &work, &queue_of, &order, interrupt),
         || {

@@ -4,16 +4,34 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use hcclang_ir::{Interrupt, Interrupted};
+use hcclang_topology::Topology;
 
 use crate::depend::Dependencies;
 use crate::queues::QueueId;
 use crate::task::{Task, TaskId, Work};
 
-/// A rough time, never 0. It only decides turns, so all that matters is that larger pieces take
-/// longer and that links are slower than memory.
-fn duration(task: &Task, grain: u64) -> u64 {
+/// A rough time, which only decides turns. A Plan serves all sizes, so the cost of starting stands
+/// for a middling one. Without a topology, a link is taken to be 16 times slower than a local copy.
+fn duration(task: &Task, grain: u64, topology: Option<&Topology>) -> u64 {
+    const START: u64 = 300;
+    const COPY: u64 = 4;
+    const REDUCE: u64 = 6;
     let size = (task.piece.width() * 1024 / grain) * u64::from(task.piece.blocks);
-    (1 + size) * if task.is_local() { task.sources.len().max(1) as u64 } else { 16 }
+    let on_link = |topology: &Topology| {
+        let route = topology.route(task.src().rank, task.dst.rank, task.control.layer).ok()?;
+        let narrowest = route
+            .links
+            .iter()
+            .map(|&link| topology.links()[link as usize].bandwidth)
+            .reduce(f64::min)?;
+        Some((COPY as f64 * topology.costs().copy / narrowest).clamp(1.0, 1e4) as u64)
+    };
+    let each = match task.sources.len() as u64 {
+        _ if !task.is_local() => topology.and_then(on_link).unwrap_or(16 * COPY),
+        0 | 1 => COPY,
+        sources => REDUCE * (sources - 1),
+    };
+    size * each + if task.is_local() { START } else { 4 * START }
 }
 
 /// All tasks by starting time, when each queue serves its tasks as they become ready.
@@ -24,6 +42,7 @@ pub fn by_start(
     dependencies: &Dependencies,
     queue_of: &[QueueId],
     queues: usize,
+    topology: Option<&Topology>,
     interrupt: &Interrupt,
 ) -> Result<Vec<TaskId>, Interrupted> {
     let all = 0..work.tasks.len() as TaskId;
@@ -40,7 +59,7 @@ pub fn by_start(
         interrupt.poll()?;
         let free = &mut free_at[queue_of[task as usize] as usize];
         time[task as usize] = (*free).max(ready_at);
-        *free = time[task as usize] + duration(&work.tasks[task as usize], work.grain);
+        *free = time[task as usize] + duration(&work.tasks[task as usize], work.grain, topology);
         order.push(task);
         for &next in dependants.of(task) {
             time[next as usize] = time[next as usize].max(*free);

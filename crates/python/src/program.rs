@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hcclang_compile::CompileError;
+use hcclang_compile::{CompileError, compile_for, compile_verbatim};
 use hcclang_ir::{self as ir, Interrupt, Source, SourceId, Target};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::collective::Collective;
 use crate::plan::Plan;
+use crate::topology::Topology;
 use crate::usage;
 use crate::worker::interruptible;
 
@@ -23,7 +24,7 @@ pub struct Program {
     /// By code object and instruction. Holding the code object keeps its address from being reused.
     call_sites: FxHashMap<(usize, i32), (Py<PyAny>, SourceId)>,
     /// The latest Plan, until the Program changes.
-    compiled: Option<(Target, Py<Plan>)>,
+    compiled: Option<(Target, Option<Py<Topology>>, Py<Plan>)>,
 }
 
 impl Program {
@@ -75,11 +76,12 @@ impl From<ir::Program> for Program {
     }
 }
 
-type Compiler = fn(&ir::Program, Target, &Interrupt) -> Result<ir::Plan, CompileError>;
-
-fn run(this: &Bound<'_, Program>, compiler: Compiler, target: Target) -> PyResult<Py<Plan>> {
+fn run(
+    this: &Bound<'_, Program>,
+    compiler: impl FnOnce(&ir::Program, &Interrupt) -> Result<ir::Plan, CompileError> + Send + 'static,
+) -> PyResult<Py<Plan>> {
     let program = Arc::clone(&this.try_borrow()?.program);
-    let plan = interruptible(this.py(), move |interrupt| compiler(&program, target, interrupt))?;
+    let plan = interruptible(this.py(), move |interrupt| compiler(&program, interrupt))?;
     Py::new(this.py(), Plan::new(plan.map_err(usage)?))
 }
 
@@ -96,20 +98,28 @@ impl Program {
         self.program.directory()
     }
 
-    fn compile(this: &Bound<'_, Self>, target: &str) -> PyResult<Py<Plan>> {
+    fn compile(
+        this: &Bound<'_, Self>,
+        target: &str,
+        topology: Option<Py<Topology>>,
+    ) -> PyResult<Py<Plan>> {
         let target: Target = target.parse().map_err(usage)?;
-        if let Some((_, plan)) =
-            this.try_borrow()?.compiled.as_ref().filter(|known| known.0 == target)
+        let address = |topology: &Option<Py<Topology>>| topology.as_ref().map(Py::as_ptr);
+        if let Some((known, on, plan)) = &this.try_borrow()?.compiled
+            && (*known, address(on)) == (target, address(&topology))
         {
             return Ok(plan.clone_ref(this.py()));
         }
-        let plan = run(this, hcclang_compile::compile, target)?;
-        this.try_borrow_mut()?.compiled = Some((target, plan.clone_ref(this.py())));
+        let cluster = topology.as_ref().map(|topology| topology.get().0.clone());
+        let plan = run(this, move |program, interrupt| {
+            compile_for(program, target, cluster.as_ref(), interrupt)
+        })?;
+        this.try_borrow_mut()?.compiled = Some((target, topology, plan.clone_ref(this.py())));
         Ok(plan)
     }
 
     /// A Plan whose transfers are the operations as written, to lay a wrong result at the right line.
     fn compile_verbatim(this: &Bound<'_, Self>) -> PyResult<Py<Plan>> {
-        run(this, hcclang_compile::compile_verbatim, Target::GENERIC)
+        run(this, |program, interrupt| compile_verbatim(program, Target::GENERIC, interrupt))
     }
 }
