@@ -3,7 +3,8 @@
 use hcclang_ir::Interrupt;
 
 use super::PredictError;
-use super::network::{Network, Path};
+use super::network::Network;
+use super::sharing::Path;
 
 /// Bytes that move over some links from a given time on.
 #[derive(Debug, Clone, PartialEq)]
@@ -12,7 +13,7 @@ pub struct Flow {
     pub start: f64,
     /// How much moves.
     pub bytes: u64,
-    /// Indices into the bandwidths: at least one.
+    /// Indices into the bandwidths: at least one. A repeated one counts once.
     pub links: Vec<u32>,
 }
 
@@ -25,7 +26,7 @@ pub fn flow_ends(
     if let Some(link) = bandwidths.iter().position(|&rate| !(rate.is_normal() && rate > 0.0)) {
         return Err(PredictError::Refused(format!("link {link} needs a positive bandwidth")));
     }
-    let mut network = Network::new(bandwidths.iter().copied());
+    let mut network = Network::new(bandwidths);
     for (index, flow) in (0..).zip(flows) {
         let known = flow.links.iter().max().is_some_and(|&last| (last as usize) < bandwidths.len());
         if !(known && (0.0..f64::INFINITY).contains(&flow.start)) {
@@ -34,7 +35,10 @@ pub fn flow_ends(
                 bandwidths.len()
             )));
         }
-        network.add(flow.start, Path::from_slice(&flow.links), flow.bytes as f64, index);
+        let mut path = Path::from_slice(&flow.links);
+        path.sort_unstable();
+        path.dedup();
+        network.add(flow.start, path, flow.bytes as f64, index);
     }
     let mut ends = vec![0.0; flows.len()];
     while let Some((time, index)) = network.next_end(interrupt)? {

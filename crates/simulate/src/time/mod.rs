@@ -1,7 +1,8 @@
 //! Predicts how long a Plan takes on a cluster, and how long any Plan must.
 //!
-//! [`run`] steps through the queues and turns each transfer into [`legs`], whose flows share links
-//! and memory in the [`network`]. The [`bound`] knows only the collective and the links.
+//! [`run`] steps through the queues and turns each transfer into [`legs`], whose flows start and
+//! end in the [`network`], at the rates that [`sharing`] gives them. The [`bound`] knows only the
+//! collective and the links.
 
 mod bound;
 mod flows;
@@ -9,6 +10,7 @@ mod legs;
 mod network;
 mod prediction;
 mod run;
+mod sharing;
 mod trail;
 
 use hcclang_ir::{

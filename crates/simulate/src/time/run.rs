@@ -118,7 +118,7 @@ pub(super) fn run<'a>(
         interrupt,
         rounds: binding.rounds().collect(),
         runnable: (0..queues.len() as u32).rev().collect(),
-        network: Network::new(bandwidths.chain(members.iter().map(|_| 1.0))),
+        network: Network::new(&Vec::from_iter(bandwidths.chain(members.iter().map(|_| 1.0)))),
         members,
         queues,
         flags: FxHashMap::default(),

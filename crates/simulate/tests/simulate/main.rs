@@ -1,4 +1,5 @@
 //! The simulator, on Plans that are built by hand.
 
 mod plans;
+mod time;
 mod values;

@@ -1,0 +1,266 @@
+//! Max-min fair rates, worked out for each bottleneck rather than for each flow.
+//!
+//! Every flow has an *owner*: the resource on its path that limits it. A resource's own flows all
+//! have one rate, so one counter tells their progress, and one entry for each other resource tells
+//! their load on it. Progressive filling then touches a single flow only when its owner changes.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::mem::take;
+
+use smallvec::SmallVec;
+
+/// The resources that a flow uses, none twice.
+pub(super) type Path = SmallVec<[u32; 4]>;
+
+#[derive(Default)]
+struct Flow {
+    path: Path,
+    /// For each resource of the path, its place among the users.
+    places: Path,
+    owner: u32,
+    /// It ends when its owner has served this much.
+    goal: f64,
+    /// Tells its present entry among the goals from those that it has left behind.
+    stamp: u64,
+}
+
+/// How the flows of two resources join them.
+struct Tie {
+    other: u32,
+    /// Own flows that use the other resource.
+    load: u32,
+    /// Those, and the other's that use this one.
+    flows: u32,
+}
+
+#[derive(Default)]
+struct Resource {
+    capacity: f64,
+    users: Vec<u32>,
+    /// By the other resource, ascending.
+    ties: Vec<Tie>,
+    owned: u32,
+    /// Each own flow's goal, stamp and number. Numbers that are not negative sort as their bits.
+    goals: BinaryHeap<Reverse<(u64, u64, u32)>>,
+    /// What an own flow has been served up to time `since`, and its rate from then on.
+    served: f64,
+    since: f64,
+    rate: f64,
+}
+
+impl Resource {
+    fn catch_up(&mut self, now: f64) {
+        self.served =
+            if self.owned == 0 { 0.0 } else { self.served + self.rate * (now - self.since) };
+        self.since = now;
+    }
+}
+
+/// A resource during a sharing.
+#[derive(Clone, Copy, Default)]
+struct Room {
+    /// The last sharing that reached it.
+    sharing: u64,
+    /// The capacity that is not given out, and the users that have yet to get theirs.
+    spare: f64,
+    unrated: u32,
+}
+
+/// Resources and the flows on them. The caller numbers the flows and keeps the time.
+#[derive(Default)]
+pub(super) struct Shares {
+    resources: Vec<Resource>,
+    rooms: Vec<Room>,
+    flows: Vec<Flow>,
+    stamps: u64,
+    /// How many sharings there have been, and the resources of the last.
+    pub sharings: u64,
+    pub reached: Vec<u32>,
+    /// Kept between sharings for its memory.
+    levels: BinaryHeap<Reverse<(u64, u32)>>,
+}
+
+impl Shares {
+    pub fn new(capacities: impl Iterator<Item = f64>) -> Self {
+        let resources =
+            Vec::from_iter(capacities.map(|capacity| Resource { capacity, ..Resource::default() }));
+        Self { rooms: vec![Room::default(); resources.len()], resources, ..Self::default() }
+    }
+
+    /// The last sharing that reached a resource.
+    pub fn sharing(&self, at: u32) -> u64 {
+        self.rooms[at as usize].sharing
+    }
+
+    /// A rate that one more flow on this resource would not exceed.
+    pub fn ceiling(&self, at: u32) -> f64 {
+        let resource = &self.resources[at as usize];
+        if resource.owned > 0 { resource.rate } else { resource.capacity }
+    }
+
+    /// When the first of a resource's own flows ends at the present rate, and which that is.
+    pub fn first_end(&mut self, at: u32) -> Option<(f64, u32)> {
+        let resource = &mut self.resources[at as usize];
+        loop {
+            let Reverse((goal, stamp, id)) = *resource.goals.peek()?;
+            if self.flows[id as usize].stamp == stamp {
+                let left = (f64::from_bits(goal) - resource.served).max(0.0);
+                return Some((resource.since + left / resource.rate, id));
+            }
+            resource.goals.pop();
+        }
+    }
+
+    /// Adds a flow, which needs a sharing before time goes on.
+    pub fn add(&mut self, id: u32, path: &Path, amount: f64, now: f64) {
+        let (mut places, mut owner, mut least) = (Path::new(), path[0], f64::INFINITY);
+        for &at in path {
+            let Resource { capacity, users, .. } = &mut self.resources[at as usize];
+            places.push(users.len() as u32);
+            users.push(id);
+            let share = *capacity / users.len() as f64;
+            if share < least {
+                (owner, least) = (at, share);
+            }
+        }
+        if self.flows.len() <= id as usize {
+            self.flows.resize_with(id as usize + 1, Flow::default);
+        }
+        self.flows[id as usize] = Flow { path: path.clone(), places, ..Flow::default() };
+        self.resources[owner as usize].catch_up(now);
+        self.adopt(id, owner, amount);
+    }
+
+    /// Removes a flow. The others keep their rates until the next sharing.
+    pub fn remove(&mut self, id: u32) {
+        self.disown(id);
+        let Flow { path, places, .. } = take(&mut self.flows[id as usize]);
+        for (at, place) in path.into_iter().zip(places) {
+            let users = &mut self.resources[at as usize].users;
+            users.swap_remove(place as usize);
+            if let Some(&moved) = users.get(place as usize) {
+                let Flow { path, places, .. } = &mut self.flows[moved as usize];
+                path.iter()
+                    .zip(places)
+                    .filter(|pair| *pair.0 == at)
+                    .for_each(|pair| *pair.1 = place);
+            }
+        }
+    }
+
+    fn adopt(&mut self, id: u32, owner: u32, left: f64) {
+        self.stamps += 1;
+        let (flow, resource) = (&mut self.flows[id as usize], &mut self.resources[owner as usize]);
+        (flow.owner, flow.goal, flow.stamp) = (owner, resource.served + left, self.stamps);
+        resource.goals.push(Reverse((flow.goal.to_bits(), flow.stamp, id)));
+        resource.owned += 1;
+        self.tie(id, 1);
+    }
+
+    fn disown(&mut self, id: u32) {
+        self.tie(id, -1);
+        self.flows[id as usize].stamp = 0;
+        let resource = &mut self.resources[self.flows[id as usize].owner as usize];
+        resource.owned -= 1;
+        if resource.goals.len() > 2 * resource.owned as usize {
+            resource
+                .goals
+                .retain(|Reverse((_, stamp, id))| self.flows[*id as usize].stamp == *stamp);
+        }
+    }
+
+    /// Counts a flow into or out of the ties between its owner and the rest of its path.
+    fn tie(&mut self, id: u32, change: i32) {
+        let Flow { ref path, owner, .. } = self.flows[id as usize];
+        for &at in path.iter().filter(|&&at| at != owner) {
+            for (own, other, load) in [(owner, at, change), (at, owner, 0)] {
+                let ties = &mut self.resources[own as usize].ties;
+                let place =
+                    ties.binary_search_by_key(&other, |tie| tie.other).unwrap_or_else(|place| {
+                        ties.insert(place, Tie { other, load: 0, flows: 0 });
+                        place
+                    });
+                let tie = &mut ties[place];
+                tie.load = tie.load.wrapping_add_signed(load);
+                tie.flows = tie.flows.wrapping_add_signed(change);
+                if tie.flows == 0 {
+                    ties.remove(place);
+                }
+            }
+        }
+    }
+
+    /// Shares out every resource that flows connect to this one, and returns how many flows they have.
+    pub fn share(&mut self, first: u32, now: f64) -> u32 {
+        self.sharings += 1;
+        self.rooms[first as usize].sharing = self.sharings;
+        self.reached.clear();
+        self.reached.push(first);
+        let (mut levels, mut done, mut flows) = (take(&mut self.levels).into_vec(), 0, 0);
+        levels.clear();
+        while let Some(&at) = self.reached.get(done) {
+            let (resource, room) = (&mut self.resources[at as usize], &mut self.rooms[at as usize]);
+            resource.catch_up(now);
+            (done, flows) = (done + 1, flows + resource.owned);
+            (room.spare, room.unrated) = (resource.capacity, resource.users.len() as u32);
+            if room.unrated > 0 {
+                levels.push(Reverse(((room.spare / f64::from(room.unrated)).to_bits(), at)));
+            }
+            for tie in &resource.ties {
+                let seen = &mut self.rooms[tie.other as usize].sharing;
+                if *seen != self.sharings {
+                    *seen = self.sharings;
+                    self.reached.push(tie.other);
+                }
+            }
+        }
+        self.levels = levels.into();
+        let mut unrated = flows;
+        while let Some((at, rate)) = (unrated > 0).then(|| self.narrowest()).flatten() {
+            unrated -= self.fix(at, rate);
+        }
+        flows
+    }
+
+    /// The resource that has the least for each of its unrated users, and how much that is.
+    fn narrowest(&mut self) -> Option<(u32, f64)> {
+        loop {
+            let mut top = self.levels.peek_mut()?;
+            let Reverse((listed, at)) = *top;
+            let Room { spare, unrated, .. } = self.rooms[at as usize];
+            // Shares only grow, so one that is out of date is listed too early, never too late.
+            if unrated == 0 {
+                PeekMut::pop(top);
+            } else if spare / f64::from(unrated) > f64::from_bits(listed) {
+                top.0.0 = (spare / f64::from(unrated)).to_bits();
+            } else {
+                PeekMut::pop(top);
+                return Some((at, f64::from_bits(listed)));
+            }
+        }
+    }
+
+    /// Makes a resource the owner of all its unrated users, at this rate, and returns their number.
+    fn fix(&mut self, at: u32, rate: f64) -> u32 {
+        let (unrated, mut place) = (self.rooms[at as usize].unrated, 0);
+        while self.resources[at as usize].owned < unrated {
+            let id = self.resources[at as usize].users[place];
+            let Flow { owner, goal, .. } = self.flows[id as usize];
+            if owner != at && self.rooms[owner as usize].unrated > 0 {
+                self.disown(id);
+                self.adopt(id, at, (goal - self.resources[owner as usize].served).max(0.0));
+            }
+            place += 1;
+        }
+        let resource = &mut self.resources[at as usize];
+        (resource.rate, self.rooms[at as usize].unrated) = (rate, 0);
+        for tie in &resource.ties {
+            let room = &mut self.rooms[tie.other as usize];
+            room.spare -= f64::from(tie.load) * rate;
+            room.unrated -= tie.load;
+        }
+        unrated
+    }
+}

@@ -1,0 +1,18 @@
+//! Predicted times and bounds, against closed forms, brute force and SimGrid.
+
+mod bounds;
+mod flows;
+mod programs;
+mod runs;
+mod simgrid;
+
+use hcclang_topology::Topology;
+
+fn preset(spec: &str) -> Topology {
+    Topology::preset(spec).unwrap()
+}
+
+#[track_caller]
+fn assert_close(found: f64, expected: f64) {
+    assert!((found - expected).abs() <= 1e-8 * expected.abs(), "{found:e} is not {expected:e}");
+}
