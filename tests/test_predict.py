@@ -74,7 +74,7 @@ def test_a_missing_path_names_the_two_ranks_and_the_line(command, examples):
     with pytest.raises(CheckError):
         hcclang.toXML("allgather/mesh", topology="dgx1")
     compared = predict("allgather", topology="dgx1", size="1M")
-    assert any("allgather/mesh is left out" in warning for warning in compared.warnings)
+    assert any("mesh is left out: dgx1 has no path from rank" in text for text in compared.warnings)
     assert "allgather/ring" in [result.name for result in compared.results]
 
 
@@ -117,3 +117,29 @@ def test_the_page_and_the_trace_show_the_source_line(command, examples, tmp_path
     assert "move(parts[rank][part]" in (tmp_path / "page.html").read_text()
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert "this is the source" in command(*line, "--html", line[1], status=2)
+
+
+@pytest.mark.parametrize("topology", ["950:16x1", "950:8"])
+@pytest.mark.parametrize("family", ["nhr", "nb", "rhd"])
+@pytest.mark.parametrize("collective", ["reducescatter", "allgather"])
+def test_logarithmic_algorithms_take_what_their_closed_forms_say(collective, family, topology):
+    cluster, name = Topology.load(topology), f"{collective}/{family}"
+    sent = (1 - 1 / cluster.ranks) * 2048 * MIB
+    wire, reduce = sent / (196e3 if "x" in topology else 49e3), sent / 483e3
+    form = wire + reduce * (collective == "reducescatter")
+    assert time_of(name, cluster, "2G", in_place=True) == pytest.approx(form, rel=0.01)
+    # Out of place, one slice is reduced while the next travels.
+    assert wire < time_of(name, cluster, "2G") < 1.01 * form
+
+
+@pytest.mark.parametrize("family", ["nhr", "nb", "rhd"])
+def test_their_latency_grows_with_the_steps_and_not_with_the_ranks(family):
+    few, many = (Topology.load(f"a2:{ranks}x1,step=0") for ranks in (8, 64))
+    source = f"allreduce/{family}"
+    assert time_of(source, many, 256) < 2.1 * time_of(source, few, 256)
+
+
+def test_a_saved_plan_is_told_apart_from_the_library_name_that_made_it(tmp_path):
+    hcclang.compile("allreduce/hccl", tmp_path / "saved.json", topology="950:2x4")
+    results = predict([tmp_path / "saved.json", "allreduce/hccl"], topology="950:2x4", size="64M")
+    assert len({result.algorithm for result in results.results}) == 2

@@ -45,12 +45,12 @@ class Comparison:
     warnings: tuple[str, ...]
 
     def __str__(self) -> str:
-        parts = [f"Predicted times on {self.topology}, {self.ranks} ranks"]
+        parts = [f"Predicted times on {self.topology}, {self.ranks} rank{'s' * (self.ranks > 1)}"]
         by_size = itertools.groupby(self.results, lambda result: result.size)
         parts += [_ranking(size, [*results]) for size, results in by_size]
         if len(self.results) == 1:
             parts.append(_details(self.results[0]))
-        return "\n\n".join([*self.warnings, *parts])
+        return "\n\n".join(filter(None, ["\n".join(self.warnings), *parts]))
 
 
 def _table(rows: Sequence[Sequence[str]], left: set[int]) -> list[str]:
@@ -78,7 +78,10 @@ def _ranking(size: int, results: list[Prediction]) -> str:
         )
     # Algorithms of one collective differ here only by how they round the size.
     bounds = {result.collective: result for result in reversed(results)}
-    cuts = [f"  {name} bound {r.bound_us:,.1f} us: {r.cut}" for name, r in bounds.items()]
+    cuts = [
+        f"  {name} bound {r.bound_us:,.{1 if r.bound_us >= 1 else 3}f} us: {r.cut}"
+        for name, r in bounds.items()
+    ]
     return "\n".join([show_size(size), *_table(rows, {0}), *cuts])
 
 

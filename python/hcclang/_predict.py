@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # The transfers that a page or a trace shows in timelines, all algorithms and sizes together.
 _TIMELINE_TRANSFERS = 400_000
+# Past this, mesh-chunk would take longer than all the rest of a comparison, unless asked for.
+_MESH_CHUNK_RANKS = 32
 
 
 class _Run(NamedTuple):
@@ -56,7 +59,7 @@ def predict(
     source is at fault or needs a path that the cluster lacks.
     """
     if (size is None) == (counts is None):
-        raise UsageError("give either a size or, for a V variant, counts")
+        raise UsageError("give exactly one of --size and, for a V variant, --counts")
     cluster = as_topology(topology)
     sizes = [None] if size is None else parse_sizes(size)[::-1]
     outputs = [Path(path) for path in (html, trace) if path is not None]
@@ -64,6 +67,9 @@ def predict(
     allowance = _TIMELINE_TRANSFERS if outputs else -1
     runs: list[_Run] = []
     for source, optional in _expand(sources):
+        if optional and str(source).endswith("/mesh-chunk") and cluster.ranks > _MESH_CHUNK_RANKS:
+            warnings.append(f"warning: {source} is left out: it has ranks cubed transfers")
+            continue
         subject = None
         for asked in sizes:
             try:
@@ -85,8 +91,7 @@ def predict(
             except (CheckError, UsageError) as error:
                 if not optional:
                     raise
-                cause = error.report.faults[0].title if isinstance(error, CheckError) else error
-                warnings.append(f"warning: {source} is left out: {cause}")
+                warnings.append(f"warning: {source} is left out: {_cause(error)}")
                 break
             timeline = report.transfers <= allowance
             run = _run(source, subject, cluster._inner, asked, counts, dtype, timeline)
@@ -107,6 +112,12 @@ def predict(
         results=tuple(run.result for run in runs),
         warnings=tuple(dict.fromkeys(warnings)),
     )
+
+
+def _cause(error: CheckError | UsageError) -> str:
+    """In one line. A library algorithm's only fault is a missing path, which a note names."""
+    notes = re.findall(r"= note: (.* has no path .*)", str(error))
+    return str(notes[0] if notes else error).partition("\n")[0]
 
 
 def _expand(sources: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
@@ -154,11 +165,11 @@ def _run(
 
 def _named_apart(runs: list[_Run]) -> Iterator[_Run]:
     """Sources whose programs share a name go by their paths, or else get a number."""
-    names = {run.source: run.result.name for run in runs}
+    names = {run.source: run.result.name.partition(" (")[0] for run in runs}
     uses = Counter(names.values())
     for run in runs:
-        name = run.result.name
-        if uses[name] > 1:
+        name = names[run.source]
+        if uses[name] > 1 and not is_library_name(run.source):
             is_path = not isinstance(run.source, HCCLANG) and "\n" not in str(run.source)
             name = str(run.source) if is_path else f"{name} #{[*names].index(run.source) + 1}"
             run = run._replace(result=dataclasses.replace(run.result, name=name, algorithm=name))

@@ -21,7 +21,7 @@ class Topology:
     __module__ = "hcclang"
     _inner: _core.Topology
 
-    def __init__(self) -> None:
+    def __init__(self, *_: object) -> None:
         raise TypeError('make a topology with Topology.load("950:2x8")')
 
     @classmethod

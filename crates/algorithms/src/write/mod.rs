@@ -94,10 +94,20 @@ impl Writer<'_> {
         })
     }
 
+    /// These families are defined by their steps, each with one partner. Left to its dependencies,
+    /// a later step would start early, and take bandwidth from the one that all else waits for.
+    fn take_turns(&mut self) -> Written {
+        match self.design.family {
+            Family::Nhr | Family::Nb | Family::Rhd => self.pen.end_stage(),
+            _ => Ok(()),
+        }
+    }
+
     fn copy(&mut self, steps: Vec<Vec<Message>>) -> Written {
         for step in steps {
             let copies: Result<Vec<_>, _> =
                 step.into_iter().map(|message| self.deliver(message)).collect();
+            self.take_turns()?;
             self.pen.step([&copies?])?;
         }
         Ok(())
@@ -136,6 +146,7 @@ impl Writer<'_> {
                 }
                 arrivals.push(Operation { motion: Motion::Reduce, ..arrival });
             }
+            self.take_turns()?;
             self.pen.step([&starts, &own, &arrivals])?;
         }
         Ok(())

@@ -73,6 +73,15 @@ impl<'a> Pen<'a> {
         Ok(self.interrupt.poll()?)
     }
 
+    /// Has each rank finish its steps so far before it starts the next. Stages would reach into the
+    /// rest of someone else's Program, so a pattern has none.
+    pub fn end_stage(&mut self) -> Written {
+        if matches!(self.lines, Lines::Numbered(..)) {
+            self.program.end_stage()?;
+        }
+        Ok(())
+    }
+
     /// One step, of batches that follow one another. No operation reads what its own batch writes.
     /// A step that does nothing takes no number.
     pub fn step<const N: usize>(&mut self, batches: [&[Operation]; N]) -> Written {

@@ -142,9 +142,13 @@ fn only_reductions_may_overlap_in_a_group() {
 fn the_directory_holds_every_source() {
     let (mut program, ..) = broadcast();
     assert_eq!(program.directory(), Path::new(""));
-    for (file, directory) in
-        [("/a/b/c/x.py", "/a/b/c"), ("/a/b/cd/y.py", "/a/b"), ("/e/z.py", "/"), ("<stdin>", "")]
-    {
+    for (file, directory) in [
+        ("/a/b/c/x.py", "/a/b/c"),
+        ("/a/b/cd/y.py", "/a/b"),
+        ("/e/z.py", "/"),
+        ("<stdin>", "/"),
+        ("x.py", ""),
+    ] {
         program.add_source(Source { file: file.to_owned(), line: 1, step: None });
         assert_eq!(program.directory(), Path::new(directory));
     }

@@ -27,6 +27,8 @@ struct Visit<'a> {
 }
 
 struct Queue<'a> {
+    /// The ends and the layer of the transfer that it last ran, unless it has had to wait since.
+    streaming: Option<(Rank, Rank, Option<u8>)>,
     rank: Rank,
     /// Among the rank's.
     index: u32,
@@ -59,6 +61,8 @@ enum Party<'a> {
 
 /// A transfer under way.
 struct Moving<'a> {
+    /// Whether it follows another on its route without a gap, which hides the route's latency.
+    streamed: bool,
     visit: Visit<'a>,
     legs: Legs<'a>,
     began: Trail<'a>,
@@ -107,7 +111,14 @@ pub(super) fn run<'a>(
     for (rank, part) in (0..).zip(&binding.plan().ranks) {
         let first = queues.len() as u32;
         for (index, steps) in (0..).zip(&part.queues) {
-            queues.push(Queue { rank, index, steps, next: 0, trail: launched.clone() });
+            queues.push(Queue {
+                rank,
+                index,
+                steps,
+                next: 0,
+                trail: launched.clone(),
+                streaming: None,
+            });
         }
         let (running, trail) = (part.queues.len(), launched.clone());
         members.push(Member { queues: first..queues.len() as u32, round: 0, running, trail });
@@ -178,7 +189,7 @@ impl<'a> Run<'a> {
             (member.round, member.running) = (member.round + 1, member.queues.len());
             for id in member.queues.clone().rev() {
                 let queue = &mut self.queues[id as usize];
-                (queue.next, queue.trail) = (0, member.trail.clone());
+                (queue.next, queue.trail, queue.streaming) = (0, member.trail.clone(), None);
                 self.runnable.push(id);
             }
         }
@@ -229,6 +240,7 @@ impl<'a> Run<'a> {
         let queue = &mut self.queues[id as usize];
         let (start, end) = (queue.trail.time, signal.sent.time + signal.latency);
         if end > start {
+            queue.streaming = None;
             queue.trail = signal.sent.delayed(signal.by, signal.latency);
             let wait = Visit { queue: id, step: &queue.steps[queue.next - 1], bytes: 0 };
             self.record(wait, start, end);
@@ -250,6 +262,13 @@ impl<'a> Run<'a> {
             return Ok(true);
         }
         let (visit, latency) = (Visit { bytes, ..visit }, self.topology.costs().step);
+        let route = match transfer.sources[..] {
+            [src] | [_, src] if transfer.done.is_none() => {
+                Some((src.rank, transfer.dst.rank, transfer.layer))
+            }
+            _ => None,
+        };
+        let streamed = std::mem::replace(&mut queue.streaming, route) == route && route.is_some();
         if transfer.done.is_some() {
             member.running += 1;
             queue.trail = began.delayed(visit, latency);
@@ -260,7 +279,8 @@ impl<'a> Run<'a> {
             self.moving.push(None);
             self.moving.len() as u32 - 1
         });
-        let moving = Moving { visit, legs, began, spent, passed: 0, since: issued, flows: 0 };
+        let moving =
+            Moving { streamed, visit, legs, began, spent, passed: 0, since: issued, flows: 0 };
         self.proceed(token, moving, issued)?;
         Ok(transfer.done.is_some())
     }
@@ -285,8 +305,9 @@ impl<'a> Run<'a> {
                     let carried = &mut self.link_bytes[link as usize];
                     *carried = carried.saturating_add(visit.bytes);
                 }
-                self.network.add(now + route.latency, route.links, visit.bytes as f64, token);
-                (latency, moving.flows) = (latency.max(route.latency), moving.flows + 1);
+                let delay = if moving.streamed { 0.0 } else { route.latency };
+                self.network.add(now + delay, route.links, visit.bytes as f64, token);
+                (latency, moving.flows) = (latency.max(delay), moving.flows + 1);
             }
             if let Some((rank, pace)) = legs.work(leg, topology.costs()) {
                 let memory = topology.links().len() as u32 + rank;
