@@ -94,7 +94,7 @@ def _as_arrays(inputs: Iterable[ArrayLike | None], dtype: DTypeLike | None) -> l
         raise UsageError(f"the inputs are of types {sorted(found)}; give dtype= to convert them")
     wanted = _numpy_type(_type_name(found.pop() if dtype is None else dtype))
     with np.errstate(all="ignore"):
-        arrays = [array.astype(wanted) for array in given]
+        arrays: list[NDArray[Any]] = [array.astype(wanted) for array in given]
     for rank, (array, converted) in enumerate(zip(given, arrays, strict=True)):
         if wanted.kind in "iu" and not np.array_equal(array, converted):
             raise UsageError(f"rank {rank}'s input has values that {wanted.name} cannot hold")
