@@ -15,10 +15,8 @@ def prove(subject: Subject) -> Report:
 
     proofs = [(plan, plan.prove(subject.topology)) for plan in subject.plans]
     plan, proof = next((pair for pair in proofs if pair[1].faults), proofs[0])
-    found = (
-        proof.faults
-        and subject.as_written(plan, proof.faults[0].verdict).prove(subject.topology).faults
-    )
+    written = subject.as_written(plan, proof.faults[0].verdict) if proof.faults else None
+    found = written.prove(subject.topology).faults if written else []
     faults = tuple(locate(subject, fault) for fault in found or proof.faults)
     unsafe = [locate(subject, fault, True).text for pair in proofs for fault in pair[1].warnings]
     warnings = remarks + tuple(dict.fromkeys(unsafe))

@@ -36,11 +36,11 @@ class Subject:
     warnings: list[str] = field(default_factory=list)
     faults: list[_core.Fault] = field(default_factory=list)
 
-    def as_written(self, plan: _core.Plan, verdict: str) -> _core.Plan:
-        """A Plan with the same fault as this one, in the terms of what the user wrote."""
+    def as_written(self, plan: _core.Plan, verdict: str) -> _core.Plan | None:
+        """Another Plan with the same fault, in the user's own terms, if this one is not."""
         if self.program is not None:
             # Merged and staged transfers would blur which line is wrong.
-            return self.program.compile_verbatim() if verdict == "wrong-result" else plan
+            return self.program.compile_verbatim() if verdict == "wrong-result" else None
         root = plan.collective.root or 0
         plans, _, _ = _core.read_plans(str(self.path or _TEXT), self.text, root, True)
         in_place = plan.collective.in_place
