@@ -7,16 +7,14 @@ from typing import Any, NoReturn
 
 import hcclang
 from hcclang import Topology, UsageError
+from hcclang._options import (
+    SOURCE,
+    TOPOLOGY,
+    add_call_options,
+    add_cluster_options,
+    add_source_options,
+)
 
-_SOURCE = """\
-SOURCE is a Python file, whose function build() returns a program (FILE.py:NAME picks another
-function) or which makes one program as it runs; a name from `hcclang list`; a Plan in XML or JSON;
-or an MSCCL XML file.
-"""
-_TOPOLOGY = """\
-TOPOLOGY is a preset (950:8, 950:2x8, 950:8+4, 950:4x1, a2:4x8, a3:2x16, mesh2d:2x4, dgx1), an HCCL
-rank table, or a cluster file.
-"""
 _STATUS = "exit status: 0 fine, 1 the algorithm is at fault, 2 bad usage or an unreadable file"
 
 
@@ -25,58 +23,11 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}; see `{self.prog} --help`")
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals or not name:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, value
-
-
 def _literal(text: str) -> object:
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
     except (ValueError, SyntaxError):
         return text
-
-
-def _add_cluster_options(verb: argparse.ArgumentParser) -> None:
-    add = verb.add_argument_group("the cluster").add_argument
-    add("--topo-file", metavar="FILE", help="the topo file of a version 2.0 rank table")
-    add("--down", action="append", metavar="LINK", help="take out link 0-1, or attachment 3@1")
-    add(
-        "--figure",
-        dest="figures",
-        type=_assignment,
-        action="append",
-        metavar="NAME=VALUE",
-        help="override a bandwidth or latency that `hcclang topo` lists",
-    )
-    add("--pod", action="store_true", help="the POD form factor")
-
-
-def _add_source_options(verb: argparse.ArgumentParser, needs_topology: bool = False) -> None:
-    add = verb.add_argument
-    add("--ranks", type=int, metavar="N", help="passed to build(ranks)")
-    add("--topology", required=needs_topology, help="passed to build(topology); gives the ranks")
-    add("--target", metavar="T", help="generic (the default) or aicpu")
-    add("--root", type=int, metavar="R", help="the root of a rooted collective")
-    add("--in-place", action="store_true", help="the in-place form")
-    add(
-        "--set",
-        dest="settings",
-        type=_assignment,
-        action="append",
-        metavar="NAME=VALUE",
-        help="another argument of build(); may be repeated",
-    )
-    _add_cluster_options(verb)
-
-
-def _add_call_options(verb: argparse.ArgumentParser) -> None:
-    add = verb.add_argument
-    add("--counts", metavar="FILE", help="each block's elements, for a V variant")
-    add("--dtype", help="int8 to int64, uint8 to uint64, fp16, bf16, fp32 (the default) or fp64")
-    add("--op", help="sum (the default), prod, max or min")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -88,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         function: Callable[..., object],
         summary: str,
         example: str,
-        terms: str = _SOURCE + _TOPOLOGY,
+        terms: str = SOURCE + TOPOLOGY,
     ) -> argparse.ArgumentParser:
         sub = verbs.add_parser(
             function.__name__,
@@ -105,12 +56,12 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = verb(hcclang.check, "Prove an algorithm right.", "ring.py --ranks 8")
     sub.add_argument("source", metavar="SOURCE")
-    _add_source_options(sub)
+    add_source_options(sub)
 
     sub = verb(hcclang.compile, "Prove it and write its Plan.", "ring.py --ranks 8 -o ring.xml")
     sub.add_argument("source", metavar="SOURCE")
     sub.add_argument("-o", "--output", required=True, metavar="FILE", help="a .xml or .json file")
-    _add_source_options(sub)
+    add_source_options(sub)
 
     sub = verb(
         hcclang.simulate,
@@ -120,20 +71,20 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("source", metavar="SOURCE")
     sub.add_argument("--count", type=int, metavar="N", help="the elements of one block")
     sub.add_argument("--seed", type=int, help="for the inputs")
-    _add_call_options(sub)
-    _add_source_options(sub)
+    add_call_options(sub)
+    add_source_options(sub)
 
     sub = verb(
         hcclang.topo,
         "Show a cluster's levels, and the groups that an algorithm gets.",
         "950:8+4 --match mesh,nhr --rank 5",
-        _TOPOLOGY,
+        TOPOLOGY,
     )
     sub.add_argument("topology", metavar="TOPOLOGY")
     sub.add_argument("--match", metavar="TYPES", help="such as mesh,nhr; or concurrent")
     sub.add_argument("--rank", type=int, metavar="R", help="whose view to show; by default 0")
     sub.add_argument("--engine", metavar="E", help="such as aicpu_ts, ccu_sched, aiv or hostcpu")
-    _add_cluster_options(sub)
+    add_cluster_options(sub)
 
     sub = verb(hcclang.list, "List the library's algorithms.", "allreduce", "")
     sub.add_argument("collective", nargs="?", default=None, metavar="COLLECTIVE")
@@ -157,8 +108,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--html", metavar="FILE", help="write a self-contained page")
     sub.add_argument("--trace", metavar="FILE", help="write a trace for Perfetto")
-    _add_call_options(sub)
-    _add_source_options(sub, needs_topology=True)
+    add_call_options(sub)
+    add_source_options(sub, needs_topology=True)
     return parser
 
 

@@ -5,19 +5,30 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 from hcclang import CheckError, Comparison, Description, Report, UsageError
 from hcclang._arguments import parse
 
 
+@runtime_checkable
+class _Shown(Protocol):
+    """A result that words itself: `details` as JSON, `text` for people."""
+
+    @property
+    def details(self) -> dict[str, object]: ...
+    @property
+    def text(self) -> str: ...
+
+
 def _present(result: object) -> tuple[dict[str, object], str]:
     """A verb's result as JSON and as text."""
     match result:
+        case _Shown():
+            return result.details, result.text
         case Report():
             plain = {key: x for key, x in vars(result).items() if key not in ("inputs", "outputs")}
             return plain | {"faults": [vars(fault) for fault in result.faults]}, result.text
-        case Description():
-            return result.details, result.text
         case Comparison():
             return vars(result) | {"results": [vars(one) for one in result.results]}, str(result)
     assert isinstance(result, list)
