@@ -1,0 +1,73 @@
+//! How a rank's call fails.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use hcclang_ir::{Rank, rank_list};
+
+/// A call that failed. The message names the ranks concerned.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The arguments are wrong. Nothing was sent.
+    #[error("{0}")]
+    Usage(String),
+    /// The ranks made calls that do not match.
+    #[error("{0}")]
+    Disagreement(String),
+    /// A rank that was needed is gone.
+    #[error("rank {rank} {how}")]
+    Lost {
+        /// The first rank that was missed. Others may have failed because of it.
+        rank: Rank,
+        /// What became of it.
+        how: Loss,
+    },
+    /// A wait lasted too long.
+    #[error("rank {rank} waited {} s for {what}{}", waited.as_secs_f64(), from(on))]
+    Timeout {
+        /// Who waited.
+        rank: Rank,
+        /// For whom, as far as is known.
+        on: Vec<Rank>,
+        /// For what.
+        what: String,
+        /// How long.
+        waited: Duration,
+    },
+    /// This rank's [`Patience`](crate::Patience) was called off.
+    #[error("interrupted")]
+    Interrupted,
+    /// The operating system refused something.
+    #[error("{0}")]
+    System(String),
+}
+
+/// What became of a rank.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Loss {
+    /// Its process ended without a goodbye.
+    #[error("died")]
+    Died,
+    /// It said goodbye too early.
+    #[error("has left")]
+    Left,
+    /// It panicked, or broke off a call.
+    #[error("gave up")]
+    GaveUp,
+    /// Another rank's wait for it timed out.
+    #[error("did not answer in time")]
+    Silent,
+}
+
+fn from(ranks: &[Rank]) -> String {
+    if ranks.is_empty() { String::new() } else { format!(" from {}", rank_list(ranks)) }
+}
+
+impl Error {
+    /// For `map_err`: says what could not be done, and the system's reason.
+    pub(crate) fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Self {
+        move |cause| Self::System(format!("cannot {what}: {cause}"))
+    }
+}

@@ -1,0 +1,71 @@
+//! The memory that all ranks of a group share: their bells, who has left, and the first loss.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use hcclang_ir::Rank;
+
+use super::MAX_RANKS;
+use super::signalling::Bell;
+use crate::{Error, Loss, Region};
+
+/// All zero bytes are a valid one.
+#[repr(C)]
+struct Layout {
+    seats: [Seat; MAX_RANKS as usize],
+    /// Zero, or a rank in the low half and one more than an index into [`LOSSES`] in the high.
+    first_loss: AtomicU32,
+}
+
+/// Processors fetch cache lines in pairs.
+#[repr(C, align(128))]
+struct Seat {
+    bell: Bell,
+    left: AtomicBool,
+}
+
+const LOSSES: [Loss; 4] = [Loss::Died, Loss::Left, Loss::GaveUp, Loss::Silent];
+
+pub struct Board(Region);
+
+impl Board {
+    pub const BYTES: usize = size_of::<Layout>();
+
+    pub fn on(region: Region) -> Self {
+        assert!(region.len() == Self::BYTES, "ranks of one version have one board");
+        Self(region)
+    }
+
+    fn layout(&self) -> &Layout {
+        // SAFETY: the region is aligned, has this size, started as zeros, and holds only atomics.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    #[inline]
+    pub fn bell(&self, rank: Rank) -> &Bell {
+        &self.layout().seats[rank as usize].bell
+    }
+
+    pub fn leave(&self, rank: Rank) {
+        self.layout().seats[rank as usize].left.store(true, Ordering::Release);
+    }
+
+    pub fn has_left(&self, rank: Rank) -> bool {
+        self.layout().seats[rank as usize].left.load(Ordering::Acquire)
+    }
+
+    /// Posts a loss unless one is posted, and returns the first. So a rank that fails because of
+    /// another is never blamed in its place.
+    pub fn post(&self, rank: Rank, how: Loss) -> Error {
+        let index = LOSSES.iter().position(|&known| known == how).expect("every loss is listed");
+        let word = (index as u32 + 1) << 16 | rank;
+        let first = &self.layout().first_loss;
+        let _ = first.compare_exchange(0, word, Ordering::AcqRel, Ordering::Acquire);
+        self.first_loss().expect("a loss is posted")
+    }
+
+    pub fn first_loss(&self) -> Option<Error> {
+        let word = self.layout().first_loss.load(Ordering::Acquire);
+        let how = *LOSSES.get(((word >> 16) as usize).checked_sub(1)?)?;
+        Some(Error::Lost { rank: word & 0xffff, how })
+    }
+}

@@ -1,0 +1,137 @@
+//! The ranks of one job.
+
+mod board;
+mod control;
+mod join;
+mod mailbox;
+mod signalling;
+mod wait;
+
+use std::fmt;
+use std::os::fd::OwnedFd;
+
+use hcclang_ir::Rank;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::Loss;
+use board::Board;
+pub(crate) use control::Space;
+use mailbox::{Address, Mailbox};
+pub(crate) use signalling::Progress;
+pub use wait::{Patience, Wait};
+
+/// The most ranks in a group.
+pub const MAX_RANKS: u32 = 512;
+
+/// What [`signalling`] is made of outside the model checker.
+mod sync {
+    pub use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+
+    use rustix::thread::futex::{self, Flags};
+
+    pub fn sleep_while(word: &AtomicU32, value: u32) {
+        let most = super::wait::PATROL.try_into().ok();
+        // Whatever ends the sleep, the caller looks again.
+        let _ = futex::wait(word, Flags::empty(), value, most.as_ref());
+    }
+
+    #[cold]
+    pub fn wake_all(word: &AtomicU32) {
+        let _ = futex::wake(word, Flags::empty(), i32::MAX as u32);
+    }
+}
+
+/// One rank's membership of a job. Dropping it says goodbye.
+///
+/// The ranks are processes or threads of one user on one host. Every wait ends: when a rank that it
+/// needs is gone, or at the time-out.
+pub struct Group {
+    rank: Rank,
+    patience: Patience,
+    mailbox: Mailbox,
+    board: Board,
+    peers: Vec<Peer>,
+    /// Whether the ranks outnumber their processors, so that spinning only keeps a peer waiting.
+    crowded: bool,
+    /// The process that joined. One forked from it must not say goodbye in its name.
+    process: u32,
+}
+
+struct Peer {
+    address: Address,
+    life: Life,
+}
+
+/// How to learn that a peer has died.
+enum Life {
+    /// By its mailbox closing. A forked child would keep that open, so this serves only while joining.
+    Mailbox,
+    /// By a descriptor of its process.
+    Process(OwnedFd),
+    /// It is a thread of this process.
+    Shared,
+}
+
+impl Peer {
+    fn is_dead(&self) -> bool {
+        match &self.life {
+            Life::Mailbox => self.address.is_gone(),
+            Life::Process(process) => {
+                poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&Timespec::default()))
+                    == Ok(1)
+            }
+            Life::Shared => false,
+        }
+    }
+}
+
+impl Group {
+    /// This rank.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// How many ranks there are.
+    pub fn ranks(&self) -> u32 {
+        self.peers.len() as u32
+    }
+
+    /// The longest that any one wait lasts.
+    pub fn timeout(&self) -> std::time::Duration {
+        self.patience.timeout
+    }
+
+    /// Tells the others that this rank will not do its part, so that their waits fail and name it.
+    pub fn give_up(&self) {
+        self.board.post(self.rank, Loss::GaveUp);
+    }
+
+    pub(crate) fn others(&self) -> impl Iterator<Item = Rank> + use<> {
+        let own = self.rank;
+        (0..self.ranks()).filter(move |&rank| rank != own)
+    }
+
+    /// What became of a rank, if it is gone.
+    fn fate(&self, rank: Rank) -> Option<Loss> {
+        // A goodbye precedes the end of its process, so ask for it last.
+        let dead = self.peers[rank as usize].is_dead();
+        if self.board.has_left(rank) { Some(Loss::Left) } else { dead.then_some(Loss::Died) }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if std::process::id() == self.process {
+            if std::thread::panicking() {
+                self.give_up();
+            }
+            self.board.leave(self.rank);
+        }
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Group(rank {} of {})", self.rank, self.ranks())
+    }
+}

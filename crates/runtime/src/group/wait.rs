@@ -1,0 +1,173 @@
+//! Waiting for another rank: spinning, then yielding, then asleep, and never for ever.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hcclang_ir::Rank;
+
+use super::Group;
+use crate::{Error, Loss};
+
+/// How often a sleeping rank looks for dead peers, the time-out and interrupts.
+pub const PATROL: Duration = Duration::from_millis(20);
+/// Longer than a peer takes over one cache-sized round, so that ranks in step make no system call.
+const SPIN: Duration = Duration::from_micros(100);
+/// Waking a sleeper takes tens of microseconds, which is little beside this.
+const YIELD: Duration = Duration::from_millis(2);
+
+/// How long a rank waits. A [`Duration`] converts to one.
+#[derive(Clone)]
+pub struct Patience {
+    pub(super) timeout: Duration,
+    called_off: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+impl Patience {
+    /// Also ends a wait once `called_off` holds, which is asked some tens of times a second.
+    #[must_use]
+    pub fn until(self, called_off: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { called_off: Some(Arc::new(called_off)), ..self }
+    }
+
+    /// Fails if a wait of `rank` that began at `since` must end.
+    pub(super) fn check(
+        &self,
+        since: Instant,
+        rank: Rank,
+        what: impl fmt::Display,
+        on: impl FnOnce() -> Vec<Rank>,
+    ) -> Result<(), Error> {
+        if self.called_off.as_ref().is_some_and(|called_off| called_off()) {
+            return Err(Error::Interrupted);
+        }
+        if since.elapsed() < self.timeout {
+            return Ok(());
+        }
+        Err(Error::Timeout { rank, on: on(), what: what.to_string(), waited: self.timeout })
+    }
+}
+
+impl From<Duration> for Patience {
+    fn from(timeout: Duration) -> Self {
+        Self { timeout, called_off: None }
+    }
+}
+
+impl fmt::Debug for Patience {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Patience({:?})", self.timeout)
+    }
+}
+
+/// What a rank waits for.
+#[derive(Clone, Copy)]
+pub struct Wait<'a> {
+    /// Whose bell is [rung](Group::ring) when it has happened. Unrung, it is seen within 20 ms.
+    pub bell: Rank,
+    /// The rank that is to make it happen, if that is known.
+    pub on: Option<Rank>,
+    /// Completes "rank 1 waited 60 s for".
+    pub what: &'a dyn fmt::Display,
+}
+
+impl Group {
+    /// Returns once `done` holds. Fails at the time-out, when any rank has died, and when all that
+    /// could make it hold have left.
+    pub fn wait(&self, wait: Wait, mut done: impl FnMut() -> bool) -> Result<(), Error> {
+        self.require_rank(wait.bell)?;
+        wait.on.map_or(Ok(()), |on| self.require_rank(on))?;
+        self.wait_patrolling(wait.bell, &mut done, |since| {
+            let fates = Vec::from_iter(self.others().map(|rank| (rank, self.fate(rank))));
+            let deserted = wait.on.is_none() && fates.iter().all(|(_, fate)| fate.is_some());
+            let died = fates.iter().find(|(_, fate)| *fate == Some(Loss::Died));
+            let left = fates.iter().find(|&&(rank, _)| deserted || wait.on == Some(rank));
+            match died.or(left) {
+                Some(&(rank, Some(how))) => Ok(Some((rank, how))),
+                _ => {
+                    self.still_patient(since, wait.what, || Vec::from_iter(wait.on)).map(|()| None)
+                }
+            }
+        })
+    }
+
+    /// Wakes those who wait on a rank's bell. It is cheap unless one of them sleeps.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such rank.
+    #[inline]
+    pub fn ring(&self, bell: Rank) {
+        self.board.bell(bell).ring();
+    }
+
+    /// Like [`wait`](Self::wait), but `patrol` says when to fail: with an error, or with a rank that
+    /// is needed and gone. It is given the start of the wait.
+    #[inline]
+    pub(crate) fn wait_patrolling(
+        &self,
+        bell: Rank,
+        done: &mut impl FnMut() -> bool,
+        mut patrol: impl FnMut(Instant) -> Result<Option<(Rank, Loss)>, Error>,
+    ) -> Result<(), Error> {
+        if done() || (!self.crowded && spin(done)) {
+            return Ok(());
+        }
+        let since = Instant::now();
+        while since.elapsed() < YIELD {
+            std::thread::yield_now();
+            if done() {
+                return Ok(());
+            }
+        }
+        let mut patrolled = None;
+        loop {
+            if patrolled.is_none_or(|last: Instant| last.elapsed() >= PATROL) {
+                patrolled = Some(Instant::now());
+                let found = patrol(since);
+                // A rank may have done its part, and ended, just before the patrol.
+                if found != Err(Error::Interrupted) && done() {
+                    return Ok(());
+                }
+                if let Some((rank, how)) = found? {
+                    return Err(self.board.post(rank, how));
+                }
+            }
+            let mut held = false;
+            self.board.bell(bell).sleep_unless(|| {
+                held = done();
+                held
+            });
+            if held || done() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Fails if any rank has posted a loss, or this one's patience is at an end.
+    pub(crate) fn still_patient(
+        &self,
+        since: Instant,
+        what: impl fmt::Display,
+        on: impl FnOnce() -> Vec<Rank>,
+    ) -> Result<(), Error> {
+        self.board.first_loss().map_or(Ok(()), Err)?;
+        self.patience.check(since, self.rank, what, on)
+    }
+}
+
+#[inline]
+fn spin(done: &mut impl FnMut() -> bool) -> bool {
+    let mut since = None;
+    loop {
+        for _ in 0..256 {
+            std::hint::spin_loop();
+            if done() {
+                return true;
+            }
+        }
+        if since.get_or_insert_with(Instant::now).elapsed() > SPIN {
+            return false;
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Ranks as real processes, or threads, on one Linux host.
+//!
+//! A [`Group`] is the ranks that found each other at an [`Endpoint`]. They share [`Region`]s of
+//! memory, which have no name and so cannot outlive them. [`one_sided`] stands on these, and
+//! [`launch`] starts the ranks of a program.
+#![allow(unsafe_code, reason = "other processes read and write this memory")]
+#![deny(clippy::undocumented_unsafe_blocks)]
+
+mod endpoint;
+mod error;
+mod group;
+pub mod launch;
+pub mod one_sided;
+mod region;
+mod transport;
+
+pub use endpoint::{Endpoint, Listener};
+pub use error::{Error, Loss};
+pub use group::{Group, MAX_RANKS, Patience, Wait};
+pub use hcclang_ir::Rank;
+pub use region::Region;
