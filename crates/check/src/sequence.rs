@@ -3,8 +3,12 @@
 //! If all that touches a rank's memory or flags happens between that rank's entry and exit, then no
 //! two calls meet. The ready flag is the exception that lets a rank learn of a peer's entry; its
 //! sender cannot set it again before it exits, so it must be cleared by then.
+//!
+//! A banked Target has every exit follow every entry, so a call has ended on all ranks before any
+//! begins the next but one, which is the next to use its bank. A step on a peer's scratch or flags
+//! then need only lie within its own rank's call.
 
-use hcclang_ir::{Action, Fault, FlagKind, Interrupt, Interrupted, Rank, Verdict};
+use hcclang_ir::{Action, Fault, FlagKind, Interrupt, Interrupted, Place, Rank, Verdict};
 use rustc_hash::FxHashMap;
 
 use crate::events::{EventId, Events, Kind};
@@ -16,6 +20,7 @@ pub fn check(
     order: &mut Order,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
+    let banked = events.plan.target.banked;
     // By rank: the queue's first event that must follow its entry, and the last that must precede its exit.
     let mut firsts: FxHashMap<Rank, EventId> = FxHashMap::default();
     let mut lasts: FxHashMap<Rank, EventId> = FxHashMap::default();
@@ -27,21 +32,22 @@ pub fn check(
             interrupt.poll()?;
             match &step.action {
                 Action::Signal(flag) => {
-                    firsts
-                        .entry(if flag.kind == FlagKind::Ready { chain.rank } else { flag.peer })
-                        .or_insert(id);
+                    let early = banked || flag.kind == FlagKind::Ready;
+                    firsts.entry(if early { chain.rank } else { flag.peer }).or_insert(id);
                 }
                 Action::Wait(flag) => {
                     lasts.insert(chain.rank, id);
-                    if flag.kind == FlagKind::Ready {
+                    if flag.kind == FlagKind::Ready && !banked {
                         lasts.insert(flag.peer, id);
                     }
                 }
                 Action::Transfer(transfer) => {
-                    let owners = transfer
-                        .places()
-                        .map(|place| place.rank)
-                        .chain(transfer.done.map(|_| chain.rank));
+                    let owner = |place: Place| match place.buffer.side() {
+                        None if banked => chain.rank,
+                        _ => place.rank,
+                    };
+                    let owners =
+                        transfer.places().map(owner).chain(transfer.done.map(|_| chain.rank));
                     for owner in owners {
                         firsts.entry(owner).or_insert(id);
                         match transfer.done {

@@ -2,9 +2,10 @@
 //! a barrier.
 //!
 //! Only ranks that exchange data exchange signals. Nothing touches or signals a peer before that
-//! peer has entered the call, and no rank exits while a peer still touches its memory.
+//! peer has entered the call, and no rank exits while a peer still touches its memory. On a banked
+//! Target, that concerns the peer's input and output alone.
 
-use hcclang_ir::{Interrupt, Interrupted, Rank, Target};
+use hcclang_ir::{Interrupt, Interrupted, Place, Rank, Target};
 use rustc_hash::FxHashMap;
 
 use crate::depend::Dependencies;
@@ -108,7 +109,8 @@ impl Connector<'_> {
         }
         let node =
             self.add(queue, if task.is_stage_end() { NONE } else { id }, peer, wanted, continues);
-        if peer != rank {
+        let lent = |place: Place| !self.target.banked || place.buffer.side().is_some();
+        if task.places().any(|place| place.rank != rank && lent(place)) {
             self.require_entry(Point { node, after_task: false }, peer).last_access = Some(node);
         }
         node
@@ -157,7 +159,7 @@ impl Connector<'_> {
         }
         for &node in wanted.iter() {
             let [from, to] = self.graph.node(node).ranks;
-            if from != rank && to != rank {
+            if from != rank && to != rank && !self.target.banked {
                 self.require_entry(Point { node, after_task: true }, rank);
             }
         }
@@ -199,7 +201,10 @@ impl Connector<'_> {
         });
         if point < contact.entered {
             contact.entered = point;
-            contact.waits = !self.graph.follows_entry(point.node, peer);
+            // Without banks, both ranks of a task have entered by its end.
+            let entered =
+                |[own, other]: [Rank; 2]| own == peer || (other == peer && !self.target.banked);
+            contact.waits = !self.graph.follows(point.node, entered);
         }
         contact
     }

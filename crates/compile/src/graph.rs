@@ -18,7 +18,7 @@ pub struct Node {
     pub queue: QueueId,
     /// The transfer, or `NONE`.
     pub task: TaskId,
-    /// The queue's rank and the task's other rank. Both have entered the call by the node's end.
+    /// The queue's rank and the task's other rank.
     pub ranks: [Rank; 2],
     previous: NodeId,
     /// Nodes of one chain lie on one path, which follows a piece of data from rank to rank. That
@@ -149,13 +149,13 @@ impl Graph {
         earlier.iter().all(|&node| node < later && self.reaches_back_to(node))
     }
 
-    /// Whether a node is known to start after `rank` has entered the call.
-    pub fn follows_entry(&mut self, node: NodeId, rank: Rank) -> bool {
+    /// Whether a node is known to start after one whose ranks satisfy `wanted`.
+    pub fn follows(&mut self, node: NodeId, wanted: impl Fn([Rank; 2]) -> bool) -> bool {
         self.start_search(None);
         self.expand(node);
         for _ in 0..self.budget {
             let Some(&latest) = self.frontier.peek() else { break };
-            if self.node(latest).ranks.contains(&rank) {
+            if wanted(self.node(latest).ranks) {
                 return true;
             }
             self.advance();

@@ -15,8 +15,10 @@ pub(crate) fn find<T: Copy>(
     name: &str,
     table: &[(T, &[&str])],
 ) -> Result<T, UnknownName> {
-    let plain = name.replace(['_', '-', ' '], "").to_lowercase();
-    match table.iter().find(|entry| entry.1.contains(&plain.as_str())) {
+    fn letters(name: &str) -> impl Iterator<Item = u8> + '_ {
+        name.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    match table.iter().find(|entry| entry.1.iter().any(|known| letters(known).eq(letters(name)))) {
         Some(entry) => Ok(entry.0),
         None => Err(UnknownName {
             what,

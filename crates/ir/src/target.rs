@@ -20,6 +20,9 @@ pub struct Target {
     pub done_flags: bool,
     /// Whether every queue but the first must open with a local wait and close with a local signal.
     pub brackets_queues: bool,
+    /// Whether successive calls take two banks of scratch and flags in turn, and the engine has every
+    /// exit follow every entry. A peer's scratch and flags may then be used at any time in a call.
+    pub banked: bool,
     /// Queues of a rank.
     pub queues: Option<u32>,
     /// Flags that a rank can set on one peer, the ready flag included.
@@ -41,6 +44,7 @@ impl Target {
         folds: true,
         done_flags: true,
         brackets_queues: false,
+        banked: false,
         queues: None,
         peer_flags: None,
         local_flags: None,
@@ -56,11 +60,31 @@ impl Target {
         folds: false,
         done_flags: false,
         brackets_queues: true,
+        banked: false,
         queues: Some(200),
         peer_flags: Some(64),
         local_flags: Some(65_536),
         scratch_bytes: Some(400 << 20),
         transfer_bytes: Some(256 << 20),
+    };
+
+    /// Processes on one host, whose buffers are their own. Rounds are small enough to stay in cache.
+    pub const CPU: Self = Self {
+        name: "cpu",
+        alignment: 64,
+        shares_user_buffers: false,
+        banked: true,
+        scratch_bytes: Some(2 << 20),
+        transfer_bytes: Some(128 << 10),
+        ..Self::GENERIC
+    };
+
+    /// The same, with buffers in shared memory.
+    pub const CPU_WINDOW: Self = Self {
+        name: "cpu-window",
+        shares_user_buffers: true,
+        transfer_bytes: Some(1 << 20),
+        ..Self::CPU
     };
 }
 
@@ -68,7 +92,8 @@ impl FromStr for Target {
     type Err = UnknownName;
 
     fn from_str(name: &str) -> Result<Self, UnknownName> {
-        let (generic, aicpu) = (Self::GENERIC, Self::AICPU);
-        names::find("target", name, &[(generic, &[generic.name]), (aicpu, &[aicpu.name])])
+        let all = [Self::GENERIC, Self::AICPU, Self::CPU, Self::CPU_WINDOW];
+        let spellings = all.each_ref().map(|target| (*target, std::slice::from_ref(&target.name)));
+        names::find("target", name, &spellings)
     }
 }

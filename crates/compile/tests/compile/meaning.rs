@@ -80,7 +80,7 @@ fn random_programs_are_proved_and_give_the_values_of_sequential_execution() {
         writer.wander(rng.usize(..60));
         writer.finish();
         assert!(writer.is_right());
-        for target in [Target::GENERIC, Target::AICPU, CRAMPED] {
+        for target in [Target::GENERIC, Target::AICPU, CRAMPED, Target::CPU, Target::CPU_WINDOW] {
             let plan = compile(&writer.program, target, &Interrupt::default()).unwrap();
             assert_eq!(plan.counts, Counts::Any);
             assert_eq!(verdict(plan.clone()), None, "for {}", target.name);
