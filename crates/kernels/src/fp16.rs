@@ -10,11 +10,11 @@ use crate::settle32;
 
 // The closures are made here: one from a function with more target features would not be inlined.
 
-pub(crate) fn sum(dst: &mut [u8], src: &[u8]) {
+pub(crate) fn sum((dst, src): (&mut [u8], &[u8])) {
     reduce(dst, src, |a, b| a + b);
 }
 
-pub(crate) fn prod(dst: &mut [u8], src: &[u8]) {
+pub(crate) fn prod((dst, src): (&mut [u8], &[u8])) {
     reduce(dst, src, |a, b| a * b);
 }
 
@@ -101,7 +101,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let [mut dst, src] = [(); 2].map(|()| Vec::from_iter((0..2 * 4099).map(|_| rng.u8(..))));
         let mut batched = dst.clone();
-        super::sum(&mut dst, &src);
+        super::sum((&mut dst, &src));
         super::reduce_in_batches(&mut batched, &src, |a, b| f32::from_bits(crate::settle32(a + b)));
         assert!(batched == dst);
     }

@@ -31,32 +31,88 @@ use multiversion::multiversion;
 /// assert_eq!(dst, [3, 44]);
 /// ```
 pub fn reduce(dtype: DataType, op: Operator, dst: &mut [u8], src: &[u8]) {
+    require_elements(dtype, dst, src);
+    dispatch(dtype, op, InPlace(dst, src));
+}
+
+/// Sets `dst` to `left op right` in one pass, and is otherwise like [`reduce`].
+///
+/// # Panics
+///
+/// Unless all three slices hold the same whole number of elements.
+pub fn combine(dtype: DataType, op: Operator, dst: &mut [u8], left: &[u8], right: &[u8]) {
+    require_elements(dtype, dst, left);
+    require_elements(dtype, dst, right);
+    dispatch(dtype, op, Apart(dst, left, right));
+}
+
+#[inline]
+fn require_elements(dtype: DataType, dst: &[u8], src: &[u8]) {
     assert!(
-        dst.len() == src.len() && dst.len().is_multiple_of(dtype.bytes()),
+        dst.len() == src.len() && dst.len() & (dtype.bytes() - 1) == 0,
         "cannot reduce {} bytes of {dtype} into {}",
         src.len(),
         dst.len()
     );
-    dispatch(dtype, op, dst, src);
+}
+
+/// Where the two operands are, and where the result goes.
+trait Operands<'a> {
+    /// Applies `combine` to each pair of elements of `N` bytes.
+    fn each<const N: usize>(self, combine: impl Fn([u8; N], [u8; N]) -> [u8; N]);
+
+    /// The destination, holding the first operand, and the second.
+    fn in_place(self) -> (&'a mut [u8], &'a [u8]);
+}
+
+struct InPlace<'a>(&'a mut [u8], &'a [u8]);
+
+impl<'a> Operands<'a> for InPlace<'a> {
+    #[inline(always)]
+    fn each<const N: usize>(self, combine: impl Fn([u8; N], [u8; N]) -> [u8; N]) {
+        for (a, b) in self.0.as_chunks_mut().0.iter_mut().zip(self.1.as_chunks().0) {
+            *a = combine(*a, *b);
+        }
+    }
+
+    fn in_place(self) -> (&'a mut [u8], &'a [u8]) {
+        (self.0, self.1)
+    }
+}
+
+struct Apart<'a>(&'a mut [u8], &'a [u8], &'a [u8]);
+
+impl<'a> Operands<'a> for Apart<'a> {
+    #[inline(always)]
+    fn each<const N: usize>(self, combine: impl Fn([u8; N], [u8; N]) -> [u8; N]) {
+        let pairs = self.1.as_chunks().0.iter().zip(self.2.as_chunks().0);
+        for (dst, (a, b)) in self.0.as_chunks_mut().0.iter_mut().zip(pairs) {
+            *dst = combine(*a, *b);
+        }
+    }
+
+    fn in_place(self) -> (&'a mut [u8], &'a [u8]) {
+        self.0.copy_from_slice(self.1);
+        (self.0, self.2)
+    }
 }
 
 /// Applies `combine` to each pair of elements, read as `$type`.
 macro_rules! each {
-    ($type:ty, $dst:expr, $src:expr, $combine:expr) => {{
-        let (dst, src) = ($dst.as_chunks_mut().0, $src.as_chunks().0);
-        for (a, b) in dst.iter_mut().zip(src) {
-            *a = $combine(<$type>::from_ne_bytes(*a), <$type>::from_ne_bytes(*b)).to_ne_bytes();
-        }
-    }};
+    ($type:ty, $operands:expr, $combine:expr) => {
+        $operands.each(|a, b| {
+            $combine(<$type>::from_ne_bytes(a), <$type>::from_ne_bytes(b)).to_ne_bytes()
+        })
+    };
 }
 
 macro_rules! integers {
-    ($type:ty, $op:expr, $dst:expr, $src:expr) => {
+    ($type:ty, $op:expr, $operands:expr) => {
         match $op {
-            Operator::Sum => each!($type, $dst, $src, <$type>::wrapping_add),
-            Operator::Prod => each!($type, $dst, $src, <$type>::wrapping_mul),
-            Operator::Max => each!($type, $dst, $src, <$type>::max),
-            Operator::Min => each!($type, $dst, $src, <$type>::min),
+            Operator::Sum => each!($type, $operands, <$type>::wrapping_add),
+            Operator::Prod => each!($type, $operands, <$type>::wrapping_mul),
+            Operator::Max => each!($type, $operands, <$type>::max),
+            Operator::Min => each!($type, $operands, <$type>::min),
         }
     };
 }
@@ -66,46 +122,46 @@ macro_rules! integers {
 /// Flipping the magnitude of the negative ones sorts them all, with NaNs at both ends. A wrapping
 /// shift by the number of NaNs of one sign then moves every NaN to the end that wins.
 macro_rules! extremes {
-    ($bits:ty, $digits:expr, $op:expr, $dst:expr, $src:expr) => {{
+    ($bits:ty, $digits:expr, $op:expr, $operands:expr) => {{
         const NANS: $bits = (1 << ($digits - 1)) - 1;
         let flip = |bits: $bits| bits ^ ((bits >> (<$bits>::BITS - 1)) & <$bits>::MAX);
         let key = |bits, shift| flip(bits).wrapping_add(shift);
         if $op == Operator::Max {
-            each!($bits, $dst, $src, |a, b| flip(
+            each!($bits, $operands, |a, b| flip(
                 key(a, -NANS).max(key(b, -NANS)).wrapping_add(NANS)
             ))
         } else {
-            each!($bits, $dst, $src, |a, b| flip(key(a, NANS).min(key(b, NANS)).wrapping_sub(NANS)))
+            each!($bits, $operands, |a, b| flip(key(a, NANS).min(key(b, NANS)).wrapping_sub(NANS)))
         }
     }};
 }
 
 // A helper is compiled for each instruction set only if it is inlined here.
 #[multiversion(targets("x86_64+avx2", "x86_64+sse4.2"))]
-fn dispatch(dtype: DataType, op: Operator, dst: &mut [u8], src: &[u8]) {
+fn dispatch<'a, O: Operands<'a>>(dtype: DataType, op: Operator, operands: O) {
     use DataType as T;
     use Operator::{Max, Min, Prod, Sum};
     match (dtype, op) {
-        (T::Int8, _) => integers!(i8, op, dst, src),
-        (T::Int16, _) => integers!(i16, op, dst, src),
-        (T::Int32, _) => integers!(i32, op, dst, src),
-        (T::Int64, _) => integers!(i64, op, dst, src),
-        (T::Uint8, _) => integers!(u8, op, dst, src),
-        (T::Uint16, _) => integers!(u16, op, dst, src),
-        (T::Uint32, _) => integers!(u32, op, dst, src),
-        (T::Uint64, _) => integers!(u64, op, dst, src),
-        (T::Fp16, Sum) => fp16::sum(dst, src),
-        (T::Fp16, Prod) => fp16::prod(dst, src),
-        (T::Fp16, Max | Min) => extremes!(i16, 11, op, dst, src),
-        (T::Bf16, Sum) => bf16(dst, src, |a, b| a + b),
-        (T::Bf16, Prod) => bf16(dst, src, |a, b| a * b),
-        (T::Bf16, Max | Min) => extremes!(i16, 8, op, dst, src),
-        (T::Fp32, Sum) => each!(f32, dst, src, |a, b| settle32(a + b)),
-        (T::Fp32, Prod) => each!(f32, dst, src, |a, b| settle32(a * b)),
-        (T::Fp32, Max | Min) => extremes!(i32, 24, op, dst, src),
-        (T::Fp64, Sum) => each!(f64, dst, src, |a, b| settle64(a + b)),
-        (T::Fp64, Prod) => each!(f64, dst, src, |a, b| settle64(a * b)),
-        (T::Fp64, Max | Min) => extremes!(i64, 53, op, dst, src),
+        (T::Int8, _) => integers!(i8, op, operands),
+        (T::Int16, _) => integers!(i16, op, operands),
+        (T::Int32, _) => integers!(i32, op, operands),
+        (T::Int64, _) => integers!(i64, op, operands),
+        (T::Uint8, _) => integers!(u8, op, operands),
+        (T::Uint16, _) => integers!(u16, op, operands),
+        (T::Uint32, _) => integers!(u32, op, operands),
+        (T::Uint64, _) => integers!(u64, op, operands),
+        (T::Fp16, Sum) => fp16::sum(operands.in_place()),
+        (T::Fp16, Prod) => fp16::prod(operands.in_place()),
+        (T::Fp16, Max | Min) => extremes!(i16, 11, op, operands),
+        (T::Bf16, Sum) => bf16(operands, |a, b| a + b),
+        (T::Bf16, Prod) => bf16(operands, |a, b| a * b),
+        (T::Bf16, Max | Min) => extremes!(i16, 8, op, operands),
+        (T::Fp32, Sum) => each!(f32, operands, |a, b| settle32(a + b)),
+        (T::Fp32, Prod) => each!(f32, operands, |a, b| settle32(a * b)),
+        (T::Fp32, Max | Min) => extremes!(i32, 24, op, operands),
+        (T::Fp64, Sum) => each!(f64, operands, |a, b| settle64(a + b)),
+        (T::Fp64, Prod) => each!(f64, operands, |a, b| settle64(a * b)),
+        (T::Fp64, Max | Min) => extremes!(i64, 53, op, operands),
     }
 }
 
@@ -122,8 +178,8 @@ fn settle64(value: f64) -> u64 {
 
 /// Computes in fp32, which has over twice the digits: rounding to it first then changes nothing.
 #[inline(always)]
-fn bf16(dst: &mut [u8], src: &[u8], combine: impl Fn(f32, f32) -> f32) {
+fn bf16<'a>(operands: impl Operands<'a>, combine: impl Fn(f32, f32) -> f32) {
     let widen = |bits: u16| f32::from_bits(u32::from(bits) << 16);
     let round = |bits: u32| ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) as u16;
-    each!(u16, dst, src, |a, b| round(settle32(combine(widen(a), widen(b)))));
+    each!(u16, operands, |a, b| round(settle32(combine(widen(a), widen(b)))));
 }

@@ -4,7 +4,7 @@ mod oracle;
 
 use fastrand::Rng;
 use hcclang_ir::{DataType, Operator};
-use hcclang_kernels::reduce;
+use hcclang_kernels::{combine, reduce};
 use oracle::Float;
 
 fn cases() -> impl Iterator<Item = (DataType, Operator)> {
@@ -45,6 +45,9 @@ fn check(dtype: DataType, op: Operator, pairs: &[(u64, u64)]) {
         );
     }
     assert!(result == swapped, "{dtype} {op} depends on the order of its operands");
+    let mut apart = vec![0xaa; left.len()];
+    combine(dtype, op, &mut apart, &left, &right);
+    assert!(result == apart, "{dtype} {op} differs out of place");
 }
 
 #[test]
