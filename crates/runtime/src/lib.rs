@@ -1,13 +1,14 @@
 //! Ranks as real processes, or threads, on one Linux host.
 //!
 //! A [`Group`] is the ranks that found each other at an [`Endpoint`]. They share [`Region`]s of
-//! memory, which have no name and so cannot outlive them. [`one_sided`] stands on these, and
-//! [`launch`] starts the ranks of a program.
+//! memory, which have no name and so cannot outlive them. [`one_sided`] and the Plan
+//! [`executor`] stand on these, and [`launch`] starts the ranks of a program.
 #![allow(unsafe_code, reason = "other processes read and write this memory")]
 #![deny(clippy::undocumented_unsafe_blocks)]
 
 mod endpoint;
 mod error;
+pub mod executor;
 mod group;
 pub mod launch;
 pub mod one_sided;

@@ -13,7 +13,7 @@ use std::os::fd::OwnedFd;
 use hcclang_ir::Rank;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::Loss;
+use crate::{Error, Loss};
 use board::Board;
 pub(crate) use control::Space;
 use mailbox::{Address, Mailbox};
@@ -106,13 +106,22 @@ impl Group {
         self.board.post(self.rank, Loss::GaveUp);
     }
 
+    /// Tells the others that an error has put this rank out of step, and returns what to answer
+    /// from now on.
+    pub(crate) fn fail(&self, error: &Error) -> Error {
+        match error {
+            Error::Timeout { on, .. } if !on.is_empty() => self.board.post(on[0], Loss::Silent),
+            _ => self.board.post(self.rank, Loss::GaveUp),
+        }
+    }
+
     pub(crate) fn others(&self) -> impl Iterator<Item = Rank> + use<> {
         let own = self.rank;
         (0..self.ranks()).filter(move |&rank| rank != own)
     }
 
     /// What became of a rank, if it is gone.
-    fn fate(&self, rank: Rank) -> Option<Loss> {
+    pub(crate) fn fate(&self, rank: Rank) -> Option<Loss> {
         // A goodbye precedes the end of its process, so ask for it last.
         let dead = self.peers[rank as usize].is_dead();
         if self.board.has_left(rank) { Some(Loss::Left) } else { dead.then_some(Loss::Died) }

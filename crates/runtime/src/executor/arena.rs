@@ -1,0 +1,85 @@
+//! Each rank's two banks, which successive rounds use in turn.
+//!
+//! A rank ends a round only when all have entered it. So when it enters the next, all have ended the
+//! one before, and that one's bank is free on every rank.
+
+use std::sync::atomic::AtomicU64;
+
+use hcclang_ir::Rank;
+
+use crate::group::{Progress, Space};
+use crate::{Error, Group, Region};
+
+pub const LINE_BYTES: usize = 64;
+/// What [`Head`] takes of the first line of a bank.
+pub const HEAD_BYTES: usize = 16;
+/// Processors fetch lines in pairs, so the places lie two lines before the bank.
+const LEAD_BYTES: usize = 2 * LINE_BYTES;
+
+/// Starts a bank. Only its rank writes it.
+#[repr(C)]
+pub struct Head {
+    pub progress: Progress,
+    /// Of the call that the round belongs to.
+    pub signature: AtomicU64,
+}
+
+const _: () = assert!(size_of::<Head>() == HEAD_BYTES);
+
+/// For a rank's input and output: which window holds it, and where.
+pub type Places = [[AtomicU64; 2]; 2];
+
+pub struct Arena {
+    regions: Vec<Region>,
+    /// By rank: the start of its first bank.
+    starts: Vec<usize>,
+    stride: usize,
+    /// The rounds begun, which is the same on all ranks.
+    round: u64,
+}
+
+impl Arena {
+    /// All ranks call this with one size.
+    pub fn new(group: &Group, bank_bytes: usize) -> Result<Self, Error> {
+        let stride = (LEAD_BYTES + bank_bytes.max(LINE_BYTES)).next_multiple_of(4096);
+        let regions = group.share_in(Space::Executor, 0, &Region::new(2 * stride)?)?;
+        assert!(
+            regions.iter().all(|region| region.len() == 2 * stride),
+            "ranks agree on a size first"
+        );
+        let starts = regions.iter().map(|region| region.as_ptr() as usize + LEAD_BYTES).collect();
+        Ok(Self { regions, starts, stride, round: 0 })
+    }
+
+    pub fn bank_bytes(&self) -> usize {
+        self.regions[0].len() / 2 - LEAD_BYTES
+    }
+
+    pub fn next_round(&mut self) {
+        self.round += 1;
+    }
+
+    /// How far a rank has come when it announces this wave of the current round.
+    #[inline]
+    pub fn position(&self, wave: u32) -> u64 {
+        self.round << 32 | u64::from(wave)
+    }
+
+    /// A rank's bank for the current round.
+    #[inline]
+    pub fn bank(&self, rank: Rank) -> *mut u8 {
+        (self.starts[rank as usize] + (self.round & 1) as usize * self.stride) as *mut u8
+    }
+
+    #[inline]
+    pub fn head(&self, rank: Rank) -> &Head {
+        // SAFETY: a bank is aligned, lives as long as `self`, and starts with bytes that began as
+        // zeros and that all ranks use only as these atomics.
+        unsafe { &*self.bank(rank).cast() }
+    }
+
+    pub fn places(&self, rank: Rank) -> &Places {
+        // SAFETY: as for the head; the lead belongs to the same region.
+        unsafe { &*self.bank(rank).sub(LEAD_BYTES).cast() }
+    }
+}

@@ -1,0 +1,239 @@
+//! Turns a schedule into byte offsets for one round, and fuses transfers.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use hcclang_ir::{
+    Binding, BufferId, Call, DataType, Operator, Place, Rank, Round, Side, SizeError, Transfer,
+};
+
+use super::arena::{HEAD_BYTES, LINE_BYTES};
+use super::schedule::{Schedule, Turn, Wave};
+
+/// A rank's input, its output and its bank are three areas.
+pub const AREAS: usize = 3;
+pub const BANK: usize = 2;
+
+/// Where some bytes start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Spot {
+    /// `rank * AREAS`, plus a user buffer's index or [`BANK`].
+    pub area: usize,
+    pub offset: usize,
+}
+
+#[derive(Debug, Clone)]
+pub enum Op {
+    Announce(Wave),
+    /// Waits until all ranks have entered the round, and compares their calls. Nothing before it
+    /// writes a user's buffer, touches a peer's, or waits.
+    Agree,
+    Await(Rank, Wave),
+    Move(Move),
+}
+
+/// Folds the sources, and puts the result in each destination. Two of its spots are equal, both only
+/// read, or clear of each other.
+#[derive(Debug, Clone)]
+pub struct Move {
+    pub bytes: usize,
+    /// Into [`Script::sources`].
+    pub sources: Range<usize>,
+    /// Into [`Script::destinations`].
+    pub destinations: Range<usize>,
+}
+
+/// What one rank does in one round.
+#[derive(Debug, Default)]
+pub struct Script {
+    pub ops: Vec<Op>,
+    pub sources: Vec<Spot>,
+    pub destinations: Vec<Spot>,
+    /// The last move, unless a wait has come since.
+    open: Option<usize>,
+    announced: bool,
+    agreed: bool,
+}
+
+/// A schedule with the sizes, type and operator of one call.
+#[derive(Debug)]
+pub struct Job {
+    pub(super) schedule: Arc<Schedule>,
+    pub(super) call: Call,
+    pub(super) dtype: DataType,
+    pub(super) op: Operator,
+    signature: u64,
+    /// By rank and slot: where it starts in a bank.
+    slots: Vec<Vec<usize>>,
+    /// The most that any rank needs.
+    pub(super) bank_bytes: usize,
+    pub(super) user_bytes: [usize; 2],
+    /// Written once if there is only one round. The scripts of many would outgrow the data's cache.
+    pub(super) only_round: Option<Script>,
+}
+
+impl Job {
+    /// Fails if the Plan does not serve the call.
+    pub fn new(
+        schedule: Arc<Schedule>,
+        call: Call,
+        dtype: DataType,
+        op: Operator,
+    ) -> Result<Self, SizeError> {
+        let call = Call { element_bytes: dtype.bytes() as u64, ..call };
+        let (plan, rank) = (schedule.plan(), schedule.rank);
+        let binding = Binding::new(plan, &call)?;
+        let (slots, ends): (Vec<_>, Vec<_>) =
+            (0..plan.collective.ranks()).map(|rank| place_slots(&binding, rank)).unzip();
+        let only_round = binding.rounds().nth(1).is_none().then(|| {
+            let mut script = Script::default();
+            binding.rounds().for_each(|round| script.write(&schedule, &slots, round));
+            script
+        });
+        let user_bytes = [Side::Input, Side::Output]
+            .map(|side| binding.buffer_bytes(rank, side.into()) as usize);
+        let bank_bytes = ends.into_iter().max().unwrap_or(0);
+        let mut hasher = DefaultHasher::new();
+        (schedule.fingerprint, dtype, op, &call.lengths).hash(&mut hasher);
+        (&call.input_displacements, &call.output_displacements).hash(&mut hasher);
+        let signature = hasher.finish();
+        Ok(Self { schedule, call, dtype, op, signature, slots, bank_bytes, user_bytes, only_round })
+    }
+
+    /// The schedule.
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DataType {
+        self.dtype
+    }
+
+    /// A hash of the Plan and the call, alike on all ranks.
+    pub fn signature(&self) -> u64 {
+        self.signature
+    }
+
+    pub(super) fn write(&self, script: &mut Script, round: Round) {
+        script.write(&self.schedule, &self.slots, round);
+    }
+}
+
+/// Where a rank's slots start, and where they end. A few bytes share the cache line of the head, so
+/// that a peer gets them with the announcement.
+fn place_slots(binding: &Binding, rank: Rank) -> (Vec<usize>, usize) {
+    let is_tiny = binding.scratch_bytes(rank) as usize <= LINE_BYTES - HEAD_BYTES;
+    let (mut end, alignment) = if is_tiny { (HEAD_BYTES, 1) } else { (LINE_BYTES, LINE_BYTES) };
+    let slots = 0..binding.plan().ranks[rank as usize].slots.len() as u32;
+    let sizes = slots.map(|slot| binding.buffer_bytes(rank, BufferId::slot(slot)) as usize);
+    let starts = sizes.map(|bytes| {
+        let next = end + bytes.next_multiple_of(alignment);
+        std::mem::replace(&mut end, next)
+    });
+    (starts.collect(), end)
+}
+
+impl Script {
+    fn write(&mut self, schedule: &Schedule, slots: &[Vec<usize>], round: Round) {
+        self.ops.clear();
+        self.sources.clear();
+        self.destinations.clear();
+        (self.open, self.announced, self.agreed) = (None, false, false);
+        for turn in &schedule.turns {
+            match *turn {
+                Turn::Announce(wave) => {
+                    self.announced = true;
+                    self.ops.push(Op::Announce(wave));
+                }
+                Turn::Await(peer, wave) => {
+                    self.agree();
+                    self.open = None;
+                    self.ops.push(Op::Await(peer, wave));
+                }
+                Turn::Transfer(ref transfer) => {
+                    self.transfer(schedule.rank, transfer, slots, round)
+                }
+            }
+        }
+        self.agree();
+    }
+
+    fn agree(&mut self) {
+        if !std::mem::replace(&mut self.agreed, true) {
+            self.ops.extend((!self.announced).then_some(Op::Announce(0)));
+            self.ops.push(Op::Agree);
+            self.open = None;
+        }
+    }
+
+    fn transfer(&mut self, own: Rank, transfer: &Transfer, slots: &[Vec<usize>], round: Round) {
+        let is_lent = |place: Place| place.rank != own && place.buffer.side().is_some();
+        if transfer.dst.buffer.side().is_some() || transfer.places().any(is_lent) {
+            self.agree();
+        }
+        for nth in 0..transfer.piece.blocks {
+            let range = |place| round.range(transfer.piece, place, nth);
+            let spot = |place: Place| {
+                let (rank, offset) = (place.rank as usize, range(place).start as usize);
+                match place.buffer.slot_index() {
+                    Some(slot) => {
+                        Spot { area: rank * AREAS + BANK, offset: slots[rank][slot] + offset }
+                    }
+                    None => Spot { area: rank * AREAS + place.buffer.index(), offset },
+                }
+            };
+            let written = range(transfer.dst);
+            if !written.is_empty() {
+                let (first, nth) = (self.sources.len(), self.destinations.len());
+                self.sources.extend(transfer.sources.iter().copied().map(spot));
+                self.destinations.push(spot(transfer.dst));
+                let bytes = (written.end - written.start) as usize;
+                self.push(Move {
+                    bytes,
+                    sources: first..self.sources.len(),
+                    destinations: nth..nth + 1,
+                });
+            }
+        }
+    }
+
+    /// Appends a move, whose spots are the last. If it carries on with the result of the one before,
+    /// the two become one pass over the data, in the place of the first: nothing that this one needs
+    /// has come since, and an announcement that comes late does no harm.
+    fn push(&mut self, new: Move) {
+        let earlier = self.open.and_then(|open| match &mut self.ops[open] {
+            Op::Move(earlier) => Some(earlier).filter(|earlier| earlier.bytes == new.bytes),
+            _ => None,
+        });
+        if let Some(earlier) = earlier {
+            let (sources, dst) =
+                (&self.sources[new.sources.clone()], self.destinations[new.destinations.start]);
+            let results = &self.destinations[earlier.destinations.clone()];
+            let is_clear =
+                |a: Spot, b: Spot| a.area != b.area || a.offset.abs_diff(b.offset) >= new.bytes;
+            let folds_on = results == [dst]
+                && sources[0] == dst
+                && sources[1..].iter().all(|&src| is_clear(src, dst));
+            if folds_on {
+                self.sources.remove(new.sources.start);
+                self.destinations.pop();
+                earlier.sources.end = self.sources.len();
+                return;
+            }
+            let read = &self.sources[earlier.sources.clone()];
+            let is_result = |src: &Spot| results.contains(src) || read == [*src];
+            if matches!(sources, [src] if is_result(src))
+                && results.iter().all(|&result| is_clear(result, dst))
+                && read.iter().all(|&src| src == dst || is_clear(src, dst))
+            {
+                self.sources.pop();
+                earlier.destinations.end = self.destinations.len();
+                return;
+            }
+        }
+        self.open = Some(self.ops.len());
+        self.ops.push(Op::Move(new));
+    }
+}
