@@ -1,7 +1,8 @@
 //! The library of collective algorithms.
 //!
 //! [`build`] makes a whole Program from a name in the [`catalog`]. [`all_reduce`] and its siblings
-//! add the same algorithms to someone else's Program, in place on one chunk per member.
+//! add the same algorithms to someone else's Program, in place on one chunk per member. [`on_one_host`]
+//! makes the runtime's defaults.
 //!
 //! An algorithm is written once, as an AllGather: the data is cut into pieces, and each spreads
 //! from its owner along a tree. A [`pattern`] gives the trees of one group, [`trees`] composes
@@ -15,6 +16,7 @@ mod design;
 mod embed;
 mod error;
 mod family;
+mod host;
 mod memory;
 mod pattern;
 mod select;
@@ -32,6 +34,7 @@ pub use embed::{
 };
 pub use error::AlgorithmError;
 pub use family::{Entry, catalog, is_name};
+pub use host::{Manner, on_one_host};
 use memory::Buffers;
 use select::Call;
 use write::Lines;

@@ -11,8 +11,7 @@ use crate::family::Family;
 use crate::memory::{Buffers, Memory};
 use crate::pattern::Flow::{Inward, Outward};
 use crate::spread::Message;
-pub use pen::Lines;
-use pen::{Operation, Pen};
+pub use pen::{Lines, Operation, Pen};
 
 type Written = Result<(), AlgorithmError>;
 

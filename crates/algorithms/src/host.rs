@@ -1,0 +1,161 @@
+//! Algorithms for ranks that share a host, where every rank reaches every other at the same cost.
+//!
+//! They all reduce in rank order, so a result's bits depend on neither the size nor the manner.
+
+use hcclang_ir::{
+    Block, Chunk, Collective, CollectiveKind, Control, Initiator, Interrupt, Motion, Program, Rank,
+    Side,
+};
+use rustc_hash::FxHashMap;
+
+use crate::AlgorithmError;
+use crate::write::{Lines, Operation, Pen};
+
+/// How to go about a collective on one host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Manner {
+    /// Peers address the user's buffers. Otherwise each rank offers what they need in its scratch,
+    /// once for all of them.
+    pub windows: bool,
+    /// Each rank reduces one part of an AllReduce or a Reduce, and hands out the result. Otherwise
+    /// each rank makes its whole output itself, which takes one exchange fewer.
+    pub in_parts: bool,
+}
+
+/// A Program for any collective, a user's own too.
+pub fn on_one_host(
+    collective: Collective,
+    manner: Manner,
+    interrupt: &Interrupt,
+) -> Result<Program, AlgorithmError> {
+    use CollectiveKind::{All2All, AllReduce, Reduce};
+    let kind = collective.kind();
+    let in_parts = manner.in_parts && matches!(kind, AllReduce | Reduce);
+    // What one rank overwrites while another still needs it has to be offered.
+    let overwritten =
+        collective.in_place() && (kind == All2All || (kind == AllReduce && !in_parts));
+    let name = format!("{}/{}", collective.name(), if in_parts { "two-shot" } else { "one-shot" });
+    let mut program = Program::new(name.clone(), collective.clone());
+    let pen = Pen::new(&mut program, None, Lines::numbered(name), interrupt);
+    let mut writer =
+        Writer { pen, windows: manner.windows && !overwritten, operations: Vec::new() };
+    if in_parts {
+        writer.two_shot(&collective)?
+    } else {
+        writer.one_shot(&collective)?
+    }
+    writer.pen.sequence(&writer.operations)?;
+    Ok(program)
+}
+
+struct Writer<'a> {
+    pen: Pen<'a>,
+    windows: bool,
+    operations: Vec<Operation>,
+}
+
+type Written<T = ()> = Result<T, AlgorithmError>;
+
+impl Writer<'_> {
+    fn one_shot(&mut self, collective: &Collective) -> Written {
+        let mut offers: FxHashMap<Block, Chunk> = FxHashMap::default();
+        let mut outputs = Vec::new();
+        for rank in 0..collective.ranks() {
+            let blocks = collective.blocks(rank, Side::Output);
+            // Each rank starts with its own block, so that all read from different peers.
+            for index in (0..blocks).map(|nth| (rank + nth) % blocks) {
+                let mut sources = Vec::new();
+                for block in collective.contributions(rank, index).iter() {
+                    let blocks = collective.blocks(block.rank, Side::Input);
+                    let chunk = self.part(block.rank, Side::Input, block.index, blocks)?;
+                    sources.push(match offers.get(&block) {
+                        _ if block.rank == rank => chunk,
+                        Some(&offer) => offer,
+                        None => *offers.entry(block).or_insert(self.offer(chunk)?),
+                    });
+                }
+                outputs.push((sources, self.part(rank, Side::Output, index, blocks)?));
+            }
+        }
+        // A root that pulled everything would work while the others idle.
+        let push = self.windows && collective.kind() == CollectiveKind::Gather;
+        outputs.into_iter().try_for_each(|(sources, dst)| match sources[..] {
+            [] => Ok(()),
+            [src] if push => self.add(Motion::Copy, src, dst, Initiator::Src),
+            _ => self.fold(&sources, dst),
+        })
+    }
+
+    fn two_shot(&mut self, collective: &Collective) -> Written {
+        let ranks = collective.ranks();
+        let mut operands = Vec::new();
+        for owner in 0..ranks {
+            let operand = |rank| {
+                let chunk = self.part(rank, Side::Input, owner, ranks)?;
+                if rank == owner { Ok(chunk) } else { self.offer(chunk) }
+            };
+            operands.push((0..ranks).map(operand).collect::<Written<Vec<_>>>()?);
+        }
+        let wants = |rank: Rank| collective.blocks(rank, Side::Output) > 0;
+        for (owner, sources) in (0..).zip(operands) {
+            let result = match wants(owner) {
+                true => self.part(owner, Side::Output, owner, ranks)?,
+                false => self.pen.scratch(owner, sources[0])?,
+            };
+            self.fold(&sources, result)?;
+            let takers = Vec::from_iter(
+                (1..ranks).map(|nth| (owner + nth) % ranks).filter(|&rank| wants(rank)),
+            );
+            let offer =
+                if wants(owner) && !takers.is_empty() { self.offer(result)? } else { result };
+            // The owner has the result in its cache.
+            let by = if self.windows { Initiator::Src } else { Initiator::Dst };
+            for rank in takers {
+                self.add(Motion::Copy, offer, self.part(rank, Side::Output, owner, ranks)?, by)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn part(&self, rank: Rank, side: Side, index: u32, parts: u32) -> Written<Chunk> {
+        let (slices, index) =
+            (self.pen.program.buffer(rank, side)?.split(parts.into())?, u64::from(index));
+        Ok(slices.join(index..index + 1).expect("one of the parts"))
+    }
+
+    /// Where peers can read a chunk.
+    fn offer(&mut self, chunk: Chunk) -> Written<Chunk> {
+        if self.windows {
+            return Ok(chunk);
+        }
+        let offer = self.pen.scratch(chunk.rank(), chunk)?;
+        self.add(Motion::Copy, chunk, offer, Initiator::Dst)?;
+        Ok(offer)
+    }
+
+    /// Has the destination's rank fold the sources in order. It may be one of them.
+    fn fold(&mut self, sources: &[Chunk], dst: Chunk) -> Written {
+        let mut sources = sources.to_vec();
+        let own = sources.iter().position(|&src| src == dst);
+        if own == Some(1) {
+            sources.swap(0, 1);
+        }
+        let sum = if own > Some(1) { self.pen.scratch(dst.rank(), dst)? } else { dst };
+        for (nth, &src) in sources.iter().enumerate() {
+            self.add(
+                if nth == 0 { Motion::Copy } else { Motion::Reduce },
+                src,
+                sum,
+                Initiator::Dst,
+            )?;
+        }
+        self.add(Motion::Copy, sum, dst, Initiator::Dst)
+    }
+
+    fn add(&mut self, motion: Motion, src: Chunk, dst: Chunk, by: Initiator) -> Written {
+        let control = Control { by: Some(by), ..Control::default() };
+        self.operations.push(Operation { motion, src, dst, control });
+        AlgorithmError::unless_fits(self.operations.len())?;
+        self.pen.poll()
+    }
+}

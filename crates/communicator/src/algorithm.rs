@@ -1,0 +1,150 @@
+//! Where a call's Plan comes from.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use hcclang_algorithms::{Manner, Request};
+use hcclang_check::Proved;
+use hcclang_ir::{Collective, CollectiveKind, Interrupt, Program, Target};
+use hcclang_runtime::Error;
+
+use crate::usage;
+
+/// Below this many bytes in a rank's larger buffer, copying through scratch beats addressing
+/// windows, which takes one more exchange.
+const WINDOW_BYTES: u64 = 4 << 10;
+/// Up to this many bytes from all peers together, it is faster that each rank reduces everything.
+const ONE_SHOT_BYTES: u64 = 16 << 10;
+
+/// An algorithm for calls to name. It is compiled and proved at its first use, and clones share that work.
+#[derive(Debug, Clone)]
+pub struct Algorithm {
+    pub(crate) id: u64,
+    source: Arc<Source>,
+}
+
+#[derive(Debug)]
+enum Source {
+    Library(String),
+    Default(Collective),
+    Program(Program),
+    Plan(Proved),
+}
+
+impl Algorithm {
+    fn new(source: Source) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), source: Arc::new(source) }
+    }
+
+    /// One of the library's, such as `allreduce/ring`, for any ranks and root.
+    pub fn named(name: &str) -> Self {
+        Self::new(Source::Library(name.to_owned()))
+    }
+
+    /// The default for a send/receive or a user's own collective.
+    pub fn default_for(collective: Collective) -> Self {
+        Self::new(Source::Default(collective))
+    }
+
+    /// A Program, to be compiled for the buffers of each call.
+    pub fn from_program(program: Program) -> Self {
+        Self::new(Source::Program(program))
+    }
+
+    /// A Plan for any Target, to be run as it is.
+    pub fn from_plan(plan: Proved) -> Self {
+        Self::new(Source::Plan(plan))
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        match &*self.source {
+            Source::Library(name) => name,
+            Source::Default(collective) => collective.name(),
+            Source::Program(program) => program.name(),
+            Source::Plan(proved) => &proved.plan().name,
+        }
+    }
+
+    /// The one collective that it serves, unless it is the library's.
+    pub fn collective(&self) -> Option<&Collective> {
+        match &*self.source {
+            Source::Library(_) => None,
+            Source::Default(collective) => Some(collective),
+            Source::Program(program) => Some(program.collective()),
+            Source::Plan(proved) => Some(&proved.plan().collective),
+        }
+    }
+
+    /// Dead once nobody can name the algorithm again.
+    pub(crate) fn lifetime(&self) -> Weak<dyn Send + Sync> {
+        Arc::<Source>::downgrade(&self.source)
+    }
+}
+
+/// How to go about a call whose larger buffer has this many bytes.
+pub(crate) fn manner(
+    algorithm: Option<&Algorithm>,
+    ranks: u32,
+    bytes: u64,
+    in_windows: bool,
+) -> Manner {
+    let windows = in_windows && bytes >= WINDOW_BYTES;
+    match algorithm.map(|algorithm| &*algorithm.source) {
+        None => Manner {
+            windows,
+            in_parts: windows || bytes.saturating_mul(u64::from(ranks - 1)) > ONE_SHOT_BYTES,
+        },
+        Some(Source::Plan(_)) => Manner { windows: false, in_parts: false },
+        Some(_) => Manner { windows, in_parts: false },
+    }
+}
+
+/// The proved Plan for a collective. It may differ from it in being in place or not.
+pub(crate) fn prove(
+    algorithm: Option<&Algorithm>,
+    collective: &Collective,
+    manner: Manner,
+    interrupt: &Interrupt,
+) -> Result<Proved, Error> {
+    let (ranks, root, in_place) = (collective.ranks(), collective.root(), collective.in_place());
+    let built;
+    let program = match algorithm.map(|algorithm| &*algorithm.source) {
+        Some(Source::Plan(proved)) => return Ok(proved.clone()),
+        Some(Source::Program(program)) => program,
+        Some(Source::Library(name)) => {
+            let request = Request { root: root.unwrap_or(0), in_place, ..Request::new(ranks) };
+            built = hcclang_algorithms::build(name, &request, interrupt).map_err(usage)?;
+            require_same(name, built.collective(), collective.kind(), ranks, root)?;
+            &built
+        }
+        None | Some(Source::Default(_)) => {
+            built = hcclang_algorithms::on_one_host(collective.clone(), manner, interrupt)
+                .map_err(usage)?;
+            &built
+        }
+    };
+    let target = if manner.windows { Target::CPU_WINDOW } else { Target::CPU };
+    let plan = hcclang_compile::compile(program, target, interrupt).map_err(usage)?;
+    hcclang_check::check(Arc::new(plan), interrupt).map_err(|error| {
+        usage(format_args!("algorithm {:?} is not proved: {error}", program.name()))
+    })
+}
+
+/// Refuses an algorithm that is for another collective, number of ranks or root.
+pub(crate) fn require_same(
+    name: &str,
+    serves: &Collective,
+    kind: CollectiveKind,
+    ranks: u32,
+    root: Option<u32>,
+) -> Result<(), Error> {
+    if (serves.kind(), serves.ranks(), serves.root()) == (kind, ranks, root) {
+        return Ok(());
+    }
+    let root = root.map_or(String::new(), |root| format!(", root {root}"));
+    Err(usage(format_args!(
+        "algorithm {name:?} is {serves}, but the call is {kind} on {ranks} ranks{root}"
+    )))
+}

@@ -1,0 +1,65 @@
+//! Where the blocks of a call lie in a rank's buffers, whatever the algorithm.
+
+use std::ops::Range;
+
+use hcclang_ir::{Binding, Call, Collective, Counts, Origin, Plan, Rank, RankPlan, Side, Target};
+use hcclang_runtime::Error;
+
+use crate::usage;
+
+#[derive(Debug)]
+pub struct Layout {
+    /// The bytes of the buffers that are named after the input and the output.
+    pub bytes: [usize; 2],
+    /// For the input and the output: each block, in the buffer that holds it.
+    pub blocks: [Vec<Range<usize>>; 2],
+    /// Which of the two buffers is both, if input and output share one.
+    pub shared: Option<usize>,
+    /// The largest buffer of any rank.
+    pub largest: usize,
+}
+
+impl Layout {
+    pub fn new(collective: &Collective, call: &Call, rank: Rank) -> Result<Self, Error> {
+        let nothing = Plan {
+            name: String::new(),
+            collective: collective.clone(),
+            target: Target::GENERIC,
+            origin: Origin::Compiled,
+            counts: Counts::Any,
+            grain: 1,
+            ranks: vec![RankPlan::default(); collective.ranks() as usize],
+        };
+        let binding = Binding::new(&nothing, call).map_err(usage)?;
+        let sides = [Side::Input, Side::Output];
+        let bytes = |rank| sides.map(|side| binding.buffer_bytes(rank, side.into()) as usize);
+        let blocks = sides.map(|side| {
+            let blocks =
+                (0..collective.blocks(rank, side)).map(|index| binding.block(rank, side, index));
+            Vec::from_iter(blocks.map(|bytes| bytes.start as usize..bytes.end as usize))
+        });
+        let [input, output] = sides.map(|side| collective.home(rank, side).0.index());
+        Ok(Self {
+            bytes: bytes(rank),
+            blocks,
+            shared: (input == output).then_some(input),
+            largest: (0..collective.ranks()).flat_map(bytes).max().unwrap_or(0),
+        })
+    }
+
+    /// How much further on the output lies here than in `other`, if it is otherwise laid out alike.
+    pub fn output_shift(&self, other: &Self) -> Option<usize> {
+        let pairs = self.blocks[1].iter().zip(&other.blocks[1]);
+        let mut shifts = pairs.map(|(here, there)| here.start.checked_sub(there.start));
+        let first = shifts.next().unwrap_or(Some(0));
+        first.filter(|_| shifts.all(|shift| shift == first))
+    }
+
+    /// Copies the blocks of one side from a buffer laid out as `self` to one laid out as `other`.
+    pub fn copy(&self, side: Side, from: &[u8], other: &Self, to: &mut [u8]) {
+        let side = usize::from(side == Side::Output);
+        for (read, written) in self.blocks[side].iter().zip(&other.blocks[side]) {
+            to[written.clone()].copy_from_slice(&from[read.clone()]);
+        }
+    }
+}

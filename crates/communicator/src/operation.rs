@@ -1,0 +1,106 @@
+//! What a rank asks for.
+
+use std::fmt;
+
+use hcclang_ir::{CollectiveKind, DataType, Operator, Rank};
+
+use crate::Algorithm;
+
+/// One collective call, as one rank sees it.
+#[derive(Debug, Clone, Copy)]
+pub struct Operation<'a> {
+    /// Which collective. `SendRecv` and `Custom` are the algorithm's, so they need one.
+    pub kind: CollectiveKind,
+    /// Ignored by collectives that have none.
+    pub root: Rank,
+    /// The type of the elements.
+    pub dtype: DataType,
+    /// Ranks must agree on it even where nothing is reduced.
+    pub op: Operator,
+    /// How long the blocks are.
+    pub sizes: Sizes<'a>,
+    /// `None` picks one by the size.
+    pub algorithm: Option<&'a Algorithm>,
+}
+
+impl Operation<'_> {
+    /// A sum with root 0 and the default algorithm, on blocks of `count` elements.
+    pub fn new(kind: CollectiveKind, dtype: DataType, count: u64) -> Self {
+        Self {
+            kind,
+            root: 0,
+            dtype,
+            op: Operator::Sum,
+            sizes: Sizes::Count(count),
+            algorithm: None,
+        }
+    }
+}
+
+/// The lengths of a call's blocks, in elements.
+#[derive(Debug, Clone, Copy)]
+pub enum Sizes<'a> {
+    /// Every block has this many, and the buffers hold just their blocks.
+    Count(u64),
+    /// For the V variants: this rank's own blocks. The ranks tell each other theirs.
+    Varied {
+        /// One block for AllGatherV, else one for each rank.
+        input: Blocks<'a>,
+        /// One block for ReduceScatterV, else one for each rank.
+        output: Blocks<'a>,
+    },
+}
+
+/// The blocks of one buffer, in elements.
+#[derive(Debug, Clone, Copy)]
+pub struct Blocks<'a> {
+    /// How long each is.
+    pub counts: &'a [u64],
+    /// Where each starts. By default they are packed, and a single block always is.
+    pub displacements: Option<&'a [u64]>,
+}
+
+/// A rank's memory for one call. A side that the rank does not have is ignored.
+#[derive(Debug)]
+pub enum Buffers<'a> {
+    /// The input stays as it is.
+    Apart {
+        /// What the rank brings.
+        input: &'a [u8],
+        /// What it ends with.
+        output: &'a mut [u8],
+    },
+    /// The larger of the two, in which the smaller is this rank's own block, as in NCCL. What is
+    /// not output is unspecified afterwards.
+    InPlace(&'a mut [u8]),
+}
+
+impl Buffers<'_> {
+    /// The same memory, for one more call.
+    pub fn reborrow(&mut self) -> Buffers<'_> {
+        match self {
+            Self::Apart { input, output } => Buffers::Apart { input, output },
+            Self::InPlace(both) => Buffers::InPlace(both),
+        }
+    }
+}
+
+/// All that ranks must agree on.
+impl fmt::Display for Operation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}(", self.kind)?;
+        if let Sizes::Count(count) = self.sizes {
+            write!(f, "count {count}, ")?;
+        }
+        write!(f, "{}", self.dtype)?;
+        if self.op != Operator::Sum {
+            write!(f, ", {}", self.op)?;
+        }
+        if self.kind.is_rooted() {
+            write!(f, ", root {}", self.root)?;
+        }
+        self.algorithm
+            .map_or(Ok(()), |algorithm| write!(f, ", algorithm {:?}", algorithm.name()))?;
+        f.write_str(")")
+    }
+}

@@ -1,0 +1,188 @@
+//! Long runs of mixed calls, against the model.
+
+use std::time::Duration;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use fastrand::Rng;
+use hcclang_communicator::{Algorithm, Blocks, Buffers, Communicator, Operation, Sizes};
+use hcclang_ir::CollectiveKind::{self, *};
+use hcclang_ir::DataType;
+
+use crate::model::Case;
+use crate::{cases, on_ranks};
+
+const KINDS: [CollectiveKind; 11] = [
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    All2All,
+    Scatter,
+    Gather,
+    Broadcast,
+    Reduce,
+    AllGatherV,
+    ReduceScatterV,
+    All2AllV,
+];
+/// Fills what a call must not touch.
+const GAP: i32 = 0x5a5a_5a5a;
+const LARGE: usize = 300_007;
+
+/// Where a buffer's blocks start, and its length. A V variant gets them backwards, with gaps.
+fn spread(blocks: &[Vec<i32>], scattered: bool) -> (Vec<u64>, usize) {
+    let (mut starts, mut end) = (vec![0; blocks.len()], 0);
+    for nth in 0..blocks.len() {
+        let (index, gap) = if scattered { (blocks.len() - 1 - nth, 3) } else { (nth, 0) };
+        starts[index] = (end + gap) as u64;
+        end += gap + blocks[index].len();
+    }
+    (starts, end)
+}
+
+fn lay(buffer: &mut [i32], blocks: &[Vec<i32>], starts: &[u64]) {
+    for (block, &start) in blocks.iter().zip(starts) {
+        buffer[start as usize..][..block.len()].copy_from_slice(block);
+    }
+}
+
+/// Makes the call in `memory`, and checks all of it.
+fn call(
+    communicator: &mut Communicator,
+    case: &Case,
+    algorithm: Option<&Algorithm>,
+    in_place: bool,
+    memory: &mut [i32],
+) {
+    let (rank, kind) = (communicator.rank() as usize, case.kind);
+    let (input, output) = (case.input(rank), case.output(rank));
+    let [(in_starts, in_end), (out_starts, out_end)] =
+        [&input, &output].map(|blocks| spread(blocks, kind.is_varied() && blocks.len() > 1));
+    let [in_counts, out_counts] =
+        [&input, &output].map(|blocks| Vec::from_iter(blocks.iter().map(|b| b.len() as u64)));
+    let sizes = match kind.is_varied() {
+        true => Sizes::Varied {
+            input: Blocks { counts: &in_counts, displacements: Some(&in_starts) },
+            output: Blocks { counts: &out_counts, displacements: Some(&out_starts) },
+        },
+        false => Sizes::Count(case.counts[0][0] as u64),
+    };
+    let operation = Operation {
+        kind,
+        root: case.root as u32,
+        dtype: DataType::Int32,
+        op: case.op,
+        sizes,
+        algorithm,
+    };
+    let memory = &mut memory[..in_end + out_end + 1];
+    memory.fill(GAP);
+    let mut expected = memory.to_vec();
+    if in_place && kind != All2AllV {
+        let own = |blocks: &[Vec<i32>], starts: &[u64], larger: &[u64]| {
+            if blocks.len() == 1 && larger.len() > 1 { vec![larger[rank]] } else { starts.to_vec() }
+        };
+        let (ins, outs) =
+            (own(&input, &in_starts, &out_starts), own(&output, &out_starts, &in_starts));
+        let end = in_end.max(out_end);
+        lay(memory, &input, &ins);
+        communicator.run(&operation, Buffers::InPlace(cast_slice_mut(&mut memory[..end]))).unwrap();
+        // What is not output is unspecified.
+        expected[..end].copy_from_slice(&memory[..end]);
+        lay(&mut expected, &output, &outs);
+    } else {
+        lay(memory, &input, &in_starts);
+        lay(&mut expected, &input, &in_starts);
+        lay(&mut expected[in_end..], &output, &out_starts);
+        let (input, output) = memory.split_at_mut(in_end);
+        let (input, output) = (cast_slice(input), cast_slice_mut(&mut output[..out_end]));
+        communicator.run(&operation, Buffers::Apart { input, output }).unwrap();
+    }
+    assert!(memory == expected, "rank {rank} of {}: {operation}, in place: {in_place}", case.ranks);
+}
+
+/// All ranks draw the same calls; each draws its own delays, and now and then its own kind of buffer.
+fn mixed_calls(ranks: u32, calls: u64) {
+    let library = hcclang_algorithms::catalog();
+    on_ranks(ranks, |mut communicator| {
+        let (mut all, mut own) =
+            (Rng::with_seed(ranks.into()), Rng::with_seed(99 + u64::from(communicator.rank())));
+        let named = KINDS.map(|kind| {
+            let prefix = format!("{kind}/");
+            let names = library.iter().filter(|entry| entry.name.starts_with(&prefix));
+            Vec::from_iter(names.map(|entry| Algorithm::named(&entry.name)))
+        });
+        let elements = 2 * ranks as usize * (LARGE + 4);
+        let (mut plain, mut window) =
+            (vec![0; elements], communicator.window(4 * elements).unwrap());
+        for _ in 0..calls {
+            let nth = all.usize(..KINDS.len());
+            let most = [2, 20, 300, 3000][all.usize(..4)];
+            let count = if all.u32(..200) == 0 { LARGE } else { all.usize(..most) };
+            let case = Case::new(&mut all, KINDS[nth], ranks as usize, count);
+            let algorithm = all.choice(&named[nth]).filter(|_| all.bool());
+            let (mut in_place, mut in_window) = (all.bool(), all.bool());
+            if all.u32(..8) == 0 {
+                (in_place, in_window) = (own.bool(), own.bool());
+            }
+            match own.u32(..1000) {
+                0 => std::thread::sleep(Duration::from_millis(4)),
+                1..50 => std::thread::sleep(Duration::from_micros(own.u64(..200))),
+                50..200 => std::thread::yield_now(),
+                _ => {}
+            }
+            let memory = if in_window { cast_slice_mut(&mut window[..]) } else { &mut plain[..] };
+            call(&mut communicator, &case, algorithm, in_place, memory);
+        }
+    });
+}
+
+#[test]
+fn ten_thousand_mixed_calls_are_exact() {
+    mixed_calls(2, cases(10_000));
+    mixed_calls(3, cases(10_000));
+}
+
+#[test]
+fn mixed_calls_are_exact_on_any_number_of_ranks() {
+    for ranks in [1, 4, 5, 8] {
+        mixed_calls(ranks, cases(400));
+    }
+}
+
+#[test]
+fn the_default_sums_in_rank_order_at_any_size_and_in_any_buffers() {
+    let value = |rank: u32, n: usize| {
+        Rng::with_seed(u64::from(rank) << 32 | n as u64).f32() * 10_f32.powi(rank as i32 % 3)
+    };
+    on_ranks(5, |mut communicator| {
+        let mut window = communicator.window(4 * 70_000).unwrap();
+        for (count, in_window) in [(9, false), (70_000, false), (70_000, true)] {
+            let mut plain = vec![0.0; count];
+            let data = if in_window { cast_slice_mut(&mut window[..]) } else { &mut plain[..] };
+            data.iter_mut().enumerate().for_each(|(n, x)| *x = value(communicator.rank(), n));
+            let sum = Operation::new(AllReduce, DataType::Fp32, count as u64);
+            communicator.run(&sum, Buffers::InPlace(cast_slice_mut(data))).unwrap();
+            assert!(
+                (0..count)
+                    .all(|n| data[n] == (1..5).fold(value(0, n), |sum, rank| sum + value(rank, n)))
+            );
+        }
+    });
+}
+
+#[test]
+fn a_window_serves_peers_that_have_dropped_theirs() {
+    on_ranks(2, |mut communicator| {
+        let rank = communicator.rank() as usize;
+        let mut windows =
+            vec![communicator.window(1 << 16).unwrap(), communicator.window(1 << 16).unwrap()];
+        let mut kept = windows.swap_remove(rank);
+        drop(windows);
+        drop(communicator.window(0).unwrap());
+        kept.fill(1 + rank as u8);
+        communicator
+            .run(&Operation::new(AllReduce, DataType::Uint8, 1 << 16), Buffers::InPlace(&mut kept))
+            .unwrap();
+        assert!(kept.iter().all(|&byte| byte == 3));
+    });
+}

@@ -1,0 +1,150 @@
+//! Ranks that disagree, refuse, leave or fall silent.
+
+use std::sync::Barrier;
+use std::time::Duration;
+
+use hcclang_communicator::{Algorithm, Blocks, Buffers, Communicator, Error, Operation, Sizes};
+use hcclang_ir::CollectiveKind::*;
+use hcclang_ir::{DataType, Operator};
+use hcclang_runtime::Loss;
+
+use crate::{on_ranks, with_timeout};
+
+fn sum(communicator: &mut Communicator) -> Result<u8, Error> {
+    let mut data = [1];
+    communicator
+        .run(&Operation::new(AllReduce, DataType::Uint8, 1), Buffers::InPlace(&mut data))?;
+    Ok(data[0])
+}
+
+#[test]
+fn any_disagreement_fails_on_all_ranks_and_changes_nothing() {
+    let (ring, mesh) = (Algorithm::named("allreduce/ring"), Algorithm::named("allreduce/mesh"));
+    for count in [6, 600_000] {
+        let usual = Operation::new(AllReduce, DataType::Int32, count);
+        let broadcast = Operation { kind: Broadcast, ..usual };
+        let pairs = [
+            (usual, Operation { sizes: Sizes::Count(count - 1), ..usual }),
+            (usual, Operation { sizes: Sizes::Count(0), ..usual }),
+            (usual, Operation { dtype: DataType::Fp32, ..usual }),
+            (usual, Operation { op: Operator::Max, ..usual }),
+            (usual, broadcast),
+            (broadcast, Operation { root: 2, ..broadcast }),
+            (
+                Operation { algorithm: Some(&ring), ..usual },
+                Operation { algorithm: Some(&mesh), ..usual },
+            ),
+        ];
+        on_ranks(3, |mut communicator| {
+            let (mut plain, mut window) =
+                (vec![0; 4 * count as usize], communicator.window(4 * count as usize).unwrap());
+            for (memory, (most, odd)) in
+                [0, 1].into_iter().flat_map(|memory| pairs.map(|pair| (memory, pair)))
+            {
+                let operation = if communicator.rank() == 2 { odd } else { most };
+                let Sizes::Count(count) = operation.sizes else { unreachable!() };
+                let data = &mut [&mut plain[..], &mut window[..]][memory][..4 * count as usize];
+                let own = 1 + communicator.rank() as u8;
+                data.fill(own);
+                let error = communicator.run(&operation, Buffers::InPlace(data)).unwrap_err();
+                let told =
+                    format!("the ranks disagree: ranks 0-1 called {most}; rank 2 called {odd}");
+                assert_eq!(error, Error::Disagreement(told));
+                assert!(data.iter().all(|&byte| byte == own));
+                assert_eq!(sum(&mut communicator), Ok(3));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_barrier_or_a_window_matches_no_collective() {
+    let errors = on_ranks(3, |mut communicator| match communicator.rank() {
+        0 => communicator.barrier().unwrap_err(),
+        1 => communicator.window(8).unwrap_err(),
+        _ => sum(&mut communicator).unwrap_err(),
+    });
+    let told = "the ranks disagree: rank 0 called barrier(); rank 1 called window(); rank 2 called allreduce(count 1, uint8)";
+    assert!(errors.iter().all(|error| error.to_string() == told), "{errors:?}");
+}
+
+#[test]
+fn a_call_that_one_rank_refuses_fails_on_all() {
+    let errors = on_ranks(2, |mut communicator| {
+        let output = &mut [0; 4][..4 - communicator.rank() as usize];
+        let gather = Operation::new(AllGather, DataType::Uint8, 2);
+        let error =
+            communicator.run(&gather, Buffers::Apart { input: &[1, 2], output }).unwrap_err();
+        assert_eq!(sum(&mut communicator), Ok(2));
+        error
+    });
+    let reason = "the output has 3 elements, but the call needs 4";
+    assert_eq!(errors[1], Error::Usage(reason.to_owned()));
+    assert!(
+        errors[0]
+            .to_string()
+            .ends_with(&format!("rank 1 refused allgather(count 2, uint8): {reason}"))
+    );
+}
+
+#[test]
+fn counts_that_do_not_match_are_named() {
+    let errors = on_ranks(2, |mut communicator| {
+        let received: &[u64] = if communicator.rank() == 0 { &[1, 2] } else { &[1, 1] };
+        let [input, output] =
+            [&[1, 1], received].map(|counts| Blocks { counts, displacements: None });
+        let operation = Operation {
+            sizes: Sizes::Varied { input, output },
+            ..Operation::new(All2AllV, DataType::Uint8, 0)
+        };
+        communicator
+            .run(&operation, Buffers::Apart { input: &[0; 2], output: &mut [0; 3] })
+            .unwrap_err()
+            .to_string()
+    });
+    let told = "block 1 of rank 0's output has 2 elements, but block 0 of rank 1's input has 1";
+    assert!(errors.iter().all(|error| error.ends_with(told)), "{errors:?}");
+}
+
+#[test]
+fn an_algorithm_for_another_call_is_refused() {
+    on_ranks(1, |mut communicator| {
+        for (name, cause) in
+            [("allgather/ring", "but the call is allreduce"), ("allreduce/rung", "rung")]
+        {
+            let algorithm = Algorithm::named(name);
+            let operation = Operation {
+                algorithm: Some(&algorithm),
+                ..Operation::new(AllReduce, DataType::Uint8, 1)
+            };
+            let error =
+                communicator.run(&operation, Buffers::InPlace(&mut [0])).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    });
+}
+
+#[test]
+fn a_rank_that_has_left_is_named_in_every_later_call() {
+    let results = on_ranks(4, |mut communicator| {
+        assert_eq!(sum(&mut communicator), Ok(4));
+        (communicator.rank() != 2).then(|| [sum(&mut communicator), sum(&mut communicator)])
+    });
+    let lost = Err(Error::Lost { rank: 2, how: Loss::Left });
+    assert!(results.iter().flatten().flatten().all(|result| *result == lost), "{results:?}");
+}
+
+#[test]
+fn a_silent_rank_is_named_at_the_time_out() {
+    let end = Barrier::new(3);
+    let errors = with_timeout(3, Duration::from_secs(2), |mut communicator| {
+        let error = (communicator.rank() != 1).then(|| sum(&mut communicator).unwrap_err());
+        end.wait();
+        error
+    });
+    let names_it = |error: &Error| match error {
+        Error::Timeout { on, .. } => on == &[1],
+        error => *error == Error::Lost { rank: 1, how: Loss::Silent },
+    };
+    assert!(errors.iter().flatten().all(names_it), "{errors:?}");
+}
