@@ -91,6 +91,14 @@ impl Group {
         })
     }
 
+    /// Fails if any rank has died or given up. For loops that poll without a wait.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let died = self.others().find(|&rank| self.fate(rank) == Some(Loss::Died));
+        died.map(|rank| self.board.post(rank, Loss::Died))
+            .or(self.board.first_loss())
+            .map_or(Ok(()), Err)
+    }
+
     /// Wakes those who wait on a rank's bell. It is cheap unless one of them sleeps.
     ///
     /// # Panics
