@@ -1,5 +1,6 @@
-"""Write a collective in Python, compile it, prove it, run it on numbers, and predict its time."""
+"""Write a collective in Python, compile it, prove it, predict its time, and run it."""
 
+from hcclang._bench import Benchmark, Timing, bench
 from hcclang._collectives import (
     All2All,
     All2AllV,
@@ -15,6 +16,7 @@ from hcclang._collectives import (
     Scatter,
     SendRecv,
 )
+from hcclang._communicator import Communicator
 from hcclang._comparison import Comparison, Prediction
 from hcclang._context import HCCLANG
 from hcclang._core import (
@@ -28,7 +30,7 @@ from hcclang._core import (
     group,
     submit,
 )
-from hcclang._errors import CheckError, UsageError
+from hcclang._errors import CheckError, CommunicatorError, UsageError
 from hcclang._library import Algorithm
 from hcclang._library import list as list
 from hcclang._predict import predict
@@ -47,10 +49,13 @@ __all__ = [
     "AllGather",
     "AllGatherV",
     "AllReduce",
+    "Benchmark",
     "Broadcast",
     "CheckError",
     "Chunk",
     "Collective",
+    "Communicator",
+    "CommunicatorError",
     "Comparison",
     "Description",
     "Fault",
@@ -64,9 +69,11 @@ __all__ = [
     "SendRecv",
     "Simulation",
     "Slices",
+    "Timing",
     "Topology",
     "UsageError",
     "__version__",
+    "bench",
     "check",
     "chunkCopy",
     "chunkCopyReduce",

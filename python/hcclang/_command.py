@@ -1,13 +1,14 @@
 """The `hcclang` command."""
 
 import io
+import itertools
 import json
 import os
 import sys
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from hcclang import CheckError, Comparison, Description, Report, UsageError
+from hcclang import CheckError, CommunicatorError, Comparison, Description, Report, UsageError
 from hcclang._arguments import parse
 
 
@@ -38,13 +39,13 @@ def _present(result: object) -> tuple[dict[str, object], str]:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    as_json = "--json" in arguments
+    as_json = "--json" in itertools.takewhile(lambda argument: argument != "--", arguments)
     try:
         verb, options = parse(arguments)
         result = verb(**options)
     except CheckError as error:
         result = error.report
-    except (UsageError, MemoryError) as error:
+    except (UsageError, CommunicatorError, MemoryError) as error:
         message = str(error) or "out of memory"
         print(f"error: {message}", file=sys.stderr)
         if as_json:

@@ -1,11 +1,11 @@
 """What `predict` returns, and its ranked table."""
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from hcclang._sizes import show_size
+from hcclang._table import table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,13 +53,6 @@ class Comparison:
         return "\n\n".join(filter(None, ["\n".join(self.warnings), *parts]))
 
 
-def _table(rows: Sequence[Sequence[str]], left: set[int]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pad = [str.ljust if nth in left else str.rjust for nth in range(len(widths))]
-    cells = ([pad[nth](cell, widths[nth]) for nth, cell in enumerate(row)] for row in rows)
-    return ["  " + "  ".join(row).rstrip() for row in cells]
-
-
 def _ranking(size: int, results: list[Prediction]) -> str:
     kinds = ["launch", "latency", "wire", "local"]
     rows = [["algorithm", "time us", "of bound", "algbw GB/s", "busbw GB/s", *kinds, "top link"]]
@@ -82,7 +75,7 @@ def _ranking(size: int, results: list[Prediction]) -> str:
         f"  {name} bound {r.bound_us:,.{1 if r.bound_us >= 1 else 3}f} us: {r.cut}"
         for name, r in bounds.items()
     ]
-    return "\n".join([show_size(size), *_table(rows, {0}), *cuts])
+    return "\n".join([show_size(size), *table(rows, {0}), *cuts])
 
 
 def _details(result: Prediction) -> str:
@@ -110,10 +103,8 @@ def _details(result: Prediction) -> str:
     return "\n".join(
         [
             "Critical path",
-            *_table(
-                [["from us", "to us", "rank", "step", "peer", "bytes", "line"], *steps], {3, 6}
-            ),
+            *table([["from us", "to us", "rank", "step", "peer", "bytes", "line"], *steps], {3, 6}),
             f"\nBusiest links, of {len(used):,} in use and {len(result.links):,} in all",
-            *_table([["from", "to", "layer", "bytes", "busy"], *links], {0, 1}),
+            *table([["from", "to", "layer", "bytes", "busy"], *links], {0, 1}),
         ]
     )

@@ -1,14 +1,19 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Literal, SupportsIndex, TypeAlias, final
+
+from numpy.typing import NDArray
 
 from hcclang._report import Verdict
 
 __all__ = [
     "MAX_FILE_BYTES",
+    "MAX_RANKS",
+    "Algorithm",
     "Chunk",
     "Collective",
+    "Communicator",
     "Fault",
     "Group",
     "Plan",
@@ -17,6 +22,7 @@ __all__ = [
     "Proof",
     "Slices",
     "Topology",
+    "Window",
     "__version__",
     "add_pattern",
     "build_algorithm",
@@ -123,6 +129,12 @@ class Collective:
     def lengths(self) -> int: ...
     @property
     def input_blocks(self) -> list[int]: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def bus_factor(self) -> float: ...
+    def block_lengths(self, rank: int) -> list[list[int]]: ...
+    def contributions(self, rank: int) -> list[list[tuple[int, int]]]: ...
 
 @final
 class Program:
@@ -236,3 +248,45 @@ def add_pattern(
     layer: int | None,
     topology: Topology | None,
 ) -> list[Chunk]: ...
+
+MAX_RANKS: int
+
+@final
+class Algorithm:
+    @staticmethod
+    def named(name: str) -> Algorithm: ...
+    @staticmethod
+    def default_for(collective: Collective) -> Algorithm: ...
+    @staticmethod
+    def from_program(program: Program) -> Algorithm: ...
+    @staticmethod
+    def from_plan(plan: Plan) -> Algorithm: ...
+
+@final
+class Window:
+    @property
+    def __array_interface__(self) -> dict[str, object]: ...
+
+@final
+class Communicator:
+    def __new__(cls, endpoint: str, rank: int, ranks: int, timeout: float) -> Communicator: ...
+    @staticmethod
+    def host(tell: Callable[[str], object], ranks: int, timeout: float) -> Communicator: ...
+    def close(self) -> None: ...
+    def barrier(self) -> None: ...
+    def window(self, bytes: int) -> Window: ...
+    def refuse(self, call: str, reason: str) -> None: ...
+    def run(
+        self,
+        kind: str,
+        data: NDArray[Any] | None,
+        out: NDArray[Any] | None,
+        dtype: str,
+        op: str,
+        root: int,
+        count: int,
+        varied: Sequence[tuple[list[int], list[int] | None]] | None,
+        algorithm: Algorithm | None,
+        repeats: int | None = None,
+        /,
+    ) -> float | None: ...

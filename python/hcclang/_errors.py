@@ -1,7 +1,8 @@
-"""The two ways in which a call fails."""
+"""The ways in which a call fails."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,3 +24,13 @@ class CheckError(Exception):
         super().__init__(report)
         self.report = report
         self.verdict = report.verdict
+
+
+class CommunicatorError(RuntimeError):
+    """A rank is lost or silent, or the ranks' calls disagree. `ranks` are those lost or silent."""
+
+    __module__ = "hcclang"
+
+    def __init__(self, message: str, ranks: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.ranks = tuple(ranks)

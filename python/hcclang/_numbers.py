@@ -41,7 +41,7 @@ def run(
     """Proves the Plans, and runs those that numbers can say anything about."""
     arrays = None if inputs is None else _as_arrays(inputs, dtype)
     typed = [array for array in arrays or () if array.size] or arrays
-    name = _type_name(typed[0].dtype if typed else "fp32" if dtype is None else dtype)
+    name = type_name(typed[0].dtype if typed else "fp32" if dtype is None else dtype)
     report = prove(subject)
     result = Simulation(**vars(report), dtype=name, op=_core.operator(op))
     if report.verdict not in ("ok", "wrong-result"):
@@ -67,8 +67,8 @@ def run(
             verdict=faults[0].verdict if faults else report.verdict,
             faults=report.faults + faults,
             rounds=rounds,
-            inputs=tuple(np.frombuffer(data, _numpy_type(name)) for data in ins),
-            outputs=tuple(np.frombuffer(data, _numpy_type(name)) for data in outs),
+            inputs=tuple(np.frombuffer(data, numpy_type(name)) for data in ins),
+            outputs=tuple(np.frombuffer(data, numpy_type(name)) for data in outs),
             text=f"{report.text}\n{chr(10) if faults else ''}{page(faults, (), [summary])}",
         )
         if faults:
@@ -76,11 +76,11 @@ def run(
     return result
 
 
-def _type_name(dtype: DTypeLike) -> str:
+def type_name(dtype: DTypeLike) -> str:
     return _core.data_type(dtype if isinstance(dtype, str) else np.dtype(dtype).name)
 
 
-def _numpy_type(name: str) -> np.dtype[Any]:
+def numpy_type(name: str) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16 if name == "bf16" else name.replace("fp", "float"))
 
 
@@ -92,7 +92,7 @@ def _as_arrays(inputs: Iterable[ArrayLike | None], dtype: DTypeLike | None) -> l
     found = {array.dtype.name for array in given if array.size} or {"fp32"}
     if dtype is None and len(found) > 1:
         raise UsageError(f"the inputs are of types {sorted(found)}; give dtype= to convert them")
-    wanted = _numpy_type(_type_name(found.pop() if dtype is None else dtype))
+    wanted = numpy_type(type_name(found.pop() if dtype is None else dtype))
     with np.errstate(all="ignore"):
         arrays: list[NDArray[Any]] = [array.astype(wanted) for array in given]
     for rank, (array, converted) in enumerate(zip(given, arrays, strict=True)):
@@ -129,7 +129,7 @@ def call_sizes(
     if count is None:
         step = plan.count_step
         count = -(-_DEFAULT_COUNT // step) * step if step else plan.only_count or 0
-    return _whole("count", [operator.index(count)]), None, None
+    return whole("count", [operator.index(count)]), None, None
 
 
 def _read_counts(counts: Counts) -> _Sizes:
@@ -140,13 +140,13 @@ def _read_counts(counts: Counts) -> _Sizes:
     if "counts" not in table or not set(table) <= set(keys):
         raise UsageError(f"counts has the keys {sorted(table)}; use {', '.join(keys)}")
     inputs, outputs = (
-        [_whole(key, row) for row in np.atleast_2d(table[key])] if key in table else None
+        [whole(key, row) for row in np.atleast_2d(table[key])] if key in table else None
         for key in keys[1:]
     )
-    return _whole("counts", table["counts"]), inputs, outputs
+    return whole("counts", table["counts"]), inputs, outputs
 
 
-def _whole(what: str, numbers: ArrayLike) -> list[int]:
+def whole(what: str, numbers: ArrayLike) -> list[int]:
     flat: list[int] = np.ravel(numbers).tolist()
     for number in flat:
         if not isinstance(number, int) or not 0 <= number < 2**64:

@@ -23,6 +23,16 @@ fn pair(what: &str, [first, second]: [i64; 2]) -> PyResult<(u32, u32)> {
     Ok((natural(what, first)?, natural(what, second)?))
 }
 
+impl Collective {
+    fn member(&self, rank: u32) -> PyResult<u32> {
+        if rank < self.0.ranks() {
+            Ok(rank)
+        } else {
+            Err(usage(format!("{} has no rank {rank}", self.0)))
+        }
+    }
+}
+
 #[pymethods]
 impl Collective {
     #[staticmethod]
@@ -98,6 +108,40 @@ impl Collective {
     #[getter]
     fn input_blocks(&self) -> Vec<u32> {
         (0..self.0.ranks()).map(|rank| self.0.blocks(rank, Side::Input)).collect()
+    }
+
+    /// Which built-in collective it is, or `custom`.
+    #[getter]
+    fn kind(&self) -> &str {
+        self.0.kind().name()
+    }
+
+    /// Bus bandwidth over algorithm bandwidth.
+    #[getter]
+    fn bus_factor(&self) -> f64 {
+        hcclang_simulate::bus_factor(&self.0)
+    }
+
+    /// For each block of a rank's input, and of its output: which of a call's lengths it has.
+    fn block_lengths(&self, rank: u32) -> PyResult<[Vec<u32>; 2]> {
+        let rank = self.member(rank)?;
+        let lengths = |side| {
+            (0..self.0.blocks(rank, side)).map(move |index| self.0.length_of(rank, side, index))
+        };
+        Ok([Side::Input, Side::Output].map(|side| lengths(side).collect()))
+    }
+
+    /// For each block of a rank's output: the (rank, block) pairs that are combined in it.
+    fn contributions(&self, rank: u32) -> PyResult<Vec<Vec<(u32, u32)>>> {
+        let rank = self.member(rank)?;
+        let combined = |index| {
+            self.0
+                .contributions(rank, index)
+                .iter()
+                .map(|block| (block.rank, block.index))
+                .collect()
+        };
+        Ok((0..self.0.blocks(rank, Side::Output)).map(combined).collect())
     }
 
     fn __str__(&self) -> String {

@@ -1,7 +1,11 @@
 //! The private extension module behind the `hcclang` package.
 
+#[cfg(target_os = "linux")]
+mod arrays;
 mod chunk;
 mod collective;
+#[cfg(target_os = "linux")]
+mod communicator;
 mod fault;
 mod language;
 mod library;
@@ -55,6 +59,8 @@ mod _core {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.add("open_program", crate::language::open_program(module.py())?)?;
+        #[cfg(target_os = "linux")]
+        crate::communicator::register(module)?;
         module.add("MAX_FILE_BYTES", hcclang_formats::MAX_FILE_BYTES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

@@ -74,6 +74,10 @@ impl Plan {
         Ok(self.judgement.get_or_init(|| judgement))
     }
 
+    pub fn proved(&self, py: Python<'_>) -> PyResult<Proved> {
+        self.judge(py)?.clone().map_err(|faults| usage(CheckError::Faults(faults)))
+    }
+
     /// A single length stands for all.
     fn call(
         &self,

@@ -5,6 +5,6 @@ mod values;
 
 pub use time::{
     Bound, Breakdown, CriticalPath, CriticalStep, Flow, LinkUse, PredictError, Prediction, Span,
-    SpanKind, bound, count_for, flow_ends, predict,
+    SpanKind, bound, bus_factor, count_for, flow_ends, predict,
 };
 pub use values::{Inputs, MAX_BYTES, RunError, Values, run_values};

@@ -163,7 +163,7 @@ fn larger_buffer(collective: &Collective, lengths: &[u64]) -> u64 {
 }
 
 /// Bus bandwidth over algorithm bandwidth.
-fn bus_factor(collective: &Collective) -> f64 {
+pub fn bus_factor(collective: &Collective) -> f64 {
     use CollectiveKind as K;
     let others = 1.0 - f64::from(collective.ranks()).recip();
     match collective.kind() {

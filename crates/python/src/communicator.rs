@@ -1,0 +1,244 @@
+//! One rank's end of a job, on NumPy's arrays.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use hcclang_communicator::{self as core, Blocks, Buffers, Error, Operation, Sizes};
+use hcclang_ir::{CollectiveKind, DataType, Operator, UnknownName};
+use hcclang_runtime::{Endpoint, Group, Listener, Patience};
+use numpy::PyUntypedArray;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arrays::with_buffers;
+use crate::collective::Collective;
+use crate::plan::Plan;
+use crate::program::Program;
+use crate::usage;
+
+pyo3::import_exception!(hcclang._errors, CommunicatorError);
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Algorithm>()?;
+    module.add_class::<Communicator>()?;
+    module.add_class::<Window>()?;
+    module.add("MAX_RANKS", hcclang_runtime::MAX_RANKS)
+}
+
+/// What a call may name instead of the default.
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Algorithm(core::Algorithm);
+
+#[pymethods]
+impl Algorithm {
+    #[staticmethod]
+    fn named(name: &str) -> Self {
+        Self(core::Algorithm::named(name))
+    }
+
+    #[staticmethod]
+    fn default_for(collective: &Collective) -> Self {
+        Self(core::Algorithm::default_for(collective.0.clone()))
+    }
+
+    #[staticmethod]
+    fn from_program(program: &Program) -> Self {
+        Self(core::Algorithm::from_program(program.read().clone()))
+    }
+
+    #[staticmethod]
+    fn from_plan(py: Python<'_>, plan: &Plan) -> PyResult<Self> {
+        Ok(Self(core::Algorithm::from_plan(plan.proved(py)?)))
+    }
+}
+
+/// Shared memory, which NumPy views as bytes and keeps alive.
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Window {
+    _memory: core::Window,
+    address: usize,
+    bytes: usize,
+}
+
+#[pymethods]
+impl Window {
+    #[getter]
+    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let interface = PyDict::new(py);
+        interface.set_item("version", 3)?;
+        interface.set_item("typestr", "|u1")?;
+        interface.set_item("shape", (self.bytes,))?;
+        interface.set_item("data", (self.address, false))?;
+        Ok(interface)
+    }
+}
+
+/// The counts and the displacements of a V variant's input, then those of its output.
+type Varied = [(Vec<u64>, Option<Vec<u64>>); 2];
+
+/// What a signal handler raised while this rank waited.
+#[derive(Clone, Default)]
+struct Raised(Arc<Mutex<Option<PyErr>>>);
+
+impl Raised {
+    fn patience(&self, seconds: f64) -> PyResult<Patience> {
+        let timeout =
+            Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero());
+        let timeout = timeout.ok_or_else(|| {
+            usage(format!("timeout must be a positive number of seconds, not {seconds}"))
+        })?;
+        let raised = self.0.clone();
+        Ok(Patience::from(timeout).until(move || {
+            let Err(error) = Python::attach(|py| py.check_signals()) else { return false };
+            *raised.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+            true
+        }))
+    }
+
+    fn or(&self, error: Error) -> PyErr {
+        let raised = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        raised.unwrap_or_else(|| {
+            let ranks = match &error {
+                Error::Usage(_) => return usage(error),
+                Error::Lost { rank, .. } => vec![*rank],
+                Error::Timeout { on, .. } => on.clone(),
+                _ => Vec::new(),
+            };
+            CommunicatorError::new_err((error.to_string(), ranks))
+        })
+    }
+}
+
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Communicator {
+    /// `None` once it is closed.
+    inner: Mutex<Option<core::Communicator>>,
+    raised: Raised,
+    rank: u32,
+}
+
+impl Communicator {
+    fn start(
+        py: Python<'_>,
+        timeout: f64,
+        join: impl FnOnce(Patience) -> Result<Group, Error> + Send,
+    ) -> PyResult<Self> {
+        let raised = Raised::default();
+        let patience = raised.patience(timeout)?;
+        let inner = py.detach(|| core::Communicator::over(Arc::new(join(patience)?)));
+        let inner = inner.map_err(|error| raised.or(error))?;
+        Ok(Self { rank: inner.rank(), inner: Mutex::new(Some(inner)), raised })
+    }
+
+    /// Does `work` while other threads of Python run.
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut core::Communicator) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
+        let mut inner = self.inner.try_lock().map_err(|_| busy())?;
+        let inner = inner.as_mut().ok_or_else(|| usage("the communicator is closed, or belongs to the process that this one was forked from"))?;
+        py.detach(|| work(inner)).map_err(|error| self.raised.or(error))
+    }
+}
+
+fn busy() -> PyErr {
+    usage("another thread is in a call of this communicator; make one call at a time")
+}
+
+/// Finds a main spelling at once, which is what the package passes.
+fn named<T: Copy + std::str::FromStr<Err = UnknownName>>(
+    name: &str,
+    all: &[T],
+    spelling: fn(T) -> &'static str,
+) -> PyResult<T> {
+    all.iter()
+        .copied()
+        .find(|&one| spelling(one) == name)
+        .map_or_else(|| name.parse().map_err(usage), Ok)
+}
+
+#[pymethods]
+impl Communicator {
+    #[new]
+    fn new(py: Python<'_>, endpoint: &str, rank: u32, ranks: u32, timeout: f64) -> PyResult<Self> {
+        Self::start(py, timeout, |patience| Group::join(&endpoint.parse()?, rank, ranks, patience))
+    }
+
+    /// Rank 0, on a free port of the loopback interface that `tell` is given first.
+    #[staticmethod]
+    fn host(py: Python<'_>, tell: &Bound<'_, PyAny>, ranks: u32, timeout: f64) -> PyResult<Self> {
+        let listener = Listener::bind(&Endpoint::loopback()).map_err(usage)?;
+        tell.call1((listener.endpoint().to_string(),))?;
+        Self::start(py, timeout, |patience| Group::host(listener, ranks, patience))
+    }
+
+    fn close(&self) -> PyResult<()> {
+        self.inner.try_lock().map(|mut inner| *inner = None).map_err(|_| busy())
+    }
+
+    fn barrier(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, core::Communicator::barrier)
+    }
+
+    fn window(&self, py: Python<'_>, bytes: usize) -> PyResult<Window> {
+        let mut memory = self.with(py, |inner| inner.window(bytes))?;
+        Ok(Window { address: memory.as_mut_ptr().expose_provenance(), bytes, _memory: memory })
+    }
+
+    /// Takes the place of a call that this rank cannot make.
+    fn refuse(&self, py: Python<'_>, call: &str, reason: &str) -> PyResult<()> {
+        self.with(py, |inner| match inner.refuse(call, reason) {
+            Error::Interrupted => Err(Error::Interrupted),
+            _ => Ok(()),
+        })
+    }
+
+    /// Makes a call, or that many in a row. Returns the seconds that many took, 0 for a single one,
+    /// or `None` and does nothing if the arrays are not plain enough.
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "a tuple or keywords would cost more than a small call"
+    )]
+    #[pyo3(signature = (kind, data, out, dtype, op, root, count, varied, algorithm, repeats=None, /))]
+    fn run(
+        &self,
+        py: Python<'_>,
+        kind: &str,
+        data: Option<&Bound<'_, PyUntypedArray>>,
+        out: Option<&Bound<'_, PyUntypedArray>>,
+        dtype: &str,
+        op: &str,
+        root: u32,
+        count: u64,
+        varied: Option<Varied>,
+        algorithm: Option<&Algorithm>,
+        repeats: Option<u64>,
+    ) -> PyResult<Option<f64>> {
+        let sizes = varied.as_ref().map_or(Sizes::Count(count), |sides| {
+            let [input, output] = sides
+                .each_ref()
+                .map(|(counts, starts)| Blocks { counts, displacements: starts.as_deref() });
+            Sizes::Varied { input, output }
+        });
+        let operation = Operation {
+            kind: named(kind, CollectiveKind::ALL, CollectiveKind::name)?,
+            root,
+            dtype: named(dtype, DataType::ALL, DataType::name)?,
+            op: named(op, Operator::ALL, Operator::name)?,
+            sizes,
+            algorithm: algorithm.map(|algorithm| &algorithm.0),
+        };
+        let call = |mut buffers: Buffers| {
+            self.with(py, |inner| {
+                let Some(repeats) = repeats else {
+                    return inner.run(&operation, buffers).map(|()| 0.0);
+                };
+                let start = Instant::now();
+                (0..repeats).try_for_each(|_| inner.run(&operation, buffers.reborrow()))?;
+                Ok(start.elapsed().as_secs_f64())
+            })
+        };
+        with_buffers(&operation, self.rank, data, out, call).transpose()
+    }
+}

@@ -1,0 +1,55 @@
+"""Loads and proves the algorithms that a communicator's calls name, once each."""
+
+import threading
+from typing import NamedTuple
+
+from hcclang import _core
+from hcclang._collectives import Collective
+from hcclang._errors import CheckError, UsageError
+from hcclang._proof import prove
+from hcclang._subject import Source, is_library_name, load
+
+# Running a user's file changes the whole process, and ranks may be threads.
+_loading = threading.Lock()
+# A loop that builds a program for each call must not keep them all.
+_MOST = 256
+
+
+class Choice(NamedTuple):
+    algorithm: _core.Algorithm
+    #: None for a library name that a method has given the collective.
+    collective: _core.Collective | None
+
+
+class Choices:
+    def __init__(self, ranks: int) -> None:
+        self._ranks = ranks
+        self._known: dict[object, Choice] = {}
+
+    def find(self, source: Source | Collective, kind: str | None, root: int | None) -> Choice:
+        """`kind` is that of the method, if it has one."""
+        key = source, kind, root
+        if (choice := self._known.get(key)) is None:
+            with _loading:
+                choice = self._load(source, kind, root)
+            if len(self._known) >= _MOST:
+                del self._known[next(iter(self._known))]
+            self._known[key] = choice
+        return choice
+
+    def _load(self, source: Source | Collective, kind: str | None, root: int | None) -> Choice:
+        if isinstance(source, Collective):
+            if source.ranks != self._ranks:
+                raise UsageError(f"{source._inner} does not suit a job of {self._ranks} ranks")
+            return Choice(_core.Algorithm.default_for(source._inner), source._inner)
+        # A family alone will do, as the method names the collective.
+        for name in (source, f"{kind}/{source}") if kind and isinstance(source, str) else ():
+            if "." not in name and name.count("/") == 1 and is_library_name(name):
+                return Choice(_core.Algorithm.named(name), None)
+        subject = load(source, ranks=self._ranks, root=root)
+        if not (report := prove(subject)):
+            raise CheckError(report)
+        plan = subject.plans[0]
+        if subject.program is None:
+            return Choice(_core.Algorithm.from_plan(plan), plan.collective)
+        return Choice(_core.Algorithm.from_program(subject.program), plan.collective)
