@@ -3,7 +3,8 @@
 usage: against_mpi.py [PREFIX...]
 
 Each PREFIX is an MPI installation, with bin/mpiexec, include/ and lib/. The contenders take turns,
-several times, and each keeps its median, so that a drifting machine treats them alike.
+several times, and each keeps its best. A virtual machine's cores come to share a cache, or cease to, from
+one second to the next, which changes all times by more than the contenders differ.
 """
 
 import functools
@@ -19,7 +20,7 @@ import hcclang
 
 SIZES = [8, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
 HEADS = ["8 B", "4 KiB", "64 KiB", "1 MiB", "16 MiB", "64 MiB"]
-TURNS = 3
+TURNS = 5
 CORES = len(os.sched_getaffinity(0))
 # The peers move their data through shared memory, as we do.
 LOCAL = {"UCX_TLS": "self,sm", "FI_TCP_IFACE": "lo"}
@@ -66,9 +67,7 @@ def compare(collective: str, ranks: int, peers: list[Peer]) -> None:
         {name: run(collective, ranks) for name, run in contenders.items()} for _ in range(TURNS)
     ]
     times = {
-        name: [
-            statistics.median(size) for size in zip(*(turn[name] for turn in turns), strict=True)
-        ]
+        name: [min(size) for size in zip(*(turn[name] for turn in turns), strict=True)]
         for name in contenders
     }
     print(f"\n{collective}, {ranks} ranks on {CORES} cores, microseconds")

@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 import textwrap
@@ -7,6 +8,15 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the runtime needs Linux")
+
+
+@pytest.fixture
+def endpoint():
+    """A port of the loopback interface that was free just now."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -28,11 +28,15 @@ pub struct Form {
 /// An algorithm's id, or 0 for the default; a collective; and its root.
 type Choice = (u64, CollectiveKind, Rank);
 
+type Key = (Choice, Form, DataType, Operator, u64);
+
 pub struct Cache {
     rank: Rank,
     ranks: u32,
     schedules: FxHashMap<(Choice, bool, Manner), Known>,
-    prepared: FxHashMap<(Choice, Form, DataType, Operator, u64), Prepared>,
+    prepared: FxHashMap<Key, Arc<Prepared>>,
+    /// Calls tend to repeat, and hashing takes a tenth of a small one.
+    latest: Option<(Key, Arc<Prepared>)>,
 }
 
 struct Known {
@@ -47,29 +51,44 @@ fn choice(operation: &Operation) -> Choice {
 
 impl Cache {
     pub fn new(rank: Rank, ranks: u32) -> Self {
-        Self { rank, ranks, schedules: FxHashMap::default(), prepared: FxHashMap::default() }
+        Self {
+            rank,
+            ranks,
+            schedules: FxHashMap::default(),
+            prepared: FxHashMap::default(),
+            latest: None,
+        }
     }
 
-    /// Hands `run` the call in which every block has `count` elements.
+    /// The call in which every block has `count` elements.
     #[inline]
-    pub fn with_uniform<T>(
+    pub fn uniform(
         &mut self,
         operation: &Operation,
         form: Form,
         count: u64,
-        run: impl FnOnce(&Prepared) -> T,
-    ) -> Result<T, Error> {
+    ) -> Result<&Prepared, Error> {
         let key = (choice(operation), form, operation.dtype, operation.op, count);
-        if let Some(prepared) = self.prepared.get(&key) {
-            return Ok(run(prepared));
+        if self.latest.as_ref().is_none_or(|latest| latest.0 != key) {
+            self.latest = Some((key, self.find(operation, key)?));
         }
-        let collective = self.collective(operation, false)?;
-        let call = Call::uniform(&collective, count, operation.dtype.bytes() as u64);
-        let prepared = self.prepare(operation, form, call)?;
+        Ok(&self.latest.as_ref().expect("it was just set").1)
+    }
+
+    fn find(
+        &mut self,
+        operation: &Operation,
+        key @ (_, form, dtype, _, count): Key,
+    ) -> Result<Arc<Prepared>, Error> {
+        if let Some(prepared) = self.prepared.get(&key) {
+            return Ok(prepared.clone());
+        }
+        let call = Call::uniform(&self.collective(operation, false)?, count, dtype.bytes() as u64);
+        let prepared = Arc::new(self.prepare(operation, form, call)?);
         if self.prepared.len() >= MOST_PREPARED {
             self.prepared.clear();
         }
-        Ok(run(self.prepared.entry(key).or_insert(prepared)))
+        Ok(self.prepared.entry(key).or_insert(prepared).clone())
     }
 
     pub fn collective(&self, operation: &Operation, in_place: bool) -> Result<Collective, Error> {

@@ -139,9 +139,8 @@ impl Communicator {
             Sizes::Varied { input, output } => (input, output),
             Sizes::Count(count) => {
                 return self.together(operation, |Self { executor, cache, spare }, common| {
-                    cache.with_uniform(operation, form(common), count, |prepared| {
-                        prepared.run(executor, spare, Purpose::Data, buffers.reborrow())
-                    })?
+                    let prepared = cache.uniform(operation, form(common), count)?;
+                    prepared.run(executor, spare, Purpose::Data, buffers.reborrow())
                 });
             }
         };
@@ -158,9 +157,8 @@ impl Communicator {
             let (input, output) = (bytemuck::cast_slice(&row), bytemuck::cast_slice_mut(&mut rows));
             let plain = Form { in_place: false, in_windows: false, common: true };
             let purpose = Purpose::Counts(operation.kind);
-            cache.with_uniform(&gather, plain, row.len() as u64, |prepared| {
-                prepared.run(executor, spare, purpose, Buffers::Apart { input, output })
-            })??;
+            let prepared = cache.uniform(&gather, plain, row.len() as u64)?;
+            prepared.run(executor, spare, purpose, Buffers::Apart { input, output })?;
             Ok(collective)
         })?;
         let call = varied::call(&collective, &rows, operation.dtype.bytes() as u64)?;

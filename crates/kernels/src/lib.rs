@@ -4,9 +4,11 @@
 //! each instruction set; only the conversions of fp16 are spelled out. Every version gives the same bits.
 
 mod fp16;
+mod stream;
 
 use hcclang_ir::{DataType, Operator};
 use multiversion::multiversion;
+pub use stream::{copy_streaming, finish_streaming};
 
 /// Sets `dst` to `dst op src`, element by element. The bytes are native-endian, at any alignment.
 ///

@@ -45,7 +45,7 @@ fn borrow<T: Element + Pod>(
     arrays: [Array; 2],
     call: &mut dyn FnMut(Buffers),
 ) -> Option<()> {
-    let [data, out] = arrays.map(|array| match array {
+    let [data, out] = arrays.map(|array| match array.filter(|array| !array.is_empty()) {
         Some(array) => {
             array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous()).map(Some)
         }

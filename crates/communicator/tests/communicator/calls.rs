@@ -150,6 +150,34 @@ fn mixed_calls_are_exact_on_any_number_of_ranks() {
 }
 
 #[test]
+fn calls_too_large_for_the_cache_are_exact() {
+    const ELEMENTS: usize = 3_000_001;
+    let ring = Algorithm::named("allreduce/ring");
+    on_ranks(3, |mut communicator| {
+        let mut rng = Rng::with_seed(3);
+        let (mut plain, mut window) =
+            (vec![0; 2 * ELEMENTS + 99], communicator.window(8 * ELEMENTS + 396).unwrap());
+        for (kind, algorithm) in [
+            (AllReduce, None),
+            (AllReduce, Some(&ring)),
+            (AllGather, None),
+            (All2All, None),
+            (Reduce, None),
+        ] {
+            let case = Case::new(
+                &mut rng,
+                kind,
+                3,
+                if matches!(kind, AllReduce | Reduce) { ELEMENTS } else { ELEMENTS / 3 },
+            );
+            call(&mut communicator, &case, algorithm, false, &mut plain[1..]);
+            call(&mut communicator, &case, algorithm, false, cast_slice_mut(&mut window[4..]));
+            call(&mut communicator, &case, algorithm, true, cast_slice_mut(&mut window[..]));
+        }
+    });
+}
+
+#[test]
 fn the_default_sums_in_rank_order_at_any_size_and_in_any_buffers() {
     let value = |rank: u32, n: usize| {
         Rng::with_seed(u64::from(rank) << 32 | n as u64).f32() * 10_f32.powi(rank as i32 % 3)

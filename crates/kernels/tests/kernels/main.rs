@@ -4,7 +4,7 @@ mod oracle;
 
 use fastrand::Rng;
 use hcclang_ir::{DataType, Operator};
-use hcclang_kernels::{combine, reduce};
+use hcclang_kernels::{combine, copy_streaming, finish_streaming, reduce};
 use oracle::Float;
 
 fn cases() -> impl Iterator<Item = (DataType, Operator)> {
@@ -135,4 +135,20 @@ fn half_precision_rounds_ties_to_even() {
 #[should_panic(expected = "cannot reduce 8 bytes of fp32 into 4")]
 fn unequal_slices_are_not_cut_short() {
     reduce(DataType::Fp32, Operator::Sum, &mut [0; 4], &[0; 8]);
+}
+
+#[test]
+#[expect(unsafe_code, reason = "streaming copies must be finished")]
+fn streaming_copies_at_any_alignment() {
+    let mut rng = Rng::with_seed(5);
+    let src = Vec::from_iter((0..600).map(|_| rng.u8(1..)));
+    for _ in 0..2000 {
+        let (from, to, len) = (rng.usize(..64), rng.usize(..64), rng.usize(..500));
+        let (mut streamed, mut copied) = ([0; 600], [0; 600]);
+        // SAFETY: it is finished at once.
+        unsafe { copy_streaming(&mut streamed[to..][..len], &src[from..][..len]) };
+        finish_streaming();
+        copied[to..][..len].copy_from_slice(&src[from..][..len]);
+        assert_eq!(streamed, copied);
+    }
 }

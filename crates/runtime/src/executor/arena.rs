@@ -2,6 +2,10 @@
 //!
 //! A rank ends a round only when all have entered it. So when it enters the next, all have ended the
 //! one before, and that one's bank is free on every rank.
+//!
+//! Each time, the free banks also pass on to the next rank. A cache line moves to the core that reads
+//! it, and its writer would have to fetch it back; this way the reader writes it next. Between cores
+//! that share no cache, that more than doubles the rate.
 
 use std::sync::atomic::AtomicU64;
 
@@ -16,7 +20,7 @@ pub const HEAD_BYTES: usize = 16;
 /// Processors fetch lines in pairs, so the places lie two lines before the bank.
 const LEAD_BYTES: usize = 2 * LINE_BYTES;
 
-/// Starts a bank. Only its rank writes it.
+/// Starts a bank. Only the rank that has the bank writes it.
 #[repr(C)]
 pub struct Head {
     pub progress: Progress,
@@ -31,9 +35,8 @@ pub type Places = [[AtomicU64; 2]; 2];
 
 pub struct Arena {
     regions: Vec<Region>,
-    /// By rank: the start of its first bank.
-    starts: Vec<usize>,
-    stride: usize,
+    /// For even and odd rounds, by rank: where its bank starts.
+    starts: [Vec<usize>; 2],
     /// The rounds begun, which is the same on all ranks.
     round: u64,
 }
@@ -47,16 +50,21 @@ impl Arena {
             regions.iter().all(|region| region.len() == 2 * stride),
             "ranks agree on a size first"
         );
-        let starts = regions.iter().map(|region| region.as_ptr() as usize + LEAD_BYTES).collect();
-        Ok(Self { regions, starts, stride, round: 0 })
+        let starts = [LEAD_BYTES, LEAD_BYTES + stride]
+            .map(|offset| regions.iter().map(|region| region.as_ptr() as usize + offset).collect());
+        Ok(Self { regions, starts, round: 0 })
     }
 
     pub fn bank_bytes(&self) -> usize {
         self.regions[0].len() / 2 - LEAD_BYTES
     }
 
+    #[inline]
     pub fn next_round(&mut self) {
         self.round += 1;
+        let starts = &mut self.starts[self.round as usize & 1];
+        let mut passed = starts[starts.len() - 1];
+        starts.iter_mut().for_each(|start| std::mem::swap(start, &mut passed));
     }
 
     /// How far a rank has come when it announces this wave of the current round.
@@ -68,7 +76,7 @@ impl Arena {
     /// A rank's bank for the current round.
     #[inline]
     pub fn bank(&self, rank: Rank) -> *mut u8 {
-        (self.starts[rank as usize] + (self.round & 1) as usize * self.stride) as *mut u8
+        self.starts[self.round as usize & 1][rank as usize] as *mut u8
     }
 
     #[inline]

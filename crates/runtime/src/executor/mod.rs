@@ -10,6 +10,7 @@ mod schedule;
 mod script;
 mod window;
 
+use std::cell::Cell;
 use std::ptr::{from_mut, from_ref};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +27,9 @@ pub use script::Job;
 use script::{AREAS, BANK, Op, Script};
 pub use window::Window;
 use window::Windows;
+
+/// Moving this much takes far less time than waking a sleeper.
+const QUICK_BYTES: usize = 4 << 10;
 
 /// A Plan's input buffer.
 #[derive(Debug)]
@@ -75,6 +79,9 @@ pub struct Executor {
     /// Where this rank's buffers are, if the job needs windows.
     places: Option<[[u64; 2]; 2]>,
     spare: Script,
+    /// An announcement has yet to wake those who sleep. Ringing must wait until it has left this core,
+    /// so it is put off until this rank would wait anyway, or has much to do.
+    unrung: Cell<bool>,
     broken: Option<Error>,
 }
 
@@ -86,7 +93,16 @@ impl Executor {
             Arena::new(&group, 2 * Target::CPU.scratch_bytes.unwrap_or(0) as usize + LINE_BYTES)?;
         let areas = vec![0; group.ranks() as usize * AREAS];
         let (windows, spare) = Default::default();
-        Ok(Self { group, arena, windows, areas, places: None, spare, broken: None })
+        Ok(Self {
+            group,
+            arena,
+            windows,
+            areas,
+            places: None,
+            spare,
+            unrung: Cell::new(false),
+            broken: None,
+        })
     }
 
     /// Its ranks.
@@ -102,6 +118,7 @@ impl Executor {
     }
 
     /// Whether these bytes lie in one window of this executor. Empty ones do.
+    #[inline]
     pub fn is_window(&self, bytes: &[u8]) -> bool {
         self.windows.find(bytes).is_some()
     }
@@ -176,7 +193,9 @@ impl Executor {
         if let Some(error) = &self.broken {
             return Err(error.clone().into());
         }
-        call(self).inspect_err(|refusal| {
+        let result = call(self);
+        self.ring();
+        result.inspect_err(|refusal| {
             if let Refusal::Failed(error) = refusal {
                 self.broken = Some(self.group.fail(error));
             }
@@ -194,6 +213,7 @@ impl Executor {
         result
     }
 
+    #[inline]
     fn round(&mut self, job: &Job, signature: u64, script: &Script) -> Result<(), Refusal> {
         self.enter(signature);
         let last_waves = &job.schedule.last_waves;
@@ -203,14 +223,14 @@ impl Executor {
                 Op::Agree => self.compare(signature, last_waves)?,
                 Op::Await(peer, wave) => self.wait(peer, wave, last_waves)?,
                 Op::Move(ref it) => {
+                    if it.bytes > QUICK_BYTES {
+                        self.ring();
+                    }
                     let mover = Mover { areas: &self.areas, dtype: job.dtype, op: job.op };
-                    let sources = &script.sources[it.sources.clone()];
                     // SAFETY: the proof keeps every range inside its buffer and free of races, and
                     // each rank has checked that its buffers are as large as the Plan says. Until
                     // the signatures have matched, only this rank's input and banks are used.
-                    unsafe {
-                        mover.run(it.bytes, sources, &script.destinations[it.destinations.clone()])
-                    };
+                    unsafe { mover.run(script, it) };
                 }
             }
         }
@@ -242,10 +262,18 @@ impl Executor {
     fn announce(&self, wave: Wave) {
         let own = self.group.rank();
         self.arena.head(own).progress.advance(self.arena.position(wave));
-        self.group.ring(own);
+        self.unrung.set(true);
+    }
+
+    #[inline]
+    fn ring(&self) {
+        if self.unrung.take() {
+            self.group.ring(self.group.rank());
+        }
     }
 
     /// Waits for every rank's entry, and learns where its buffers are.
+    #[inline]
     fn compare(&mut self, signature: u64, last_waves: &[Wave]) -> Result<(), Refusal> {
         let mut matches = true;
         for peer in self.group.others() {
@@ -264,6 +292,14 @@ impl Executor {
 
     #[inline]
     fn wait(&self, peer: Rank, wave: Wave, last_waves: &[Wave]) -> Result<(), Error> {
+        if self.arena.head(peer).progress.has_reached(self.arena.position(wave)) {
+            return Ok(());
+        }
+        self.ring();
+        self.block(peer, wave, last_waves)
+    }
+
+    fn block(&self, peer: Rank, wave: Wave, last_waves: &[Wave]) -> Result<(), Error> {
         let has_reached =
             |rank, wave| self.arena.head(rank).progress.has_reached(self.arena.position(wave));
         self.group.wait_patrolling(peer, &mut || has_reached(peer, wave), |since| {

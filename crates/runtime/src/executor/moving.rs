@@ -1,15 +1,18 @@
 //! Copies and folds bytes.
 
-use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use hcclang_ir::{DataType, Operator};
-use hcclang_kernels::{combine, reduce};
+use hcclang_kernels::{combine, copy_streaming, finish_streaming, reduce};
 
-use super::script::Spot;
+use super::script::{Move, Script, Spot};
 
 /// A move that takes several passes makes them over this much at a time, in the first-level cache.
-const STRIP_BYTES: usize = 8 << 10;
+const STRIP_BYTES: usize = 4 << 10;
+const LINE_BYTES: usize = super::arena::LINE_BYTES;
+
+#[repr(align(64))]
+struct Strip([u8; STRIP_BYTES]);
 
 pub struct Mover<'a> {
     /// By area: where it starts.
@@ -28,33 +31,70 @@ impl Mover<'_> {
     ///
     /// # Safety
     ///
-    /// Each spot starts `bytes` bytes that nobody else writes meanwhile, nor reads if it is a
-    /// destination. A destination equals a source or is clear of it, and is clear of the others.
+    /// Each spot starts as many bytes as the move has, which nobody else writes meanwhile, nor reads
+    /// if it is a destination. A destination equals a source or is clear of it, and is clear of the others.
     #[inline]
-    pub unsafe fn run(&self, bytes: usize, sources: &[Spot], destinations: &[Spot]) {
-        let (first, others) = (destinations[0], &destinations[1..]);
-        let one_pass = others.is_empty() && sources.len() <= 2 && self.dtype != DataType::Fp16;
+    pub unsafe fn run(&self, script: &Script, it: &Move) {
+        let (sources, destinations) =
+            (&script.sources[it.sources.clone()], &script.destinations[it.destinations.clone()]);
+        let first = destinations[0];
         let is_read_late =
             sources.iter().skip(2).any(|&src| src == first) || sources.starts_with(&[first, first]);
-        let strip = if one_pass && !is_read_late { bytes } else { STRIP_BYTES };
-        let mut skip = 0;
-        while skip < bytes {
-            let len = strip.min(bytes - skip);
-            // SAFETY: these are parts of the caller's ranges. Every source of the strip is read
-            // before any destination but the first is written, and that one only if no later
-            // operand is there.
-            unsafe {
-                if is_read_late {
-                    self.fold_aside(sources, skip, len, self.at(first, skip));
-                } else {
-                    self.fold(sources, skip, len, self.at(first, skip));
+        // SAFETY: the caller's promise. The first destination holds the result only if it is at most
+        // one of the first two sources, and the others are written when a strip's sources are read.
+        unsafe {
+            if it.streams || is_read_late {
+                return self.run_aside(it, sources, destinations);
+            }
+            let passes = destinations.len()
+                + sources.len().saturating_sub(2)
+                + usize::from(self.dtype == DataType::Fp16);
+            let (mut skip, strip) = (0, if passes == 1 { it.bytes } else { STRIP_BYTES });
+            while skip < it.bytes {
+                let (len, result) = (strip.min(it.bytes - skip), self.at(first, skip));
+                self.fold(sources, skip, len, result);
+                for &other in &destinations[1..] {
+                    self.at(other, skip).copy_from_nonoverlapping(result, len);
                 }
-                for &other in others {
-                    self.at(other, skip).copy_from_nonoverlapping(self.at(first, skip), len);
+                skip += len;
+            }
+        }
+    }
+
+    /// Makes each strip of the result on the stack, and copies it to the destinations.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run). The destinations of a move that streams are none of its sources.
+    #[inline(never)]
+    unsafe fn run_aside(&self, it: &Move, sources: &[Spot], destinations: &[Spot]) {
+        let mut aside = Strip([0; STRIP_BYTES]);
+        // A strip that ends within a line would have that line written in two halves.
+        let lead = self.at(destinations[0], 0).align_offset(LINE_BYTES);
+        let (mut skip, mut strip) = (0, if lead % self.dtype.bytes() == 0 { lead } else { 0 });
+        while skip < it.bytes {
+            let len = strip.min(it.bytes - skip);
+            // SAFETY: the caller's promise; `aside` has room and is clear of everything, and
+            // streaming is finished below.
+            unsafe {
+                let result = if let &[only] = sources {
+                    from_raw_parts(self.at(only, skip), len)
+                } else {
+                    self.fold(sources, skip, len, aside.0.as_mut_ptr());
+                    &aside.0[..len]
+                };
+                for &spot in destinations {
+                    let dst = from_raw_parts_mut(self.at(spot, skip), len);
+                    if it.streams && spot.is_users() {
+                        copy_streaming(dst, result)
+                    } else {
+                        dst.copy_from_slice(result)
+                    }
                 }
             }
-            skip += len;
+            (skip, strip) = (skip + len, STRIP_BYTES);
         }
+        finish_streaming();
     }
 
     /// # Safety
@@ -78,20 +118,5 @@ impl Mover<'_> {
             [] => unreachable!("a transfer has a source"),
         }
         sources.iter().skip(2).for_each(|&source| reduce(dtype, op, result, read(source)));
-    }
-
-    /// # Safety
-    ///
-    /// As for [`run`](Self::run), and `len` is at most a strip.
-    #[inline(never)]
-    unsafe fn fold_aside(&self, sources: &[Spot], skip: usize, len: usize, dst: *mut u8) {
-        let mut aside = MaybeUninit::<[u8; STRIP_BYTES]>::uninit();
-        let aside = aside.as_mut_ptr().cast::<u8>();
-        // SAFETY: `aside` has room, is clear of all sources, and is initialised before it is borrowed.
-        unsafe {
-            aside.write_bytes(0, len);
-            self.fold(sources, skip, len, aside);
-            dst.copy_from_nonoverlapping(aside, len);
-        }
     }
 }

@@ -15,12 +15,26 @@ use super::schedule::{Schedule, Turn, Wave};
 pub const AREAS: usize = 3;
 pub const BANK: usize = 2;
 
+/// When all ranks' buffers together are this large, a result will have left the cache by the time the
+/// user reads it.
+const STREAM_BYTES: usize = 32 << 20;
+
 /// Where some bytes start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Spot {
     /// `rank * AREAS`, plus a user buffer's index or [`BANK`].
     pub area: usize,
     pub offset: usize,
+}
+
+impl Spot {
+    pub fn is_users(self) -> bool {
+        self.area % AREAS != BANK
+    }
+
+    fn is_clear_of(self, other: Self, bytes: usize) -> bool {
+        self.area != other.area || self.offset.abs_diff(other.offset) >= bytes
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -42,6 +56,8 @@ pub struct Move {
     pub sources: Range<usize>,
     /// Into [`Script::destinations`].
     pub destinations: Range<usize>,
+    /// Whether what it writes to users' buffers goes past the cache.
+    pub streams: bool,
 }
 
 /// What one rank does in one round.
@@ -118,6 +134,9 @@ impl Job {
 
     pub(super) fn write(&self, script: &mut Script, round: Round) {
         script.write(&self.schedule, &self.slots, round);
+        if self.user_bytes.iter().sum::<usize>() * self.slots.len() >= STREAM_BYTES {
+            script.stream();
+        }
     }
 }
 
@@ -160,6 +179,36 @@ impl Script {
         self.agree();
     }
 
+    /// Lets those moves stream whose results in users' buffers this rank does not read in the round.
+    fn stream(&mut self) {
+        let moves =
+            self.ops.iter().filter_map(|op| if let Op::Move(it) = op { Some(it) } else { None });
+        let read = moves
+            .flat_map(|it| self.sources[it.sources.clone()].iter().map(|&spot| (spot, it.bytes)));
+        // By start, each with the furthest end so far.
+        let mut read = Vec::from_iter(
+            read.map(|(spot, bytes)| ((spot.area, spot.offset), (spot.area, spot.offset + bytes))),
+        );
+        read.sort_unstable();
+        (1..read.len()).for_each(|nth| read[nth].1 = read[nth].1.max(read[nth - 1].1));
+        for op in &mut self.ops {
+            let Op::Move(it) = op else { continue };
+            let is_read = |spot: &Spot| {
+                let before_its_end =
+                    read.partition_point(|range| range.0 < (spot.area, spot.offset + it.bytes));
+                read[..before_its_end]
+                    .last()
+                    .is_some_and(|range| range.1 > (spot.area, spot.offset))
+            };
+            let destinations = &self.destinations[it.destinations.clone()];
+            it.streams = destinations.iter().any(|spot| spot.is_users())
+                && !destinations.iter().any(|spot| {
+                    is_read(spot)
+                        && (spot.is_users() || self.sources[it.sources.clone()].contains(spot))
+                });
+        }
+    }
+
     fn agree(&mut self) {
         if !std::mem::replace(&mut self.agreed, true) {
             self.ops.extend((!self.announced).then_some(Op::Announce(0)));
@@ -194,6 +243,7 @@ impl Script {
                     bytes,
                     sources: first..self.sources.len(),
                     destinations: nth..nth + 1,
+                    streams: false,
                 });
             }
         }
@@ -211,8 +261,7 @@ impl Script {
             let (sources, dst) =
                 (&self.sources[new.sources.clone()], self.destinations[new.destinations.start]);
             let results = &self.destinations[earlier.destinations.clone()];
-            let is_clear =
-                |a: Spot, b: Spot| a.area != b.area || a.offset.abs_diff(b.offset) >= new.bytes;
+            let is_clear = |a: Spot, b| a.is_clear_of(b, new.bytes);
             let folds_on = results == [dst]
                 && sources[0] == dst
                 && sources[1..].iter().all(|&src| is_clear(src, dst));

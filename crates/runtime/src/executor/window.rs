@@ -92,6 +92,7 @@ impl Windows {
     }
 
     /// The window that holds these bytes, and their offset in it. Empty ones are anywhere.
+    #[inline]
     pub fn find(&self, bytes: *const [u8]) -> Option<[u64; 2]> {
         if bytes.is_empty() {
             return Some([0, 0]);

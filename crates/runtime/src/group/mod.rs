@@ -87,11 +87,13 @@ impl Peer {
 
 impl Group {
     /// This rank.
+    #[inline]
     pub fn rank(&self) -> Rank {
         self.rank
     }
 
     /// How many ranks there are.
+    #[inline]
     pub fn ranks(&self) -> u32 {
         self.peers.len() as u32
     }
