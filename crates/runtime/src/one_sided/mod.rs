@@ -1,1 +1,71 @@
-//! The one-sided interface.
+//! The one-sided programming model of Ascend's asc-comm, without an NPU.
+//!
+//! An [`Hcomm`] registers [`Buffer`]s and acquires [`Channel`]s, on which requests are posted and
+//! then drained. A [`Team`] and its [`Ain`] do the same by peer, [`Window`] and offset.
+//! [`Mode::Strict`] holds every request back for as long as the hardware may.
+//!
+//! ```
+//! use hcclang_runtime::one_sided::{Error, Hcomm};
+//!
+//! /// Hands this rank's number to the other of two, and returns the other's.
+//! fn swap(hcomm: &Hcomm) -> Result<u32, Error> {
+//!     let buffer = hcomm.mem_alloc(16)?;
+//!     buffer.store(0, hcomm.rank())?;
+//!     hcomm.mem_reg("swap", &buffer)?;
+//!     let channel = hcomm.channel_acquire([1 - hcomm.rank()])?.remove(0);
+//!     let remote = channel.get_remote_mem("swap")?;
+//!     channel.write_with_notify_nbi(remote.at(4), buffer.at(0), 4, remote.at(8), 1)?;
+//!     channel.wait_until(buffer.at(8), |notify: u64| notify == 1)?;
+//!     channel.drain()?;
+//!     buffer.load(4)
+//! }
+//! ```
+//!
+//! Each kind of handle checks its arguments and makes a `Request`. A `Queue` keeps requests until
+//! they are committed. The `Engine` then executes them on the transport: at once, or when `strict`
+//! lets it.
+
+mod ain;
+mod batch;
+mod buffer;
+mod ccu;
+mod channel;
+mod engine;
+mod error;
+mod hcomm;
+mod jetty;
+mod link;
+mod queue;
+mod request;
+mod strict;
+mod team;
+
+pub use ain::{Ain, BarrierSession, Flushing, RemoteAction};
+pub use batch::{BatchHandle, MultiChannelHandle};
+pub use buffer::{Buffer, LocalAddr, RemoteAddr, RemoteMem, Value, Word};
+pub use ccu::{CcuChannel, Event};
+pub use channel::Channel;
+pub use error::Error;
+pub use hcclang_ir::{DataType, Operator};
+pub use hcomm::Hcomm;
+pub use jetty::Jetty;
+pub use link::{ChannelDesc, PathMode, Protocol};
+pub use request::{Config, Order};
+pub use strict::{Inject, Mode};
+pub use team::{Team, TeamDesc, Window, WindowAddr};
+
+/// The size of a block of a send queue or a batch buffer.
+pub const BLOCK_BYTES: usize = 64;
+/// The blocks in a send queue, unless its [`ChannelDesc`] says otherwise.
+pub const DEFAULT_DEPTH: usize = 4096;
+/// The most blocks in a send queue.
+pub const MAX_DEPTH: usize = 1 << 20;
+/// A channel's request moves less than this, and a team's at most this.
+pub const MAX_BYTES: usize = 256 << 20;
+
+type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Nothing here is left half changed by a panic in the caller's code.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

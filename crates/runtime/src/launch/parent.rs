@@ -1,0 +1,222 @@
+//! The process that forks the ranks, passes on their lines, and sees them all end.
+
+use std::fmt;
+use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use hcclang_ir::Rank;
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+
+use super::arguments::Job;
+use super::signals::Blocked;
+use super::{Outcome, rank};
+use crate::transport::Memory;
+use crate::{Error, Group, Listener, Loss, Patience};
+
+/// Between the signal that asks a rank to end and SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
+/// A longer line is broken.
+const LINE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Pass,
+    Fail,
+    Interrupted,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pass => "PASS",
+            Self::Fail => "FAIL",
+            Self::Interrupted => "INTERRUPTED",
+        })
+    }
+}
+
+/// Tells ranks that are still joining which rank has ended: nobody else knows of that one yet.
+#[derive(Clone)]
+struct Obituary(Arc<Memory>);
+
+impl Obituary {
+    fn post(&self, rank: Rank) {
+        let (word, relaxed) = (&self.0.words()[0], Ordering::Relaxed);
+        let _ = word.compare_exchange(0, u64::from(rank) + 1, relaxed, relaxed);
+    }
+
+    fn read(&self) -> Option<Rank> {
+        self.0.words()[0].load(Ordering::Relaxed).checked_sub(1).map(|rank| rank as Rank)
+    }
+}
+
+struct Child {
+    pid: Pid,
+    ended: Option<WaitStatus>,
+}
+
+pub fn run(job: &Job, label: &str, body: impl FnOnce(Arc<Group>) -> Outcome) -> Status {
+    // The signals stay blocked to the end of the process, so that a late one cannot cut off the
+    // last line.
+    let (signals, mut children) = (Blocked::new(), Vec::new());
+    match start(job, label, &signals, &mut children, body) {
+        Ok((obituary, relays)) => supervise(job, label, &signals, &obituary, children, &relays),
+        Err(error) => {
+            rank::fail_setup(children.len().min(job.ranks as usize - 1) as Rank, error);
+            for Child { pid, .. } in children {
+                let _ = process::kill_process(pid, Signal::KILL);
+                let _ = process::waitpid(Some(pid), WaitOptions::empty());
+            }
+            Status::Fail
+        }
+    }
+}
+
+fn start(
+    job: &Job,
+    label: &str,
+    signals: &Blocked,
+    children: &mut Vec<Child>,
+    body: impl FnOnce(Arc<Group>) -> Outcome,
+) -> Result<(Obituary, Vec<JoinHandle<()>>), Error> {
+    let threads = std::fs::read_dir("/proc/self/task").map_err(Error::cannot("count threads"))?;
+    if threads.count() > 1 {
+        return Err(Error::Usage("the launcher must run before any thread is started".to_owned()));
+    }
+    // Held before any rank starts, so that none talks to a stranger who has the port.
+    let mut listener = Some(Listener::bind(&job.endpoint)?);
+    let (obituary, launcher) = (Obituary(Arc::new(Memory::new(8)?)), process::getpid());
+    let mut pipes = Vec::new();
+    let _ = io::stdout().flush();
+    for rank in 0..job.ranks {
+        let pipe = || io::pipe().map_err(Error::cannot("make a pipe"));
+        let ((output, to_output), (errors, to_errors), listener) =
+            (pipe()?, pipe()?, listener.take());
+        // SAFETY: this is the only thread, so the child's copy of every lock is consistent.
+        let forked = unsafe { libc::fork() };
+        if forked < 0 {
+            return Err(Error::cannot("start a process")(io::Error::last_os_error()));
+        }
+        let Some(pid) = Pid::from_raw(forked) else {
+            let ready = process::set_parent_process_death_signal(Some(Signal::KILL))
+                .and_then(|()| rustix::stdio::dup2_stdout(&to_output))
+                .and_then(|()| rustix::stdio::dup2_stderr(&to_errors));
+            // The launcher may have died before the kernel was asked to pass that on.
+            if ready.is_err() || process::getppid() != Some(launcher) {
+                std::process::exit(rank::FAILED.into());
+            }
+            drop((pipes, output, errors, to_output, to_errors));
+            signals.restore();
+            let code = rank::run(rank, label, join(job, rank, listener, &obituary), body);
+            std::process::exit(code.into());
+        };
+        children.push(Child { pid, ended: None });
+        pipes.push((output, errors));
+    }
+    let mut relays = Vec::new();
+    for (output, errors) in pipes {
+        relays.extend([relay(output, io::stdout())?, relay(errors, io::stderr())?]);
+    }
+    Ok((obituary, relays))
+}
+
+fn join(
+    job: &Job,
+    rank: Rank,
+    listener: Option<Listener>,
+    obituary: &Obituary,
+) -> Result<Group, Error> {
+    // Once all have joined, the group itself knows who has ended and whether that matters.
+    let joining = Arc::new(obituary.clone());
+    let watched = Arc::downgrade(&joining);
+    let patience = Patience::from(job.wait_timeout)
+        .until(move || watched.upgrade().is_some_and(|obituary| obituary.read().is_some()));
+    let joined = match listener {
+        Some(listener) => Group::host(listener, job.ranks, patience),
+        None => Group::join(&job.endpoint, rank, job.ranks, patience),
+    };
+    joined.map_err(|error| {
+        obituary.read().map_or(error, |rank| Error::Lost { rank, how: Loss::Died })
+    })
+}
+
+/// Passes on whole lines. It reads on when nobody takes them, or the rank would block.
+fn relay(from: PipeReader, mut to: impl Write + Send + 'static) -> Result<JoinHandle<()>, Error> {
+    let pass_on = move || {
+        let (mut from, mut line) = (BufReader::new(from), Vec::new());
+        while from.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|len| len > 0) {
+            if !line.ends_with(b"\n") {
+                line.push(b'\n');
+            }
+            let _ = to.write_all(&line);
+            line.clear();
+        }
+    };
+    thread::Builder::new().spawn(pass_on).map_err(Error::cannot("start a thread"))
+}
+
+fn supervise(
+    job: &Job,
+    label: &str,
+    signals: &Blocked,
+    obituary: &Obituary,
+    mut children: Vec<Child>,
+    relays: &[JoinHandle<()>],
+) -> Status {
+    let send = |children: &[Child], signal| {
+        for child in children.iter().filter(|child| child.ended.is_none()) {
+            let _ = process::kill_process(child.pid, signal);
+        }
+    };
+    let (since, mut status) = (Instant::now(), Status::Pass);
+    let (mut stopping, mut running) = (None, true);
+    loop {
+        if let Some(signal) = signals.next(Duration::from_millis(if running { 20 } else { 1 })) {
+            send(&children, signal);
+            status = Status::Interrupted;
+            stopping.get_or_insert_with(Instant::now);
+        }
+        let overdue = job.job_timeout.filter(|&limit| running && since.elapsed() > limit);
+        if let (None, Some(limit)) = (stopping, overdue) {
+            send(&children, Signal::TERM);
+            (status, stopping) = (Status::Fail, Some(Instant::now()));
+            let _ = writeln!(io::stderr(), "error: the job ran for over {} s", limit.as_secs_f64());
+        }
+        let out_of_grace = stopping.is_some_and(|since| since.elapsed() > GRACE);
+        if out_of_grace {
+            send(&children, Signal::KILL);
+        }
+        for child in children.iter_mut().filter(|child| child.ended.is_none()) {
+            let reaped = process::waitpid(Some(child.pid), WaitOptions::NOHANG);
+            child.ended = reaped.ok().flatten().map(|(_, ended)| ended);
+        }
+        // A rank that was killed is the cause, if any is; one that exited may have followed it.
+        let failed = (0..)
+            .zip(&children)
+            .filter_map(|(rank, child)| Some((child.ended?.exit_status(), rank)));
+        if let Some((_, rank)) = failed.filter(|(code, _)| *code != Some(0)).min() {
+            obituary.post(rank);
+        }
+        running = children.iter().any(|child| child.ended.is_none());
+        if !running && (out_of_grace || relays.iter().all(JoinHandle::is_finished)) {
+            break;
+        }
+    }
+    for (rank, ended) in (0..).zip(children.iter().filter_map(|child| child.ended)) {
+        match (ended.exit_status(), ended.terminating_signal()) {
+            (Some(0), _) => continue,
+            (Some(code), _) => drop(writeln!(io::stderr(), "[rank {rank}] exit status {code}")),
+            (_, signal) => {
+                let signal = signal.unwrap_or_default();
+                rank::fail(rank, label, format_args!("killed by a signal, exit status -{signal}"));
+            }
+        }
+        if status == Status::Pass {
+            status = Status::Fail;
+        }
+    }
+    status
+}

@@ -1,0 +1,180 @@
+//! The host's part: memory, registrations, channels, teams and windows.
+
+use std::sync::{Arc, Mutex};
+
+use hcclang_ir::Rank;
+
+use super::engine::{Engine, Step};
+use super::error::{refusal, require};
+use super::link::Link;
+use super::queue::Queue;
+use super::{
+    Buffer, Channel, ChannelDesc, Event, LocalAddr, Mode, MultiChannelHandle, Protocol, Result,
+    Team, TeamDesc, Window, lock,
+};
+use crate::Group;
+use crate::transport::{Memory, Registration};
+
+const OWN_TAG: &str = "HcclBuffer";
+const OWN_BYTES: usize = 200 << 20;
+const WORKSPACE_BYTES: usize = 512;
+
+/// One rank's communicator for one-sided operations.
+///
+/// It uses the group's control tags 60 to 69. The calls that involve other ranks are made by one
+/// thread at a time, and in the same order on those ranks.
+#[derive(Debug)]
+pub struct Hcomm {
+    engine: Arc<Engine>,
+    own: Buffer,
+    registered: Mutex<Vec<(Arc<str>, Registration)>>,
+    /// Each live team holds a clone.
+    teams: Arc<()>,
+}
+
+impl Hcomm {
+    /// Makes one in the [mode that the environment names](Mode::from_env). All ranks call it.
+    pub fn new(group: Arc<Group>) -> Result<Self> {
+        Self::with_mode(group, Mode::from_env()?)
+    }
+
+    /// Makes one. All ranks call it, and either all are strict or none is.
+    pub fn with_mode(group: Arc<Group>, mode: Mode) -> Result<Self> {
+        let engine = Arc::new(Engine::start(group, mode)?);
+        let own = Buffer { engine: engine.clone(), memory: Arc::new(Memory::new(OWN_BYTES)?) };
+        let first = (OWN_TAG.into(), Registration::new(engine.rank(), &own.memory)?);
+        Ok(Self { engine, own, registered: Mutex::new(vec![first]), teams: Arc::default() })
+    }
+
+    /// This rank.
+    pub fn rank(&self) -> Rank {
+        self.engine.rank()
+    }
+
+    /// How many ranks there are.
+    pub fn ranks(&self) -> u32 {
+        self.engine.group.ranks()
+    }
+
+    /// Returns when all ranks have called it. It uses the control channel, and completes no request.
+    pub fn barrier(&self) -> Result {
+        let step = Step::Barrier;
+        self.engine.group.barrier(step as u32).map_err(|error| step.explain(error))?;
+        self.engine.strict.iter().for_each(super::strict::Strict::new_phase);
+        Ok(())
+    }
+
+    /// The communicator's own buffer: 200 MiB, registered at index 0 as `HcclBuffer`.
+    pub fn buffer(&self) -> &Buffer {
+        &self.own
+    }
+
+    /// Gives up at least 512 bytes, in which the hardware builds requests. Strict mode overwrites
+    /// them. Without this call the communicator uses memory of its own.
+    pub fn init(&self, workspace: LocalAddr, len: usize) -> Result {
+        require!("init", len >= WORKSPACE_BYTES, "needs {WORKSPACE_BYTES} bytes, not {len}");
+        *lock(&self.engine.workspace) = Some(workspace.range("init", len)?);
+        Ok(())
+    }
+
+    /// Zeroed memory, which takes room only where it is touched.
+    pub fn mem_alloc(&self, bytes: usize) -> Result<Buffer> {
+        require!("mem_alloc", bytes > 0, "a buffer has at least one byte");
+        Ok(Buffer { engine: self.engine.clone(), memory: Arc::new(Memory::new(bytes)?) })
+    }
+
+    /// Drops a buffer, but fails if it is still registered.
+    pub fn mem_free(&self, buffer: Buffer) -> Result {
+        require!("mem_free", !buffer.memory.is_registered(), "the buffer is still registered");
+        Ok(())
+    }
+
+    /// Opens a buffer to the peers of the channels that are acquired from now on. Returns its index
+    /// among their [remote memories](Channel::get_remote_mems).
+    pub fn mem_reg(&self, tag: &str, buffer: &Buffer) -> Result<usize> {
+        let mut registered = lock(&self.registered);
+        let fresh = registered.iter().all(|(known, _)| **known != *tag);
+        require!("mem_reg", fresh, "the tag {tag:?} is taken");
+        registered.push((tag.into(), self.register("mem_reg", buffer)?));
+        Ok(registered.len() - 1)
+    }
+
+    fn register(&self, call: &'static str, buffer: &Buffer) -> Result<Registration> {
+        let own = Arc::ptr_eq(&buffer.engine, &self.engine);
+        require!(call, own, "the buffer belongs to another communicator");
+        Ok(Registration::new(self.rank(), &buffer.memory)?)
+    }
+
+    /// Withdraws a registration. A peer's request that reaches it later fails at its drain.
+    pub fn mem_unreg(&self, tag: &str) -> Result {
+        let mut registered = lock(&self.registered);
+        let index = (1..registered.len()).find(|&index| *registered[index].0 == *tag);
+        let index = index.ok_or_else(|| refusal!("mem_unreg", "mem_reg was not given {tag:?}"))?;
+        registered.remove(index).1.revoke();
+        Ok(())
+    }
+
+    /// One channel for each rank or [`ChannelDesc`]. The peers acquire the other ends, in the same
+    /// order, and the two swap their registrations.
+    pub fn channel_acquire(
+        &self,
+        descs: impl IntoIterator<Item: Into<ChannelDesc>>,
+    ) -> Result<Vec<Channel>> {
+        let (call, descs) = ("channel_acquire", Vec::from_iter(descs.into_iter().map(Into::into)));
+        let queue = |desc: &ChannelDesc| {
+            Queue::new(call, &self.engine, desc.depth, desc.protocol == Protocol::Roce)
+        };
+        let queues = descs.iter().map(queue).collect::<Result<Vec<_>>>()?;
+        let links = Link::connect(call, &self.engine, &lock(&self.registered), &descs)?;
+        Ok(links.into_iter().zip(queues).map(|(link, queue)| Channel::new(link, queue)).collect())
+    }
+
+    /// Like [`channel_acquire`](Self::channel_acquire), but the channels share one send queue, as
+    /// deep as the deepest that is asked for. A peer may acquire its end either way.
+    pub fn make_multi_channel_handle(
+        &self,
+        descs: impl IntoIterator<Item: Into<ChannelDesc>>,
+    ) -> Result<MultiChannelHandle> {
+        let call = "make_multi_channel_handle";
+        let descs: Vec<ChannelDesc> = descs.into_iter().map(Into::into).collect();
+        let urma = descs.iter().all(|desc| desc.protocol == Protocol::Urma);
+        require!(call, urma, "only Urma channels can share a queue");
+        let depth = descs.iter().map(|desc| desc.depth).max();
+        let depth = depth.ok_or_else(|| refusal!(call, "needs at least one channel"))?;
+        let queue = Queue::new(call, &self.engine, depth, false)?;
+        let links = Link::connect(call, &self.engine, &lock(&self.registered), &descs)?;
+        Ok(MultiChannelHandle { links: links.into(), queue })
+    }
+
+    /// A fresh event for [`CcuChannel::write`](super::CcuChannel::write).
+    pub fn event(&self) -> Result<Event> {
+        Ok(Event { engine: self.engine.clone(), bits: self.engine.take_word("event")? })
+    }
+
+    /// A team and its channels. Its members call this, with equal descriptions.
+    pub fn team_create(&self, desc: &TeamDesc) -> Result<Team> {
+        Team::create(&self.engine, desc, self.teams.clone())
+    }
+
+    /// Ends a team, as dropping it does. It does not flush.
+    pub fn team_destroy(&self, team: Team) {
+        drop(team);
+    }
+
+    /// Makes one window of a buffer of each rank. All ranks call it; their sizes may differ.
+    pub fn sym_win_register(&self, buffer: &Buffer) -> Result<Window> {
+        let registration = self.register("sym_win_register", buffer)?;
+        let everyone = Vec::from_iter(0..self.ranks());
+        let keys = self.engine.share(Step::Window, &everyone, &registration, "a window")?;
+        Ok(Window { buffer: buffer.clone(), registration, keys })
+    }
+
+    /// Withdraws this rank's part of a window, once its teams are destroyed. A peer's request that
+    /// reaches it later fails at its flush.
+    pub fn sym_win_deregister(&self, window: Window) -> Result {
+        let teams = Arc::strong_count(&self.teams) - 1;
+        require!("sym_win_deregister", teams == 0, "{teams} team(s) must be destroyed first");
+        window.registration.revoke();
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! What two ranks agree on, and tell each other, when they acquire a channel.
+
+use std::sync::Arc;
+
+use hcclang_ir::Rank;
+
+use super::engine::{Engine, Step};
+use super::error::{refusal, require};
+use super::request::{Local, Remote};
+use super::{DEFAULT_DEPTH, RemoteMem, Result};
+use crate::transport::{Key, Registration};
+
+/// How a channel reaches its peer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    /// Every kind of request, ordered by its [`Config`](super::Config).
+    Urma,
+    /// Only reads and writes, executed in order, between registered buffers.
+    Roce,
+    /// No requests: the peer's memory is reached by ordinary copies.
+    UbMem(PathMode),
+}
+
+/// Which route a [`Protocol::UbMem`] channel takes. Here both lead through the same shared memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PathMode {
+    /// The direct link.
+    OnePath = 1,
+    /// Several links at once.
+    MultiPath = 2,
+}
+
+/// A channel to be acquired. A rank converts to the default one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ChannelDesc {
+    /// The other end.
+    pub peer: Rank,
+    /// Both ends must ask for the same.
+    pub protocol: Protocol,
+    /// The blocks in this end's send queue.
+    pub depth: usize,
+}
+
+impl From<Rank> for ChannelDesc {
+    fn from(peer: Rank) -> Self {
+        Self { peer, protocol: Protocol::Urma, depth: DEFAULT_DEPTH }
+    }
+}
+
+#[derive(Debug)]
+pub struct Link {
+    pub peer: Rank,
+    pub protocol: Protocol,
+    pub remotes: Vec<RemoteMem>,
+    /// The notify bits of this end and of the other.
+    pub bits: (Local, Remote),
+}
+
+impl Link {
+    /// Grants each peer all that is registered. The first grant's note holds the number of grants,
+    /// the place of the notify bits and the protocol; the others' notes are their tags.
+    pub fn connect(
+        call: &'static str,
+        engine: &Engine,
+        registered: &[(Arc<str>, Registration)],
+        descs: &[ChannelDesc],
+    ) -> Result<Vec<Arc<Self>>> {
+        let (rank, ranks) = (engine.rank(), engine.group.ranks());
+        for &ChannelDesc { peer, .. } in descs {
+            require!(call, peer < ranks, "there is no rank {peer} among {ranks}");
+            require!(call, peer != rank, "rank {rank} cannot be its own peer");
+        }
+        let terms = |desc: &ChannelDesc| format!("a channel of protocol {:?}", desc.protocol);
+        let offer = |desc: &ChannelDesc| {
+            let bits = engine.take_word(call)?;
+            let numbers = [registered.len(), bits.offset].map(usize::to_le_bytes);
+            let first = [numbers.as_flattened(), terms(desc).as_bytes()].concat();
+            for (index, (tag, registration)) in registered.iter().enumerate() {
+                let note = if index == 0 { &first } else { tag.as_bytes() };
+                engine.grant(Step::Channel, desc.peer, registration, note)?;
+            }
+            Ok(bits)
+        };
+        let offers = descs.iter().map(offer).collect::<Result<Vec<_>>>()?;
+        let accept = |(desc, bits): (&ChannelDesc, Local)| {
+            let ChannelDesc { peer, protocol, .. } = *desc;
+            let (key, note) = engine.accept(Step::Channel, peer)?;
+            let mut remotes = vec![RemoteMem { key, tag: registered[0].0.clone() }];
+            let mut rest = &note[..];
+            let [count, offset] = [(); 2].map(|()| {
+                let number = rest.split_off(..size_of::<usize>()).and_then(<[u8]>::first_chunk);
+                number.map_or(0, |bytes| usize::from_le_bytes(*bytes))
+            });
+            for _ in 1..count {
+                let (key, tag) = engine.accept(Step::Channel, peer)?;
+                remotes.push(RemoteMem { key, tag: String::from_utf8_lossy(&tag).into() });
+            }
+            engine.agree(peer, &terms(desc), rest)?;
+            let bits = (bits, engine.word_of(call, peer, offset)?);
+            Ok(Arc::new(Self { peer, protocol, remotes, bits }))
+        };
+        // Every grant is taken even after a failure, so that none is left for the next call.
+        Vec::from_iter(descs.iter().zip(offers).scan(false, |lost, offer| {
+            let link: Result<_> = (!*lost).then(|| accept(offer))?;
+            *lost =
+                !matches!(link, Ok(_) | Err(super::Error::Group(crate::Error::Disagreement(_))));
+            Some(link)
+        }))
+        .into_iter()
+        .collect()
+    }
+
+    pub fn remote(&self, tag: &str) -> Result<RemoteMem> {
+        self.remotes.iter().find(|remote| remote.tag() == tag).cloned().ok_or_else(|| {
+            let (peer, tags) = (self.peer, Vec::from_iter(self.remotes.iter().map(RemoteMem::tag)));
+            refusal!("get_remote_mem", "rank {peer} had registered {tags:?}, but not {tag:?}")
+        })
+    }
+
+    /// Fails unless the peer had registered this memory when the channel was acquired.
+    pub fn reaches(&self, call: &'static str, key: &Key) -> Result {
+        let (peer, owner) = (self.peer, key.owner);
+        require!(call, owner == peer, "the address is rank {owner}'s, but the peer is rank {peer}");
+        require!(
+            call,
+            self.remotes.iter().any(|remote| remote.key.serial == key.serial),
+            "rank {peer} registered this memory after the channel was acquired"
+        );
+        Ok(())
+    }
+
+    pub fn require_urma(&self, call: &'static str) -> Result {
+        let protocol = self.protocol;
+        require!(call, protocol == Protocol::Urma, "a {protocol:?} channel does not support it");
+        Ok(())
+    }
+}

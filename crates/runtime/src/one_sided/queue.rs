@@ -1,0 +1,179 @@
+//! A send queue: requests wait in it until they are committed.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use super::engine::Engine;
+use super::error::require;
+use super::request::{Completions, Request};
+use super::strict::Lane;
+use super::{Error, MAX_DEPTH, Result, lock};
+use crate::transport::serial;
+
+type Call = &'static str;
+
+#[derive(Debug)]
+pub struct Queue {
+    pub engine: Arc<Engine>,
+    pub lane: Lane,
+    state: Mutex<State>,
+    unlocked: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    deferred: Vec<Request>,
+    deferred_blocks: usize,
+    /// How many of the deferred requests the head has been advanced over.
+    advanced: usize,
+    holder: Option<ThreadId>,
+    has_batch: bool,
+    completions: Completions,
+}
+
+impl Queue {
+    pub fn new(call: Call, engine: &Arc<Engine>, depth: usize, fifo: bool) -> Result<Arc<Self>> {
+        require!(
+            call,
+            (2..=MAX_DEPTH).contains(&depth),
+            "a send queue has from 2 to {MAX_DEPTH} blocks, not {depth}"
+        );
+        let (engine, lane) = (engine.clone(), Lane { id: serial(), depth, fifo });
+        Ok(Arc::new(Self { engine, lane, state: Mutex::default(), unlocked: Condvar::new() }))
+    }
+
+    /// The state, if this thread may drive the queue.
+    fn drive(&self, call: Call) -> Result<MutexGuard<'_, State>> {
+        let state = lock(&self.state);
+        require!(call, !state.has_batch, "a batch handle owns the channel");
+        let allowed = state.holder.is_none_or(|holder| holder == thread::current().id());
+        require!(call, allowed, "another thread has locked the channel");
+        Ok(state)
+    }
+
+    pub fn post(&self, call: Call, request: Request, commit: bool) -> Result {
+        let mut state = self.drive(call)?;
+        let (blocks, depth) = (state.deferred_blocks + request.blocks, self.lane.depth);
+        require!(call, blocks <= depth, "{blocks} uncommitted blocks overflow a queue of {depth}");
+        self.engine.use_workspace();
+        state.deferred_blocks = blocks;
+        state.deferred.push(request);
+        if commit {
+            self.publish_all(&mut state);
+        }
+        Ok(())
+    }
+
+    pub fn commit(&self, call: Call) -> Result {
+        self.publish_all(&mut *self.drive(call)?);
+        Ok(())
+    }
+
+    pub fn advance(&self, call: Call, blocks: usize) -> Result {
+        let mut state = self.drive(call)?;
+        let (mut end, mut passed) = (state.advanced, 0);
+        while passed < blocks && end < state.deferred.len() {
+            passed += state.deferred[end].blocks;
+            end += 1;
+        }
+        require!(
+            call,
+            passed == blocks,
+            "the deferred requests end after {passed} blocks, not {blocks}"
+        );
+        state.advanced = end;
+        Ok(())
+    }
+
+    pub fn ring(&self, call: Call) -> Result {
+        self.publish_advanced(&mut *self.drive(call)?);
+        Ok(())
+    }
+
+    fn publish_all(&self, state: &mut State) {
+        state.advanced = state.deferred.len();
+        self.publish_advanced(state);
+    }
+
+    fn publish_advanced(&self, state: &mut State) {
+        for request in state.deferred.drain(..std::mem::take(&mut state.advanced)) {
+            state.deferred_blocks -= request.blocks;
+            match &self.engine.strict {
+                Some(strict) => strict.hold(self.lane, request),
+                None => state.completions.execute(&request, &*self.engine.transport),
+            }
+        }
+    }
+
+    pub fn drain(&self, call: Call, timeout: Duration) -> Result<usize> {
+        let mut state = self.drive(call)?;
+        let requests = state.deferred.iter().filter(|request| request.config.cqe).count();
+        if requests > 0 {
+            return Err(Error::Uncommitted { call, requests });
+        }
+        self.engine.use_workspace();
+        self.complete(&mut state, timeout)
+    }
+
+    fn complete(&self, state: &mut State, timeout: Duration) -> Result<usize> {
+        let report = match &self.engine.strict {
+            Some(strict) => strict.drain(self.lane, timeout),
+            None => state.completions.report(),
+        };
+        self.engine.check().and(report)
+    }
+
+    pub fn begin_batch(&self, call: Call) -> Result {
+        let mut state = self.drive(call)?;
+        require!(call, state.deferred.is_empty(), "the channel has uncommitted requests");
+        state.has_batch = true;
+        Ok(())
+    }
+
+    pub fn commit_batch(&self, requests: &mut Vec<Request>) {
+        let mut state = lock(&self.state);
+        state.deferred_blocks = requests.iter().map(|request| request.blocks).sum();
+        state.deferred.append(requests);
+        self.publish_all(&mut state);
+    }
+
+    pub fn drain_batch(&self) -> Result<usize> {
+        self.complete(&mut lock(&self.state), Duration::MAX)
+    }
+
+    pub fn end_batch(&self) {
+        lock(&self.state).has_batch = false;
+    }
+
+    pub fn lock(&self) -> Result {
+        let (state, me) = (lock(&self.state), Some(thread::current().id()));
+        require!("lock", state.holder != me, "this thread holds the lock already");
+        let waited = self.engine.group.timeout();
+        let woken = self.unlocked.wait_timeout_while(state, waited, |state| state.holder.is_some());
+        let (mut state, _) = woken.unwrap_or_else(PoisonError::into_inner);
+        if state.holder.is_some() {
+            let (rank, what) = (self.engine.rank(), "its own thread to unlock a channel".into());
+            return Err(crate::Error::Timeout { rank, on: Vec::new(), what, waited }.into());
+        }
+        state.holder = me;
+        Ok(())
+    }
+
+    pub fn unlock(&self) -> Result {
+        let mut state = lock(&self.state);
+        let held = state.holder == Some(thread::current().id());
+        require!("unlock", held, "this thread does not hold the lock");
+        state.holder = None;
+        self.unlocked.notify_one();
+        Ok(())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if let Some(strict) = &self.engine.strict {
+            strict.forget(self.lane);
+        }
+    }
+}

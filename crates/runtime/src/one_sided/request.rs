@@ -1,0 +1,258 @@
+//! One entry of a send queue: how it is checked, what it touches, and how it is executed.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+
+use hcclang_ir::{DataType, Operator, Rank};
+
+use super::buffer::{aligned, bytes_of};
+use super::error::require;
+use super::{LocalAddr, MAX_BYTES, RemoteAddr, Result, Value};
+use crate::transport::{self, Atomic, Bytes, Fold, Key, Memory, Revoked, Transport};
+
+/// When a request may be executed, among those of its queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// At any time.
+    None,
+    /// After the earlier strong ones. It may overtake relaxed ones.
+    Relaxed,
+    /// After the earlier relaxed and strong ones.
+    Strong,
+}
+
+/// The flags of a request. RoCE executes in order whatever they say, and heeds only `cqe`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Config {
+    /// The execution order.
+    pub order: Order,
+    /// Whether it completes only after all earlier requests of its queue.
+    pub ordered_completion: bool,
+    /// Whether it waits for the earlier reads and atomics of its queue. Writes are not waited for.
+    pub fence: bool,
+    /// Whether it reports its completion, so that a drain waits for it.
+    pub cqe: bool,
+}
+
+impl Config {
+    /// Relaxed, with ordered completion, a fence and a completion report.
+    pub const DEFAULT: Self =
+        Self { order: Order::Relaxed, ordered_completion: true, fence: true, cqe: true };
+    /// The default, in strong order: right for a flag that follows its data.
+    pub const STRONG: Self = Self { order: Order::Strong, ..Self::DEFAULT };
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+/// Bytes of some rank, named alike on all ranks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Extent {
+    pub owner: Rank,
+    pub memory: u64,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Extent {
+    pub fn overlaps(&self, other: &Self) -> bool {
+        (self.owner, self.memory) == (other.owner, other.memory)
+            && self.start < other.end
+            && other.start < self.end
+    }
+}
+
+/// A checked range of this rank.
+#[derive(Debug)]
+pub struct Local {
+    pub memory: Arc<Memory>,
+    pub offset: usize,
+    pub len: usize,
+}
+
+impl Local {
+    pub fn bytes(&self) -> &Bytes {
+        &self.memory.bytes()[self.offset..][..self.len]
+    }
+
+    pub fn extent(&self, owner: Rank) -> Extent {
+        Extent { owner, memory: self.memory.id, start: self.offset, end: self.offset + self.len }
+    }
+}
+
+/// A checked range that the transport reaches.
+#[derive(Debug, Clone)]
+pub struct Remote {
+    pub key: Arc<Key>,
+    pub offset: usize,
+    pub len: usize,
+}
+
+impl Remote {
+    pub fn extent(&self) -> Extent {
+        let (owner, memory) = (self.key.owner, self.key.memory_id());
+        Extent { owner, memory, start: self.offset, end: self.offset + self.len }
+    }
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Write(Local),
+    Read(Local),
+    Value([u8; 16]),
+    Reduce(Local, Fold),
+    /// With the place for the old value.
+    Atomic(Atomic, Option<Local>),
+}
+
+#[derive(Debug)]
+pub struct Request {
+    pub remote: Remote,
+    pub action: Action,
+    /// A word that changes once the action is complete.
+    pub then: Option<(Remote, Atomic)>,
+    pub config: Config,
+    /// The room that it takes in a send queue.
+    pub blocks: usize,
+}
+
+type Call = &'static str;
+
+fn length(call: Call, len: usize) -> Result {
+    require!(call, (1..MAX_BYTES).contains(&len), "moves from 1 byte to under 256 MiB, not {len}");
+    Ok(())
+}
+
+impl Request {
+    pub fn new(remote: Remote, action: Action) -> Self {
+        let blocks = if matches!(action, Action::Atomic(..)) { 2 } else { 1 };
+        Self { remote, action, then: None, config: Config::DEFAULT, blocks }
+    }
+
+    pub fn write(call: Call, dst: RemoteAddr, src: LocalAddr, len: usize) -> Result<Self> {
+        length(call, len)?;
+        Ok(Self::new(dst.range(call, len)?, Action::Write(src.range(call, len)?)))
+    }
+
+    pub fn read(call: Call, dst: LocalAddr, src: RemoteAddr, len: usize) -> Result<Self> {
+        length(call, len)?;
+        Ok(Self::new(src.range(call, len)?, Action::Read(dst.range(call, len)?)))
+    }
+
+    pub fn value<T: Value>(call: Call, dst: RemoteAddr, value: T) -> Result<Self> {
+        let mut bytes = [0; 16];
+        bytes[..size_of::<T>()].copy_from_slice(bytes_of(&[value]));
+        Ok(Self::new(dst.range(call, size_of::<T>())?, Action::Value(bytes)))
+    }
+
+    pub fn reduce(
+        call: Call,
+        dst: RemoteAddr,
+        src: LocalAddr,
+        count: usize,
+        (dtype, op): Fold,
+    ) -> Result<Self> {
+        use DataType::{Bf16, Fp16, Fp32, Int8, Int16, Int32, Uint32};
+        require!(
+            call,
+            [Int8, Int16, Int32, Uint32, Fp16, Fp32, Bf16].contains(&dtype),
+            "takes int8, int16, int32, uint32, fp16, fp32 or bf16, not {dtype}"
+        );
+        require!(call, op != Operator::Prod, "takes sum, max or min, not {op}");
+        let len = count.saturating_mul(dtype.bytes());
+        length(call, len)?;
+        aligned(call, "remote", dst.offset, dtype.bytes())?;
+        Ok(Self::new(dst.range(call, len)?, Action::Reduce(src.range(call, len)?, (dtype, op))))
+    }
+
+    /// Adds the store of a notify word.
+    pub fn notifying(self, call: Call, word: RemoteAddr, value: u64) -> Result<Self> {
+        let same = |key: &Key| (key.owner, key.serial);
+        require!(
+            call,
+            same(word.key) == same(&self.remote.key),
+            "the data and the notify word must be in one registration"
+        );
+        Ok(Self { then: Some((word.word(call, 8)?, Atomic::Store(value))), blocks: 2, ..self })
+    }
+
+    /// The local memory that it reads or writes.
+    pub fn local(&self) -> Option<&Local> {
+        match &self.action {
+            Action::Write(local) | Action::Read(local) | Action::Reduce(local, _) => Some(local),
+            Action::Atomic(_, fetch) => fetch.as_ref(),
+            Action::Value(_) => None,
+        }
+    }
+
+    /// Whether it is, or ends with, a read or an atomic: what a fence waits for.
+    pub fn fetches(&self) -> bool {
+        matches!(self.action, Action::Read(_) | Action::Atomic(..))
+            || matches!(self.then, Some((_, Atomic::Add(_))))
+    }
+
+    /// The remote bytes that it shows to the rank that posted it.
+    pub fn observes(&self) -> Option<Extent> {
+        matches!(self.action, Action::Read(_) | Action::Atomic(_, Some(_)))
+            .then(|| self.remote.extent())
+    }
+
+    /// All that it changes, when rank `own` has posted it.
+    pub fn changes(&self, own: Rank) -> impl Iterator<Item = Extent> {
+        let remote = (!matches!(self.action, Action::Read(_))).then(|| self.remote.extent());
+        let local = self.observes().and(self.local()).map(|local| local.extent(own));
+        [remote, local, self.then.as_ref().map(|(word, _)| word.extent())].into_iter().flatten()
+    }
+
+    pub fn execute(&self, transport: &dyn Transport) -> Result<(), Revoked> {
+        let Remote { key, offset, len } = &self.remote;
+        match &self.action {
+            Action::Write(src) => transport.put(key, *offset, src.bytes())?,
+            Action::Read(dst) => transport.get(dst.bytes(), key, *offset)?,
+            Action::Value(bytes) => {
+                transport.put(key, *offset, &bytes.map(AtomicU8::new)[..*len])?
+            }
+            Action::Reduce(src, how) => transport.reduce(key, *offset, src.bytes(), *how)?,
+            Action::Atomic(op, fetch) => {
+                let old = transport.atomic(key, *offset, *len, *op)?;
+                match fetch {
+                    Some(to) if *len == 4 => {
+                        transport::copy_in(to.bytes(), bytes_of(&[old as u32]))
+                    }
+                    Some(to) => transport::copy_in(to.bytes(), bytes_of(&[old])),
+                    None => {}
+                }
+            }
+        }
+        transport.flush(key.owner);
+        if let Some((word, op)) = &self.then {
+            transport.atomic(&word.key, word.offset, word.len, *op)?;
+            transport.flush(word.key.owner);
+        }
+        Ok(())
+    }
+}
+
+/// What a queue has to report at its next drain.
+#[derive(Debug, Default)]
+pub struct Completions {
+    count: usize,
+    failure: Option<Rank>,
+}
+
+impl Completions {
+    pub fn execute(&mut self, request: &Request, transport: &dyn Transport) {
+        match request.execute(transport) {
+            Ok(()) => self.count += usize::from(request.config.cqe),
+            Err(Revoked(owner)) => self.failure = self.failure.or(Some(owner)),
+        }
+    }
+
+    pub fn report(&mut self) -> Result<usize> {
+        let Self { count, failure } = std::mem::take(self);
+        failure.map_or(Ok(count), |owner| Err(super::Error::Completion(owner)))
+    }
+}

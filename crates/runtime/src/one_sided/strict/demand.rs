@@ -1,0 +1,111 @@
+//! Which bytes a rank is waiting for, and the board on which it tells the others.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::time::{Duration, Instant};
+
+use hcclang_ir::Rank;
+use rustc_hash::FxHashMap;
+
+use crate::one_sided::buffer::bytes_of;
+use crate::one_sided::request::Extent;
+use crate::transport::{Key, Transport};
+
+/// A board is a count, and then four words for each extent. A torn read only lands a request early.
+pub const BOARD_BYTES: usize = 8 + 32 * CAPACITY;
+const CAPACITY: usize = 1024;
+/// A program that reads the same bytes this often is polling them, and no longer checking them.
+const POLLING: u32 = 4;
+/// How long one look of such a program counts as waiting.
+const LINGER: Duration = Duration::from_millis(3);
+/// The most extents whose looks are counted.
+const REMEMBERED: usize = 1 << 16;
+
+pub struct Demands {
+    own: Rank,
+    transport: Arc<dyn Transport>,
+    boards: Vec<Arc<Key>>,
+    waits: Vec<Extent>,
+    polls: FxHashMap<Extent, Instant>,
+    looks: FxHashMap<Extent, u32>,
+}
+
+impl Demands {
+    pub fn new(own: Rank, transport: Arc<dyn Transport>, boards: Vec<Arc<Key>>) -> Self {
+        let (polls, looks) = Default::default();
+        Self { own, transport, boards, waits: Vec::new(), polls, looks }
+    }
+
+    pub fn begin_wait(&mut self, extent: Extent) {
+        self.waits.push(extent);
+        self.publish();
+    }
+
+    pub fn end_wait(&mut self, extent: Extent) {
+        if let Some(index) = self.waits.iter().position(|&wait| wait == extent) {
+            self.waits.swap_remove(index);
+        }
+        self.new_phase();
+    }
+
+    /// The program has synchronised, so what it reads next is a fresh check.
+    pub fn new_phase(&mut self) {
+        (self.polls, self.looks) = Default::default();
+        self.publish();
+    }
+
+    pub fn looked_at(&mut self, extent: Extent) {
+        if self.looks.len() == REMEMBERED {
+            self.looks.clear();
+        }
+        let looks = self.looks.entry(extent).or_default();
+        *looks = POLLING.min(*looks + 1);
+        let polling = *looks == POLLING && self.polls.len() < CAPACITY;
+        if polling && self.polls.insert(extent, Instant::now()).is_none() {
+            self.publish();
+        }
+    }
+
+    pub fn is_polling(&self) -> bool {
+        !self.polls.is_empty()
+    }
+
+    pub fn expire(&mut self) {
+        let before = self.polls.len();
+        self.polls.retain(|_, last| last.elapsed() < LINGER);
+        if self.polls.len() < before {
+            self.publish();
+        }
+    }
+
+    // A board is never deregistered, so reaching one cannot fail.
+    fn publish(&self) {
+        let extents = self.waits.iter().chain(self.polls.keys()).take(CAPACITY);
+        let encode = |at: &Extent| [at.owner.into(), at.memory, at.start as u64, at.end as u64];
+        let words = Vec::from_iter(extents.flat_map(encode));
+        for (offset, words) in [(8, &words[..]), (0, &[words.len() as u64 / 4])] {
+            let bytes = Vec::from_iter(bytes_of(words).iter().map(|&byte| AtomicU8::new(byte)));
+            let _ = self.transport.put(&self.boards[self.own as usize], offset, &bytes);
+            self.transport.flush(self.own);
+        }
+    }
+
+    /// What all the ranks are waiting for.
+    pub fn gather(&self) -> Vec<Extent> {
+        let read = |board: &Key, offset, words: usize| {
+            let bytes = Vec::from_iter((0..8 * words).map(|_| AtomicU8::new(0)));
+            let _ = self.transport.get(&bytes, board, offset);
+            let bytes = Vec::from_iter(bytes.into_iter().map(AtomicU8::into_inner));
+            Vec::from_iter(bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)))
+        };
+        let mut extents = Vec::new();
+        for board in &self.boards {
+            let count = CAPACITY.min(read(board, 0, 1)[0] as usize);
+            for &[owner, memory, start, end] in read(board, 8, 4 * count).as_chunks().0 {
+                let (owner, start, end) = (owner as Rank, start as usize, end as usize);
+                extents.push(Extent { owner, memory, start, end });
+            }
+        }
+        extents
+    }
+}

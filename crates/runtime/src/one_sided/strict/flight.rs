@@ -1,0 +1,84 @@
+//! The requests of one queue that are committed but have not landed, and the orders in which they may.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use crate::one_sided::Order;
+use crate::one_sided::request::{Completions, Request};
+
+/// What strict mode knows of a send queue.
+#[derive(Debug, Clone, Copy)]
+pub struct Lane {
+    pub id: u64,
+    pub depth: usize,
+    /// Whether it executes in order, whatever the flags.
+    pub fifo: bool,
+}
+
+#[derive(Debug)]
+pub struct Held {
+    pub request: Request,
+    pub since: Instant,
+}
+
+#[derive(Debug, Default)]
+pub struct Flight {
+    pub held: VecDeque<Held>,
+    pub blocks: usize,
+    pub fifo: bool,
+    pub completions: Completions,
+    /// Nobody can drain it any more.
+    pub abandoned: bool,
+}
+
+/// The kinds of request that a later one may have to wait for: any, ordered, strong, fetching.
+type Kinds = [bool; 4];
+
+fn kinds(request: &Request) -> Kinds {
+    let order = request.config.order;
+    [true, order != Order::None, order == Order::Strong, request.fetches()]
+}
+
+impl Flight {
+    /// All the ordering rules: which earlier requests this one waits for.
+    fn waits_for(&self, request: &Request) -> Kinds {
+        let order = request.config.order;
+        [self.fifo, order == Order::Strong, order == Order::Relaxed, request.config.fence]
+    }
+
+    /// Which requests a drain waits for: those that report, and all before one that reports in order.
+    pub fn drained(&self) -> Vec<bool> {
+        let configs = || self.held.iter().map(|held| held.request.config);
+        let last = configs().rposition(|config| config.cqe && config.ordered_completion);
+        configs().enumerate().map(|(index, config)| config.cqe || Some(index) < last).collect()
+    }
+
+    /// Removes the chosen requests and all that they wait for, in a random order that is allowed.
+    pub fn take(&mut self, mut chosen: Vec<bool>, random: &mut fastrand::Rng) -> Vec<Request> {
+        let mut needed: Kinds = [false; 4];
+        for (Held { request, .. }, chosen) in self.held.iter().zip(&mut chosen).rev() {
+            *chosen |= kinds(request).iter().zip(needed).any(|(&is, needed)| is && needed);
+            for (needed, waits) in needed.iter_mut().zip(self.waits_for(request)) {
+                *needed |= *chosen && waits;
+            }
+        }
+        // Each gets a random time, but none before that of a request that it waits for.
+        let (mut latest, mut taken) = ([0; 4], Vec::new());
+        for (held, chosen) in std::mem::take(&mut self.held).into_iter().zip(chosen) {
+            if !chosen {
+                self.held.push_back(held);
+                continue;
+            }
+            let waits = self.waits_for(&held.request).into_iter().zip(latest);
+            let time =
+                waits.filter(|kind| kind.0).fold(random.u32(..), |time, kind| time.max(kind.1));
+            for (latest, _) in latest.iter_mut().zip(kinds(&held.request)).filter(|kind| kind.1) {
+                *latest = time.max(*latest);
+            }
+            self.blocks -= held.request.blocks;
+            taken.push((time, held.request));
+        }
+        taken.sort_by_key(|(time, _)| *time);
+        taken.into_iter().map(|(_, request)| request).collect()
+    }
+}

@@ -1,0 +1,134 @@
+//! Teams and symmetric windows.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use hcclang_ir::Rank;
+
+use super::engine::{Engine, Step};
+use super::error::{refusal, require};
+use super::queue::Queue;
+use super::{Ain, Buffer, DEFAULT_DEPTH, LocalAddr, Result};
+use crate::transport::{Key, Memory, Registration};
+
+/// The most barriers, and the most channels to each peer, of a team.
+const MAX_COUNT: usize = 1024;
+
+/// A team to be created.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TeamDesc {
+    /// Its members. A peer is named by its index in this list.
+    pub ranks: Vec<Rank>,
+    /// How many barriers can be in progress at once; up to 1,024.
+    pub barrier_count: usize,
+    /// How many channels lead to each peer; from 1 to 1,024.
+    pub channel_count: usize,
+}
+
+impl TeamDesc {
+    /// These ranks, with one barrier and one channel to each peer.
+    pub fn new(ranks: impl IntoIterator<Item = Rank>) -> Self {
+        Self { ranks: ranks.into_iter().collect(), barrier_count: 1, channel_count: 1 }
+    }
+}
+
+/// Ranks with channels between all of them, from [`Hcomm::team_create`](super::Hcomm::team_create).
+#[derive(Debug)]
+pub struct Team {
+    pub(super) engine: Arc<Engine>,
+    pub(super) ranks: Vec<Rank>,
+    own: u32,
+    /// By context, then by peer.
+    queues: Vec<Vec<Arc<Queue>>>,
+    /// How often each peer has entered each barrier: a word for each, by barrier and then by peer.
+    pub(super) counters: Arc<Memory>,
+    pub(super) peers_counters: Vec<Arc<Key>>,
+    /// How often this rank has entered each barrier.
+    pub(super) entered: Vec<AtomicU64>,
+    _alive: Arc<()>,
+}
+
+impl Team {
+    pub(super) fn create(engine: &Arc<Engine>, desc: &TeamDesc, alive: Arc<()>) -> Result<Self> {
+        let (call, rank, all) = ("team_create", engine.rank(), engine.group.ranks());
+        let TeamDesc { ranks, barrier_count: barriers, channel_count: channels } = desc.clone();
+        for (index, member) in ranks.iter().enumerate() {
+            require!(call, *member < all, "there is no rank {member} among {all}");
+            require!(call, !ranks[..index].contains(member), "rank {member} is listed twice");
+        }
+        let own = ranks.iter().position(|&member| member == rank);
+        let own = own.ok_or_else(|| refusal!(call, "rank {rank} is not among {ranks:?}"))? as u32;
+        require!(call, barriers <= MAX_COUNT, "takes up to {MAX_COUNT} barriers, not {barriers}");
+        require!(
+            call,
+            (1..=MAX_COUNT).contains(&channels),
+            "takes from 1 to {MAX_COUNT} channels to a peer, not {channels}"
+        );
+        let counters = Arc::new(Memory::new(8 * barriers * ranks.len())?);
+        let terms = format!("a team of {ranks:?}, {barriers} barrier(s) and {channels} channel(s)");
+        let registration = Registration::new(rank, &counters)?;
+        let peers_counters = engine.share(Step::Team, &ranks, &registration, &terms)?;
+        let queue = |_| Queue::new(call, engine, DEFAULT_DEPTH, false);
+        let queues = (0..channels).map(|_| ranks.iter().map(queue).collect());
+        Ok(Self {
+            engine: engine.clone(),
+            own,
+            queues: queues.collect::<Result<_>>()?,
+            counters,
+            peers_counters,
+            entered: (0..barriers).map(|_| AtomicU64::new(0)).collect(),
+            ranks,
+            _alive: alive,
+        })
+    }
+
+    /// This rank's index among the members.
+    pub fn rank(&self) -> u32 {
+        self.own
+    }
+
+    /// How many members there are.
+    pub fn size(&self) -> u32 {
+        self.ranks.len() as u32
+    }
+
+    /// The operations, on the channel with this index to each peer.
+    pub fn ain(&self, context_index: usize) -> Result<Ain<'_>> {
+        let count = self.queues.len();
+        let refuse = || refusal!("ain", "there is no context {context_index} among {count}");
+        Ok(Ain::new(self, self.queues.get(context_index).ok_or_else(refuse)?))
+    }
+}
+
+/// One buffer of each rank, from [`Hcomm::sym_win_register`](super::Hcomm::sym_win_register).
+#[derive(Debug)]
+pub struct Window {
+    pub(super) buffer: Buffer,
+    pub(super) registration: Registration,
+    pub(super) keys: Vec<Arc<Key>>,
+}
+
+/// A place in a [`Window`]. The call that is given it says on which rank, and checks the range.
+#[derive(Debug, Clone, Copy)]
+pub struct WindowAddr<'a> {
+    pub(super) window: &'a Window,
+    pub(super) offset: usize,
+}
+
+impl Window {
+    /// This rank's part.
+    pub fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    /// The address of one of its bytes.
+    pub fn at(&self, offset: usize) -> WindowAddr<'_> {
+        WindowAddr { window: self, offset }
+    }
+}
+
+impl<'a> WindowAddr<'a> {
+    pub(super) fn local(self) -> LocalAddr<'a> {
+        self.window.buffer.at(self.offset)
+    }
+}

@@ -1,1 +1,0 @@
-//! One-sided programs.
