@@ -6,8 +6,8 @@
 use std::process::ExitCode;
 use std::thread;
 
-use hcclang_runtime::launch::{Launcher, Outcome, Report, expect};
-use hcclang_runtime::one_sided::{Channel, Config, DataType, Error, Hcomm, Operator};
+use hcclang_runtime::launch::{Failure, Launcher, Outcome, Report, expect};
+use hcclang_runtime::one_sided::{Channel, Config, DataType, Hcomm, Operator};
 
 /// Each rank works on this many channels at once, so that even one rank contends.
 const WORKERS: usize = 2;
@@ -60,7 +60,7 @@ fn contend(hcomm: &Hcomm) -> Outcome {
     Ok(Report::Pass(format!("contended for rank 0's words {} times", WORKERS * ROUNDS)))
 }
 
-fn work(hcomm: &Hcomm, channel: &Channel, worker: usize) -> Result<(), Error> {
+fn work(hcomm: &Hcomm, channel: &Channel, worker: usize) -> Result<(), Failure> {
     let shared = channel.get_remote_mem("shared")?;
     let (tickets, word) = (hcomm.mem_alloc(8 * ROUNDS)?, hcomm.mem_alloc(8)?);
     let ones = hcomm.mem_alloc(4 * SUMS)?;
@@ -75,21 +75,23 @@ fn work(hcomm: &Hcomm, channel: &Channel, worker: usize) -> Result<(), Error> {
             Operator::Sum,
         )?;
         loop {
+            word.store(0, u64::MAX)?;
             channel.atomic_cas(shared.at(LOCK), word.at(0), 0_u64, 1)?;
             channel.drain()?;
-            if word.load::<u64>(0)? == 0 {
-                break;
+            match word.load::<u64>(0)? {
+                0 => break,
+                held => expect("the lock", &[held], &[1])?,
             }
             thread::yield_now();
         }
         channel.read_nbi(word.at(0), shared.at(COUNT), 8)?;
         channel.drain()?;
-        // The unlock is strong, or it might overtake the count.
         channel.write_value_nbi(shared.at(COUNT), word.load::<u64>(0)? + 1)?;
+        // The unlock is strong, so it overtakes nothing and nothing overtakes it.
         channel.with(Config::STRONG).write_value_nbi(shared.at(LOCK), 0_u64)?;
-        channel.drain()?;
     }
     let mailbox = MAILBOXES + worker * MAILBOX;
     let notify = shared.at(mailbox + 8 * ROUNDS);
-    channel.write_with_notify_nbi(shared.at(mailbox), tickets.at(0), 8 * ROUNDS, notify, 1)
+    channel.write_with_notify_nbi(shared.at(mailbox), tickets.at(0), 8 * ROUNDS, notify, 1)?;
+    Ok(())
 }

@@ -5,7 +5,7 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use hcclang_runtime::launch::{Launcher, Outcome, Report, expect};
+use hcclang_runtime::launch::{Failure, Launcher, Outcome, Report, expect};
 use hcclang_runtime::one_sided::{Buffer, Channel, ChannelDesc, DEFAULT_DEPTH, Hcomm, MAX_DEPTH};
 
 const USAGE: &str = "<write|write_value|notify|faa|cas> [--iterations N] [--warmup N] \
@@ -98,7 +98,7 @@ impl Test {
         }
     }
 
-    fn time(&self, now: &Channel, local: &Buffer) -> Outcome {
+    fn time(&self, now: &Channel, local: &Buffer) -> Result<(), Failure> {
         let (remote, bytes, stride) = (now.get_remote_mem("area")?, self.bytes, self.stride());
         let (later, slots, source) = (now.deferred(), self.slots(), local.at(0));
         local.write(0, &vec![BYTE; bytes])?;
@@ -140,8 +140,7 @@ impl Test {
             completion / 1e3,
             (bytes * iterations) as f64 / completion,
         );
-        expect("Completed", &[drained?], &[*iterations])?;
-        Ok(Report::Silent)
+        Ok(expect("Completed", &[drained?], &[*iterations])?)
     }
 
     fn check(&self, area: &Buffer) -> Outcome {

@@ -41,8 +41,11 @@ pub enum Report {
     Silent,
 }
 
-/// How a rank ends. An error prints `[rank R] NAME | ERROR | FAIL`.
-pub type Outcome = Result<Report, Box<dyn std::error::Error + Send + Sync>>;
+/// Any error. It prints `[rank R] NAME | ERROR | FAIL`.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// How a rank ends.
+pub type Outcome = Result<Report, Failure>;
 
 /// A check that failed. A rank that returns it exits with 2.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

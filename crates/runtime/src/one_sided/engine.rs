@@ -165,7 +165,7 @@ impl Engine {
         let now = clock_gettime(ClockId::MonotonicCoarse);
         let period = now.tv_sec * 10 + now.tv_nsec / 100_000_000;
         if self.checked.load(Ordering::Relaxed) != period {
-            self.group.still_patient(Instant::now(), "", Vec::new)?;
+            self.group.check()?;
             self.checked.store(period, Ordering::Relaxed);
         }
         Ok(())

@@ -19,6 +19,7 @@ pub struct Lane {
 pub struct Held {
     pub request: Request,
     pub since: Instant,
+    number: u64,
 }
 
 #[derive(Debug, Default)]
@@ -29,6 +30,9 @@ pub struct Flight {
     pub completions: Completions,
     /// Nobody can drain it any more.
     pub abandoned: bool,
+    posted: u64,
+    /// The number of the last request that reports in order.
+    covered: u64,
 }
 
 /// The kinds of request that a later one may have to wait for: any, ordered, strong, fetching.
@@ -46,11 +50,19 @@ impl Flight {
         [self.fifo, order == Order::Strong, order == Order::Relaxed, request.config.fence]
     }
 
-    /// Which requests a drain waits for: those that report, and all before one that reports in order.
+    pub fn push(&mut self, request: Request) {
+        self.posted += 1;
+        if request.config.cqe && request.config.ordered_completion {
+            self.covered = self.posted;
+        }
+        self.blocks += request.blocks;
+        self.held.push_back(Held { request, since: Instant::now(), number: self.posted });
+    }
+
+    /// Which requests a drain waits for: those that report, and all before one that reports in order,
+    /// even if that one has landed.
     pub fn drained(&self) -> Vec<bool> {
-        let configs = || self.held.iter().map(|held| held.request.config);
-        let last = configs().rposition(|config| config.cqe && config.ordered_completion);
-        configs().enumerate().map(|(index, config)| config.cqe || Some(index) < last).collect()
+        self.held.iter().map(|held| held.request.config.cqe || held.number < self.covered).collect()
     }
 
     /// Removes the chosen requests and all that they wait for, in a random order that is allowed.

@@ -196,9 +196,7 @@ impl Strict {
                     (0..held.len()).map(|index| index <= held.len() / 2).collect()
                 });
             }
-            let flight = state.flights.entry(lane.id).or_default();
-            flight.blocks += request.blocks;
-            flight.held.push_back(Held { request, since: Instant::now() });
+            state.flights.entry(lane.id).or_default().push(request);
         });
     }
 

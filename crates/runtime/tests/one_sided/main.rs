@@ -1,0 +1,103 @@
+//! The one-sided operations, with threads as ranks.
+
+mod limits;
+mod model;
+mod ordering;
+mod teams;
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use hcclang_runtime::one_sided::{Buffer, Channel, ChannelDesc, Error, Hcomm, Mode, RemoteMem};
+use hcclang_runtime::{Endpoint, Group, Listener};
+
+type Result<T = ()> = std::result::Result<T, Error>;
+
+fn soak() -> u64 {
+    std::env::var("HCCLANG_SOAK").map_or(1, |times| times.parse().unwrap())
+}
+
+fn both_modes() -> [Mode; 2] {
+    [Mode::Plain, Mode::strict(1)]
+}
+
+fn groups<T: Send>(ranks: u32, timeout: Duration, body: impl Fn(Arc<Group>) -> T + Sync) -> Vec<T> {
+    let listener = Listener::bind(&Endpoint::loopback()).unwrap();
+    let (endpoint, body, mut listener) = (&listener.endpoint().clone(), &body, Some(listener));
+    thread::scope(|scope| {
+        let threads = Vec::from_iter((0..ranks).map(|rank| {
+            let listener = listener.take();
+            scope.spawn(move || {
+                let group = match listener {
+                    Some(listener) => Group::host(listener, ranks, timeout),
+                    None => Group::join(endpoint, rank, ranks, timeout),
+                };
+                body(Arc::new(group.unwrap()))
+            })
+        }));
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+/// What each rank returns.
+fn job<T: Send>(ranks: u32, mode: Mode, body: impl Fn(&Hcomm) -> Result<T> + Sync) -> Vec<T> {
+    groups(ranks, Duration::from_secs(20), |group| {
+        body(&Hcomm::with_mode(group, mode).unwrap()).unwrap()
+    })
+}
+
+/// One of two ranks, each with a registered buffer and a channel to the other.
+struct End<'a> {
+    hcomm: &'a Hcomm,
+    buffer: Buffer,
+    channel: Channel,
+    remote: RemoteMem,
+}
+
+const BYTES: usize = 4096;
+
+fn end(hcomm: &Hcomm, adjust: impl Fn(ChannelDesc) -> ChannelDesc) -> Result<End<'_>> {
+    let buffer = hcomm.mem_alloc(BYTES)?;
+    hcomm.mem_reg("data", &buffer)?;
+    let channel = hcomm.channel_acquire([adjust((1 - hcomm.rank()).into())])?.remove(0);
+    let remote = channel.get_remote_mem("data")?;
+    Ok(End { hcomm, buffer, channel, remote })
+}
+
+/// What `receiver` returns on rank 1, while `sender` runs on rank 0. Neither ends before the other.
+fn pair_of<T: Send>(
+    mode: Mode,
+    adjust: impl Fn(ChannelDesc) -> ChannelDesc + Sync,
+    sender: impl Fn(&End) -> Result + Sync,
+    receiver: impl Fn(&End) -> Result<T> + Sync,
+) -> T {
+    let body = |hcomm: &Hcomm| {
+        let end = end(hcomm, &adjust)?;
+        hcomm.barrier()?;
+        let result = match hcomm.rank() {
+            0 => sender(&end).map(|()| None),
+            _ => receiver(&end).map(Some),
+        }?;
+        hcomm.barrier()?;
+        // Whatever is left need not keep the test waiting.
+        let _ = end.channel.write_value_nbi(end.remote.at(0), 0_u8).and(end.channel.drain());
+        Ok(result)
+    };
+    job(2, mode, body).pop().flatten().unwrap()
+}
+
+fn pair<T: Send>(
+    mode: Mode,
+    sender: impl Fn(&End) -> Result + Sync,
+    receiver: impl Fn(&End) -> Result<T> + Sync,
+) -> T {
+    pair_of(mode, |desc| desc, sender, receiver)
+}
+
+#[track_caller]
+fn refused<T: std::fmt::Debug>(result: Result<T>, part: &str) {
+    let error = result.unwrap_err();
+    assert!(error.to_string().contains(part), "{error}");
+    assert_eq!(error.status(), -1);
+}

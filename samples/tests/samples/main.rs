@@ -1,0 +1,55 @@
+//! The samples and their launcher, as a user runs them.
+
+mod launcher;
+mod runs;
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use hcclang_runtime::{Endpoint, Listener};
+
+/// A loopback port that was free just now.
+fn endpoint() -> String {
+    Listener::bind(&Endpoint::loopback()).unwrap().endpoint().to_string()
+}
+
+/// A program and its arguments, with no settings from outside.
+fn command(line: &str) -> Command {
+    let mut words = line.split_whitespace();
+    let program = Path::new(env!("CARGO_BIN_EXE_run_all")).with_file_name(words.next().unwrap());
+    let mut command = Command::new(program);
+    command.args(words).env("HCCLANG_TIMEOUT", "30");
+    for name in ["HCCLANG_STRICT", "HCCLANG_INJECT", "HCCLANG_JOB_TIMEOUT"] {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// A program and its own arguments, for this many ranks.
+fn job(line: &str, ranks: u32) -> Command {
+    let (program, arguments) = line.split_once(' ').unwrap_or((line, ""));
+    command(&format!("{program} {} {ranks} {arguments}", endpoint()))
+}
+
+#[derive(Debug)]
+struct Ended {
+    code: Option<i32>,
+    /// The ranks' lines, sorted, and then the last line.
+    lines: Vec<String>,
+    errors: String,
+}
+
+impl From<Output> for Ended {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let mut lines =
+            Vec::from_iter(String::from_utf8(stdout).unwrap().lines().map(String::from));
+        if let Some((_, ranks)) = lines.split_last_mut() {
+            ranks.sort();
+        }
+        Self { code: status.code(), lines, errors: String::from_utf8(stderr).unwrap() }
+    }
+}
+
+fn run(command: &mut Command) -> Ended {
+    command.output().unwrap().into()
+}
