@@ -101,27 +101,30 @@ impl Test {
     fn time(&self, now: &Channel, local: &Buffer) -> Result<(), Failure> {
         let (remote, bytes, stride) = (now.get_remote_mem("area")?, self.bytes, self.stride());
         let (later, slots, source) = (now.deferred(), self.slots(), local.at(0));
-        local.write(0, &vec![BYTE; bytes])?;
-        let post = |first: usize, count: usize| {
-            (first..first + count).try_for_each(|index| {
-                let on = if self.immediate || index + 1 == first + count { now } else { &later };
-                let (slot, word, turn) = (remote.at(index % slots * stride), AREA, index as u64);
+        let Self { name, iterations, warmup, .. } = self;
+        // `before` is what the atomics' word holds when the phase begins.
+        let post = |count: usize, before: usize, value: u64| {
+            (0..count).try_for_each(|index| {
+                let on = if self.immediate || index + 1 == count { now } else { &later };
+                let (slot, turn) = (remote.at(index % slots * stride), (before + index) as u64);
                 match self.api {
                     Api::Write => on.write_nbi(slot, source, bytes),
-                    Api::WriteValue => on.write_value_nbi(slot, VALUE),
+                    Api::WriteValue => on.write_value_nbi(slot, value),
                     Api::Notify => {
-                        on.write_with_notify_nbi(slot, source, bytes, remote.at(word), VALUE)
+                        on.write_with_notify_nbi(slot, source, bytes, remote.at(AREA), value)
                     }
-                    Api::Faa => on.atomic_faa(slot, local.at(word), 1_u64),
-                    Api::Cas => on.atomic_cas(slot, local.at(word), turn, turn + 1),
+                    Api::Faa => on.atomic_faa(slot, local.at(AREA), 1_u64),
+                    Api::Cas => on.atomic_cas(slot, local.at(AREA), turn, turn + 1),
                 }
             })
         };
-        let Self { name, iterations, warmup, .. } = self;
-        post(0, *warmup)?;
+        // The warm-up sends other bytes, or the check could not tell that the timed ones arrived.
+        local.write(0, &vec![!BYTE; bytes])?;
+        post(*warmup, 0, !VALUE)?;
         now.drain()?;
+        local.write(0, &vec![BYTE; bytes])?;
         let start = Instant::now();
-        post(*warmup, *iterations)?;
+        post(*iterations, *warmup, VALUE)?;
         let issue = start.elapsed().as_nanos() as f64;
         let drained = now.drain();
         let completion = start.elapsed().as_nanos() as f64;
@@ -150,7 +153,7 @@ impl Test {
             Api::WriteValue => VALUE.to_ne_bytes().to_vec(),
             Api::Faa | Api::Cas => (total as u64).to_ne_bytes().to_vec(),
         };
-        for slot in 0..self.slots().min(total) {
+        for slot in 0..self.slots().min(self.iterations) {
             let found = area.read(slot * self.stride(), self.bytes)?;
             expect(format_args!("slot {slot}"), &found, &expected)?;
         }

@@ -34,10 +34,10 @@ fn run(hcomm: &Hcomm, act: &str) -> Outcome {
         ("error", 1) => return Err("on request".into()),
         ("panic" | "error", _) => hcomm.barrier()?,
         // Each rank waits for ever, in a way of its own.
+        ("wait", _) | (_, 3) => drop(channel.wait_until(buffer.at(0), |word: u64| word == 1)?),
         (_, 0) => std::thread::sleep(std::time::Duration::from_secs(100)),
         (_, 1) => hcomm.barrier()?,
         (_, 2) => team.ain(0)?.barrier_session(0)?.sync()?,
-        (_, 3) => drop(channel.wait_until(buffer.at(0), |word: u64| word == 1)?),
         (_, 4) => while buffer.load::<u64>(0)? == 0 {},
         _ => loop {
             channel.atomic_cas(channel.get_remote_mems()[0].at(8), buffer.at(8), 1_u64, 2)?;

@@ -61,7 +61,7 @@ fn bad_usage_exits_with_1_and_says_why() {
         ("basic_ring_demo 127.0.0.1:1 2", "must start with tcp://"),
         ("basic_ring_demo tcp://127.0.0.1:0 2", "from 1 to 65535"),
         ("basic_ring_demo tcp://127.0.0.1:65536 2", "from 1 to 65535"),
-        ("basic_ring_demo AT 1", "from 2 to 256, not 1"),
+        ("basic_ring_demo AT 1", "from 2 to 128, not 1"),
         ("basic_ring_demo AT -2", "whole number"),
         ("basic_ring_demo AT 2 1", "unexpected argument"),
         ("one_multi_path AT 2 2 0", "no rank 2 among 2"),
@@ -158,7 +158,7 @@ fn the_survivors_name_a_killed_rank_however_they_wait() {
 #[test]
 fn a_rank_that_dies_before_it_has_joined_is_named() {
     // Nobody has joined before the last rank is forked, so the second can be caught long before.
-    let mut running = Running::start(&mut job("launcher_probe hang", 48));
+    let mut running = Running::start(&mut job("launcher_probe wait", 48));
     let children = format!("/proc/{0}/task/{0}/children", running.launcher.id());
     let second = loop {
         let Ok(pids) = fs::read_to_string(&children) else {

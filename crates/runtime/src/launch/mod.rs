@@ -28,7 +28,7 @@ use crate::Group;
 use arguments::Job;
 
 /// The most ranks that one launcher starts.
-pub const MAX_RANKS: u32 = 256;
+pub const MAX_RANKS: u32 = 128;
 
 /// What a rank says when all went well.
 #[derive(Debug, Clone, PartialEq, Eq)]

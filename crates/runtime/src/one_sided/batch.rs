@@ -37,7 +37,7 @@ impl MultiChannelHandle {
     }
 }
 
-fn link<'a>(call: Call, links: &'a [Arc<Link>], index: usize) -> Result<&'a Link> {
+fn link(call: Call, links: &[Arc<Link>], index: usize) -> Result<&Link> {
     let refuse = || refusal!(call, "there is no channel {index} among {}", links.len());
     links.get(index).map(Arc::as_ref).ok_or_else(refuse)
 }

@@ -95,19 +95,13 @@ impl Link {
                 let (key, tag) = engine.accept(Step::Channel, peer)?;
                 remotes.push(RemoteMem { key, tag: String::from_utf8_lossy(&tag).into() });
             }
-            engine.agree(peer, &terms(desc), rest)?;
+            let agreed = engine.agree(peer, &terms(desc), rest);
             let bits = (bits, engine.word_of(call, peer, offset)?);
-            Ok(Arc::new(Self { peer, protocol, remotes, bits }))
+            Ok(agreed.map(|()| Arc::new(Self { peer, protocol, remotes, bits })))
         };
-        // Every grant is taken even after a failure, so that none is left for the next call.
-        Vec::from_iter(descs.iter().zip(offers).scan(false, |lost, offer| {
-            let link: Result<_> = (!*lost).then(|| accept(offer))?;
-            *lost =
-                !matches!(link, Ok(_) | Err(super::Error::Group(crate::Error::Disagreement(_))));
-            Some(link)
-        }))
-        .into_iter()
-        .collect()
+        // Every grant is taken even if the two disagree, so that none is left for the next call.
+        let links = descs.iter().zip(offers).map(accept).collect::<Result<Vec<_>>>()?;
+        links.into_iter().collect()
     }
 
     pub fn remote(&self, tag: &str) -> Result<RemoteMem> {
