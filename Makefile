@@ -5,7 +5,7 @@ BIN := .venv/bin
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates -name Cargo.toml -o -path '*/src/*' -type f)
 
-.PHONY: install demo test lint format bench clean
+.PHONY: install demo samples test lint format bench clean
 .NOTPARALLEL:
 
 install: .venv/installed
@@ -20,6 +20,11 @@ $(BIN)/python:
 
 demo: install
 	@$(BIN)/python examples/demo.py
+
+RANKS ?= 2
+samples:
+	cargo build --locked --quiet -p hcclang-samples
+	target/debug/run_all $(RANKS)
 
 lint: install
 	cargo fmt --all --check
@@ -38,8 +43,15 @@ format: install
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 
-bench: install
+# The MPI installations to compare with. With micromamba, two are fetched from conda-forge.
+MPI ?= $(if $(shell command -v micromamba),build/peers/openmpi build/peers/mpich)
+
+build/peers/%:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge $*
+
+bench: install $(MPI)
 	$(BIN)/python benchmarks/core_loop.py
+	$(BIN)/python benchmarks/against_mpi.py $(MPI)
 	cargo bench --locked -p hcclang-kernels -p hcclang-topology -p hcclang-simulate
 
 clean:

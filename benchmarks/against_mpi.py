@@ -3,8 +3,8 @@
 usage: against_mpi.py [PREFIX...]
 
 Each PREFIX is an MPI installation, with bin/mpiexec, include/ and lib/. The contenders take turns,
-several times, and each keeps its best. A virtual machine's cores come to share a cache, or cease to, from
-one second to the next, which changes all times by more than the contenders differ.
+several times, and each keeps its best. A virtual machine's cores come to share a cache, or cease
+to, from one second to the next, which changes all times by more than the contenders differ.
 """
 
 import functools

@@ -19,11 +19,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page, examples, tmp_path, monkeypatch):
+def test_examples_run_and_links_lead_somewhere(page, examples, tmp_path, monkeypatch, endpoint):
     shutil.copytree(examples, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    text, names = page.read_text(), {}
+    text, names = page.read_text().replace("tcp://127.0.0.1:29500", endpoint), {}
     for language, block in re.findall(r"^```(python|console)\n(.*?)^```", text, re.M | re.S):
         if saved := re.match(r"# (\w+\.py)\n", block):
             Path(saved[1]).write_text(block)

@@ -71,7 +71,8 @@ impl Mover<'_> {
         let mut aside = Strip([0; STRIP_BYTES]);
         // A strip that ends within a line would have that line written in two halves.
         let lead = self.at(destinations[0], 0).align_offset(LINE_BYTES);
-        let (mut skip, mut strip) = (0, if lead % self.dtype.bytes() == 0 { lead } else { 0 });
+        let (mut skip, mut strip) =
+            (0, if lead.is_multiple_of(self.dtype.bytes()) { lead } else { 0 });
         while skip < it.bytes {
             let len = strip.min(it.bytes - skip);
             // SAFETY: the caller's promise; `aside` has room and is clear of everything, and
