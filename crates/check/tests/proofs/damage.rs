@@ -85,14 +85,21 @@ fn damage(plan: &mut Plan, rng: &mut Rng) {
 fn the_checker_agrees_with_a_search_of_all_interleavings() {
     let soak = std::env::var("HCCLANG_SOAK").map_or(1, |factor| factor.parse().unwrap());
     let mut verdicts = BTreeMap::new();
-    for seed in 0..300 * soak {
+    for seed in 0..360 * soak {
         let mut rng = Rng::with_seed(seed);
         let mut writer = Writer::new(seed, 2..4, &[1, 1, 2]);
         writer.wander(rng.usize(..5));
         writer.finish();
-        let target = [Target::GENERIC, Target::GENERIC, Target::AICPU, CRAMPED][seed as usize % 4];
+        let target = [
+            Target::GENERIC,
+            Target::GENERIC,
+            Target::AICPU,
+            CRAMPED,
+            Target::CPU,
+            Target::CPU_WINDOW,
+        ][seed as usize % 6];
         let sound = Plan {
-            target: Target::GENERIC,
+            target: Target { banked: target.banked, ..Target::GENERIC },
             ..compile(&writer.program, target, &Interrupt::default()).unwrap()
         };
         if sound.steps().count() > 56 {

@@ -198,6 +198,7 @@ fn explore(plan: &Plan, pacing: bool) -> Option<BTreeSet<Found>> {
                 () => (!ends_right(plan, &history)).then_some(Found::WrongResult),
             });
         }
+        let banked = plan.target.banked;
         let entered =
             |rank: Rank| state.next[streams[rank as usize]] > queues[streams[rank as usize]].start;
         let exited =
@@ -220,16 +221,27 @@ fn explore(plan: &Plan, pacing: bool) -> Option<BTreeSet<Found>> {
                 (rank, Deed::Step(Action::Signal(flag))) => {
                     raised = Some((rank, flag.peer, flag.kind as u8, flag.index))
                         .filter(|_| pacing || flag.kind != FlagKind::Pacing);
-                    outside = !entered(if flag.kind == FlagKind::Ready { rank } else { flag.peer });
+                    outside = !entered(if banked || flag.kind == FlagKind::Ready {
+                        rank
+                    } else {
+                        flag.peer
+                    });
                 }
                 (rank, Deed::Step(Action::Wait(flag))) => {
                     after.set.retain(|&flag| Some(flag) != awaited(deed));
-                    outside = exited(rank) || (flag.kind == FlagKind::Ready && exited(flag.peer));
+                    outside = exited(rank)
+                        || (!banked && flag.kind == FlagKind::Ready && exited(flag.peer));
                 }
                 (rank, Deed::Step(Action::Transfer(transfer))) => {
                     let mut owners = transfer
                         .places()
-                        .map(|place| place.rank)
+                        .map(|place| {
+                            if banked && place.buffer.slot_index().is_some() {
+                                rank
+                            } else {
+                                place.rank
+                            }
+                        })
                         .chain(transfer.done.map(|_| rank));
                     outside = owners.any(|owner| !entered(owner) || exited(owner));
                     if transfer.done.is_some() && queue.is_some() {
