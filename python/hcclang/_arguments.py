@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import hcclang
-from hcclang import Topology, UsageError
+from hcclang import Topology, UsageError, _emulate, _generate, _sdk
 from hcclang._options import (
     SOURCE,
     TOPOLOGY,
@@ -110,6 +110,9 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--trace", metavar="FILE", help="write a trace for Perfetto")
     add_call_options(sub)
     add_source_options(sub, needs_topology=True)
+
+    for module in (_generate, _sdk, _emulate):
+        module.register(verb)
     return parser
 
 

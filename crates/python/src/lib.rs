@@ -2,7 +2,9 @@
 
 mod chunk;
 mod collective;
+mod emulation;
 mod fault;
+mod generation;
 mod language;
 mod library;
 mod plan;
@@ -54,6 +56,8 @@ mod _core {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::emulation::register(module)?;
+        crate::generation::register(module)?;
         module.add("open_program", crate::language::open_program(module.py())?)?;
         module.add("MAX_FILE_BYTES", hcclang_formats::MAX_FILE_BYTES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))

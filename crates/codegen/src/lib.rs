@@ -1,0 +1,1 @@
+//! C++ operator projects from proved Plans.

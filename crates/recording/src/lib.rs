@@ -1,0 +1,1 @@
+//! What an operator did, and the Plan that it amounts to.

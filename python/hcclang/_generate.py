@@ -1,0 +1,7 @@
+"""The `generate` verb."""
+
+from hcclang._options import NewVerb
+
+
+def register(verb: NewVerb) -> None:
+    """Adds the verb to the command."""
