@@ -1,7 +1,148 @@
 """The `generate` verb."""
 
-from hcclang._options import NewVerb
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hcclang import _core, _project
+from hcclang._errors import UsageError
+from hcclang._options import NewVerb, add_source_options
+from hcclang._proof import require
+from hcclang._subject import Source, Subject, load, load_roots
+from hcclang._topology import Cluster, as_topology
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    """What `generate` wrote."""
+
+    target: str
+    #: The functions that the library exports.
+    symbols: tuple[str, ...]
+    #: A line for each algorithm, with the calls that it serves.
+    plans: tuple[str, ...]
+    files: tuple[Path, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def details(self) -> dict[str, object]:
+        """All of it, as the command prints it with `--json`."""
+        return {"verdict": "ok", **vars(self), "files": [str(path) for path in self.files]}
+
+    @property
+    def text(self) -> str:
+        """All of it, as the command prints it."""
+        head = f"ok: {', '.join(self.symbols)}, for target {self.target}"
+        plans = (f"  {plan}" for plan in self.plans)
+        # The command names a whole project's folder itself.
+        is_whole = any(path.name == "build.sh" for path in self.files)
+        files = (f"wrote {path}" for path in self.files if not is_whole)
+        return "\n".join([*self.warnings, head, *plans, *files])
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def generate(
+    source: Source,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    target: str = "aicpu",
+    into: str | os.PathLike[str] | None = None,
+    symbol: str | None = None,
+    force: bool = False,
+    topology: Cluster | None = None,
+    ranks: int | None = None,
+    root: int | None = None,
+    in_place: bool | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Generation:
+    """`hcclang generate`: proves a source, and writes a C++ operator project to `output`.
+
+    `into` is a copy of the competition's template, which gets only the three files that an entrant
+    may change. The operator serves every root that the source can be built for, unless `root` is
+    given, and calls in place too, unless `in_place` is False. Raises `CheckError` if the source is
+    at fault, and `UsageError` rather than overwrite an edited file without `force`.
+    """
+    if target.lower() != "aicpu":
+        raise UsageError(f"cannot generate an operator for target {target!r}; use aicpu")
+    if output is None and into is None:
+        raise UsageError("give -o DIR for a whole project, or --into TEMPLATE")
+    cluster = None if topology is None else as_topology(topology)
+
+    def load_one(root: int | None) -> Subject:
+        return load(
+            source,
+            target="aicpu",
+            topology=cluster,
+            ranks=ranks,
+            root=root,
+            in_place=in_place,
+            settings=settings,
+            retarget=False,
+        )
+
+    subjects = load_roots(load_one, root)
+    entries = [entry for subject in subjects for entry in _for_aicpu(subject)]
+    remarks = list(subjects[0].warnings)
+    files: dict[Path, str] = {}
+    if into is not None:
+        made, symbols, plans, warnings = _core.generate_aicpu(
+            entries, symbol, in_place is not False, True
+        )
+        files |= _project.in_template(Path(into), made)
+        if missing := _project.undeclared(Path(into), symbols):
+            remarks.append(f"the template's include/hccl.h does not declare {', '.join(missing)}")
+        if output is not None and os.path.realpath(output) == os.path.realpath(into):
+            output = None
+    if output is not None:
+        made, symbols, plans, warnings = _core.generate_aicpu(
+            entries, symbol, in_place is not False, False
+        )
+        files |= _project.in_folder(Path(output), made)
+    subjects[0].require_apart(files)
+    _project.write(files, force)
+    if output is not None:
+        _project.remove_stale(Path(output), files)
+    return Generation(
+        target="aicpu",
+        symbols=tuple(symbols),
+        plans=tuple(plans),
+        files=tuple(files),
+        warnings=tuple(f"warning: {warning}" for warning in remarks + warnings),
+    )
+
+
+def _for_aicpu(subject: Subject) -> Iterator[tuple[_core.Plan, _core.Scope]]:
+    """The proved Plans. Those that were saved for another target are compiled anew."""
+    require(subject)
+    for plan, scope in subject.entries():
+        program = _core.program_for_aicpu(plan)
+        suited = plan if program is None else program.compile("aicpu", subject.topology)
+        if program is not None:
+            require(dataclasses.replace(subject, plans=[suited], program=program, bundle=None))
+        yield suited, scope
 
 
 def register(verb: NewVerb) -> None:
     """Adds the verb to the command."""
+    sub = verb(
+        generate,
+        "Prove it and write a custom HCCL operator in C++. The target is aicpu.",
+        "ring.py --ranks 8 --target aicpu -o ring-operator",
+    )
+    add = sub.add_argument
+    add("source", metavar="SOURCE")
+    add("-o", "--output", metavar="DIR", help="write a whole project there")
+    add("--into", metavar="TEMPLATE", help="write an entrant's three files into their template")
+    add("--symbol", metavar="NAME", help="export this name instead of the standard one")
+    add("--force", action="store_true", help="overwrite files that were edited")
+    add(
+        "--out-of-place",
+        dest="in_place",
+        action="store_false",
+        help="serve no calls in place, and so keep no scratch for them",
+    )
+    add_source_options(sub)

@@ -15,13 +15,13 @@ from hcclang._comparison import Comparison, Prediction
 from hcclang._context import HCCLANG
 from hcclang._errors import CheckError, UsageError
 from hcclang._files import write_text
-from hcclang._proof import prove
+from hcclang._proof import require
 from hcclang._sizes import Size, parse_sizes
 from hcclang._subject import Source, Subject, is_library_name, load
 from hcclang._topology import Cluster, as_topology
 
 if TYPE_CHECKING:
-    from hcclang._numbers import Counts
+    from hcclang._numbers import Counts, _Sizes
 
 # The transfers that a page or a trace shows in timelines, all algorithms and sizes together.
 _TIMELINE_TRANSFERS = 400_000
@@ -86,19 +86,21 @@ def predict(
                         call=(asked, dtype, op),
                     )
                     subject.require_apart(outputs, [cluster.name])
-                    if not (report := prove(subject)):
-                        raise CheckError(report)
+                    require(subject)
             except (CheckError, UsageError) as error:
                 if not optional:
                     raise
                 warnings.append(f"warning: {source} is left out: {_cause(error)}")
                 break
-            timeline = report.transfers <= allowance
-            run = _run(source, subject, cluster._inner, asked, counts, dtype, timeline)
-            allowance -= timeline * report.transfers * run.result.rounds
-            if outputs and not timeline:
-                warnings.append(f"warning: {run.result.name} has too many transfers for a timeline")
-            runs.append(run)
+            for chosen in _chosen(subject, asked, counts, dtype):
+                transfers = chosen.plans[0].measure()[0]
+                timeline = transfers <= allowance
+                run = _run(source, chosen, cluster._inner, asked, counts, dtype, timeline)
+                allowance -= timeline * transfers * run.result.rounds
+                if outputs and not timeline:
+                    name = run.result.name
+                    warnings.append(f"warning: {name} has too many transfers for a timeline")
+                runs.append(run)
     if not runs:
         raise UsageError("\n".join(["there is nothing to predict", *warnings]))
 
@@ -133,6 +135,24 @@ def _expand(sources: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]
     return iter(named.items())
 
 
+def _lengths(plan: _core.Plan, size: int | None, counts: Counts | None, dtype: str) -> _Sizes:
+    if size is not None:
+        return [plan.count_for(size, dtype)], None, None
+    # NumPy takes longer to import than most predictions take.
+    from hcclang._numbers import call_sizes
+
+    return call_sizes(plan, None, counts, None)
+
+
+def _chosen(subject: Subject, size: int | None, counts: Counts | None, dtype: str) -> list[Subject]:
+    """The Subject, or of a Bundle, the Plan that each of its collectives runs at this size."""
+    if subject.bundle is None:
+        return [subject]
+    served = subject.serving(lambda plan: plan.bytes_of(_lengths(plan, size, counts, dtype), dtype))
+    firsts = {plan.collective.name: plan for plan in reversed(served.in_rounds().plans)}
+    return [dataclasses.replace(subject, plans=[plan]) for plan in firsts.values()]
+
+
 def _run(
     source: Source,
     subject: Subject,
@@ -143,18 +163,12 @@ def _run(
     timeline: bool,
 ) -> _Run:
     plan = subject.plans[0]
-    if size is None:
-        # NumPy takes longer to import than most predictions take.
-        from hcclang._numbers import call_sizes
-
-        lengths = call_sizes(plan, None, counts, None)
-    else:
-        lengths = [plan.count_for(size, dtype)], None, None
-    inner = plan.predict(lengths, dtype, cluster, timeline)
+    inner = plan.predict(_lengths(plan, size, counts, dtype), dtype, cluster, timeline)
+    name = plan.name.partition(" (")[0] if is_library_name(source) else plan.name
     figures = inner.figures()
     result = Prediction(
-        name=plan.name.partition(" (")[0] if is_library_name(source) else plan.name,
-        algorithm=plan.name,
+        name=subject.bundle or name,
+        algorithm=f"{subject.bundle} ({plan.name})" if subject.bundle else plan.name,
         collective=plan.collective.name,
         size=figures["bytes"] if size is None else size,
         **figures,

@@ -1,6 +1,7 @@
 """Has a Subject proved, and words the outcome."""
 
 from hcclang import _core
+from hcclang._errors import CheckError
 from hcclang._report import Fault, Report
 from hcclang._subject import Subject
 
@@ -20,14 +21,22 @@ def prove(subject: Subject) -> Report:
     faults = tuple(locate(subject, fault) for fault in found or proof.faults)
     unsafe = [locate(subject, fault, True).text for pair in proofs for fault in pair[1].warnings]
     warnings = remarks + tuple(dict.fromkeys(unsafe))
-    transfers, waits, queues, scratch = plan.measure()
+    measured = subject.plans if subject.bundle is not None and not faults else [plan]
+    transfers, waits, queues, scratch = map(
+        max, zip(*(one.measure() for one in measured), strict=True)
+    )
     same_bits = all(proof.same_bits for _, proof in proofs)
     rank_order = all(proof.rank_order for _, proof in proofs)
 
     verdict = faults[0].verdict if faults else "ok"
     both = " and in place too" if len(proofs) > 1 and not faults else ""
     summary = [f"{verdict}: {plan.name!r}, {plan.collective}{both}, for target {plan.target}"]
-    if not faults:
+    if subject.bundle is not None and faults:
+        scope = subject.scopes[subject.plans.index(plan)]
+        summary.append(f"  in Bundle {subject.bundle!r}, for {scope}")
+    elif subject.bundle is not None:
+        summary = [f"ok: Bundle {subject.bundle!r}", *_entries(subject)]
+    elif not faults:
         summary += [
             f"  transfers: {transfers:,}; waits: {waits:,}; "
             f"most queues on a rank: {queues}; most scratch, in blocks: {scratch:.4g}",
@@ -36,7 +45,7 @@ def prove(subject: Subject) -> Report:
         ]
     return Report(
         verdict=verdict,
-        name=plan.name,
+        name=plan.name if subject.bundle is None or faults else subject.bundle,
         collective=plan.collective.name,
         ranks=plan.collective.ranks,
         target=plan.target,
@@ -51,6 +60,26 @@ def prove(subject: Subject) -> Report:
         warnings=warnings,
         text=page(faults, warnings, summary),
     )
+
+
+def require(subject: Subject) -> Report:
+    """The report on a Subject that must be right."""
+    if not (report := prove(subject)):
+        raise CheckError(report)
+    return report
+
+
+def _entries(subject: Subject) -> list[str]:
+    """A line for each Plan of a Bundle. Those that differ only in their roots share one."""
+    roots: dict[tuple[str, str], list[int | None]] = {}
+    for plan, scope in subject.entries():
+        start = f"  {plan.name!r}, {str(plan.collective).partition(', root ')[0]}"
+        end = f", for target {plan.target}; {scope}"
+        roots.setdefault((start, end), []).append(plan.collective.root)
+    return [
+        start + ("" if all_[0] is None else f", root {', '.join(map(str, all_))}") + end
+        for (start, end), all_ in roots.items()
+    ]
 
 
 def _counts(plan: _core.Plan) -> str:

@@ -29,7 +29,10 @@ class Fault:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The outcome of a proof. A file too malformed to give a Plan leaves the figures at 0."""
+    """The outcome of a proof. A file too malformed to give a Plan leaves the figures at 0.
+
+    For a Bundle, each figure is the largest of any Plan, and each property must hold for all.
+    """
 
     verdict: Verdict
     name: str = ""

@@ -1,9 +1,10 @@
 """Turns whatever a verb is given into Plans, and finds their source lines again."""
 
+import dataclasses
 import itertools
 import linecache
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,11 +18,18 @@ from hcclang._topology import Cluster, as_topology
 Source = HCCLANG | str | os.PathLike[str]
 # What messages call a Plan that was given as text.
 _TEXT = "<text>"
+# The entries of a Bundle that a message lists.
+_LISTED = 12
+_STEPS_OF_ALL_ROOTS = 2**25
+
+
+class MismatchError(UsageError):
+    """The source is not what the options say that it is."""
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What is to be judged: one Plan, or two for a file that is both in and out of place."""
+    """What is to be judged: one Plan, two for a file both in and out of place, or a Bundle's."""
 
     plans: list[_core.Plan]
     program: _core.Program | None = None
@@ -35,12 +43,39 @@ class Subject:
     #: The importer's remarks, and the faults for which it made no Plan.
     warnings: list[str] = field(default_factory=list)
     faults: list[_core.Fault] = field(default_factory=list)
+    #: A Bundle's name, and the scope of each Plan.
+    bundle: str | None = None
+    scopes: list[_core.Scope] = field(default_factory=list)
+
+    def entries(self) -> list[tuple[_core.Plan, _core.Scope]]:
+        """A Bundle's Plans with their scopes, or else the first Plan, for any call."""
+        return [*zip(self.plans, self.scopes or [_core.Scope()], strict=False)]
+
+    def serving(self, bytes_of: Callable[[_core.Plan], int]) -> "Subject":
+        """Of a Bundle, the Plan that a call of that size runs, for each collective and cluster."""
+        chosen: dict[tuple[object, ...], tuple[_core.Plan, _core.Scope]] = {}
+        for plan, scope in self.entries():
+            if scope.serves(bytes_of(plan)):
+                key = plan.collective.name, plan.collective.ranks, plan.collective.root
+                chosen.setdefault((*key, self.topology or scope.cluster), (plan, scope))
+        if not chosen:
+            size = bytes_of(self.plans[0])
+            raise UsageError(f"{self.path or _TEXT}: no Plan of the Bundle serves {size} bytes")
+        plans, scopes = zip(*chosen.values(), strict=True)
+        return dataclasses.replace(self, plans=[*plans], scopes=[*scopes])
+
+    def in_rounds(self) -> "Subject":
+        """With Plans that keep to the round sizes of their scopes when they run."""
+        plans = [scope.limit(plan) for plan, scope in self.entries()]
+        return dataclasses.replace(self, plans=plans)
 
     def as_written(self, plan: _core.Plan, verdict: str) -> _core.Plan | None:
         """Another Plan with the same fault, in the user's own terms, if this one is not."""
         if self.program is not None:
             # Merged and staged transfers would blur which line is wrong.
             return self.program.compile_verbatim() if verdict == "wrong-result" else None
+        if self.bundle is not None:
+            return None
         root = plan.collective.root or 0
         plans, _, _ = _core.read_plans(str(self.path or _TEXT), self.text, root, True)
         in_place = plan.collective.in_place
@@ -85,10 +120,12 @@ def load(
     in_place: bool | None = None,
     settings: Mapping[str, object] | None = None,
     call: tuple[int | None, str, str] = (None, "fp32", "sum"),
+    retarget: bool = True,
 ) -> Subject:
     """Loads and compiles. What the options say is passed to a function that asks, and must hold.
 
     `call` has the bytes, the type and the operator that the library's selectors go by.
+    Without `retarget`, a saved Plan keeps its own target. Of a Bundle, the options pick entries.
     """
     cluster = None if topology is None else as_topology(topology)
     if cluster is not None and ranks not in (None, cluster.ranks):
@@ -115,6 +152,9 @@ def load(
         options.pop("root", None)
     else:
         text = str(source) if path is None else read_text(path)
+        target = target if retarget else None
+        if bundle := _core.Bundle.read(str(path or _TEXT), text):
+            return _from_bundle(bundle, path, target, inner, ranks, root, in_place)
         plans, warnings, faults = _core.read_plans(str(path or _TEXT), text, root or 0, False)
         plans = [plan.for_target(target) if target else plan for plan in plans]
         chosen = [plan for plan in plans if plan.collective.in_place == in_place]
@@ -128,8 +168,53 @@ def load(
         if cluster is not None and key == "ranks":
             raise UsageError(f"{said}, but {cluster.name} has {value} ranks")
         hint = f"; leave that out, or give build() a parameter `{key}`" if program else ""
-        raise UsageError(f"{said}, but {key}={value}{hint}")
+        raise MismatchError(f"{said}, but {key}={value}{hint}")
     return subject
+
+
+def _from_bundle(
+    bundle: _core.Bundle,
+    path: Path | None,
+    target: str | None,
+    topology: _core.Topology | None,
+    ranks: int | None,
+    root: int | None,
+    in_place: bool | None,
+) -> Subject:
+    entries = bundle.matching(ranks, root, in_place, topology)
+    if not entries:
+        asked = {"ranks": ranks, "root": root, "in_place": in_place}
+        words = [f"{key}={value}" for key, value in asked.items() if value is not None]
+        words += [f"topology {topology.name}"] if topology else []
+        held = dict.fromkeys(f"{plan.collective}; {scope}" for plan, scope in bundle.matching())
+        raise UsageError(
+            f"{path or _TEXT}: no Plan of the Bundle serves {', '.join(words)}; it has:\n  "
+            + "\n  ".join([*held][:_LISTED] + ["..."] * (len(held) > _LISTED))
+        )
+    plans = [plan.for_target(target) if target else plan for plan, _ in entries]
+    scopes = [scope for _, scope in entries]
+    return Subject(plans, topology=topology, path=path, bundle=bundle.name, scopes=scopes)
+
+
+def load_roots(load_one: Callable[[int | None], Subject], root: int | None) -> list[Subject]:
+    """A Subject for each root, if none is asked for and the source can be built for any."""
+    first = load_one(root)
+    if root is not None or first.program is None or first.plans[0].collective.root is None:
+        return [first]
+    collective = first.plans[0].collective
+    transfers, waits, _, _ = first.plans[0].measure()
+    subjects = []
+    for other in range(collective.ranks):
+        try:
+            subjects.append(first if other == collective.root else load_one(other))
+        except MismatchError:
+            return [first]
+        if len(subjects) > 1 and (transfers + 2 * waits) * collective.ranks > _STEPS_OF_ALL_ROOTS:
+            raise UsageError(
+                f"the Plans for all {collective.ranks} roots would have more than "
+                f"{_STEPS_OF_ALL_ROOTS:,} steps; pick one with --root"
+            )
+    return subjects
 
 
 def _find_program(

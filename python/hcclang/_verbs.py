@@ -118,8 +118,9 @@ def compile(
         settings=settings,
     )
     subject.require_apart([path])
+    plan = _only(subject)
     report = _require(prove(subject))
-    write_text(path, writer(subject.plans[0]))
+    write_text(path, writer(plan))
     return report
 
 
@@ -156,6 +157,10 @@ def simulate(
         in_place=in_place,
         settings=settings,
     )
+    if subject.bundle is not None:
+        from hcclang._bundle_numbers import run_bundle
+
+        return run_bundle(subject, count, counts, dtype, op, inputs, seed)
     return run(subject, count=count, counts=counts, dtype=dtype, op=op, inputs=inputs, seed=seed)
 
 
@@ -170,4 +175,15 @@ def _plan(subject: Subject, proved: bool) -> _core.Plan:
         proved and any(plan.prove(subject.topology).faults for plan in subject.plans)
     ):
         raise CheckError(prove(subject))
+    return _only(subject)
+
+
+def _only(subject: Subject) -> _core.Plan:
+    if not subject.plans:
+        raise CheckError(prove(subject))
+    if len(subject.scopes) > 1:
+        raise UsageError(
+            f"Bundle {subject.bundle!r} has {len(subject.plans)} Plans for this call, "
+            "and a Plan file holds one"
+        )
     return subject.plans[0]

@@ -9,18 +9,26 @@ use crate::{MAX_FILE_BYTES, ReadError};
 pub struct File<'a> {
     pub name: &'a str,
     pub text: &'a str,
+    /// What precedes the text, if that is only a part of the file.
+    pub before: &'a str,
     /// Whether a Plan's steps get their lines in this file as their sources.
     pub own_lines: bool,
 }
 
 impl<'a> File<'a> {
     pub fn new(name: &'a str, text: &'a str) -> Result<Self, ReadError> {
-        let file = Self { name, text: text.trim_start_matches('\u{feff}'), own_lines: false };
+        let text = text.trim_start_matches('\u{feff}');
+        let file = Self { name, text, before: "", own_lines: false };
         if text.len() as u64 > MAX_FILE_BYTES {
             let limit = MAX_FILE_BYTES >> 30;
             return Err(file.error(0, format!("the file is larger than the limit of {limit} GiB")));
         }
         Ok(file)
+    }
+
+    /// A slice of the text, to be read like a file. Errors still give their places in the whole.
+    pub fn part(self, text: &'a str) -> Self {
+        Self { text, before: &self.text[..self.offset_of(text)], ..self }
     }
 
     /// Where a slice of the text starts.
@@ -31,7 +39,7 @@ impl<'a> File<'a> {
     /// An error at a byte offset. Lines are counted only now, so reading need not track them.
     pub fn error(self, offset: usize, cause: impl Display) -> ReadError {
         let end = (0..=offset.min(self.text.len())).rfind(|&end| self.text.is_char_boundary(end));
-        let before = &self.text[..end.unwrap_or(0)];
+        let before = [self.before, &self.text[..end.unwrap_or(0)]].concat();
         let line = 1 + before.matches('\n').count();
         let column = 1 + before.chars().rev().take_while(|&c| c != '\n').count();
         ReadError::Unreadable(format!("{}:{line}:{column}: {cause}", self.name))

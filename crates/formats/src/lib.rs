@@ -1,9 +1,10 @@
-//! Plans as XML and JSON, and MSCCL XML import.
+//! Plans as XML and JSON, Bundles, and MSCCL XML import.
 //!
 //! This crate turns text into Plans and back, and opens no file. It does not judge a Plan: a wrong
 //! one is written and read like any other. Only an MSCCL file can be refused for its meaning, when
 //! no Plan corresponds to it.
 
+mod bundle;
 mod counts;
 mod file;
 mod json;
@@ -13,6 +14,7 @@ mod xml;
 
 use hcclang_ir::{Fault, Interrupt, Interrupted, Plan, Rank};
 
+pub use bundle::{bundle_to_json, read_bundle};
 pub use counts::{BlockCounts, read_counts};
 pub use plan::{json_schema, to_json, to_xml};
 

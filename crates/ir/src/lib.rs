@@ -4,6 +4,7 @@
 //! who does it when, within what a [`Target`] allows. [`Binding`] turns a Plan's fractions into
 //! bytes. This crate does no I/O and knows no file format.
 
+mod bundle;
 mod chunk;
 mod collective;
 mod element;
@@ -19,6 +20,7 @@ mod sizes;
 mod source;
 mod target;
 
+pub use bundle::{Bundle, Cluster, Entry, Query, Scope};
 pub use chunk::{Chunk, Slices, Span};
 pub use collective::{Block, Collective, CollectiveError, CollectiveKind, Contributions, Side};
 pub use element::{DataType, Operator};

@@ -1,7 +1,159 @@
-//! The generation part of the module.
+//! Bundles, and operator projects.
 
+use std::sync::Arc;
+
+use hcclang_codegen as codegen;
+use hcclang_ir as ir;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::plan::Plan;
+use crate::program::Program;
+use crate::topology::Topology;
+use crate::usage;
+use crate::worker::interruptible;
+
+/// The clusters and sizes that a Plan is meant for.
+#[pyclass(frozen, str = "{0}", module = "hcclang._core")]
+pub struct Scope(ir::Scope);
+
+fn cluster(topology: &Topology) -> ir::Cluster {
+    let layers = topology.0.layers().iter().map(|layer| layer.sizes()).collect();
+    ir::Cluster { name: topology.0.name().to_owned(), layers }
+}
+
+#[pymethods]
+impl Scope {
+    #[new]
+    fn new() -> Self {
+        Self(ir::Scope::default())
+    }
+
+    /// The part of it that lies in these sizes, if any. It keeps its own cluster and round size.
+    fn narrowed(
+        &self,
+        least: u64,
+        most: Option<u64>,
+        topology: Option<&Topology>,
+        round_bytes: Option<u64>,
+    ) -> Option<Self> {
+        let own = &self.0;
+        let bytes = least.max(*own.bytes.start())..=most.unwrap_or(u64::MAX).min(*own.bytes.end());
+        let cluster = own.cluster.clone().or_else(|| topology.map(cluster));
+        let round_bytes = own.round_bytes.or(round_bytes);
+        (!bytes.is_empty()).then_some(Self(ir::Scope { cluster, bytes, round_bytes }))
+    }
+
+    #[getter]
+    fn cluster(&self) -> Option<&str> {
+        self.0.cluster.as_ref().map(|cluster| cluster.name.as_str())
+    }
+
+    fn serves(&self, size: u64) -> bool {
+        self.0.bytes.contains(&size)
+    }
+
+    /// The Plan as it runs within the round size.
+    fn limit(&self, plan: Bound<'_, Plan>) -> PyResult<Py<Plan>> {
+        if self.0.round_bytes.is_none() {
+            return Ok(plan.unbind());
+        }
+        let entry = ir::Entry { plan: Arc::clone(plan.get().inner()), scope: self.0.clone() };
+        Py::new(plan.py(), Plan::shared(interruptible(plan.py(), move |_| entry.limited_plan())?))
+    }
+}
+
+type Entries<'py> = Vec<(Bound<'py, Plan>, Bound<'py, Scope>)>;
+
+/// Plans, each with its scope.
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Bundle(ir::Bundle);
+
+#[pymethods]
+impl Bundle {
+    #[new]
+    fn new(name: String, entries: Entries<'_>) -> Self {
+        let entries = entries.iter().map(|(plan, scope)| ir::Entry {
+            plan: Arc::clone(plan.get().inner()),
+            scope: scope.get().0.clone(),
+        });
+        Self(ir::Bundle { name, entries: entries.collect() })
+    }
+
+    /// `None` if the text does not claim to be a Bundle.
+    #[staticmethod]
+    fn read(py: Python<'_>, name: String, text: PyBackedStr) -> PyResult<Option<Self>> {
+        let read = move |interrupt: &_| hcclang_formats::read_bundle(&name, &text, interrupt);
+        Ok(interruptible(py, read)?.map_err(usage)?.map(Self))
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    #[pyo3(signature = (ranks=None, root=None, in_place=None, topology=None))]
+    fn matching(
+        &self,
+        ranks: Option<u32>,
+        root: Option<u32>,
+        in_place: Option<bool>,
+        topology: Option<&Topology>,
+    ) -> Vec<(Plan, Scope)> {
+        let cluster = topology.map(cluster);
+        let query =
+            ir::Query { ranks, root, in_place, cluster: cluster.as_ref(), ..Default::default() };
+        let entries =
+            self.0.matching(&query).into_iter().map(|index| self.0.entries[index].clone());
+        entries.map(|entry| (Plan::shared(entry.plan), Scope(entry.scope))).collect()
+    }
+
+    fn to_json(&self, py: Python<'_>) -> PyResult<String> {
+        let bundle = self.0.clone();
+        interruptible(py, move |interrupt| hcclang_formats::bundle_to_json(&bundle, interrupt))?
+            .map_err(usage)
+    }
+}
+
+/// A Program with the transfers of a proved Plan, unless an AICPU operator can run the Plan as it is.
+#[pyfunction]
+fn program_for_aicpu(py: Python<'_>, plan: &Plan) -> PyResult<Option<Program>> {
+    let proved = plan.proved(py)?;
+    let program = interruptible(py, move |interrupt| {
+        (!codegen::suits_aicpu(&proved))
+            .then(|| codegen::to_program(&proved, interrupt))
+            .transpose()
+    })?;
+    Ok(program.map_err(usage)?.map(Program::from))
+}
+
+/// Each file's path and text, the exported symbols, a line for each algorithm, and the warnings.
+type Project = (Vec<(String, String)>, Vec<String>, Vec<String>, Vec<String>);
+
+#[pyfunction]
+fn generate_aicpu(
+    py: Python<'_>,
+    entries: Entries<'_>,
+    symbol: Option<String>,
+    in_place: bool,
+    for_template: bool,
+) -> PyResult<Project> {
+    let plans =
+        entries.iter().map(|(plan, scope)| Ok((plan.get().proved(py)?, scope.get().0.clone())));
+    let plans = plans.collect::<PyResult<Vec<_>>>()?;
+    let project = interruptible(py, move |interrupt| {
+        let request =
+            codegen::Request { plans: &plans, symbol: symbol.as_deref(), in_place, for_template };
+        codegen::aicpu(&request, interrupt)
+    })?;
+    let codegen::Project { files, symbols, plans, warnings } = project.map_err(usage)?;
+    Ok((files.into_iter().map(|file| (file.path, file.text)).collect(), symbols, plans, warnings))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Bundle>()?;
+    module.add_class::<Scope>()?;
+    module.add_function(wrap_pyfunction!(program_for_aicpu, module)?)?;
+    module.add_function(wrap_pyfunction!(generate_aicpu, module)?)?;
+    module.add("STAMP", codegen::STAMP)
 }

@@ -59,7 +59,19 @@ type Run<'py> = (Vec<Bound<'py, PyByteArray>>, Vec<Bound<'py, PyByteArray>>, u64
 
 impl Plan {
     pub fn new(plan: ir::Plan) -> Self {
-        Self { plan: Arc::new(plan), judgement: OnceLock::new() }
+        Self::shared(Arc::new(plan))
+    }
+
+    pub fn shared(plan: Arc<ir::Plan>) -> Self {
+        Self { plan, judgement: OnceLock::new() }
+    }
+
+    pub fn inner(&self) -> &Arc<ir::Plan> {
+        &self.plan
+    }
+
+    pub fn proved(&self, py: Python<'_>) -> PyResult<Proved> {
+        self.judge(py)?.clone().map_err(|_| usage(format!("{:?} is not proved", self.plan.name)))
     }
 
     fn judge(&self, py: Python<'_>) -> PyResult<&Result<Proved, Vec<ir::Fault>>> {
@@ -192,6 +204,12 @@ impl Plan {
     /// The least count that it serves at which a rank's larger buffer has this many bytes.
     fn count_for(&self, bytes: u64, dtype: &str) -> PyResult<u64> {
         Ok(count_for(&self.plan, bytes, dtype.parse::<DataType>().map_err(usage)?.bytes() as u64))
+    }
+
+    /// The bytes of the largest input or output of any rank, by which a Bundle chooses.
+    fn bytes_of(&self, sizes: Sizes, dtype: &str) -> PyResult<u64> {
+        let call = self.call(sizes, dtype.parse().map_err(usage)?);
+        Ok(ir::Scope::bytes_of(&self.plan.collective, &call))
     }
 
     fn predict(

@@ -1,0 +1,92 @@
+//! All2AllV for ranks that know only their own counts.
+//!
+//! No rank can tell how many rounds the others need. But both ranks of a pair know what that pair
+//! exchanges, so in later rounds each leaves out the steps with peers that are done. That is safe if
+//! no two pairs share scratch, and each pair's steps are a right Plan on their own.
+
+use hcclang_check::Proved;
+use hcclang_ir::{
+    Action, BufferId, Collective, CollectiveKind, Interrupt, Place, Plan, Rank, RankPlan, Step,
+};
+use rustc_hash::FxHashMap;
+
+use crate::placement::{relocate, with_ranks};
+use crate::{Error, prove};
+
+/// The Plan with scratch of its own for each block, if its pairs can then finish one by one.
+pub fn separate_pairs(proved: &Proved, interrupt: &Interrupt) -> Result<Option<Proved>, Error> {
+    let ranks = proved.plan().collective.ranks();
+    let relays = proved.plan().transfers().any(|(rank, transfer)| {
+        let ends = [transfer.piece.length / ranks, transfer.piece.length % ranks];
+        !ends.contains(&rank) || transfer.places().any(|place| !ends.contains(&place.rank))
+    });
+    if relays {
+        return Ok(None);
+    }
+    let Some(proved) = prove(unshare(proved.plan()), interrupt)? else { return Ok(None) };
+    for high in 0..ranks {
+        for low in 0..high {
+            if prove(pair(proved.plan(), [low, high]), interrupt)?.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+    Ok(Some(proved))
+}
+
+fn unshare(plan: &Plan) -> Plan {
+    let mut unshared = plan.clone();
+    let mut slots = vec![Vec::new(); plan.ranks.len()];
+    let mut known = FxHashMap::default();
+    for step in unshared.ranks.iter_mut().flat_map(|part| part.queues.iter_mut().flatten()) {
+        let Action::Transfer(transfer) = &mut step.action else { continue };
+        let length = transfer.piece.length;
+        relocate(transfer, |place| {
+            let Some(slot) = place.buffer.slot_index() else { return place };
+            let buffer = *known.entry((place.rank, slot, length)).or_insert_with(|| {
+                let own = &mut slots[place.rank as usize];
+                own.push(plan.ranks[place.rank as usize].slots[slot]);
+                BufferId::slot(own.len() as u32 - 1)
+            });
+            Place { buffer, ..place }
+        });
+    }
+    unshared.ranks.iter_mut().zip(slots).for_each(|(part, slots)| part.slots = slots);
+    unshared
+}
+
+/// What two ranks do when all their other peers are done, as an All2AllV of two.
+fn pair(plan: &Plan, members: [Rank; 2]) -> Plan {
+    let ranks = plan.collective.ranks();
+    let new =
+        |rank: Rank| (0..).zip(members).find(|member| member.1 == rank).map(|member| member.0);
+    let keep = |step: &Step| {
+        let mut action = match &step.action {
+            Action::Transfer(transfer) => {
+                let length =
+                    new(transfer.piece.length / ranks)? * 2 + new(transfer.piece.length % ranks)?;
+                let mut transfer = transfer.clone();
+                transfer.piece.length = length;
+                Action::Transfer(transfer)
+            }
+            other => other.clone(),
+        };
+        match &mut action {
+            Action::Signal(flag) | Action::Wait(flag) => flag.peer = new(flag.peer)?,
+            Action::Transfer(transfer) => relocate(transfer, |Place { rank, buffer, at }| {
+                let block = u64::from(at / plan.grain == u64::from(members[1]));
+                let at = buffer.side().map_or(at, |_| block * plan.grain + at % plan.grain);
+                Place { rank: Rank::from(rank == members[1]), buffer, at }
+            }),
+        }
+        Some(Step { action, source: None })
+    };
+    let part = |rank: Rank| {
+        let RankPlan { slots, queues } = &plan.ranks[rank as usize];
+        let queues = queues.iter().map(|steps| steps.iter().filter_map(keep).collect()).collect();
+        RankPlan { slots: slots.clone(), queues }
+    };
+    let two =
+        Collective::new(CollectiveKind::All2AllV, 2, 0, false).expect("two ranks are allowed");
+    with_ranks(plan, two, members.map(part).into())
+}

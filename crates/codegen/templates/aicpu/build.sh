@@ -1,0 +1,19 @@
+#!/bin/bash
+# {{ stamp }}
+# Builds into build/: lib64/libhccl.so, lib64/libhccl_device.so, config/aicpu_kernel.json and bin/operator_test.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+type=Release
+for option in "$@"; do
+    case "$option" in
+        --debug) type=Debug ;;
+        *) echo "usage: bash build.sh [--debug]" >&2; exit 2 ;;
+    esac
+done
+
+cmake -S . -B build -DCMAKE_BUILD_TYPE="$type" -DCMAKE_INSTALL_PREFIX="$PWD/build" \
+    -DASCEND_CANN_PACKAGE_PATH="${ASCEND_HOME_PATH:?is not set; source the set_env.sh of the toolkit}"
+cmake --build build --parallel "$(nproc)"
+cmake --install build

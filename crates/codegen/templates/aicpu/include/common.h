@@ -1,0 +1,30 @@
+// {{ stamp }}
+
+#pragma once
+
+#include <acl/acl_rt.h>
+#include <hccl/hccl_res.h>
+#include <hccl/hccl_types.h>
+#include <hccl/hcomm_primitives.h>
+
+constexpr uint32_t CUSTOM_TIMEOUT = 1836; // Seconds, for every wait.
+constexpr uint32_t COMM_INDENTIFIER_MAX_LENGTH = 128;
+
+// The kernel's argument: one call, as one rank sees it.
+struct OpParam {
+    char tag[64];
+    HcclCMDType opType;
+    HcclDataType dataType;
+    HcclReduceOp reduceType;
+    uint32_t root;
+    uint32_t myRank;
+    uint32_t rankSize;
+    uint64_t count;
+    void *inputPtr;
+    void *outputPtr;
+    void *resCtx; // An AlgResourceCtx.
+    uint64_t ctxSize;
+    ThreadHandle cpuThread;        // The caller's stream,
+    ThreadHandle cpuThreadOnAicpu; // and the kernel's name for it.
+    ThreadHandle aicpuThreadOnCpu; // The host's name for the operator's first thread.
+};

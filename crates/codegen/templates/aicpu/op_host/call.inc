@@ -1,0 +1,160 @@
+// The primitives have no product and no 64-bit types. Only transfers between Ascend 950s reduce unsigned types.
+bool CanReduce(const OpParam &param, Reduces reduces)
+{
+    if (reduces == Reduces::NOWHERE) {
+        return true;
+    }
+    const HcclReduceOp op = param.reduceType;
+    if (op != HCCL_REDUCE_SUM && op != HCCL_REDUCE_MAX && op != HCCL_REDUCE_MIN) {
+        return false;
+    }
+    switch (param.dataType) {
+        case HCCL_DATA_TYPE_INT8:
+        case HCCL_DATA_TYPE_INT16:
+        case HCCL_DATA_TYPE_INT32:
+        case HCCL_DATA_TYPE_FP16:
+        case HCCL_DATA_TYPE_BFP16:
+        case HCCL_DATA_TYPE_FP32:
+            return true;
+        case HCCL_DATA_TYPE_UINT8:
+        case HCCL_DATA_TYPE_UINT16:
+        case HCCL_DATA_TYPE_UINT32:
+            return reduces == Reduces::REMOTELY && IsAscend950();
+        default:
+            return false;
+    }
+}
+
+// Forgets the pointers that this rank has no use for. Refuses buffers that overlap, unless the call is in place.
+HcclResult CheckBuffers(OpParam &param, const Ready &ready)
+{
+    const Call call{param};
+    void **pointers[] = {&param.inputPtr, &param.outputPtr};
+    std::vector<std::pair<char *, char *>> spans[2];
+    for (const uint32_t buffer : {INPUT, OUTPUT}) {
+        for (uint32_t block = 0; block < ready.blocks[buffer]; ++block) {
+            const uint64_t bytes = call.Bytes(buffer * param.rankSize + block);
+            if (bytes == 0) {
+                continue;
+            }
+            CHK_PTR_NULL(*pointers[buffer]);
+            char *start = call.Block(buffer, block);
+            if (spans[buffer].empty() || spans[buffer].back().second != start) {
+                spans[buffer].push_back({start, start});
+            }
+            spans[buffer].back().second += bytes;
+        }
+        *pointers[buffer] = spans[buffer].empty() ? nullptr : *pointers[buffer];
+    }
+    if (PLANS[ready.plan].inPlace && call.InPlace()) {
+        return HCCL_SUCCESS;
+    }
+    for (const auto &input : spans[INPUT]) {
+        for (const auto &output : spans[OUTPUT]) {
+            if (input.first < output.second && output.first < input.second) {
+                HCCL_ERROR("the input and the output overlap in a way that the plan does not serve");
+                return HCCL_E_NOT_SUPPORT;
+            }
+        }
+    }
+    return HCCL_SUCCESS;
+}
+
+// Picks the plan from what every rank knows alike, never from the pointers. A V variant gives its size in elements.
+HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Ready *&picked)
+{
+    void *ctx = nullptr;
+    uint64_t ctxBytes = 0;
+    if (HcclEngineCtxGet(comm, TAG, COMM_ENGINE_CPU_TS, &ctx, &ctxBytes) != HCCL_SUCCESS) {
+        CHK_RET(SetUp(comm, param));
+        CHK_RET(HcclEngineCtxGet(comm, TAG, COMM_ENGINE_CPU_TS, &ctx, &ctxBytes));
+    }
+    const Ready *first = static_cast<const Ready *>(ctx);
+    for (picked = first; picked != first + ctxBytes / sizeof(Ready); ++picked) {
+        const Plan &plan = PLANS[picked->plan];
+        const uint64_t bytes = (elements > 0 ? elements : param.count * plan.blocks) * ElementBytes(param.dataType);
+        if (plan.collective == param.opType && picked->root == param.root && bytes >= plan.leastBytes
+            && bytes <= plan.mostBytes) {
+            return HCCL_SUCCESS;
+        }
+    }
+    HCCL_ERROR("no plan was generated for this collective, root and size on this cluster");
+    return HCCL_E_NOT_SUPPORT;
+}
+
+HcclResult Begin(OpParam &param, HcclCMDType collective, HcclComm comm, aclrtStream stream)
+{
+    CHK_PTR_NULL(comm);
+    CHK_PTR_NULL(stream);
+    std::snprintf(param.tag, sizeof(param.tag), "%s", TAG);
+    param.opType = collective;
+    CHK_RET(HcclGetRankId(comm, &param.myRank));
+    return HcclGetRankSize(comm, &param.rankSize);
+}
+
+// param.count is the elements of the longest block, and paramBytes includes the sizes that follow param.
+HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream{{ ", uint64_t elements = 0, size_t paramBytes = sizeof(OpParam)" if varied }})
+{
+    const uint64_t element = ElementBytes(param.dataType);
+    if (element == 0) {
+        HCCL_ERROR("data type %d is not supported", param.dataType);
+        return HCCL_E_NOT_SUPPORT;
+    }
+    if (param.root >= param.rankSize || param.count > (uint64_t(1) << 48) / element) {
+        HCCL_ERROR("the root or the count is out of range");
+        return HCCL_E_PARA;
+    }
+    // A rank of an AlltoAllV cannot know that the others have nothing to send either.
+    if (param.count == 0 && param.opType != HCCL_CMD_ALLTOALLV) {
+        return HCCL_SUCCESS;
+    }
+    const Ready *ready = nullptr;
+    CHK_RET(Pick(comm, param, {{ "elements" if varied else "0" }}, ready));
+    if (!CanReduce(param, PLANS[ready->plan].reduces)) {
+        HCCL_ERROR("the hardware cannot reduce data type %d by operator %d in this plan", param.dataType, param.reduceType);
+        return HCCL_E_NOT_SUPPORT;
+    }
+    CHK_RET(CheckBuffers(param, *ready));
+
+    char commName[COMM_INDENTIFIER_MAX_LENGTH] = {};
+    HcclDfxOpInfo diagnostics{};
+    CHK_RET(HcclGetCommName(comm, commName));
+    CHK_RET(HcclDfxRegOpInfoByCommId(commName, &diagnostics));
+    CHK_RET(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CPU_TS, stream, 1, &param.cpuThread));
+    CHK_RET(HcclThreadExportToCommEngine(comm, 1, &param.cpuThread, COMM_ENGINE_AICPU_TS, &param.cpuThreadOnAicpu));
+    CHK_RET(HcclThreadExportToCommEngine(comm, 1, &ready->thread, COMM_ENGINE_CPU_TS, &param.aicpuThreadOnCpu));
+    param.resCtx = ready->onDevice;
+    param.ctxSize = sizeof(AlgResourceCtx);
+    return {{ launcher }}(param, stream{{ ", paramBytes" if varied }});
+}
+{% if varied %}
+
+// The sizes of a V variant, as Call::Sizes() has them.
+struct Sizes {
+    const size_t ranks;
+    std::vector<uint64_t> all = std::vector<uint64_t>(4 * ranks);
+
+    // Returns the sum of the counts. Without starts, the blocks are packed.
+    uint64_t Set(uint32_t buffer, const void *counts, const void *starts, size_t blocks, size_t stride = 1)
+    {
+        uint64_t sum = 0;
+        for (size_t block = 0; block < blocks; ++block) {
+            all[buffer * ranks + block] = starts != nullptr ? static_cast<const uint64_t *>(starts)[block] : sum;
+            sum += all[(2 + buffer) * ranks + block] = static_cast<const uint64_t *>(counts)[block * stride];
+        }
+        return sum;
+    }
+
+    // The sizes travel with the kernel's argument, which is copied at once. A context would be read later, when the
+    // next call may have overwritten it.
+    HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements) const
+    {
+        param.count = *std::max_element(all.begin() + 2 * ranks, all.end());
+        static_assert(sizeof(OpParam) % sizeof(uint64_t) == 0, "the sizes must be aligned");
+        std::vector<uint64_t> argument(sizeof(OpParam) / sizeof(uint64_t));
+        argument.insert(argument.end(), all.begin(), all.end());
+        OpParam *copy = new (argument.data()) OpParam(param);
+        return ops_hccl::Run(*copy, comm, stream, elements, argument.size() * sizeof(uint64_t));
+    }
+};
+{% endif %}

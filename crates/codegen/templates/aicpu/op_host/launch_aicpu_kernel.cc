@@ -1,0 +1,11 @@
+// {{ stamp }}
+
+#include <cstdlib>
+#include <string>
+
+#include "log.h"
+#include "launch_aicpu_kernel.h"
+
+namespace ops_hccl {
+{% include "op_host/launch.inc" %}
+} // namespace ops_hccl

@@ -1,0 +1,114 @@
+// A plan has two tables: its steps, and the cells of its scratch. A rank reads them from the top.
+//   {ROOTS, first, count, stride}   The rows below are for these roots. ROOT stands for root / stride.
+//   {RANKS, first, count, stride}   The rows below are for these ranks. RANK stands for rank / stride.
+//   {AT, position, rows, turns}     The next rows repeat, with TURN = 0, 1, ..., from this position of the rank's list.
+//   {a notify's Op, thread, the peer or the other thread, notify}
+//   {a transfer's Op, thread, peer, first unit, units, src, block, dst, block, src offset, dst offset, further
+//    blocks, length}                Zeros at the end are left out. Peers, units and user blocks wrap around.
+//   {CELLS, units in each, how many}
+// An entry is a sum of multiples of 1, TURN, RANK and ROOT, which are the four digits of one wide number.
+using Term = __int128;
+using Row = Term[13];
+constexpr int BASE_BITS = 50;
+constexpr int DIGIT_BITS = 26;
+constexpr Term TURN = Term(1) << BASE_BITS;
+constexpr Term RANK = TURN << DIGIT_BITS;
+constexpr Term ROOT = RANK << DIGIT_BITS;
+enum Heading { END = STAGE + 1, ROOTS, RANKS, AT, CELLS };
+constexpr int LAYER = 256; // Op + LAYER * (n + 1) crosses layer n. Any other takes the lowest layer that has a link.
+
+enum class Reduces { NOWHERE, REMOTELY, LOCALLY };
+
+struct Plan {
+    HcclCMDType collective;
+    uint32_t ranks;
+    const char *cluster; // What Cluster() must say, unless empty.
+    uint32_t firstRoot;
+    uint32_t lastRoot;
+    uint64_t leastBytes; // It serves calls whose larger buffer has from leastBytes to mostBytes.
+    uint64_t mostBytes;
+    uint64_t blocks;     // The most blocks in a buffer.
+    uint64_t grain;      // The units in a block.
+    uint64_t widest;     // The units of the widest piece,
+    uint64_t pieceBytes; // and the most bytes that it may have.
+    Reduces reduces;
+    bool inPlace; // Whether it serves calls in place too.
+    const Row *cells;
+    const Row *steps;
+};
+
+// clang-format off
+{% for plan in plans %}
+// {{ plan.title }}
+constexpr Row CELLS_{{ loop.index0 }}[] = {
+{{ plan.cells }}};
+constexpr Row STEPS_{{ loop.index0 }}[] = {
+{{ plan.steps }}};
+
+{% endfor %}
+// A call runs the first plan that serves it.
+constexpr Plan PLANS[] = {
+{% for plan in plans %}
+    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, CELLS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}},
+{% endfor %}
+};
+// clang-format on
+
+using Values = std::array<int64_t, std::extent<Row>::value>;
+
+// Takes the lowest digit off a term. Digits have signs.
+int64_t TakeDigit(Term &term, int bits)
+{
+    const Term half = Term(1) << (bits - 1);
+    const Term digit = ((term + half) & (2 * half - 1)) - half;
+    term = (term - digit) >> bits;
+    return static_cast<int64_t>(digit);
+}
+
+Values Evaluate(const Row &row, int64_t turn, int64_t rank, int64_t root)
+{
+    Values values{};
+    for (size_t column = 0; column < values.size(); ++column) {
+        Term term = row[column];
+        values[column] = TakeDigit(term, BASE_BITS);
+        for (const int64_t factor : {turn, rank, root}) {
+            values[column] += factor * TakeDigit(term, DIGIT_BITS);
+        }
+    }
+    return values;
+}
+
+// One rank's list, from a table.
+std::vector<Values> Expand(const Row *row, int64_t root, int64_t rank)
+{
+    struct Scope {
+        bool open;
+        int64_t index;
+    };
+    const auto enter = [](const Values &set, int64_t member) {
+        const int64_t distance = member - set[1];
+        return Scope{distance >= 0 && distance % set[3] == 0 && distance / set[3] < set[2], member / set[3]};
+    };
+    Scope roots{true, root};
+    Scope ranks{true, rank};
+    std::vector<Values> list;
+    for (; (*row)[0] != END; ++row) {
+        if ((*row)[0] == ROOTS) {
+            roots = enter(Evaluate(*row, 0, 0, 0), root);
+        } else if ((*row)[0] == RANKS && roots.open) {
+            ranks = enter(Evaluate(*row, 0, 0, roots.index), rank);
+        } else if ((*row)[0] == AT && roots.open && ranks.open) {
+            const Values at = Evaluate(*row, 0, ranks.index, roots.index);
+            list.resize(std::max<size_t>(list.size(), at[1] + at[2] * at[3]));
+            for (int64_t nth = 0; nth < at[2] * at[3]; ++nth) {
+                list[at[1] + nth] = Evaluate(row[1 + nth % at[2]], nth / at[2], ranks.index, roots.index);
+            }
+        }
+    }
+    return list;
+}
+
+uint64_t Wrap(int64_t value, int64_t modulus)
+{
+    return (value % modulus + modulus) % modulus;
+}

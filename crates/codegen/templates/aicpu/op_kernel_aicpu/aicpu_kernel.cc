@@ -1,0 +1,36 @@
+// {{ stamp }}
+// The kernel's entry. It only enqueues: the work runs on the threads after it has returned.
+
+#include "log.h"
+#include "exec_op.h"
+
+namespace {
+HcclResult BetweenHostNotifies(const OpParam &param, const AlgResourceCtx &resCtx)
+{
+    CHK_RET(HcommThreadNotifyWaitOnThread(resCtx.aicpuThread, 0, CUSTOM_TIMEOUT));
+    CHK_RET(ops_hccl::ExecOp(param, resCtx));
+    CHK_RET(HcommThreadNotifyRecordOnThread(resCtx.aicpuThread, param.cpuThreadOnAicpu, 0));
+    return HCCL_SUCCESS;
+}
+
+HcclResult InOneBatch(const OpParam &param, const AlgResourceCtx &resCtx)
+{
+    CHK_RET(HcommBatchModeStart(param.tag));
+    const HcclResult result = BetweenHostNotifies(param, resCtx);
+    CHK_RET(HcommBatchModeEnd(param.tag));
+    return result;
+}
+} // namespace
+
+extern "C" unsigned int HcclAICPUKernel(OpParam *param)
+{
+    CHK_PTR_NULL(param);
+    const AlgResourceCtx &resCtx = *static_cast<const AlgResourceCtx *>(param->resCtx);
+    if (resCtx.lockName[0] == 0) {
+        return InOneBatch(*param, resCtx);
+    }
+    CHK_RET(HcommAcquireComm(resCtx.lockName));
+    const HcclResult result = InOneBatch(*param, resCtx);
+    CHK_RET(HcommReleaseComm(resCtx.lockName));
+    return result;
+}

@@ -1,0 +1,157 @@
+//! The Bundle file format: JSON, whose entries each hold a whole Plan file.
+
+use std::sync::Arc;
+
+use hcclang_ir::{Bundle, Cluster, Entry, Interrupt, Interrupted, Scope};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::file::{File, quoted, whole_number};
+use crate::json::{self, Unparsed};
+use crate::{ReadError, plan};
+
+const FORMAT: &str = "hcclang-bundle";
+const VERSION: u64 = 1;
+
+/// What every version of the format keeps. It is read first, as the rest may differ.
+#[derive(Deserialize)]
+struct Stamp {
+    #[serde(default)]
+    format: Value,
+    #[serde(default)]
+    version: Value,
+}
+
+#[derive(Deserialize)]
+struct BundleRecord<'a> {
+    name: Option<String>,
+    #[serde(borrow)]
+    entries: Vec<Unparsed<'a, EntryRecord<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct EntryRecord<'a> {
+    topology: Option<TopologyRecord>,
+    #[serde(alias = "min_bytes")]
+    min_bytes: Option<Value>,
+    #[serde(alias = "max_bytes")]
+    max_bytes: Option<Value>,
+    #[serde(alias = "round_bytes")]
+    round_bytes: Option<Value>,
+    #[serde(borrow)]
+    plan: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct TopologyRecord {
+    name: String,
+    layers: Vec<Vec<Value>>,
+}
+
+/// Writes a Bundle as JSON. The same Bundle always gives the same bytes.
+pub fn bundle_to_json(bundle: &Bundle, interrupt: &Interrupt) -> Result<String, Interrupted> {
+    let name = json!(bundle.name);
+    let mut text = format!(
+        "{{\"format\": \"{FORMAT}\", \"version\": {VERSION}, \"name\": {name}, \"entries\": ["
+    );
+    for (nth, Entry { plan, scope }) in bundle.entries.iter().enumerate() {
+        text += if nth == 0 { "\n{" } else { ",\n{" };
+        if let Some(Cluster { name, layers }) = &scope.cluster {
+            let (name, layers) = (json!(name), json!(layers));
+            text += &format!("\"topology\": {{\"name\": {name}, \"layers\": {layers}}}, ");
+        }
+        let limits = [
+            ("min-bytes", Some(*scope.bytes.start())),
+            ("max-bytes", Some(*scope.bytes.end()).filter(|&most| most < u64::MAX)),
+            ("round-bytes", scope.round_bytes),
+        ];
+        for (key, bytes) in limits {
+            text.extend(bytes.map(|bytes| format!("\"{key}\": {bytes}, ")));
+        }
+        text += "\"plan\":\n";
+        text += &plan::to_json(plan, interrupt)?;
+        text += "}";
+    }
+    Ok(text + "\n]}\n")
+}
+
+/// Reads a Bundle, or gives `None` for a text that does not claim to be one.
+///
+/// `name` is the file's path, for messages.
+pub fn read_bundle(
+    name: &str,
+    text: &str,
+    interrupt: &Interrupt,
+) -> Result<Option<Bundle>, ReadError> {
+    let file = File::new(name, text)?;
+    let content = file.text.trim_start();
+    if !content.starts_with('{') {
+        return Ok(None);
+    }
+    let stamp: Stamp = json::parse(file, file.text)?;
+    if !stamp.format.as_str().is_some_and(|format| format.eq_ignore_ascii_case(FORMAT)) {
+        return Ok(None);
+    }
+    let at_start = |cause| file.error(file.offset_of(content), cause);
+    let version = number("version", &stamp.version).map_err(at_start)?;
+    if version != VERSION {
+        return Err(at_start(format!(
+            "this is {FORMAT} version {version}, and this HCCLang reads only version {VERSION}"
+        )));
+    }
+    let record: BundleRecord = json::parse(file, file.text)?;
+    if record.entries.is_empty() {
+        return Err(at_start("the Bundle has no entries".to_owned()));
+    }
+    let entry = |unparsed: &Unparsed<EntryRecord>| {
+        let (record, offset) = unparsed.parse(file)?;
+        let plan = plan::from_json(file.part(record.plan.get()), interrupt)?;
+        let scope =
+            scope(&record, plan.collective.ranks()).map_err(|cause| file.error(offset, cause))?;
+        Ok(Entry { plan: Arc::new(plan), scope })
+    };
+    let entries = record.entries.iter().map(entry).collect::<Result<_, ReadError>>()?;
+    Ok(Some(Bundle { name: record.name.unwrap_or_default(), entries }))
+}
+
+fn number(key: &str, value: &Value) -> Result<u64, String> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    whole_number(&text)
+        .ok_or_else(|| format!("`{key}` must be a whole number, not {}", quoted(&text)))
+}
+
+fn scope(record: &EntryRecord, ranks: u32) -> Result<Scope, String> {
+    let optional = |key, value: &Option<Value>| value.as_ref().map(|x| number(key, x)).transpose();
+    let least = optional("min-bytes", &record.min_bytes)?.unwrap_or(0);
+    let most = optional("max-bytes", &record.max_bytes)?.unwrap_or(u64::MAX);
+    if least > most {
+        return Err(format!("`min-bytes` is {least}, which is above `max-bytes`, {most}"));
+    }
+    let round_bytes = optional("round-bytes", &record.round_bytes)?;
+    if round_bytes == Some(0) {
+        return Err("`round-bytes` cannot be 0; leave it out for no limit".to_owned());
+    }
+    let cluster = record.topology.as_ref().map(|record| cluster(record, ranks)).transpose()?;
+    Ok(Scope { cluster, bytes: least..=most, round_bytes })
+}
+
+fn cluster(record: &TopologyRecord, ranks: u32) -> Result<Cluster, String> {
+    let misfit =
+        || format!("`layers` must list layers whose groups add up to the Plan's {ranks} ranks");
+    let layer = |sizes: &Vec<Value>| {
+        let sizes = sizes.iter().map(|size| number("layers", size));
+        let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
+        let sum = sizes.iter().copied().fold(0, u64::saturating_add);
+        if sum != u64::from(ranks) || sizes.contains(&0) {
+            return Err(misfit());
+        }
+        Ok(sizes.into_iter().map(|size| size as u32).collect())
+    };
+    if record.layers.is_empty() {
+        return Err(misfit());
+    }
+    let layers = record.layers.iter().map(layer).collect::<Result<_, _>>()?;
+    Ok(Cluster { name: record.name.clone(), layers })
+}

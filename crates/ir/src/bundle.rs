@@ -1,0 +1,165 @@
+//! The Bundle: Plans, each with the calls that it is meant for.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::{Call, Collective, CollectiveKind, Plan, Rank, Side};
+
+/// Plans for several collectives, clusters or sizes. A call takes the first that serves it.
+///
+/// Like a Plan, a Bundle is plain data: only the checker vouches for its entries.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Bundle {
+    /// What its maker called it.
+    pub name: String,
+    /// In order of preference.
+    pub entries: Vec<Entry>,
+}
+
+/// One Plan of a Bundle. The Plan itself names the collective, the ranks and the root.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// What runs.
+    pub plan: Arc<Plan>,
+    /// When it does.
+    pub scope: Scope,
+}
+
+/// The clusters and sizes that a Plan is meant for. The default is all of them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Scope {
+    /// With none, any cluster that has the Plan's ranks.
+    pub cluster: Option<Cluster>,
+    /// The bytes of the largest input or output that any rank has.
+    pub bytes: RangeInclusive<u64>,
+    /// The most bytes of one block that a transfer may move in a round. Larger calls take more
+    /// rounds, as they do past the Target's own limits.
+    pub round_bytes: Option<u64>,
+}
+
+impl Scope {
+    /// The size of a call, as [`Scope::bytes`] counts it.
+    pub fn bytes_of(collective: &Collective, call: &Call) -> u64 {
+        let length = |index: u32| call.lengths.get(index as usize).copied().unwrap_or(0);
+        let elements = |rank, side| match collective.blocks(rank, side) {
+            blocks if collective.kind().is_varied() => (0..blocks)
+                .map(|block| length(collective.length_of(rank, side, block)))
+                .fold(0, u64::saturating_add),
+            blocks => length(0).saturating_mul(blocks.into()),
+        };
+        let larger = |rank| elements(rank, Side::Input).max(elements(rank, Side::Output));
+        (0..collective.ranks()).map(larger).max().unwrap_or(0).saturating_mul(call.element_bytes)
+    }
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self { cluster: None, bytes: 0..=u64::MAX, round_bytes: None }
+    }
+}
+
+/// A cluster, as far as every rank can tell it from HCCL's rank graph.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cluster {
+    /// The preset or the file that it came from.
+    pub name: String,
+    /// For each net layer, lowest first, the sizes of its groups.
+    pub layers: Vec<Vec<u32>>,
+}
+
+impl Cluster {
+    /// The groups of each layer below the first that joins all ranks, largest first, and then the
+    /// ranks: `8+4/12`. Clusters of one shape are served alike.
+    pub fn shape(&self) -> String {
+        let mut shape = String::new();
+        for layer in self.layers.iter().take_while(|layer| layer.len() != 1) {
+            let mut sizes = layer.clone();
+            sizes.sort_unstable_by(|a, b| b.cmp(a));
+            shape += &(Vec::from_iter(sizes.iter().map(u32::to_string)).join("+") + "/");
+        }
+        let ranks = self.layers.first().into_iter().flatten().map(|&size| u64::from(size));
+        shape + &ranks.sum::<u64>().to_string()
+    }
+}
+
+/// A call, as far as it decides the choice of a Plan. What is `None` suits every entry.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Query<'a> {
+    /// Which collective.
+    pub kind: Option<CollectiveKind>,
+    /// Among how many ranks.
+    pub ranks: Option<u32>,
+    /// Collectives without a root ignore it.
+    pub root: Option<Rank>,
+    /// Whether input and output share memory.
+    pub in_place: Option<bool>,
+    /// Where it runs.
+    pub cluster: Option<&'a Cluster>,
+    /// As in [`Scope::bytes`].
+    pub bytes: Option<u64>,
+}
+
+impl Bundle {
+    /// The entry that serves a call. Ranks that ask alike get the same one.
+    pub fn select(&self, query: &Query) -> Option<&Entry> {
+        self.matching(query).first().map(|&index| &self.entries[index])
+    }
+
+    /// The positions of all entries that suit a query, in order. Among clusters of one shape, those
+    /// of another name count only if none has the query's.
+    pub fn matching(&self, query: &Query) -> Vec<usize> {
+        let shape = query.cluster.map(Cluster::shape);
+        let suits = |Entry { plan, scope }: &Entry| {
+            let collective = &plan.collective;
+            agree(query.kind, Some(collective.kind()))
+                && agree(query.ranks, Some(collective.ranks()))
+                && agree(query.root, collective.root())
+                && agree(query.in_place, Some(collective.in_place()))
+                && query.bytes.is_none_or(|bytes| scope.bytes.contains(&bytes))
+                && (shape.is_none()
+                    || scope.cluster.as_ref().is_none_or(|own| Some(own.shape()) == shape))
+        };
+        let mut found =
+            Vec::from_iter((0..self.entries.len()).filter(|&n| suits(&self.entries[n])));
+        let name = |n: usize| self.entries[n].scope.cluster.as_ref().map(|cluster| &cluster.name);
+        let wanted = query.cluster.map(|cluster| &cluster.name);
+        if found.iter().any(|&n| name(n) == wanted) {
+            found.retain(|&n| agree(name(n), wanted));
+        }
+        found
+    }
+}
+
+fn agree<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+    a.zip(b).is_none_or(|(a, b)| a == b)
+}
+
+impl Entry {
+    /// The Plan with the round size as its Target's limit on a transfer, which is how a
+    /// [`Binding`](crate::Binding) comes to keep it.
+    pub fn limited_plan(&self) -> Arc<Plan> {
+        let mut target = self.plan.target;
+        target.transfer_bytes =
+            target.transfer_bytes.into_iter().chain(self.scope.round_bytes).min();
+        if target == self.plan.target {
+            return Arc::clone(&self.plan);
+        }
+        Arc::new(Plan { target, ..(*self.plan).clone() })
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (*self.bytes.start(), *self.bytes.end()) {
+            (0, u64::MAX) => f.write_str("any size")?,
+            (0, most) => write!(f, "up to {most} bytes")?,
+            (least, u64::MAX) => write!(f, "from {least} bytes")?,
+            (least, most) => write!(f, "from {least} to {most} bytes")?,
+        }
+        if let Some(cluster) = &self.cluster {
+            write!(f, " on {:?}", cluster.name)?;
+        }
+        self.round_bytes.map_or(Ok(()), |bytes| write!(f, ", in rounds of {bytes} bytes"))
+    }
+}

@@ -1,0 +1,103 @@
+"""Writes generated files, and tells them from the work of a person."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from hcclang import _core
+from hcclang._errors import UsageError
+from hcclang._files import read_text, write_text
+
+_SEAL = re.compile(re.escape(_core.STAMP) + r" Checksum: ([0-9a-f]{16})")
+# The checksums of the three files that an entrant may change, as the competition hands them out.
+_STUBS = {"e9861350c2fe3b02", "7705fc4c5472b186", "c15695664064365a"}
+_LAUNCHER = "launch_aicpu_kernel"
+
+
+def _checksum(text: str) -> str:
+    """White space does not count, so a formatter or another kind of line end is no edit."""
+    return hashlib.sha256("".join(text.split()).encode()).hexdigest()[:16]
+
+
+def _sealed(text: str) -> str:
+    return text.replace(_core.STAMP, f"{_core.STAMP} Checksum: {_checksum(text)}", 1)
+
+
+def _text_of(path: Path) -> str:
+    """Nothing, for what is no text file."""
+    try:
+        return read_text(path)
+    except UsageError:
+        return ""
+
+
+def _is_generated(text: str) -> bool:
+    """Whether it is as it was generated."""
+    seal = _SEAL.search(text)
+    return seal is not None and seal[1] == _checksum(text.replace(seal[0], _core.STAMP, 1))
+
+
+def in_folder(folder: Path, files: Iterable[tuple[str, str]]) -> dict[Path, str]:
+    return {folder / name: _sealed(text) for name, text in files}
+
+
+def in_template(folder: Path, files: Iterable[tuple[str, str]]) -> dict[Path, str]:
+    """The same, with the host's file under the name that the template builds."""
+    for needed in ("include/common.h", f"op_host/{_LAUNCHER}.h", "op_kernel_aicpu/exec_op.h"):
+        if not os.path.isfile(folder / needed):
+            raise UsageError(f"{folder}: this is no copy of the AICPU template: it has no {needed}")
+    hosts = [path for path in sorted(folder.glob("op_host/*.cc")) if path.stem != _LAUNCHER]
+    listed = set(re.findall(r"\w+\.cc", _text_of(folder / "op_host/CMakeLists.txt")))
+    built = [path for path in hosts if path.name in listed] or hosts
+    placed = {}
+    for path, text in in_folder(folder, files).items():
+        is_renamed = path.parent.name == "op_host" and path not in built and bool(built)
+        if is_renamed and len(built) > 1:
+            names = ", ".join(host.name for host in built)
+            raise UsageError(f"{path.parent}: cannot tell which of {names} is the operator's file")
+        placed[built[0] if is_renamed else path] = text
+    return placed
+
+
+def undeclared(folder: Path, symbols: Iterable[str]) -> list[str]:
+    """The symbols that a template's header does not have."""
+    words = set(re.findall(r"\w+", _text_of(folder / "include/hccl.h")))
+    return [symbol for symbol in symbols if symbol not in words]
+
+
+def write(files: Mapping[Path, str], force: bool) -> None:
+    """Writes all files or, if that would lose someone's work, none."""
+    found = {path: _text_of(path) for path in files if os.path.lexists(path)}
+    for path in found:
+        if not os.path.isfile(path):
+            raise UsageError(f"{path}: not a regular file")
+    edited = [
+        str(path)
+        for path, text in found.items()
+        if not _is_generated(text) and _checksum(text) not in {*_STUBS, _checksum(files[path])}
+    ]
+    if edited and not force:
+        raise UsageError(
+            "nothing was written, as these files were edited or are not from hcclang; "
+            "--force overwrites them:\n  " + "\n  ".join(edited)
+        )
+    try:
+        for path in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for path, text in files.items():
+            # A file that stays as it is keeps its date, and so is not compiled again.
+            if found.get(path) != text:
+                write_text(path, text)
+            if text.startswith("#!"):
+                path.chmod(path.stat().st_mode | 0o111)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path}: cannot write: {getattr(error, 'strerror', error)}") from None
+
+
+def remove_stale(folder: Path, files: Mapping[Path, str]) -> None:
+    """Removes the host's file of an earlier operator for another collective, unless it was edited."""
+    for path in folder.glob("op_host/*.cc"):
+        if path not in files and _is_generated(_text_of(path)):
+            path.unlink()
