@@ -1,0 +1,186 @@
+//! What the toolkit writes down while a program runs.
+//!
+//! Each device of each process has one log, and so has the process itself, for what happens on a
+//! thread without a device. A number that names a queue, a channel, a launch or a site means
+//! something only within its log, and is introduced there before it is used.
+//!
+//! Every address is one in the process of the memory's *owner*, as that owner's
+//! [`Event::Allocate`] gives it, wherever a peer has mapped that memory.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// A stream or an HCOMM thread: tasks that run in order. A stream, the thread acquired with it and
+/// every exported alias of either are one queue.
+pub type QueueId = u32;
+/// This end of a channel.
+pub type ChannelId = u32;
+/// One launch of a kernel.
+pub type LaunchId = u32;
+/// A communicator: equal on all of its ranks, and different for any other of the same run.
+pub type CommId = u64;
+
+/// A call stack, from [`Log::site`](crate::Log::site).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SiteId(pub(crate) u32);
+
+/// One frame of a call stack.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    /// The program or library: the original's path, if a private copy was loaded.
+    pub module: String,
+    /// The return address, less the module's load bias (`dlpi_addr`, `l_addr`).
+    pub offset: u64,
+}
+
+/// One entry of a log.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Event {
+    /// Introduces the next [`SiteId`]. Only [`Log::site`](crate::Log::site) writes it.
+    Site(Vec<Frame>),
+    /// The text passed to `void HcclangNote(const char *)`, which the toolkit exports for the
+    /// program that `emulate` calls an operator from.
+    Note(String),
+
+    /// Device memory now exists.
+    Allocate { address: u64, bytes: u64, kind: Memory, site: SiteId },
+    /// The allocation at this address is gone.
+    Free { address: u64, site: SiteId },
+    /// The host copied or set device memory, and was done on return: `aclrtMemcpy`, `aclrtMemset`.
+    /// `from` and `to` are the ends that are device memory. A fill is not a `copy`.
+    HostAccess { from: Option<u64>, to: Option<u64>, bytes: u64, copy: bool, site: SiteId },
+
+    /// This device became `rank` of `ranks`. `device` is its rank in the topology.
+    Communicator { comm: CommId, rank: u32, ranks: u32, device: u32 },
+    /// A stream exists. Streams and threads are each numbered, for messages, in order of creation.
+    Stream { queue: QueueId },
+    /// An HCOMM thread exists that is not a stream.
+    Thread { queue: QueueId, comm: CommId },
+    /// A channel exists. `pair` is equal at both ends, and tells it from the other channels between
+    /// these two ranks of the communicator. `layer` is the network layer of its link, if known.
+    Channel { channel: ChannelId, comm: CommId, peer: u32, pair: u64, layer: Option<u8> },
+
+    /// A task was accepted; it is written down then, whether or not it ever runs. `launch` is the
+    /// kernel whose code made the call, or `None` for the host. One queue's tasks are logged in the
+    /// order in which they run.
+    Task { queue: QueueId, launch: Option<LaunchId>, task: Task, site: SiteId },
+    /// A kernel's code starts to run, on the thread that the system numbers `os_thread` (`gettid`).
+    KernelBegin { launch: LaunchId, os_thread: u32 },
+    /// It returned `status`, and has enqueued all that it will.
+    KernelEnd { launch: LaunchId, status: u32 },
+
+    /// The host starts to wait for a stream, or for all of the device's.
+    SyncBegin { queue: Option<QueueId>, site: SiteId },
+    /// That wait is over, and all went well if `ok`.
+    SyncEnd { queue: Option<QueueId>, ok: bool },
+
+    /// A call returned an error, as the hardware's would. Errors that programs expect, such as a
+    /// miss of `HcclEngineCtxGet`, are left out. `reason` is a clause such as "notify 3 is past the
+    /// channel's 3 notifies".
+    Refused { call: String, reason: String, site: SiteId },
+    /// A call that the toolkit does not implement was made.
+    Unimplemented { call: String, site: SiteId },
+    /// A wait ran out of time, in a task or in a call that all ranks must make. `what` says who
+    /// waited for whom.
+    TimedOut { what: String, site: Option<SiteId> },
+    /// A fatal signal arrived: SEGV, BUS, FPE, ILL, ABRT, or the QUIT with which `emulate` asks a
+    /// thread where it hangs. The process then dies of it. The site's first frame is the
+    /// instruction's address plus one, so that it reads like a return address. `launch` is the
+    /// kernel that the thread was running, and `address` the one at fault.
+    Crashed { signal: i32, address: Option<u64>, launch: Option<LaunchId>, site: SiteId },
+}
+
+/// What an allocation is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Memory {
+    /// From `aclrtMalloc`.
+    User,
+    /// The HCCL buffer of a communicator.
+    Scratch(CommId),
+    /// An engine context.
+    Context,
+    /// An engine's own buffers, at made-up addresses that no other allocation has.
+    OnChip,
+}
+
+/// One entry of a queue.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Task {
+    /// Moves data. A write with a notify is this, then a `Record`.
+    Transfer(Transfer),
+    /// Sets a flag.
+    Record(Flag),
+    /// Waits for a flag, and clears it.
+    Wait(Flag),
+    /// Runs a kernel's code once the queue gets here, and goes on when that code returns. The tasks
+    /// that it enqueues follow this point, on whichever queue. (A CCU kernel's go to this very
+    /// queue, and count as standing here.)
+    Launch {
+        /// Which launch.
+        launch: LaunchId,
+        /// The kernel's name.
+        kernel: String,
+    },
+    /// A collective that the toolkit itself serves.
+    BuiltIn(Box<BuiltIn>),
+}
+
+/// Sets `bytes` at `dst` to `((sources[0] op sources[1]) op ...)`. A reduction into `dst` has `dst`
+/// as its first source. The toolkit has checked that each range lies in one allocation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transfer {
+    /// Where the result goes.
+    pub dst: Place,
+    /// One for a copy.
+    pub sources: SmallVec<[Place; 2]>,
+    /// The length of each.
+    pub bytes: u64,
+    /// How several sources combine.
+    pub reduction: Option<Reduction>,
+    /// If given, the transfer does not block its queue, and sets this local flag when complete.
+    pub done: Option<Flag>,
+}
+
+/// An element type and an operator, as `HcclDataType` and `HcclReduceOp` number them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reduction {
+    /// The type.
+    pub dtype: u8,
+    /// The operator.
+    pub op: u8,
+}
+
+/// Where a range starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// The channel at whose far end the memory is, or `None` for this device's own.
+    pub channel: Option<ChannelId>,
+    /// In the owner's process.
+    pub address: u64,
+}
+
+/// A binary flag.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Flag {
+    /// A notify of one of this device's queues.
+    Thread { queue: QueueId, index: u32 },
+    /// A notify of a channel: at the far end for a record, at this end for a wait.
+    Channel { channel: ChannelId, index: u32 },
+    /// One bit of an event of this device, such as an `aclrtEvent` or a CCU's.
+    Event { event: u32, bit: u8 },
+}
+
+/// A call of one of the toolkit's own collectives, or a copy or fill on a stream.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BuiltIn {
+    /// The function, such as `HcclAllReduce` or `aclrtMemcpyAsync`.
+    pub call: String,
+    /// Its communicator, if it has one.
+    pub comm: Option<CommId>,
+    /// The address and bytes of each range of this device that it reads.
+    pub reads: Vec<(u64, u64)>,
+    /// The same for those that it writes.
+    pub writes: Vec<(u64, u64)>,
+}

@@ -1,0 +1,91 @@
+//! The environment variables that steer the toolkit.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use hcclang_topology::Topology;
+
+/// What the environment asks of the toolkit. An empty variable counts as unset.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// `HCCLANG_RECORD`: an existing folder for the [logs](crate::Log). Unset, nothing is recorded.
+    pub record: Option<PathBuf>,
+    /// False if `HCCLANG_NO_DATA` is 1. Every call is then checked and logged as usual, but no
+    /// transfer, built-in collective, or host copy or fill of user memory or scratch touches a
+    /// byte, so that allocations stay sparse. Contexts keep their data. A wait need not block.
+    pub data: bool,
+    /// `HCCLANG_TOPOLOGY`: a preset, a rank table or a cluster file; by default `950:8`. Device n
+    /// is its rank n, and `aclrtGetDeviceCount` gives its ranks. It is changed by
+    /// `HCCLANG_TOPO_FILE`, `HCCLANG_FIGURES` (`NAME=VALUE,...`), `HCCLANG_DOWN` (`0-1,3@1`) and
+    /// `HCCLANG_POD` (1), as by the command's options of those names.
+    pub topology: Topology,
+    /// `HCCLANG_TIMEOUT`: the seconds after which any wait gives up, whatever the program asked
+    /// for, "forever" too; by default 120.
+    pub timeout: Duration,
+}
+
+/// A variable that cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{variable}: {cause}")]
+pub struct SettingsError {
+    variable: &'static str,
+    cause: String,
+}
+
+fn blame<E: ToString>(variable: &'static str) -> impl Fn(E) -> SettingsError {
+    move |cause| SettingsError { variable, cause: cause.to_string() }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn switch(name: &'static str) -> Result<bool, SettingsError> {
+    match variable(name).as_deref() {
+        None | Some("0") => Ok(false),
+        Some("1") => Ok(true),
+        Some(other) => Err(blame(name)(format!("{other:?} is neither 0 nor 1"))),
+    }
+}
+
+fn list(name: &str) -> Vec<String> {
+    variable(name).iter().flat_map(|items| items.split(',')).map(str::to_owned).collect()
+}
+
+impl Settings {
+    /// Reads the variables, and the files that they name.
+    pub fn from_environment() -> Result<Self, SettingsError> {
+        let seconds = variable("HCCLANG_TIMEOUT").map_or(Ok(120.0), |text| text.parse());
+        let timeout = Duration::try_from_secs_f64(seconds.map_err(blame("HCCLANG_TIMEOUT"))?);
+        Ok(Self {
+            record: variable("HCCLANG_RECORD").map(PathBuf::from),
+            data: !switch("HCCLANG_NO_DATA")?,
+            topology: topology()?,
+            timeout: timeout.map_err(blame("HCCLANG_TIMEOUT"))?,
+        })
+    }
+}
+
+fn topology() -> Result<Topology, SettingsError> {
+    let read = |name, path: &str| {
+        std::fs::read_to_string(path).map_err(|error| blame(name)(format!("{path}: {error}")))
+    };
+    let source = variable("HCCLANG_TOPOLOGY").unwrap_or_else(|| "950:8".to_owned());
+    let loaded = if source.contains('/') || std::fs::exists(&source).unwrap_or(false) {
+        let unit = variable("HCCLANG_TOPO_FILE");
+        let text = unit.as_deref().map(|path| read("HCCLANG_TOPO_FILE", path)).transpose()?;
+        let unit = unit.as_deref().zip(text.as_deref());
+        Topology::read(&source, &read("HCCLANG_TOPOLOGY", &source)?, unit)
+    } else {
+        Topology::preset(&source)
+    };
+    let mut topology = loaded.map_err(blame("HCCLANG_TOPOLOGY"))?;
+    for figure in list("HCCLANG_FIGURES") {
+        let (name, value) = figure.split_once('=').unwrap_or((&figure, ""));
+        topology = topology.with_figure(name, value).map_err(blame("HCCLANG_FIGURES"))?;
+    }
+    for link in list("HCCLANG_DOWN") {
+        topology = topology.down(&link).map_err(blame("HCCLANG_DOWN"))?;
+    }
+    Ok(if switch("HCCLANG_POD")? { topology.with_pod() } else { topology })
+}
