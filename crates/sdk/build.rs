@@ -1,0 +1,8 @@
+//! Sets how the library is linked.
+
+fn main() {
+    // Whichever of its names a program links, the loader then looks for this one, and loads it once.
+    println!("cargo::rustc-link-arg=-Wl,-soname,libhcomm.so");
+    // Its threads and signal handlers outlive a `dlclose`.
+    println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
+}

@@ -1,0 +1,1 @@
+//! The emulated toolkit's library.

@@ -1,0 +1,75 @@
+/* Communicators. */
+#ifndef HCCL_COMM_H_
+#define HCCL_COMM_H_
+
+#include "../acl/acl.h"
+#include "hccl_launch.h"
+#include "hccl_res.h"
+#include "hccl_types.h"
+
+HCCLANG_BEGIN_C
+
+/* Set a device first. Every rank makes the same call, from a thread or a process of its own. */
+HcclResult HcclGetRootInfo(HcclRootInfo *rootInfo);
+HcclResult HcclCommInitRootInfo(uint32_t nRanks, const HcclRootInfo *rootInfo, uint32_t rank, HcclComm *comm);
+HcclResult HcclCommInitRootInfoConfig(uint32_t nRanks, const HcclRootInfo *rootInfo, uint32_t rank,
+    const HcclCommConfig *config, HcclComm *comm);
+/* clusterInfo is the path of a rank table. It gives the shape; its addresses are never contacted. */
+HcclResult HcclCommInitClusterInfo(const char *clusterInfo, uint32_t rank, HcclComm *comm);
+HcclResult HcclCommInitClusterInfoConfig(const char *clusterInfo, uint32_t rank, HcclCommConfig *config,
+    HcclComm *comm);
+/* Called by the members alone. */
+HcclResult HcclCreateSubCommConfig(HcclComm *comm, uint32_t rankNum, uint32_t *rankIds, uint64_t subCommId,
+    uint32_t subCommRankId, HcclCommConfig *config, HcclComm *subComm);
+/* Called once: comms[i] is rank i, on devices[i]. */
+HcclResult HcclCommInitAll(uint32_t ndev, int32_t *devices, HcclComm *comms);
+HcclResult HcclCommDestroy(HcclComm comm);
+
+HcclResult HcclGetRankId(HcclComm comm, uint32_t *rank);
+HcclResult HcclGetRankSize(HcclComm comm, uint32_t *rankSize);
+/* commName holds COMM_NAME_MAX_LENGTH bytes. */
+HcclResult HcclGetCommName(HcclComm comm, char *commName);
+HcclResult HcclCommGetHandleWithName(const char *commName, HcclComm *comm);
+HcclResult HcclCommGetStatus(const char *commId, HcclCommStatus *status);
+HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult *asyncError);
+const char *HcclGetErrorString(HcclResult code);
+uint32_t HcclGetCommConfigCapability(void);
+HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue configValue);
+HcclResult HcclGetConfig(HcclConfig config, HcclConfigValue *configValue);
+HcclResult HcclBarrier(HcclComm comm, aclrtStream stream);
+
+/* Between these, one stream's sends and receives on one communicator proceed together. */
+HcclResult HcclGroupStart(void);
+HcclResult HcclGroupEnd(void);
+HcclResult HcclGroupStatusGet(bool *isGroupEnabled);
+
+/* Marks every setting as not given. */
+static inline void HcclCommConfigInit(HcclCommConfig *config)
+{
+    const uint64_t size = sizeof(HcclCommConfig);
+    const uint32_t mark[2] = {HCCL_COMM_CONFIG_MAGIC_WORD, HCCL_COMM_CONFIG_VERSION};
+    if (config == NULL) return;
+    memset(config, 0, sizeof(*config));
+    memcpy(config->reserved, &size, sizeof(size));
+    memcpy(config->reserved + sizeof(size), mark, sizeof(mark));
+    config->hcclBufferSize = config->hcclDeterministic = config->hcclQos = UINT32_MAX;
+    config->hcclRdmaTrafficClass = config->hcclRdmaServiceLevel = config->hcclChannelSqDepth = UINT32_MAX;
+    config->hcclExecTimeOut = HCCL_COMM_EXECTIMEOUT_CONFIG_NOT_SET;
+    config->hcclSymWinMaxMemSizePerRank = HCCL_DEFAULT_SYMMETRIC_MEMORY_STRIDE;
+}
+
+/* Not emulated: each fails, and says so. */
+HcclResult HcclCommSuspend(HcclComm comm);
+HcclResult HcclCommResume(HcclComm comm);
+HcclResult HcclCommSetMemoryRange(HcclComm comm, void *baseVirPtr, size_t size, size_t alignment,
+    uint64_t flags);
+HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void *baseVirPtr);
+HcclResult HcclCommSymWinRegister(HcclComm comm, void *addr, uint64_t size, HcclCommSymWindow *winHandle,
+    uint32_t flag);
+HcclResult HcclCommSymWinDeregister(HcclCommSymWindow winHandle);
+HcclResult HcclCommSymWinGet(HcclComm comm, void *ptr, size_t size, HcclCommSymWindow *winHandle,
+    size_t *offset);
+
+HCCLANG_END_C
+
+#endif
