@@ -4,7 +4,7 @@
 //!
 //! - [`signature`]: the C interface of each collective;
 //! - [`placement`]: one pattern of communication for calls in place and out of place;
-//! - [`table`]: every rank's steps in a few rows;
+//! - [`tidy`] and [`table`]: every rank's steps in a few rows;
 //! - [`lift`]: a Program from a Plan that was made for another Target.
 //!
 //! [`aicpu`](mod@aicpu) puts them together, through the files in `templates/aicpu`.
@@ -15,6 +15,7 @@ mod lift;
 mod placement;
 mod signature;
 mod table;
+mod tidy;
 
 use hcclang_check::Proved;
 use hcclang_ir::{Interrupted, Scope};

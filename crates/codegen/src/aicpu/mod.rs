@@ -10,7 +10,8 @@ use hcclang_ir::{CollectiveKind, Counts, Interrupt, Scope, Target};
 
 use crate::placement::{InPlace, place};
 use crate::signature::Signature;
-use crate::{Error, Project, Request, refuse};
+use crate::tidy::tidy;
+use crate::{Error, Project, Request, prove, refuse};
 use family::Family;
 
 /// The rows of all tables together. A C++ compiler takes about a minute for so many.
@@ -53,7 +54,8 @@ pub fn aicpu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error>
         }
         // HcclBroadcast has only one buffer.
         let wanted = request.in_place || kind == CollectiveKind::Broadcast;
-        let (proved, in_place) = place(proved, wanted, interrupt)?;
+        let tidied = prove(tidy(proved.plan()), interrupt)?;
+        let (proved, in_place) = place(tidied.as_ref().unwrap_or(proved), wanted, interrupt)?;
         prepared.push(Prepared { proved, scope, in_place, signature: Signature::of(kind, false) });
     }
     let mut warnings =

@@ -6,7 +6,8 @@
 
 use hcclang_check::Proved;
 use hcclang_ir::{
-    Action, BufferId, Collective, CollectiveKind, Interrupt, Place, Plan, Rank, RankPlan, Step,
+    Action, BufferId, Collective, CollectiveKind, Flag, FlagKind, Interrupt, Place, Plan, Rank,
+    RankPlan, Step,
 };
 use rustc_hash::FxHashMap;
 
@@ -23,8 +24,16 @@ pub fn separate_pairs(proved: &Proved, interrupt: &Interrupt) -> Result<Option<P
     if relays {
         return Ok(None);
     }
-    let Some(proved) = prove(unshare(proved.plan()), interrupt)? else { return Ok(None) };
-    for high in 0..ranks {
+    let unshared = unshare(proved.plan());
+    match prove_pairs(unshared.clone(), interrupt)? {
+        None => prove_pairs(greet_peers(unshared), interrupt),
+        found => Ok(found),
+    }
+}
+
+fn prove_pairs(plan: Plan, interrupt: &Interrupt) -> Result<Option<Proved>, Error> {
+    let Some(proved) = prove(plan, interrupt)? else { return Ok(None) };
+    for high in 0..proved.plan().collective.ranks() {
         for low in 0..high {
             if prove(pair(proved.plan(), [low, high]), interrupt)?.is_none() {
                 return Ok(None);
@@ -32,6 +41,20 @@ pub fn separate_pairs(proved: &Proved, interrupt: &Interrupt) -> Result<Option<P
         }
     }
     Ok(Some(proved))
+}
+
+/// Has all ranks exchange their ready flags first, so that none learns of a peer's entry from a third.
+fn greet_peers(mut plan: Plan) -> Plan {
+    let ranks = plan.collective.ranks();
+    for (rank, part) in (0..).zip(&mut plan.ranks) {
+        let is_ready = |step: &Step| matches!(step.action, Action::Signal(flag) | Action::Wait(flag) if flag.kind == FlagKind::Ready);
+        part.queues.iter_mut().for_each(|steps| steps.retain(|step| !is_ready(step)));
+        let flags =
+            (1..ranks).map(|n| Flag { peer: (rank + n) % ranks, kind: FlagKind::Ready, index: 0 });
+        let actions = flags.clone().map(Action::Signal).chain(flags.map(Action::Wait));
+        part.queues[0].splice(..0, actions.map(|action| Step { action, source: None }));
+    }
+    plan
 }
 
 fn unshare(plan: &Plan) -> Plan {
