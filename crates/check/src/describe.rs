@@ -7,6 +7,8 @@ use hcclang_ir::{
     Transfer,
 };
 
+use crate::Wording;
+
 /// A step and where it stands.
 #[derive(Debug, Clone, Copy)]
 pub struct Located<'a> {
@@ -30,6 +32,12 @@ impl Located<'_> {
             None => format!("rank {rank}, queue {queue}, step {index}: {what}"),
         };
         Label { source: step.source.clone(), text }
+    }
+
+    /// Names the step and says what it does, in the recorder's words, then `more`.
+    pub fn worded(&self, wording: &dyn Wording, more: &str) -> Label {
+        let text = wording.step(self.rank, self.queue, self.index) + more;
+        Label { source: self.step.source.clone(), text }
     }
 
     /// What the step does. It must be well formed.
@@ -97,8 +105,7 @@ pub fn interval(plan: &Plan, name: &str, width: u64, units: Range<u64>) -> Strin
             format!("{name} chunks {start} to {}", end.max(1) - 1)
         };
     }
-    if let Counts::Exactly { count, element_bytes } = plan.counts {
-        let unit = u128::from(count * element_bytes / plan.grain);
+    if let Some(unit) = unit_bytes(plan) {
         return format!("{name} bytes {}..{}", u128::from(start) * unit, u128::from(end) * unit);
     }
     let width = width.max(1);
@@ -110,6 +117,17 @@ pub fn interval(plan: &Plan, name: &str, width: u64, units: Range<u64>) -> Strin
         }
         (0, to) if to.is_multiple_of(width) => format!("{name}[{block}..{}]", end / width),
         _ => format!("{name}[{}..{}]", fraction(plan, start), fraction(plan, end)),
+    }
+}
+
+/// The size of a unit, if the Plan serves one count.
+pub fn unit_bytes(plan: &Plan) -> Option<u128> {
+    match plan.counts {
+        Counts::Exactly { layout: Some(_), .. } => Some(1),
+        Counts::Exactly { count, element_bytes, .. } => {
+            Some((count * element_bytes / plan.grain).into())
+        }
+        _ => None,
     }
 }
 

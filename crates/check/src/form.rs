@@ -7,9 +7,9 @@ use hcclang_ir::{
     Transfer, Verdict, limits,
 };
 
-use crate::CheckError;
-use crate::describe::{Located, fraction};
+use crate::describe::{Located, fraction, unit_bytes};
 use crate::tally::{Site, Tally};
+use crate::{CheckError, Wording};
 
 /// A broken rule, and the particulars.
 type Flaw = (&'static str, String);
@@ -22,7 +22,11 @@ macro_rules! rule {
     };
 }
 
-pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<(), CheckError> {
+pub fn check(
+    plan: &Plan,
+    wording: Option<&dyn Wording>,
+    interrupt: &Interrupt,
+) -> Result<(), CheckError> {
     let fault = |title| Fault::new(Verdict::Malformed, title);
     if let Err((title, detail)) = header(plan) {
         return Err(CheckError::Faults(vec![fault(title).note(detail)]));
@@ -57,7 +61,12 @@ pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<(), CheckError> {
                     Ok(cost) => size += cost,
                     Err((title, detail)) => {
                         let key = (title, [Site::of(Some(step)), Site::Unknown]);
-                        tally.add(key, [rank], || fault(title).label(here.label(plan, &detail)));
+                        tally.add(key, [rank], || {
+                            fault(title).label(match wording {
+                                Some(wording) => here.worded(wording, ""),
+                                None => here.label(plan, &detail),
+                            })
+                        });
                     }
                 }
             }
@@ -81,7 +90,17 @@ fn header(plan: &Plan) -> Result<(), Flaw> {
         "it is {grain}, and must be from 1 to {}",
         limits::GRAIN
     );
-    if let Counts::Exactly { count, element_bytes } = plan.counts {
+    if let Counts::Exactly { count, element_bytes, layout: Some(ref layout) } = plan.counts {
+        let own = (layout.collective(), layout.longest(), layout.call().element_bytes);
+        rule!(
+            own == (&plan.collective, count, element_bytes),
+            "the lengths do not match the count",
+            "they are for {}, with at most {} elements of {} bytes in a block, and the count is {count}",
+            own.0,
+            own.1,
+            own.2
+        );
+    } else if let Counts::Exactly { count, element_bytes, .. } = plan.counts {
         let bytes = count
             .checked_mul(element_bytes)
             .filter(|&bytes| element_bytes > 0 && bytes <= limits::BUFFER_BYTES);
@@ -289,7 +308,7 @@ fn place(plan: &Plan, rank: Rank, transfer: &Transfer, place: Place) -> Result<u
         + u128::from(piece.width());
     let crosses_blocks = match plan.counts {
         Counts::Any => offset + piece.width() > shape.width,
-        _ => piece.blocks > 1 && piece.width() > shape.width,
+        _ => piece.blocks > 1 && (piece.width() > shape.width || plan.layout().is_some()),
     };
     let beyond = end > shape.units().into()
         || (plan.counts == Counts::Any && block + u64::from(piece.blocks) > shape.blocks.into());
@@ -304,7 +323,7 @@ fn place(plan: &Plan, rank: Rank, transfer: &Transfer, place: Place) -> Result<u
         fraction(plan, shape.width)
     );
 
-    match (plan.counts, buffer.side()) {
+    match (&plan.counts, buffer.side()) {
         (Counts::Any, Some(side)) => {
             let (from, to) = (piece.from, piece.to);
             rule!(
@@ -337,8 +356,8 @@ fn place(plan: &Plan, rank: Rank, transfer: &Transfer, place: Place) -> Result<u
             fraction(plan, piece.from),
             fraction(plan, offset)
         ),
-        (Counts::Exactly { count, element_bytes }, _) if transfer.sources.len() > 1 => {
-            let unit = u128::from(count * element_bytes / plan.grain);
+        (&Counts::Exactly { element_bytes, .. }, _) if transfer.sources.len() > 1 => {
+            let unit = unit_bytes(plan).unwrap_or(1);
             let whole =
                 |units: u64| (u128::from(units) * unit).is_multiple_of(element_bytes.into());
             rule!(

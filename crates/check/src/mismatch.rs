@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::describe;
 use crate::events::{EventId, Events, NONE};
+use crate::memory::block_start;
 use crate::results::block_value;
 use crate::tally::{Key, Site, Tally};
 use crate::terms::{Term, Terms, Value};
@@ -75,14 +76,14 @@ pub fn tell(
     for (_, found, key, culprit, cause) in explained {
         tally.add(key, [found.rank], || {
             let plan = events.plan;
-            let start = u64::from(found.block) * plan.grain;
+            let start = block_start(plan, found.rank, found.side, found.block);
             let place = describe::interval(
                 plan,
                 found.side.name(),
                 plan.grain,
                 start + found.units.start..start + found.units.end,
             );
-            let expected = found.expected.iter().map(|block| (block_value(block, plan.grain), 1));
+            let expected = found.expected.iter().map(|block| (block_value(block, plan), 1));
             let leaves = parts(terms, found.actual)
                 .into_iter()
                 .filter(|part| terms.operands(part.0).is_none());
@@ -120,7 +121,10 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
         let changed = blame("an out-of-place input is changed", found.writer, "");
         return helped(
             changed,
-            "work in the output or in scratch, or make the collective in place",
+            events.words(
+                "work in the output or in scratch, or make the collective in place",
+                "work in the output or in scratch",
+            ),
         );
     }
     if found.actual == Value::UNTOUCHED {
@@ -141,13 +145,12 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
         );
         return helped(
             undefined,
-            "scratch and an out-of-place output start undefined: copy into them first, and not in the same group, which reads the values from before it",
+            events.words("scratch and an out-of-place output start undefined: copy into them first, and not in the same group, which reads the values from before it", "scratch and an out-of-place output start undefined: check the offset, or copy into them first"),
         );
     }
 
-    let expected = FxHashSet::from_iter(
-        found.expected.iter().map(|block| block_value(block, events.plan.grain)),
-    );
+    let expected =
+        FxHashSet::from_iter(found.expected.iter().map(|block| block_value(block, events.plan)));
     // The first reduction whose operands, scored by their leaves, pass a test.
     let first_reduction = |score: &dyn Fn(Value) -> bool, test: fn(bool, bool) -> bool| {
         let mut marked = FxHashSet::default();

@@ -18,6 +18,12 @@ pub enum Verdict {
     Race,
     /// A buffer does not end with the right contents.
     WrongResult,
+    /// An operator's code died. Like the next two, this comes from a run and never from a proof.
+    Crash,
+    /// An operator's code did not return.
+    Hang,
+    /// An operator, or the program around it, reported a failure.
+    Failed,
 }
 
 impl fmt::Display for Verdict {
@@ -28,6 +34,9 @@ impl fmt::Display for Verdict {
             Self::LostSignal => "lost-signal",
             Self::Race => "race",
             Self::WrongResult => "wrong-result",
+            Self::Crash => "crash",
+            Self::Hang => "hang",
+            Self::Failed => "failed",
         })
     }
 }

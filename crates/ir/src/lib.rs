@@ -32,7 +32,7 @@ pub use plan::{
     SlotKind, Step, Transfer,
 };
 pub use program::{Control, Initiator, Motion, Operation, Program, ProgramError};
-pub use sizes::{Binding, Call, Round, SizeError, fraction_start};
+pub use sizes::{Binding, Call, Layout, Round, SizeError, fraction_start};
 pub use source::{Source, SourceId};
 pub use target::Target;
 

@@ -2,11 +2,41 @@
 //!
 //! The emulated toolkit reads its [`Settings`] from the environment and writes each device's
 //! [`Event`]s to a [`Log`]. Both ends come from one build, so the log is no released format.
+//!
+//! A [`Recording`] holds the logs of one run. [`lower`] makes two kinds of Plan of it, for the same
+//! checker. One holds a single call, with its collective: it shows that the results are right, and
+//! has a time. The other holds all that the ranks did, their hosts' copies and waits included, and
+//! claims no result: it shows that the calls do not disturb each other.
+//!
+//! [`judge_operator`] is for a run of our own caller, which says what it calls. [`judge_program`]
+//! has to find the [`calls`] and [`infer`] their collectives. Both first look for [`mishaps`].
+#![allow(rustdoc::private_intra_doc_links)]
 
+mod bounds;
+mod calls;
+mod case;
+mod device;
 pub mod event;
+mod infer;
+mod judgement;
+mod lines;
 mod log;
+mod lower;
+mod mishaps;
+mod operator;
+mod program;
+mod recording;
 mod settings;
+mod tokens;
+mod words;
 
+pub use case::Case;
 pub use event::Event;
+pub use infer::Hints;
+pub use judgement::{JudgeError, JudgedCall, Judgement};
 pub use log::{Log, read_events};
+pub use mishaps::{Ending, Stop};
+pub use operator::judge_operator;
+pub use program::judge_program;
+pub use recording::{Recording, Survey, survey};
 pub use settings::{Settings, SettingsError};

@@ -186,7 +186,7 @@ fn parts_of_a_tenant_tile_it_in_every_block_of_a_slot() {
 fn flat_plans_have_equal_units() {
     let mut plan = staging(Kind::ReduceScatter, 2, &[0, 1, 4], Target::GENERIC);
     for (counts, count) in
-        [(Counts::Multiples, 12), (Counts::Exactly { count: 1, element_bytes: 4 }, 1)]
+        [(Counts::Multiples, 12), (Counts::Exactly { count: 1, element_bytes: 4, layout: None }, 1)]
     {
         plan.counts = counts;
         let call = Call::uniform(&plan.collective, count, 4);
@@ -241,7 +241,7 @@ fn calls_that_are_not_served() {
     refused(&plan, call.clone(), "use 8 instead of 6");
     refused(&plan, Call { lengths: vec![4, 8], ..call.clone() }, "packed blocks of one length");
     refused(&plan, Call { lengths: vec![8, 8], ..call.clone() }, "cannot run it in smaller rounds");
-    plan.counts = Counts::Exactly { count: 6, element_bytes: 2 };
+    plan.counts = Counts::Exactly { count: 6, element_bytes: 2, layout: None };
     refused(&plan, call.clone(), "only count 6, with elements of 2 bytes");
 
     let plan = staging(Kind::AllGather, 2, &[0, 1], Target::GENERIC);

@@ -242,6 +242,6 @@ fn a_size_rounds_up_to_a_count_that_is_served() {
     assert_eq!(count_for(&plan, 419_430_404, 4), 8_738_134);
     plan.counts = Counts::Multiples;
     assert_eq!(count_for(&plan, 49, 4), 8);
-    plan.counts = Counts::Exactly { count: 40, element_bytes: 4 };
+    plan.counts = Counts::Exactly { count: 40, element_bytes: 4, layout: None };
     assert_eq!(count_for(&plan, 49, 4), 40);
 }

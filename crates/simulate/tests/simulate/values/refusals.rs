@@ -54,7 +54,7 @@ fn counts_that_the_plan_does_not_serve() {
     let mut plan = ring(4, true);
     plan.counts = Counts::Multiples;
     assert!(refusal(&plan, 7, Inputs::Seeded(0)).contains("use 8 instead of 7"));
-    plan.counts = Counts::Exactly { count: 2, element_bytes: 4 };
+    plan.counts = Counts::Exactly { count: 2, element_bytes: 4, layout: None };
     assert!(refusal(&plan, 2, Inputs::Seeded(0)).contains("reduces 2 bytes"));
 }
 

@@ -1,0 +1,311 @@
+//! One device's log, sorted into tables.
+
+use std::ops::Range;
+
+use hcclang_ir::{Interrupt, Interrupted, IntervalMap, Rank, Side};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::event::{ChannelId, CommId, Event, LaunchId, Memory, QueueId, SiteId, Task};
+use crate::lines::{StackId, Stacks};
+
+/// A device's calls count from 1. This stands for what happens outside them.
+pub const NO_CALL: u32 = 0;
+
+#[derive(Debug)]
+pub struct Allocation {
+    /// Without the margins that our own caller leaves around a buffer.
+    pub range: Range<u64>,
+    pub kind: Memory,
+    /// Which of our own caller's buffers it is.
+    pub side: Option<Side>,
+    pub stack: StackId,
+    /// The position of the first entry after it.
+    born: u32,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Membership {
+    pub comm: CommId,
+    pub rank: Rank,
+    pub ranks: u32,
+    /// The device's rank in the topology.
+    pub seat: Rank,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Channel {
+    pub comm: CommId,
+    pub peer: Rank,
+    pub pair: u64,
+    pub layer: Option<u8>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Queue {
+    /// Among the device's streams, or among its threads.
+    pub number: usize,
+    /// `None` for a stream.
+    pub comm: Option<CommId>,
+}
+
+/// Something that has a place in a Plan.
+#[derive(Debug)]
+pub struct Entry {
+    pub deed: Deed,
+    pub stack: StackId,
+    pub call: u32,
+    /// In the log.
+    pub position: u32,
+}
+
+#[derive(Debug)]
+pub enum Deed {
+    Task { queue: QueueId, launch: Option<LaunchId>, task: Task },
+    Access { from: Option<u64>, to: Option<u64>, bytes: u64 },
+    Free { address: u64 },
+    SyncBegin(Option<QueueId>),
+    SyncEnd(Option<QueueId>),
+}
+
+/// An event that tells of trouble.
+#[derive(Debug)]
+pub struct Incident {
+    pub event: Event,
+    pub stack: Option<StackId>,
+    /// The latest that our own caller had begun.
+    pub call: u32,
+}
+
+/// What our own caller says through `HcclangNote`: a word, then numbers.
+#[derive(Debug)]
+pub struct Note {
+    pub word: String,
+    pub numbers: Vec<u64>,
+}
+
+#[derive(Debug)]
+pub struct Device {
+    pub process: u32,
+    /// What messages call it: its rank, or its number where ranks would be ambiguous.
+    pub rank: Option<Rank>,
+    pub memberships: Vec<Membership>,
+    pub allocations: Vec<Allocation>,
+    pub queues: FxHashMap<QueueId, Queue>,
+    pub streams: Vec<QueueId>,
+    pub channels: FxHashMap<ChannelId, Channel>,
+    pub entries: Vec<Entry>,
+    /// By launch: the index of its entry.
+    pub launches: FxHashMap<LaunchId, usize>,
+    /// By call: the indices of its entries.
+    pub calls: Vec<Vec<usize>>,
+    pub incidents: Vec<Incident>,
+    pub notes: Vec<Note>,
+    /// The allocations that ever held each address, oldest first.
+    holders: IntervalMap<SmallVec<[usize; 2]>>,
+}
+
+impl Device {
+    pub fn new(
+        process: u32,
+        events: impl Iterator<Item = Event>,
+        stacks: &mut Stacks,
+        interrupt: &Interrupt,
+    ) -> Result<Self, Interrupted> {
+        let device = Self {
+            process,
+            rank: None,
+            memberships: Vec::new(),
+            allocations: Vec::new(),
+            queues: FxHashMap::default(),
+            streams: Vec::new(),
+            channels: FxHashMap::default(),
+            entries: Vec::new(),
+            launches: FxHashMap::default(),
+            calls: Vec::new(),
+            incidents: Vec::new(),
+            notes: Vec::new(),
+            holders: IntervalMap::new(SmallVec::new()),
+        };
+        let unknown = stacks.intern(Vec::new());
+        let mut reader =
+            Reader { device, stacks, sites: Vec::new(), unknown, begun: NO_CALL, in_call: false };
+        for event in events {
+            interrupt.poll()?;
+            reader.take(event);
+        }
+        let mut device = reader.device;
+        device.place_kernel_tasks();
+        device.index_calls();
+        Ok(device)
+    }
+
+    /// Moves the tasks that a kernel puts on its own queue to where it was launched.
+    fn place_kernel_tasks(&mut self) {
+        let mut launches = FxHashMap::default();
+        self.entries.sort_by_cached_key(|entry| match entry.deed {
+            Deed::Task { queue, task: Task::Launch { launch, .. }, .. } => {
+                *launches.entry((queue, launch)).or_insert(entry.position)
+            }
+            Deed::Task { queue, launch: Some(launch), .. } => {
+                launches.get(&(queue, launch)).copied().unwrap_or(entry.position)
+            }
+            _ => entry.position,
+        });
+        for (index, entry) in self.entries.iter().enumerate() {
+            if let Deed::Task { task: Task::Launch { launch, .. }, .. } = entry.deed {
+                self.launches.insert(launch, index);
+            }
+        }
+    }
+
+    /// Gives each kernel's tasks the call of its launch, and lists each call's entries.
+    pub fn index_calls(&mut self) {
+        self.calls.clear();
+        for index in 0..self.entries.len() {
+            if let Deed::Task { launch: Some(launch), .. } = self.entries[index].deed {
+                self.entries[index].call = self.launch(launch).map_or(NO_CALL, |entry| entry.call);
+            }
+            let call = self.entries[index].call as usize;
+            self.calls.resize_with(self.calls.len().max(call + 1), Vec::new);
+            self.calls[call].push(index);
+        }
+    }
+
+    pub fn launch(&self, launch: LaunchId) -> Option<&Entry> {
+        self.launches.get(&launch).map(|&index| &self.entries[index])
+    }
+
+    /// The indices of a call's entries.
+    pub fn call(&self, call: u32) -> &[usize] {
+        self.calls.get(call as usize).filter(|_| call != NO_CALL).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn notes<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a [u64]> {
+        self.notes.iter().filter(move |note| note.word == word).map(|note| &note.numbers[..])
+    }
+
+    /// The allocation that held an address at a position of the log.
+    pub fn holder(&self, address: u64, position: u32) -> Option<usize> {
+        let holders = self.holders(address);
+        let born = holders.partition_point(|&holder| self.allocations[holder].born <= position);
+        holders.get(born.saturating_sub(1)).copied()
+    }
+
+    /// The allocation that a peer in a communicator means by an address, during one of its calls.
+    pub fn holder_for_peer(&self, address: u64, comm: CommId, call: u32) -> Option<usize> {
+        let is_scratch = |&holder: &usize| self.allocations[holder].kind == Memory::Scratch(comm);
+        self.holders(address).iter().copied().find(is_scratch).or_else(|| {
+            let position = self.call(call).last().map(|&last| self.entries[last].position);
+            self.holder(address, position.unwrap_or(u32::MAX))
+        })
+    }
+
+    fn holders(&self, address: u64) -> &[usize] {
+        self.holders.get(address..address.saturating_add(1)).next().map_or(&[], |found| found.1)
+    }
+
+    /// Whether the host is waiting for a stream when the log ends.
+    pub fn is_syncing(&self) -> bool {
+        let change = |entry: &Entry| match entry.deed {
+            Deed::SyncBegin(_) => 1,
+            Deed::SyncEnd(_) => -1,
+            _ => 0_i64,
+        };
+        self.entries.iter().map(change).sum::<i64>() > 0
+    }
+}
+
+struct Reader<'a> {
+    device: Device,
+    stacks: &'a mut Stacks,
+    sites: Vec<StackId>,
+    unknown: StackId,
+    begun: u32,
+    in_call: bool,
+}
+
+impl Reader<'_> {
+    fn stack(&self, site: SiteId) -> StackId {
+        self.sites.get(site.0 as usize).copied().unwrap_or(self.unknown)
+    }
+
+    fn take(&mut self, event: Event) {
+        let device = &mut self.device;
+        match event {
+            Event::Site(frames) => self.sites.push(self.stacks.intern(frames)),
+            Event::Note(text) => self.note(&text),
+            Event::Allocate { address, bytes, kind, site } => {
+                self.allocate(address..address.saturating_add(bytes), kind, site)
+            }
+            Event::Communicator { comm, rank, ranks, device: seat } => {
+                device.memberships.push(Membership { comm, rank, ranks, seat });
+            }
+            Event::Stream { queue } => {
+                device.queues.insert(queue, Queue { number: device.streams.len(), comm: None });
+                device.streams.push(queue);
+            }
+            Event::Thread { queue, comm } => {
+                let number = device.queues.len().saturating_sub(device.streams.len());
+                device.queues.insert(queue, Queue { number, comm: Some(comm) });
+            }
+            Event::Channel { channel, comm, peer, pair, layer } => {
+                device.channels.insert(channel, Channel { comm, peer, pair, layer });
+            }
+            Event::Task { queue, launch, task, site } => {
+                self.enter(Deed::Task { queue, launch, task }, Some(site))
+            }
+            Event::HostAccess { from, to, bytes, site, .. } => {
+                self.enter(Deed::Access { from, to, bytes }, Some(site))
+            }
+            Event::Free { address, site } => self.enter(Deed::Free { address }, Some(site)),
+            Event::SyncBegin { queue, site } => self.enter(Deed::SyncBegin(queue), Some(site)),
+            Event::SyncEnd { queue, .. } => self.enter(Deed::SyncEnd(queue), None),
+            Event::KernelBegin { .. } | Event::KernelEnd { status: 0, .. } => {}
+            Event::KernelEnd { .. } => self.report(event, None),
+            Event::TimedOut { site, .. } => self.report(event, site),
+            Event::Refused { site, .. }
+            | Event::Unimplemented { site, .. }
+            | Event::Crashed { site, .. } => self.report(event, Some(site)),
+        }
+    }
+
+    fn allocate(&mut self, range: Range<u64>, kind: Memory, site: SiteId) {
+        let stack = self.stack(site);
+        let Device { allocations, holders, entries, .. } = &mut self.device;
+        holders.update(range.clone(), |_, holders| holders.push(allocations.len()));
+        allocations.push(Allocation { range, kind, side: None, stack, born: entries.len() as u32 });
+    }
+
+    fn enter(&mut self, deed: Deed, site: Option<SiteId>) {
+        let stack = site.map_or(self.unknown, |site| self.stack(site));
+        let call = if self.in_call { self.begun } else { NO_CALL };
+        let entries = &mut self.device.entries;
+        entries.push(Entry { deed, stack, call, position: entries.len() as u32 });
+    }
+
+    fn report(&mut self, event: Event, site: Option<SiteId>) {
+        let stack = site.map(|site| self.stack(site));
+        self.device.incidents.push(Incident { event, stack, call: self.begun });
+    }
+
+    fn note(&mut self, text: &str) {
+        let mut words = text.split(' ');
+        let word = words.next().unwrap_or_default().to_owned();
+        let numbers = Vec::from_iter(words.filter_map(|number| number.parse().ok()));
+        let device = &mut self.device;
+        match (&*word, &numbers[..]) {
+            ("call", _) => (self.begun, self.in_call) = (self.begun + 1, true),
+            ("returned", _) => self.in_call = false,
+            ("buffer", &[side, address, bytes]) => {
+                if let Some(holder) = device.holder(address, u32::MAX) {
+                    let allocation = &mut device.allocations[holder];
+                    allocation.range = address..address.saturating_add(bytes);
+                    allocation.side = Side::ALL.get(side as usize).copied();
+                }
+            }
+            _ => {}
+        }
+        device.notes.push(Note { word, numbers });
+    }
+}

@@ -1,0 +1,231 @@
+//! What is found out about a run.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use hcclang_check::{CheckError, Outcome, check_recorded};
+use hcclang_ir::{
+    Action, BufferId, Call, Fault, Interrupt, Interrupted, Layout, Plan, Rank, RankPlan, Shape,
+    Side, Slot, SlotKind, Verdict,
+};
+use rustc_hash::{FxHashSet, FxHasher};
+
+use crate::device::Deed;
+use crate::event::Task;
+use crate::lower::{Lowered, Seat, no_claim};
+use crate::recording::Recording;
+
+/// Why there is no judgement.
+#[derive(Debug, thiserror::Error)]
+pub enum JudgeError {
+    /// The request cannot be met.
+    #[error("{0}")]
+    Refused(String),
+    /// A task names a rank or memory of which the logs know nothing.
+    #[error("a task involves a rank or memory that was not recorded")]
+    Unrelated,
+    /// The logs cannot be read.
+    #[error("cannot read the recording: {0}")]
+    Io(#[from] std::io::Error),
+    /// The caller gave up.
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+}
+
+impl JudgeError {
+    pub(crate) fn of(cause: impl ToString) -> Self {
+        Self::Refused(cause.to_string())
+    }
+}
+
+/// The findings on one run.
+#[derive(Debug, Default)]
+pub struct Judgement {
+    /// What is wrong. The first gives the verdict.
+    pub faults: Vec<Fault>,
+    /// What may be wrong.
+    pub warnings: Vec<Fault>,
+    /// The calls that the toolkit lacks. If there are any, nothing was judged.
+    pub unimplemented: Vec<Fault>,
+    /// The distinct calls whose collective is known.
+    pub calls: Vec<JudgedCall>,
+    /// How many calls of an operator were proved free of deadlocks, lost notifies and races.
+    pub ordered_calls: usize,
+    /// What was not proved and why, a clause each.
+    pub unproved: Vec<String>,
+    /// Whether the last call's tasks differ from the first's, as when banks alternate.
+    pub stateful: bool,
+}
+
+/// One call, which also stands for those that repeat it.
+#[derive(Debug)]
+pub struct JudgedCall {
+    /// Which calls of their communicator, counted from 1.
+    pub numbers: Vec<u32>,
+    /// The collective and its sizes.
+    pub layout: Layout,
+    /// What the ranks did.
+    pub plan: Arc<Plan>,
+    /// `None` if the Plan is at fault.
+    pub outcome: Option<Outcome>,
+    /// Each rank's place in the topology.
+    pub(crate) seats: Vec<Rank>,
+}
+
+impl JudgedCall {
+    /// The Plan and the call to time on a topology of this many ranks. If the call's ranks are not
+    /// exactly those, they are seated among idle ones, in a Plan that claims no collective.
+    pub fn on_cluster(&self, ranks: u32) -> Result<(Arc<Plan>, Call), JudgeError> {
+        if self.seats.iter().copied().eq(0..ranks) {
+            return Ok((Arc::clone(&self.plan), self.layout.call().clone()));
+        }
+        let seats = FxHashSet::from_iter(self.seats.iter().filter(|&&seat| seat < ranks));
+        if seats.len() != self.seats.len() {
+            return Err(JudgeError::of("the ranks are not on distinct devices of the topology"));
+        }
+        let mut parts =
+            vec![RankPlan { slots: Vec::new(), queues: vec![Vec::new()] }; ranks as usize];
+        for ((rank, own), &seat) in (0..).zip(&self.plan.ranks).zip(&self.seats) {
+            let user = Side::ALL.iter().map(|&side| Slot {
+                kind: SlotKind::Scratch,
+                shape: Shape { blocks: 1, width: self.layout.buffer_bytes(rank, side) },
+            });
+            let part = &mut parts[seat as usize];
+            *part = RankPlan {
+                slots: user.chain(own.slots.iter().copied()).collect(),
+                queues: own.queues.clone(),
+            };
+            for step in part.queues.iter_mut().flatten() {
+                match &mut step.action {
+                    Action::Signal(flag) | Action::Wait(flag) => {
+                        flag.peer = self.seats[flag.peer as usize]
+                    }
+                    Action::Transfer(transfer) => {
+                        for place in transfer.sources.iter_mut().chain([&mut transfer.dst]) {
+                            place.rank = self.seats[place.rank as usize];
+                            place.buffer = BufferId::slot(place.buffer.index() as u32);
+                        }
+                    }
+                }
+            }
+        }
+        let collective = no_claim(ranks as usize, 0)?;
+        let call = Call::uniform(&collective, 1, 1);
+        let counts = hcclang_ir::Counts::Exactly { count: 1, element_bytes: 1, layout: None };
+        let Plan { target, origin, .. } = *self.plan;
+        let name = self.plan.name.clone();
+        Ok((
+            Arc::new(Plan { name, collective, target, origin, counts, grain: 1, ranks: parts }),
+            call,
+        ))
+    }
+}
+
+/// Tells each fault once, with all ranks that have it at the same line.
+#[derive(Default)]
+pub struct Faults(Vec<Fault>);
+
+impl Faults {
+    const MOST: usize = 6;
+
+    pub fn add(&mut self, rank: Option<Rank>, fault: Fault) {
+        let line = |fault: &Fault| fault.labels.first().and_then(|label| label.source.clone());
+        let same = |known: &Fault| known.title == fault.title && line(known) == line(&fault);
+        match self.0.iter().position(same) {
+            Some(known) => {
+                let known = &mut self.0[known];
+                if rank.is_some_and(|rank| known.ranks.iter().all(|&other| rank < other)) {
+                    *known = Fault { ranks: std::mem::take(&mut known.ranks), ..fault };
+                }
+                known.ranks.extend(rank.filter(|rank| !known.ranks.contains(rank)));
+            }
+            None if self.0.len() < Self::MOST => {
+                self.0.push(Fault { ranks: Vec::from_iter(rank), ..fault })
+            }
+            None => {}
+        }
+    }
+
+    /// By verdict, and then the fewer ranks the earlier: the others may only have waited for them.
+    pub fn into_sorted(mut self) -> Vec<Fault> {
+        self.0.iter_mut().for_each(|fault| fault.ranks.sort_unstable());
+        self.0.sort_by_key(|fault| (fault.verdict, fault.ranks.len()));
+        self.0
+    }
+}
+
+/// A proof's faults apart from the errors that kept it from being made.
+pub fn split<T>(proof: Result<T, CheckError>) -> Result<Result<T, Vec<Fault>>, JudgeError> {
+    match proof {
+        Ok(found) => Ok(Ok(found)),
+        Err(CheckError::Faults(faults)) => Ok(Err(faults)),
+        Err(error) => Err(JudgeError::of(error)),
+    }
+}
+
+impl Lowered<'_> {
+    pub fn prove(&self, interrupt: &Interrupt) -> Result<Result<Outcome, Vec<Fault>>, JudgeError> {
+        split(check_recorded(&self.plan, self, interrupt))
+    }
+
+    /// The races that remain without the records for which nothing ever waits. A forgotten wait has
+    /// no line, but the accesses that it should have ordered do.
+    pub fn races_behind_records(
+        &mut self,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Fault>, JudgeError> {
+        let awaited =
+            FxHashSet::from_iter(self.plan.steps().filter_map(|(rank, step)| match step.action {
+                Action::Wait(flag) => Some((flag.peer, rank, flag.index)),
+                _ => None,
+            }));
+        for ((rank, part), legend) in (0..).zip(&mut self.plan.ranks).zip(&mut self.legends) {
+            for (steps, (_, roles)) in part.queues.iter_mut().zip(&mut legend.queues) {
+                let both = std::mem::take(steps).into_iter().zip(std::mem::take(roles));
+                (*steps, *roles) = both
+                    .filter(|(step, _)| !matches!(step.action, Action::Signal(flag) if !awaited.contains(&(rank, flag.peer, flag.index))))
+                    .unzip();
+            }
+        }
+        let faults = self.prove(interrupt)?.err().unwrap_or_default();
+        Ok(faults.into_iter().filter(|fault| fault.verdict == Verdict::Race).collect())
+    }
+}
+
+impl Recording {
+    /// A digest of the tasks of one call of each rank.
+    pub(crate) fn digest(&self, seats: &[Seat]) -> u64 {
+        let mut hasher = FxHasher::default();
+        for &(id, call) in seats.iter().flatten() {
+            let device = &self.devices[id];
+            // The host's tasks and its kernels' are logged in no fixed order, so each are taken apart.
+            for by_kernel in [false, true] {
+                for &index in device.call(call) {
+                    match &device.entries[index].deed {
+                        Deed::Task { task: Task::Launch { .. }, .. } => {}
+                        Deed::Task { queue, launch, task } if launch.is_some() == by_kernel => {
+                            (id, queue, task).hash(&mut hasher);
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        hasher.finish()
+    }
+
+    /// Shows the callers of the wrappers that faults point into.
+    pub(crate) fn finish(&self, mut judgement: Judgement) -> Judgement {
+        let Judgement { faults, warnings, unimplemented, .. } = &mut judgement;
+        for fault in faults.iter_mut().chain(warnings).chain(unimplemented) {
+            let has_stopped = matches!(fault.verdict, Verdict::Crash | Verdict::Hang);
+            self.stacks.add_callers(fault, if has_stopped { 2 } else { 0 });
+            let lacks_line =
+                |label: &hcclang_ir::Label| label.source.is_none() && label.text.contains("+0x");
+            if fault.labels.iter().any(lacks_line) {
+                fault.notes.push("to see source lines, build with -g and without -s".to_owned());
+            }
+        }
+        judgement
+    }
+}
