@@ -1,7 +1,241 @@
 """The `emulate` verb."""
 
-from hcclang._options import NewVerb
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hcclang import _core
+from hcclang._collectives import Collective
+from hcclang._emulation import cache, caller
+from hcclang._emulation.findings import Emulation
+from hcclang._emulation.project import built
+from hcclang._emulation.session import Session
+from hcclang._errors import UsageError
+from hcclang._options import TOPOLOGY, NewVerb, add_call_options, add_cluster_options
+from hcclang._sizes import Size, parse_sizes
+from hcclang._subject import load
+from hcclang._topology import Cluster, Topology, as_topology
+
+if TYPE_CHECKING:
+    from hcclang._numbers import Counts
+
+_DEFAULT_SIZE = "1MiB"
+_DEFAULT_RANKS = 8
+# Each is a process, with the threads of a device.
+_MOST_RANKS = 256
+_MOST_CALLS = 1000
+
+
+def emulate(
+    project: str | os.PathLike[str] | None = None,
+    *,
+    command: Sequence[str | os.PathLike[str]] | None = None,
+    collective: str | Collective | None = None,
+    size: Size | Iterable[Size] | None = None,
+    count: int | None = None,
+    counts: Counts | None = None,
+    dtype: str | None = None,
+    op: str | None = None,
+    root: int | None = None,
+    in_place: bool = False,
+    pairs: str | Iterable[tuple[int, int]] | None = None,
+    symbol: str | None = None,
+    topology: Cluster | None = None,
+    ranks: int | None = None,
+    data: bool = True,
+    calls: int | None = None,
+    timeout: float = 20.0,
+    output: str | os.PathLike[str] | None = None,
+) -> Emulation:
+    """`hcclang emulate`: runs an operator without an NPU, proves it and predicts its time.
+
+    Builds `project` and calls its operator on every rank or, given `command`, runs that program
+    instead. A fault is a verdict in the result. A failed build raises `UsageError`.
+    """
+    if project is None and not command:
+        raise UsageError("give a project's folder, or `--` and a command")
+    if not (math.isfinite(timeout) and timeout > 0):
+        raise UsageError(f"the timeout is a number of seconds above 0, not {timeout}")
+    if calls is not None and not 1 <= calls <= _MOST_CALLS:
+        raise UsageError(f"calls must be from 1 to {_MOST_CALLS}, not {calls}")
+    if root is not None and not 0 <= root < 2**32:
+        raise UsageError(f"root={root} is out of range")
+    if [size, count].count(None) + (counts is None) < 2:
+        raise UsageError("give only one of --size, --count and --counts")
+    sizes = None if size is None else parse_sizes(size)
+    saved = None if output is None else Path(output)
+    if saved and saved.suffix.lower() not in (".xml", ".json"):
+        raise UsageError(f"{saved}: the name must end in .xml or .json, which picks the format")
+    if sizes and len(sizes) > 1 and (saved or command):
+        raise UsageError(f"{'a Plan' if saved else 'a program'} has one size; give only one")
+    types = _core.data_type(dtype or "fp32"), _core.operator(op or "sum")
+    if topology is None and ranks is None and isinstance(collective, Collective):
+        ranks = collective.ranks
+    cluster = _cluster(topology, ranks)
+
+    if command:
+        unused = {"count": count, "counts": counts, "op": op, "pairs": pairs, "symbol": symbol}
+        for name, value in (unused | {"calls": calls, "in-place": in_place or None}).items():
+            if value is not None:
+                raise UsageError(f"--{name} is not for a program, which makes its own calls")
+        kind = None if collective is None else _kind(collective)
+        line = [command] if isinstance(command, str) else [*map(os.fspath, command)]
+        with _session(project, cluster, data, timeout, saved) as session:
+            return session.run_program(line, (kind, root, sizes[0] if sizes else None, dtype))
+
+    def cases(named: str | Collective) -> list[_core.Case]:
+        called = _collective(named, cluster, root, in_place, pairs)
+        if counts is not None:
+            # NumPy takes longer to import than a small run takes.
+            from hcclang._numbers import _read_counts
+
+            if not called.varied:
+                raise UsageError(f"{called} takes one count; counts are for the V variants")
+            return [_core.Case(called, _read_counts(counts), *types)]
+        if count is not None and not 0 <= count < 2**64:
+            raise UsageError(f"count={count} is out of range")
+        asked = sizes or parse_sizes(_DEFAULT_SIZE)
+        lengths = [_core.Case.count_for(called, one, types[0]) for one in asked]
+        lengths = lengths if count is None else [count]
+        return [_core.Case(called, ([length], None, None), *types) for length in lengths]
+
+    # Bad options are refused before the build, if they can be.
+    chosen = None if collective is None else cases(collective)
+    with _session(project, cluster, data, timeout, saved) as session:
+        assert session.build is not None
+        functions = session.build.functions()
+        chosen = chosen or cases(caller.only_collective(functions))
+        kind, _ = _core.Case.kind_of(chosen[0].collective)
+        return session.run_operator(caller.find_operator(functions, kind, symbol), chosen, calls)
+
+
+@contextlib.contextmanager
+def _session(
+    project: str | os.PathLike[str] | None,
+    cluster: Topology,
+    data: bool,
+    timeout: float,
+    saved: Path | None,
+) -> Iterator[Session]:
+    with contextlib.ExitStack() as stack:
+        tools = stack.enter_context(cache.tools())
+        build = None if project is None else stack.enter_context(built(Path(project), tools))
+        yield Session(tools, build, Path(project or ""), cluster, data, timeout, saved)
+
+
+def _cluster(topology: Cluster | None, ranks: int | None) -> Topology:
+    if topology is None:
+        ranks = _DEFAULT_RANKS if ranks is None else ranks
+        if not 1 <= ranks <= _MOST_RANKS:
+            raise UsageError(f"emulate runs from 1 to {_MOST_RANKS} ranks, not {ranks}")
+        full, rest = divmod(ranks, 8)
+        servers = f"{full}x8" if full > 1 and not rest else "+".join(["8"] * full + [str(rest)])
+        topology = f"950:{servers.removesuffix('+0')}"
+    cluster = as_topology(topology)
+    if ranks not in (None, cluster.ranks):
+        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    if cluster.ranks > _MOST_RANKS:
+        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks; emulate runs {_MOST_RANKS}")
+    return cluster
+
+
+def _kind(collective: str | Collective) -> str:
+    if isinstance(collective, Collective):
+        return _core.Case.kind_of(collective._inner)[0]
+    return _core.Case.kind_named(collective)
+
+
+def _collective(
+    named: str | Collective,
+    cluster: Topology,
+    root: int | None,
+    in_place: bool,
+    pairs: str | Iterable[tuple[int, int]] | None,
+) -> _core.Collective:
+    ranks = cluster.ranks
+    if isinstance(named, Collective):
+        called = named._inner
+    elif re.search(r"\.(py|xml|json)(:\w+)?$", named, re.I):
+        subject = load(named, topology=cluster, root=root, in_place=in_place or None)
+        if not subject.plans:
+            raise UsageError(f"{named} gives no Plan; see `hcclang check`")
+        called = subject.plans[0].collective
+    elif (kind := _kind(named)) == "sendrecv":
+        called = _core.Collective.send_recv(ranks, _pairs(pairs, ranks))
+        pairs = None
+    elif kind == "custom":
+        raise UsageError("for a collective of your own, give its source: --collective FILE.py")
+    else:
+        called = _core.Collective.built_in(kind, ranks, root or 0, in_place)
+    if called.name == "broadcast":
+        # HcclBroadcast has one buffer.
+        called = _core.Collective.built_in(called.name, called.ranks, called.root or 0, True)
+    if called.ranks != ranks:
+        raise UsageError(f"this is {called}, but {cluster.name} has {ranks} ranks")
+    if pairs is not None or root not in (None, called.root) or in_place > called.in_place:
+        option = "pairs" if pairs is not None else "in-place" if root is None else "root"
+        raise UsageError(f"--{option} does not suit {called}")
+    return called
+
+
+def _pairs(pairs: str | Iterable[tuple[int, int]] | None, ranks: int) -> list[tuple[int, int]]:
+    if pairs is None:
+        return [(rank, rank + 1) for rank in range(0, ranks - 1, 2)]
+    if not isinstance(pairs, str):
+        return list(pairs)
+    if not re.fullmatch(r"\d{1,9}-\d{1,9}(,\d{1,9}-\d{1,9})*", pairs):
+        raise UsageError(f"{pairs!r} is not a list of pairs; write 0-1,2-3, each sender first")
+    return [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+)", pairs)]
 
 
 def register(verb: NewVerb) -> None:
     """Adds the verb to the command."""
+    sub = verb(
+        emulate,
+        "Build and run an operator without an NPU, prove it and predict its time.",
+        "my_operator --collective reducescatter --size 512K,512M --topology 950:2x8\n"
+        "         hcclang emulate --ranks 4 -- ./my_test",
+        "After `--` comes a test program to run instead; with a PROJECT, it can use that one.\n"
+        + TOPOLOGY,
+    )
+    add = sub.add_argument
+    add("project", nargs="?", default=None, metavar="PROJECT", help="an operator's folder")
+    add("--collective", metavar="C", help="such as allreduce; or a source that defines one")
+    add("--size", action="append", metavar="S", help="a rank's larger buffer, or a comma list")
+    add("--count", type=int, metavar="N", help="instead: the elements of one block")
+    add_call_options(sub)
+    add("--root", type=int, metavar="R", help="the root of a rooted collective")
+    add("--in-place", action="store_true", help="the in-place form")
+    add("--pairs", metavar="A-B,...", help="who sends to whom in a sendrecv; by default 0-1,2-3...")
+    add("--symbol", metavar="NAME", help="the function, if it has no usual name")
+    add("--no-data", dest="data", action="store_false", help="move no data: only prove and predict")
+    add("--calls", type=int, metavar="N", help="the calls in a row; by default 2")
+    add(
+        "--timeout", type=float, metavar="SECONDS", help="a longer silence is a hang (20)"
+    )
+    add("-o", "--output", metavar="FILE", help="save one call's Plan, as .xml or .json")
+    add("--ranks", type=int, metavar="N", help="on Ascend 950 servers of 8; by default 8")
+    add("--topology", help="the cluster; gives the ranks")
+    add_cluster_options(sub)
+    _take_command(sub)
+
+
+def _take_command(parser: argparse.ArgumentParser) -> None:
+    """Has all that follows `--` parsed as `command`, which argparse has no way to say."""
+    parse = parser.parse_known_args
+
+    def split(words: Sequence[str], namespace: Any = None) -> tuple[Any, list[str]]:
+        if "--" not in words:
+            return parse(words, namespace)
+        options, unknown = parse(words[: words.index("--")], namespace)
+        options.command = words[words.index("--") + 1 :]
+        return options, unknown
+
+    vars(parser)["parse_known_args"] = split

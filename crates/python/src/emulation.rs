@@ -67,6 +67,12 @@ impl Case {
         ))
     }
 
+    /// The main spelling of a kind of collective.
+    #[staticmethod]
+    fn kind_named(name: &str) -> PyResult<&'static str> {
+        name.parse().map(ir::CollectiveKind::name).map_err(usage)
+    }
+
     /// The name of a collective's kind, and its pairs.
     #[staticmethod]
     fn kind_of(collective: &Collective) -> (&'static str, Vec<(Rank, Rank)>) {

@@ -1,0 +1,1 @@
+"""The parts of `emulate`: building a project, running its ranks, and wording the findings."""

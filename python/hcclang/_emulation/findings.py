@@ -1,0 +1,130 @@
+"""What `emulate` returns, and its wording."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import cast
+
+from hcclang import _core
+from hcclang._report import Fault, Verdict
+from hcclang._sizes import show_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmulatedCall:
+    """A call that was proved right. It also stands for those that repeat it."""
+
+    __module__ = "hcclang"
+    #: Which calls of the run, counted from 1.
+    numbers: tuple[int, ...]
+    collective: str
+    ranks: int
+    in_place: bool
+    root: int | None
+    #: A rank's larger buffer.
+    bytes: int
+    transfers: int
+    #: Whether all ranks get the same bits in floating point, and whether they reduce in rank order.
+    same_bits: bool
+    rank_order: bool
+    #: The predicted time, and that which no algorithm can beat. None where there is none.
+    time_us: float | None
+    bound_us: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Emulation:
+    """The findings on an operator or a program. It is true if the verdict is `ok`."""
+
+    __module__ = "hcclang"
+    #: That of a proof, or `crash`, `hang` or `failed`.
+    verdict: str
+    #: The predicted time of the last of the results: for a project, one call at the largest size.
+    time_us: float | None
+    topology: str
+    results: tuple[EmulatedCall, ...]
+    #: Whether outputs were compared with the reference.
+    numbers_checked: bool
+    #: What was not proved, and why.
+    unproved: tuple[str, ...]
+    faults: tuple[Fault, ...]
+    warnings: tuple[str, ...]
+    #: What the program printed, or the operator on a rank at fault.
+    printed: str = field(repr=False)
+    #: All of it, as the command prints it.
+    text: str = field(repr=False)
+
+    @property
+    def details(self) -> dict[str, object]:
+        """What `--json` prints."""
+        return asdict(self)
+
+    def __bool__(self) -> bool:
+        return self.verdict == "ok"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def locate(fault: _core.Fault, root: Path, warning: bool = False) -> Fault:
+    """The fault with the text of its lines, whose files are named relative to `root`."""
+    paths = [str(root / file) for file, _ in fault.lines]
+    numbers = [line for _, line in fault.lines]
+    excerpts = [(path, _line(path, line)) for path, line in zip(paths, numbers, strict=True)]
+    return Fault(
+        verdict=cast(Verdict, fault.verdict),
+        title=fault.title,
+        ranks=tuple(fault.ranks),
+        lines=tuple(dict.fromkeys(map("{}:{}".format, paths, numbers))),
+        text=fault.render(excerpts, warning),
+    )
+
+
+def _line(path: str, number: int) -> str | None:
+    try:
+        lines = Path(path).read_bytes().split(b"\n") if Path(path).is_file() else []
+    except OSError:
+        return None
+    return lines[number - 1].decode("utf-8-sig", "replace") if 0 < number <= len(lines) else None
+
+
+def proved_calls(judgement: _core.Judgement) -> list[EmulatedCall]:
+    return [_proved(call) for call in judgement["calls"] if call["proved"]]
+
+
+def _proved(call: _core.Judged) -> EmulatedCall:
+    collective = call["plan"].collective
+    figures = call["prediction"] and call["prediction"].figures()
+    return EmulatedCall(
+        numbers=tuple(call["numbers"]),
+        collective=collective.name,
+        ranks=collective.ranks,
+        in_place=collective.in_place,
+        root=collective.root,
+        bytes=call["bytes"],
+        transfers=call["plan"].measure()[0],
+        same_bits=call["same_bits"],
+        rank_order=call["rank_order"],
+        time_us=figures["time_us"] if figures else None,
+        bound_us=figures["bound_us"] or None if figures else None,
+    )
+
+
+def timing(call: EmulatedCall) -> str:
+    """`512 KiB: predicted 23.1 us (bound 2.0 us); 240 transfers`."""
+    time = "no predicted time" if call.time_us is None else f"predicted {call.time_us:,.1f} us"
+    bound = "" if call.bound_us is None else f" (bound {call.bound_us:,.1f} us)"
+    return f"{show_size(call.bytes)}: {time}{bound}; {call.transfers:,} transfers"
+
+
+def numbered(numbers: Sequence[int]) -> str:
+    """`call 1`, `calls 1, 2`, `calls 1, 2, 3 and 97 more`."""
+    more = f" and {len(numbers) - 3:,} more" if len(numbers) > 3 else ""
+    return f"call{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{more}"
+
+
+def ordered(calls: int) -> str:
+    subject = "1 call has" if calls == 1 else f"{calls:,} calls in a row have"
+    return f"proved: {subject} no deadlock, lost notify or race"

@@ -1,0 +1,221 @@
+"""Runs an operator or a program under the recorder, has it judged, and sums that up."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hcclang import _core
+from hcclang._emulation import caller
+from hcclang._emulation.cache import Tools
+from hcclang._emulation.findings import (
+    EmulatedCall,
+    Emulation,
+    locate,
+    numbered,
+    ordered,
+    proved_calls,
+    timing,
+)
+from hcclang._emulation.processes import PATIENCE, Run, family, tail, watch
+from hcclang._emulation.project import Build
+from hcclang._errors import UsageError
+from hcclang._files import write_text
+from hcclang._sizes import show_size
+from hcclang._topology import Topology
+
+#: What the user says of a program's calls: their collective, root, size and type.
+Hints = tuple[str | None, int | None, int | None, str | None]
+
+# The calls in a row: as a rule, and for an operator whose second call is not like its first.
+_CALLS, _CALLS_WITH_STATE = 2, 4
+# How much is shown of what a program prints, and of what an operator does.
+_PROGRAM_BYTES, _OPERATOR_BYTES = 1 << 20, 1500
+_CALLS_SHOWN = 12
+
+
+@dataclass
+class Session:
+    """One use of `emulate`."""
+
+    tools: Tools
+    build: Build | None
+    #: The folder from which source files are named.
+    root: Path
+    cluster: Topology
+    data: bool
+    timeout: float
+    #: Where to save the Plan.
+    saved: Path | None
+    warnings: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def _recorder(self, data: bool) -> Iterator[tuple[Path, dict[str, str]]]:
+        """A folder for one run, and the environment that records into its `logs`."""
+        own = Path(os.environ.get("ASCEND_HOME_PATH", ""))
+        home = self.build.home if self.build else self.tools.toolkit
+        variables = self.tools.environment(home)
+        if self.build is None and own.is_absolute() and (own / ".hcclang-sdk.json").is_file():
+            # The program's operator is installed there. The library must still be this version's.
+            libraries = [home / "lib64", own / "opp/vendors/cust/lib64"]
+            variables = self.tools.environment(own, libraries)
+        with tempfile.TemporaryDirectory(prefix="hcclang-") as name:
+            (Path(name) / "logs").mkdir()
+            settings = {
+                "HCCLANG_RECORD": str(Path(name) / "logs"),
+                "HCCLANG_NO_DATA": str(int(not data)),
+                "HCCLANG_TIMEOUT": str(min(self.timeout * (PATIENCE + 1), 1e6)),
+            }
+            yield Path(name), variables | self.cluster._variables | settings
+
+    def _judge(self, run: Run, known: _core.Case | Hints, name: str) -> _core.Judgement:
+        roots = [self.build.source, self.build.original] if self.build else [Path.cwd()]
+        judgement = _core.judge(run, known, name, roots, self.cluster._inner)
+        if judgement["unimplemented"]:
+            told = (locate(fault, self.root).text for fault in judgement["unimplemented"])
+            raise UsageError("\n\n".join(told).removeprefix("error[failed]: "))
+        return judgement
+
+    def _call(
+        self, operator: caller.Operator, case: _core.Case, calls: int, data: bool
+    ) -> tuple[_core.Judgement, str]:
+        """The judgement, and what the first rank at fault has printed."""
+        with self._recorder(data) as (folder, variables):
+            run = caller.call(
+                self.tools.caller,
+                operator,
+                case,
+                folder,
+                variables,
+                calls=calls,
+                data=data,
+                timeout=self.timeout,
+            )
+            judgement = self._judge(run, case, str(operator))
+            ranks = [rank for fault in judgement["faults"] for rank in fault.ranks][:1]
+            printed = [tail(run.logs / f"printed-{rank}", _OPERATOR_BYTES) for rank in ranks]
+            return judgement, f"rank {ranks[0]} printed:\n{printed[0]}" if any(printed) else ""
+
+    def run_operator(
+        self, operator: caller.Operator, cases: Sequence[_core.Case], calls: int | None
+    ) -> Emulation:
+        """Judges each case, up to the first that is at fault."""
+        data = self.data and not any(case.inputs_overlap for case in cases)
+        results: list[EmulatedCall] = []
+        unproved: list[str] = []
+        for case in cases:
+            judgement, printed = self._call(operator, case, calls or _CALLS, data)
+            if judgement["stateful"] and calls is None:
+                judgement, printed = self._call(operator, case, _CALLS_WITH_STATE, data)
+            self._warn(judgement)
+            if judgement["faults"]:
+                break
+            unproved += judgement["unproved"]
+            made = tuple(range(1, judgement["ordered_calls"] + 1))
+            last = proved_calls(judgement)[-1:]
+            results += [dataclasses.replace(call, numbers=made) for call in last]
+
+        subject = f"{operator}, {case.collective}, {case.dtype}"
+        lines = [timing(call) for call in results]
+        if judgement["faults"]:
+            size = max(sum(size for _, size in a["blocks"]) for own in case.arrays() for a in own)
+            lines.append(f"{show_size(size)}: {judgement['faults'][0].verdict}")
+            return self._sum_up(judgement, subject, lines, results, [], printed, False)
+        lines.append(ordered(judgement["ordered_calls"]))
+        if results:
+            kept = "" if case.collective.in_place else ", and the input is unchanged"
+            lines.append(f"proved: the output is right, with the same bits in every call{kept}")
+        if data:
+            lines.append("ran on numbers: they agree with the reference")
+        else:
+            lines.append("not run on numbers" + ", as the input blocks overlap" * self.data)
+        return self._sum_up(judgement, subject, lines, results, unproved, "", data)
+
+    def run_program(self, line: Sequence[str], hints: Hints) -> Emulation:
+        with self._recorder(self.data) as (folder, variables):
+            logs = folder / "logs"
+            with family() as started, (logs / "printed").open("wb") as output:
+                started.start(line, output, variables, stdin=None)
+                program = started.children[0]
+                stop = watch(started, logs, self.timeout, lambda: program.poll() is not None, bool)
+                status = program.returncode if stop is None else 0
+            printed = tail(logs / "printed", _PROGRAM_BYTES)
+            # Without data, a program's own comparison is bound to fail.
+            has_failed = status < 0 or (status > 0 and self.data)
+            run = Run(logs, self.timeout, stop, [(program.pid, status)] * has_failed)
+            try:
+                judgement = self._judge(run, hints, Path(line[0]).name)
+            except UsageError as error:
+                raise UsageError(f"{error}\n{printed}".rstrip()) from None
+        self._warn(judgement)
+        subject = shlex.join(line)
+        if judgement["faults"]:
+            return self._sum_up(judgement, subject, [], [], [], printed, False)
+        made = judgement["ordered_calls"]
+        lines = [ordered(made) if made else "the program calls no custom operator"]
+        results = proved_calls(judgement)
+        for call, judged in zip(results[:_CALLS_SHOWN], judgement["calls"], strict=False):
+            what = judged["plan"].collective
+            lines.append(f"proved: the result of {numbered(call.numbers)} is that of {what}")
+            lines.append(f"  {timing(call)}")
+        if len(results) > _CALLS_SHOWN:
+            lines.append(f"proved: {len(results) - _CALLS_SHOWN:,} more, which --json lists")
+        unproved = judgement["unproved"]
+        if made == 1:
+            unproved.append("that calls may follow one another, as the program makes only one")
+        ending = "left to the program, which succeeded" if self.data else "not moved"
+        lines.append(f"the numbers were {ending}")
+        return self._sum_up(judgement, subject, lines, results, unproved, printed, False)
+
+    def _warn(self, judgement: _core.Judgement) -> None:
+        self.warnings += [locate(fault, self.root, True).text for fault in judgement["warnings"]]
+        causes = (call["untimed"] for call in judgement["calls"] if call["untimed"])
+        self.warnings += [f"warning: no time is predicted: {cause}" for cause in causes]
+
+    def _save(self, judgement: _core.Judgement) -> list[str]:
+        if self.saved is None:
+            return []
+        if not judgement["calls"]:
+            if not judgement["faults"]:
+                raise UsageError(f"{self.saved}: not written, as no call's collective is known")
+            return []
+        plan = judgement["calls"][-1]["plan"]
+        is_xml = self.saved.suffix.lower() == ".xml"
+        write_text(self.saved, plan.to_xml() if is_xml else plan.to_json())
+        return [f"one call's Plan is in {self.saved}"] if judgement["faults"] else []
+
+    def _sum_up(
+        self,
+        judgement: _core.Judgement,
+        subject: str,
+        lines: list[str],
+        results: list[EmulatedCall],
+        unproved: list[str],
+        printed: str,
+        numbers_checked: bool,
+    ) -> Emulation:
+        faults = tuple(locate(fault, self.root) for fault in judgement["faults"])
+        verdict = faults[0].verdict if faults else "ok"
+        doubts = [f"warning: {warning}" for warning in self.cluster.warnings]
+        warnings = tuple(dict.fromkeys(doubts + self.warnings))
+        unproved = [*dict.fromkeys(unproved)]
+        lines += [f"not proved: {what}" for what in unproved[:_CALLS_SHOWN]] + self._save(judgement)
+        summary = "\n  ".join([f"{verdict}: {subject}, on {self.cluster.name}", *lines])
+        return Emulation(
+            verdict=verdict,
+            time_us=results[-1].time_us if results and not faults else None,
+            topology=self.cluster.name,
+            results=tuple(results),
+            numbers_checked=numbers_checked,
+            unproved=tuple(unproved),
+            faults=faults,
+            warnings=warnings,
+            printed=printed,
+            text="\n\n".join(filter(None, [printed, *warnings, *map(str, faults), summary])),
+        )

@@ -1,0 +1,140 @@
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include <hccl/hccl_rank_graph.h>
+#include <hccl/hccl_res_expt.h>
+
+#include "seeded.h"
+
+namespace {
+
+int Connect(HcclComm comm, Resources &own, uint32_t peer)
+{
+    CommLink *links = nullptr;
+    for (uint32_t layer = 0, count = 0; count == 0; layer++) {
+        TRY(HcclRankGraphGetLinks(comm, layer, own.rank, peer, &links, &count));
+    }
+    HcclChannelDesc wish;
+    TRY(HcclChannelDescInit(&wish, 1));
+    wish.remoteRank = peer;
+    wish.channelProtocol = links->linkAttr.linkProtocol;
+    wish.localEndpoint = links->srcEndpointDesc;
+    wish.remoteEndpoint = links->dstEndpointDesc;
+    wish.notifyNum = 3;
+    TRY(HcclChannelAcquire(comm, COMM_ENGINE_AICPU_TS, &wish, 1, &own.channels[peer]));
+    uint64_t bytes;
+    return HcclChannelGetHcclBuffer(comm, own.channels[peer], reinterpret_cast<void **>(&own.scratch[peer]), &bytes);
+}
+
+int Prepare(HcclComm comm, Resources *&own)
+{
+    uint64_t bytes;
+    if (HcclEngineCtxGet(comm, "seeded", COMM_ENGINE_CPU_TS, reinterpret_cast<void **>(&own), &bytes) == HCCL_SUCCESS) {
+        return 0;
+    }
+    TRY(HcclEngineCtxCreate(comm, "seeded", COMM_ENGINE_CPU_TS, sizeof *own, reinterpret_cast<void **>(&own)));
+    *own = {};
+    TRY(HcclGetRankId(comm, &own->rank));
+    TRY(HcclGetRankSize(comm, &own->ranks));
+    TRY(HcclGetHcclBuffer(comm, reinterpret_cast<void **>(&own->scratch[own->rank]), &own->scratchBytes));
+    TRY(HcclThreadAcquire(comm, COMM_ENGINE_AICPU_TS, own->ranks, own->ranks, own->threads));
+    for (uint32_t peer = 0; peer < own->ranks; peer++) {
+        TRY(peer == own->rank ? 0 : Connect(comm, *own, peer));
+    }
+    return 0;
+}
+
+int Misbehave(Variant variant)
+{
+    if (variant == Variant::HostCrash) {
+        std::abort(); // line: HostCrash
+    }
+    while (variant == Variant::HostHang) {
+        sleep(1); // line: HostHang
+    }
+    if (variant == Variant::HostExit) {
+        std::exit(7);
+    }
+    if (variant == Variant::HostError) {
+        std::puts("this rank has had enough");
+        return HCCL_E_NOT_SUPPORT;
+    }
+    return 0;
+}
+
+int Launch(Param param, HcclComm comm, aclrtStream stream)
+{
+    Resources *own;
+    TRY(Prepare(comm, own));
+    own->calls++;
+    param.resources = *own;
+    TRY(own->rank == 1 ? Misbehave(param.variant) : 0);
+
+    ThreadHandle streamThread, mainThread;
+    TRY(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CPU_TS, stream, 1, &streamThread));
+    TRY(HcclThreadExportToCommEngine(comm, 1, &streamThread, COMM_ENGINE_AICPU_TS, &param.stream));
+    TRY(HcclThreadExportToCommEngine(comm, 1, &own->threads[own->rank], COMM_ENGINE_CPU_TS, &mainThread));
+    static thread_local aclrtBinHandle binary;
+    if (!binary) {
+        char path[4096];
+        std::snprintf(path, sizeof path, "%s/opp/vendors/cust/aicpu/config/seeded.json", std::getenv("ASCEND_HOME_PATH"));
+        aclrtBinaryLoadOption option{ACL_RT_BINARY_LOAD_OPT_CPU_KERNEL_MODE, {}};
+        aclrtBinaryLoadOptions options{&option, 1};
+        TRY(aclrtBinaryLoadFromFile(path, &options, &binary));
+    }
+    aclrtFuncHandle kernel;
+    aclrtArgsHandle arguments;
+    aclrtParamHandle appended;
+    TRY(aclrtBinaryGetFunction(binary, "SeededKernel", &kernel));
+    TRY(aclrtKernelArgsInit(kernel, &arguments));
+    TRY(aclrtKernelArgsAppend(arguments, &param, sizeof param, &appended));
+    TRY(aclrtKernelArgsFinalize(arguments));
+    TRY(HcommThreadNotifyRecordOnThread(streamThread, mainThread, own->rank));
+    TRY(aclrtLaunchKernelWithConfig(kernel, 1, stream, nullptr, arguments, nullptr)); // line: KernelError
+    return HcommThreadNotifyWaitOnThread(streamThread, 0, 0);
+}
+
+int AllReduce(Param param, HcclComm comm, aclrtStream stream)
+{
+    const uint64_t slice = param.variant == Variant::Sliced ? 100 : param.count;
+    for (uint64_t left = param.count; left > 0; left -= param.count) {
+        param.count = left < slice ? left : slice;
+        TRY(Launch(param, comm, stream));
+        param.input += 4 * param.count;
+        param.output += 4 * param.count;
+    }
+    return 0;
+}
+
+int AllGatherV(Param param, const uint64_t *counts, const uint64_t *starts, HcclComm comm, aclrtStream stream)
+{
+    uint32_t ranks;
+    TRY(HcclGetRankSize(comm, &ranks));
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        param.counts[rank] = counts[rank];
+        param.starts[rank] = starts[rank];
+    }
+    return Launch(param, comm, stream);
+}
+
+} // namespace
+
+// Elements have four bytes.
+#define EXPORT(name) \
+    extern "C" int name(char *input, char *output, uint64_t count, HcclDataType type, HcclReduceOp op, HcclComm comm, \
+        aclrtStream stream) \
+    { \
+        return AllReduce({Variant::name, {}, 0, input, output, count, {}, {}, type, op}, comm, stream); \
+    }
+VARIANTS(EXPORT)
+
+#define EXPORT_V(name) \
+    extern "C" int name(char *input, uint64_t count, char *output, const uint64_t *counts, const uint64_t *starts, \
+        HcclDataType type, HcclComm comm, aclrtStream stream) \
+    { \
+        return AllGatherV({Variant::name, {}, 0, input, output, count, {}, {}, type, {}}, counts, starts, comm, stream); \
+    }
+EXPORT_V(GatherV)
+EXPORT_V(GatherVPastBlock)

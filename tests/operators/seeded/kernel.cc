@@ -1,0 +1,151 @@
+#include "seeded.h"
+
+namespace {
+
+enum Notify : uint32_t { READY, SEEN, DONE };
+
+class Kernel : Param, Resources {
+public:
+    explicit Kernel(const Param &param) : Param(param), Resources(param.resources), main(threads[rank]) {}
+
+    int Run()
+    {
+        TRY(rank == 1 ? Misbehave() : 0);
+        TRY(HcommThreadNotifyWaitOnThread(main, rank, 0));
+        TRY(Is(Variant::GatherV) || Is(Variant::GatherVPastBlock) ? AllGatherV() : AllReduce());
+        return HcommThreadNotifyRecordOnThread(main, stream, 0);
+    }
+
+private:
+    bool Is(Variant wanted) const
+    {
+        return variant == wanted;
+    }
+
+    int Misbehave()
+    {
+        if (Is(Variant::KernelCrash)) {
+            *reinterpret_cast<volatile char *>(count % 64) = 1; // line: KernelCrash
+        }
+        if (Is(Variant::StrayStore)) {
+            output[-1] = 1;
+        }
+        for (volatile bool stuck = Is(Variant::KernelHang); stuck;) {} // line: KernelHang
+        while (Is(Variant::Flood)) {
+            TRY(HcommLocalCopyOnThread(main, output, input, 4)); // line: Flood
+        }
+        return Is(Variant::KernelError);
+    }
+
+    // A wrapper, whose own line says little.
+    int Record(uint32_t peer, Notify notify)
+    {
+        return HcommChannelNotifyRecordOnThread(threads[peer], channels[peer], notify);
+    }
+
+    int Wait(uint32_t peer, Notify notify)
+    {
+        return HcommChannelNotifyWaitOnThread(threads[peer], channels[peer], notify, 0);
+    }
+
+    // Where a rank offers its input. With banks, that is another place in every other call.
+    char *Offer(uint32_t owner) const
+    {
+        const bool banked = Is(Variant::Banks) || Is(Variant::BankReuse);
+        return scratch[owner] + (banked && calls % 2 ? scratchBytes / 2 : 0);
+    }
+
+    char *Slot(uint32_t sender) const
+    {
+        return sender == rank ? Offer(rank) : scratch[rank] + 4 * count * (sender + 1);
+    }
+
+    int Fetch(uint32_t peer, char *to, uint64_t bytes)
+    {
+        if (Is(Variant::Deadlock)) {
+            TRY(Wait(peer, DONE)); // line: Deadlock
+        }
+        TRY(Record(peer, READY));
+        if (Is(Variant::DoubleRecord)) {
+            TRY(Record(peer, READY)); // line: DoubleRecord
+            TRY(Wait(peer, READY));
+        }
+        if (!Is(Variant::MissingWait)) {
+            TRY(Wait(peer, READY));
+            TRY(Record(peer, SEEN));
+            TRY(Wait(peer, SEEN));
+        }
+        if (Is(Variant::PastScratch)) {
+            TRY(HcommReadOnThread(threads[peer], channels[peer], to, scratch[peer] + scratchBytes - 4, 8)); // line: PastScratch
+        }
+        if (bytes > 0) {
+            TRY(HcommReadOnThread(threads[peer], channels[peer], to, Offer(peer), bytes)); // line: MissingWait MissingJoin ScratchReuse BankReuse GatherVPastBlock
+        }
+        if (Is(Variant::ExtraRecord)) {
+            return Record(peer, DONE); // line: ExtraRecord
+        }
+        if (!Is(Variant::ScratchReuse) && !Is(Variant::Banks) && !Is(Variant::BankReuse)) {
+            TRY(Record(peer, DONE));
+            TRY(Is(Variant::Tokens) || Is(Variant::Deadlock) ? 0 : Wait(peer, DONE));
+        }
+        return 0;
+    }
+
+    // Offers the input, and has each peer's thread fetch that peer's.
+    template <typename Fetcher> int Exchange(Fetcher fetch)
+    {
+        for (uint32_t peer = 0; peer < ranks && Is(Variant::Tokens) && calls > 1; peer++) {
+            TRY(peer == rank ? 0 : HcommChannelNotifyWaitOnThread(main, channels[peer], DONE, 0));
+        }
+        if (Is(Variant::BankReuse) && calls > 2) {
+            TRY(HcommLocalCopyOnThread(main, scratch[rank], input, 4));
+        }
+        TRY(count == 0 ? 0 : HcommLocalCopyOnThread(main, Offer(rank), input, 4 * count));
+        for (uint32_t peer = 0; peer < ranks; peer++) {
+            if (peer != rank) {
+                TRY(HcommThreadNotifyRecordOnThread(main, threads[peer], 0));
+                TRY(HcommThreadNotifyWaitOnThread(threads[peer], 0, 0));
+                TRY(fetch(peer));
+            }
+        }
+        for (uint32_t peer = 0; peer < ranks && !Is(Variant::MissingJoin); peer++) {
+            if (peer != rank) {
+                TRY(HcommThreadNotifyRecordOnThread(threads[peer], main, peer));
+                TRY(HcommThreadNotifyWaitOnThread(main, peer, 0));
+            }
+        }
+        return 0;
+    }
+
+    int AllReduce()
+    {
+        TRY(Exchange([this](uint32_t peer) { return Fetch(peer, Slot(peer), 4 * count); }));
+        const auto sender = [this](uint32_t nth) { return Is(Variant::Unsteady) ? (nth + calls) % ranks : nth; };
+        TRY(HcommLocalCopyOnThread(main, output + 4 * Is(Variant::PastOutput), Slot(sender(0)), 4 * count)); // line: PastOutput
+        for (uint32_t nth = 1; nth < ranks; nth++) {
+            const char *operand = Slot(Is(Variant::WrongOffset) && nth == 2 ? 1 : sender(nth));
+            const auto used = Is(Variant::AlwaysSums) ? HCOMM_REDUCE_SUM : HcommReduceOp(op);
+            TRY(HcommLocalReduceOnThread(main, output, operand, count, HcommDataType(type), used)); // line: WrongOffset AlwaysSums
+        }
+        return Is(Variant::ChangedInput) ? HcommLocalCopyOnThread(main, input, output, 4) : 0; // line: ChangedInput
+    }
+
+    int AllGatherV()
+    {
+        const uint64_t extra = Is(Variant::GatherVPastBlock) ? 4 : 0;
+        TRY(Exchange([&](uint32_t peer) { return Fetch(peer, output + 4 * starts[peer], 4 * counts[peer] + (peer == 0) * extra); }));
+        char *own = output + 4 * starts[rank];
+        return count == 0 || own == input ? 0 : HcommLocalCopyOnThread(main, own, input, 4 * count);
+    }
+
+    const ThreadHandle main;
+};
+
+} // namespace
+
+extern "C" unsigned SeededKernel(Param *param)
+{
+    TRY(HcommBatchModeStart("seeded"));
+    TRY(Kernel(*param).Run());
+    return HcommBatchModeEnd("seeded");
+}

@@ -1,0 +1,44 @@
+// An AllReduce with a choice of seeded faults, each exported under its own name. A comment of the
+// form `line: NAME` marks the line that must be blamed.
+#pragma once
+
+#include <cstdint>
+
+#include <hccl/hccl.h>
+#include <hcomm/hcomm_primitives.h>
+
+#define VARIANTS(X) \
+    X(Right) X(Tokens) X(Banks) X(Sliced) X(MissingWait) X(MissingJoin) X(DoubleRecord) X(ExtraRecord) \
+    X(WrongOffset) X(ScratchReuse) X(BankReuse) X(Deadlock) X(ChangedInput) X(AlwaysSums) X(Unsteady) \
+    X(PastOutput) X(PastScratch) X(StrayStore) X(KernelCrash) X(HostCrash) X(KernelHang) X(HostHang) \
+    X(Flood) X(KernelError) X(HostError) X(HostExit)
+
+#define NAME(name) name,
+enum class Variant { VARIANTS(NAME) GatherV, GatherVPastBlock };
+#undef NAME
+
+constexpr uint32_t MOST_RANKS = 16;
+
+struct Resources {
+    // The main thread has the rank's own index, and each other one serves that peer.
+    ThreadHandle threads[MOST_RANKS];
+    ChannelHandle channels[MOST_RANKS];
+    char *scratch[MOST_RANKS];
+    uint64_t scratchBytes;
+    uint32_t rank, ranks, calls;
+};
+
+struct Param {
+    Variant variant;
+    Resources resources;
+    ThreadHandle stream;
+    char *input, *output;
+    uint64_t count, counts[MOST_RANKS], starts[MOST_RANKS];
+    HcclDataType type;
+    HcclReduceOp op;
+};
+
+#define TRY(call) \
+    if (int status = (call)) { \
+        return status; \
+    }
