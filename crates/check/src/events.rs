@@ -8,6 +8,7 @@ use hcclang_ir::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::Wording;
 use crate::describe::Located;
 use crate::tally::Site;
 
@@ -76,6 +77,7 @@ pub struct Chain {
 
 pub struct Events<'a> {
     pub plan: &'a Plan,
+    pub wording: Option<&'a dyn Wording>,
     pub all: Vec<Event>,
     /// The queues, rank by rank, then the transfers with done flags.
     pub chains: Vec<Chain>,
@@ -148,6 +150,7 @@ impl<'a> Events<'a> {
         }
         Ok(Self {
             plan,
+            wording: None,
             run: Vec::with_capacity(all.len()),
             all,
             chains,
@@ -212,11 +215,17 @@ impl<'a> Events<'a> {
         Site::of(self.step(id).map(|located| located.step))
     }
 
+    /// Picks what to say: to the author of a Plan, or to that of an operator in C++.
+    pub fn words(&self, usual: &'static str, recorded: &'static str) -> &'static str {
+        if self.wording.is_some() { recorded } else { usual }
+    }
+
     /// Says who the event is and what it does, then `more`.
     pub fn label(&self, id: EventId, more: &str) -> Label {
-        match self.step(id) {
-            Some(step) => step.label(self.plan, &(step.action(self.plan) + more)),
-            None => {
+        match (self.step(id), self.wording) {
+            (Some(step), Some(wording)) => step.worded(wording, more),
+            (Some(step), None) => step.label(self.plan, &(step.action(self.plan) + more)),
+            (None, _) => {
                 let verb = if self.get(id).kind == Kind::Start { "enters" } else { "exits" };
                 Label {
                     source: None,

@@ -286,6 +286,21 @@ impl Memory {
 /// The buffer and the units of a rank's input or output.
 pub fn user_units(plan: &Plan, rank: Rank, side: Side) -> (BufferId, Range<u64>) {
     let (buffer, first) = plan.collective.home(rank, side);
-    let end = first + plan.collective.blocks(rank, side);
-    (buffer, u64::from(first) * plan.grain..u64::from(end) * plan.grain)
+    let blocks = plan.collective.blocks(rank, side);
+    let units = match plan.layout() {
+        None => u64::from(first) * plan.grain..u64::from(first + blocks) * plan.grain,
+        Some(layout) if buffer == side.into() => 0..layout.buffer_bytes(rank, side),
+        Some(layout) => layout.block(rank, side, 0).start..layout.block(rank, side, blocks - 1).end,
+    };
+    (buffer, units)
+}
+
+/// Where a block starts, counted from the start of its rank's input or output.
+pub fn block_start(plan: &Plan, rank: Rank, side: Side, index: u32) -> u64 {
+    match plan.layout() {
+        None => u64::from(index) * plan.grain,
+        Some(layout) => {
+            layout.block(rank, side, index).start - user_units(plan, rank, side).1.start
+        }
+    }
 }

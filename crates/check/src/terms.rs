@@ -103,6 +103,11 @@ impl Terms {
         Value { term, offset }
     }
 
+    /// Every term, by its number.
+    pub fn iter(&self) -> impl Iterator<Item = Term> {
+        self.all.iter().map(|entry| entry.term)
+    }
+
     pub fn get(&self, value: Value) -> Term {
         self.all[value.term as usize].term
     }

@@ -13,7 +13,7 @@ use num_integer::gcd;
 use smallvec::SmallVec;
 
 use crate::names::spellings;
-use crate::{Collective, Rank, Side, Source, Target};
+use crate::{Call, Collective, Layout, Rank, Side, Source, Target};
 
 /// Every rank's buffers and queues for one collective.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub enum Origin {
 spellings! { Origin, "origin", Compiled => ["compiled"], Imported => ["imported"], Recorded => ["recorded"] }
 
 /// The calls that a Plan serves.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Counts {
     /// Every count. Units then differ in length, so data must keep to its own fraction.
     Any,
@@ -62,6 +62,9 @@ pub enum Counts {
         count: u64,
         /// Bytes in an element.
         element_bytes: u64,
+        /// For blocks that are uneven, displaced or empty: where each lies. A unit is then a byte,
+        /// a user buffer is one row of them, and `count` is the longest block's.
+        layout: Option<Arc<Layout>>,
     },
 }
 
@@ -280,13 +283,45 @@ pub struct Place {
 }
 
 impl Plan {
+    /// The layout of the one call that it serves, if it has one.
+    pub fn layout(&self) -> Option<&Layout> {
+        match &self.counts {
+            Counts::Exactly { layout, .. } => layout.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The call that is meant. A Plan with a layout needs no telling of its lengths or
+    /// displacements, so its count alone stands for them.
+    pub fn meant<'a>(&'a self, call: &'a Call) -> &'a Call {
+        let Counts::Exactly { count, element_bytes, layout: Some(layout) } = &self.counts else {
+            return call;
+        };
+        let own = layout.call();
+        let bare = call.input_displacements.is_none() && call.output_displacements.is_none();
+        let fits = call.lengths == own.lengths || call.lengths.iter().all(|length| length == count);
+        if bare && fits && call.element_bytes == *element_bytes { own } else { call }
+    }
+
+    /// The units that a block of a rank's input or output takes in its [home](Collective::home).
+    pub fn block(&self, rank: Rank, side: Side, index: u32) -> Range<u64> {
+        if let Some(layout) = self.layout() {
+            return layout.block(rank, side, index);
+        }
+        let start = u64::from(self.collective.home(rank, side).1 + index) * self.grain;
+        start..start + self.grain
+    }
+
     /// The extent of a buffer, or `None` if there is no such rank or buffer.
     pub fn shape(&self, rank: Rank, buffer: BufferId) -> Option<Shape> {
         let part = self.ranks.get(rank as usize).filter(|_| rank < self.collective.ranks())?;
         match buffer.side() {
             Some(side) => {
                 let blocks = self.collective.buffer_blocks(rank, side);
-                (blocks > 0).then_some(Shape { blocks, width: self.grain })
+                (blocks > 0).then(|| match self.layout() {
+                    Some(layout) => Shape { blocks: 1, width: layout.buffer_bytes(rank, side) },
+                    None => Shape { blocks, width: self.grain },
+                })
             }
             None => Some(part.slots.get(buffer.slot_index()?)?.shape),
         }

@@ -43,6 +43,72 @@ fn refuse<T>(message: String) -> Result<T, SizeError> {
     Err(SizeError(message))
 }
 
+/// Where the blocks of one call lie in the user's buffers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Layout {
+    collective: Collective,
+    call: Call,
+    starts: Vec<[Vec<u64>; 2]>,
+    /// By rank and user buffer: the end of its last block.
+    ends: Vec<[u64; 2]>,
+}
+
+impl Layout {
+    /// Refuses sizes that the collective does not take.
+    pub fn new(collective: Collective, call: Call) -> Result<Self, SizeError> {
+        check_call(&collective, &call)?;
+        let starts = block_starts(&collective, &call)?;
+        let mut layout = Self { collective, call, starts, ends: Vec::new() };
+        let end = |rank, side| {
+            let blocks = 0..layout.collective.buffer_blocks(rank, side);
+            blocks.map(|index| layout.block(rank, side, index).end).max().unwrap_or(0)
+        };
+        let ends = |rank| [end(rank, Side::Input), end(rank, Side::Output)];
+        layout.ends = (0..layout.collective.ranks()).map(ends).collect();
+        Ok(layout)
+    }
+
+    /// The collective that is called.
+    pub fn collective(&self) -> &Collective {
+        &self.collective
+    }
+
+    /// The sizes.
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// The elements in the longest block.
+    pub fn longest(&self) -> u64 {
+        self.call.lengths.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The bytes that a block of a rank's input or output takes in its [home](Collective::home).
+    pub fn block(&self, rank: Rank, side: Side, index: u32) -> Range<u64> {
+        block_bytes(&self.collective, &self.call, &self.starts, (rank, side, index))
+    }
+
+    /// The bytes of the user buffer named after `side`, to the end of its last block.
+    pub fn buffer_bytes(&self, rank: Rank, side: Side) -> u64 {
+        self.ends.get(rank as usize).map_or(0, |ends| ends[BufferId::from(side).index()])
+    }
+}
+
+fn block_bytes(
+    collective: &Collective,
+    call: &Call,
+    starts: &[[Vec<u64>; 2]],
+    (rank, side, index): (Rank, Side, u32),
+) -> Range<u64> {
+    let elements = call.lengths[collective.length_of(rank, side, index) as usize];
+    let (buffer, first) = collective.home(rank, side);
+    let start = match starts.get(rank as usize) {
+        Some(starts) => starts[buffer.index()][(first + index) as usize],
+        None => u64::from(first + index) * elements,
+    };
+    start * call.element_bytes..(start + elements) * call.element_bytes
+}
+
 /// A well-formed Plan with the sizes of one call.
 #[derive(Debug)]
 pub struct Binding<'a> {
@@ -60,6 +126,8 @@ pub struct Binding<'a> {
 impl<'a> Binding<'a> {
     /// Binds a call, in as few rounds as the Target's limits allow.
     pub fn new(plan: &'a Plan, call: &'a Call) -> Result<Self, SizeError> {
+        let call = plan.meant(call);
+        check_call(&plan.collective, call)?;
         check_served(plan, call)?;
         // By block length: its widest piece.
         let mut widest = vec![0; call.lengths.len()];
@@ -134,7 +202,10 @@ impl<'a> Binding<'a> {
 
     /// The size of a unit where all are equal.
     fn unit_bytes(&self) -> u64 {
-        self.call.lengths[0] * self.call.element_bytes / self.plan.grain
+        match self.plan.layout() {
+            Some(_) => 1,
+            None => self.call.lengths[0] * self.call.element_bytes / self.plan.grain,
+        }
     }
 
     /// The Plan that is bound.
@@ -157,6 +228,7 @@ impl<'a> Binding<'a> {
     pub fn buffer_bytes(&self, rank: Rank, buffer: BufferId) -> u64 {
         let Some(shape) = self.plan.shape(rank, buffer) else { return 0 };
         match buffer.side() {
+            Some(_) if self.plan.layout().is_some() => shape.width,
             Some(side) if self.starts.is_empty() => self.block(rank, side, shape.blocks - 1).end,
             Some(side) => {
                 (0..shape.blocks).map(|n| self.block(rank, side, n).end).max().unwrap_or(0)
@@ -173,14 +245,7 @@ impl<'a> Binding<'a> {
 
     /// The bytes that a block of a rank's input or output takes in its [home](Collective::home).
     pub fn block(&self, rank: Rank, side: Side, index: u32) -> Range<u64> {
-        let collective = &self.plan.collective;
-        let elements = self.call.lengths[collective.length_of(rank, side, index) as usize];
-        let (buffer, first) = collective.home(rank, side);
-        let start = match self.starts.get(rank as usize) {
-            Some(starts) => starts[buffer.index()][(first + index) as usize],
-            None => u64::from(first + index) * elements,
-        };
-        start * self.call.element_bytes..(start + elements) * self.call.element_bytes
+        block_bytes(&self.plan.collective, self.call, &self.starts, (rank, side, index))
     }
 }
 
@@ -219,8 +284,7 @@ impl Round<'_> {
     }
 }
 
-fn check_served(plan: &Plan, call: &Call) -> Result<(), SizeError> {
-    let (collective, grain) = (&plan.collective, plan.grain);
+fn check_call(collective: &Collective, call: &Call) -> Result<(), SizeError> {
     if call.lengths.len() != collective.lengths() as usize {
         let (wanted, given) = (collective.lengths(), call.lengths.len());
         return refuse(format!("{collective} takes {wanted} counts, not {given}"));
@@ -245,10 +309,21 @@ fn check_served(plan: &Plan, call: &Call) -> Result<(), SizeError> {
             ));
         }
     }
-    let count = call.lengths[0];
+    if call.element_bytes == 0 {
+        return refuse("an element has at least one byte".to_owned());
+    }
+    Ok(())
+}
+
+fn check_served(plan: &Plan, call: &Call) -> Result<(), SizeError> {
+    let (count, grain) = (call.lengths[0], plan.grain);
+    let displaced = call.input_displacements.is_some() || call.output_displacements.is_some();
     match plan.counts {
-        _ if call.element_bytes == 0 => refuse("an element has at least one byte".to_owned()),
         Counts::Any => Ok(()),
+        Counts::Exactly { layout: Some(ref layout), .. } if layout.call() == call => Ok(()),
+        Counts::Exactly { layout: Some(_), element_bytes, .. } => refuse(format!(
+            "this Plan serves only the counts and displacements that it lists, with elements of {element_bytes} bytes"
+        )),
         _ if displaced || call.lengths.iter().any(|&length| length != count) => {
             refuse("this Plan serves only packed blocks of one length".to_owned())
         }
@@ -256,7 +331,7 @@ fn check_served(plan: &Plan, call: &Call) -> Result<(), SizeError> {
             "this Plan cuts a block into {grain} equal chunks, so the count must be a multiple of {grain}; use {} instead of {count}",
             count.next_multiple_of(grain)
         )),
-        Counts::Exactly { count: own, element_bytes }
+        Counts::Exactly { count: own, element_bytes, .. }
             if (own, element_bytes) != (count, call.element_bytes) =>
         {
             refuse(format!(

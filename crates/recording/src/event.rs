@@ -105,7 +105,7 @@ pub enum Memory {
 }
 
 /// One entry of a queue.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Task {
     /// Moves data. A write with a notify is this, then a `Record`.
     Transfer(Transfer),
@@ -128,7 +128,7 @@ pub enum Task {
 
 /// Sets `bytes` at `dst` to `((sources[0] op sources[1]) op ...)`. A reduction into `dst` has `dst`
 /// as its first source. The toolkit has checked that each range lies in one allocation.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Transfer {
     /// Where the result goes.
     pub dst: Place,
@@ -143,7 +143,7 @@ pub struct Transfer {
 }
 
 /// An element type and an operator, as `HcclDataType` and `HcclReduceOp` number them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reduction {
     /// The type.
     pub dtype: u8,
@@ -152,7 +152,7 @@ pub struct Reduction {
 }
 
 /// Where a range starts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     /// The channel at whose far end the memory is, or `None` for this device's own.
     pub channel: Option<ChannelId>,
@@ -173,7 +173,7 @@ pub enum Flag {
 }
 
 /// A call of one of the toolkit's own collectives, or a copy or fill on a stream.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BuiltIn {
     /// The function, such as `HcclAllReduce` or `aclrtMemcpyAsync`.
     pub call: String,

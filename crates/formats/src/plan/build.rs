@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hcclang_ir::{
-    Action, Collective, Counts, Origin, Piece, Place, Plan, RankPlan, Shape, Slot, SlotKind,
-    Source, Step, Target, Transfer, limits,
+    Action, Call, Collective, Counts, Layout, Origin, Piece, Place, Plan, RankPlan, Shape, Slot,
+    SlotKind, Source, Step, Target, Transfer, limits,
 };
 use rustc_hash::FxHashMap;
 
@@ -15,7 +15,7 @@ use super::notation::{
 };
 use super::records::{OPS, PlanRecord, QueueRecord, RankRecord, SlotRecord, StepRecord};
 use crate::ReadError;
-use crate::file::{File, quoted};
+use crate::file::{File, quoted, whole_number};
 
 /// A Plan in the making. Each record is added to the last of its parent's kind.
 pub struct PlanBuilder {
@@ -49,10 +49,10 @@ impl PlanBuilder {
         }
         let plan = Plan {
             name: record.name.required("name")?.to_owned(),
-            collective,
             target: record.target.name()?.unwrap_or(Target::GENERIC),
             origin: record.origin.name()?.unwrap_or(Origin::Compiled),
-            counts: counts(record)?,
+            counts: counts(record, &collective)?,
+            collective,
             grain,
             ranks: Vec::new(),
         };
@@ -245,7 +245,33 @@ fn advance(place: &mut Place, blocks: u64, stride: u64) -> Result<(), String> {
     Ok(())
 }
 
-fn counts(record: &PlanRecord) -> Result<Counts, String> {
+fn layout(
+    record: &PlanRecord,
+    collective: &Collective,
+    element_bytes: u64,
+) -> Result<Option<Arc<Layout>>, String> {
+    let row = |key: &str, text: &str| -> Result<Vec<u64>, String> {
+        let refuse = |word| format!("`{key}` must hold whole numbers, not {}", quoted(word));
+        text.split_whitespace().map(|word| whole_number(word).ok_or_else(|| refuse(word))).collect()
+    };
+    let table = |key, text: Option<&str>| {
+        text.map(|text| text.split(';').map(|text| row(key, text)).collect()).transpose()
+    };
+    let input_displacements = table("input-displacements", record.input_displacements.text())?;
+    let output_displacements = table("output-displacements", record.output_displacements.text())?;
+    if record.lengths.text().is_none()
+        && input_displacements.is_none()
+        && output_displacements.is_none()
+    {
+        return Ok(None);
+    }
+    let lengths = row("lengths", record.lengths.required("lengths")?)?;
+    let call = Call { element_bytes, lengths, input_displacements, output_displacements };
+    let layout = Layout::new(collective.clone(), call).map_err(|error| error.to_string())?;
+    Ok(Some(layout.into()))
+}
+
+fn counts(record: &PlanRecord, collective: &Collective) -> Result<Counts, String> {
     let text = record.counts.text().unwrap_or("any");
     match text.to_ascii_lowercase().as_str() {
         "any" => Ok(Counts::Any),
@@ -259,7 +285,11 @@ fn counts(record: &PlanRecord) -> Result<Counts, String> {
                     limits::BUFFER_BYTES
                 ));
             }
-            Ok(Counts::Exactly { count, element_bytes })
+            Ok(Counts::Exactly {
+                count,
+                element_bytes,
+                layout: layout(record, collective, element_bytes)?,
+            })
         }
         _ => Err(format!("unknown counts {}; use one of any, multiples, exactly", quoted(text))),
     }

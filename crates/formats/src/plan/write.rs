@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hcclang_ir::{
-    Action, BufferId, Collective, CollectiveKind, Counts, Flag, Interrupt, Interrupted, Plan, Rank,
-    RankPlan, Side, Source, Step, Transfer,
+    Action, BufferId, Call, Collective, CollectiveKind, Counts, Flag, Interrupt, Interrupted, Plan,
+    Rank, RankPlan, Side, Source, Step, Transfer,
 };
 
 use super::notation::{push_block, push_flag, push_fraction, push_number, push_place, push_range};
@@ -69,16 +69,38 @@ fn write_header(to: &mut impl Syntax, plan: &Plan) {
     to.text("name", &plan.name);
     to.text("target", plan.target.name);
     to.text("origin", plan.origin.name());
-    match plan.counts {
+    match &plan.counts {
         Counts::Any => to.text("counts", "any"),
         Counts::Multiples => to.text("counts", "multiples"),
-        Counts::Exactly { count, element_bytes } => {
+        Counts::Exactly { count, element_bytes, layout } => {
             to.text("counts", "exactly");
-            to.number("count", count);
-            to.number("element-bytes", element_bytes);
+            to.number("count", *count);
+            to.number("element-bytes", *element_bytes);
+            if let Some(layout) = layout {
+                write_sizes(to, layout.call());
+            }
         }
     }
     to.number("grain", plan.grain);
+}
+
+fn write_sizes(to: &mut impl Syntax, call: &Call) {
+    let push_row =
+        |out: &mut String, row: &[u64]| push_spaced(out, row.iter().copied(), push_number);
+    to.string("lengths", |out| push_row(out, &call.lengths));
+    let tables = [
+        ("input-displacements", &call.input_displacements),
+        ("output-displacements", &call.output_displacements),
+    ];
+    for (key, table) in tables {
+        let Some(rows) = table else { continue };
+        to.string(key, |out| {
+            for (rank, row) in rows.iter().enumerate() {
+                out.push_str(if rank > 0 { "; " } else { "" });
+                push_row(out, row);
+            }
+        });
+    }
 }
 
 fn write_collective(

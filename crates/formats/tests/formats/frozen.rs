@@ -99,7 +99,7 @@ fn idle(collective: Collective, origin: Origin, counts: Counts) -> Plan {
 #[test]
 fn pairs_of_one_count() {
     let collective = Collective::send_recv(2, vec![(1, 0), (0, 1)]).unwrap();
-    let counts = Counts::Exactly { count: 2, element_bytes: 2 };
+    let counts = Counts::Exactly { count: 2, element_bytes: 2, layout: None };
     assert_frozen(PAIRS, &idle(collective, Origin::Recorded, counts));
 }
 

@@ -1,0 +1,227 @@
+//! Judges a run of our own caller, which has called an operator several times on every rank.
+
+use std::sync::Arc;
+
+use hcclang_ir::{Fault, Interrupt, Operator, Side, Verdict};
+use hcclang_simulate::show_element;
+
+use crate::bounds::{self, is_float};
+use crate::device::{Deed, Device, NO_CALL};
+use crate::event::Task;
+use crate::judgement::Faults;
+use crate::lower::{Homes, Scope, Seat, lower};
+use crate::recording::{DeviceId, Recording};
+use crate::tokens::Tokens;
+use crate::{Case, Ending, JudgeError, JudgedCall, Judgement, Stop};
+
+/// Judges each call alone, then all in a row, then the numbers.
+pub fn judge_operator(
+    recording: &Recording,
+    case: &Case,
+    ending: &Ending,
+    interrupt: &Interrupt,
+) -> Result<Judgement, JudgeError> {
+    let mut judgement = recording.mishaps(ending, recording.deaths(ending, false));
+    if judgement.faults.is_empty() && judgement.unimplemented.is_empty() {
+        judgement.faults = faults(recording, case, ending, &mut judgement, interrupt)?;
+    }
+    Ok(recording.finish(judgement))
+}
+
+/// Returns the faults, if there are any.
+macro_rules! stop_at {
+    ($faults:expr) => {
+        let faults = $faults;
+        if !faults.is_empty() {
+            return Ok(faults);
+        }
+    };
+}
+
+fn faults(
+    recording: &Recording,
+    case: &Case,
+    ending: &Ending,
+    judgement: &mut Judgement,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, JudgeError> {
+    stop_at!(ending.stop.map(|stop| recording.hangs(stop)).unwrap_or_default());
+    let ranks = case.layout.collective().ranks() as usize;
+    let job = Vec::from_iter(recording.jobs.iter().take(1).flatten().flatten().copied());
+    if job.len() != ranks {
+        return Err(JudgeError::of(format!("only {} of the {ranks} ranks started", job.len())));
+    }
+    stop_at!(bounds::check(recording, case, interrupt)?);
+
+    let turn = |(device, entry): (DeviceId, usize)| recording.devices[device].entries[entry].call;
+    let tokens = Tokens::find(recording, turn, false, interrupt)?;
+    let made =
+        job.iter().map(|&id| recording.devices[id].notes("call").count() as u32).min().unwrap_or(0);
+    let seats = |call| Vec::from_iter(job.iter().map(|&id| Some((id, call))));
+    judgement.stateful = made > 1 && recording.digest(&seats(1)) != recording.digest(&seats(made));
+    match job.iter().find_map(|&id| built_in(&recording.devices[id])) {
+        Some(call) => judgement
+            .unproved
+            .push(format!("the results, since the operator calls the toolkit's own {call}")),
+        None => {
+            let calls = Vec::from_iter((1..=made).map(seats));
+            let found = judge_calls(recording, case, &calls, &tokens, judgement, interrupt)?;
+            stop_at!(with_numbers(found, recording, case));
+        }
+    }
+    let history = seats(NO_CALL);
+    stop_at!(
+        lower(recording, &history, Scope::History, &tokens, interrupt)?
+            .prove(interrupt)?
+            .err()
+            .unwrap_or_default()
+    );
+    stop_at!(recording.time_outs());
+    stop_at!(unfinished(recording, &job, ending));
+    judgement.ordered_calls = made as usize;
+    stop_at!(wrong_numbers(recording, case));
+    Ok(Vec::from_iter(other_bits(case, &judgement.calls)))
+}
+
+fn built_in(device: &Device) -> Option<&str> {
+    device.entries.iter().find_map(|entry| match &entry.deed {
+        Deed::Task { task: Task::BuiltIn(call), .. } if call.comm.is_some() => Some(&*call.call),
+        _ => None,
+    })
+}
+
+fn judge_calls(
+    recording: &Recording,
+    case: &Case,
+    calls: &[Vec<Seat>],
+    tokens: &Tokens,
+    judgement: &mut Judgement,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, JudgeError> {
+    let home = |device: &Device, side| {
+        device
+            .allocations
+            .iter()
+            .find(|held| held.side == Some(side))
+            .map_or(0..0, |held| held.range.clone())
+    };
+    let mut digests = Vec::new();
+    for (number, seats) in (1..).zip(calls) {
+        let digest = recording.digest(seats);
+        // Equal tasks need not be an equal Plan, where only some calls inherit a token.
+        if let Some(known) =
+            digests.iter().position(|&known| known == digest).filter(|_| tokens.carried.is_empty())
+        {
+            judgement.calls[known].numbers.push(number);
+            continue;
+        }
+        digests.push(digest);
+        let devices = seats.iter().flatten().map(|seat| &recording.devices[seat.0]);
+        let homes: Homes = devices
+            .clone()
+            .map(|device| [home(device, Side::Input), home(device, Side::Output)])
+            .collect();
+        let mut lowered =
+            lower(recording, seats, Scope::Call(&case.layout, &homes), tokens, interrupt)?;
+        let proof = lowered.prove(interrupt)?;
+        let mut faults = proof.as_ref().err().cloned().unwrap_or_default();
+        let plan = match faults.first().map(|fault| fault.verdict) {
+            Some(Verdict::LostSignal) => {
+                let plan = lowered.plan.clone();
+                faults.extend(lowered.races_behind_records(interrupt)?);
+                plan
+            }
+            _ => lowered.plan,
+        };
+        judgement.calls.push(JudgedCall {
+            numbers: vec![number],
+            layout: case.layout.clone(),
+            plan: Arc::new(plan),
+            outcome: proof.ok(),
+            seats: devices.map(|device| device.memberships[0].seat).collect(),
+        });
+        if let Some(first) = faults.first_mut() {
+            first.notes.extend(
+                (number > 1).then(|| format!("this is call {number}; those before it are right")),
+            );
+            return Ok(faults);
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// Explains a wrong result that the numbers do not show.
+fn with_numbers(mut faults: Vec<Fault>, recording: &Recording, case: &Case) -> Vec<Fault> {
+    let compared = recording.devices.iter().any(|device| device.notes("compared").next().is_some());
+    let is_result = |fault: &&mut Fault| fault.verdict == Verdict::WrongResult && compared;
+    if let Some(fault) = faults.first_mut().filter(is_result) {
+        fault.notes.extend(match wrong_numbers(recording, case).into_iter().next() {
+            Some(numbers) => numbers.notes.into_iter().next(),
+            None => Some("the numbers of this run were right: if the code loads or stores the data itself, that is not recorded, and no task is ordered with it".to_owned()),
+        });
+    }
+    faults
+}
+
+fn unfinished(recording: &Recording, job: &[DeviceId], ending: &Ending) -> Vec<Fault> {
+    let mut faults = Faults::default();
+    for device in job.iter().map(|&id| &recording.devices[id]) {
+        if let Some(&[call, status]) = device.notes("unsynchronized").next() {
+            let fault = Fault::new(Verdict::Failed, "the stream reports an error");
+            faults.add(
+                device.rank,
+                fault.note(format!("aclrtSynchronizeStream returns {status} after call {call}")),
+            );
+        } else if ending.stop == Some(Stop::Stuck) && device.notes("finished").next().is_none() {
+            faults.add(device.rank, Fault::new(Verdict::Hang, "a stream never finishes"));
+        }
+    }
+    faults.into_sorted()
+}
+
+fn wrong_numbers(recording: &Recording, case: &Case) -> Vec<Fault> {
+    const HELP: &str =
+        "the tasks do not do this: look for code that loads or stores the data itself";
+    let mut faults = Faults::default();
+    for device in &recording.devices {
+        let rank = device.rank.unwrap_or(0);
+        let side = |side| if side == 0 { Side::Input } else { Side::Output };
+        for numbers in device.notes("differs") {
+            let &[call, which, block, element, expected, found] = numbers else { continue };
+            let title =
+                if which == 0 { "an out-of-place input is changed" } else { "the output is wrong" };
+            let (expected, found) =
+                (show_element(case.dtype, expected), show_element(case.dtype, found));
+            let note = format!(
+                "after call {call}, element {element} of block {block} of rank {rank}'s {} is {found}, not {expected}",
+                side(which)
+            );
+            faults.add(device.rank, Fault::new(Verdict::WrongResult, title).note(note).help(HELP));
+        }
+        for numbers in device.notes("strayed") {
+            let &[call, which, byte] = numbers else { continue };
+            let note = format!(
+                "after call {call}, byte {} of rank {rank}'s {} has changed",
+                byte as i64,
+                side(which)
+            );
+            faults.add(
+                device.rank,
+                Fault::new(Verdict::WrongResult, "memory outside the output is written")
+                    .note(note)
+                    .help(HELP),
+            );
+        }
+    }
+    faults.into_sorted()
+}
+
+/// Calls that reduce in different orders round differently.
+fn other_bits(case: &Case, calls: &[JudgedCall]) -> Option<Fault> {
+    let trees = |call: &JudgedCall| call.outcome.map(|outcome| outcome.trees);
+    let rounds = is_float(case.dtype) && matches!(case.op, Operator::Sum | Operator::Prod);
+    let other = calls.iter().find(|call| rounds && trees(call) != trees(&calls[0]))?;
+    let fault =
+        Fault::new(Verdict::WrongResult, "equal inputs do not give the same bits in every call");
+    Some(fault.note(format!("call {} reduces in another order than call 1", other.numbers[0])))
+}
