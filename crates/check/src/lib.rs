@@ -24,6 +24,7 @@ mod mismatch;
 mod order;
 mod paths;
 mod races;
+mod recorded;
 mod render;
 mod results;
 mod sequence;
@@ -38,6 +39,7 @@ use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, both, lim
 use events::{Events, Links};
 use order::Order;
 pub use paths::missing_paths;
+pub use recorded::{Outcome, Stretch, Wording, check_recorded, flow};
 pub use render::{Excerpt, Severity, render};
 use tree::Tree;
 
@@ -97,7 +99,8 @@ pub fn check(plan: Arc<Plan>, interrupt: &Interrupt) -> Result<Proved, CheckErro
 }
 
 fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
-    let (formed, events) = both(|| form::check(plan, interrupt), || Events::new(plan, interrupt));
+    let (formed, events) =
+        both(|| form::check(plan, None, interrupt), || Events::new(plan, interrupt));
     formed?;
     let mut events = events?;
     let reuses = flags::run(&mut events, interrupt)?;
@@ -131,7 +134,14 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
                 "calls need a barrier between them, as is usual for an imported Plan: a send may start before its receiver has entered the call",
             ));
         }
-        _ => warnings.extend(unordered),
+        // An operator may rely on how its calls follow one another, which one call cannot show.
+        Origin::Recorded if !unordered.is_empty() => {
+            warnings.push(Fault::new(
+                Verdict::Race,
+                "this one recorded call does not show that calls may follow one another without a barrier; `hcclang emulate` judges that",
+            ));
+        }
+        _ => {}
     }
     Ok(Report { same_bits: bits.same, rank_order: bits.rank_order, warnings })
 }

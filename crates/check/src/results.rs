@@ -1,10 +1,12 @@
 //! Compares what the user's buffers hold in the end with what the collective demands.
 
-use hcclang_ir::{Block, Contributions, Fault, Interrupt, Interrupted, Rank, Side};
+use std::ops::Range;
+
+use hcclang_ir::{Block, Contributions, Fault, Interrupt, Interrupted, Plan, Rank, Side};
 use rustc_hash::FxHashMap;
 
 use crate::events::Events;
-use crate::memory::{Memory, user_units};
+use crate::memory::{Memory, block_start};
 use crate::mismatch::{self, Mismatch};
 use crate::terms::{Terms, Value};
 use crate::{CheckError, fail_on};
@@ -25,8 +27,8 @@ struct Seen {
 }
 
 /// The value of a block, seen from that block's start.
-pub fn block_value(block: Block, grain: u64) -> Value {
-    Terms::input(block.rank, (u64::from(block.index) * grain) as i64)
+pub fn block_value(block: Block, plan: &Plan) -> Value {
+    Terms::input(block.rank, block_start(plan, block.rank, Side::Input, block.index) as i64)
 }
 
 /// One block's intervals, with values as seen from the block's start.
@@ -38,10 +40,9 @@ fn intervals<'a>(
     block: u32,
     expected: Contributions<'a>,
 ) -> impl Iterator<Item = Mismatch<'a>> + use<'a> {
-    let grain = events.plan.grain;
-    let (buffer, units) = user_units(events.plan, rank, side);
-    let start = units.start + u64::from(block) * grain;
-    memory.cells(rank, buffer, start..start + grain).map(move |(units, cell)| Mismatch {
+    let buffer = events.plan.collective.home(rank, side).0;
+    let Range { start, end } = events.plan.block(rank, side, block);
+    memory.cells(rank, buffer, start..end).map(move |(units, cell)| Mismatch {
         rank,
         side,
         block,
@@ -62,7 +63,7 @@ pub fn check_outputs(
     memory: &Memory,
     interrupt: &Interrupt,
 ) -> Result<Bits, CheckError> {
-    let (collective, grain) = (&events.plan.collective, events.plan.grain);
+    let (collective, plan) = (&events.plan.collective, events.plan);
     let mut bits = Bits { same: true, rank_order: true };
     let mut seen: FxHashMap<Contributions, Seen> = FxHashMap::default();
     let (mut mismatches, mut layout) = (Vec::new(), Vec::new());
@@ -80,7 +81,7 @@ pub fn check_outputs(
                 // Nothing is known of a block that is not judged.
                 (None, _) => bits = Bits { same: false, rank_order: false },
                 (Some(only), None) => mismatches
-                    .extend(intervals.filter(|found| found.actual != block_value(only, grain))),
+                    .extend(intervals.filter(|found| found.actual != block_value(only, plan))),
                 _ => {
                     let Seen { first_layout, verdicts } = seen.entry(expected).or_default();
                     layout.clear();
@@ -89,9 +90,9 @@ pub fn check_outputs(
                         layout.push((found.units.end, found.actual));
                         let right = *verdicts.entry(found.actual).or_insert_with(|| {
                             let in_order =
-                                is_rank_order(&memory.terms, found.actual, expected, grain);
+                                is_rank_order(&memory.terms, found.actual, expected, plan);
                             bits.rank_order &= in_order;
-                            in_order || holds_exactly(&memory.terms, found.actual, expected, grain)
+                            in_order || holds_exactly(&memory.terms, found.actual, expected, plan)
                         });
                         mismatches.extend((!right).then_some(found));
                     }
@@ -113,7 +114,7 @@ pub fn changed_inputs(
     memory: &Memory,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
-    let (collective, grain) = (&events.plan.collective, events.plan.grain);
+    let (collective, plan) = (&events.plan.collective, events.plan);
     let mut changes = Vec::new();
     for rank in (0..collective.ranks()).filter(|_| !collective.in_place()) {
         interrupt.poll()?;
@@ -125,13 +126,13 @@ pub fn changed_inputs(
             let own = Block { rank, index };
             let intervals =
                 intervals(events, memory, rank, Side::Input, index, Contributions::One(own));
-            changes.extend(intervals.filter(|found| found.actual != block_value(own, grain)));
+            changes.extend(intervals.filter(|found| found.actual != block_value(own, plan)));
         }
     }
     mismatch::tell(events, &memory.terms, changes, interrupt)
 }
 
-fn holds_exactly(terms: &Terms, value: Value, expected: Contributions, grain: u64) -> bool {
+fn holds_exactly(terms: &Terms, value: Value, expected: Contributions, plan: &Plan) -> bool {
     if terms.leaves(value) != expected.iter().len() {
         return false;
     }
@@ -143,11 +144,11 @@ fn holds_exactly(terms: &Terms, value: Value, expected: Contributions, grain: u6
         }
     }
     leaves.sort_unstable();
-    leaves.into_iter().eq(expected.iter().map(|block| block_value(block, grain)))
+    leaves.into_iter().eq(expected.iter().map(|block| block_value(block, plan)))
 }
 
-fn is_rank_order(terms: &Terms, mut value: Value, expected: Contributions, grain: u64) -> bool {
-    let mut leaves = expected.iter().map(|block| block_value(block, grain));
+fn is_rank_order(terms: &Terms, mut value: Value, expected: Contributions, plan: &Plan) -> bool {
+    let mut leaves = expected.iter().map(|block| block_value(block, plan));
     let first = leaves.next();
     for last in leaves.rev() {
         value = match terms.operands(value) {

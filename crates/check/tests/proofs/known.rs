@@ -166,7 +166,7 @@ fn a_recorded_plan_addresses_bytes_but_reduces_whole_elements() {
     let bytes = |from, to| Piece { from, to, ..WHOLE };
     let recorded = |steps| Plan {
         origin: Origin::Recorded,
-        counts: Counts::Exactly { count: 1, element_bytes: 4 },
+        counts: Counts::Exactly { count: 1, element_bytes: 4, layout: None },
         ..alone(steps)
     };
     let tail = |buffer| at(0, buffer, 3);

@@ -13,8 +13,8 @@ use hcclang_ir::{
 use crate::frozen::{CUSTOM, PAIRS, STEPS};
 use crate::{edited, only_plan, written};
 
-fn pick<T: Copy>(rng: &mut Rng, options: &[T]) -> T {
-    options[rng.usize(..options.len())]
+fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> T {
+    options[rng.usize(..options.len())].clone()
 }
 
 fn several<T>(rng: &mut Rng, most: usize, mut make: impl FnMut(&mut Rng) -> T) -> Vec<T> {
@@ -108,13 +108,14 @@ fn plan(rng: &mut Rng) -> Plan {
         kind: pick(rng, SlotKind::ALL),
         shape: Shape { blocks: rng.u32(..4), width: number(rng, limits::GRAIN) },
     };
-    let exactly = Counts::Exactly { count: number(rng, 1 << 40), element_bytes: rng.u64(..9) };
+    let exactly =
+        Counts::Exactly { count: number(rng, 1 << 40), element_bytes: rng.u64(..9), layout: None };
     Plan {
         name: text(rng),
         collective: collective(rng),
         target: pick(rng, &[Target::GENERIC, Target::AICPU]),
         origin: pick(rng, Origin::ALL),
-        counts: pick(rng, &[Counts::Any, Counts::Multiples, exactly]),
+        XX,
         grain: number(rng, limits::GRAIN).max(1),
         ranks: several(rng, 4, |rng| RankPlan {
             slots: several(rng, 4, slot),

@@ -85,7 +85,7 @@ pub fn predict(
     timeline: bool,
     interrupt: &Interrupt,
 ) -> Result<Prediction, PredictError> {
-    let collective = &plan.collective;
+    let (collective, call) = (&plan.collective, plan.meant(call));
     check_ranks(collective, topology)?;
     let binding =
         Binding::new(plan, call).map_err(|cause| PredictError::Refused(cause.to_string()))?;
@@ -126,12 +126,17 @@ pub fn predict(
 ///
 /// A recorded Plan serves one count, which is returned whatever `bytes` is.
 pub fn count_for(plan: &Plan, bytes: u64, element_bytes: u64) -> u64 {
-    let count = bytes.div_ceil(most_blocks(&plan.collective).max(1)).div_ceil(element_bytes.max(1));
+    let count = count_of_size(&plan.collective, bytes, element_bytes);
     match plan.counts {
         Counts::Any => count,
         Counts::Multiples => count.checked_next_multiple_of(plan.grain).unwrap_or(u64::MAX),
         Counts::Exactly { count, .. } => count,
     }
+}
+
+/// The least count at which a rank's larger buffer has `bytes` or more.
+pub fn count_of_size(collective: &Collective, bytes: u64, element_bytes: u64) -> u64 {
+    bytes.div_ceil(most_blocks(collective).max(1)).div_ceil(element_bytes.max(1))
 }
 
 fn check_ranks(collective: &Collective, topology: &Topology) -> Result<(), PredictError> {

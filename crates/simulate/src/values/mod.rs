@@ -12,8 +12,8 @@ mod schedule;
 mod seed;
 
 use hcclang_ir::{
-    Binding, Call, Collective, CollectiveKind, DataType, Fault, Interrupt, Interrupted, Operator,
-    Origin, Plan, Side,
+    Binding, Call, Collective, CollectiveKind, Counts, DataType, Fault, Interrupt, Interrupted,
+    Operator, Origin, Plan, RankPlan, Side, Target,
 };
 
 use layout::Layout;
@@ -136,6 +136,39 @@ pub fn run_values(
         fault = reference::judge_inputs(run, &inputs, &memory.into_inputs())?;
     }
     Ok(Values { inputs, outputs, rounds, fault })
+}
+
+/// Seeded inputs of `count` elements a block, with the outputs that the collective defines for
+/// them, bit for bit. No Plan is involved.
+pub fn worked_example(
+    collective: &Collective,
+    count: u64,
+    dtype: DataType,
+    op: Operator,
+    interrupt: &Interrupt,
+) -> Result<Values, RunError> {
+    let idle = Plan {
+        name: String::new(),
+        collective: collective.clone(),
+        target: Target::GENERIC,
+        origin: Origin::Compiled,
+        counts: Counts::Any,
+        grain: 1,
+        ranks: vec![RankPlan::default(); collective.ranks() as usize],
+    };
+    let call = Call::uniform(collective, count, dtype.bytes() as u64);
+    let binding =
+        Binding::new(&idle, &call).map_err(|error| RunError::Refused(error.to_string()))?;
+    let layout = Layout::new(&binding);
+    let run = Run { collective, layout, number: Number::new(dtype), op, interrupt };
+    memory::check_size(run)?;
+    let (inputs, _) = seed::inputs(run, 0)?;
+    Ok(Values { outputs: reference::outputs(run, &inputs)?, inputs, rounds: 0, fault: None })
+}
+
+/// The element with these bits, as users write it.
+pub fn show_element(dtype: DataType, bits: u64) -> String {
+    Number::new(dtype).show(bits)
 }
 
 fn check_call(collective: &Collective, call: &Call, dtype: DataType) -> Result<(), RunError> {

@@ -53,6 +53,27 @@ pub(super) fn judge_outputs(
     Ok(tally.into_fault(Side::Output, "the output is wrong"))
 }
 
+/// What each rank's output must hold, if its blocks are packed and specified.
+pub(super) fn outputs(run: Run<'_>, inputs: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, Interrupted> {
+    let Run { collective, layout, number, .. } = run;
+    let input =
+        |Block { rank, index }| &inputs[rank as usize][layout.block(rank, Side::Input, index)];
+    let mut reducer = Reducer::new(run, Precision::Exact);
+    let mut outputs = vec![Vec::new(); inputs.len()];
+    for (rank, output) in (0..).zip(&mut outputs) {
+        for (index, block) in (0..).zip(layout.blocks(rank, Side::Output)) {
+            for start in (0..block.len()).step_by(TILE * number.bytes) {
+                let tile = start..block.len().min(start + TILE * number.bytes);
+                let sources = collective.contributions(rank, index).iter();
+                reducer.expected.resize(tile.len(), 0);
+                reducer.reduce(sources.map(|source| &input(source)[tile.clone()]))?;
+                output.extend(&reducer.expected);
+            }
+        }
+    }
+    Ok(outputs)
+}
+
 /// Compares the inputs after a run with those before it.
 pub(super) fn judge_inputs(
     run: Run<'_>,

@@ -239,6 +239,6 @@ fn flat_plans_move_data_anywhere() {
         let values = seeded(&plan, count, DataType::Fp64, Operator::Sum);
         assert_eq!((values.fault, &values.outputs[1]), (None, &values.inputs[0]));
     }
-    plan.counts = Counts::Exactly { count: 1, element_bytes: 2 };
+    plan.counts = Counts::Exactly { count: 1, element_bytes: 2, layout: None };
     assert_eq!(seeded(&plan, 1, DataType::Fp16, Operator::Sum).fault, None);
 }

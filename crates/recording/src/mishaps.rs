@@ -1,0 +1,256 @@
+//! What goes wrong in a run itself: crashes, refused calls, errors and hangs.
+
+use hcclang_ir::{Fault, Label, Verdict};
+
+use crate::device::{Deed, Device, Incident, NO_CALL};
+use crate::event::{Event, LaunchId, Task};
+use crate::judgement::{Faults, Judgement};
+use crate::recording::Recording;
+
+/// The signal with which a thread is asked where it hangs.
+const QUIT: i32 = 3;
+
+/// Why a run was cut short.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Stop {
+    /// Every rank was waiting, or waiting for one that had failed.
+    Stuck,
+    /// The toolkit was not called for this many seconds.
+    Silent(f64),
+    /// The logs passed their limit.
+    Flood,
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, Default)]
+pub struct Ending {
+    /// `None` if it ended by itself.
+    pub stop: Option<Stop>,
+    /// The processes that failed before that, each with its exit status, or its signal negated.
+    pub failures: Vec<(u32, i32)>,
+}
+
+fn signal_name(signal: i32) -> String {
+    let name = match signal {
+        4 => "an illegal instruction",
+        6 => "an abort, as by a failed assertion or an uncaught exception",
+        7 => "a bus error",
+        8 => "an arithmetic fault, such as a division by zero",
+        9 => "a kill, as when memory runs out",
+        11 => "a segmentation fault",
+        _ => return format!("signal {signal}"),
+    };
+    name.to_owned()
+}
+
+fn result_name(status: u64) -> String {
+    let names = [
+        "PARA",
+        "PTR",
+        "MEMORY",
+        "INTERNAL",
+        "NOT_SUPPORT",
+        "NOT_FOUND",
+        "UNAVAIL",
+        "SYSCALL",
+        "TIMEOUT",
+        "OPEN_FILE_FAILURE",
+    ];
+    let name = status.checked_sub(1).and_then(|nth| names.get(nth as usize));
+    name.map_or(format!("error {status}"), |name| format!("HCCL_E_{name}"))
+}
+
+/// `rank 2, call 1`, as far as that is known.
+fn who(device: &Device, call: u32) -> String {
+    let rank =
+        device.rank.map_or(format!("process {}", device.process), |rank| format!("rank {rank}"));
+    if call == NO_CALL { rank } else { format!("{rank}, call {call}") }
+}
+
+/// The same with the code that was running.
+fn whose_code(device: &Device, incident: &Incident, launch: Option<LaunchId>) -> String {
+    match launch.and_then(|launch| device.launch(launch)).map(|entry| (entry.call, &entry.deed)) {
+        Some((call, Deed::Task { task: Task::Launch { kernel, .. }, .. })) => {
+            format!("{}, kernel {kernel}", who(device, call))
+        }
+        _ => format!("{}, the host", who(device, incident.call)),
+    }
+}
+
+impl Recording {
+    fn incidents(&self, mut tell: impl FnMut(&Device, &Incident) -> Option<Fault>) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for device in &self.devices {
+            if let Some(fault) = device.incidents.iter().find_map(|incident| tell(device, incident))
+            {
+                faults.add(device.rank, fault);
+            }
+        }
+        faults.into_sorted()
+    }
+
+    fn at(
+        &self,
+        incident: &Incident,
+        verdict: Verdict,
+        title: impl Into<String>,
+        text: String,
+    ) -> Fault {
+        Fault::new(verdict, title).label(match incident.stack {
+            Some(stack) => self.stacks.label(stack, text),
+            None => Label { source: None, text },
+        })
+    }
+
+    fn crashes(&self) -> Vec<Fault> {
+        self.incidents(|device, incident| {
+            let Event::Crashed { signal, address, launch, .. } = incident.event else {
+                return None;
+            };
+            let address = address
+                .filter(|_| matches!(signal, 7 | 11))
+                .map(|address| format!(" at address {address:#x}"));
+            let text = format!(
+                "{}: dies of {}{}",
+                whose_code(device, incident, launch),
+                signal_name(signal),
+                address.unwrap_or_default()
+            );
+            (signal != QUIT).then(|| self.at(incident, Verdict::Crash, "the code crashes", text))
+        })
+    }
+
+    fn refusals(&self, counts: impl Fn(&str) -> bool) -> Vec<Fault> {
+        self.incidents(|device, incident| {
+            let Event::Refused { call, reason, .. } = &incident.event else { return None };
+            let text = format!("{}: {reason}", who(device, incident.call));
+            counts(call)
+                .then(|| self.at(incident, Verdict::Malformed, format!("{call} is refused"), text))
+        })
+    }
+
+    fn errors(&self) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for device in &self.devices {
+            if let Some(&[call, status]) =
+                device.notes("returned").find(|numbers| numbers.last() != Some(&0))
+            {
+                let title = format!("the operator returns {}", result_name(status));
+                faults.add(
+                    device.rank,
+                    Fault::new(Verdict::Failed, title)
+                        .note(format!("on {}", who(device, call as u32))),
+                );
+            }
+        }
+        let kernels = self.incidents(|device, incident| {
+            let Event::KernelEnd { launch, status } = incident.event else { return None };
+            let text = format!("{}: returns {status}", whose_code(device, incident, Some(launch)));
+            let label = self.stacks.label(device.launch(launch)?.stack, text);
+            Some(Fault::new(Verdict::Failed, "a kernel returns an error").label(label))
+        });
+        [kernels, faults.into_sorted()].concat()
+    }
+
+    /// The processes that died with no word in the logs.
+    pub(crate) fn deaths(&self, ending: &Ending, by_signal: bool) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for &(process, status) in
+            ending.failures.iter().filter(|failure| (failure.1 < 0) == by_signal)
+        {
+            let mut own = self
+                .devices
+                .iter()
+                .filter(|device| device.process == process && device.rank.is_some());
+            let device = own.next().filter(|_| own.next().is_none());
+            let name = if device.is_some() { "a rank's process" } else { "the program" };
+            let mut fault = match by_signal {
+                true => {
+                    Fault::new(Verdict::Crash, format!("{name} dies of {}", signal_name(-status)))
+                }
+                false => Fault::new(Verdict::Failed, format!("{name} exits with status {status}")),
+            };
+            fault.notes.extend(
+                device.map(|device| {
+                    format!("on {}", who(device, device.notes("call").count() as u32))
+                }),
+            );
+            faults.add(device.and_then(|device| device.rank), fault);
+        }
+        faults.into_sorted()
+    }
+
+    /// Where the threads were that did not get on.
+    pub(crate) fn hangs(&self, stop: Stop) -> Vec<Fault> {
+        let (title, help) = match stop {
+            Stop::Stuck => return Vec::new(),
+            Stop::Silent(seconds) => (
+                format!("the code hangs: nothing happened for {seconds} s"),
+                "if it is only slow, raise --timeout",
+            ),
+            Stop::Flood => (
+                "the code enqueues tasks without end".to_owned(),
+                "if it does end, judge a smaller size",
+            ),
+        };
+        let mut faults = self.incidents(|device, incident| {
+            let Event::Crashed { signal: QUIT, launch, .. } = incident.event else { return None };
+            let text = format!("{}: is still here", whose_code(device, incident, launch));
+            let is_waiting = launch.is_none()
+                && (device.is_syncing() || device.notes("finished").next().is_some());
+            (!is_waiting).then(|| self.at(incident, Verdict::Hang, &*title, text))
+        });
+        if faults.is_empty() {
+            faults.push(Fault::new(Verdict::Hang, title));
+        }
+        faults[0].help = Some(help.to_owned());
+        faults
+    }
+
+    /// The waits that ran out.
+    pub(crate) fn time_outs(&self) -> Vec<Fault> {
+        self.incidents(|device, incident| {
+            let Event::TimedOut { what, .. } = &incident.event else { return None };
+            Some(self.at(
+                incident,
+                Verdict::Hang,
+                "a wait runs out of time",
+                format!("{}: {what}", who(device, incident.call)),
+            ))
+        })
+    }
+
+    /// A judgement that holds whatever keeps the tasks from being the whole story. `exits` are
+    /// those that would be a cause of errors, and not their effect.
+    pub(crate) fn mishaps(&self, ending: &Ending, exits: Vec<Fault>) -> Judgement {
+        let (crashes, errors) = (self.crashes(), self.errors());
+        let went_wrong = !errors.is_empty() || ending.stop.is_some() || !ending.failures.is_empty();
+        let lacking = self.incidents(|device, incident| {
+            let Event::Unimplemented { call, .. } = &incident.event else { return None };
+            let title = format!("the emulated toolkit does not implement {call}");
+            Some(self.at(
+                incident,
+                Verdict::Failed,
+                title,
+                format!("{}: calls it", who(device, incident.call)),
+            ))
+        });
+        // An operator may probe for what the cluster has, but a task that was refused is lost.
+        let is_task = |call: &str| call.ends_with("OnThread");
+        let causes = [
+            crashes,
+            self.deaths(ending, true),
+            exits,
+            self.refusals(is_task),
+            self.refusals(|_| !errors.is_empty()),
+            errors,
+        ];
+        let faults = causes.into_iter().find(|faults| !faults.is_empty()).unwrap_or_default();
+        let mut warnings = if faults.is_empty() { self.refusals(|_| true) } else { Vec::new() };
+        if went_wrong && !lacking.is_empty() {
+            return Judgement { unimplemented: lacking, ..Judgement::default() };
+        }
+        warnings.extend(lacking);
+        Judgement { faults, warnings, ..Judgement::default() }
+    }
+}

@@ -1,0 +1,341 @@
+//! Judges a run of a user's own program.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hcclang_check::{Stretch, flow};
+use hcclang_ir::{CollectiveKind, DataType, Fault, Interrupt, Side, Verdict};
+use hcclang_simulate::count_of_size;
+use rustc_hash::FxHashMap;
+
+use crate::calls::{self, Calls};
+use crate::device::{Deed, Device, NO_CALL};
+use crate::event::{Flag, Memory, Task};
+use crate::infer::{self, Guess, Hints, Touched};
+use crate::judgement::{Faults, split};
+use crate::lower::{Scope, Seat, lower};
+use crate::recording::Recording;
+use crate::tokens::Tokens;
+use crate::words::{doer, flag_name};
+use crate::{Ending, JudgeError, JudgedCall, Judgement, Stop};
+
+/// Proves all that the ranks did free of deadlocks, lost notifies and races, and then each call
+/// right whose collective is given or can be told.
+pub fn judge_program(
+    mut recording: Recording,
+    hints: &Hints,
+    ending: &Ending,
+    interrupt: &Interrupt,
+) -> Result<Judgement, JudgeError> {
+    let comms = calls::find(&mut recording, interrupt)?;
+    let mut judgement = recording.mishaps(ending, Vec::new());
+    if !judgement.faults.is_empty() || !judgement.unimplemented.is_empty() {
+        return Ok(recording.finish(judgement));
+    }
+    let mut turns = FxHashMap::default();
+    for (turn, seats) in comms.iter().flat_map(|calls| (1..).zip(&calls.matched)) {
+        turns.extend(
+            seats.iter().flatten().filter(|seat| seat.1 != NO_CALL).map(|&seat| (seat, turn)),
+        );
+    }
+    let turn = |(id, entry): (usize, usize)| {
+        let call = recording.devices[id].entries[entry].call;
+        turns.get(&(id, call)).copied().unwrap_or(call)
+    };
+    let tokens = Tokens::find(&recording, turn, true, interrupt)?;
+    let judge = Judge { recording: &recording, tokens: &tokens, hints, interrupt };
+    judgement.faults = judge.order(ending)?;
+    if judgement.faults.is_empty() {
+        judgement.warnings.extend(judge.leftovers());
+        judgement.ordered_calls = comms.iter().map(|calls| calls.count).sum();
+        comms.iter().try_for_each(|calls| judge.results(calls, &mut judgement))?;
+        judgement.unproved.extend(judge.built_ins());
+    }
+    if judgement.faults.is_empty() {
+        judgement.faults = recording.deaths(ending, false);
+    }
+    if judgement.faults.is_empty() && recording.jobs.is_empty() {
+        return Err(JudgeError::of(
+            "the program made no communicator with the emulated toolkit, so there is nothing to judge",
+        ));
+    }
+    Ok(recording.finish(judgement))
+}
+
+struct Judge<'a> {
+    recording: &'a Recording,
+    tokens: &'a Tokens,
+    hints: &'a Hints,
+    interrupt: &'a Interrupt,
+}
+
+/// What is found of one call's results.
+enum Finding {
+    Judged(Box<JudgedCall>, Vec<Fault>),
+    Wrong(Fault),
+    Unproved(&'static str),
+}
+
+impl Judge<'_> {
+    fn order(&self, ending: &Ending) -> Result<Vec<Fault>, JudgeError> {
+        let Self { recording, tokens, interrupt, .. } = *self;
+        let hangs = ending.stop.map(|stop| recording.hangs(stop)).unwrap_or_default();
+        if ending.stop == Some(Stop::Flood) {
+            return Ok(hangs);
+        }
+        for job in &recording.jobs {
+            let seats = Vec::from_iter(job.iter().map(|id| id.map(|id| (id, NO_CALL))));
+            if let Err(faults) =
+                lower(recording, &seats, Scope::History, tokens, interrupt)?.prove(interrupt)?
+            {
+                // Peers wait in vain for a rank whose code hangs, or has given up.
+                let gave_up = recording.deaths(ending, false);
+                let is_effect =
+                    faults[0].verdict == Verdict::Deadlock && recording.time_outs().is_empty();
+                return Ok(if is_effect { [hangs, faults, gave_up].concat() } else { faults });
+            }
+        }
+        let stuck = ending.stop.map(|_| Fault::new(Verdict::Hang, "a stream never finishes"));
+        let causes = [hangs, recording.time_outs(), Vec::from_iter(stuck)];
+        Ok(causes.into_iter().find(|faults| !faults.is_empty()).unwrap_or_default())
+    }
+
+    fn leftovers(&self) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for leftover in self.tokens.leftovers.iter().filter(|leftover| !leftover.is_token) {
+            let (id, index) = leftover.record;
+            let (device, entry) =
+                (&self.recording.devices[id], &self.recording.devices[id].entries[index]);
+            let Deed::Task { task: Task::Record(flag), .. } = entry.deed else { continue };
+            let peer = match flag {
+                Flag::Channel { channel, .. } => {
+                    device.channels.get(&channel).map_or(0, |channel| channel.peer)
+                }
+                // Programs record events that only the host asks about.
+                Flag::Event { .. } => continue,
+                Flag::Thread { .. } => 0,
+            };
+            let text = format!(
+                "{}: records {}, and no wait follows",
+                doer(device, entry),
+                flag_name(device, flag, peer)
+            );
+            let fault = Fault::new(Verdict::LostSignal, "a notify is left set")
+                .label(self.recording.stacks.label(entry.stack, text));
+            faults.add(device.rank, fault.help("that is right only if the next call is meant to take it: call the operator again to have that judged"));
+        }
+        faults.into_sorted()
+    }
+
+    fn built_ins(&self) -> Option<String> {
+        let entries = self.recording.devices.iter().flat_map(|device| &device.entries);
+        let names = BTreeSet::from_iter(entries.filter_map(|entry| match &entry.deed {
+            Deed::Task { task: Task::BuiltIn(call), .. } if call.comm.is_some() => {
+                Some(&*call.call)
+            }
+            _ => None,
+        }));
+        let names = Vec::from_iter(names).join(", ");
+        (!names.is_empty()).then(|| format!("{names}, which the toolkit itself serves"))
+    }
+
+    fn results(&self, calls: &Calls, judgement: &mut Judgement) -> Result<(), JudgeError> {
+        if calls.matched.is_empty() {
+            judgement
+                .unproved
+                .push("the results, since the ranks make different numbers of calls".to_owned());
+        }
+        let mut known = FxHashMap::<u64, Option<usize>>::default();
+        for (number, seats) in (1..).zip(&calls.matched) {
+            let digest = self.recording.digest(seats);
+            if let Some(judged) = known.get(&digest) {
+                judged.iter().for_each(|&judged| judgement.calls[judged].numbers.push(number));
+                continue;
+            }
+            let finding = match self.call(seats, number) {
+                Err(JudgeError::Unrelated) => Finding::Unproved("it involves other communicators"),
+                other => other?,
+            };
+            known.insert(
+                digest,
+                matches!(finding, Finding::Judged(..)).then_some(judgement.calls.len()),
+            );
+            match finding {
+                Finding::Unproved(why) => judgement
+                    .unproved
+                    .push(format!("the result of call {number} and of any like it: {why}")),
+                Finding::Wrong(fault) => judgement.faults.push(fault),
+                Finding::Judged(call, faults) => {
+                    judgement.calls.push(*call);
+                    judgement.faults.extend(faults);
+                }
+            }
+            if !judgement.faults.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn call(&self, seats: &[Seat], number: u32) -> Result<Finding, JudgeError> {
+        let Self { recording, tokens, interrupt, .. } = *self;
+        let lowered = lower(recording, seats, Scope::Flow, tokens, interrupt)?;
+        let Ok(all) = split(flow(&lowered.plan, &lowered, interrupt))? else {
+            return Ok(Finding::Unproved("it does not stand alone, apart from the other calls"));
+        };
+        let (touched, reduced) = self.touched(seats);
+        let element_bytes = reduced.or(self.hints.dtype).map_or(1, |dtype| dtype.bytes() as u64);
+        let hints =
+            Hints { kind: self.hints.kind.or_else(|| self.named(seats)), ..self.hints.clone() };
+        let has_size = |(layout, _): &Guess| {
+            let count = |size| count_of_size(layout.collective(), size, element_bytes);
+            layout.collective().kind().is_varied()
+                || hints.size.is_none_or(|size| count(size) == layout.longest())
+        };
+        for flow in [&all, &self.read_back(seats, &all)] {
+            let candidates = infer::candidates(&hints, flow, &touched);
+            for guess in candidates
+                .iter()
+                .filter_map(|collective| infer::fit(collective, flow, element_bytes))
+                .filter(has_size)
+            {
+                match self.try_guess(seats, number, guess)? {
+                    (call, faults) if faults.is_empty() => {
+                        return Ok(Finding::Judged(call, faults));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let Some(kind) = hints.kind else {
+            return Ok(Finding::Unproved(
+                "it moves data as no built-in collective does; give --collective if it is meant to",
+            ));
+        };
+        let candidates = infer::candidates(&hints, &all, &touched);
+        let assumed = candidates
+            .iter()
+            .find_map(|collective| infer::assume(collective, &touched, hints.size, element_bytes));
+        let Some(guess) = assumed else {
+            return Ok(Finding::Wrong(Fault::new(
+                Verdict::WrongResult,
+                format!("call {number} does not move data as {kind} does"),
+            )));
+        };
+        let (call, mut faults) = self.try_guess(seats, number, guess)?;
+        if let Some(first) = faults.first_mut() {
+            let collective = call.layout.collective();
+            first.notes.push(format!("call {number} is judged as {collective}, with blocks of {} bytes from the start of each allocation", call.layout.longest() * element_bytes));
+        }
+        Ok(Finding::Judged(call, faults))
+    }
+
+    fn try_guess(
+        &self,
+        seats: &[Seat],
+        number: u32,
+        (layout, homes): Guess,
+    ) -> Result<(Box<JudgedCall>, Vec<Fault>), JudgeError> {
+        let lowered = lower(
+            self.recording,
+            seats,
+            Scope::Call(&layout, &homes),
+            self.tokens,
+            self.interrupt,
+        )?;
+        let proof = lowered.prove(self.interrupt)?;
+        let seat = |seat: &Seat| {
+            seat.map_or(u32::MAX, |(id, _)| self.recording.devices[id].memberships[0].seat)
+        };
+        let call = JudgedCall {
+            numbers: vec![number],
+            layout,
+            plan: Arc::new(lowered.plan),
+            outcome: proof.as_ref().ok().copied(),
+            seats: seats.iter().map(seat).collect(),
+        };
+        Ok((Box::new(call), proof.err().unwrap_or_default()))
+    }
+
+    /// The collective after which the operator is named, as `HcclAllGatherCustom` is.
+    fn named(&self, seats: &[Seat]) -> Option<CollectiveKind> {
+        let (device, first) = seats.iter().flatten().find_map(|&(id, call)| {
+            let device = &self.recording.devices[id];
+            Some((device, *device.call(call).first()?))
+        })?;
+        self.recording.stacks.get(device.entries[first].stack).symbols.iter().rev().find_map(
+            |symbol| {
+                let name = symbol.strip_prefix("Hccl")?;
+                name.strip_suffix("Custom")
+                    .unwrap_or(name)
+                    .parse()
+                    .ok()
+                    .filter(|&kind| kind != CollectiveKind::Custom)
+            },
+        )
+    }
+
+    /// The allocations of user memory that the call touches, and the type that it reduces.
+    fn touched(&self, seats: &[Seat]) -> (Touched, Option<DataType>) {
+        let (mut touched, mut dtype) = (vec![[None, None]; seats.len()], None);
+        let ranks = FxHashMap::from_iter(
+            seats.iter().enumerate().filter_map(|(rank, seat)| Some(((*seat)?.0, rank))),
+        );
+        for side in [Side::Output, Side::Input] {
+            for &(id, call) in seats.iter().flatten() {
+                for &index in self.recording.devices[id].call(call) {
+                    let Deed::Task { task: Task::Transfer(transfer), .. } =
+                        &self.recording.devices[id].entries[index].deed
+                    else {
+                        continue;
+                    };
+                    dtype =
+                        dtype.or(transfer.reduction.and_then(|reduction| reduction.data_type()));
+                    let places = if side == Side::Output {
+                        std::slice::from_ref(&transfer.dst)
+                    } else {
+                        &transfer.sources
+                    };
+                    for (owner, holder) in
+                        places.iter().filter_map(|&place| self.recording.owner(id, index, place))
+                    {
+                        let held = &self.recording.devices[owner].allocations[holder];
+                        let Some(&rank) = ranks.get(&owner).filter(|_| held.kind == Memory::User)
+                        else {
+                            continue;
+                        };
+                        let [read, written] = &mut touched[rank];
+                        if side == Side::Output {
+                            *written = Some(held.range.clone());
+                        } else if written.as_ref() != Some(&held.range) {
+                            read.get_or_insert(held.range.clone());
+                        }
+                    }
+                }
+            }
+        }
+        (touched, dtype)
+    }
+
+    /// The flow into the allocations that the host ever reads: the others may be workspace.
+    fn read_back(&self, seats: &[Seat], flow: &[Vec<Stretch>]) -> Vec<Vec<Stretch>> {
+        let kept = |device: &Device, stretches: &[Stretch]| {
+            let read =
+                BTreeSet::from_iter(device.entries.iter().filter_map(|entry| match entry.deed {
+                    Deed::Access { from, .. } => device.holder(from?, entry.position),
+                    _ => None,
+                }));
+            let is_read = |stretch: &&Stretch| {
+                read.iter()
+                    .any(|&holder| device.allocations[holder].range.contains(&stretch.units.start))
+            };
+            stretches.iter().filter(is_read).cloned().collect()
+        };
+        let ranks = seats.iter().zip(flow);
+        ranks
+            .map(|(seat, stretches)| {
+                seat.map_or(Vec::new(), |(id, _)| kept(&self.recording.devices[id], stretches))
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,176 @@
+//! The logs of one run, and how their devices belong together.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use hcclang_ir::{Interrupt, Rank};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::JudgeError;
+use crate::device::{Channel, Device};
+use crate::event::{ChannelId, CommId, Event, Memory};
+use crate::lines::Stacks;
+use crate::log::read_events;
+
+/// An index into a recording's devices.
+pub type DeviceId = usize;
+
+/// All that the toolkit wrote down in one run.
+#[derive(Debug)]
+pub struct Recording {
+    pub(crate) devices: Vec<Device>,
+    pub(crate) stacks: Stacks,
+    /// The devices that communicators connect, by the ranks that messages give them. A script that
+    /// runs several programs has a job for each.
+    pub(crate) jobs: Vec<Vec<Option<DeviceId>>>,
+    members: FxHashMap<(CommId, Rank), DeviceId>,
+}
+
+/// Each log's process and bytes, in the order of the processes and their devices.
+fn logs(folder: &Path) -> io::Result<impl Iterator<Item = io::Result<(u32, Vec<u8>)>>> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let path = entry?.path();
+        let name =
+            path.file_name().and_then(|name| name.to_str()?.strip_suffix(".log")?.split_once('-'));
+        if let Some((Ok(process), device)) =
+            name.map(|(a, b)| (a.parse::<u32>(), b.parse::<u32>().ok()))
+        {
+            found.push((process, device, path));
+        }
+    }
+    found.sort_unstable();
+    Ok(found.into_iter().map(|(process, _, path)| Ok((process, std::fs::read(path)?))))
+}
+
+impl Recording {
+    /// Reads a folder of logs. Source files under one of `roots` are named relative to it.
+    pub fn read(
+        folder: &Path,
+        roots: &[PathBuf],
+        interrupt: &Interrupt,
+    ) -> Result<Self, JudgeError> {
+        let (mut devices, mut stacks, mut members) =
+            (Vec::new(), Stacks::default(), FxHashMap::default());
+        for log in logs(folder)? {
+            let (process, bytes) = log?;
+            let device = Device::new(process, read_events(&bytes), &mut stacks, interrupt)?;
+            members
+                .extend(device.memberships.iter().map(|own| ((own.comm, own.rank), devices.len())));
+            devices.push(device);
+        }
+        stacks.resolve(roots);
+        let mut recording = Self { devices, stacks, jobs: Vec::new(), members };
+        recording.find_jobs();
+        Ok(recording)
+    }
+
+    fn find_jobs(&mut self) {
+        let mut met = FxHashSet::default();
+        for first in 0..self.devices.len() {
+            if self.devices[first].memberships.is_empty() || self.devices[first].rank.is_some() {
+                continue;
+            }
+            let (mut job, mut next) = (vec![first], 0);
+            while let Some(&id) = job.get(next) {
+                for own in self.devices[id].memberships.iter().filter(|own| met.insert(own.comm)) {
+                    let members = (0..own.ranks).filter_map(|rank| self.member(own.comm, rank));
+                    job.extend(Vec::from_iter(members.filter(|member| !job.contains(member))));
+                }
+                next += 1;
+            }
+            let mut seats = Vec::new();
+            for (&id, rank) in job.iter().zip(self.names(&job)) {
+                seats.resize(seats.len().max(rank as usize + 1), None);
+                (seats[rank as usize], self.devices[id].rank) = (Some(id), Some(rank));
+            }
+            self.jobs.push(seats);
+        }
+    }
+
+    /// The first way to number a job's devices that tells them apart.
+    fn names(&self, job: &[DeviceId]) -> Vec<Rank> {
+        let firsts = job.iter().map(|&id| self.devices[id].memberships[0]);
+        let ways = [
+            Vec::from_iter(firsts.clone().map(|own| own.rank)),
+            firsts.map(|own| own.seat).collect(),
+        ];
+        let distinct = |names: &Vec<Rank>| FxHashSet::from_iter(names).len() == job.len();
+        ways.into_iter().find(distinct).unwrap_or_else(|| (0..job.len() as Rank).collect())
+    }
+
+    pub(crate) fn member(&self, comm: CommId, rank: Rank) -> Option<DeviceId> {
+        self.members.get(&(comm, rank)).copied()
+    }
+
+    /// A device's channel, and the device at its far end.
+    pub(crate) fn far_end(
+        &self,
+        device: DeviceId,
+        channel: ChannelId,
+    ) -> Option<(Channel, DeviceId)> {
+        let channel = *self.devices[device].channels.get(&channel)?;
+        Some((channel, self.member(channel.comm, channel.peer)?))
+    }
+
+    /// The device and the allocation at an address that one of a device's entries names.
+    pub(crate) fn owner(
+        &self,
+        device: DeviceId,
+        entry: usize,
+        place: crate::event::Place,
+    ) -> Option<(DeviceId, usize)> {
+        let entry = &self.devices[device].entries[entry];
+        let Some(channel) = place.channel else {
+            return Some((device, self.devices[device].holder(place.address, entry.position)?));
+        };
+        let (channel, peer) = self.far_end(device, channel)?;
+        Some((peer, self.devices[peer].holder_for_peer(place.address, channel.comm, entry.call)?))
+    }
+}
+
+/// Where a run stands, for whoever must decide whether to stop it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Survey {
+    /// A kernel or a process has failed, so its peers may wait in vain.
+    pub failed: bool,
+    /// Some hosts wait for their streams, and the others are done. If nothing moves either, nothing
+    /// ever will.
+    pub waiting: bool,
+    /// The process and the system's thread of each kernel whose code is running.
+    pub kernels: Vec<(u32, u32)>,
+}
+
+/// Reads a folder of logs that may still be growing.
+pub fn survey(folder: &Path) -> io::Result<Survey> {
+    let (mut survey, mut busy) = (Survey::default(), false);
+    for log in logs(folder)? {
+        let (process, bytes) = log?;
+        let (mut syncs, mut scratches, mut kernels) =
+            (0, FxHashSet::default(), FxHashMap::default());
+        for event in read_events(&bytes) {
+            match event {
+                Event::SyncBegin { .. } => syncs += 1,
+                Event::SyncEnd { .. } => syncs -= 1,
+                Event::KernelBegin { launch, os_thread } => drop(kernels.insert(launch, os_thread)),
+                Event::KernelEnd { launch, status } => {
+                    kernels.remove(&launch);
+                    survey.failed |= status != 0;
+                }
+                Event::Crashed { .. } => survey.failed = true,
+                // A device is at work for as long as it has a communicator, and so its scratch.
+                Event::Allocate { address, kind: Memory::Scratch(_), .. } => {
+                    drop(scratches.insert(address))
+                }
+                Event::Free { address, .. } => drop(scratches.remove(&address)),
+                Event::Note(text) if text == "finished" => scratches.clear(),
+                _ => {}
+            }
+        }
+        survey.waiting |= syncs > 0;
+        busy |= !kernels.is_empty() || (syncs == 0 && !scratches.is_empty());
+        survey.kernels.extend(kernels.into_values().map(|thread| (process, thread)));
+    }
+    survey.waiting &= !busy;
+    Ok(survey)
+}
