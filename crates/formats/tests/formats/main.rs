@@ -1,6 +1,7 @@
 //! The formats, through the crate's public interface.
 
 mod bad_plans;
+mod bundles;
 mod counts;
 mod docs;
 mod frozen;

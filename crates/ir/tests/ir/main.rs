@@ -1,5 +1,6 @@
 //! The shared vocabulary, against plain models of it.
 
+mod bundles;
 mod chunks;
 mod collectives;
 mod intervals;
