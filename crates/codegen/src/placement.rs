@@ -54,7 +54,7 @@ fn with_placement(collective: &Collective, in_place: bool) -> Option<Collective>
 
 /// A Plan like another, with other steps.
 pub fn with_ranks(plan: &Plan, collective: Collective, ranks: Vec<RankPlan>) -> Plan {
-    let &Plan { target, origin, counts, grain, .. } = plan;
+    let (&Plan { target, origin, grain, .. }, counts) = (plan, plan.counts.clone());
     Plan { name: plan.name.clone(), collective, target, origin, counts, grain, ranks }
 }
 
