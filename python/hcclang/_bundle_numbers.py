@@ -35,7 +35,13 @@ def run_bundle(
             "pick one by ranks, topology or root"
         )
     result = run(
-        subject.in_rounds(), count=count, counts=counts, dtype=dtype, op=op, inputs=arrays, seed=seed
+        subject.in_rounds(),
+        count=count,
+        counts=counts,
+        dtype=dtype,
+        op=op,
+        inputs=arrays,
+        seed=seed,
     )
     return dataclasses.replace(result, text="\n".join(_once_each(result.text.split("\n"))))
 

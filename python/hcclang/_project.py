@@ -46,7 +46,7 @@ def in_folder(folder: Path, files: Iterable[tuple[str, str]]) -> dict[Path, str]
 def in_template(folder: Path, files: Iterable[tuple[str, str]]) -> dict[Path, str]:
     """The same, with the host's file under the name that the template builds."""
     for needed in ("include/common.h", f"op_host/{_LAUNCHER}.h", "op_kernel_aicpu/exec_op.h"):
-        if not os.path.isfile(folder / needed):
+        if not (folder / needed).is_file():
             raise UsageError(f"{folder}: this is no copy of the AICPU template: it has no {needed}")
     hosts = [path for path in sorted(folder.glob("op_host/*.cc")) if path.stem != _LAUNCHER]
     listed = set(re.findall(r"\w+\.cc", _text_of(folder / "op_host/CMakeLists.txt")))
@@ -71,7 +71,7 @@ def write(files: Mapping[Path, str], force: bool) -> None:
     """Writes all files or, if that would lose someone's work, none."""
     found = {path: _text_of(path) for path in files if os.path.lexists(path)}
     for path in found:
-        if not os.path.isfile(path):
+        if not path.is_file():
             raise UsageError(f"{path}: not a regular file")
     edited = [
         str(path)
@@ -97,7 +97,7 @@ def write(files: Mapping[Path, str], force: bool) -> None:
 
 
 def remove_stale(folder: Path, files: Mapping[Path, str]) -> None:
-    """Removes the host's file of an earlier operator for another collective, unless it was edited."""
+    """Removes an earlier operator's file for another collective, unless it was edited."""
     for path in folder.glob("op_host/*.cc"):
         if path not in files and _is_generated(_text_of(path)):
             path.unlink()

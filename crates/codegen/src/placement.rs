@@ -151,15 +151,19 @@ fn separate(plan: &Plan, rank: Rank) -> RankPlan {
                 .fill(true);
         }
     }
-    let (slot, mut blocks) = (BufferId::slot(part.slots.len() as u32), 0);
+    let known = part.slots.len();
     for (home, changed) in homes.iter_mut().zip(changed) {
         if changed && home.buffer == BufferId::INPUT {
-            *home = place(slot, blocks);
-            blocks += 1;
+            // Blocks of different lengths cannot share a slot.
+            if part.slots.len() == known || collective.kind().is_varied() {
+                let shape = Shape { blocks: 0, width: grain };
+                part.slots.push(Slot { kind: SlotKind::Scratch, shape });
+            }
+            let slot = part.slots.len() - 1;
+            let blocks = &mut part.slots[slot].shape.blocks;
+            *home = place(BufferId::slot(slot as u32), std::mem::replace(blocks, *blocks + 1));
         }
     }
-    let shape = Shape { blocks, width: grain };
-    part.slots.extend((blocks > 0).then_some(Slot { kind: SlotKind::Scratch, shape }));
 
     let moved = |place: Place| match place.buffer {
         BufferId::INPUT => {

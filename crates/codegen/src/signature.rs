@@ -98,6 +98,12 @@ impl Signature {
             };
             text += &word;
         }
+        // As clang-format does, prefer all parameters on the second line.
+        let (start, parameters) = text.split_once('(').unwrap_or_default();
+        let parameters = parameters.replace("\n    ", " ");
+        if text.contains('\n') && 4 + parameters.trim_start().len() <= 120 {
+            return format!("{start}(\n    {}", parameters.trim_start());
+        }
         text
     }
 }

@@ -187,7 +187,7 @@ pub fn render(
         varied,
         launcher => if varied && request.for_template { "LaunchWithSizes" } else { "LaunchAICPUKernel" },
         // Operators on one communicator find their contexts by tag, so different ones must differ in it.
-        tag => format!("hcclang_{:016x}", FxBuildHasher.hash_one(format!("{families:?}{}", request.for_template))),
+        tag => format!("hcclang_{:016x}", FxBuildHasher.hash_one((format!("{families:?}"), ENTRANT, request.for_template))),
         alignment => Target::AICPU.alignment,
         transfer_bytes => Target::AICPU.transfer_bytes,
         channel_notifies => Target::AICPU.peer_flags,

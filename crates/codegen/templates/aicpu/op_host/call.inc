@@ -92,8 +92,13 @@ HcclResult Begin(OpParam &param, HcclCMDType collective, HcclComm comm, aclrtStr
     return HcclGetRankSize(comm, &param.rankSize);
 }
 
+{% if varied %}
 // param.count is the elements of the longest block, and paramBytes includes the sizes that follow param.
-HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream{{ ", uint64_t elements = 0, size_t paramBytes = sizeof(OpParam)" if varied }})
+HcclResult Run(
+    OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements = 0, size_t paramBytes = sizeof(OpParam))
+{% else %}
+HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream)
+{% endif %}
 {
     const uint64_t element = ElementBytes(param.dataType);
     if (element == 0) {
@@ -111,7 +116,7 @@ HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream{{ ", uint64_t e
     const Ready *ready = nullptr;
     CHK_RET(Pick(comm, param, {{ "elements" if varied else "0" }}, ready));
     if (!CanReduce(param, PLANS[ready->plan].reduces)) {
-        HCCL_ERROR("the hardware cannot reduce data type %d by operator %d in this plan", param.dataType, param.reduceType);
+        HCCL_ERROR("this plan cannot reduce data type %d by operator %d", param.dataType, param.reduceType);
         return HCCL_E_NOT_SUPPORT;
     }
     CHK_RET(CheckBuffers(param, *ready));

@@ -170,8 +170,8 @@ struct Variant {
             return {uint32_t(buffer), uint32_t(Wrap(block, plan.blocks)), nullptr, 0, 0};
         }
         const size_t group = buffer - SCRATCH;
-        const uint64_t width = cells[rank][group][1];
-        return {SCRATCH, uint32_t(block), scratch + GroupStart(rank, group, sliceBytes), width, Wrap(offset, plan.grain)};
+        char *start = scratch + GroupStart(rank, group, sliceBytes);
+        return {SCRATCH, uint32_t(block), start, uint64_t(cells[rank][group][1]), Wrap(offset, plan.grain)};
     }
 };
 
@@ -180,7 +180,8 @@ bool IsRemote(int64_t op)
     return op == RECORD || op == WAIT || (op >= WRITE && op <= READ_REDUCE);
 }
 
-Step Resolve(const Variant &variant, const Values &row, const ThreadHandle *threads, const Channels &channels, char *own)
+Step Resolve(
+    const Variant &variant, const Values &row, const ThreadHandle *threads, const Channels &channels, char *own)
 {
     Step step{};
     step.op = static_cast<Op>(row[0] % LAYER);
