@@ -1,1 +1,21 @@
-//! The emulated toolkit's library.
+//! The emulated toolkit's library: the C interface of ACL, HCCL and HCOMM, without an NPU.
+//!
+//! [`api`] holds the exported functions, whose headers are in `python/hcclang/toolkit`. They check
+//! their arguments as the hardware does, and add tasks to a [`device`]'s queues. A device's
+//! [`memory`] is one shared region, which its peers in a [`comm`]unicator map. The [`journal`]
+//! records what was asked, for the proof.
+#![allow(unsafe_code, reason = "C programs call this library, and it calls their kernels")]
+#![deny(clippy::undocumented_unsafe_blocks)]
+
+mod abi;
+mod api;
+mod call;
+mod comm;
+mod crash;
+mod device;
+mod journal;
+mod kernel;
+mod loader;
+mod memory;
+mod pointers;
+mod process;

@@ -1,0 +1,197 @@
+//! The headers' structs and enums, as Rust sees them. A C enum is a plain number until it is checked.
+
+use hcclang_ir::{DataType, Operator};
+use hcclang_topology::Protocol;
+
+use crate::call::{Code, Outcome, refuse};
+use crate::pointers::In;
+
+/// Names one of the library's objects, whether the header makes it a pointer or a `uint64_t`.
+pub type Handle = u64;
+/// A pointer to data, which is looked up before it is used.
+pub type Address = u64;
+
+const _: () = assert!(size_of::<usize>() == 8, "handles are passed as pointers");
+
+/// `CommEngine`. The AICPU goes by two names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
+pub enum Engine {
+    Cpu,
+    CpuTs,
+    Aicpu,
+    Aiv,
+    Ccu,
+}
+
+pub fn engine(number: i32) -> Outcome<Engine> {
+    Ok(match number {
+        0 => Engine::Cpu,
+        1 => Engine::CpuTs,
+        2 | 3 => Engine::Aicpu,
+        4 => Engine::Aiv,
+        5 => Engine::Ccu,
+        _ => return refuse!(Code::Parameter, "{number} is no CommEngine"),
+    })
+}
+
+/// `CommProtocol`, by number.
+pub const PROTOCOLS: [Protocol; 10] = {
+    use Protocol::*;
+    [Hccs, Roce, Pcie, Sio, UbCtp, UbTp, UbMem, Uboe, HccsOnly, UbRtp]
+};
+
+/// The size of an `HcclDataType`, and the type if it can be reduced.
+pub fn element(number: u32) -> Outcome<(u64, Option<DataType>)> {
+    use DataType::*;
+    let reducible =
+        [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16];
+    match (reducible.get(number as usize), number) {
+        (Some(&dtype), _) => Ok((dtype.bytes() as u64, Some(dtype))),
+        (_, 12) => Ok((16, None)),
+        (_, 14..=17) => Ok((1, None)),
+        _ => refuse!(Code::Parameter, "{number} is no data type"),
+    }
+}
+
+/// An `HcclDataType` and an `HcclReduceOp`.
+pub fn reduction(dtype: u32, op: u32) -> Outcome<(DataType, Operator)> {
+    use Operator::*;
+    match (element(dtype)?.1, [Sum, Prod, Max, Min].get(op as usize)) {
+        (Some(dtype), Some(&op)) => Ok((dtype, op)),
+        (_, None) => refuse!(Code::Parameter, "{op} is no reduction operator"),
+        (None, _) => refuse!(Code::Unsupported, "data type {dtype} cannot be reduced"),
+    }
+}
+
+/// `CommAbiHeader`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Header {
+    pub version: u32,
+    pub magic: u32,
+    pub size: u32,
+    pub reserved: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ThreadConfig {
+    pub header: Header,
+    pub notifies: u16,
+    reserved: [u8; 14],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct EndpointDesc {
+    pub protocol: u32,
+    pub address_type: u32,
+    pub address: [u32; 9],
+    pub location_type: u32,
+    pub location: [u32; 15],
+    pub raws: [u8; 52],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommLink {
+    pub header: Header,
+    pub src: EndpointDesc,
+    pub dst: EndpointDesc,
+    pub protocol: u32,
+    pub hop: u8,
+    pub raws: [u8; 123],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ChannelDesc {
+    pub header: Header,
+    pub peer: u32,
+    pub protocol: u32,
+    pub local: EndpointDesc,
+    pub remote: EndpointDesc,
+    pub notifies: u32,
+    pub memories: In<Handle>,
+    pub memory_count: u32,
+    raws: [u8; 128],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommMem {
+    pub kind: u32,
+    pub address: Address,
+    pub size: u64,
+}
+
+/// The start of `HcclCommConfig`, which all of its versions share.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommConfig {
+    size: u64,
+    pub magic: u32,
+    version: u32,
+    reserved: u64,
+    pub buffer_mib: u32,
+    deterministic: u32,
+    pub name: [u8; 128],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SendRecvItem {
+    pub kind: u32,
+    pub buffer: Address,
+    pub count: u64,
+    pub dtype: u32,
+    pub peer: u32,
+}
+
+/// `HcommBatchTransferDesc`. What `tail` holds depends on `kind`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct BatchTransfer {
+    pub kind: u32,
+    reserved: u32,
+    pub amount: u64,
+    pub dst: Address,
+    pub src: Address,
+    pub tail: [u32; 8],
+}
+
+/// `aclrtBinaryLoadOption` and `aclrtLaunchKernelAttr`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Attribute {
+    pub id: u32,
+    pub value: [u32; 4],
+}
+
+/// `aclrtBinaryLoadOptions` and `aclrtLaunchKernelCfg`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Attributes {
+    items: In<Attribute>,
+    count: usize,
+}
+
+impl In<Attributes> {
+    /// The first word of an attribute's value, if the attribute is given.
+    pub fn find(self, id: u32) -> Outcome<Option<u32>> {
+        if self.is_null() {
+            return Ok(None);
+        }
+        let Attributes { items, count } = self.get()?;
+        if count > 64 {
+            return refuse!(Code::Parameter, "{count} attributes are more than there can be");
+        }
+        Ok(items.array(count)?.iter().find(|item| item.id == id).map(|item| item.value[0]))
+    }
+}
+
+const _: () = {
+    assert!(size_of::<ThreadConfig>() == 32 && size_of::<EndpointDesc>() == 160);
+    assert!(size_of::<CommLink>() == 464 && size_of::<ChannelDesc>() == 496);
+    assert!(size_of::<SendRecvItem>() == 32 && size_of::<BatchTransfer>() == 64);
+};

@@ -1,0 +1,506 @@
+//! HCCL's own collectives. `libhccl.so` gives them their standard names, without the prefix.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use hcclang_ir::CollectiveKind::{self, *};
+use hcclang_ir::{DataType, Operator, Rank};
+
+use super::streams::Stream;
+use crate::abi::{self, Address, Handle, SendRecvItem};
+use crate::call::{Code, Outcome, Status, ensure, host_call, refuse};
+use crate::comm::Comm;
+use crate::comm::collective::{Payload, Side};
+use crate::comm::pairs::Message;
+use crate::device::Queue;
+use crate::memory::Span;
+use crate::pointers::{In, Out};
+use crate::process::Process;
+
+/// The arguments that all collectives have.
+struct Call {
+    comm: Arc<Comm>,
+    stream: Arc<Queue>,
+    /// The size of the caller's elements.
+    size: u64,
+    /// Data that is not reduced moves as bytes.
+    dtype: DataType,
+    op: Operator,
+    terms: String,
+}
+
+fn target(process: &Process, comm: Handle, stream: Handle) -> Outcome<(Arc<Comm>, Arc<Queue>)> {
+    let comm = Comm::find(process, comm)?;
+    ensure!(stream != 0, Pointer, "the stream is null");
+    Stream::on(&comm.device, stream).map(|stream| (comm, stream))
+}
+
+impl Call {
+    fn new(
+        process: &Process,
+        comm: Handle,
+        stream: Handle,
+        dtype: u32,
+        op: Option<u32>,
+    ) -> Outcome<Self> {
+        let ((comm, stream), (size, known)) =
+            (target(process, comm, stream)?, abi::element(dtype)?);
+        let name = known.map_or_else(|| format!("type {dtype}"), |dtype| dtype.to_string());
+        let reduction = op.map(|op| abi::reduction(dtype, op)).transpose()?;
+        let terms = reduction.map_or(name.clone(), |(_, op)| format!("{name}, {op}"));
+        let (dtype, op) = reduction.unwrap_or((DataType::Uint8, Operator::Sum));
+        Ok(Self { comm, stream, size, dtype, op, terms })
+    }
+
+    /// A buffer of so many elements, unless that is none.
+    fn span(&self, role: &str, address: Address, count: u64) -> Outcome<Option<Span>> {
+        if count == 0 {
+            return Ok(None);
+        }
+        let span = self.comm.device.heap.span(role, address, count.saturating_mul(self.size))?;
+        ensure!(
+            address % self.size == 0,
+            Parameter,
+            "{role} is not aligned to its {}-byte elements",
+            self.size
+        );
+        Ok(Some(span))
+    }
+
+    /// The caller's elements, as those that move.
+    fn scale(&self, count: u64) -> u64 {
+        count.saturating_mul(self.size / self.dtype.bytes() as u64)
+    }
+
+    fn submit(self, kind: CollectiveKind, root: Rank, count: u64, input: Side, output: Side) {
+        let payload = Payload {
+            kind,
+            root,
+            dtype: self.dtype,
+            op: self.op,
+            count: self.scale(count),
+            input,
+            output,
+        };
+        self.comm.collective(&self.stream, &self.terms, Some(payload));
+    }
+
+    /// A collective whose blocks all have `count` elements.
+    fn uniform(
+        mut self,
+        kind: CollectiveKind,
+        [send, receive]: [Address; 2],
+        count: u64,
+        root: Rank,
+    ) -> Outcome {
+        let (all, is_root) =
+            (self.comm.ranks().into(), u64::from(self.comm.peer(root)?.rank == self.comm.rank));
+        let (inputs, outputs) = match kind {
+            Reduce => (1, is_root),
+            Broadcast => (is_root, 1 - is_root),
+            Scatter => (is_root * all, 1),
+            ReduceScatter => (all, 1),
+            AllGather => (1, all),
+            All2All => (all, all),
+            _ => (1, 1),
+        };
+        let side = |role, address, blocks: u64| {
+            Outcome::Ok(Side {
+                span: self.span(role, address, count.saturating_mul(blocks))?,
+                ..Side::default()
+            })
+        };
+        let (input, output) = (side("sendBuf", send, inputs)?, side("recvBuf", receive, outputs)?);
+        let root_term = if kind.is_rooted() { format!(", root {root}") } else { String::new() };
+        self.terms = format!("count {count}, {}{root_term}", self.terms);
+        if count > 0 {
+            self.submit(kind, root, count, input, output);
+        }
+        Ok(())
+    }
+
+    /// One side of a V variant. Without displacements its blocks are packed.
+    fn side(
+        &self,
+        role: &str,
+        address: Address,
+        counts: Vec<u64>,
+        displacements: Option<Vec<u64>>,
+    ) -> Outcome<Side> {
+        let extent = match &displacements {
+            None => counts.iter().fold(0, |all: u64, &count| all.saturating_add(count)),
+            Some(starts) => {
+                let blocks = starts.iter().zip(&counts).filter(|&(_, &count)| count > 0);
+                blocks.map(|(start, &count)| start.saturating_add(count)).max().unwrap_or(0)
+            }
+        };
+        // An empty block may be said to start anywhere.
+        let starts = |starts: Vec<u64>| {
+            starts.into_iter().map(|start| self.scale(start.min(extent))).collect()
+        };
+        let span = self.span(role, address, extent)?;
+        Ok(Side {
+            span,
+            counts: counts.into_iter().map(|count| self.scale(count)).collect(),
+            displacements: displacements.map(starts),
+        })
+    }
+
+    /// A side with a block for each rank.
+    fn row(
+        &self,
+        role: &str,
+        address: Address,
+        counts: In<u64>,
+        displacements: In<u64>,
+    ) -> Outcome<Side> {
+        let ranks = self.comm.ranks() as usize;
+        self.side(role, address, counts.array(ranks)?, Some(displacements.array(ranks)?))
+    }
+
+    fn varied(self, kind: CollectiveKind, input: Side, output: Side) -> Outcome {
+        self.submit(kind, 0, 0, input, output);
+        Ok(())
+    }
+}
+
+fn same_type(send: u32, receive: u32) -> Outcome<u32> {
+    ensure!(send == receive, Parameter, "sendType and recvType differ");
+    Ok(send)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclAllReduce(
+    send: Address,
+    receive: Address,
+    count: u64,
+    dtype: u32,
+    op: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclAllReduce", |process| {
+        Call::new(process, comm, stream, dtype, Some(op))?.uniform(
+            AllReduce,
+            [send, receive],
+            count,
+            0,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclReduce(
+    send: Address,
+    receive: Address,
+    count: u64,
+    dtype: u32,
+    op: u32,
+    root: Rank,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclReduce", |process| {
+        Call::new(process, comm, stream, dtype, Some(op))?.uniform(
+            Reduce,
+            [send, receive],
+            count,
+            root,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclReduceScatter(
+    send: Address,
+    receive: Address,
+    count: u64,
+    dtype: u32,
+    op: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclReduceScatter", |process| {
+        Call::new(process, comm, stream, dtype, Some(op))?.uniform(
+            ReduceScatter,
+            [send, receive],
+            count,
+            0,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclAllGather(
+    send: Address,
+    receive: Address,
+    count: u64,
+    dtype: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclAllGather", |process| {
+        Call::new(process, comm, stream, dtype, None)?.uniform(AllGather, [send, receive], count, 0)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclBroadcast(
+    buffer: Address,
+    count: u64,
+    dtype: u32,
+    root: Rank,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclBroadcast", |process| {
+        Call::new(process, comm, stream, dtype, None)?.uniform(Broadcast, [buffer; 2], count, root)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclScatter(
+    send: Address,
+    receive: Address,
+    count: u64,
+    dtype: u32,
+    root: Rank,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclScatter", |process| {
+        Call::new(process, comm, stream, dtype, None)?.uniform(
+            Scatter,
+            [send, receive],
+            count,
+            root,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclAlltoAll(
+    send: Address,
+    count: u64,
+    send_type: u32,
+    receive: Address,
+    receive_count: u64,
+    receive_type: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclAlltoAll", |process| {
+        let call = Call::new(process, comm, stream, same_type(send_type, receive_type)?, None)?;
+        ensure!(count == receive_count, Parameter, "sendCount and recvCount differ");
+        call.uniform(All2All, [send, receive], count, 0)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclReduceScatterV(
+    send: Address,
+    counts: In<u64>,
+    displacements: In<u64>,
+    receive: Address,
+    count: u64,
+    dtype: u32,
+    op: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclReduceScatterV", |process| {
+        let call = Call::new(process, comm, stream, dtype, Some(op))?;
+        let input = call.row("sendBuf", send, counts, displacements)?;
+        let output = call.side("recvBuf", receive, vec![count], None)?;
+        call.varied(ReduceScatterV, input, output)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclAllGatherV(
+    send: Address,
+    count: u64,
+    receive: Address,
+    counts: In<u64>,
+    displacements: In<u64>,
+    dtype: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclAllGatherV", |process| {
+        let call = Call::new(process, comm, stream, dtype, None)?;
+        let input = call.side("sendBuf", send, vec![count], None)?;
+        let output = call.row("recvBuf", receive, counts, displacements)?;
+        call.varied(AllGatherV, input, output)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclAlltoAllV(
+    send: Address,
+    send_counts: In<u64>,
+    send_starts: In<u64>,
+    send_type: u32,
+    receive: Address,
+    receive_counts: In<u64>,
+    receive_starts: In<u64>,
+    receive_type: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclAlltoAllV", |process| {
+        let call = Call::new(process, comm, stream, same_type(send_type, receive_type)?, None)?;
+        let input = call.row("sendBuf", send, send_counts, send_starts)?;
+        let output = call.row("recvBuf", receive, receive_counts, receive_starts)?;
+        call.varied(All2AllV, input, output)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclAlltoAllVC(
+    send: Address,
+    matrix: In<u64>,
+    send_type: u32,
+    receive: Address,
+    receive_type: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclAlltoAllVC", |process| {
+        let call = Call::new(process, comm, stream, same_type(send_type, receive_type)?, None)?;
+        let (rank, ranks) = (call.comm.rank as usize, call.comm.ranks() as usize);
+        let matrix = matrix.array(ranks * ranks)?;
+        let input = call.side("sendBuf", send, matrix[rank * ranks..][..ranks].to_vec(), None)?;
+        let column = matrix.chunks(ranks).map(|row| row[rank]).collect();
+        let output = call.side("recvBuf", receive, column, None)?;
+        call.varied(All2AllV, input, output)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclBarrier(comm: Handle, stream: Handle) -> Status {
+    host_call("HcclBarrier", |process| {
+        target(process, comm, stream).map(|(comm, stream)| comm.collective(&stream, "", None))
+    })
+}
+
+/// Sends and receives for one stream of one communicator.
+type Parcel = (Arc<Comm>, Arc<Queue>, Vec<Message>);
+
+thread_local! {
+    /// How many groups are open, and what they hold back.
+    static GROUP: RefCell<(u32, Vec<Parcel>)> = const { RefCell::new((0, Vec::new())) };
+}
+
+fn exchange(
+    process: &Process,
+    comm: Handle,
+    stream: Handle,
+    items: &[SendRecvItem],
+    may_loop: bool,
+) -> Outcome {
+    let mut messages = Vec::new();
+    for &SendRecvItem { kind, buffer, count, dtype, peer } in items {
+        let call = Call::new(process, comm, stream, dtype, None)?;
+        ensure!(kind <= 1, Parameter, "{kind} is no HcclSendRecvType");
+        let is_other = call.comm.peer(peer)?.rank != call.comm.rank;
+        ensure!(is_other || may_loop, Parameter, "the peer, {peer}, is this rank");
+        messages.extend(call.span("the buffer", buffer, count)?.map(|span| Message {
+            is_send: kind == 0,
+            peer,
+            span,
+        }));
+    }
+    let (comm, stream) = target(process, comm, stream)?;
+    GROUP.with_borrow_mut(|(depth, held)| {
+        match held.iter_mut().find(|one| Arc::ptr_eq(&one.0, &comm) && one.1.id == stream.id) {
+            Some(parcel) => parcel.2.extend(messages),
+            None if *depth > 0 => held.push((comm, stream, messages)),
+            None => comm.exchange(&stream, messages),
+        }
+    });
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclSend(
+    buffer: Address,
+    count: u64,
+    dtype: u32,
+    peer: Rank,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclSend", |process| {
+        exchange(
+            process,
+            comm,
+            stream,
+            &[SendRecvItem { kind: 0, buffer, count, dtype, peer }],
+            false,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclRecv(
+    buffer: Address,
+    count: u64,
+    dtype: u32,
+    peer: Rank,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclRecv", |process| {
+        exchange(
+            process,
+            comm,
+            stream,
+            &[SendRecvItem { kind: 1, buffer, count, dtype, peer }],
+            false,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hcclangHcclBatchSendRecv(
+    items: In<SendRecvItem>,
+    count: u32,
+    comm: Handle,
+    stream: Handle,
+) -> Status {
+    host_call("HcclBatchSendRecv", |process| {
+        ensure!(count <= 1 << 20, Parameter, "itemNum is {count}, past the limit of 2^20");
+        exchange(process, comm, stream, &items.array(count as usize)?, true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclGroupStart() -> Status {
+    host_call("HcclGroupStart", |_| {
+        GROUP.with_borrow_mut(|group| group.0 = group.0.saturating_add(1));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclGroupEnd() -> Status {
+    host_call("HcclGroupEnd", |_| {
+        GROUP.with_borrow_mut(|(depth, held)| {
+            match *depth {
+                0 => return refuse!(Code::Unsupported, "this thread has not started a group"),
+                1 => held
+                    .drain(..)
+                    .for_each(|(comm, stream, messages)| comm.exchange(&stream, messages)),
+                _ => {}
+            }
+            *depth -= 1;
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclGroupStatusGet(is_open: Out<bool>) -> Status {
+    host_call("HcclGroupStatusGet", |_| is_open.set(GROUP.with_borrow(|group| group.0 > 0)))
+}

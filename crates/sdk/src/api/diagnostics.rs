@@ -1,0 +1,68 @@
+//! Notes. Those for CANN's profiler are checked and dropped; `emulate`'s own are recorded.
+
+use hcclang_recording::Event;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::abi::{Address, Handle};
+use crate::call::{Status, call, ensure, host_call};
+use crate::comm::Comm;
+use crate::pointers::Text;
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclangNote(text: Text) {
+    call("HcclangNote", |process| {
+        let device = process.current().ok();
+        let journal = device.as_ref().map_or(&process.journal, |device| &device.journal);
+        text.get().map(|text| journal.write(Event::Note(text)))
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcommGetProfilingSysCycleTime() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+fn note(name: &'static str, comm: Text, about: Option<Address>) -> Status {
+    call(name, |process| {
+        ensure!(about != Some(0), Pointer, "a pointer is null");
+        Comm::named(process, &comm.get()?).map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclDfxRegOpInfoByCommId(comm: Text, info: Address) -> Status {
+    note("HcclDfxRegOpInfoByCommId", comm, Some(info))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcommRegOpInfo(comm: Text, info: Address, _size: usize) -> Status {
+    note("HcommRegOpInfo", comm, Some(info))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcommProfilingReportDeviceOp(comm: Text) -> Status {
+    note("HcommProfilingReportDeviceOp", comm, None)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcommProfilingReportKernelStartTask(_thread: Handle, comm: Text) -> Status {
+    note("HcommProfilingReportKernelStartTask", comm, None)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcommProfilingReportKernelEndTask(_thread: Handle, comm: Text) -> Status {
+    note("HcommProfilingReportKernelEndTask", comm, None)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclProfilingReportOp(comm: Handle, _begin: u64) -> Status {
+    host_call("HcclProfilingReportOp", |process| Comm::find(process, comm).map(drop))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclReportAicpuKernel(comm: Handle, _begin: u64, kernel: Text) -> Status {
+    host_call("HcclReportAicpuKernel", |process| {
+        kernel.get().and(Comm::find(process, comm)).map(drop)
+    })
+}

@@ -1,0 +1,305 @@
+//! ACL: descriptors, kernels' arguments and launches.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::streams::Stream;
+use crate::abi::{Address, Attributes, Handle};
+use crate::call::{Code, Outcome, Refusal, Status, ensure, host_call, refuse};
+use crate::device::{Device, seconds};
+use crate::journal::Stack;
+use crate::kernel::Kernel;
+use crate::loader;
+use crate::pointers::{In, Out, Text};
+use crate::process::{Object, Process};
+
+const MOST_DESCRIPTOR_BYTES: u64 = 16 << 20;
+const MOST_ARGUMENT_BYTES: usize = 16 << 20;
+const CPU_KERNEL_MODE: u32 = 3;
+const TIMEOUT: u32 = 7;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Described {
+    op_info: Symbol,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Symbol {
+    kernel_so: String,
+    function_name: String,
+}
+
+/// A descriptor. It serves every device, since programs keep it in a global or a thread-local.
+struct Binary {
+    path: PathBuf,
+    /// The library that loaded it.
+    caller: Option<PathBuf>,
+    kernels: BTreeMap<String, serde_json::Value>,
+    functions: Mutex<BTreeMap<String, Handle>>,
+}
+
+impl Object for Binary {
+    const KIND: &str = "a binary";
+}
+
+struct Function {
+    name: Arc<str>,
+    library: PathBuf,
+    symbol: String,
+}
+
+impl Object for Function {
+    const KIND: &str = "a function";
+}
+
+impl Function {
+    fn on(&self, device: Arc<Device>) -> Outcome<Kernel> {
+        let entry = loader::entry(&self.library, device.id, &self.symbol)?;
+        Ok(Kernel { device, name: self.name.clone(), entry })
+    }
+}
+
+#[derive(Default)]
+struct Arguments {
+    bytes: Vec<u8>,
+    /// The start and size of each. A parameter's handle is its number, from 1.
+    parameters: Vec<(usize, usize)>,
+    is_final: bool,
+}
+
+impl Object for Mutex<Arguments> {
+    const KIND: &str = "a list of arguments";
+}
+
+fn read_descriptor(
+    path: &Path,
+) -> Result<BTreeMap<String, serde_json::Value>, Box<dyn std::error::Error>> {
+    let about = path.metadata()?;
+    if !about.is_file() || about.len() > MOST_DESCRIPTOR_BYTES {
+        return Err("not a regular file of at most 16 MiB".into());
+    }
+    let text =
+        std::fs::read_to_string(path).map_err(|error| format!("{error}; a descriptor is JSON"))?;
+    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtBinaryLoadFromFile(
+    path: Text,
+    options: In<Attributes>,
+    binary: Out<Handle>,
+) -> Status {
+    host_call("aclrtBinaryLoadFromFile", |process| {
+        let path = path.path()?;
+        binary.require()?;
+        process.current()?;
+        ensure!(
+            options.find(CPU_KERNEL_MODE)?.is_some(),
+            Unimplemented,
+            "only AICPU kernels are emulated; give the option ACL_RT_BINARY_LOAD_OPT_CPU_KERNEL_MODE"
+        );
+        let kernels = read_descriptor(&path)
+            .map_err(|cause| Refusal::new(Code::File, format!("{}: {cause}", path.display())))?;
+        let caller = Stack::here().caller().map(|frame| frame.module.into());
+        binary.set(process.register(Arc::new(Binary {
+            path,
+            caller,
+            kernels,
+            functions: Mutex::default(),
+        })))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtBinaryUnLoad(binary: Handle) -> Status {
+    host_call("aclrtBinaryUnLoad", |process| {
+        let binary = process.take::<Binary>(binary)?;
+        binary.functions.lock().values().for_each(|&function| process.forget(function));
+        Ok(())
+    })
+}
+
+impl Binary {
+    fn function(&self, name: &str) -> Outcome<Function> {
+        let path = self.path.display();
+        let Some(described) = self.kernels.get(name) else {
+            let known = Vec::from_iter(self.kernels.keys());
+            return refuse!(Code::NotFound, "{path} has no kernel {name:?}, only {known:?}");
+        };
+        let Symbol { kernel_so, function_name } = Described::deserialize(described)
+            .or_else(|cause| refuse!(Code::File, "{path}: kernel {name:?}: {cause}"))?
+            .op_info;
+        let library = loader::find(&kernel_so, &self.path, self.caller.as_deref())?;
+        Ok(Function { name: name.into(), library, symbol: function_name })
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtBinaryGetFunction(binary: Handle, name: Text, function: Out<Handle>) -> Status {
+    host_call("aclrtBinaryGetFunction", |process| {
+        let (binary, name) = (process.find::<Binary>(binary)?, name.get()?);
+        let mut functions = binary.functions.lock();
+        if !functions.contains_key(&name) {
+            functions.insert(name.clone(), process.register(Arc::new(binary.function(&name)?)));
+        }
+        function.set(functions[&name])
+    })
+}
+
+/// Nothing frees a list of arguments, so a thread's oldest ones are forgotten.
+fn keep_recent(process: &Process, handle: Handle) {
+    const KEPT: usize = 4096;
+    thread_local! {
+        static RECENT: std::cell::RefCell<std::collections::VecDeque<Handle>> = Default::default();
+    }
+    RECENT.with_borrow_mut(|recent| {
+        recent.push_back(handle);
+        recent.drain(..recent.len().saturating_sub(KEPT)).for_each(|old| process.forget(old));
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtKernelArgsInit(function: Handle, arguments: Out<Handle>) -> Status {
+    host_call("aclrtKernelArgsInit", |process| {
+        process.find::<Function>(function)?;
+        let handle = process.register(Arc::new(Mutex::<Arguments>::default()));
+        keep_recent(process, handle);
+        arguments.set(handle)
+    })
+}
+
+fn require_fit(bytes: usize) -> Outcome {
+    ensure!(
+        bytes <= MOST_ARGUMENT_BYTES,
+        Parameter,
+        "{bytes} bytes of arguments are past the limit of 16 MiB"
+    );
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtKernelArgsAppend(
+    arguments: Handle,
+    value: In<u8>,
+    size: usize,
+    parameter: Out<Handle>,
+) -> Status {
+    host_call("aclrtKernelArgsAppend", |process| {
+        let arguments = process.find::<Mutex<Arguments>>(arguments)?;
+        let Arguments { bytes, parameters, is_final } = &mut *arguments.lock();
+        ensure!(!*is_final, Parameter, "the arguments are finalized");
+        ensure!(size > 0, Parameter, "the size is 0");
+        parameter.require()?;
+        // An AICPU kernel's arguments are packed.
+        require_fit(bytes.len().saturating_add(size))?;
+        bytes.extend(value.array(size)?);
+        parameters.push((bytes.len() - size, size));
+        parameter.set(parameters.len() as Handle)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtKernelArgsParaUpdate(
+    arguments: Handle,
+    parameter: Handle,
+    value: In<u8>,
+    size: usize,
+) -> Status {
+    host_call("aclrtKernelArgsParaUpdate", |process| {
+        let arguments = process.find::<Mutex<Arguments>>(arguments)?;
+        let Arguments { bytes, parameters, is_final } = &mut *arguments.lock();
+        let Some(&(start, old)) = parameters.get((parameter as usize).wrapping_sub(1)) else {
+            return refuse!(Code::Parameter, "the parameter is not one of these arguments");
+        };
+        ensure!(size == old, Parameter, "the parameter has {old} bytes, not {size}");
+        bytes[start..][..size].copy_from_slice(&value.array(size)?);
+        *is_final = false;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtKernelArgsFinalize(arguments: Handle) -> Status {
+    host_call("aclrtKernelArgsFinalize", |process| {
+        process.find::<Mutex<Arguments>>(arguments)?.lock().is_final = true;
+        Ok(())
+    })
+}
+
+fn launch(
+    process: &'static Process,
+    function: Handle,
+    blocks: u32,
+    stream: Handle,
+    config: In<Attributes>,
+    arguments: Box<[u128]>,
+) -> Outcome {
+    let Stream { device, queue } = Stream::find(process, stream)?;
+    ensure!(blocks > 0, Parameter, "numBlocks is 0");
+    ensure!(blocks == 1, Unimplemented, "a kernel on {blocks} blocks at once is not emulated");
+    let limit = seconds(config.find(TIMEOUT)?.map_or(0, |word| word & 0xFFFF));
+    process.find::<Function>(function)?.on(device)?.launch(&queue, arguments, limit);
+    Ok(())
+}
+
+/// The same bytes, aligned for any type.
+fn aligned(bytes: &[u8]) -> Box<[u128]> {
+    let mut words = vec![0; bytes.len() / 16 + 1].into_boxed_slice();
+    bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+    words
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtLaunchKernelWithConfig(
+    function: Handle,
+    blocks: u32,
+    stream: Handle,
+    config: In<Attributes>,
+    arguments: Handle,
+    _reserved: Address,
+) -> Status {
+    host_call("aclrtLaunchKernelWithConfig", |process| {
+        let arguments = process.find::<Mutex<Arguments>>(arguments)?;
+        let arguments = arguments.lock();
+        ensure!(arguments.is_final, Parameter, "call aclrtKernelArgsFinalize first");
+        launch(process, function, blocks, stream, config, aligned(&arguments.bytes))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtLaunchKernelWithHostArgs(
+    function: Handle,
+    blocks: u32,
+    stream: Handle,
+    config: In<Attributes>,
+    arguments: In<u8>,
+    size: usize,
+    placeholders: In<[u32; 2]>,
+    placeholder_count: usize,
+) -> Status {
+    host_call("aclrtLaunchKernelWithHostArgs", |process| {
+        require_fit(size)?;
+        ensure!(
+            placeholder_count <= size / 8,
+            Parameter,
+            "the placeholders do not fit the arguments"
+        );
+        let mut words = aligned(&arguments.array(size)?);
+        let start = words.as_ptr() as Address;
+        // Each is a pointer to data that travels with the arguments.
+        for [pointer, data] in placeholders.array(placeholder_count)? {
+            let inside = pointer as usize + 8 <= size && data as usize <= size;
+            ensure!(inside, Parameter, "a placeholder lies outside the arguments");
+            let place: &mut [u8] =
+                &mut bytemuck::cast_slice_mut(&mut words)[pointer as usize..][..8];
+            place.copy_from_slice(&(start + Address::from(data)).to_ne_bytes());
+        }
+        launch(process, function, blocks, stream, config, words)
+    })
+}

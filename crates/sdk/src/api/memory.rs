@@ -1,0 +1,312 @@
+//! ACL: allocating, copying and filling memory.
+
+use std::sync::Arc;
+
+use hcclang_recording::Event;
+use hcclang_recording::event::{BuiltIn, Memory, Task};
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+
+use super::streams::Stream;
+use crate::abi::{Address, Handle};
+use crate::call::{self, Code, Outcome, Status, ensure, host_call, refuse};
+use crate::device::Device;
+use crate::device::tasks::Action;
+use crate::memory::{CAPACITY, Span};
+use crate::pointers::Out;
+use crate::process::Process;
+
+fn allocate(process: &'static Process, pointer: Out<Address>, size: u64) -> Outcome {
+    pointer.require()?;
+    pointer.set(process.current()?.allocate(size, Memory::User)?.address())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMalloc(pointer: Out<Address>, size: u64, _policy: u32) -> Status {
+    host_call("aclrtMalloc", |process| allocate(process, pointer, size))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMallocAlign32(pointer: Out<Address>, size: u64, _policy: u32) -> Status {
+    host_call("aclrtMallocAlign32", |process| allocate(process, pointer, size))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMallocCached(pointer: Out<Address>, size: u64, _policy: u32) -> Status {
+    host_call("aclrtMallocCached", |process| allocate(process, pointer, size))
+}
+
+fn owner(process: &Process, address: Address) -> Option<Arc<Device>> {
+    process.devices().into_iter().find(|device| device.heap.holds(address))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtFree(address: Address) -> Status {
+    host_call("aclrtFree", |process| {
+        ensure!(address != 0, Pointer, "the pointer is null");
+        match owner(process, address).and_then(|device| Some((device.heap.at(address)?, device))) {
+            Some((span, device)) if span.kind() == Some(Memory::User) => device.free(&span),
+            Some(_) => return refuse!(Code::Parameter, "{address:#x} belongs to a communicator"),
+            None => {
+                return refuse!(
+                    Code::Parameter,
+                    "{address:#x} is not from aclrtMalloc, or is freed"
+                );
+            }
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMallocHost(pointer: Out<Address>, size: usize) -> Status {
+    host_call("aclrtMallocHost", |process| {
+        pointer.require()?;
+        ensure!(size > 0, Parameter, "the size is 0");
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
+        // SAFETY: the system picks the address, so nothing is replaced.
+        let mapped = unsafe { mmap_anonymous(std::ptr::null_mut(), size, access, flags) };
+        let address = mapped.or_else(|error| refuse!(Code::Memory, "{size} bytes: {error}"))?;
+        process.host_memory.lock().insert(address as Address, size);
+        pointer.set(address as Address)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtFreeHost(address: Address) -> Status {
+    host_call("aclrtFreeHost", |process| {
+        let Some(size) = process.host_memory.lock().remove(&address) else {
+            return refuse!(
+                Code::Parameter,
+                "{address:#x} is not from aclrtMallocHost, or is freed"
+            );
+        };
+        // SAFETY: this is the range that was mapped, and the program is done with it.
+        let _ = unsafe { munmap(address as *mut _, size) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtGetMemInfo(_kind: u32, free: Out<u64>, total: Out<u64>) -> Status {
+    host_call("aclrtGetMemInfo", |process| {
+        free.set(process.current()?.heap.free_bytes())?;
+        total.set(CAPACITY)
+    })
+}
+
+/// One end of a copy or a fill.
+enum End {
+    Host(Address),
+    Device(Arc<Device>, Span),
+}
+
+impl End {
+    /// `on_device` is what the kind of copy says of it, if anything.
+    fn new(
+        process: &Process,
+        role: &str,
+        address: Address,
+        bytes: u64,
+        on_device: Option<bool>,
+    ) -> Outcome<Self> {
+        ensure!(address != 0, Pointer, "{role} is null");
+        let Some(device) = owner(process, address) else {
+            ensure!(
+                on_device != Some(true),
+                Parameter,
+                "{role} is not device memory, as the kind says"
+            );
+            let host = process.host_memory.lock();
+            if let Some((start, &size)) = host.range(..=address).next_back() {
+                let (skip, size) = (address - start, size as u64);
+                let fits = skip >= size || bytes <= size - skip;
+                ensure!(
+                    fits,
+                    Parameter,
+                    "{role} is {bytes} bytes at offset {skip} of host memory that has {size}"
+                );
+            }
+            return Ok(Self::Host(address));
+        };
+        let span = device.heap.span(role, address, bytes)?;
+        // A context of the host's engines is host memory on the hardware.
+        let is_device = span.kind() != Some(Memory::Context);
+        ensure!(
+            on_device != Some(false) || !is_device,
+            Parameter,
+            "{role} is device memory, unlike what the kind says"
+        );
+        Ok(Self::Device(device, span))
+    }
+
+    /// Its first byte, unless it holds no data.
+    fn start(&self, prepare: fn(&Span) -> *mut u8) -> Option<*mut u8> {
+        match self {
+            Self::Host(address) => Some(*address as *mut u8),
+            Self::Device(device, span) => device.has_data(span).then(|| prepare(span)),
+        }
+    }
+
+    fn has_data(&self) -> bool {
+        !matches!(self, Self::Device(device, span) if !device.has_data(span))
+    }
+
+    fn on(&self, wanted: &Device) -> Option<Address> {
+        match self {
+            Self::Device(device, span) if device.id == wanted.id => Some(span.home()),
+            _ => None,
+        }
+    }
+}
+
+/// A copy, or a fill with a byte.
+struct Access {
+    dst: End,
+    src: Result<End, u8>,
+    bytes: u64,
+}
+
+impl Access {
+    fn copy(
+        process: &Process,
+        dst: Address,
+        room: u64,
+        src: Address,
+        bytes: u64,
+        kind: u32,
+    ) -> Outcome<Self> {
+        ensure!(bytes <= room, Parameter, "count {bytes} is more than destMax {room}");
+        let (from, to) = match kind {
+            0 => (Some(false), Some(false)),
+            1 | 5 => (Some(false), Some(true)),
+            2 => (Some(true), Some(false)),
+            3 | 6 | 7 => (Some(true), Some(true)),
+            4 => (None, None),
+            _ => return refuse!(Code::Parameter, "{kind} is no kind of copy"),
+        };
+        let src = Ok(End::new(process, "src", src, bytes, from)?);
+        Ok(Self { dst: End::new(process, "dst", dst, bytes, to)?, src, bytes })
+    }
+
+    fn fill(process: &Process, dst: Address, room: u64, value: i32, bytes: u64) -> Outcome<Self> {
+        ensure!(bytes <= room, Parameter, "count {bytes} is more than maxCount {room}");
+        Ok(Self {
+            dst: End::new(process, "devPtr", dst, bytes, None)?,
+            src: Err(value as u8),
+            bytes,
+        })
+    }
+
+    fn perform(&self) {
+        let (dst, bytes) = (&self.dst, self.bytes as usize);
+        match &self.src {
+            Ok(src) if src.has_data() && dst.has_data() => {
+                if let (Some(from), Some(to)) =
+                    (src.start(Span::readable), dst.start(Span::writable))
+                {
+                    // SAFETY: device ranges were checked, and the program vouches for the host's.
+                    unsafe { to.copy_from(from, bytes) }
+                }
+            }
+            Ok(_) => {}
+            // SAFETY: as above.
+            Err(byte) => dst
+                .start(Span::writable)
+                .into_iter()
+                .for_each(|to| unsafe { to.write_bytes(*byte, bytes) }),
+        }
+    }
+
+    fn ends_on(&self, device: &Device) -> (Option<Address>, Option<Address>) {
+        (self.src.as_ref().ok().and_then(|src| src.on(device)), self.dst.on(device))
+    }
+
+    fn now(self, process: &Process) {
+        self.perform();
+        for device in process.devices() {
+            let ((from, to), bytes, copy) = (self.ends_on(&device), self.bytes, self.src.is_ok());
+            if from.or(to).is_some() {
+                device.journal.write_here(|site| Event::HostAccess { from, to, bytes, copy, site });
+            }
+        }
+    }
+
+    fn later(self, Stream { device, queue }: Stream) {
+        let (from, to) = self.ends_on(&device);
+        let range = |end: Option<_>| Vec::from_iter(end.map(|address| (address, self.bytes)));
+        let entry = BuiltIn {
+            call: call::name().to_owned(),
+            comm: None,
+            reads: range(from),
+            writes: range(to),
+        };
+        device.enqueue(
+            &queue,
+            Action(move || self.perform()),
+            Some(Task::BuiltIn(Box::new(entry))),
+        );
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMemcpy(dst: Address, room: u64, src: Address, bytes: u64, kind: u32) -> Status {
+    host_call("aclrtMemcpy", |process| match bytes {
+        0 => Ok(()),
+        _ => Access::copy(process, dst, room, src, bytes, kind).map(|copy| copy.now(process)),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMemcpyAsync(
+    dst: Address,
+    room: u64,
+    src: Address,
+    bytes: u64,
+    kind: u32,
+    stream: Handle,
+) -> Status {
+    host_call("aclrtMemcpyAsync", |process| {
+        let stream = Stream::find(process, stream)?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        let copy = Access::copy(process, dst, room, src, bytes, kind)?;
+        // As in CANN, a copy of host memory that is not from aclrtMallocHost is done on return.
+        let is_pageable = |end: &End| {
+            let End::Host(address) = *end else { return false };
+            let pinned = process.host_memory.lock();
+            pinned
+                .range(..=address)
+                .next_back()
+                .is_none_or(|(start, &size)| address - start >= size as u64)
+        };
+        let blocks = is_pageable(&copy.dst) || copy.src.as_ref().is_ok_and(is_pageable);
+        copy.later(stream.clone());
+        if blocks {
+            stream.device.synchronize(Some(&stream.queue), std::time::Duration::MAX)
+        } else {
+            Ok(())
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMemset(dst: Address, room: u64, value: i32, bytes: u64) -> Status {
+    host_call("aclrtMemset", |process| {
+        Access::fill(process, dst, room, value, bytes).map(|fill| fill.now(process))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtMemsetAsync(
+    dst: Address,
+    room: u64,
+    value: i32,
+    bytes: u64,
+    stream: Handle,
+) -> Status {
+    host_call("aclrtMemsetAsync", |process| {
+        let stream = Stream::find(process, stream)?;
+        Access::fill(process, dst, room, value, bytes).map(|fill| fill.later(stream))
+    })
+}

@@ -1,0 +1,16 @@
+//! The exported functions, grouped much as their headers are.
+//!
+//! They are not `unsafe fn`, since no Rust code can call them: see [`pointers`](crate::pointers).
+#![allow(non_snake_case, reason = "the names are CANN's")]
+
+mod collectives;
+mod communicators;
+mod devices;
+mod diagnostics;
+mod kernels;
+mod memory;
+mod primitives;
+mod rank_graph;
+mod resources;
+mod streams;
+mod unimplemented;

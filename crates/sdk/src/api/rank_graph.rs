@@ -1,0 +1,232 @@
+//! HCCL: questions about the rank graph.
+
+use hcclang_ir::Rank;
+
+use crate::abi::{Address, EndpointDesc, Handle};
+use crate::call::{Code, Outcome, Status, ensure, host_call, refuse};
+use crate::comm::Comm;
+use crate::comm::graph::Instance;
+use crate::pointers::{In, Out};
+
+const CLOS: u32 = 0;
+const MESH: u32 = 1;
+const A3_SERVER: u32 = 2;
+const CUSTOM: u32 = 5;
+
+fn give((address, len): (Address, u32), array: Out<Address>, count: Out<u32>) -> Outcome {
+    array.set(address)?;
+    count.set(len)
+}
+
+impl Comm {
+    fn own_group(&self, layer: u32) -> Outcome<Vec<Rank>> {
+        let mut groups = self.graph.groups(self.graph.layer(layer)?).into_iter();
+        Ok(groups.find(|ranks| ranks.contains(&self.rank)).unwrap_or_default())
+    }
+
+    fn own_instances(&self, layer: u32) -> Outcome<impl Iterator<Item = &Instance>> {
+        let layer = self.graph.layer(layer)?.number;
+        Ok(self.graph.instances(self.rank).iter().filter(move |each| each.layer == layer))
+    }
+
+    fn own_instance(&self, layer: u32, id: u32) -> Outcome<&Instance> {
+        let found = self.own_instances(layer)?.find(|instance| instance.id == id);
+        found.map_or_else(
+            || refuse!(Code::Parameter, "this rank is in no topo instance {id} of layer {layer}"),
+            Ok,
+        )
+    }
+
+    fn own_endpoints(&self, layer: u32, id: u32) -> Outcome<Vec<EndpointDesc>> {
+        Ok(self.graph.endpoints(self.rank, self.own_instance(layer, id)?))
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclGetHeterogMode(comm: Handle, mode: Out<u32>) -> Status {
+    const HOMOGENEOUS: u32 = 0;
+    host_call("HcclGetHeterogMode", |process| {
+        Comm::find(process, comm).and_then(|_| mode.set(HOMOGENEOUS))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetLayers(
+    comm: Handle,
+    layers: Out<Address>,
+    count: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetLayers", |process| {
+        let graph = &Comm::find(process, comm)?.graph;
+        let numbers = graph.topology.layers().iter().map(|layer| layer.number.into());
+        give(graph.lend(numbers.collect()), layers, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetInstSizeListByLayer(
+    comm: Handle,
+    layer: u32,
+    sizes: Out<Address>,
+    count: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetInstSizeListByLayer", |process| {
+        let graph = &Comm::find(process, comm)?.graph;
+        let groups = graph.groups(graph.layer(layer)?);
+        give(graph.lend(groups.iter().map(|ranks| ranks.len() as u32).collect()), sizes, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetRanksByLayer(
+    comm: Handle,
+    layer: u32,
+    ranks: Out<Address>,
+    count: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetRanksByLayer", |process| {
+        let comm = Comm::find(process, comm)?;
+        give(comm.graph.lend(comm.own_group(layer)?), ranks, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetRankSizeByLayer(comm: Handle, layer: u32, count: Out<u32>) -> Status {
+    host_call("HcclRankGraphGetRankSizeByLayer", |process| {
+        count.set(Comm::find(process, comm)?.own_group(layer)?.len() as u32)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetTopoTypeByLayer(comm: Handle, layer: u32, kind: Out<u32>) -> Status {
+    host_call("HcclRankGraphGetTopoTypeByLayer", |process| {
+        let comm = Comm::find(process, comm)?;
+        let meshes = Vec::from_iter(comm.own_instances(layer)?.map(|instance| instance.is_mesh));
+        kind.set(match meshes[..] {
+            _ if layer == 0 && comm.graph.topology.chip() == hcclang_topology::Chip::A3 => {
+                A3_SERVER
+            }
+            [false] => CLOS,
+            [true] if !comm.is_950() => MESH,
+            // The 950 calls any layer that a topo file wires custom, whatever its shape.
+            _ => CUSTOM,
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetLinks(
+    comm: Handle,
+    layer: u32,
+    from: Rank,
+    to: Rank,
+    links: Out<Address>,
+    count: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetLinks", |process| {
+        let comm = Comm::find(process, comm)?;
+        comm.peer(from).and(comm.peer(to))?;
+        ensure!(from != to, Parameter, "srcRank and dstRank are both {from}");
+        // Operators probe for layers in this way.
+        let layer = comm.graph.layer(layer).map_err(|none| none.quiet())?.number;
+        give(comm.graph.lend_links(layer, from, to), links, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetTopoInstsByLayer(
+    comm: Handle,
+    layer: u32,
+    ids: Out<Address>,
+    count: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetTopoInstsByLayer", |process| {
+        let comm = Comm::find(process, comm)?;
+        give(comm.graph.lend(comm.own_instances(layer)?.map(|each| each.id).collect()), ids, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetTopoType(
+    comm: Handle,
+    layer: u32,
+    id: u32,
+    kind: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetTopoType", |process| {
+        kind.set(if Comm::find(process, comm)?.own_instance(layer, id)?.is_mesh {
+            MESH
+        } else {
+            CLOS
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetRanksByTopoInst(
+    comm: Handle,
+    layer: u32,
+    id: u32,
+    ranks: Out<Address>,
+    count: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetRanksByTopoInst", |process| {
+        let comm = Comm::find(process, comm)?;
+        give(comm.graph.lend(comm.own_instance(layer, id)?.ranks.clone()), ranks, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetEndpointNum(
+    comm: Handle,
+    layer: u32,
+    id: u32,
+    count: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetEndpointNum", |process| {
+        count.set(Comm::find(process, comm)?.own_endpoints(layer, id)?.len() as u32)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetEndpointDesc(
+    comm: Handle,
+    layer: u32,
+    id: u32,
+    count: Out<u32>,
+    endpoints: Out<EndpointDesc>,
+) -> Status {
+    host_call("HcclRankGraphGetEndpointDesc", |process| {
+        let (all, room) = (Comm::find(process, comm)?.own_endpoints(layer, id)?, count.get()?);
+        ensure!(
+            all.len() <= room as usize,
+            Parameter,
+            "{} endpoints do not fit in {room}",
+            all.len()
+        );
+        endpoints.fill(&all)?;
+        count.set(all.len() as u32)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclRankGraphGetEndpointInfo(
+    comm: Handle,
+    rank: Rank,
+    endpoint: In<EndpointDesc>,
+    attribute: i32,
+    size: u32,
+    info: Out<u32>,
+) -> Status {
+    host_call("HcclRankGraphGetEndpointInfo", |process| {
+        let comm = Comm::find(process, comm)?;
+        let instance = comm.graph.instance_of(comm.peer(rank)?.rank, &endpoint.get()?)?;
+        ensure!(size == 4, Parameter, "infoLen is {size}, and each attribute has 4 bytes");
+        info.set(match attribute {
+            0 => instance.ports,
+            1 => instance.die,
+            2 => instance.on_host.into(),
+            _ => return refuse!(Code::Parameter, "{attribute} is no EndpointAttr"),
+        })
+    })
+}

@@ -1,0 +1,327 @@
+//! HCCL: a communicator's scratch, threads, contexts, registered memory and channels.
+
+use hcclang_recording::Event;
+use hcclang_recording::event::Memory;
+
+use super::streams::Stream;
+use crate::abi::{self, Address, ChannelDesc, CommMem, Engine, Handle, ThreadConfig};
+use crate::call::{Code, Outcome, Refusal, Status, ensure, host_call, refuse};
+use crate::comm::Comm;
+use crate::memory::Span;
+use crate::pointers::{In, Out, Text};
+
+fn give(span: &Span, address: Out<Address>, size: Out<u64>) -> Outcome {
+    address.set(span.address())?;
+    size.set(span.bytes)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclGetHcclBuffer(comm: Handle, address: Out<Address>, size: Out<u64>) -> Status {
+    host_call("HcclGetHcclBuffer", |process| {
+        give(&Comm::find(process, comm)?.scratch, address, size)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclGetHcclBufferCleared(
+    comm: Handle,
+    address: Out<Address>,
+    size: Out<u64>,
+) -> Status {
+    host_call("HcclGetHcclBufferCleared", |process| {
+        let Comm { scratch, device, .. } = &*Comm::find(process, comm)?;
+        give(scratch, address, size)?;
+        scratch.clear();
+        let (to, bytes) = (Some(scratch.home()), scratch.bytes);
+        device.journal.write_here(|site| Event::HostAccess {
+            from: None,
+            to,
+            bytes,
+            copy: false,
+            site,
+        });
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclThreadAcquire(
+    comm: Handle,
+    engine: i32,
+    count: u32,
+    notifies: u32,
+    threads: Out<Handle>,
+) -> Status {
+    host_call("HcclThreadAcquire", |process| {
+        let comm = Comm::find(process, comm)?;
+        threads.require()?;
+        let notifies = vec![notifies; Comm::require_threads(count)?];
+        threads.fill(&comm.acquire_threads(abi::engine(engine)?, &notifies)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclThreadAcquireWithConfig(
+    comm: Handle,
+    engine: i32,
+    count: u32,
+    kind: i32,
+    configs: In<ThreadConfig>,
+    threads: Out<Handle>,
+) -> Status {
+    host_call("HcclThreadAcquireWithConfig", |process| {
+        let comm = Comm::find(process, comm)?;
+        threads.require()?;
+        ensure!(kind == 0, Parameter, "{kind} is no ThreadType");
+        let configs = configs.array(Comm::require_threads(count)?)?;
+        let ready = configs.iter().all(|config| config.header.magic == 0x0f0f_0f2f);
+        ensure!(ready, Parameter, "a config has not been through ThreadConfigInit");
+        let notifies = Vec::from_iter(configs.iter().map(|config| config.notifies.into()));
+        threads.fill(&comm.acquire_threads(abi::engine(engine)?, &notifies)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclThreadAcquireWithStream(
+    comm: Handle,
+    engine: i32,
+    stream: Handle,
+    notifies: u32,
+    thread: Out<Handle>,
+) -> Status {
+    host_call("HcclThreadAcquireWithStream", |process| {
+        let comm = Comm::find(process, comm)?;
+        ensure!(stream != 0, Pointer, "the stream is null");
+        let on_host = matches!(abi::engine(engine)?, Engine::Cpu | Engine::CpuTs | Engine::Ccu);
+        ensure!(on_host, Parameter, "only the engines CPU, CPU_TS and CCU can use a stream");
+        thread.set(comm.stream_thread(stream, Stream::on(&comm.device, stream)?, notifies)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclThreadExportToCommEngine(
+    comm: Handle,
+    count: u32,
+    threads: In<Handle>,
+    engine: i32,
+    exported: Out<Handle>,
+) -> Status {
+    host_call("HcclThreadExportToCommEngine", |process| {
+        let (comm, engine) = (Comm::find(process, comm)?, abi::engine(engine)?);
+        ensure!(
+            (1..=40).contains(&count),
+            Parameter,
+            "threadNum is {count}, and must be from 1 to 40"
+        );
+        let threads = threads.array(count as usize)?.into_iter();
+        exported.fill(
+            &threads
+                .map(|thread| comm.export_thread(thread, engine))
+                .collect::<Outcome<Vec<_>>>()?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclThreadResGetInfo(
+    comm: Handle,
+    thread: Handle,
+    kind: i32,
+    size: u32,
+    stream: Out<Handle>,
+) -> Status {
+    host_call("HcclThreadResGetInfo", |process| {
+        let thread = Comm::find(process, comm)?.thread(thread)?;
+        ensure!(kind == 0 && size == 8, Parameter, "only a stream can be asked for, with its size");
+        match thread.stream {
+            Some(handle) => stream.set(handle),
+            None => refuse!(
+                Code::Unimplemented,
+                "only a thread that was acquired with a stream has one here"
+            ),
+        }
+    })
+}
+
+fn tag(text: Text) -> Outcome<String> {
+    let length = text.bytes()?.len();
+    ensure!(length <= 255, Parameter, "the tag has {length} characters, and may have 255");
+    text.get()
+}
+
+/// A null tag is the empty one.
+fn key(text: Text, engine: i32) -> Outcome<(String, Option<i32>)> {
+    abi::engine(engine)?;
+    Ok((if text.bytes().is_ok() { tag(text)? } else { String::new() }, Some(engine)))
+}
+
+impl Comm {
+    fn context(&self, key: &(String, Option<i32>)) -> Outcome<Span> {
+        let code = if self.is_950() { Code::NotFound } else { Code::Parameter };
+        let found = self.contexts.lock().get(key).cloned();
+        found.map_or_else(|| refuse!(code, "that engine has no context {:?}", key.0), Ok)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclEngineCtxCreate(
+    comm: Handle,
+    tag: Text,
+    engine: i32,
+    size: u64,
+    context: Out<Address>,
+) -> Status {
+    host_call("HcclEngineCtxCreate", |process| {
+        let (comm, key) = (Comm::find(process, comm)?, key(tag, engine)?);
+        context.require()?;
+        let mut contexts = comm.contexts.lock();
+        ensure!(
+            !contexts.contains_key(&key),
+            Parameter,
+            "that engine has a context {:?} already",
+            key.0
+        );
+        let span = comm.device.allocate(size, Memory::Context)?;
+        if !matches!(abi::engine(engine)?, Engine::Aicpu | Engine::Aiv) {
+            span.clear();
+        }
+        context.set(contexts.entry(key).or_insert(span).address())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclEngineCtxGet(
+    comm: Handle,
+    tag: Text,
+    engine: i32,
+    context: Out<Address>,
+    size: Out<u64>,
+) -> Status {
+    host_call("HcclEngineCtxGet", |process| {
+        let (comm, key) = (Comm::find(process, comm)?, key(tag, engine)?);
+        give(&comm.context(&key).map_err(Refusal::quiet)?, context, size)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclEngineCtxCopy(
+    comm: Handle,
+    engine: i32,
+    tag: Text,
+    source: In<u8>,
+    size: u64,
+    offset: u64,
+) -> Status {
+    host_call("HcclEngineCtxCopy", |process| {
+        let context = Comm::find(process, comm)?.context(&key(tag, engine)?)?;
+        ensure!(size > 0, Parameter, "the size is 0");
+        let Some(part) = context.part(context.address().saturating_add(offset), size) else {
+            return refuse!(
+                Code::Parameter,
+                "{size} bytes at offset {offset} do not fit the context's {}",
+                context.bytes
+            );
+        };
+        part.write(&source.array(size as usize)?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclEngineCtxDestroy(comm: Handle, tag: Text, engine: i32) -> Status {
+    host_call("HcclEngineCtxDestroy", |process| {
+        let (comm, key) = (Comm::find(process, comm)?, key(tag, engine)?);
+        comm.device.free(&comm.context(&key)?);
+        comm.contexts.lock().remove(&key);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclDevMemAcquire(
+    comm: Handle,
+    name: Text,
+    size: Out<u64>,
+    address: Out<Address>,
+    is_new: Out<bool>,
+) -> Status {
+    host_call("HcclDevMemAcquire", |process| {
+        let (comm, key) = (Comm::find(process, comm)?, (key(name, 0)?.0, None));
+        let (mut contexts, wanted) = (comm.contexts.lock(), size.get()?);
+        // The caller need not ask.
+        let _ = is_new.set(!contexts.contains_key(&key));
+        if !contexts.contains_key(&key) {
+            contexts.insert(key.clone(), comm.device.allocate(wanted, Memory::Context)?);
+        }
+        give(&contexts[&key], address, size)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclCommMemReg(
+    comm: Handle,
+    name: Text,
+    memory: In<CommMem>,
+    handle: Out<Handle>,
+) -> Status {
+    host_call("HcclCommMemReg", |process| {
+        let (comm, CommMem { kind, address, size }) = (Comm::find(process, comm)?, memory.get()?);
+        comm.require_950()?;
+        handle.require()?;
+        ensure!(kind != 1, Unimplemented, "registered host memory is not emulated");
+        ensure!(kind == 0 && size > 0, Parameter, "the memory needs a type and a size");
+        handle.set(
+            comm.register_memory(tag(name)?, comm.device.heap.span("the memory", address, size)?)?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclChannelAcquire(
+    comm: Handle,
+    engine: i32,
+    descs: In<ChannelDesc>,
+    count: u32,
+    channels: Out<Handle>,
+) -> Status {
+    host_call("HcclChannelAcquire", |process| {
+        let comm = Comm::find(process, comm)?;
+        channels.require()?;
+        ensure!(
+            (1..=1 << 20).contains(&count),
+            Parameter,
+            "channelNum is {count}, and must be from 1 to 2^20"
+        );
+        channels.fill(&comm.acquire_channels(abi::engine(engine)?, &descs.array(count as usize)?)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclChannelGetHcclBuffer(
+    comm: Handle,
+    channel: Handle,
+    address: Out<Address>,
+    size: Out<u64>,
+) -> Status {
+    host_call("HcclChannelGetHcclBuffer", |process| {
+        give(&Comm::find(process, comm)?.channel(channel)?.peer.scratch, address, size)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclChannelGetRemoteMems(
+    comm: Handle,
+    channel: Handle,
+    count: Out<u32>,
+    memories: Out<Address>,
+    tags: Out<Address>,
+) -> Status {
+    host_call("HcclChannelGetRemoteMems", |process| {
+        let comm = Comm::find(process, comm)?;
+        comm.require_950()?;
+        let listed = comm.channel(channel)?.list_remote();
+        count.set(listed.0)?;
+        memories.set(listed.1)?;
+        tags.set(listed.2)
+    })
+}

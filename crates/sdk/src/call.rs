@@ -1,0 +1,187 @@
+//! What every exported function does on the way in and out: no panic escapes, and a refusal is
+//! printed, recorded and turned into the right family's code.
+
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use hcclang_recording::Event;
+
+use crate::kernel;
+use crate::process::Process;
+
+/// An `HcclResult` or an `aclError`.
+pub type Status = i32;
+pub type Outcome<T = ()> = Result<T, Refusal>;
+
+/// The kinds of error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Code {
+    Parameter,
+    Pointer,
+    Memory,
+    Internal,
+    Unsupported,
+    Unimplemented,
+    NotFound,
+    Unavailable,
+    File,
+    NoDevice,
+    BadDevice,
+    InitialisedTwice,
+    /// A wait can never end, or ran out of time.
+    Stuck,
+    /// The time that the caller gave to a stream's or an event's synchronisation is over.
+    StreamLate,
+    EventLate,
+    Kernel,
+}
+
+impl Code {
+    /// As an `HcclResult`, and as an `aclError`.
+    pub fn numbers(self) -> (Status, Status) {
+        match self {
+            Self::Parameter => (1, 100000),
+            Self::Pointer => (2, 100000),
+            Self::Memory => (3, 207001),
+            Self::Internal => (4, 507000),
+            Self::Unsupported | Self::Unimplemented => (5, 207000),
+            Self::NotFound => (6, 507027),
+            Self::Unavailable => (7, 207005),
+            Self::File => (10, 100003),
+            Self::NoDevice => (15, 107002),
+            Self::BadDevice => (1, 107001),
+            Self::InitialisedTwice => (15, 100002),
+            Self::Stuck => (9, 107020),
+            Self::StreamLate => (9, 507046),
+            Self::EventLate => (9, 507047),
+            Self::Kernel => (15, 507018),
+        }
+    }
+}
+
+/// Why a call, or a task, failed.
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    pub code: Code,
+    pub reason: String,
+    /// False for an error that programs expect, or that was reported when it happened.
+    pub news: bool,
+}
+
+impl Refusal {
+    pub fn new(code: Code, reason: impl ToString) -> Self {
+        Self { code, reason: reason.to_string(), news: true }
+    }
+
+    /// The same error, which is neither printed nor recorded.
+    pub fn quiet(self) -> Self {
+        Self { news: false, ..self }
+    }
+}
+
+impl From<hcclang_runtime::Error> for Refusal {
+    fn from(error: hcclang_runtime::Error) -> Self {
+        use hcclang_runtime::Error::*;
+        let code = match error {
+            Usage(_) | Disagreement(_) => Code::Parameter,
+            Lost { .. } | Timeout { .. } | Interrupted => Code::Stuck,
+            _ => Code::Internal,
+        };
+        Self::new(code, error)
+    }
+}
+
+macro_rules! refuse {
+    ($code:expr, $($reason:tt)+) => {
+        Err($crate::call::Refusal::new($code, format_args!($($reason)+)))
+    };
+}
+pub(crate) use refuse;
+
+/// Returns a refusal unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $code:ident, $($reason:tt)+) => {
+        if !$condition {
+            return $crate::call::refuse!($crate::call::Code::$code, $($reason)+);
+        }
+    };
+}
+pub(crate) use ensure;
+
+thread_local! {
+    static NAME: Cell<&'static str> = const { Cell::new("") };
+    static CONCERNED: Cell<Option<u32>> = const { Cell::new(None) };
+    static LAST_ERROR: RefCell<(Status, Option<String>)> = const { RefCell::new((0, None)) };
+}
+
+/// The function that this thread is in.
+pub fn name() -> &'static str {
+    NAME.get()
+}
+
+/// Says which device the call is about, which need not be the thread's own.
+pub fn concerns(device: u32) {
+    CONCERNED.set(Some(device));
+}
+
+/// Gives access to the code and the message of this thread's last error.
+pub fn last_error<T: Default>(look: impl FnOnce(&mut (Status, Option<String>)) -> T) -> T {
+    // Destructors of statics may call the library after the thread's storage is gone.
+    LAST_ERROR.try_with(|last| look(&mut last.borrow_mut())).unwrap_or_default()
+}
+
+/// Prints a line in one piece, so that ranks do not interleave.
+pub fn say(line: std::fmt::Arguments) {
+    let _ = std::io::stderr().write_all(format!("hcclang: {line}\n").as_bytes());
+}
+
+/// Runs the body of a function that only the host has.
+pub fn host_call(name: &'static str, body: impl FnOnce(&'static Process) -> Outcome) -> Status {
+    call(name, |process| {
+        ensure!(
+            kernel::running().is_none(),
+            Unsupported,
+            "a kernel cannot call the host's library"
+        );
+        body(process)
+    })
+}
+
+/// Runs the body of a function that kernels have too.
+pub fn call(name: &'static str, body: impl FnOnce(&'static Process) -> Outcome) -> Status {
+    NAME.set(name);
+    CONCERNED.set(None);
+    let Err(refusal) = guarded(|| body(Process::get()?)) else { return 0 };
+    let (hccl, acl) = refusal.code.numbers();
+    let status = if name.starts_with("acl") { acl } else { hccl };
+    last_error(|last| *last = (status, Some(format!("{name}: {}", refusal.reason))));
+    if refusal.news {
+        let _ = guarded(|| {
+            report(name, refusal);
+            Ok(())
+        });
+    }
+    status
+}
+
+/// Turns a panic into an error.
+pub fn guarded<T>(body: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    catch_unwind(AssertUnwindSafe(body))
+        .unwrap_or_else(|_| refuse!(Code::Internal, "the toolkit has a bug; please report it"))
+}
+
+fn report(name: &str, Refusal { code, reason, .. }: Refusal) {
+    let Ok(process) = Process::get() else { return say(format_args!("{name}: {reason}")) };
+    let device = CONCERNED.get().map_or_else(|| process.current(), |id| process.device(id as i32));
+    let device = device.ok();
+    let who = device.as_ref().map(|device| format!("{}: ", device.who())).unwrap_or_default();
+    say(format_args!("{who}{name}: {reason}"));
+    let journal = device.as_ref().map_or(&process.journal, |device| &device.journal);
+    let call = name.to_owned();
+    journal.write_here(|site| match code {
+        Code::Unimplemented => Event::Unimplemented { call, site },
+        Code::Stuck => Event::TimedOut { what: format!("{call}: {reason}"), site: Some(site) },
+        _ => Event::Refused { call, reason, site },
+    });
+}

@@ -1,0 +1,381 @@
+//! Channels: a link to a peer, notifies at both ends, and the peer's memory that may be addressed.
+
+use std::cell::Cell;
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use hcclang_ir::Rank;
+use hcclang_recording::Event;
+use hcclang_recording::event::{ChannelId, CommId};
+use hcclang_topology::Protocol;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::board::{Board, CHANNELS};
+use super::graph::Link;
+use super::meet::{decode, encode, hash};
+use super::{Comm, Tag, Thread};
+use crate::abi::{Address, ChannelDesc, CommMem, Engine, Handle};
+use crate::call::{Code, Outcome, ensure, refuse};
+use crate::device::tasks::{Flag, Until};
+use crate::device::{Peer, Series};
+use crate::memory::Span;
+use crate::process::Object;
+
+const MOST_NOTIFIES: u32 = 64;
+const MOST_MEMORIES: u32 = 256;
+
+/// What an `HcclMemHandle` names.
+struct Registered {
+    comm: CommId,
+    tag: String,
+    span: Span,
+}
+
+impl Object for Registered {
+    const KIND: &str = "registered memory";
+}
+
+/// One end's half of a channel, as it is sent to the other.
+#[derive(Serialize, Deserialize)]
+struct Offer {
+    pair: u64,
+    slot: u32,
+    notifies: u32,
+    /// Tags, offsets and sizes.
+    memories: Vec<(String, u64, u64)>,
+}
+
+/// This end of a channel.
+pub struct Channel {
+    pub id: ChannelId,
+    pub peer: Arc<Peer>,
+    own: Arc<Peer>,
+    /// Each end's place on its board, and its number of notifies.
+    near: (u32, u32),
+    far: (u32, u32),
+    memories: Mutex<Memories>,
+}
+
+#[derive(Default)]
+struct Memories {
+    offered: Vec<Handle>,
+    /// The peer's scratch first.
+    remote: Vec<(CString, Span)>,
+    /// `remote` as C reads it.
+    listed: (Vec<CommMem>, Vec<Address>),
+}
+
+impl Object for Channel {
+    const KIND: &str = "a channel";
+}
+
+#[derive(Default)]
+pub(super) struct Channels {
+    open: FxHashMap<(Rank, u64), Handle>,
+    /// Offers that came before this end asked.
+    early: FxHashMap<(Rank, u64), Offer>,
+    slots: u32,
+}
+
+/// A descriptor that was found sound.
+struct Wanted {
+    peer: Rank,
+    pair: u64,
+    link: Link,
+    notifies: u32,
+    memories: Vec<Handle>,
+}
+
+thread_local! {
+    static AWAITING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread waits for a peer's offer.
+pub(super) fn is_awaiting() -> bool {
+    AWAITING.get()
+}
+
+impl Comm {
+    pub fn register_memory(&self, tag: String, span: Span) -> Outcome<Handle> {
+        let mut tags = self.memory_tags.lock();
+        ensure!(!tags.contains(&tag), Parameter, "memory is already registered as {tag:?}");
+        tags.push(tag.clone());
+        Ok(self.register(Arc::new(Registered { comm: self.id, tag, span })))
+    }
+
+    fn examine(&self, engine: Engine, desc: &ChannelDesc) -> Outcome<Wanted> {
+        let ChannelDesc { peer, notifies, memory_count, .. } = *desc;
+        ensure!(
+            desc.header.magic == 0x0f0f_0f0f,
+            Parameter,
+            "it has not been through HcclChannelDescInit"
+        );
+        self.peer(peer)?;
+        ensure!(peer != self.rank, Parameter, "remoteRank {peer} is this rank");
+        ensure!(
+            notifies <= MOST_NOTIFIES,
+            Parameter,
+            "{notifies} notifies are past a channel's {MOST_NOTIFIES}"
+        );
+        ensure!(
+            memory_count <= MOST_MEMORIES,
+            Parameter,
+            "{memory_count} memHandles are past a channel's {MOST_MEMORIES}"
+        );
+        let link = self.graph.link_for(self.rank, desc, self.is_950())?;
+        ensure!(
+            !self.is_950()
+                || matches!(link.protocol, Protocol::UbCtp | Protocol::Uboe | Protocol::Roce),
+            Unsupported,
+            "the 950's AICPU cannot use {}",
+            link.protocol
+        );
+        let memories = desc.memories.array(memory_count as usize)?;
+        for &handle in &memories {
+            let ours = self.device.process.find::<Registered>(handle)?.comm == self.id;
+            ensure!(ours, Parameter, "a memHandle is of another communicator");
+        }
+        let pair = hash((engine, link.layer, link.is_mesh, link.protocol));
+        Ok(Wanted { peer, pair, link, notifies, memories })
+    }
+
+    /// Sends all offers before it waits for any, so that the ranks' orders need not agree.
+    pub fn acquire_channels(&self, engine: Engine, descs: &[ChannelDesc]) -> Outcome<Vec<Handle>> {
+        match engine {
+            Engine::Aicpu => {}
+            Engine::CpuTs => ensure!(!self.is_950(), Unsupported, "the 950 has no CPU_TS channels"),
+            _ => {
+                return refuse!(
+                    Code::Unimplemented,
+                    "channels of the {engine:?} engine are not emulated"
+                );
+            }
+        }
+        let Some(mut channels) = self.channels.try_lock() else {
+            return refuse!(
+                Code::Unavailable,
+                "another thread is in this call, on this communicator"
+            );
+        };
+        let (mut wanted, mut repeats) = (Vec::new(), FxHashMap::<_, u32>::default());
+        for (index, desc) in descs.iter().enumerate() {
+            let mut one = self.examine(engine, desc).map_err(|mut refusal| {
+                refusal.reason = format!("descriptor {index}: {}", refusal.reason);
+                refusal
+            })?;
+            // The same link again in one call is another channel.
+            let repeat = repeats.entry((one.peer, one.pair)).or_default();
+            one.pair = hash((one.pair, *repeat));
+            *repeat += 1;
+            wanted.push(one);
+        }
+        let is_new = |one: &&Wanted| !channels.open.contains_key(&(one.peer, one.pair));
+        let total = channels.slots as usize + wanted.iter().filter(is_new).count();
+        ensure!(
+            total <= CHANNELS as usize,
+            Unavailable,
+            "that makes {total} channels; the limit is {CHANNELS}"
+        );
+
+        let slots: Vec<_> =
+            wanted.iter().map(|one| self.offer(&mut channels, one)).collect::<Outcome<_>>()?;
+        for (one, slot) in wanted.iter().zip(slots) {
+            if let Some(slot) = slot {
+                self.complete(&mut channels, one, slot)?;
+            }
+        }
+        Ok(wanted.iter().map(|one| channels.open[&(one.peer, one.pair)]).collect())
+    }
+
+    /// Returns the slot that it offered, unless the peer has nothing to learn.
+    fn offer(&self, channels: &mut Channels, wanted: &Wanted) -> Outcome<Option<u32>> {
+        let process = self.device.process;
+        let slot = match channels.open.get(&(wanted.peer, wanted.pair)) {
+            Some(&handle) => {
+                let channel = process.find::<Channel>(handle)?;
+                let offered = &channel.memories.lock().offered;
+                if wanted.memories.iter().all(|memory| offered.contains(memory)) {
+                    return Ok(None);
+                }
+                channel.near.0
+            }
+            None => {
+                channels.slots += 1;
+                channels.slots - 1
+            }
+        };
+        let describe = |&handle: &Handle| {
+            let memory = process.find::<Registered>(handle)?;
+            Ok((memory.tag.clone(), memory.span.offset, memory.span.bytes))
+        };
+        let memories = wanted.memories.iter().map(describe).collect::<Outcome<_>>()?;
+        let offer = Offer { pair: wanted.pair, slot, notifies: wanted.notifies, memories };
+        self.group.send(wanted.peer, Tag::Channel as u32, &encode(&offer), &[])?;
+        Ok(Some(slot))
+    }
+
+    fn complete(&self, channels: &mut Channels, wanted: &Wanted, slot: u32) -> Outcome {
+        let (key, peer) = ((wanted.peer, wanted.pair), self.peer(wanted.peer)?);
+        let offer = loop {
+            if let Some(offer) = channels.early.remove(&key) {
+                break offer;
+            }
+            let offer = self.await_offer(peer, &wanted.link)?;
+            channels.early.insert((peer.rank, offer.pair), offer);
+        };
+        let handle = *channels.open.entry(key).or_insert_with(|| {
+            let (id, pair, layer) =
+                (self.device.next(Series::Channels), wanted.pair, Some(wanted.link.layer));
+            self.device.journal.write(Event::Channel {
+                channel: id,
+                comm: self.id,
+                peer: peer.rank,
+                pair,
+                layer,
+            });
+            let remote = vec![(c"HcclBuffer".to_owned(), peer.scratch.clone())];
+            self.register(Arc::new(Channel {
+                id,
+                peer: peer.clone(),
+                own: self.own().clone(),
+                near: (slot, wanted.notifies),
+                far: (offer.slot, offer.notifies),
+                memories: Mutex::new(Memories { remote, ..Memories::default() }),
+            }))
+        });
+        let channel = self.channel(handle)?;
+        let mut memories = channel.memories.lock();
+        memories.offered.extend(&wanted.memories);
+        for (tag, offset, bytes) in offer.memories {
+            let tag = CString::new(tag).unwrap_or_default();
+            if memories.remote[1..].iter().all(|known| known.0 != tag) {
+                memories.remote.push((tag, Span::of_peer(&peer.arena, offset, bytes)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows the wait to the device's watchdog as a task, so that it ends like any other.
+    fn await_offer(&self, peer: &Arc<Peer>, link: &Link) -> Outcome<Offer> {
+        let over = Arc::new(AtomicBool::new(false));
+        let what = format!(
+            "rank {} to acquire its end of the {} channel on layer {}",
+            peer.rank, link.protocol, link.layer
+        );
+        let seen = over.clone();
+        let wait = Until {
+            holds: move || seen.load(SeqCst),
+            what: what.clone(),
+            peer: Some(peer.clone()),
+        };
+        self.device.enqueue(&self.device.new_queue("the host".to_owned()), wait, None);
+        AWAITING.set(true);
+        let received = self.group.receive(peer.rank, Tag::Channel as u32);
+        AWAITING.set(false);
+        over.store(true, SeqCst);
+        self.device.status().ring();
+        self.device.health()?;
+        decode(
+            &received.or_else(|error| refuse!(Code::Stuck, "it waits for {what}, but {error}"))?.0,
+        )
+    }
+
+    pub fn channel(&self, handle: Handle) -> Outcome<Arc<Channel>> {
+        let channel = self.device.process.find::<Channel>(handle)?;
+        let ours = Arc::ptr_eq(&channel.own, self.own());
+        ensure!(ours, Parameter, "the channel is of another communicator or rank");
+        Ok(channel)
+    }
+}
+
+impl Thread {
+    /// A channel that this thread may use: any of its device's.
+    pub fn channel(&self, handle: Handle) -> Outcome<Arc<Channel>> {
+        let channel = self.device().process.find::<Channel>(handle)?;
+        let owner = &channel.own;
+        ensure!(
+            owner.device == self.device().id,
+            Parameter,
+            "the channel is rank {}'s",
+            owner.rank
+        );
+        Ok(channel)
+    }
+}
+
+impl Channel {
+    pub fn far_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
+        let (count, peer) = (self.far.1, self.peer.rank);
+        ensure!(
+            index < count,
+            Parameter,
+            "notify {index} is past the {count} at rank {peer}'s end of the channel"
+        );
+        Ok(Flag::Channel(self.clone(), index))
+    }
+
+    pub fn near_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
+        let (count, peer) = (self.near.1, self.peer.rank);
+        ensure!(
+            index < count,
+            Parameter,
+            "notify {index} is past the {count} of the channel with rank {peer}"
+        );
+        Ok(Flag::Channel(self.clone(), index))
+    }
+
+    /// Sets bits at the far end, and returns those of them that were set already.
+    pub fn signal(&self, bits: u64) -> u64 {
+        let before = Board::of(&self.peer).channels[self.far.0 as usize].fetch_or(bits, SeqCst);
+        self.peer.status().ring();
+        before & bits
+    }
+
+    /// Clears bits at this end, if all of them are set.
+    pub fn take(&self, bits: u64) -> bool {
+        let flags = &Board::of(&self.own).channels[self.near.0 as usize];
+        flags
+            .fetch_update(SeqCst, SeqCst, |set| (set & bits == bits).then_some(set & !bits))
+            .is_ok()
+    }
+
+    /// A range that must lie in memory that the peer offered on this channel.
+    pub fn remote(&self, role: &str, address: Address, bytes: u64) -> Outcome<Span> {
+        ensure!(address != 0, Pointer, "{role} is null");
+        let (memories, peer) = (&self.memories.lock().remote, self.peer.rank);
+        if let Some(span) = memories.iter().find_map(|(_, span)| span.part(address, bytes)) {
+            return Ok(span);
+        }
+        let missed = memories.iter().enumerate().find_map(|(index, (tag, span))| {
+            let name =
+                if index == 0 { "HCCL buffer".to_owned() } else { format!("memory {tag:?}") };
+            span.missed_by(address, bytes, &format!("rank {peer}'s {name}"))
+        });
+        match missed {
+            Some(missed) => refuse!(Code::Internal, "{role} {missed}"),
+            None => refuse!(
+                Code::Internal,
+                "{role}, {address:#x}, is in no memory that rank {peer} offered on this channel"
+            ),
+        }
+    }
+
+    /// The number of the peer's memories, and the addresses of C arrays of them and of their tags.
+    pub fn list_remote(&self) -> (u32, Address, Address) {
+        let Memories { remote, listed, .. } = &mut *self.memories.lock();
+        if listed.0.len() != remote.len() {
+            let entry = |(tag, span): &(CString, Span)| {
+                (
+                    CommMem { kind: 0, address: span.address(), size: span.bytes },
+                    tag.as_ptr() as Address,
+                )
+            };
+            *listed = remote.iter().map(entry).unzip();
+        }
+        (remote.len() as u32, listed.0.as_ptr() as Address, listed.1.as_ptr() as Address)
+    }
+}

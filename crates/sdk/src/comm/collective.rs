@@ -1,0 +1,144 @@
+//! The built-in collectives. Each first waits for all ranks as a task, so that the watchdog sees who
+//! is missing, and only then blocks a thread in the communicator.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use hcclang_ir::{CollectiveKind, DataType, Operator, Rank, rank_list};
+use hcclang_recording::event::{BuiltIn, Task};
+
+use super::Comm;
+use super::board::Board;
+use super::serve::Server;
+use crate::call::{self, Outcome, ensure};
+use crate::device::tasks::Job;
+use crate::device::{Device, Peer, Queue, Step, Work};
+use crate::memory::Span;
+
+#[derive(Default)]
+pub(super) struct Collectives {
+    called: AtomicU64,
+    finished: AtomicU64,
+    pub server: Server,
+}
+
+/// One buffer of a call, and for a V variant its blocks, in elements.
+#[derive(Default)]
+pub struct Side {
+    pub span: Option<Span>,
+    pub counts: Vec<u64>,
+    pub displacements: Option<Vec<u64>>,
+}
+
+/// What moves. Data that is not reduced counts as bytes.
+pub struct Payload {
+    pub kind: CollectiveKind,
+    pub root: Rank,
+    pub dtype: DataType,
+    pub op: Operator,
+    pub count: u64,
+    pub input: Side,
+    pub output: Side,
+}
+
+struct Collective {
+    comm: Arc<Comm>,
+    /// From 1, in the order of the calls.
+    number: u64,
+    /// The call as all ranks must make it.
+    text: String,
+    payload: Option<Payload>,
+    job: Option<Job>,
+}
+
+impl Comm {
+    /// Without a payload it is a barrier. `terms` are the arguments on which the ranks must agree.
+    pub fn collective(
+        self: &Arc<Self>,
+        stream: &Arc<Queue>,
+        terms: &str,
+        payload: Option<Payload>,
+    ) {
+        let range = |side: fn(&Payload) -> &Side| {
+            let span = payload.as_ref().and_then(|payload| side(payload).span.as_ref());
+            Vec::from_iter(span.map(|span| (span.home(), span.bytes)))
+        };
+        let (reads, writes) = (range(|payload| &payload.input), range(|payload| &payload.output));
+        let entry = BuiltIn { call: call::name().to_owned(), comm: Some(self.id), reads, writes };
+        let work = Collective {
+            comm: self.clone(),
+            number: self.collectives.called.fetch_add(1, SeqCst) + 1,
+            text: format!("{}({terms})", call::name()),
+            payload: payload.filter(|_| self.device.process.settings.data),
+            job: None,
+        };
+        self.uses(stream);
+        self.device.enqueue(stream, work, Some(Task::BuiltIn(Box::new(entry))));
+    }
+}
+
+impl Collective {
+    fn missing(&self) -> impl Iterator<Item = &Peer> {
+        let peers = self.comm.peers.iter().map(|peer| &**peer);
+        peers.filter(|peer| Board::of(peer).arrivals.count.load(SeqCst) < self.number)
+    }
+
+    /// Says whether all ranks are here. None can be more than one call ahead.
+    fn meet(&self) -> Outcome<bool> {
+        let own = &Board::of(self.comm.own()).arrivals;
+        if self.comm.collectives.finished.load(SeqCst) + 1 < self.number {
+            return Ok(false);
+        }
+        if own.count.load(SeqCst) < self.number {
+            own.post(self.number, &self.text);
+            self.comm.peers.iter().for_each(|peer| peer.status().ring());
+        }
+        if self.missing().next().is_some() {
+            return Ok(false);
+        }
+        for peer in &self.comm.peers {
+            let (ours, theirs) = (&self.text, Board::of(peer).arrivals.text(self.number));
+            let rank = peer.rank;
+            ensure!(*ours == theirs, Parameter, "this rank calls {ours}, and rank {rank} {theirs}");
+        }
+        Ok(true)
+    }
+}
+
+impl Work for Collective {
+    fn step(&mut self, device: &Arc<Device>) -> Outcome<Step> {
+        if self.job.is_none() && !self.meet()? {
+            return Ok(Step::Blocked);
+        }
+        if let Some(payload) = self.payload.take() {
+            let comm = self.comm.clone();
+            self.job =
+                Some(Job::new(self.text.clone(), Duration::MAX, move || comm.serve(&payload)));
+        }
+        let step = self.job.as_mut().map_or(Ok(Step::Done), |job| job.step(device))?;
+        if step == Step::Done {
+            self.comm.collectives.finished.store(self.number, SeqCst);
+        }
+        Ok(step)
+    }
+
+    fn describe(&self) -> String {
+        let missing = Vec::from_iter(self.missing().map(|peer| peer.rank));
+        match &self.job {
+            Some(job) => job.describe(),
+            None => format!("waits for {} to call {}", rank_list(&missing), self.text),
+        }
+    }
+
+    fn peer(&self) -> Option<&Peer> {
+        let mut others = self.missing().filter(|peer| peer.rank != self.comm.rank).peekable();
+        let first = others.peek().copied();
+        others.find(|peer| peer.fate().is_some()).or(first)
+    }
+
+    fn limit(&self) -> Option<Duration> {
+        Some(Duration::MAX)
+    }
+}

@@ -1,0 +1,288 @@
+//! The rank graph: a topology, cut down to a communicator's ranks.
+
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+
+use hcclang_ir::Rank;
+use hcclang_topology::{Chip, Layer, Location, Protocol, TopoType, Topology};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::abi::{Address, ChannelDesc, CommLink, EndpointDesc, Header, PROTOCOLS};
+use crate::call::{Code, Outcome, ensure, refuse};
+
+/// Marks an endpoint's address as made here. It says which port it is, and can reach no one.
+const MARK: u32 = u32::from_ne_bytes(*b"hcl\0");
+/// The far rank of a port that leads to a switch.
+const SWITCH: u32 = u16::MAX as u32;
+
+/// A mesh or a Clos, as one of its ranks sees it.
+pub struct Instance {
+    pub layer: u8,
+    pub id: u32,
+    pub is_mesh: bool,
+    /// Of the communicator, ascending.
+    pub ranks: Vec<Rank>,
+    protocols: Vec<Protocol>,
+    pub on_host: bool,
+    /// Of one endpoint.
+    pub ports: u32,
+    pub die: u32,
+}
+
+/// One way from one rank to another.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub layer: u8,
+    pub is_mesh: bool,
+    pub protocol: Protocol,
+    ends: [EndpointDesc; 2],
+}
+
+pub struct Graph {
+    pub topology: Topology,
+    /// Each rank's rank in the topology, and the reverse.
+    places: Vec<Rank>,
+    ranks: FxHashMap<Rank, Rank>,
+    instances: Vec<OnceLock<Vec<Instance>>>,
+    /// The arrays that callers were given. They last as long as the communicator.
+    numbers: Mutex<BTreeSet<Box<[u32]>>>,
+    links: Mutex<FxHashMap<(u8, Rank, Rank), Box<[CommLink]>>>,
+}
+
+fn number(protocol: Protocol) -> u32 {
+    PROTOCOLS.iter().position(|&known| known == protocol).map_or(u32::MAX, |at| at as u32)
+}
+
+impl Graph {
+    pub fn new(topology: Topology, places: Vec<Rank>) -> Self {
+        Self {
+            topology,
+            ranks: places.iter().copied().zip(0..).collect(),
+            instances: places.iter().map(|_| OnceLock::new()).collect(),
+            places,
+            numbers: Mutex::default(),
+            links: Mutex::default(),
+        }
+    }
+
+    pub fn place(&self, rank: Rank) -> Rank {
+        self.places[rank as usize]
+    }
+
+    fn members(&self, places: &[Rank]) -> Vec<Rank> {
+        let ranks = places.iter().filter_map(|place| self.ranks.get(place).copied());
+        BTreeSet::from_iter(ranks).into_iter().collect()
+    }
+
+    pub fn layer(&self, number: u32) -> Outcome<&Layer> {
+        let layers = self.topology.layers();
+        layers.iter().find(|layer| u32::from(layer.number) == number).map(Ok).unwrap_or_else(|| {
+            let known = Vec::from_iter(layers.iter().map(|layer| layer.number));
+            refuse!(Code::Parameter, "there is no layer {number}; the layers are {known:?}")
+        })
+    }
+
+    /// The groups into which a layer cuts the ranks.
+    pub fn groups(&self, layer: &Layer) -> Vec<Vec<Rank>> {
+        let groups = layer.instances.iter().map(|places| self.members(places));
+        BTreeSet::from_iter(groups.filter(|ranks| !ranks.is_empty())).into_iter().collect()
+    }
+
+    /// The meshes and Clos networks of a rank.
+    pub fn instances(&self, rank: Rank) -> &[Instance] {
+        self.instances[rank as usize].get_or_init(|| {
+            let place = self.place(rank);
+            let mut instances = self.by_levels(place).unwrap_or_else(|| self.by_links(place));
+            // As on the stock server, a mesh is on die 1 and a Clos on die 0. So is a second mesh.
+            instances.iter_mut().filter(|each| each.is_mesh).take(1).for_each(|mesh| mesh.die = 1);
+            instances
+        })
+    }
+
+    fn instance(&self, layer: u8, id: u32, is_mesh: bool, places: &[Rank]) -> Instance {
+        let protocol = match self.topology.chip() {
+            Chip::Ascend950 | Chip::Other => Protocol::UbCtp,
+            _ if layer == 0 => Protocol::Hccs,
+            _ => Protocol::Roce,
+        };
+        let (ranks, ports) = (self.members(places), if is_mesh { 1 } else { 4 });
+        Instance {
+            layer,
+            id,
+            is_mesh,
+            ranks,
+            protocols: vec![protocol],
+            on_host: false,
+            ports,
+            die: 0,
+        }
+    }
+
+    fn by_levels(&self, place: Rank) -> Option<Vec<Instance>> {
+        let levels = self.topology.levels(place).ok()?;
+        let instances = levels.into_iter().filter_map(|level| {
+            let is_mesh = level.kind? == TopoType::Mesh1d;
+            let mut instance =
+                self.instance(level.net_layer, level.topo_instance?, is_mesh, &level.ranks);
+            instance.on_host = level.location == Some(Location::Host);
+            if !level.protocols.is_empty() && self.topology.chip() != Chip::Other {
+                instance.protocols = level.protocols;
+            }
+            if let Some(&most) = level.ports.first() {
+                let all = level.ports.iter().map(|&ports| u32::from(ports)).sum();
+                instance.ports = if is_mesh { most.into() } else { all };
+            }
+            Some(instance)
+        });
+        Some(instances.collect())
+    }
+
+    /// For a cluster without physical levels: a 2D mesh's axes, or whatever the links reach.
+    fn by_links(&self, place: Rank) -> Vec<Instance> {
+        let mut instances = Vec::new();
+        for (index, layer) in self.topology.layers().iter().enumerate() {
+            let reached = |direct| {
+                let ranks = 0..self.topology.ranks();
+                let is_direct = |to| self.is_direct(layer.number, place, to);
+                Vec::from_iter(ranks.filter(|&to| to == place || is_direct(to) == Some(direct)))
+            };
+            let meshes = match self.topology.mesh_axes().filter(|_| index == 0) {
+                Some(axes) => [axes.rows, axes.columns].concat(),
+                None => vec![reached(true)],
+            };
+            let all = meshes.into_iter().map(|mesh| (true, mesh)).chain([(false, reached(false))]);
+            for (id, (is_mesh, places)) in (0..).zip(all) {
+                if places.len() > 1 && places.contains(&place) {
+                    instances.push(self.instance(layer.number, id, is_mesh, &places));
+                }
+            }
+        }
+        instances
+    }
+
+    /// Whether a layer joins two places without a switch, if it joins them.
+    fn is_direct(&self, layer: u8, from: Rank, to: Rank) -> Option<bool> {
+        self.topology.route(from, to, Some(layer)).ok().map(|route| route.links.len() == 1)
+    }
+
+    fn endpoint(
+        &self,
+        rank: Rank,
+        instance: &Instance,
+        to: Rank,
+        protocol: Protocol,
+    ) -> EndpointDesc {
+        let (place, servers) = (self.place(rank), self.topology.servers());
+        let server = servers.iter().position(|ranks| ranks.contains(&place)).unwrap_or_default();
+        let device = servers[server].iter().position(|&each| each == place).unwrap_or_default();
+        let (mut address, mut location) = ([0; 9], [0; 15]);
+        let to = if instance.is_mesh { to } else { SWITCH };
+        address[..4].copy_from_slice(&[MARK, rank << 16 | to, instance.layer.into(), instance.id]);
+        location[..3].copy_from_slice(&[device as u32, place, server as u32]);
+        let location_type = instance.on_host.into();
+        EndpointDesc {
+            protocol: number(protocol),
+            address_type: 3,
+            address,
+            location_type,
+            location,
+            raws: [0; 52],
+        }
+    }
+
+    /// A rank's ports in one of its instances.
+    pub fn endpoints(&self, rank: Rank, instance: &Instance) -> Vec<EndpointDesc> {
+        let others = instance.ranks.iter().copied().filter(|&other| other != rank);
+        let far = if instance.is_mesh { others.collect() } else { vec![SWITCH] };
+        let each =
+            |&to| instance.protocols.iter().map(move |&by| self.endpoint(rank, instance, to, by));
+        far.iter().flat_map(each).collect()
+    }
+
+    /// The instance of which an endpoint is a port.
+    pub fn instance_of(&self, rank: Rank, endpoint: &EndpointDesc) -> Outcome<&Instance> {
+        let [mark, ends, layer, id, ..] = endpoint.address;
+        let mut instances = self.instances(rank).iter();
+        match instances.find(|each| (u32::from(each.layer), each.id) == (layer, id)) {
+            Some(instance) if mark == MARK && ends >> 16 == rank => Ok(instance),
+            _ => refuse!(Code::NotFound, "the endpoint is not one of rank {rank}'s"),
+        }
+    }
+
+    fn links(&self, layer: u8, from: Rank, to: Rank) -> Vec<Link> {
+        let Some(direct) = self.is_direct(layer, self.place(from), self.place(to)) else {
+            return Vec::new();
+        };
+        let joining = |rank, other| {
+            let instances = self.instances(rank).iter();
+            instances.filter(move |each| each.layer == layer && each.ranks.contains(&other))
+        };
+        let mut links = Vec::new();
+        for near in joining(from, to).filter(|near| direct || !near.is_mesh) {
+            let alike = joining(to, from).filter(|far| far.is_mesh == near.is_mesh);
+            let Some(far) = alike.min_by_key(|far| far.id != near.id) else { continue };
+            links.extend(near.protocols.iter().filter(|by| far.protocols.contains(by)).map(
+                |&protocol| {
+                    let ends = [
+                        self.endpoint(from, near, to, protocol),
+                        self.endpoint(to, far, from, protocol),
+                    ];
+                    Link { layer, is_mesh: near.is_mesh, protocol, ends }
+                },
+            ));
+        }
+        links
+    }
+
+    /// The link that a descriptor asks for. Only the 950 demands endpoints.
+    pub fn link_for(&self, rank: Rank, desc: &ChannelDesc, needs_endpoints: bool) -> Outcome<Link> {
+        let peer = desc.peer;
+        let protocol = match PROTOCOLS.get(desc.protocol as usize) {
+            Some(Protocol::HccsOnly) => Protocol::Hccs,
+            Some(&protocol) => protocol,
+            None => return refuse!(Code::Parameter, "channelProtocol is not set"),
+        };
+        let layers = self.topology.layers().iter();
+        let mut links =
+            Vec::from_iter(layers.flat_map(|layer| self.links(layer.number, rank, peer)));
+        links.retain(|link| link.protocol == protocol);
+        ensure!(!links.is_empty(), Parameter, "no {protocol} link joins this rank to rank {peer}");
+        let given = [desc.local.address, desc.remote.address];
+        match links.iter().find(|link| link.ends.map(|end| end.address) == given) {
+            Some(&link) => Ok(link),
+            None if !needs_endpoints && given[0][0] != MARK => Ok(links[0]),
+            None => refuse!(
+                Code::Parameter,
+                "the endpoints are not those of a link from this rank to rank {peer}; \
+                 take them from HcclRankGraphGetLinks"
+            ),
+        }
+    }
+
+    /// The address and length of a lasting C array of these numbers.
+    pub fn lend(&self, numbers: Vec<u32>) -> (Address, u32) {
+        let mut kept = self.numbers.lock();
+        kept.insert(numbers.as_slice().into());
+        kept.get(&*numbers).map_or((0, 0), |array| (array.as_ptr() as Address, array.len() as u32))
+    }
+
+    /// The same for the links between two ranks.
+    pub fn lend_links(&self, layer: u8, from: Rank, to: Rank) -> (Address, u32) {
+        let header = Header {
+            version: 1,
+            magic: 0x0f0e_0f0f,
+            size: size_of::<CommLink>() as u32,
+            reserved: 0,
+        };
+        let convert = |Link { is_mesh, ends: [src, dst], .. }| {
+            let hop = if is_mesh { 1 } else { 2 };
+            CommLink { header, src, dst, protocol: src.protocol, hop, raws: [0xFF; 123] }
+        };
+        let mut kept = self.links.lock();
+        let array = kept.entry((layer, from, to));
+        let array =
+            array.or_insert_with(|| self.links(layer, from, to).into_iter().map(convert).collect());
+        (if array.is_empty() { 0 } else { array.as_ptr() as Address }, array.len() as u32)
+    }
+}

@@ -1,0 +1,137 @@
+//! A communicator: its ranks, and the resources that all of its operators share.
+
+mod board;
+mod channel;
+pub mod collective;
+pub mod graph;
+pub mod meet;
+pub mod pairs;
+mod serve;
+mod thread;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use hcclang_ir::Rank;
+use hcclang_recording::event::{CommId, QueueId};
+use hcclang_runtime::Group;
+use hcclang_topology::Chip;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::abi::Handle;
+use crate::call::{self, Outcome, ensure};
+use crate::device::{Device, Peer, Queue};
+use crate::memory::Span;
+use crate::process::{Object, Process};
+pub use channel::Channel;
+use graph::Graph;
+pub use thread::Thread;
+
+/// The control messages of a group.
+#[derive(Clone, Copy)]
+enum Tag {
+    Card = 200,
+    Arena,
+    Channel,
+}
+
+pub struct Comm {
+    pub id: CommId,
+    pub name: String,
+    pub rank: Rank,
+    pub device: Arc<Device>,
+    /// Every rank, this one too.
+    pub peers: Vec<Arc<Peer>>,
+    pub graph: Graph,
+    pub scratch: Span,
+    /// By tag, and by the number of the engine; memory from `HcclDevMemAcquire` has none.
+    pub contexts: Mutex<FxHashMap<(String, Option<i32>), Span>>,
+    /// Whether a kernel has acquired it.
+    pub locked: AtomicBool,
+    group: Arc<Group>,
+    threads: Mutex<thread::Threads>,
+    channels: Mutex<channel::Channels>,
+    memory_tags: Mutex<Vec<String>>,
+    collectives: collective::Collectives,
+    /// The handles that end with it, its own first.
+    handles: Mutex<Vec<Handle>>,
+    /// The queues that may hold its tasks.
+    queues: Mutex<FxHashMap<QueueId, Arc<Queue>>>,
+}
+
+impl Object for Comm {
+    const KIND: &str = "a communicator";
+}
+
+impl Comm {
+    pub fn find(process: &Process, handle: Handle) -> Outcome<Arc<Self>> {
+        let comm = process.find::<Self>(handle)?;
+        call::concerns(comm.device.id);
+        Ok(comm)
+    }
+
+    /// The one of that name on the calling thread's device.
+    pub fn named(process: &'static Process, name: &str) -> Outcome<Arc<Self>> {
+        let found = process.current()?.comms.lock().iter().find(|comm| comm.name == name).cloned();
+        let Some(comm) = found else {
+            return call::refuse!(call::Code::NotFound, "this device has no communicator {name:?}");
+        };
+        Ok(comm)
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handles.lock()[0]
+    }
+
+    pub fn ranks(&self) -> u32 {
+        self.peers.len() as u32
+    }
+
+    /// A chip that is no Ascend passes for a 950.
+    pub fn is_950(&self) -> bool {
+        matches!(self.graph.topology.chip(), Chip::Ascend950 | Chip::Other)
+    }
+
+    pub fn require_950(&self) -> Outcome {
+        let topology = self.graph.topology.name();
+        ensure!(self.is_950(), Unsupported, "only the 950 has this, and the cluster is {topology}");
+        Ok(())
+    }
+
+    pub fn peer(&self, rank: Rank) -> Outcome<&Arc<Peer>> {
+        ensure!(rank < self.ranks(), Parameter, "there is no rank {rank} among {}", self.ranks());
+        Ok(&self.peers[rank as usize])
+    }
+
+    fn own(&self) -> &Arc<Peer> {
+        &self.peers[self.rank as usize]
+    }
+
+    fn register<T: Object>(&self, object: Arc<T>) -> Handle {
+        let handle = self.device.process.register(object);
+        self.handles.lock().push(handle);
+        handle
+    }
+
+    fn uses(&self, queue: &Arc<Queue>) {
+        self.queues.lock().entry(queue.id).or_insert_with(|| queue.clone());
+    }
+
+    /// Lets its tasks finish, so that peers get their last signals, and then frees all that it has.
+    pub fn destroy(&self) {
+        let queues = Vec::from_iter(self.queues.lock().values().cloned());
+        // A failure was reported when it happened, and is no reason to keep the communicator.
+        let _ = self.device.drain(&queues, Duration::MAX);
+        if self.own().left().swap(true, SeqCst) {
+            return;
+        }
+        self.handles.lock().iter().for_each(|&handle| self.device.process.forget(handle));
+        self.contexts.lock().drain().for_each(|(_, context)| self.device.free(&context));
+        self.device.free(&self.scratch);
+        self.device.comms.lock().retain(|comm| comm.id != self.id);
+        meet::publish_circle(&self.device);
+    }
+}

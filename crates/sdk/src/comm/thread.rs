@@ -1,0 +1,205 @@
+//! HCOMM threads: queues with notifies, of which each engine has its own handles.
+
+use std::sync::Arc;
+
+use hcclang_recording::Event;
+use hcclang_recording::event::QueueId;
+use rustc_hash::FxHashMap;
+
+use super::Comm;
+use crate::abi::{Engine, Handle};
+use crate::call::{self, Outcome, ensure};
+use crate::device::tasks::Flag;
+use crate::device::{Device, Queue, Series};
+use crate::kernel;
+use crate::process::{Object, Process};
+
+const MOST_THREADS: usize = 200;
+const MOST_NOTIFIES: usize = 65536;
+
+/// What a `ThreadHandle` names.
+pub struct Thread {
+    pub comm: Arc<Comm>,
+    pub queue: Arc<Queue>,
+    /// The stream that it stands for.
+    pub stream: Option<Handle>,
+    /// Whether its tasks come from kernels, rather than from the host.
+    on_device: bool,
+    /// Whether this handle is for kernels. The other side's can only be the target of a record.
+    for_device: bool,
+}
+
+impl Object for Thread {
+    const KIND: &str = "a thread";
+}
+
+#[derive(Default)]
+pub(super) struct Threads {
+    pools: FxHashMap<Engine, Vec<Arc<Queue>>>,
+    /// By queue, and by whether the handle is for kernels.
+    handles: FxHashMap<(QueueId, bool), Handle>,
+    notifies: usize,
+}
+
+impl Threads {
+    fn handle(&mut self, thread: Thread) -> Handle {
+        let entry = self.handles.entry((thread.queue.id, thread.for_device));
+        *entry.or_insert_with(|| thread.comm.clone().register(Arc::new(thread)))
+    }
+
+    fn spend_notifies(&mut self, more: usize) -> Outcome {
+        let total = self.notifies + more;
+        ensure!(
+            total <= MOST_NOTIFIES,
+            Unavailable,
+            "that makes {total} thread notifies, and a communicator has {MOST_NOTIFIES}"
+        );
+        self.notifies = total;
+        Ok(())
+    }
+}
+
+fn lacking(queue: Option<&Arc<Queue>>, wanted: u32) -> Outcome<usize> {
+    ensure!(wanted <= 65535, Parameter, "{wanted} notifies are past a thread's 65535");
+    Ok((wanted as usize).saturating_sub(queue.map_or(0, |queue| queue.notifies.lock().len())))
+}
+
+fn supply(queue: &Queue, wanted: u32) {
+    let mut notifies = queue.notifies.lock();
+    let count = notifies.len().max(wanted as usize);
+    notifies.resize(count, false);
+}
+
+impl Comm {
+    /// Refuses a number of threads that no call can get.
+    pub fn require_threads(count: u32) -> Outcome<usize> {
+        ensure!(count > 0, Parameter, "threadNum is 0");
+        let count = count as usize;
+        ensure!(
+            count <= MOST_THREADS,
+            Unavailable,
+            "that makes {count} threads, and a communicator has {MOST_THREADS}"
+        );
+        Ok(count)
+    }
+
+    /// One thread for each number of notifies.
+    pub fn acquire_threads(
+        self: &Arc<Self>,
+        engine: Engine,
+        notifies: &[u32],
+    ) -> Outcome<Vec<Handle>> {
+        ensure!(
+            matches!(engine, Engine::CpuTs | Engine::Aicpu),
+            Parameter,
+            "only the engines CPU_TS and AICPU_TS have threads of their own"
+        );
+        let mut threads = self.threads.lock();
+        let mut pool = threads.pools.get(&engine).cloned().unwrap_or_default();
+        let first = if self.is_950() { 0 } else { pool.len() };
+        let added = (first + notifies.len()).saturating_sub(pool.len());
+        Self::require_threads(
+            (threads.pools.values().map(Vec::len).sum::<usize>() + added) as u32,
+        )?;
+        let more = (first..).zip(notifies).map(|(index, &wanted)| lacking(pool.get(index), wanted));
+        threads.spend_notifies(more.sum::<Outcome<_>>()?)?;
+        for _ in 0..added {
+            let queue =
+                self.device.new_queue(format!("thread {}", self.device.next(Series::Threads)));
+            self.device.journal.write(Event::Thread { queue: queue.id, comm: self.id });
+            self.uses(&queue);
+            pool.push(queue);
+        }
+        let on_device = engine == Engine::Aicpu;
+        let handles = Vec::from_iter(pool[first..].iter().zip(notifies).map(|(queue, &wanted)| {
+            supply(queue, wanted);
+            let (comm, queue) = (self.clone(), queue.clone());
+            threads.handle(Thread { comm, queue, stream: None, on_device, for_device: on_device })
+        }));
+        threads.pools.insert(engine, pool);
+        Ok(handles)
+    }
+
+    pub fn stream_thread(
+        self: &Arc<Self>,
+        stream: Handle,
+        queue: Arc<Queue>,
+        notifies: u32,
+    ) -> Outcome<Handle> {
+        let mut threads = self.threads.lock();
+        threads.spend_notifies(lacking(Some(&queue), notifies)?)?;
+        supply(&queue, notifies);
+        self.uses(&queue);
+        let (comm, stream) = (self.clone(), Some(stream));
+        Ok(threads.handle(Thread { comm, queue, stream, on_device: false, for_device: false }))
+    }
+
+    /// The handle by which an engine knows a thread.
+    pub fn export_thread(&self, handle: Handle, engine: Engine) -> Outcome<Handle> {
+        ensure!(engine != Engine::Aiv, Parameter, "a thread cannot be exported to the AIV");
+        let thread = self.thread(handle)?;
+        let (comm, queue) = (thread.comm.clone(), thread.queue.clone());
+        let alias = Thread { comm, queue, for_device: engine == Engine::Aicpu, ..*thread };
+        Ok(self.threads.lock().handle(alias))
+    }
+
+    pub fn thread(&self, handle: Handle) -> Outcome<Arc<Thread>> {
+        let thread = self.device.process.find::<Thread>(handle)?;
+        let ours = std::ptr::eq(&*thread.comm, self);
+        ensure!(ours, Parameter, "{} is of another communicator or rank", thread.queue.name);
+        Ok(thread)
+    }
+}
+
+impl Thread {
+    /// A thread whose notifies the caller may record.
+    pub fn target(process: &'static Process, handle: Handle) -> Outcome<Arc<Self>> {
+        let thread = process.find::<Self>(handle)?;
+        let (name, in_kernel) = (&thread.queue.name, kernel::running().is_some());
+        if in_kernel {
+            let ours = process.current()?.id == thread.device().id;
+            ensure!(ours, Parameter, "this is {name} of {}", thread.device().who());
+        }
+        call::concerns(thread.device().id);
+        let side = if in_kernel { "the host" } else { "kernels" };
+        ensure!(
+            thread.for_device == in_kernel,
+            Parameter,
+            "this handle of {name} is for {side}; HcclThreadExportToCommEngine gives the other"
+        );
+        Ok(thread)
+    }
+
+    /// A thread to which the caller may add a task.
+    pub fn own(process: &'static Process, handle: Handle) -> Outcome<Arc<Self>> {
+        let thread = Self::target(process, handle)?;
+        ensure!(
+            thread.on_device == thread.for_device,
+            Parameter,
+            "an exported handle of {} can be the target of a record, but takes no tasks",
+            thread.queue.name
+        );
+        if let Some(stream) = thread.stream {
+            let exists = thread.device().streams.lock().contains_key(&stream);
+            ensure!(exists, Parameter, "{} was destroyed", thread.queue.name);
+        }
+        if thread.on_device {
+            kernel::admit_task(!thread.comm.is_950())?;
+        }
+        Ok(thread)
+    }
+
+    pub fn device(&self) -> &Arc<Device> {
+        &self.comm.device
+    }
+
+    pub fn notify(&self, index: u32) -> Outcome<Flag> {
+        let (name, count) = (&self.queue.name, self.queue.notifies.lock().len());
+        ensure!(
+            (index as usize) < count,
+            Parameter,
+            "notify {index} is past the {count} of {name}"
+        );
+        Ok(Flag::Thread(self.queue.clone(), index))
+    }
+}

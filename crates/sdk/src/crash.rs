@@ -1,0 +1,101 @@
+//! Says which rank, and which kernel, a fatal signal hit. The process then dies of it as usual.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use hcclang_recording::Event;
+use libc::{sigaction, siginfo_t, ucontext_t};
+
+use crate::call::{self, say};
+use crate::journal::Stack;
+use crate::kernel;
+use crate::process::Process;
+
+const SIGNALS: [(c_int, &str); 6] = [
+    (libc::SIGSEGV, "a segmentation fault"),
+    (libc::SIGBUS, "a bus error"),
+    (libc::SIGFPE, "an arithmetic fault"),
+    (libc::SIGILL, "an illegal instruction"),
+    (libc::SIGABRT, "an abort"),
+    (libc::SIGQUIT, "a request to quit"),
+];
+
+static PREVIOUS: OnceLock<[sigaction; SIGNALS.len()]> = OnceLock::new();
+
+/// Installs the handler, once.
+pub fn watch() {
+    PREVIOUS.get_or_init(|| {
+        // The first capture loads the unwinder, which a handler must not.
+        Stack::here();
+        // SAFETY: all zeros is a valid `sigaction`, and the handler has the type that the flags say.
+        SIGNALS.map(|(signal, _)| unsafe {
+            let (mut ours, mut previous): (sigaction, sigaction) = std::mem::zeroed();
+            ours.sa_sigaction = handle as *const () as usize;
+            ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            sigaction(signal, &ours, &mut previous);
+            previous
+        })
+    });
+}
+
+/// Runs `body` with a spare stack for the handler, so that an overflow is reported too.
+pub fn with_spare_stack<T>(body: impl FnOnce() -> T) -> T {
+    let mut spare = Vec::<u8>::with_capacity(1 << 17);
+    let mut stack =
+        libc::stack_t { ss_sp: spare.as_mut_ptr().cast(), ss_flags: 0, ss_size: spare.capacity() };
+    // SAFETY: the memory is taken back below, before it is freed.
+    unsafe { libc::sigaltstack(&stack, null_mut()) };
+    let result = body();
+    stack.ss_flags = libc::SS_DISABLE;
+    // SAFETY: this only switches it off.
+    unsafe { libc::sigaltstack(&stack, null_mut()) };
+    result
+}
+
+fn instruction(context: &ucontext_t) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    return context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    #[cfg(target_arch = "aarch64")]
+    return context.uc_mcontext.pc as usize;
+}
+
+extern "C" fn handle(signal: c_int, info: &siginfo_t, context: *mut c_void) {
+    let index = SIGNALS.iter().position(|known| known.0 == signal).unwrap_or_default();
+    let is_fault = info.si_code > 0 && signal != libc::SIGQUIT;
+    // Reporting takes locks that the crash may have left held. The alarm then ends the process.
+    // SAFETY: these are safe in a handler. The system passes a context, and with a fault an address.
+    let (alarm, at, address) = unsafe {
+        let address = is_fault.then(|| info.si_addr().addr() as u64);
+        (libc::alarm(5), instruction(&*context.cast()), address)
+    };
+    let _ = call::guarded(|| {
+        report(signal, SIGNALS[index].1, at, address);
+        Ok(())
+    });
+    // SAFETY: this restores what the program had. A fault then happens again, on return.
+    unsafe {
+        libc::alarm(alarm);
+        sigaction(signal, PREVIOUS.get().map_or(null(), |all| &all[index]), null_mut());
+        if !is_fault {
+            libc::raise(signal);
+        }
+    }
+}
+
+fn report(signal: c_int, cause: &str, instruction: usize, address: Option<u64>) {
+    let Some(process) = Process::existing() else { return };
+    let Stack(frames) = Stack::here();
+    let callers = frames.iter().copied().skip_while(|&frame| frame != instruction).skip(1);
+    let stack = Stack([instruction + 1].into_iter().chain(callers).collect());
+    let (device, launch) = (process.current().ok(), kernel::running());
+    if let (Some(device), Some(launch)) = (&device, &launch) {
+        let (who, at) = (device.who(), stack.at());
+        let address = address.map(|address| format!(", on address {address:#x}"));
+        say(format_args!("{who}: {launch} died of {cause}{at}{}", address.unwrap_or_default()));
+    }
+    let launch = launch.map(|launch| launch.id);
+    let journal = device.as_ref().map_or(&process.journal, |device| &device.journal);
+    journal.write_at(&stack, |site| Event::Crashed { signal, address, launch, site });
+    process.flush_journals();
+}

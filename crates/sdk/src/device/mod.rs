@@ -1,0 +1,332 @@
+//! A device: its memory, and queues of tasks that one thread of ours runs.
+//!
+//! Streams and HCOMM threads are both queues. A task never blocks that thread: it is a [`Work`]
+//! that is stepped until it is done. So hundreds of queues cost nothing while they wait.
+
+mod executor;
+mod status;
+pub mod tasks;
+mod watchdog;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
+
+use hcclang_recording::Event;
+use hcclang_recording::event::{self, Memory, QueueId};
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
+
+use crate::abi::Handle;
+use crate::call::{self, Code, Outcome, Refusal, refuse, say};
+use crate::comm::Comm;
+use crate::journal::{Journal, Stack};
+use crate::kernel;
+use crate::memory::{Heap, Span};
+use crate::process::Process;
+pub use status::{Peer, Status};
+
+/// How often those who wait look around.
+const PATROL: Duration = Duration::from_millis(20);
+
+/// Tasks that run in order.
+pub struct Queue {
+    pub id: QueueId,
+    /// Such as "stream 0" or "thread 3".
+    pub name: String,
+    submitted: AtomicU64,
+    done: AtomicU64,
+    /// Its binary flags.
+    pub notifies: Mutex<Vec<bool>>,
+}
+
+impl Queue {
+    /// Stands for the tasks so far.
+    pub fn ticket(&self) -> u64 {
+        self.submitted.load(SeqCst)
+    }
+
+    pub fn has_reached(&self, ticket: u64) -> bool {
+        self.done.load(SeqCst) >= ticket
+    }
+}
+
+/// How far a step got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Done,
+    /// Only another task can help, and it will ring the device's bell.
+    Blocked,
+    /// Another thread is at it, and will ring the bell.
+    Busy,
+}
+
+/// What a task does.
+pub trait Work: Send {
+    /// Does what can be done without waiting. An error stops the device.
+    fn step(&mut self, device: &Arc<Device>) -> Outcome<Step>;
+
+    /// Completes "thread 3 ...", for a task that is not done.
+    fn describe(&self) -> String {
+        "is running".to_owned()
+    }
+
+    /// The rank without which it cannot go on.
+    fn peer(&self) -> Option<&Peer> {
+        None
+    }
+
+    /// The time-out that the program gave. Only a task that has one can wait.
+    fn limit(&self) -> Option<Duration> {
+        None
+    }
+}
+
+/// A time-out in seconds, of which 0 means none.
+pub fn seconds(limit: u32) -> Duration {
+    if limit == 0 { Duration::MAX } else { Duration::from_secs(limit.into()) }
+}
+
+struct Task {
+    work: Box<dyn Work>,
+    call: &'static str,
+    stack: Stack,
+}
+
+pub struct Device {
+    pub id: u32,
+    pub process: &'static Process,
+    pub journal: Journal,
+    pub heap: Heap,
+    /// Those that are not destroyed, oldest first.
+    pub comms: Mutex<Vec<Arc<Comm>>>,
+    /// Each stream by its handle; the default one has 0.
+    pub streams: Mutex<FxHashMap<Handle, Arc<Queue>>>,
+    pub notifies: Mutex<FxHashMap<u32, Arc<tasks::Notify>>>,
+    /// How many more times it was set than reset.
+    pub users: AtomicU32,
+    /// The kernels that wait for a queue, and so are not at work.
+    pub joining: AtomicU32,
+    numbers: [AtomicU32; Series::Events as usize + 1],
+    inbox: Mutex<Vec<(Arc<Queue>, Task)>>,
+    failure: Mutex<Option<Refusal>>,
+    /// Signalled, with `failure` locked, when tasks are done.
+    advanced: Condvar,
+    /// The count of the bell at which nothing could run, or `u64::MAX`.
+    stalled_at: AtomicU64,
+    /// The host's thread that last added a task.
+    driver: AtomicU64,
+    warned: Mutex<Vec<&'static str>>,
+}
+
+/// The things that a device numbers.
+pub enum Series {
+    Queues,
+    Streams,
+    Threads,
+    Channels,
+    Launches,
+    Events,
+}
+
+fn this_thread() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+impl Device {
+    pub fn start(process: &'static Process, id: u32) -> Outcome<Arc<Self>> {
+        let device = Arc::new(Self {
+            id,
+            process,
+            journal: Journal::new(&process.settings, Some(id)),
+            heap: Heap::new()?,
+            comms: Mutex::default(),
+            streams: Mutex::default(),
+            notifies: Mutex::default(),
+            users: AtomicU32::new(0),
+            joining: AtomicU32::new(0),
+            numbers: Default::default(),
+            inbox: Mutex::default(),
+            failure: Mutex::default(),
+            advanced: Condvar::new(),
+            stalled_at: AtomicU64::new(u64::MAX),
+            driver: AtomicU64::new(0),
+            warned: Mutex::default(),
+        });
+        let own = device.clone();
+        tasks::spawn(format!("device {id}"), move || executor::run(&own))?;
+        Ok(device)
+    }
+
+    pub fn status(&self) -> &Status {
+        Status::of(&self.heap.arena)
+    }
+
+    /// Its rank in its oldest communicator, for messages.
+    pub fn who(&self) -> String {
+        match self.comms.lock().first().map(|comm| comm.rank) {
+            Some(rank) if rank == self.id => format!("rank {rank}"),
+            Some(rank) => format!("rank {rank} (device {})", self.id),
+            None => format!("device {}", self.id),
+        }
+    }
+
+    /// Prints the first warning of its kind.
+    pub fn warn(&self, kind: &'static str, warning: std::fmt::Arguments) {
+        let mut warned = self.warned.lock();
+        if !warned.contains(&kind) {
+            warned.push(kind);
+            say(format_args!("{}: warning: {warning}", self.who()));
+        }
+    }
+
+    pub fn next(&self, series: Series) -> u32 {
+        self.numbers[series as usize].fetch_add(1, Relaxed)
+    }
+
+    /// Whether tasks touch the bytes of this memory.
+    pub fn has_data(&self, span: &Span) -> bool {
+        self.process.settings.data || span.kind() == Some(Memory::Context)
+    }
+
+    pub fn allocate(&self, bytes: u64, kind: Memory) -> Outcome<Span> {
+        let span = self.heap.allocate(bytes, kind)?;
+        if bytes <= 1 << 20 && self.has_data(&span) {
+            // A kernel's own loads then see garbage too.
+            span.readable();
+        }
+        let address = span.address();
+        self.journal.write_here(|site| Event::Allocate { address, bytes, kind, site });
+        Ok(span)
+    }
+
+    pub fn free(&self, span: &Span) {
+        self.heap.release(span.address());
+        self.journal.write_here(|site| Event::Free { address: span.address(), site });
+    }
+
+    pub fn new_queue(&self, name: String) -> Arc<Queue> {
+        let (id, [submitted, done]) = (self.next(Series::Queues), Default::default());
+        Arc::new(Queue { id, name, submitted, done, notifies: Mutex::default() })
+    }
+
+    pub fn new_stream(&self) -> Arc<Queue> {
+        let queue = self.new_queue(format!("stream {}", self.next(Series::Streams)));
+        self.journal.write(Event::Stream { queue: queue.id });
+        queue
+    }
+
+    /// Adds a task to a queue, and to the journal if it is given in that form too.
+    pub fn enqueue(
+        &self,
+        queue: &Arc<Queue>,
+        work: impl Work + 'static,
+        entry: Option<event::Task>,
+    ) {
+        let wanted = self.journal.is_on() || work.limit().is_some();
+        let stack = if wanted { Stack::here() } else { Stack::default() };
+        let launch = kernel::running().map(|launch| launch.id);
+        if launch.is_none() {
+            self.driver.store(this_thread(), Relaxed);
+        }
+        let mut inbox = self.inbox.lock();
+        if let Some(task) = entry {
+            let queue = queue.id;
+            self.journal.write_at(&stack, |site| Event::Task { queue, launch, task, site });
+        }
+        queue.submitted.fetch_add(1, SeqCst);
+        inbox.push((queue.clone(), Task { work: Box::new(work), call: call::name(), stack }));
+        drop(inbox);
+        self.status().advance();
+        if !kernel::hold_in_batch() {
+            self.status().ring();
+        }
+    }
+
+    /// Why the device has stopped, if it has. That was reported when it happened.
+    pub fn health(&self) -> Outcome {
+        self.failure.lock().clone().map_or(Ok(()), Err)
+    }
+
+    /// Lets a device that has stopped take tasks again.
+    pub fn recover(&self) {
+        *self.failure.lock() = None;
+        self.status().set_failed(false);
+    }
+
+    /// Stops the device: its tasks are dropped, and synchronisation returns this.
+    fn fail(&self, failure: Refusal, task: &Task) {
+        let Refusal { code, reason, .. } = failure.clone();
+        say(format_args!("{}: {reason}", self.who()));
+        if failure.news {
+            self.journal.write_at(&task.stack, |site| match code {
+                Code::Stuck => Event::TimedOut { what: reason, site: Some(site) },
+                _ => Event::Refused { call: task.call.to_owned(), reason, site },
+            });
+        }
+        *self.failure.lock() = Some(failure.quiet());
+        self.status().set_failed(true);
+        self.advanced.notify_all();
+    }
+
+    /// Blocks the caller until tasks have made `done` hold, or the device stops, or `limit` is over.
+    /// Every task ends, if only by the watchdog, so this does.
+    pub fn wait(&self, limit: Duration, late: Code, done: impl Fn() -> bool) -> Outcome {
+        let since = Instant::now();
+        self.status().ring();
+        let mut failure = self.failure.lock();
+        let outcome = loop {
+            match &*failure {
+                Some(failure) => break Err(failure.clone()),
+                None if done() => break Ok(()),
+                None if since.elapsed() >= limit => {
+                    let reason = format!("the tasks were not done in {} ms", limit.as_millis());
+                    break Err(Refusal::new(late, reason).quiet());
+                }
+                None => {}
+            }
+            // A host that means to look again soon is not stuck.
+            if self.advanced.wait_for(&mut failure, PATROL).timed_out() && limit.as_secs() >= 5 {
+                self.still_waiting();
+            }
+        };
+        self.status().advance();
+        outcome
+    }
+
+    /// Waits for the tasks that are now in these queues.
+    pub fn drain(&self, queues: &[Arc<Queue>], limit: Duration) -> Outcome {
+        let tickets = Vec::from_iter(queues.iter().map(|queue| (queue, queue.ticket())));
+        self.wait(limit, Code::StreamLate, || {
+            tickets.iter().all(|(queue, ticket)| queue.has_reached(*ticket))
+        })
+    }
+
+    /// Waits for one queue or for every stream, and records that.
+    pub fn synchronize(&self, only: Option<&Arc<Queue>>, limit: Duration) -> Outcome {
+        if kernel::holds_tasks() {
+            return refuse!(Code::Unavailable, "batch mode holds tasks back; end it first");
+        }
+        let queue = only.map(|queue| queue.id);
+        let queues = match only {
+            Some(queue) => vec![queue.clone()],
+            None => self.streams.lock().values().cloned().collect(),
+        };
+        self.journal.write_here(|site| Event::SyncBegin { queue, site });
+        let outcome = self.drain(&queues, limit);
+        self.journal.write(Event::SyncEnd { queue, ok: outcome.is_ok() });
+        outcome
+    }
+
+    /// A waiting thread's sign that it adds no tasks: to this device, nor to others that it drives.
+    pub fn still_waiting(&self) {
+        for device in self.process.devices() {
+            let ours = device.id == self.id || device.driver.load(Relaxed) == this_thread();
+            if ours && device.stalled_at.load(SeqCst) == u64::from(device.status().rings()) {
+                device.status().beat();
+            }
+        }
+    }
+}

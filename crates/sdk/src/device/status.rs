@@ -1,0 +1,113 @@
+//! What a device shows to its peers: the bell that wakes it, and whether it is getting anywhere.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use hcclang_ir::Rank;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::thread::futex::{self, Flags};
+
+use crate::memory::{Arena, Shared, Span};
+
+/// The first bytes of a device's memory.
+#[repr(C)]
+pub struct Status {
+    bell: AtomicU32,
+    asleep: AtomicBool,
+    failed: AtomicBool,
+    /// Counts tasks added and done.
+    pub(super) progress: AtomicU64,
+    /// Counts the times that its host was seen waiting while none of its tasks could run.
+    pub(super) beats: AtomicU64,
+    /// A hash of the devices with which it shares a communicator.
+    pub circle: AtomicU64,
+}
+
+// SAFETY: all fields are atomic.
+unsafe impl Shared for Status {}
+
+impl Status {
+    pub fn of(arena: &Arena) -> &Self {
+        arena.shared(0)
+    }
+
+    /// Has the device look at its tasks again.
+    pub fn ring(&self) {
+        self.bell.fetch_add(1, SeqCst);
+        if self.asleep.swap(false, SeqCst) {
+            let _ = futex::wake(&self.bell, Flags::empty(), 1);
+        }
+    }
+
+    pub(super) fn rings(&self) -> u32 {
+        self.bell.load(SeqCst)
+    }
+
+    /// Sleeps, unless the bell has rung more than `rings` times.
+    pub(super) fn sleep(&self, rings: u32, most: Option<Duration>) {
+        self.asleep.store(true, SeqCst);
+        let most = most.and_then(|most| most.try_into().ok());
+        // Whatever ends the sleep, the caller looks again.
+        let _ = futex::wait(&self.bell, Flags::empty(), rings, most.as_ref());
+        self.asleep.store(false, SeqCst);
+    }
+
+    pub fn advance(&self) {
+        self.progress.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn beat(&self) {
+        self.beats.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn set_failed(&self, failed: bool) {
+        self.failed.store(failed, SeqCst);
+    }
+}
+
+/// A rank of a communicator, as any of its ranks sees it.
+pub struct Peer {
+    pub rank: Rank,
+    pub process: u32,
+    pub device: u32,
+    pub arena: Arc<Arena>,
+    /// The offset of its part of the communicator's flags. It starts with "has left".
+    pub board: u64,
+    pub scratch: Span,
+}
+
+impl Peer {
+    pub fn status(&self) -> &Status {
+        Status::of(&self.arena)
+    }
+
+    pub fn left(&self) -> &AtomicBool {
+        self.arena.shared(self.board)
+    }
+
+    /// Completes "rank 3 ...", if it will do no more.
+    pub fn fate(&self) -> Option<&'static str> {
+        if self.status().failed.load(SeqCst) {
+            Some("has stopped on an error")
+        } else if self.left().load(SeqCst) {
+            Some("has destroyed the communicator")
+        } else {
+            self.is_dead().then_some("is dead")
+        }
+    }
+
+    fn is_dead(&self) -> bool {
+        let other =
+            Pid::from_raw(self.process as i32).filter(|_| self.process != std::process::id());
+        other.is_some_and(|process| match pidfd_open(process, PidfdFlags::empty()) {
+            Ok(life) => {
+                poll(&mut [PollFd::new(&life, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+            }
+            Err(error) => error == Errno::SRCH,
+        })
+    }
+}

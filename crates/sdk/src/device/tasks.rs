@@ -1,0 +1,185 @@
+//! The kinds of task that every queue can have.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use hcclang_recording::event::{self, Task};
+
+use super::{Device, Peer, Queue, Step, Work};
+use crate::call::{Code, Outcome, Refusal, guarded};
+use crate::comm::Channel;
+
+pub fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> Outcome {
+    let thread = std::thread::Builder::new().name(name).stack_size(8 << 20).spawn(body);
+    let refusal =
+        |error| Refusal::new(Code::Unavailable, format!("cannot start a thread: {error}"));
+    thread.map(drop).map_err(refusal)
+}
+
+/// Work that never waits.
+pub struct Action<F>(pub F);
+
+impl<F: FnMut() + Send> Work for Action<F> {
+    fn step(&mut self, _: &Arc<Device>) -> Outcome<Step> {
+        self.0();
+        Ok(Step::Done)
+    }
+}
+
+/// Waits for something that is not a flag.
+pub struct Until<F> {
+    pub holds: F,
+    pub what: String,
+    pub peer: Option<Arc<Peer>>,
+}
+
+impl<F: FnMut() -> bool + Send> Work for Until<F> {
+    fn step(&mut self, _: &Arc<Device>) -> Outcome<Step> {
+        Ok(if (self.holds)() { Step::Done } else { Step::Blocked })
+    }
+
+    fn describe(&self) -> String {
+        format!("waits for {}", self.what)
+    }
+
+    fn peer(&self) -> Option<&Peer> {
+        self.peer.as_deref()
+    }
+
+    fn limit(&self) -> Option<Duration> {
+        Some(Duration::MAX)
+    }
+}
+
+/// Work that may block or is the program's own, and so gets a thread.
+pub struct Job {
+    what: String,
+    limit: Duration,
+    body: Option<Box<dyn FnOnce() -> Outcome + Send>>,
+    outcome: Arc<OnceLock<Outcome>>,
+}
+
+impl Job {
+    pub fn new(
+        what: String,
+        limit: Duration,
+        body: impl FnOnce() -> Outcome + Send + 'static,
+    ) -> Self {
+        Self { what, limit, body: Some(Box::new(body)), outcome: Arc::default() }
+    }
+}
+
+impl Work for Job {
+    fn step(&mut self, device: &Arc<Device>) -> Outcome<Step> {
+        if let Some(body) = self.body.take() {
+            let (device, outcome) = (device.clone(), self.outcome.clone());
+            spawn(format!("job {}", device.id), move || {
+                outcome.get_or_init(|| guarded(body));
+                device.status().ring();
+            })?;
+        }
+        self.outcome.get().map_or(Ok(Step::Busy), |outcome| outcome.clone().map(|()| Step::Done))
+    }
+
+    fn describe(&self) -> String {
+        format!("is still in {}", self.what)
+    }
+
+    fn limit(&self) -> Option<Duration> {
+        Some(self.limit)
+    }
+}
+
+/// An `aclrtNotify`.
+pub struct Notify {
+    pub device: Arc<Device>,
+    pub id: u32,
+    pub set: AtomicBool,
+}
+
+/// A binary flag. A channel's is the far end's when recorded, and this end's when awaited.
+pub enum Flag {
+    Thread(Arc<Queue>, u32),
+    Channel(Arc<Channel>, u32),
+    Notify(Arc<Notify>),
+}
+
+impl Flag {
+    pub fn record(self, device: &Device, queue: &Arc<Queue>) {
+        let entry = Task::Record(self.entry());
+        device.enqueue(queue, Record(self), Some(entry));
+    }
+
+    pub fn wait(self, device: &Device, queue: &Arc<Queue>, limit: Duration) {
+        let entry = Task::Wait(self.entry());
+        device.enqueue(queue, Wait(self, limit), Some(entry));
+    }
+
+    fn entry(&self) -> event::Flag {
+        match *self {
+            Self::Thread(ref queue, index) => event::Flag::Thread { queue: queue.id, index },
+            Self::Channel(ref channel, index) => {
+                event::Flag::Channel { channel: channel.id, index }
+            }
+            Self::Notify(ref notify) => event::Flag::Event { event: notify.id, bit: 0 },
+        }
+    }
+
+    fn name(&self) -> String {
+        match self {
+            Self::Thread(queue, index) => format!("notify {index} of {}", queue.name),
+            Self::Channel(channel, index) => {
+                format!("notify {index} of the channel with rank {}", channel.peer.rank)
+            }
+            Self::Notify(notify) => format!("aclrtNotify {}", notify.id),
+        }
+    }
+}
+
+struct Record(Flag);
+
+impl Work for Record {
+    fn step(&mut self, device: &Arc<Device>) -> Outcome<Step> {
+        let was_set = match &self.0 {
+            Flag::Thread(queue, at) => {
+                std::mem::replace(&mut queue.notifies.lock()[*at as usize], true)
+            }
+            Flag::Channel(channel, index) => channel.signal(1 << index) != 0,
+            Flag::Notify(notify) => notify.set.swap(true, SeqCst),
+        };
+        if was_set {
+            let name = self.0.name();
+            device.warn("lost", format_args!("{name} was still set, so a record of it is lost"));
+        }
+        Ok(Step::Done)
+    }
+}
+
+struct Wait(Flag, Duration);
+
+impl Work for Wait {
+    fn step(&mut self, _: &Arc<Device>) -> Outcome<Step> {
+        let was_set = match &self.0 {
+            Flag::Thread(queue, index) => {
+                std::mem::take(&mut queue.notifies.lock()[*index as usize])
+            }
+            Flag::Channel(channel, index) => channel.take(1 << index),
+            Flag::Notify(notify) => notify.set.swap(false, SeqCst),
+        };
+        Ok(if was_set { Step::Done } else { Step::Blocked })
+    }
+
+    fn describe(&self) -> String {
+        format!("waits for {}", self.0.name())
+    }
+
+    fn peer(&self) -> Option<&Peer> {
+        if let Flag::Channel(channel, _) = &self.0 { Some(&channel.peer) } else { None }
+    }
+
+    fn limit(&self) -> Option<Duration> {
+        Some(self.1)
+    }
+}

@@ -1,0 +1,115 @@
+//! Ends the waits that cannot end.
+//!
+//! A slow rank is not a stuck one. So ranks are deadlocked only when no task of theirs can run and
+//! every host is itself waiting for its device, which each shows by its beats. The clock alone
+//! decides only at a time-out, and it runs only while no rank gets anywhere.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::executor::Lines;
+use super::{Device, PATROL, Peer, Status, Task};
+use crate::call::{Code, Refusal};
+
+/// How long, and for how many beats of each rank, a deadlock must last. Another thread of the
+/// host may have been about to add a task.
+const GRACE: Duration = Duration::from_secs(2);
+const DEADLOCK_BEATS: u64 = 25;
+/// The beats that show that a lost peer's last signals have all been seen.
+const LOSS_BEATS: u64 = 3;
+const WARN_AFTER: Duration = Duration::from_secs(20);
+const WAITS_SHOWN: usize = 6;
+
+pub(super) struct Watchdog {
+    patrolled: Instant,
+    /// The ranks' total progress, since when it has stood, and their beats at that time.
+    progress: u64,
+    since: Instant,
+    beats: Vec<u64>,
+    /// This device's beats when an awaited peer was first missed.
+    missed_at: Option<u64>,
+}
+
+impl Watchdog {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self { patrolled: now, progress: 0, since: now, beats: Vec::new(), missed_at: None }
+    }
+
+    /// Why the device must stop, and the task to blame.
+    pub fn patrol<'a>(&mut self, device: &Device, lines: &'a Lines) -> Option<(Refusal, &'a Task)> {
+        if lines.is_empty() || self.patrolled.elapsed() < PATROL {
+            return None;
+        }
+        self.patrolled = Instant::now();
+        let own = device.status();
+        let peers: Vec<Arc<Peer>> =
+            device.comms.lock().iter().flat_map(|comm| comm.peers.iter().cloned()).collect();
+        let all = || peers.iter().map(|peer| peer.status()).chain([own]);
+        let progress = all().map(|status| status.progress.load(Relaxed)).sum();
+        if progress != self.progress || self.beats.len() != peers.len() + 1 {
+            (self.progress, self.since) = (progress, Instant::now());
+            self.beats = all().map(|status| status.beats.load(Relaxed)).collect();
+            self.missed_at = None;
+        }
+        // Waits for other ranks come first, since the rest follow from them.
+        let mut heads =
+            Vec::from_iter(lines.values().map(|line| (&*line.queue.name, &line.tasks[0])));
+        heads.sort_by_key(|(name, task)| (task.work.peer().is_none(), name.starts_with("stream")));
+
+        let (first, cause) = self
+            .loss(own, &heads)
+            .or_else(|| self.deadlock(own, &peers))
+            .or_else(|| self.time_out(device, &heads))?;
+        heads[..=first].rotate_right(1);
+        Some((Refusal::new(Code::Stuck, format!("{cause}:{}", waits(&heads))), heads[0].1))
+    }
+
+    fn loss(&mut self, own: &Status, heads: &[(&str, &Task)]) -> Option<(usize, String)> {
+        let lost = heads.iter().enumerate().find_map(|(index, (_, task))| {
+            let peer = task.work.peer()?;
+            Some((index, format!("rank {} {}", peer.rank, peer.fate()?)))
+        })?;
+        let beats = own.beats.load(Relaxed);
+        (beats >= *self.missed_at.get_or_insert(beats) + LOSS_BEATS).then_some(lost)
+    }
+
+    fn deadlock(&self, own: &Status, peers: &[Arc<Peer>]) -> Option<(usize, String)> {
+        // A peer that knows other ranks may be waiting for a slow one of those.
+        let stuck = |status: &Status, before: u64| {
+            status.beats.load(Relaxed) >= before + DEADLOCK_BEATS
+                && status.circle.load(Relaxed) == own.circle.load(Relaxed)
+        };
+        let mut others = peers.iter().zip(&self.beats);
+        (self.since.elapsed() >= GRACE
+            && stuck(own, self.beats[peers.len()])
+            && others.all(|(peer, &before)| stuck(peer.status(), before) || peer.fate().is_some()))
+        .then(|| (0, "deadlock".to_owned()))
+    }
+
+    fn time_out(&self, device: &Device, heads: &[(&str, &Task)]) -> Option<(usize, String)> {
+        let (still, most) = (self.since.elapsed(), device.process.settings.timeout);
+        let limits =
+            heads.iter().map(|(_, task)| task.work.limit().map_or(most, |own| own.min(most)));
+        let (index, limit) = limits.enumerate().min_by_key(|&(_, limit)| limit)?;
+        if still >= WARN_AFTER && still < limit {
+            let (still, waits) = (still.as_secs(), waits(heads));
+            device.warn("slow", format_args!("nothing has moved for {still} s:{waits}"));
+        }
+        let whose = if limit == most { "HCCLANG_TIMEOUT" } else { "the call's time-out" };
+        (still >= limit)
+            .then(|| (index, format!("nothing moved for {} s, {whose}", limit.as_secs_f64())))
+    }
+}
+
+fn waits(heads: &[(&str, &Task)]) -> String {
+    let line = |(name, task): &(&str, &Task)| {
+        format!("\n  {name} {} ({}{})", task.work.describe(), task.call, task.stack.at())
+    };
+    let mut text = String::from_iter(heads.iter().take(WAITS_SHOWN).map(line));
+    if heads.len() > WAITS_SHOWN {
+        text += &format!("\n  and {} more wait", heads.len() - WAITS_SHOWN);
+    }
+    text
+}

@@ -1,0 +1,131 @@
+//! Recording: a device's log, and the call stacks in it.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+
+use hcclang_recording::event::{Frame, SiteId};
+use hcclang_recording::{Event, Log, Settings};
+use parking_lot::Mutex;
+
+use crate::call::say;
+use crate::loader;
+
+/// More than the frames of this library between a caller and the capture of its stack.
+const OWN_FRAMES: usize = 16;
+
+/// Return addresses, innermost first.
+#[derive(Clone, Default)]
+pub struct Stack(pub Box<[usize]>);
+
+impl Stack {
+    pub fn here() -> Self {
+        let mut frames = [null_mut(); OWN_FRAMES + Log::FRAMES];
+        // SAFETY: the length is the array's.
+        let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
+        Self(frames[..depth as usize].iter().map(|frame| frame.addr()).collect())
+    }
+
+    /// The innermost frame outside this library.
+    pub fn caller(&self) -> Option<Frame> {
+        self.0.iter().copied().find_map(locate)
+    }
+
+    /// " at library+offset", as `addr2line` takes them. A kernel's frame is preferred to libc's.
+    pub fn at(&self) -> String {
+        let mut frames = self.0.iter().copied().filter_map(locate);
+        let in_kernel = frames.find(|frame| loader::is_original(frame.module.as_ref()));
+        in_kernel.or_else(|| self.caller()).map_or(String::new(), |Frame { module, offset }| {
+            let name = Path::new(&module).file_name().unwrap_or_default();
+            format!(" at {}+{:#x}", name.display(), offset.saturating_sub(1))
+        })
+    }
+}
+
+/// The start of glibc's `struct link_map`.
+#[repr(C)]
+struct Module {
+    bias: usize,
+    name: *const c_char,
+}
+
+fn module_of(address: usize) -> Option<&'static Module> {
+    const LINK_MAP: c_int = 2;
+    let mut module: *mut c_void = null_mut();
+    // SAFETY: `dladdr1` only compares the address, and fills the two results. The module has a frame
+    // on a stack, so it is loaded.
+    unsafe {
+        let mut symbol = std::mem::zeroed();
+        libc::dladdr1(address as *const c_void, &mut symbol, &mut module, LINK_MAP);
+        module.cast::<Module>().as_ref()
+    }
+}
+
+/// Where a return address is, unless it is in this library.
+fn locate(address: usize) -> Option<Frame> {
+    let module = module_of(address.wrapping_sub(1))?;
+    if module.bias == module_of(locate as *const () as usize)?.bias {
+        return None;
+    }
+    // SAFETY: the loader names each module by a string, which is empty for the program.
+    let name = unsafe { CStr::from_ptr(module.name) }.to_string_lossy();
+    let path = match &*name {
+        "" => std::env::current_exe().ok()?,
+        name => loader::original(name).or_else(|| std::path::absolute(name).ok())?,
+    };
+    Some(Frame { module: path.display().to_string(), offset: (address - module.bias) as u64 })
+}
+
+/// A log that exists only when recording, and only once there is something to write.
+pub struct Journal {
+    folder: Option<PathBuf>,
+    device: Option<u32>,
+    log: Mutex<Option<Log>>,
+}
+
+impl Journal {
+    pub fn new(settings: &Settings, device: Option<u32>) -> Self {
+        Self { folder: settings.record.clone(), device, log: Mutex::new(None) }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    pub fn write(&self, event: Event) {
+        self.with_log(|log| log.write(&event));
+    }
+
+    /// Writes an event that happened at the caller's stack.
+    pub fn write_here(&self, event: impl FnOnce(SiteId) -> Event) {
+        if self.is_on() {
+            self.write_at(&Stack::here(), event);
+        }
+    }
+
+    pub fn write_at(&self, stack: &Stack, event: impl FnOnce(SiteId) -> Event) {
+        self.with_log(|log| {
+            let site = log.site(&stack.0, locate);
+            log.write(&event(site))
+        });
+    }
+
+    pub fn flush(&self) {
+        self.with_log(Log::flush);
+    }
+
+    fn with_log(&self, act: impl FnOnce(&mut Log) -> std::io::Result<()>) {
+        let Some(folder) = &self.folder else { return };
+        let mut log = self.log.lock();
+        let done = match &mut *log {
+            Some(log) => act(log),
+            None => Log::create(folder, self.device).and_then(|new| act(log.insert(new))),
+        };
+        if let Err(error) = done {
+            // A log with a gap would prove some other program.
+            say(format_args!("cannot record in {}: {error}", folder.display()));
+            // SAFETY: it ends the process, without the exit handlers that would come back here.
+            unsafe { libc::_exit(2) }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Running an AICPU kernel, and what its thread may have open: batch mode and a communicator's lock.
+
+use std::arch::naked_asm;
+use std::cell::{Cell, OnceCell};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hcclang_recording::Event;
+use hcclang_recording::event::{LaunchId, Task};
+
+use crate::call::{Code, Outcome, Refusal, ensure};
+use crate::crash;
+use crate::device::tasks::Job;
+use crate::device::{Device, Queue, Series};
+use crate::loader::Entry;
+use crate::process::Process;
+
+/// Stops a kernel that adds tasks for ever before memory runs out.
+const MOST_TASKS: u32 = 1 << 21;
+
+/// One run of a kernel.
+pub struct Launch {
+    pub id: LaunchId,
+    name: Arc<str>,
+}
+
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel {} (launch {})", self.name, self.id + 1)
+    }
+}
+
+// Each launch has a thread of its own.
+thread_local! {
+    static RUNNING: OnceCell<Arc<Launch>> = const { OnceCell::new() };
+    static TASKS: Cell<u32> = const { Cell::new(0) };
+    /// The starts of batch mode that have no end yet.
+    static BATCHES: Cell<u32> = const { Cell::new(0) };
+    /// In batch mode, the tasks that the hardware would not have started yet.
+    static HELD: Cell<Option<u32>> = const { Cell::new(None) };
+    static DEFAULT_LIMIT: Cell<Duration> = const { Cell::new(Duration::MAX) };
+}
+
+/// The kernel that this thread is in.
+pub fn running() -> Option<Arc<Launch>> {
+    RUNNING.try_with(|launch| launch.get().cloned()).ok().flatten()
+}
+
+/// The time-out of the waits that name none.
+pub fn default_limit() -> Duration {
+    DEFAULT_LIMIT.get()
+}
+
+pub fn set_default_limit(limit: Duration) {
+    DEFAULT_LIMIT.set(limit);
+}
+
+pub fn start_batch() {
+    BATCHES.set(BATCHES.get().saturating_add(1));
+    HELD.set(HELD.get().or(Some(0)));
+}
+
+pub fn end_batch(process: &Process) -> Outcome {
+    ensure!(BATCHES.get() > 0, Parameter, "this thread has not started batch mode");
+    BATCHES.set(BATCHES.get() - 1);
+    if HELD.take() > Some(0) {
+        process.devices().iter().for_each(|device| device.status().ring());
+    }
+    Ok(())
+}
+
+/// Notes a new task, and says whether the device need not hear of it yet. It may all the same: the
+/// hardware, too, starts a long batch early.
+pub fn hold_in_batch() -> bool {
+    HELD.set(HELD.get().map(|held| held.saturating_add(1)));
+    HELD.get().is_some()
+}
+
+pub fn holds_tasks() -> bool {
+    HELD.get() > Some(0)
+}
+
+/// Whether a kernel may add one more task.
+pub fn admit_task(needs_batch: bool) -> Outcome {
+    let batched = !needs_batch || HELD.get().is_some();
+    ensure!(batched, Unsupported, "before the 950, a kernel must call HcommBatchModeStart first");
+    TASKS.set(TASKS.get().saturating_add(1));
+    ensure!(
+        TASKS.get() <= MOST_TASKS,
+        Unavailable,
+        "one launch may add at most {MOST_TASKS} tasks"
+    );
+    Ok(())
+}
+
+/// A kernel that is loaded on a device.
+pub struct Kernel {
+    pub device: Arc<Device>,
+    pub name: Arc<str>,
+    pub entry: Entry,
+}
+
+impl Kernel {
+    /// Has a stream run the kernel on a copy of its arguments, which are aligned for any type.
+    pub fn launch(self, stream: &Arc<Queue>, mut arguments: Box<[u128]>, limit: Duration) {
+        crash::watch();
+        let device = self.device.clone();
+        let launch =
+            Arc::new(Launch { id: device.next(Series::Launches), name: self.name.clone() });
+        let entry = Task::Launch { launch: launch.id, kernel: launch.name.to_string() };
+        let job = Job::new(launch.to_string(), limit, move || self.run(&launch, &mut arguments));
+        device.enqueue(stream, job, Some(entry));
+    }
+
+    fn run(&self, launch: &Arc<Launch>, arguments: &mut [u128]) -> Outcome {
+        Process::select(Some(&self.device));
+        RUNNING.with(|running| _ = running.set(launch.clone()));
+        let os_thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+        self.device.journal.write(Event::KernelBegin { launch: launch.id, os_thread });
+        // SAFETY: the program asked for this call, with these arguments.
+        let status =
+            crash::with_spare_stack(|| unsafe { enter(arguments.as_mut_ptr(), self.entry) });
+        self.device.journal.write(Event::KernelEnd { launch: launch.id, status });
+        if status != 0 {
+            return Err(Refusal::new(Code::Kernel, format!("{launch} returned {status}")).quiet());
+        }
+        ensure!(
+            !holds_tasks(),
+            Kernel,
+            "{launch} returned without HcommBatchModeEnd to start its tasks"
+        );
+        Ok(())
+    }
+}
+
+/// Calls `entry(arguments)` from a frame without unwind tables. An exception that the kernel does
+/// not catch thus finds no handler in Rust, and terminates with its message and its stack intact.
+// SAFETY: both versions keep the stack aligned, and every register that C's convention saves.
+#[unsafe(naked)]
+unsafe extern "C" fn enter(arguments: *mut u128, entry: Entry) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!("push rax", "call rsi", "pop rcx", "ret");
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!("stp x29, x30, [sp, #-16]!", "blr x1", "ldp x29, x30, [sp], #16", "ret");
+}

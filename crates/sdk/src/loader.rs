@@ -1,0 +1,123 @@
+//! Finds a kernel's library, and loads a copy of it for each device, as each NPU has its own globals.
+
+use std::ffi::{CStr, CString, c_void};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use object::elf::{self, FileHeader64, Sym64};
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{Endianness, pod};
+use parking_lot::Mutex;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::call::{Code, Outcome, Refusal, refuse};
+
+/// An AICPU kernel.
+pub type Entry = unsafe extern "C" fn(*mut c_void) -> u32;
+
+#[cfg(target_arch = "x86_64")]
+const MACHINE: u16 = elf::EM_X86_64;
+#[cfg(target_arch = "aarch64")]
+const MACHINE: u16 = elf::EM_AARCH64;
+
+/// A loaded copy. It stays for good, and its open file keeps its name from being used again.
+struct Loaded {
+    name: String,
+    original: PathBuf,
+    device: u32,
+    handle: usize,
+    _file: File,
+}
+
+static LOADED: Mutex<Vec<Loaded>> = Mutex::new(Vec::new());
+
+/// The library of which the loader knows a copy by this name.
+pub fn original(name: &str) -> Option<PathBuf> {
+    LOADED.lock().iter().find(|copy| copy.name == name).map(|copy| copy.original.clone())
+}
+
+pub fn is_original(library: &Path) -> bool {
+    LOADED.lock().iter().any(|copy| copy.original == library)
+}
+
+/// Looks beside the caller's own library, on the library path, and around the descriptor.
+pub fn find(name: &str, descriptor: &Path, caller: Option<&Path>) -> Outcome<PathBuf> {
+    let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let config = descriptor.parent().unwrap_or(descriptor);
+    let installed = [".", "../kernel", "../kernel/aicpu_kernels_device", "../../lib64"];
+    let folders: Vec<PathBuf> = (caller.and_then(Path::parent).map(Path::to_owned).into_iter())
+        .chain(std::env::split_paths(&search_path).filter(|folder| folder.is_dir()))
+        .chain(installed.map(|folder| config.join(folder)))
+        .collect();
+    let mut found = folders.iter().filter_map(|folder| folder.join(name).canonicalize().ok());
+    found.find(|path| path.is_file()).ok_or_else(|| {
+        let folders = Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy()));
+        Refusal::new(Code::NotFound, format!("{name} is in none of {}", folders.join(", ")))
+    })
+}
+
+/// A function of the device's copy of a library.
+pub fn entry(library: &Path, device: u32, symbol: &str) -> Outcome<Entry> {
+    let blame = |cause| Refusal::new(Code::File, format!("{}: {cause}", library.display()));
+    let is_ours = |copy: &&Loaded| copy.device == device && copy.original == library;
+    let known = LOADED.lock().iter().find(is_ours).map(|copy| copy.handle);
+    // The library's constructors may call us, so it is loaded without the lock.
+    let handle = known.map_or_else(|| load(library, device).map_err(blame), Ok)?;
+    let name = CString::new(symbol).unwrap_or_default();
+    // SAFETY: the handle is open, and the descriptor says that the symbol is a kernel.
+    let entry = unsafe {
+        let address = libc::dlsym(handle as *mut c_void, name.as_ptr());
+        std::mem::transmute::<*mut c_void, Option<Entry>>(address)
+    };
+    let library = library.display();
+    entry.map_or_else(|| refuse!(Code::NotFound, "{library} has no extern \"C\" {symbol}"), Ok)
+}
+
+fn load(library: &Path, device: u32) -> Result<usize, Box<dyn std::error::Error>> {
+    let mut bytes = std::fs::read(library)?;
+    bind_to_itself(&mut bytes)?;
+    let mut file = File::from(memfd_create("hcclang-kernel", MemfdFlags::CLOEXEC)?);
+    file.write_all(&bytes)?;
+    let name = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+    let path = CString::new(name.clone())?;
+    // SAFETY: running this library is what the program asked for. An error is a string.
+    let handle = unsafe {
+        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
+        if handle.is_null() {
+            let error = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+            return Err(error.trim_start_matches(&format!("{name}: ")).into());
+        }
+        handle as usize
+    };
+    LOADED.lock().push(Loaded { name, original: library.to_owned(), device, handle, _file: file });
+    Ok(handle)
+}
+
+/// Makes a library use its own definitions. The loader would otherwise prefer the host library's of
+/// the same name, and share the statics of inline functions among the copies.
+fn bind_to_itself(bytes: &mut [u8]) -> Result<(), Box<dyn std::error::Error>> {
+    let header = FileHeader64::<Endianness>::parse(&*bytes)?;
+    let endian = header.endian()?;
+    if header.e_machine(endian) != MACHINE {
+        return Err("it is for another processor; build it with this toolkit's compiler".into());
+    }
+    let mut sections = header.section_headers(endian, &*bytes)?.iter();
+    let table = sections.find(|section| section.sh_type(endian) == elf::SHT_DYNSYM);
+    let (start, size) =
+        table.and_then(|table| table.file_range(endian)).ok_or("it has no symbols")?;
+    let table = bytes.get_mut(start as usize..start.saturating_add(size) as usize);
+    let symbols: &mut [Sym64<Endianness>] =
+        table.and_then(|table| pod::slice_from_all_bytes_mut(table).ok()).ok_or("it is damaged")?;
+    for symbol in symbols.iter_mut().filter(|symbol| symbol.st_shndx.get(endian) != elf::SHN_UNDEF)
+    {
+        if symbol.st_bind() == elf::STB_GNU_UNIQUE {
+            symbol.set_st_info(elf::STB_WEAK, symbol.st_type());
+        }
+        if symbol.st_visibility() == elf::STV_DEFAULT {
+            symbol.st_other |= elf::STV_PROTECTED;
+        }
+    }
+    Ok(())
+}
