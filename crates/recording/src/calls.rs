@@ -58,7 +58,7 @@ fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
                 && outside.iter().any(|frame| !is_system(&frame.module))
         };
         let task = match &entry.deed {
-            Deed::Task { launch: Some(_), .. } | Deed::SyncEnd(_) => continue,
+            Deed::Task { launch: Some(_), .. } | Deed::SyncEnd(_) | Deed::Join { .. } => continue,
             Deed::Access { from, to, .. }
                 if !from.iter().chain(to).any(|end| is_users(end, entry)) =>
             {
@@ -66,12 +66,15 @@ fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
             }
             Deed::Task {
                 task:
-                    Task::BuiltIn(_) | Task::Record(Flag::Event { .. }) | Task::Wait(Flag::Event { .. }),
+                    Task::BuiltIn(_)
+                    | Task::Record(Flag::Event { .. } | Flag::Moment(_))
+                    | Task::Wait(Flag::Event { .. } | Flag::Moment(_)),
                 ..
             }
             | Deed::Access { .. }
             | Deed::Free { .. }
-            | Deed::SyncBegin(_) => {
+            | Deed::SyncBegin(_)
+            | Deed::Reached(_) => {
                 open = first.is_some_and(is_operators);
                 continue;
             }

@@ -61,11 +61,28 @@ pub struct Entry {
 
 #[derive(Debug)]
 pub enum Deed {
-    Task { queue: QueueId, launch: Option<LaunchId>, task: Task },
-    Access { from: Option<u64>, to: Option<u64>, bytes: u64 },
-    Free { address: u64 },
+    Task {
+        queue: QueueId,
+        launch: Option<LaunchId>,
+        task: Task,
+    },
+    Access {
+        from: Option<u64>,
+        to: Option<u64>,
+        bytes: u64,
+    },
+    Free {
+        address: u64,
+    },
     SyncBegin(Option<QueueId>),
     SyncEnd(Option<QueueId>),
+    /// The host has seen a moment pass.
+    Reached(u32),
+    /// A kernel's code waits for the tasks of a thread.
+    Join {
+        queue: QueueId,
+        launch: LaunchId,
+    },
 }
 
 /// An event that tells of trouble.
@@ -128,8 +145,15 @@ impl Device {
             holders: IntervalMap::new(SmallVec::new()),
         };
         let unknown = stacks.intern(Vec::new());
-        let mut reader =
-            Reader { device, stacks, sites: Vec::new(), unknown, begun: NO_CALL, in_call: false };
+        let mut reader = Reader {
+            device,
+            stacks,
+            sites: Vec::new(),
+            unknown,
+            begun: NO_CALL,
+            in_call: false,
+            running: Vec::new(),
+        };
         for event in events {
             interrupt.poll()?;
             reader.take(event);
@@ -163,7 +187,9 @@ impl Device {
     pub fn index_calls(&mut self) {
         self.calls.clear();
         for index in 0..self.entries.len() {
-            if let Deed::Task { launch: Some(launch), .. } = self.entries[index].deed {
+            if let Deed::Task { launch: Some(launch), .. } | Deed::Join { launch, .. } =
+                self.entries[index].deed
+            {
                 self.entries[index].call = self.launch(launch).map_or(NO_CALL, |entry| entry.call);
             }
             let call = self.entries[index].call as usize;
@@ -223,6 +249,8 @@ struct Reader<'a> {
     unknown: StackId,
     begun: u32,
     in_call: bool,
+    /// The kernels whose code is running.
+    running: Vec<LaunchId>,
 }
 
 impl Reader<'_> {
@@ -259,15 +287,29 @@ impl Reader<'_> {
                 self.enter(Deed::Access { from, to, bytes }, Some(site))
             }
             Event::Free { address, site } => self.enter(Deed::Free { address }, Some(site)),
-            Event::SyncBegin { queue, site } => self.enter(Deed::SyncBegin(queue), Some(site)),
+            Event::SyncBegin { queue, site } => {
+                self.enter(self.join(queue).unwrap_or(Deed::SyncBegin(queue)), Some(site))
+            }
+            Event::SyncEnd { queue, .. } if self.join(queue).is_some() => {}
             Event::SyncEnd { queue, .. } => self.enter(Deed::SyncEnd(queue), None),
-            Event::KernelBegin { .. } | Event::KernelEnd { status: 0, .. } => {}
-            Event::KernelEnd { .. } => self.report(event, None),
+            Event::Reached { moment, site } => self.enter(Deed::Reached(moment), Some(site)),
+            Event::KernelBegin { launch, .. } => self.running.push(launch),
+            Event::KernelEnd { launch, status } => {
+                self.running.retain(|&other| other != launch);
+                if status != 0 {
+                    self.report(event, None);
+                }
+            }
             Event::TimedOut { site, .. } => self.report(event, site),
             Event::Refused { site, .. }
             | Event::Unimplemented { site, .. }
             | Event::Crashed { site, .. } => self.report(event, Some(site)),
         }
+    }
+
+    fn join(&self, queue: Option<QueueId>) -> Option<Deed> {
+        let queue = queue.filter(|queue| !self.device.streams.contains(queue))?;
+        Some(Deed::Join { queue, launch: *self.running.last()? })
     }
 
     fn allocate(&mut self, range: Range<u64>, kind: Memory, site: SiteId) {

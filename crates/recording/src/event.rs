@@ -70,7 +70,8 @@ pub enum Event {
     /// It returned `status`, and has enqueued all that it will.
     KernelEnd { launch: LaunchId, status: u32 },
 
-    /// The host starts to wait for a stream, or for all of the device's.
+    /// The host starts to wait for a queue, or for all of the device's streams. While a kernel
+    /// runs, a wait for a thread is that kernel's.
     SyncBegin { queue: Option<QueueId>, site: SiteId },
     /// That wait is over, and all went well if `ok`.
     SyncEnd { queue: Option<QueueId>, ok: bool },
@@ -89,6 +90,9 @@ pub enum Event {
     /// instruction's address plus one, so that it reads like a return address. `launch` is the
     /// kernel that the thread was running, and `address` the one at fault.
     Crashed { signal: i32, address: Option<u64>, launch: Option<LaunchId>, site: SiteId },
+
+    /// The host has seen that a [`Flag::Moment`] is set.
+    Reached { moment: u32, site: SiteId },
 }
 
 /// What an allocation is for.
@@ -168,8 +172,10 @@ pub enum Flag {
     Thread { queue: QueueId, index: u32 },
     /// A notify of a channel: at the far end for a record, at this end for a wait.
     Channel { channel: ChannelId, index: u32 },
-    /// One bit of an event of this device, such as an `aclrtEvent` or a CCU's.
+    /// An `aclrtNotify` of this device, or one bit of a CCU's event.
     Event { event: u32, bit: u8 },
+    /// One record of an `aclrtEvent`. Unlike the others it stays set, for any number of waits.
+    Moment(u32),
 }
 
 /// A call of one of the toolkit's own collectives, or a copy or fill on a stream.

@@ -111,9 +111,7 @@ impl Judge<'_> {
                 Flag::Channel { channel, .. } => {
                     device.channels.get(&channel).map_or(0, |channel| channel.peer)
                 }
-                // Programs record events that only the host asks about.
-                Flag::Event { .. } => continue,
-                Flag::Thread { .. } => 0,
+                _ => 0,
             };
             let text = format!(
                 "{}: records {}, and no wait follows",

@@ -160,7 +160,7 @@ pub fn survey(folder: &Path) -> io::Result<Survey> {
                 Event::Crashed { .. } => survey.failed = true,
                 // A device is at work for as long as it has a communicator, and so its scratch.
                 Event::Allocate { address, kind: Memory::Scratch(_), .. } => {
-                    drop(scratches.insert(address))
+                    scratches.insert(address);
                 }
                 Event::Free { address, .. } => drop(scratches.remove(&address)),
                 Event::Note(text) if text == "finished" => scratches.clear(),

@@ -85,6 +85,7 @@ fn uses(
                 _ => continue,
             };
             let key = match flag {
+                Flag::Moment(_) => continue,
                 Flag::Channel { channel, index } => {
                     let Some((channel, peer)) = recording.far_end(id, channel) else { continue };
                     let (from, to) = if is_wait { (peer, id) } else { (id, peer) };

@@ -39,6 +39,7 @@ pub fn flag_name(device: &Device, flag: Flag, peer: Rank) -> String {
         }
         Flag::Channel { index, .. } => format!("notify {index} of its channel to rank {peer}"),
         Flag::Event { event, bit } => format!("bit {bit} of event {event}"),
+        Flag::Moment(_) => "an event".to_owned(),
     }
 }
 
@@ -102,6 +103,7 @@ impl Lowered<'_> {
             (Some(&Task::Wait(own)), Action::Wait(flag)) => {
                 format!("waits for {}", flag_name(device, own, flag.peer))
             }
+            (None, _) => "waits for an event".to_owned(),
             (_, Action::Signal(_)) => "completes an empty transfer".to_owned(),
             (_, Action::Wait(_)) => "would take a notify in its next call".to_owned(),
         }
@@ -117,7 +119,7 @@ impl Wording for Lowered<'_> {
             Role::Deed(entry) => (entry, self.deed(device, &device.entries[entry].deed, action)),
             Role::Launch(entry) => (entry, "waits for the stream to reach this launch".to_owned()),
             Role::Enqueue(entry) => (entry, "waits for the host to enqueue this".to_owned()),
-            Role::Sync(entry) => (entry, "waits for the stream to finish".to_owned()),
+            Role::Sync(entry) => (entry, "waits for earlier tasks to finish".to_owned()),
         };
         let Entry { call, stack, .. } = device.entries[entry];
         if queue.is_none() && call == NO_CALL && !device.notes.is_empty() {

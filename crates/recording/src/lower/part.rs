@@ -1,241 +1,22 @@
-//! Makes a Plan of one call, or of all that some ranks did. A unit is a byte.
-//!
-//! Each stream and thread becomes a queue, and so does the host. What orders them besides notifies
-//! becomes a flag that is used once: a task follows the host's earlier deeds, a kernel's tasks
-//! follow its launch, and the host follows a stream that it has waited for.
+//! Turns one device's entries into one rank's queues.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use hcclang_ir::{
-    self as ir, Action, BufferId, Collective, Counts, FlagKind, Interrupt, Layout, Origin, Piece,
-    Plan, Rank, RankPlan, Shape, Slot, SlotKind, Step, Target, limits,
-};
+use hcclang_ir::{self as ir, Action, Piece, Rank, SlotKind, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
+use super::{Lowered, Role, Scope, Whole, plain};
 use crate::JudgeError;
 use crate::device::{Deed, Device};
 use crate::event::{BuiltIn, CommId, Flag, LaunchId, Memory, Place, QueueId, Task};
-use crate::recording::{DeviceId, Recording};
+use crate::recording::DeviceId;
 use crate::tokens::Tokens;
 
 /// The built-in calls that no rank leaves before all have entered.
 const MEETINGS: [&str; 5] =
     ["HcclBarrier", "HcclAllReduce", "HcclAllGather", "HcclReduceScatter", "HcclAlltoAll"];
 
-/// By rank: the addresses of the input buffer and of the output buffer.
-pub type Homes = Vec<[Range<u64>; 2]>;
-
-/// What a Plan holds, and what it claims.
-#[derive(Clone, Copy)]
-pub enum Scope<'a> {
-    /// Everything, and no result.
-    History,
-    /// One call, with all user memory as the input: a position there is an address.
-    Flow,
-    /// One call of a collective.
-    Call(&'a Layout, &'a Homes),
-}
-
-/// One rank of a Plan: a device, and which of its calls.
-pub type Seat = Option<(DeviceId, u32)>;
-
-/// Why a step is there.
-#[derive(Debug, Clone, Copy)]
-pub enum Role {
-    /// It does the deed of this entry.
-    Deed(usize),
-    /// It orders two queues, on account of this entry.
-    Launch(usize),
-    Enqueue(usize),
-    Sync(usize),
-}
-
-#[derive(Default)]
-pub struct Legend {
-    /// `None` is the host.
-    pub queues: Vec<(Option<QueueId>, Vec<Role>)>,
-    /// Each slot's allocation, or `None` for the host's own memory.
-    pub slots: Vec<Option<usize>>,
-}
-
-/// A Plan, with what its parts stand for.
-pub struct Lowered<'a> {
-    pub plan: Plan,
-    pub recording: &'a Recording,
-    pub seats: &'a [Seat],
-    pub legends: Vec<Legend>,
-}
-
-pub fn lower<'a>(
-    recording: &'a Recording,
-    seats: &'a [Seat],
-    scope: Scope,
-    tokens: &Tokens,
-    interrupt: &Interrupt,
-) -> Result<Lowered<'a>, JudgeError> {
-    let mut whole = Whole {
-        lowered: Lowered {
-            plan: empty_plan(seats.len(), scope)?,
-            recording,
-            seats,
-            legends: seats.iter().map(|_| Legend::default()).collect(),
-        },
-        scope,
-        ranks: (0..).zip(seats).filter_map(|(rank, seat)| Some(((*seat)?.0, rank))).collect(),
-        slots: FxHashMap::default(),
-        channels: FxHashMap::default(),
-    };
-    for (rank, seat) in (0..).zip(seats) {
-        let Some((id, call)) = *seat else { continue };
-        let mut part = Part::new(&mut whole, rank, id, call);
-        let device = part.device;
-        if let Scope::History = scope {
-            for index in 0..device.entries.len() {
-                interrupt.poll()?;
-                part.add(index)?;
-            }
-            part.take_leftovers(tokens)?;
-        } else {
-            for &index in
-                device.call(call).iter().filter(|&&index| !tokens.carried.contains(&(id, index)))
-            {
-                interrupt.poll()?;
-                part.add(index)?;
-            }
-        }
-        part.finish(call);
-    }
-    for part in whole.lowered.plan.ranks.iter_mut().filter(|part| part.queues.is_empty()) {
-        part.queues.push(Vec::new());
-    }
-    Ok(whole.lowered)
-}
-
-/// A collective in which each rank has this many input blocks, and no output.
-pub fn no_claim(ranks: usize, blocks: u32) -> Result<Collective, JudgeError> {
-    Collective::custom(String::new(), vec![blocks; ranks], vec![Vec::new(); ranks])
-        .map_err(JudgeError::of)
-}
-
-fn empty_plan(ranks: usize, scope: Scope) -> Result<Plan, JudgeError> {
-    let (collective, count, element_bytes, layout) = match scope {
-        Scope::History => (no_claim(ranks, 0)?, 1, 1, None),
-        Scope::Flow => (no_claim(ranks, 1)?, limits::GRAIN, 1, None),
-        Scope::Call(layout, _) => {
-            let (collective, count) = (layout.collective().clone(), layout.longest());
-            let listed = collective.kind().is_varied() || count == 0;
-            (
-                collective,
-                count,
-                layout.call().element_bytes,
-                listed.then(|| Arc::new(layout.clone())),
-            )
-        }
-    };
-    Ok(Plan {
-        name: "recording".to_owned(),
-        collective,
-        // The toolkit has held each call to the engine's limits already.
-        target: Target::GENERIC,
-        origin: Origin::Recorded,
-        counts: Counts::Exactly { count, element_bytes, layout },
-        grain: (count * element_bytes).max(1),
-        ranks: vec![RankPlan::default(); ranks],
-    })
-}
-
-/// Flags on a peer are numbered in series of this many: one for each channel, as it numbers them.
-const SERIES: u32 = 1 << 16;
-
-/// What has a series: a channel's `pair`, or with `None` the built-in calls of a communicator.
-type Series = (CommId, Option<u64>);
-
-/// What the ranks of a Plan in the making share.
-struct Whole<'a, 'b> {
-    lowered: Lowered<'a>,
-    scope: Scope<'b>,
-    ranks: FxHashMap<DeviceId, Rank>,
-    /// By rank, and by allocation or else the queue whose host memory it stands for.
-    slots: FxHashMap<(Rank, Result<usize, usize>), BufferId>,
-    /// By pair of ranks, the lower first.
-    channels: FxHashMap<(Rank, Rank), Vec<Series>>,
-}
-
-impl Whole<'_, '_> {
-    fn rank(&self, device: Option<DeviceId>) -> Result<Rank, JudgeError> {
-        device.and_then(|device| self.ranks.get(&device).copied()).ok_or(JudgeError::Unrelated)
-    }
-
-    /// Slots grow to what is used of them.
-    fn slot(
-        &mut self,
-        rank: Rank,
-        key: Result<usize, usize>,
-        kind: SlotKind,
-        units: Range<u64>,
-    ) -> ir::Place {
-        let slots = &mut self.lowered.plan.ranks[rank as usize].slots;
-        let buffer = *self.slots.entry((rank, key)).or_insert_with(|| {
-            self.lowered.legends[rank as usize].slots.push(key.ok());
-            slots.push(Slot { kind, shape: Shape { blocks: 1, width: 0 } });
-            BufferId::slot(slots.len() as u32 - 1)
-        });
-        if let Some(slot) = buffer.slot_index() {
-            slots[slot].shape.width = slots[slot].shape.width.max(units.end);
-        }
-        ir::Place { rank, buffer, at: units.start }
-    }
-
-    fn place(
-        &mut self,
-        owner: Option<(DeviceId, usize)>,
-        bytes: Range<u64>,
-    ) -> Result<ir::Place, JudgeError> {
-        let (device, holder) = owner.ok_or(JudgeError::Unrelated)?;
-        let rank = self.rank(Some(device))?;
-        let allocation = &self.lowered.recording.devices[device].allocations[holder];
-        match self.scope {
-            Scope::Flow if allocation.kind == Memory::User => {
-                return Ok(ir::Place { rank, buffer: BufferId::INPUT, at: bytes.start });
-            }
-            Scope::Call(_, homes) => {
-                for (home, buffer) in
-                    homes[rank as usize].iter().zip([BufferId::INPUT, BufferId::OUTPUT])
-                {
-                    if bytes.start.max(home.start) < bytes.end.min(home.end) {
-                        // What starts before the buffer is put at its end, where it is out of range too.
-                        let at =
-                            bytes.start.checked_sub(home.start).unwrap_or(home.end - home.start);
-                        return Ok(ir::Place { rank, buffer, at });
-                    }
-                }
-            }
-            _ => {}
-        }
-        let kind =
-            if allocation.kind == Memory::OnChip { SlotKind::OnChip } else { SlotKind::Scratch };
-        let at = bytes.start.saturating_sub(allocation.range.start);
-        Ok(self.slot(rank, Ok(holder), kind, at..at + (bytes.end - bytes.start)))
-    }
-
-    fn peer_flag(&mut self, rank: Rank, peer: Rank, series: Series, index: u32) -> ir::Flag {
-        let all = self.channels.entry((rank.min(peer), rank.max(peer))).or_default();
-        let nth = all.iter().position(|&known| known == series).unwrap_or_else(|| {
-            all.push(series);
-            all.len() - 1
-        });
-        plain(peer, (nth as u32).wrapping_mul(SERIES).wrapping_add(index))
-    }
-}
-
-fn plain(peer: Rank, index: u32) -> ir::Flag {
-    ir::Flag { peer, kind: FlagKind::Plain, index }
-}
-
 /// One rank's part in the making.
-struct Part<'w, 'a, 'b> {
+pub(super) struct Part<'w, 'a, 'b> {
     whole: &'w mut Whole<'a, 'b>,
     rank: Rank,
     id: DeviceId,
@@ -245,6 +26,8 @@ struct Part<'w, 'a, 'b> {
     next_flag: u32,
     /// By launch: the queues to which its kernel adds tasks, and later the flags that release them.
     launched: FxHashMap<LaunchId, Vec<(QueueId, Option<ir::Flag>)>>,
+    /// By moment: how many wait for it, and once it is recorded a flag for each.
+    moments: FxHashMap<u32, (usize, Vec<ir::Flag>)>,
     /// The queues that follow all of the host's steps so far.
     informed: FxHashSet<usize>,
     /// The waits for streams that have begun, each with its entry and its flags.
@@ -252,7 +35,7 @@ struct Part<'w, 'a, 'b> {
 }
 
 impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
-    fn new(whole: &'w mut Whole<'a, 'b>, rank: Rank, id: DeviceId, call: u32) -> Self {
+    pub fn new(whole: &'w mut Whole<'a, 'b>, rank: Rank, id: DeviceId, call: u32) -> Self {
         let device = &whole.lowered.recording.devices[id];
         let is_history = matches!(whole.scope, Scope::History);
         let entries = match is_history {
@@ -260,7 +43,13 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             false => device.call(call).iter().map(|&index| &device.entries[index]).collect(),
         };
         let (mut launched, mut stream) = (FxHashMap::<_, Vec<_>>::default(), None);
+        let mut moments = FxHashMap::<_, (usize, Vec<_>)>::default();
         for entry in entries {
+            if let Deed::Reached(moment)
+            | Deed::Task { task: Task::Wait(Flag::Moment(moment)), .. } = entry.deed
+            {
+                moments.entry(moment).or_default().0 += 1;
+            }
             let Deed::Task { queue, launch, .. } = entry.deed else { continue };
             stream = stream.or(Some(queue).filter(|queue| device.streams.contains(queue)));
             let queues = launch.map(|launch| launched.entry(launch).or_default());
@@ -277,6 +66,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             flags: FxHashMap::default(),
             next_flag: 0,
             launched,
+            moments,
             informed: FxHashSet::default(),
             syncs: Vec::new(),
         };
@@ -339,7 +129,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
         Ok(plain(self.rank, index))
     }
 
-    fn add(&mut self, index: usize) -> Result<(), JudgeError> {
+    pub fn add(&mut self, index: usize) -> Result<(), JudgeError> {
         let entry = &self.device.entries[index];
         match entry.deed {
             Deed::Task { queue, launch, ref task } => {
@@ -366,19 +156,22 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
                 }
             }
             Deed::SyncBegin(waited) => {
-                let streams = self
-                    .device
-                    .streams
-                    .iter()
-                    .filter(|&&stream| waited.is_none_or(|own| own == stream));
-                let used = Vec::from_iter(
-                    streams.filter(|&&stream| self.queues.contains_key(&Some(stream))),
-                );
-                let flags = used
+                let mut queues =
+                    waited.map_or_else(|| self.device.streams.clone(), |queue| vec![queue]);
+                queues.retain(|&queue| self.queues.contains_key(&Some(queue)));
+                let flags = queues
                     .into_iter()
-                    .map(|&stream| self.signal(Some(stream), Role::Sync(index)))
+                    .map(|queue| self.signal(Some(queue), Role::Sync(index)))
                     .collect();
                 self.syncs.push((waited, index, flags));
+            }
+            Deed::Reached(moment) => self.follow_moment(None, moment, index),
+            Deed::Join { queue, launch } => {
+                let others = self.launched.get(&launch).cloned().unwrap_or_default();
+                for (other, _) in others.into_iter().filter(|other| other.0 != queue) {
+                    let flag = self.signal(Some(queue), Role::Sync(index));
+                    self.push(Some(other), Action::Wait(flag), Role::Sync(index));
+                }
             }
             Deed::SyncEnd(waited) => {
                 if let Some(begun) = self.syncs.iter().position(|sync| sync.0 == waited) {
@@ -404,6 +197,12 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
         }
     }
 
+    fn follow_moment(&mut self, queue: Option<QueueId>, moment: u32, index: usize) {
+        if let Some(flag) = self.moments.get_mut(&moment).and_then(|known| known.1.pop()) {
+            self.push(queue, Action::Wait(flag), Role::Deed(index));
+        }
+    }
+
     fn follow_launch(&mut self, queue: QueueId, launch: LaunchId) {
         let mut queues = self.launched.get_mut(&launch).into_iter().flatten();
         let flag = queues.find(|known| known.0 == queue).and_then(|known| known.1.take());
@@ -414,6 +213,17 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
 
     fn task(&mut self, queue: QueueId, task: &Task, index: usize) -> Result<(), JudgeError> {
         let action = match task {
+            Task::Record(Flag::Moment(moment)) => {
+                let waits = self.moments.get(moment).map_or(0, |known| known.0);
+                let flags =
+                    (0..waits).map(|_| self.signal(Some(queue), Role::Deed(index))).collect();
+                self.moments.insert(*moment, (waits, flags));
+                return Ok(());
+            }
+            Task::Wait(Flag::Moment(moment)) => {
+                self.follow_moment(Some(queue), *moment, index);
+                return Ok(());
+            }
             Task::Record(flag) => Action::Signal(self.flag(*flag)?),
             Task::Wait(flag) => Action::Wait(self.flag(*flag)?),
             Task::Transfer(transfer) => {
@@ -527,7 +337,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
     }
 
     /// Waits, at the very end, for the tokens that the next call would have taken.
-    fn take_leftovers(&mut self, tokens: &Tokens) -> Result<(), JudgeError> {
+    pub fn take_leftovers(&mut self, tokens: &Tokens) -> Result<(), JudgeError> {
         while !self.syncs.is_empty() {
             self.end_sync(0);
         }
@@ -561,7 +371,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
     }
 
     /// What the caller enqueues next follows all that the host did in this call.
-    fn finish(mut self, call: u32) {
+    pub fn finish(mut self, call: u32) {
         while !self.syncs.is_empty() {
             self.end_sync(0);
         }

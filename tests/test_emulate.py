@@ -1,0 +1,318 @@
+"""`hcclang emulate`, on a hand-written operator whose seeded faults are marked in its source."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import hcclang
+from conftest import ROOT
+from hcclang import UsageError
+from hcclang._emulate import emulate
+
+SEEDED = ROOT / "tests" / "operators" / "seeded"
+RANKS = 3
+COUNTS = {"counts": [5, 0, 9], "output_displacements": [[20, 0, 3]] * RANKS}
+
+
+def run(symbol, **options):
+    defaults = {"collective": "allreduce", "ranks": RANKS, "count": 250}
+    return emulate(SEEDED, symbol=symbol, **defaults | options)
+
+
+def gather(symbol, **options):
+    return run(symbol, collective="allgatherv", count=None, counts=COUNTS, **options)
+
+
+def program(*words, **options):
+    line = ["sh", "-c", '"$ASCEND_HOME_PATH/opp/program" "$@"', "sh", *map(str, words)]
+    return emulate(SEEDED, command=line, **{"ranks": RANKS} | options)
+
+
+def marked(name):
+    (line,) = (
+        f"{path}:{number}"
+        for path in SEEDED.glob("*.cc")
+        for number, text in enumerate(path.read_text().splitlines(), 1)
+        if name in text.partition("// line:")[2].split()
+    )
+    return line
+
+
+def blamed(result):
+    return [line for fault in result.faults for line in fault.lines]
+
+
+def descendants():
+    """The living processes that carry this test's mark in their environment."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if f"MARK={os.getpid()}\0".encode() in (entry / "environ").read_bytes():
+                found.append((entry / "cmdline").read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MARK", str(os.getpid()))
+        before = sorted(SEEDED.rglob("*"))
+        yield
+        assert sorted(SEEDED.rglob("*")) == before
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_process():
+    yield
+    assert descendants() == []
+
+
+def test_a_right_operator_is_proved_run_and_timed_at_each_size(command):
+    options = ["--collective", "allreduce", "--symbol", "Right", "--topology", "950:2+1"]
+    found = command("emulate", SEEDED, *options, "--size", "4,300001", "--op", "max", "--json")
+    assert (found["verdict"], found["numbers_checked"], found["unproved"]) == ("ok", True, [])
+    small, large = found["results"]
+    assert (small["bytes"], large["bytes"]) == (4, 300004)
+    assert large["bound_us"] < large["time_us"] == found["time_us"]
+    assert small["time_us"] < large["time_us"]
+    # An offer, two fetches and three steps of the sum on each rank, of one call.
+    assert large["transfers"] == RANKS * 6
+    assert (large["same_bits"], large["rank_order"]) == (True, True)
+
+
+@pytest.mark.parametrize(("symbol", "calls"), [("Tokens", 4), ("Banks", 4), ("Sliced", 2)])
+def test_what_an_operator_may_keep_between_calls_is_no_fault(symbol, calls):
+    result = run(symbol, dtype="int32")
+    assert (result.verdict, result.warnings) == ("ok", ()), result
+    assert len(result.results[0].numbers) == calls
+
+
+def test_in_place_and_with_nothing_to_move():
+    assert run("Right", in_place=True).results[0].in_place
+    assert run("Right", count=0).results[0].bytes == 0
+
+
+@pytest.mark.parametrize("data", [True, False], ids=["data", "no-data"])
+@pytest.mark.parametrize(
+    ("symbol", "verdict", "words"),
+    [
+        ("MissingWait", "lost-signal", "records notify 0 of its channel to rank"),
+        ("MissingJoin", "race", "HCCL buffer"),
+        ("DoubleRecord", "lost-signal", "recorded twice"),
+        ("ExtraRecord", "lost-signal", "is left set"),
+        ("WrongOffset", "wrong-result", "2 times input bytes 0..1000 of rank 1"),
+        ("ScratchReuse", "race", r"call 2, thread \d: copies bytes 0..1000 of rank \d's input"),
+        ("BankReuse", "race", "call 3"),
+        ("Deadlock", "deadlock", "waits for notify 2 of its channel"),
+        ("ChangedInput", "wrong-result", "input is changed"),
+        ("AlwaysSums", "wrong-result", "reduces fp32 by sum, but the call is for fp32 and min"),
+        ("PastOutput", "malformed", "writes bytes 4..1004 of rank 0's output, which has 1000"),
+        ("PastScratch", "malformed", "HcommReadOnThread is refused"),
+    ],
+)
+def test_a_seeded_fault_is_caught_at_its_line(symbol, verdict, words, data):
+    result = run(symbol, data=data, op="min")
+    assert (result.verdict, result.time_us) == (verdict, None), result
+    assert marked(symbol) in blamed(result), result
+    assert "// line: " in result.text
+    assert re.search(words, result.text), result
+    assert not re.search(r"\b(slot\d|queue \d|flag \d)", result.text), result
+
+
+def test_a_fault_between_calls_needs_two():
+    assert run("ScratchReuse", calls=1)
+
+
+def test_calls_must_round_alike():
+    assert "another order than call 1" in run("Unsteady").faults[0].text
+    assert run("Unsteady", dtype="int32")
+
+
+def test_the_numbers_show_what_no_task_does():
+    result = run("StrayStore")
+    assert result.verdict == "wrong-result"
+    assert "byte -1 of rank 1's output has changed" in result.text
+
+
+@pytest.mark.parametrize(
+    ("symbol", "verdict", "words"),
+    [
+        ("KernelCrash", "crash", "rank 1, call 1, kernel SeededKernel: dies of a segmentation"),
+        ("HostCrash", "crash", "rank 1, call 1, the host: dies of an abort"),
+        ("KernelHang", "hang", "rank 1, call 1, kernel SeededKernel"),
+        ("HostHang", "hang", "rank 1, call 1, the host"),
+        ("KernelError", "failed", "rank 1, call 1, kernel SeededKernel: returns 1"),
+    ],
+)
+def test_code_that_goes_astray_is_named_with_its_rank_and_call(symbol, verdict, words):
+    result = run(symbol, timeout=1 if verdict == "hang" else 20)
+    assert (result.verdict, result.faults[0].ranks) == (verdict, (1,)), result
+    assert result.faults[0].lines[0] == marked(symbol), result
+    assert words in result.text
+
+
+def test_code_that_enqueues_without_end_is_stopped(monkeypatch):
+    monkeypatch.setattr("hcclang._emulation.processes._MOST_BYTES", 1 << 20)
+    result = run("Flood", data=False)
+    assert (result.verdict, result.faults[0].ranks) == ("hang", (1,)), result
+
+
+def test_an_operator_that_gives_up():
+    result = run("HostError")
+    assert "HCCL_E_NOT_SUPPORT" in result.faults[0].title, result
+    assert "this rank has had enough" in result.printed
+    assert "exits with status 7" in run("HostExit").faults[0].title
+
+
+def test_no_data_takes_no_memory():
+    result = run("Right", count=None, size="64MiB", data=False)
+    assert (result.verdict, result.numbers_checked) == ("ok", False)
+    with pytest.raises(UsageError, match="--no-data"):
+        run("Right", count=None, size="1T")
+
+
+@pytest.mark.parametrize("name", ["plan.xml", "plan.json"])
+def test_a_saved_recording_has_the_same_proof_and_time(name, tmp_path):
+    for result in (run("Right", output=tmp_path / name), None):
+        result = result or gather("GatherV", output=tmp_path / name)
+        assert result, result
+        assert hcclang.check(tmp_path / name)
+        assert hcclang.simulate(tmp_path / name)
+        (again,) = hcclang.predict(tmp_path / name, topology=f"950:{RANKS}", size=1000).results
+        assert again.time_us == result.time_us
+
+
+def test_uneven_blocks():
+    assert gather("GatherV", in_place=True)
+    assert "runs out of its buffer" in gather("GatherVPastBlock").text
+    gaps = {"counts": [5, 1, 9], "output_displacements": [[0, 8, 10]] * RANKS}
+    result = run("GatherVPastBlock", collective="allgatherv", count=None, counts=gaps)
+    assert "a gap between" in result.text
+    assert blamed(result)[0] == marked("GatherVPastBlock")
+
+
+@pytest.mark.parametrize("ranks_as", ["threads", "processes"])
+def test_a_program_has_its_calls_found_and_named(ranks_as):
+    result = program("Right", 3, ranks_as)
+    (call,) = result.results
+    assert (call.numbers, call.collective, call.bytes) == ((1, 2, 3), "allreduce", 1000), result
+    assert result.time_us == run("Right").time_us
+    assert "rank 2 has 3" in result.printed
+
+
+def test_other_shapes_of_call_in_a_program():
+    (sliced,) = program("Sliced", 2, "threads").results
+    assert (sliced.numbers, sliced.bytes) == ((1, 2), 1000)
+    assert [call.collective for call in program("GatherV", 1, "threads").results] == ["allgatherv"]
+    assert program("Right", 1, "threads", ranks=8).time_us > 0
+    tokens = program("Tokens", 3, "threads")
+    assert (tokens.verdict, tokens.warnings) == ("ok", ()), tokens
+
+
+def test_a_program_is_told_what_is_not_proved():
+    assert "HcclAllReduce, which the toolkit" in program("HcclAllReduce", 1, "threads").unproved[0]
+    once = program("ScratchReuse", 1, "threads")
+    assert once
+    assert "only one" in once.unproved[0]
+    assert "no built-in collective" in program("WrongOffset", 2, "threads").unproved[0]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "verdict"),
+    [
+        ("ScratchReuse", "race"),
+        ("Deadlock", "deadlock"),
+        ("WrongOffset", "wrong-result"),
+        ("KernelCrash", "crash"),
+    ],
+)
+def test_a_fault_under_a_program_is_caught_at_its_line(symbol, verdict):
+    result = program(symbol, 2, "threads", collective="allreduce")
+    assert result.verdict == verdict, result
+    assert marked(symbol) in blamed(result), result
+
+
+def test_commands_that_are_no_test_programs(command):
+    assert "nothing to judge" in command("emulate", "--", "true", status=2)
+    assert "cannot run it" in command("emulate", "--", "./absent", status=2)
+    assert command("emulate", "--json", "--", "false", status=1)["verdict"] == "failed"
+    assert "hang" in command("emulate", "--timeout", 0.3, "--", "sh", "-c", "sleep 99", status=1)
+
+
+def test_being_terminated_leaves_no_process():
+    line = [sys.executable, "-m", "hcclang", "emulate", SEEDED, "--collective", "allreduce"]
+    with subprocess.Popen([*line, "--symbol", "HostHang", "--ranks", "2"]) as started:
+        while len(descendants()) < 3 and started.poll() is None:
+            time.sleep(0.02)
+        started.terminate()
+    assert started.returncode == 128 + signal.SIGTERM
+
+
+@pytest.fixture
+def tiny(tmp_path, write):
+    """A project in the layout of HCCL's examples, for one rank, that counts its builds."""
+    (tmp_path / "tiny").mkdir()
+    write(
+        "tiny/CMakeLists.txt",
+        f"""
+        find_package(ASC REQUIRED)
+        project(tiny LANGUAGES CXX ASC)
+        add_library(tiny SHARED)
+        target_sources(tiny PRIVATE tiny.cc ${{CMAKE_CURRENT_SOURCE_DIR}}/launch.asc)
+        target_include_directories(tiny PRIVATE ${{ASCEND_CANN_PACKAGE_PATH}}/include)
+        file(APPEND "{tmp_path}/builds" x)
+        """,
+    )
+    write("tiny/launch.asc", "// For another compiler.\nnamespace tiny { <<<>>> }\n")
+    return lambda body: (
+        write(
+            "tiny/tiny.cc",
+            f"""
+        #include <acl/acl.h>
+        extern "C" int HcclAllGatherCustom(void *in, void *out, size_t n, int, void *, void *stream)
+        {{
+            {body}
+        }}
+        """,
+        ).parent
+    )
+
+
+def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path):
+    project = tiny("return aclrtMemcpyAsync(out, 4 * n, in, 4 * n, ACL_MEMCPY_DEFAULT, stream);")
+    assert emulate(project, ranks=1).results[0].collective == "allgather"
+    assert emulate(project, ranks=1)
+    assert (tmp_path / "builds").read_text() == "x"
+    tiny("return oops;")
+    assert re.search(r"tiny/tiny.cc:4:\d+: error: .oops", command("emulate", project, status=2))
+    tiny('extern int HcclNovelty() asm("HcclNovelty"); return HcclNovelty();')
+    assert "not implement HcclNovelty" in command("emulate", project, "--ranks", 1, status=2)
+    assert sorted(os.listdir(project)) == ["CMakeLists.txt", "launch.asc", "tiny.cc"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"symbol": "Rite"}, "does not export Rite; it exports .*Right"),
+        ({"symbol": None, "collective": None}, "give --collective"),
+        ({"collective": "allredcue"}, "unknown collective"),
+        ({"size": "1K"}, "only one of"),
+        ({"root": 1}, "--root does not suit"),
+        ({"ranks": 0}, "from 1 to"),
+        ({"topology": "950:8"}, "has 8 ranks"),
+        ({"output": "plan.txt"}, "must end in"),
+        ({"count": None, "counts": [1, 2, 3]}, "V variants"),
+    ],
+)
+def test_bad_options_are_refused(options, words):
+    with pytest.raises(UsageError, match=words):
+        run(options.pop("symbol", "Right"), **options)
