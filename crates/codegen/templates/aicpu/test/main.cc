@@ -36,27 +36,42 @@ int32_t Value(Block block, uint64_t element)
     return static_cast<int32_t>((block.rank * 7919 + block.index * 104729 + element) % 10007);
 }
 
+void *OnDevice(const std::vector<int32_t> &data)
+{
+    void *memory = nullptr;
+    const size_t bytes = data.size() * sizeof(int32_t);
+    if (bytes > 0) {
+        REQUIRE(aclrtMalloc(&memory, bytes, ACL_MEM_MALLOC_HUGE_FIRST));
+        REQUIRE(aclrtMemcpy(memory, bytes, data.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE));
+    }
+    return memory;
+}
+
+// On a rank without an input, the values start in the output, which is the one buffer of a broadcast.
 template <typename Operator>
 void Check(const char *name, uint32_t rank, uint32_t inputs, const Sums &sums, aclrtStream stream, Operator call)
 {
-    std::vector<int32_t> data((inputs + sums.size()) * count + 1);
-    for (uint64_t nth = 0; nth < inputs * count; ++nth) {
-        data[nth] = Value({rank, uint32_t(nth / count)}, nth % count);
+    std::vector<int32_t> data(inputs * count);
+    std::vector<int32_t> results(sums.size() * count, -1);
+    std::vector<int32_t> &filled = inputs > 0 ? data : results;
+    for (uint64_t nth = 0; nth < filled.size(); ++nth) {
+        filled[nth] = Value({rank, uint32_t(nth / count)}, nth % count);
     }
-    const size_t bytes = data.size() * sizeof(int32_t);
-    void *memory = nullptr;
-    REQUIRE(aclrtMalloc(&memory, bytes, ACL_MEM_MALLOC_HUGE_FIRST));
-    REQUIRE(aclrtMemcpy(memory, bytes, data.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE));
-    REQUIRE(call(memory, static_cast<int32_t *>(memory) + inputs * count));
+    void *input = OnDevice(data);
+    void *output = OnDevice(results);
+    REQUIRE(call(input, output));
     REQUIRE(aclrtSynchronizeStream(stream));
-    REQUIRE(aclrtMemcpy(data.data(), bytes, memory, bytes, ACL_MEMCPY_DEVICE_TO_HOST));
-    REQUIRE(aclrtFree(memory));
+    if (const size_t bytes = results.size() * sizeof(int32_t)) {
+        REQUIRE(aclrtMemcpy(results.data(), bytes, output, bytes, ACL_MEMCPY_DEVICE_TO_HOST));
+        REQUIRE(aclrtFree(output));
+    }
+    REQUIRE(input == nullptr ? 0 : aclrtFree(input));
     for (uint64_t nth = 0; nth < sums.size() * count; ++nth) {
         int32_t sum = 0;
         for (const Block block : sums[nth / count]) {
             sum += Value(block, nth % count);
         }
-        const int32_t found = data[inputs * count + nth];
+        const int32_t found = results[nth];
         if (found != sum && !sums[nth / count].empty()) {
             std::fprintf(stderr, "%s: element %lu of rank %u is %d, not %d\n", name, nth, rank, found, sum);
             std::_Exit(1);
@@ -87,7 +102,7 @@ void RunRank(uint32_t rank, const HcclRootInfo *token)
     "AllReduce": "1, all", "Reduce": "1, rank == root ? all : Sums{}",
     "ReduceScatter": "ranks, own", "ReduceScatterV": "ranks, own",
     "AllGather": "1, gathered", "AllGatherV": "1, gathered", "Gather": "1, rank == root ? gathered : Sums{}",
-    "Scatter": "ranks, Sums{exchanged[root]}", "Broadcast": "1, Sums{gathered[root]}",
+    "Scatter": "rank == root ? ranks : 0, Sums{exchanged[root]}", "Broadcast": "0, Sums{gathered[root]}",
     "SendRecv": "ofSendRecv[rank].inputs, ofSendRecv[rank].sums", "Custom": "ofCustom[rank].inputs, ofCustom[rank].sums",
 } %}
 {% set given = {
@@ -107,9 +122,6 @@ void RunRank(uint32_t rank, const HcclRootInfo *token)
     REQUIRE(ranks != {{ entry.table | length }});
 {% endif %}
     Check("{{ entry.symbol }}", rank, {{ expected[entry.form] or "ranks, exchanged" }}, stream, [&](void *input, void *output) {
-{% if entry.form == "Broadcast" %}
-        REQUIRE(count == 0 ? 0 : aclrtMemcpy(output, 4 * count, input, 4 * count, ACL_MEMCPY_DEVICE_TO_DEVICE));
-{% endif %}
         return {{ entry.symbol }}({% for name in entry.names %}{{ given[name] or name }}{{ ", " if not loop.last }}{% endfor %});
     });
 {% endfor %}
