@@ -20,6 +20,8 @@ class Topology:
 
     __module__ = "hcclang"
     _inner: _core.Topology
+    #: The environment variables from which the emulated toolkit makes the same cluster.
+    _variables: dict[str, str]
 
     def __init__(self, *_: object) -> None:
         raise TypeError('make a topology with Topology.load("950:2x8")')
@@ -39,8 +41,8 @@ class Topology:
         `down` takes links out, as in "0-1" or "3@1". `figures` overrides bandwidths and latencies.
         """
         name = os.fspath(source)
-        is_preset = isinstance(source, str) and re.fullmatch(r"[\w\s-]+(:.*)?", name)
-        if is_preset and not os.path.lexists(name):
+        is_name = isinstance(source, str) and re.fullmatch(r"[\w\s-]+(:.*)?", name)
+        if is_preset := is_name and not os.path.lexists(name):
             if topo_file is not None:
                 raise UsageError(f"a topo file goes with a version 2.0 rank table, not with {name}")
             inner = _core.Topology.preset(name)
@@ -49,10 +51,18 @@ class Topology:
             inner = _core.Topology.read(name, read_text(Path(name)), unit)
         for figure, value in (figures or {}).items():
             inner = inner.with_figure(figure, str(value))
-        for link in [down] if isinstance(down, str) else down:
+        links = [down] if isinstance(down, str) else list(down)
+        for link in links:
             inner = inner.down(link)
         topology = cls.__new__(cls)
         topology._inner = inner.with_pod() if pod else inner
+        topology._variables = {
+            "HCCLANG_TOPOLOGY": name if is_preset else os.path.abspath(name),
+            "HCCLANG_TOPO_FILE": "" if topo_file is None else os.path.abspath(topo_file),
+            "HCCLANG_FIGURES": ",".join(f"{key}={x}" for key, x in (figures or {}).items()),
+            "HCCLANG_DOWN": ",".join(links),
+            "HCCLANG_POD": str(int(pod)),
+        }
         return topology
 
     @property

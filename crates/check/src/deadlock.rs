@@ -44,8 +44,15 @@ pub fn tell(events: &Events, next: &[EventId]) -> Vec<Fault> {
                     ("unsignalled", [events.site(wait), Site::Unknown]),
                     [events.rank(wait)],
                     || {
-                        Fault::new(Verdict::Deadlock, "a wait is never signalled")
-                            .label(events.label(wait, ", but no signal is left to come"))
+                        Fault::new(Verdict::Deadlock, "a wait is never signalled").label(
+                            events.label(
+                                wait,
+                                events.words(
+                                    ", but no signal is left to come",
+                                    ", but no record is left to come",
+                                ),
+                            ),
+                        )
                     },
                 );
                 break;
@@ -63,14 +70,24 @@ fn cycle_fault(
 ) -> Fault {
     const SHOWN: usize = 6;
     let title = match cycle.len() {
-        1 => "a queue waits for a signal that it would give later".to_owned(),
-        queues => format!("{queues} queues wait for one another in a cycle"),
+        1 => events
+            .words(
+                "a queue waits for a signal that it would give later",
+                "a thread waits for a notify that it would record later",
+            )
+            .to_owned(),
+        queues => format!(
+            "{queues} {} wait for one another in a cycle",
+            events.words("queues", "threads")
+        ),
     };
     let mut fault = Fault::new(Verdict::Deadlock, title);
     for (nth, &wait) in cycle.iter().enumerate().take(SHOWN) {
         let Some(signal) = events.step(signal_for(wait)) else { continue };
         let name = match &signal.step.source {
             Some(source) if source.step.is_some() => format!("line {}", source.line),
+            Some(source) if events.wording.is_some() => source.to_string(),
+            None if events.wording.is_some() => "the host".to_owned(),
             _ => format!("queue {}, step {}", signal.queue, signal.index),
         };
         let behind = (nth + 1) % cycle.len() + 1;

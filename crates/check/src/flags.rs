@@ -82,11 +82,15 @@ pub fn run(events: &mut Events, interrupt: &Interrupt) -> Result<Vec<Reuse>, Che
             ("left set", [events.site(signal), Site::Unknown]),
             [events.rank(signal)],
             || {
-                Fault::new(Verdict::LostSignal, "a flag is left set")
-                    .label(events.label(signal, ", and no wait follows"))
-                    .help(
-                        "remove the signal or wait for it: the next call would take it for its own",
-                    )
+                Fault::new(
+                    Verdict::LostSignal,
+                    events.words("a flag is left set", "a notify is left set"),
+                )
+                .label(events.label(signal, ", and no wait follows"))
+                .help(events.words(
+                    "remove the signal or wait for it: the next call would take it for its own",
+                    "wait for it, or do not record it: the next call would take it for its own",
+                ))
             },
         );
     }
@@ -112,10 +116,19 @@ pub fn check_reuse(events: &Events, reuses: &[Reuse], order: &mut Order) -> Resu
             ("rivals", [events.site(earlier), events.site(later)]),
             [events.rank(later)],
             || {
-                Fault::new(Verdict::Race, "two waits compete for one signal")
-                    .label(events.label(later, ""))
-                    .label(events.label(earlier, ", possibly at the same time"))
-                    .help("give each queue a flag of its own")
+                Fault::new(
+                    Verdict::Race,
+                    events.words(
+                        "two waits compete for one signal",
+                        "two waits compete for one record",
+                    ),
+                )
+                .label(events.label(later, ""))
+                .label(events.label(earlier, ", possibly at the same time"))
+                .help(events.words(
+                    "give each queue a flag of its own",
+                    "give each thread a notify of its own",
+                ))
             },
         );
     }
@@ -129,10 +142,10 @@ fn tell_lost(
     let mut tally = Tally::default();
     for (first, second) in signals {
         tally.add(("lost", [events.site(first), events.site(second)]), [events.rank(second)], || {
-            Fault::new(Verdict::LostSignal, "a flag can be set twice before a wait clears it")
-                .label(events.label(second, ", when the flag may still be set"))
+            Fault::new(Verdict::LostSignal, events.words("a flag can be set twice before a wait clears it", "a notify can be recorded twice before a wait clears it"))
+                .label(events.label(second, events.words(", when the flag may still be set", ", when it may still be set")))
                 .label(events.label(first, ", which sets it first"))
-                .help("flags do not count: use another one, or have the waiting side acknowledge the first signal")
+                .help(events.words("flags do not count: use another one, or have the waiting side acknowledge the first signal", "notifies do not count: use another one, or have the waiting side acknowledge the first record"))
         });
     }
     tally.finish()

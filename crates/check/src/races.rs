@@ -16,11 +16,11 @@ pub fn tell(events: &Events, unordered: Vec<Demand>) -> Result<(), CheckError> {
         let (title, help) = match (events.get(earlier).kind, events.get(later).kind) {
             (Kind::Start, _) => (
                 "an input can be accessed before its rank has entered",
-                "wait for a signal that follows the entry: the fork from queue 0, or the peer's ready flag",
+                events.words("wait for a signal that follows the entry: the fork from queue 0, or the peer's ready flag", "earlier work on the caller's stream may still be writing it: first wait for a notify that follows that stream"),
             ),
             (_, Kind::End) => (
                 "a buffer can still be accessed after its rank has exited",
-                "have that rank's queue 0 wait for a signal that follows the access",
+                events.words("have that rank's queue 0 wait for a signal that follows the access", "the caller may use its buffers once its stream is done: have the stream wait for a notify that follows the access"),
             ),
             _ => ("two accesses to the same memory are not ordered", "make one wait for the other"),
         };
@@ -80,7 +80,10 @@ fn conflict(events: &Events, a: EventId, b: EventId) -> Option<String> {
             let shared = one.units.start.max(other.units.start)..one.units.end.min(other.units.end);
             let how = if one.writes && other.writes { "both write" } else { "one writes and the other reads" };
             let clash = !shared.is_empty() && (one.writes || other.writes);
-            clash.then(|| format!("{how} {}", describe::memory(events.plan, rank, buffer, shared)))
+            clash.then(|| match events.wording {
+                Some(wording) => format!("{how} {}", wording.memory(rank, buffer, shared)),
+                None => format!("{how} {}", describe::memory(events.plan, rank, buffer, shared)),
+            })
         })
     })
 }

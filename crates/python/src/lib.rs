@@ -6,7 +6,9 @@ mod chunk;
 mod collective;
 #[cfg(target_os = "linux")]
 mod communicator;
+mod emulation;
 mod fault;
+mod generation;
 mod language;
 mod library;
 mod plan;
@@ -58,6 +60,8 @@ mod _core {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::emulation::register(module)?;
+        crate::generation::register(module)?;
         module.add("open_program", crate::language::open_program(module.py())?)?;
         #[cfg(target_os = "linux")]
         crate::communicator::register(module)?;

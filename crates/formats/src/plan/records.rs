@@ -81,6 +81,15 @@ pub struct PlanRecord<'a> {
     /// If it serves exactly one count: the bytes in an element.
     #[serde(default, alias = "element_bytes")]
     pub element_bytes: Field<'a, u64>,
+    /// If that one call's blocks are uneven, displaced or empty: each one's elements, as in `3 0 5`.
+    #[serde(default)]
+    pub lengths: Text<'a>,
+    /// With lengths: the element at which each input block starts, rank by rank: `0 3; 5 0`.
+    #[serde(default, alias = "input_displacements")]
+    pub input_displacements: Text<'a>,
+    /// The same for the output.
+    #[serde(default, alias = "output_displacements")]
+    pub output_displacements: Text<'a>,
     /// The units in a block. Every fraction in the file is a whole number of units.
     #[schemars(range(min = 1, max = hcclang_ir::limits::GRAIN))]
     pub grain: Field<'a, u64>,

@@ -97,7 +97,7 @@ fn a_file_that_claims_both_ways_gives_two_right_plans() {
             [false, true]
         );
         for plan in plans {
-            assert_eq!((plan.origin, plan.counts), (Origin::Imported, Counts::Multiples));
+            assert_eq!((plan.origin, &plan.counts), (Origin::Imported, &Counts::Multiples));
             assert_eq!((plan.grain, run(&plan)), (ranks as u64, Outcome::Right));
         }
     }

@@ -1,0 +1,117 @@
+//! What the checker cannot know of a call: the gaps in its buffers, its type and its operator.
+
+use std::ops::Range;
+
+use hcclang_ir::{DataType, Fault, Interrupt, Interrupted, IntervalMap, Operator, Side, Verdict};
+
+use crate::Case;
+use crate::device::Deed;
+use crate::event::{Reduction, Task};
+use crate::judgement::Faults;
+use crate::recording::Recording;
+use crate::words::doer;
+
+impl Reduction {
+    /// `None` for a type that no collective of ours has.
+    pub(crate) fn data_type(self) -> Option<DataType> {
+        use DataType::*;
+        let by_number =
+            [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16];
+        by_number.get(usize::from(self.dtype)).copied()
+    }
+
+    pub(crate) fn operator(self) -> Option<Operator> {
+        use Operator::*;
+        [Sum, Prod, Max, Min].get(usize::from(self.op)).copied()
+    }
+
+    /// Whether it gives the bits that the call asks for. Integers add and multiply alike whether
+    /// they are signed or not.
+    fn serves(self, Case { dtype, op, .. }: &Case) -> bool {
+        let wraps =
+            |dtype: DataType| !is_float(dtype) && matches!(op, Operator::Sum | Operator::Prod);
+        let alike = |own: DataType| {
+            own == *dtype || (wraps(own) && wraps(*dtype) && own.bytes() == dtype.bytes())
+        };
+        self.operator() == Some(*op) && self.data_type().is_some_and(alike)
+    }
+}
+
+pub fn is_float(dtype: DataType) -> bool {
+    matches!(dtype, DataType::Fp16 | DataType::Bf16 | DataType::Fp32 | DataType::Fp64)
+}
+
+/// The transfers that leave our own caller's buffers, write between its blocks or reduce otherwise
+/// than it asked.
+pub fn check(
+    recording: &Recording,
+    case: &Case,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
+    let collective = case.layout.collective();
+    let in_blocks = Vec::from_iter((0..collective.ranks()).map(|rank| {
+        let mut maps = [IntervalMap::new(false), IntervalMap::new(false)];
+        for &side in Side::ALL {
+            let map = &mut maps[collective.home(rank, side).0.index()];
+            case.blocks(rank, side).for_each(|block| map.replace(block, true, |_, _| {}));
+        }
+        maps
+    }));
+    let mut faults = Faults::default();
+    for (id, device) in recording.devices.iter().enumerate() {
+        for (index, entry) in device.entries.iter().enumerate() {
+            interrupt.poll()?;
+            let Deed::Task { task: Task::Transfer(transfer), .. } = &entry.deed else { continue };
+            let mut tell = |verdict, title: &str, what: String| {
+                let label =
+                    recording.stacks.label(entry.stack, format!("{}: {what}", doer(device, entry)));
+                faults.add(device.rank, Fault::new(verdict, title).label(label));
+            };
+            let places = [(transfer.dst, true)]
+                .into_iter()
+                .chain(transfer.sources.iter().map(|&src| (src, false)));
+            for (place, writes) in places.filter(|_| transfer.bytes > 0) {
+                let Some((owner, holder)) = recording.owner(id, index, place) else { continue };
+                let (owner, allocation) =
+                    (&recording.devices[owner], &recording.devices[owner].allocations[holder]);
+                let Some((rank, side)) = owner.rank.zip(allocation.side) else { continue };
+                let Range { start, end } = allocation.range;
+                let from = i128::from(place.address) - i128::from(start);
+                let what = || {
+                    let verb = if writes { "writes" } else { "reads" };
+                    format!(
+                        "{verb} bytes {from}..{} of rank {rank}'s {side}",
+                        from + i128::from(transfer.bytes)
+                    )
+                };
+                let map = &in_blocks[rank as usize][hcclang_ir::BufferId::from(side).index()];
+                if from < 0 || place.address + transfer.bytes > end {
+                    tell(
+                        Verdict::Malformed,
+                        "a transfer runs out of its buffer",
+                        format!("{}, which has {}", what(), end - start),
+                    );
+                } else if writes
+                    && map.get(from as u64..from as u64 + transfer.bytes).any(|part| !part.1)
+                {
+                    tell(
+                        Verdict::WrongResult,
+                        "a gap between the caller's blocks is written",
+                        what(),
+                    );
+                }
+            }
+            if let Some(reduction) = transfer.reduction.filter(|reduction| !reduction.serves(case))
+            {
+                let dtype = reduction.data_type().map_or("another type", DataType::name);
+                let op = reduction.operator().map_or("another operator", Operator::name);
+                let what = format!(
+                    "reduces {dtype} by {op}, but the call is for {} and {}",
+                    case.dtype, case.op
+                );
+                tell(Verdict::WrongResult, "a reduction ignores the call's type or operator", what);
+            }
+        }
+    }
+    Ok(faults.into_sorted())
+}

@@ -1,0 +1,224 @@
+//! Finds the calls of operators in the logs of a program that does not mark them.
+//!
+//! A call is a run of the host's tasks. It ends where the program does something else, calls from
+//! another place, or gets to the call's first task again. An operator that launches a kernel for
+//! each slice of its buffers also repeats its first task, so runs that write different parts of
+//! the same buffers are joined again.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use hcclang_ir::{Interrupt, Interrupted, IntervalMap};
+
+use crate::device::{Deed, Device, Entry, NO_CALL};
+use crate::event::{CommId, Flag, Frame, Memory, Task};
+use crate::lines::{Stacks, is_system};
+use crate::lower::Seat;
+use crate::recording::{DeviceId, Recording};
+
+/// A communicator's calls.
+pub struct Calls {
+    /// For each call, its ranks. Empty if the ranks make different numbers of calls.
+    pub matched: Vec<Vec<Seat>>,
+    /// The most that a rank makes.
+    pub count: usize,
+}
+
+#[derive(Debug)]
+struct Run {
+    /// From the host's first task to its last.
+    entries: Range<usize>,
+    comm: Option<CommId>,
+    /// Whether it only began because the one before came round to its first task.
+    repeats: bool,
+    /// The allocation and the addresses of each write to user memory.
+    writes: Vec<(usize, Range<u64>)>,
+}
+
+/// The frames outside the operator's library.
+fn callers<'a>(stacks: &'a Stacks, entry: &Entry) -> &'a [Frame] {
+    let frames = &stacks.get(entry.stack).frames;
+    let inside = frames.iter().rposition(|frame| frame.module == frames[0].module);
+    &frames[inside.map_or(0, |last| last + 1)..]
+}
+
+fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
+    let (mut runs, mut open, mut launched) = (Vec::<Run>::new(), false, false);
+    let is_users = |address: &u64, entry: &Entry| {
+        device
+            .holder(*address, entry.position)
+            .is_some_and(|holder| device.allocations[holder].kind == Memory::User)
+    };
+    for (index, entry) in device.entries.iter().enumerate() {
+        let first = runs.last().filter(|_| open).map(|run| &device.entries[run.entries.start]);
+        // Where the operator is no library of its own, its deeds cannot be told from the program's.
+        let is_operators = |first: &Entry| {
+            let outside = callers(stacks, first);
+            callers(stacks, entry) == outside
+                && outside.iter().any(|frame| !is_system(&frame.module))
+        };
+        let task = match &entry.deed {
+            Deed::Task { launch: Some(_), .. } | Deed::SyncEnd(_) | Deed::Join { .. } => continue,
+            Deed::Access { from, to, .. }
+                if !from.iter().chain(to).any(|end| is_users(end, entry)) =>
+            {
+                continue;
+            }
+            Deed::Task {
+                task:
+                    Task::BuiltIn(_)
+                    | Task::Record(Flag::Event { .. } | Flag::Moment(_))
+                    | Task::Wait(Flag::Event { .. } | Flag::Moment(_)),
+                ..
+            }
+            | Deed::Access { .. }
+            | Deed::Free { .. }
+            | Deed::SyncBegin(_)
+            | Deed::Reached(_) => {
+                open = first.is_some_and(is_operators);
+                continue;
+            }
+            Deed::Task { task, .. } => task,
+        };
+        let innermost = |entry: &Entry| stacks.get(entry.stack).frames.first();
+        match first.filter(|first| callers(stacks, first) == callers(stacks, entry)) {
+            Some(first) if !launched || innermost(first) != innermost(entry) => {
+                runs.last_mut().into_iter().for_each(|run| run.entries.end = index + 1);
+            }
+            first => {
+                let repeats = first.is_some_and(|first| first.stack == entry.stack);
+                runs.push(Run {
+                    entries: index..index + 1,
+                    comm: None,
+                    repeats,
+                    writes: Vec::new(),
+                });
+                launched = false;
+            }
+        }
+        (open, launched) = (true, launched || matches!(task, Task::Launch { .. }));
+    }
+    runs
+}
+
+/// Numbers the calls of a device, and with them the tasks of their kernels.
+fn number(device: &mut Device, calls: impl Iterator<Item = Range<usize>>) {
+    for (call, entries) in (1..).zip(calls) {
+        device.entries[entries].iter_mut().for_each(|entry| entry.call = call);
+    }
+    device.index_calls();
+}
+
+/// Fills in each run's communicator and writes.
+fn describe(device: &Device, runs: &mut [Run]) {
+    for (call, run) in (1..).zip(runs) {
+        for entry in device.call(call).iter().map(|&index| &device.entries[index]) {
+            let Deed::Task { queue, task, .. } = &entry.deed else { continue };
+            run.comm = match task {
+                Task::Record(Flag::Channel { channel, .. })
+                | Task::Wait(Flag::Channel { channel, .. }) => {
+                    device.channels.get(channel).map(|channel| channel.comm)
+                }
+                _ => run.comm.or(device.queues.get(queue).and_then(|queue| queue.comm)),
+            };
+            if let Task::Transfer(transfer) = task
+                && transfer.dst.channel.is_none()
+                && let Some(holder) = device.holder(transfer.dst.address, entry.position)
+                && device.allocations[holder].kind == Memory::User
+            {
+                run.writes
+                    .push((holder, transfer.dst.address..transfer.dst.address + transfer.bytes));
+            }
+        }
+        run.comm = run.comm.or(device.memberships.first().map(|own| own.comm));
+    }
+}
+
+/// For runs that every rank makes: whether each goes on with the call of the one before.
+fn continuations(ranks: &[Vec<&Run>], count: usize) -> Vec<bool> {
+    let mut written = vec![IntervalMap::new(false); ranks.len()];
+    let continues = |nth: usize| {
+        let is_next_slice = |(runs, written): (&Vec<&Run>, &IntervalMap<bool>)| {
+            let is_fresh = |(holder, range): &(usize, Range<u64>)| {
+                runs[nth - 1].writes.first().is_none_or(|earlier| earlier.0 == *holder)
+                    && written.get(range.clone()).all(|part| !part.1)
+            };
+            runs[nth].repeats && runs[nth].writes.iter().all(is_fresh)
+        };
+        let writes = ranks.iter().any(|runs| !runs[nth].writes.is_empty());
+        let continues = nth > 0 && writes && ranks.iter().zip(&written).all(is_next_slice);
+        for (runs, written) in ranks.iter().zip(&mut written) {
+            if !continues {
+                *written = IntervalMap::new(false);
+            }
+            runs[nth]
+                .writes
+                .iter()
+                .for_each(|(_, range)| written.replace(range.clone(), true, |_, _| {}));
+        }
+        continues
+    };
+    (0..count).map(continues).collect()
+}
+
+/// Numbers every device's calls, and matches those of each communicator.
+pub fn find(recording: &mut Recording, interrupt: &Interrupt) -> Result<Vec<Calls>, Interrupted> {
+    let mut all = Vec::new();
+    // By communicator: its size, and each busy rank's device and runs.
+    let mut comms = BTreeMap::<CommId, (u32, Vec<(u32, DeviceId, Vec<usize>)>)>::new();
+    for (id, device) in recording.devices.iter_mut().enumerate() {
+        interrupt.poll()?;
+        let mut runs = runs(device, &recording.stacks);
+        number(device, runs.iter().map(|run| run.entries.clone()));
+        describe(device, &mut runs);
+        for own in &device.memberships {
+            let made =
+                Vec::from_iter((0..runs.len()).filter(|&nth| runs[nth].comm == Some(own.comm)));
+            if !made.is_empty() {
+                comms
+                    .entry(own.comm)
+                    .or_insert((own.ranks, Vec::new()))
+                    .1
+                    .push((own.rank, id, made));
+            }
+        }
+        all.push(runs);
+    }
+    let is_even = |busy: &[(u32, DeviceId, Vec<usize>)]| {
+        busy.iter().all(|rank| rank.2.len() == busy[0].2.len())
+    };
+    let mut joined = Vec::from_iter(all.iter().map(|runs| vec![false; runs.len()]));
+    for (_, busy) in comms.values().filter(|(_, busy)| is_even(busy)) {
+        let runs = Vec::from_iter(
+            busy.iter().map(|(_, id, made)| made.iter().map(|&nth| &all[*id][nth]).collect()),
+        );
+        for (nth, continues) in continuations(&runs, busy[0].2.len()).into_iter().enumerate() {
+            busy.iter().for_each(|(_, id, made)| joined[*id][made[nth]] = continues);
+        }
+    }
+    for ((device, runs), joined) in recording.devices.iter_mut().zip(&all).zip(&joined) {
+        let mut calls: Vec<Range<usize>> = Vec::new();
+        for (run, &joined) in runs.iter().zip(joined) {
+            match calls.last_mut().filter(|_| joined) {
+                Some(call) => call.end = run.entries.end,
+                None => calls.push(run.entries.clone()),
+            }
+        }
+        number(device, calls.into_iter());
+    }
+    let matched = comms.into_iter().map(|(comm, (ranks, busy))| {
+        let idle = Vec::from_iter(
+            (0..ranks).map(|rank| recording.member(comm, rank).map(|id| (id, NO_CALL))),
+        );
+        let mut matched: Vec<Vec<Seat>> = Vec::new();
+        for (rank, id, made) in &busy {
+            for (nth, &run) in made.iter().filter(|&&run| !joined[*id][run]).enumerate() {
+                matched.resize_with(matched.len().max(nth + 1), || idle.clone());
+                let call = recording.devices[*id].entries[all[*id][run].entries.start].call;
+                matched[nth][*rank as usize] = Some((*id, call));
+            }
+        }
+        Calls { count: matched.len(), matched: if is_even(&busy) { matched } else { Vec::new() } }
+    });
+    Ok(matched.collect())
+}

@@ -1,0 +1,394 @@
+//! Turns one device's entries into one rank's queues.
+
+use hcclang_ir::{self as ir, Action, Piece, Rank, SlotKind, Step};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+use super::{Lowered, Role, Scope, Whole, plain};
+use crate::JudgeError;
+use crate::device::{Deed, Device};
+use crate::event::{BuiltIn, CommId, Flag, LaunchId, Memory, Place, QueueId, Task};
+use crate::recording::DeviceId;
+use crate::tokens::Tokens;
+
+/// The built-in calls that no rank leaves before all have entered.
+const MEETINGS: [&str; 5] =
+    ["HcclBarrier", "HcclAllReduce", "HcclAllGather", "HcclReduceScatter", "HcclAlltoAll"];
+
+/// One rank's part in the making.
+pub(super) struct Part<'w, 'a, 'b> {
+    whole: &'w mut Whole<'a, 'b>,
+    rank: Rank,
+    id: DeviceId,
+    device: &'a Device,
+    queues: FxHashMap<Option<QueueId>, usize>,
+    flags: FxHashMap<Flag, u32>,
+    next_flag: u32,
+    /// By launch: the queues to which its kernel adds tasks, and later the flags that release them.
+    launched: FxHashMap<LaunchId, Vec<(QueueId, Option<ir::Flag>)>>,
+    /// By moment: how many wait for it, and once it is recorded a flag for each.
+    moments: FxHashMap<u32, (usize, Vec<ir::Flag>)>,
+    /// The queues that follow all of the host's steps so far.
+    informed: FxHashSet<usize>,
+    /// The waits for streams that have begun, each with its entry and its flags.
+    syncs: Vec<(Option<QueueId>, usize, Vec<ir::Flag>)>,
+}
+
+impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
+    pub fn new(whole: &'w mut Whole<'a, 'b>, rank: Rank, id: DeviceId, call: u32) -> Self {
+        let device = &whole.lowered.recording.devices[id];
+        let is_history = matches!(whole.scope, Scope::History);
+        let entries = match is_history {
+            true => Vec::from_iter(&device.entries),
+            false => device.call(call).iter().map(|&index| &device.entries[index]).collect(),
+        };
+        let (mut launched, mut stream) = (FxHashMap::<_, Vec<_>>::default(), None);
+        let mut moments = FxHashMap::<_, (usize, Vec<_>)>::default();
+        for entry in entries {
+            if let Deed::Reached(moment)
+            | Deed::Task { task: Task::Wait(Flag::Moment(moment)), .. } = entry.deed
+            {
+                moments.entry(moment).or_default().0 += 1;
+            }
+            let Deed::Task { queue, launch, .. } = entry.deed else { continue };
+            stream = stream.or(Some(queue).filter(|queue| device.streams.contains(queue)));
+            let queues = launch.map(|launch| launched.entry(launch).or_default());
+            if let Some(queues) = queues.filter(|queues| !queues.contains(&(queue, None))) {
+                queues.push((queue, None));
+            }
+        }
+        let mut part = Self {
+            whole,
+            rank,
+            id,
+            device,
+            queues: FxHashMap::default(),
+            flags: FxHashMap::default(),
+            next_flag: 0,
+            launched,
+            moments,
+            informed: FxHashSet::default(),
+            syncs: Vec::new(),
+        };
+        // Our own caller's stream is the first. Another program's is the first that a call uses.
+        let own = device.streams.first().filter(|_| !device.notes.is_empty());
+        part.queue(own.copied().or(stream).filter(|_| !is_history));
+        part
+    }
+
+    fn queue(&mut self, queue: Option<QueueId>) -> usize {
+        *self.queues.entry(queue).or_insert_with(|| {
+            let Lowered { plan, legends, .. } = &mut self.whole.lowered;
+            legends[self.rank as usize].queues.push((queue, Vec::new()));
+            plan.ranks[self.rank as usize].queues.push(Vec::new());
+            plan.ranks[self.rank as usize].queues.len() - 1
+        })
+    }
+
+    fn push(&mut self, queue: Option<QueueId>, action: Action, role: Role) {
+        if queue.is_none() && !matches!(action, Action::Signal(_)) {
+            self.informed.clear();
+        }
+        let queue = self.queue(queue);
+        let (Role::Deed(entry) | Role::Launch(entry) | Role::Enqueue(entry) | Role::Sync(entry)) =
+            role;
+        let Lowered { plan, legends, recording, .. } = &mut self.whole.lowered;
+        let source = recording.stacks.source(self.device.entries[entry].stack);
+        plan.ranks[self.rank as usize].queues[queue].push(Step { action, source });
+        legends[self.rank as usize].queues[queue].1.push(role);
+    }
+
+    /// Has a queue set a fresh flag.
+    fn signal(&mut self, queue: Option<QueueId>, role: Role) -> ir::Flag {
+        self.next_flag += 1;
+        let flag = plain(self.rank, self.next_flag - 1);
+        self.push(queue, Action::Signal(flag), role);
+        flag
+    }
+
+    fn flag(&mut self, flag: Flag) -> Result<ir::Flag, JudgeError> {
+        if let Flag::Channel { channel, index } = flag {
+            let (channel, peer) = self
+                .whole
+                .lowered
+                .recording
+                .far_end(self.id, channel)
+                .ok_or(JudgeError::Unrelated)?;
+            let peer = self.whole.rank(Some(peer))?;
+            return Ok(self.whole.peer_flag(
+                self.rank,
+                peer,
+                (channel.comm, Some(channel.pair)),
+                index,
+            ));
+        }
+        let index = *self.flags.entry(flag).or_insert_with(|| {
+            self.next_flag += 1;
+            self.next_flag - 1
+        });
+        Ok(plain(self.rank, index))
+    }
+
+    pub fn add(&mut self, index: usize) -> Result<(), JudgeError> {
+        let entry = &self.device.entries[index];
+        match entry.deed {
+            Deed::Task { queue, launch, ref task } => {
+                match launch {
+                    Some(launch) => self.follow_launch(queue, launch),
+                    None => self.follow_host(queue, index),
+                }
+                self.task(queue, task, index)?;
+            }
+            Deed::Access { from, to, bytes } => self.access(None, from, to, bytes, index)?,
+            Deed::Free { address } => {
+                let freed = self
+                    .device
+                    .holder(address, entry.position)
+                    .map(|holder| &self.device.allocations[holder]);
+                if let Some(freed) = freed.filter(|freed| freed.kind == Memory::User) {
+                    self.access(
+                        None,
+                        None,
+                        Some(address),
+                        freed.range.end - freed.range.start,
+                        index,
+                    )?;
+                }
+            }
+            Deed::SyncBegin(waited) => {
+                let mut queues =
+                    waited.map_or_else(|| self.device.streams.clone(), |queue| vec![queue]);
+                queues.retain(|&queue| self.queues.contains_key(&Some(queue)));
+                let flags = queues
+                    .into_iter()
+                    .map(|queue| self.signal(Some(queue), Role::Sync(index)))
+                    .collect();
+                self.syncs.push((waited, index, flags));
+            }
+            Deed::Reached(moment) => self.follow_moment(None, moment, index),
+            Deed::Join { queue, launch } => {
+                let others = self.launched.get(&launch).cloned().unwrap_or_default();
+                for (other, _) in others.into_iter().filter(|other| other.0 != queue) {
+                    let flag = self.signal(Some(queue), Role::Sync(index));
+                    self.push(Some(other), Action::Wait(flag), Role::Sync(index));
+                }
+            }
+            Deed::SyncEnd(waited) => {
+                if let Some(begun) = self.syncs.iter().position(|sync| sync.0 == waited) {
+                    self.end_sync(begun);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn end_sync(&mut self, begun: usize) {
+        let (_, index, flags) = self.syncs.remove(begun);
+        for flag in flags {
+            self.push(None, Action::Wait(flag), Role::Sync(index));
+        }
+    }
+
+    fn follow_host(&mut self, queue: QueueId, index: usize) {
+        let own = self.queue(Some(queue));
+        if self.queues.contains_key(&None) && self.informed.insert(own) {
+            let flag = self.signal(None, Role::Enqueue(index));
+            self.push(Some(queue), Action::Wait(flag), Role::Enqueue(index));
+        }
+    }
+
+    fn follow_moment(&mut self, queue: Option<QueueId>, moment: u32, index: usize) {
+        if let Some(flag) = self.moments.get_mut(&moment).and_then(|known| known.1.pop()) {
+            self.push(queue, Action::Wait(flag), Role::Deed(index));
+        }
+    }
+
+    fn follow_launch(&mut self, queue: QueueId, launch: LaunchId) {
+        let mut queues = self.launched.get_mut(&launch).into_iter().flatten();
+        let flag = queues.find(|known| known.0 == queue).and_then(|known| known.1.take());
+        if let Some((flag, &index)) = flag.zip(self.device.launches.get(&launch)) {
+            self.push(Some(queue), Action::Wait(flag), Role::Launch(index));
+        }
+    }
+
+    fn task(&mut self, queue: QueueId, task: &Task, index: usize) -> Result<(), JudgeError> {
+        let action = match task {
+            Task::Record(Flag::Moment(moment)) => {
+                let waits = self.moments.get(moment).map_or(0, |known| known.0);
+                let flags =
+                    (0..waits).map(|_| self.signal(Some(queue), Role::Deed(index))).collect();
+                self.moments.insert(*moment, (waits, flags));
+                return Ok(());
+            }
+            Task::Wait(Flag::Moment(moment)) => {
+                self.follow_moment(Some(queue), *moment, index);
+                return Ok(());
+            }
+            Task::Record(flag) => Action::Signal(self.flag(*flag)?),
+            Task::Wait(flag) => Action::Wait(self.flag(*flag)?),
+            Task::Transfer(transfer) => {
+                let done = transfer.done.map(|flag| self.flag(flag)).transpose()?;
+                if transfer.bytes == 0 {
+                    done.into_iter().for_each(|done| {
+                        self.push(Some(queue), Action::Signal(done), Role::Deed(index))
+                    });
+                    return Ok(());
+                }
+                let mut ends = transfer.sources.iter().chain([&transfer.dst]);
+                let layer = ends.find_map(|end| self.device.channels.get(&end.channel?)?.layer);
+                let mut place = |&place| self.place(place, transfer.bytes, index);
+                let (dst, sources) = (
+                    place(&transfer.dst)?,
+                    transfer.sources.iter().map(place).collect::<Result<_, _>>()?,
+                );
+                moving(dst, sources, transfer.bytes, layer, done.map(|flag| flag.index))
+            }
+            Task::Launch { launch, .. } => {
+                let mut queues = self.launched.remove(launch).unwrap_or_default();
+                for (_, flag) in queues.iter_mut().filter(|known| known.0 != queue) {
+                    *flag = Some(self.signal(Some(queue), Role::Launch(index)));
+                }
+                self.launched.insert(*launch, queues);
+                return Ok(());
+            }
+            Task::BuiltIn(built_in) => return self.built_in(Some(queue), built_in, index),
+        };
+        self.push(Some(queue), action, Role::Deed(index));
+        Ok(())
+    }
+
+    fn place(&mut self, place: Place, bytes: u64, index: usize) -> Result<ir::Place, JudgeError> {
+        let owner = self.whole.lowered.recording.owner(self.id, index, place);
+        self.whole.place(owner, place.address..place.address + bytes)
+    }
+
+    /// A copy between the device's memory and, for an end that is not given, the host's.
+    fn access(
+        &mut self,
+        queue: Option<QueueId>,
+        from: Option<u64>,
+        to: Option<u64>,
+        bytes: u64,
+        index: usize,
+    ) -> Result<(), JudgeError> {
+        let (device, position) = (self.device, self.device.entries[index].position);
+        // Neither a context nor a margin is any Plan's business.
+        let ends = [from, to].map(|end| {
+            let held = &device.allocations[device.holder(end?, position)?];
+            end.filter(|address| held.kind != Memory::Context && held.range.contains(address))
+        });
+        if bytes == 0 || ends == [None; 2] {
+            return Ok(());
+        }
+        let own = self.queue(queue);
+        let [src, dst] = ends.map(|end| match end {
+            Some(address) => self.place(Place { channel: None, address }, bytes, index),
+            None => Ok(self.whole.slot(self.rank, Err(own), SlotKind::Scratch, 0..bytes)),
+        });
+        self.push(queue, moving(dst?, smallvec![src?], bytes, None, None), Role::Deed(index));
+        Ok(())
+    }
+
+    fn built_in(
+        &mut self,
+        queue: Option<QueueId>,
+        call: &BuiltIn,
+        index: usize,
+    ) -> Result<(), JudgeError> {
+        if let (None, &[(from, bytes)], &[(to, _)]) = (call.comm, &call.reads[..], &call.writes[..])
+        {
+            return self.access(queue, Some(from), Some(to), bytes, index);
+        }
+        for &(from, bytes) in &call.reads {
+            self.access(queue, Some(from), None, bytes, index)?;
+        }
+        if let Some(comm) = call.comm.filter(|_| MEETINGS.contains(&&*call.call)) {
+            self.meet(queue, comm, index)?;
+        }
+        call.writes
+            .iter()
+            .try_for_each(|&(to, bytes)| self.access(queue, None, Some(to), bytes, index))
+    }
+
+    /// A barrier: all report to the communicator's first rank, which then answers.
+    fn meet(
+        &mut self,
+        queue: Option<QueueId>,
+        comm: CommId,
+        index: usize,
+    ) -> Result<(), JudgeError> {
+        let Some(own) = self.device.memberships.iter().find(|own| own.comm == comm) else {
+            return Ok(());
+        };
+        let mut flags = Vec::new();
+        for peer in if own.rank == 0 { 1..own.ranks } else { 0..1 } {
+            let peer = self.whole.rank(self.whole.lowered.recording.member(comm, peer))?;
+            flags.push(self.whole.peer_flag(self.rank, peer, (comm, None), 0));
+        }
+        let phases = if own.rank == 0 {
+            [Action::Wait, Action::Signal]
+        } else {
+            [Action::Signal, Action::Wait]
+        };
+        for action in phases.into_iter().flat_map(|phase| flags.iter().copied().map(phase)) {
+            self.push(queue, action, Role::Deed(index));
+        }
+        Ok(())
+    }
+
+    /// Waits, at the very end, for the tokens that the next call would have taken.
+    pub fn take_leftovers(&mut self, tokens: &Tokens) -> Result<(), JudgeError> {
+        while !self.syncs.is_empty() {
+            self.end_sync(0);
+        }
+        let recording = self.whole.lowered.recording;
+        for leftover in &tokens.leftovers {
+            let (sender, record) = leftover.record;
+            let Deed::Task { task: Task::Record(flag), .. } =
+                recording.devices[sender].entries[record].deed
+            else {
+                continue;
+            };
+            let flag = match flag {
+                Flag::Channel { channel, index } => {
+                    let far_end = recording.far_end(sender, channel).filter(|end| end.1 == self.id);
+                    let Some((channel, _)) = far_end else { continue };
+                    let peer = self.whole.rank(Some(sender))?;
+                    self.whole.peer_flag(self.rank, peer, (channel.comm, Some(channel.pair)), index)
+                }
+                _ if sender == self.id => self.flag(flag)?,
+                _ => continue,
+            };
+            // It must follow the flag's last wait, and must hold nothing up.
+            let last = leftover.after.map(|(_, wait)| (wait, &self.device.entries[wait].deed));
+            let (wait, queue) = match last {
+                Some((wait, &Deed::Task { queue, .. })) => (wait, queue),
+                _ => (0, QueueId::MAX),
+            };
+            self.push(Some(queue), Action::Wait(flag), Role::Deed(wait));
+        }
+        Ok(())
+    }
+
+    /// What the caller enqueues next follows all that the host did in this call.
+    pub fn finish(mut self, call: u32) {
+        while !self.syncs.is_empty() {
+            self.end_sync(0);
+        }
+        let stream = self.whole.lowered.legends[self.rank as usize].queues[0].0;
+        if let Some((stream, &last)) = stream.zip(self.device.call(call).last()) {
+            self.follow_host(stream, last);
+        }
+    }
+}
+
+fn moving(
+    dst: ir::Place,
+    sources: SmallVec<[ir::Place; 2]>,
+    bytes: u64,
+    layer: Option<u8>,
+    done: Option<u32>,
+) -> Action {
+    let piece = Piece { length: 0, from: 0, to: bytes, blocks: 1 };
+    Action::Transfer(Box::new(ir::Transfer { piece, dst, sources, layer, done }))
+}
