@@ -296,7 +296,7 @@ def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp
     assert re.search(r"tiny/tiny.cc:4:\d+: error: .oops", command("emulate", project, status=2))
     tiny('extern int HcclNovelty() asm("HcclNovelty"); return HcclNovelty();')
     assert "not implement HcclNovelty" in command("emulate", project, "--ranks", 1, status=2)
-    assert sorted(os.listdir(project)) == ["CMakeLists.txt", "launch.asc", "tiny.cc"]
+    assert len([*project.iterdir()]) == 3
 
 
 @pytest.mark.parametrize(

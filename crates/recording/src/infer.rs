@@ -25,6 +25,9 @@ pub struct Hints {
 /// A collective with its sizes and addresses.
 pub type Guess = (Layout, Homes);
 
+/// By rank and buffer: its address.
+type Bases = FxHashMap<(Rank, usize), u64>;
+
 /// By rank: the user memory that a call only reads, and that which it writes.
 pub type Touched = Vec<[Option<Range<u64>>; 2]>;
 
@@ -120,7 +123,7 @@ fn arrange(
     collective: &Collective,
     mut call: Call,
     addresses: &FxHashMap<(Rank, usize, u32), u64>,
-) -> Option<(Layout, FxHashMap<(Rank, usize), u64>)> {
+) -> Option<(Layout, Bases)> {
     let varied = collective.kind().is_varied();
     let stride = if varied { 0 } else { call.lengths[0] * call.element_bytes };
     let mut bases = FxHashMap::default();

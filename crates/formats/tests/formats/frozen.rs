@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use hcclang_ir::{
-    Action, Block, BufferId, Collective, CollectiveKind, Counts, Flag, FlagKind, Origin, Piece,
-    Place, Plan, RankPlan, Shape, Slot, SlotKind, Source, Step, Target, Transfer,
+    Action, Block, BufferId, Call, Collective, CollectiveKind, Counts, Flag, FlagKind, Layout,
+    Origin, Piece, Place, Plan, RankPlan, Shape, Slot, SlotKind, Source, Step, Target, Transfer,
 };
 
 use crate::{only_plan, written};
@@ -13,6 +13,7 @@ pub const STEPS: [&str; 2] =
     [include_str!("samples/steps.xml"), include_str!("samples/steps.json")];
 pub const PAIRS: [&str; 2] =
     [include_str!("samples/pairs.xml"), include_str!("samples/pairs.json")];
+const UNEVEN: [&str; 2] = [include_str!("samples/uneven.xml"), include_str!("samples/uneven.json")];
 pub const CUSTOM: [&str; 2] =
     [include_str!("samples/custom.xml"), include_str!("samples/custom.json")];
 
@@ -101,6 +102,20 @@ fn pairs_of_one_count() {
     let collective = Collective::send_recv(2, vec![(1, 0), (0, 1)]).unwrap();
     let counts = Counts::Exactly { count: 2, element_bytes: 2, layout: None };
     assert_frozen(PAIRS, &idle(collective, Origin::Recorded, counts));
+}
+
+#[test]
+fn uneven_blocks_of_one_call() {
+    let collective = Collective::new(CollectiveKind::All2AllV, 2, 0, false).unwrap();
+    let call = Call {
+        element_bytes: 2,
+        lengths: vec![1, 0, 2, 2],
+        input_displacements: None,
+        output_displacements: Some(vec![vec![4, 0], vec![0, 1]]),
+    };
+    let layout = Some(Arc::new(Layout::new(collective.clone(), call).unwrap()));
+    let counts = Counts::Exactly { count: 2, element_bytes: 2, layout };
+    assert_frozen(UNEVEN, &idle(collective, Origin::Recorded, counts));
 }
 
 #[test]

@@ -115,7 +115,7 @@ fn plan(rng: &mut Rng) -> Plan {
         collective: collective(rng),
         target: pick(rng, &[Target::GENERIC, Target::AICPU]),
         origin: pick(rng, Origin::ALL),
-        XX,
+        counts: pick(rng, &[Counts::Any, Counts::Multiples, exactly]),
         grain: number(rng, limits::GRAIN).max(1),
         ranks: several(rng, 4, |rng| RankPlan {
             slots: several(rng, 4, slot),
