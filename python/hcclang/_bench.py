@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcclang import _core, _library
+from hcclang._choices import refuse_bundle
 from hcclang._communicator import require_runtime
-from hcclang._errors import CheckError, UsageError
+from hcclang._errors import UsageError
 from hcclang._options import NewVerb, add_call_options, add_source_options
-from hcclang._proof import prove
+from hcclang._proof import require
 from hcclang._sizes import Size, parse_sizes
 from hcclang._subject import Source, Subject, load
 from hcclang._table import table
@@ -118,7 +119,7 @@ def bench(
     larger buffer; a V variant may take `counts` instead. Raises `CheckError` for a faulty source.
     """
     # NumPy takes longer to import than most proofs take.
-    from hcclang._numbers import call_sizes, numpy_type, type_name
+    from hcclang._numbers import call_sizes, type_name
     from hcclang._ranks import run_ranks
 
     require_runtime()
@@ -137,17 +138,17 @@ def bench(
     options = {"topology": topology, "root": root, "in_place": in_place, "settings": settings}
     # Any algorithm of the library tells the default's collective.
     subject = _load(_library.list(default)[0].name if default else source, ranks, target, options)
-    plan = subject.plans[0] if subject.plans else None
+    refuse_bundle(subject)
     if subject.program is not None and target is None:
-        plan = subject.program.compile(_TARGETS[buffers], subject.topology)
-        subject = dataclasses.replace(subject, plans=[plan])
-    if plan is None or not (report := prove(subject)):
-        raise CheckError(prove(subject) if plan is None else report)
+        compiled = subject.program.compile(_TARGETS[buffers], subject.topology)
+        subject = dataclasses.replace(subject, plans=[compiled])
+    require(subject)
 
-    collective, element = plan.collective, numpy_type(dtype).itemsize
+    plan = subject.plans[0]
+    collective = plan.collective
     asked = [None] if size is None else [plan.count_for(one, dtype) for one in parse_sizes(size)]
     calls = [call_sizes(plan, count, counts, None) for count in dict.fromkeys(asked)]
-    sizes = [_bytes(collective, lengths, element) for lengths, _, _ in calls]
+    sizes = [plan.bytes_of(call, dtype) for call in calls]
     # The buffers, the reference, and scratch or a copy that the Plan may need.
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if 4 * collective.ranks * max(sizes) > memory:
@@ -190,11 +191,6 @@ def _load(
         if ranks is not None or options["topology"] is not None:
             raise
     return load(source, ranks=2, target=target, **options)
-
-
-def _bytes(collective: _core.Collective, lengths: list[int], element: int) -> int:
-    sides = (side for rank in range(collective.ranks) for side in collective.block_lengths(rank))
-    return element * max(sum(lengths[nth % len(lengths)] for nth in side) for side in sides)
 
 
 def register(verb: NewVerb) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from hcclang import _core
 from hcclang._collectives import Collective
-from hcclang._errors import CheckError, UsageError
-from hcclang._proof import prove
-from hcclang._subject import Source, is_library_name, load
+from hcclang._errors import UsageError
+from hcclang._proof import require
+from hcclang._subject import Source, Subject, is_library_name, load
 
 # Running a user's file changes the whole process, and ranks may be threads.
 _loading = threading.Lock()
@@ -19,6 +19,14 @@ class Choice(NamedTuple):
     algorithm: _core.Algorithm
     #: None for a library name that a method has given the collective.
     collective: _core.Collective | None
+
+
+def refuse_bundle(subject: Subject) -> None:
+    if subject.bundle is not None:
+        raise UsageError(
+            f"{subject.path or subject.bundle}: a Bundle cannot run on real processes; "
+            "give one of the sources that it was made of"
+        )
 
 
 class Choices:
@@ -47,8 +55,8 @@ class Choices:
             if "." not in name and name.count("/") == 1 and is_library_name(name):
                 return Choice(_core.Algorithm.named(name), None)
         subject = load(source, ranks=self._ranks, root=root)
-        if not (report := prove(subject)):
-            raise CheckError(report)
+        refuse_bundle(subject)
+        require(subject)
         plan = subject.plans[0]
         if subject.program is None:
             return Choice(_core.Algorithm.from_plan(plan), plan.collective)

@@ -7,7 +7,7 @@ from typing import Protocol
 SOURCE = """\
 SOURCE is a Python file, whose function build() returns a program (FILE.py:NAME picks another
 function) or which makes one program as it runs; a name from `hcclang list`; a Plan in XML or JSON;
-or an MSCCL XML file.
+a Bundle; or an MSCCL XML file.
 """
 TOPOLOGY = """\
 TOPOLOGY is a preset (950:8, 950:2x8, 950:8+4, 950:4x1, a2:4x8, a3:2x16, mesh2d:2x4, dgx1), an HCCL
@@ -49,7 +49,7 @@ def add_source_options(verb: argparse.ArgumentParser, needs_topology: bool = Fal
     add = verb.add_argument
     add("--ranks", type=int, metavar="N", help="passed to build(ranks)")
     add("--topology", required=needs_topology, help="passed to build(topology); gives the ranks")
-    add("--target", metavar="T", help="generic (the default), aicpu, cpu or cpu-window")
+    add("--target", metavar="T", help="generic, aicpu, cpu or cpu-window")
     add("--root", type=int, metavar="R", help="the root of a rooted collective")
     add("--in-place", action="store_true", help="the in-place form")
     add(
