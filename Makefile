@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # PyO3 builds against this interpreter.
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
-RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates -name Cargo.toml -o -path '*/src/*' -type f)
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates -name Cargo.toml -o -name build.rs \
+	-o -path '*/src/*' -type f -o -path '*/templates/*' -type f)
 
 .PHONY: install demo samples test lint format bench clean
 .NOTPARALLEL:

@@ -1,6 +1,7 @@
-"""Write a collective in Python, compile it, prove it, predict its time, and run it."""
+"""Write a collective in Python: prove it, predict its time, run it, and make an operator."""
 
 from hcclang._bench import Benchmark, Timing, bench
+from hcclang._bundle import bundle
 from hcclang._collectives import (
     All2All,
     All2AllV,
@@ -30,11 +31,15 @@ from hcclang._core import (
     group,
     submit,
 )
+from hcclang._emulate import emulate
+from hcclang._emulation.findings import EmulatedCall, Emulation
 from hcclang._errors import CheckError, CommunicatorError, UsageError
+from hcclang._generate import Generation, generate
 from hcclang._library import Algorithm
 from hcclang._library import list as list
 from hcclang._predict import predict
 from hcclang._report import Fault, Report, Simulation
+from hcclang._sdk import Toolkit, sdk
 from hcclang._topology import Description, Topology, topo
 from hcclang._verbs import CHECK, check, simulate, toJSON, toXML
 from hcclang._verbs import compile as compile
@@ -58,8 +63,11 @@ __all__ = [
     "CommunicatorError",
     "Comparison",
     "Description",
+    "EmulatedCall",
+    "Emulation",
     "Fault",
     "Gather",
+    "Generation",
     "Prediction",
     "Reduce",
     "ReduceScatter",
@@ -70,17 +78,22 @@ __all__ = [
     "Simulation",
     "Slices",
     "Timing",
+    "Toolkit",
     "Topology",
     "UsageError",
     "__version__",
     "bench",
+    "bundle",
     "check",
     "chunkCopy",
     "chunkCopyReduce",
     "chunkInit",
     "chunkSlice",
+    "emulate",
+    "generate",
     "group",
     "predict",
+    "sdk",
     "simulate",
     "submit",
     "toJSON",

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Literal, SupportsIndex, TypeAlias, final
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, final, type_check_only
 
 from numpy.typing import NDArray
 
@@ -10,7 +10,10 @@ from hcclang._report import Verdict
 __all__ = [
     "MAX_FILE_BYTES",
     "MAX_RANKS",
+    "STAMP",
     "Algorithm",
+    "Bundle",
+    "Case",
     "Chunk",
     "Collective",
     "Communicator",
@@ -20,6 +23,7 @@ __all__ = [
     "Prediction",
     "Program",
     "Proof",
+    "Scope",
     "Slices",
     "Topology",
     "Window",
@@ -34,13 +38,17 @@ __all__ = [
     "collective_name",
     "data_type",
     "draw",
+    "generate_aicpu",
     "group",
     "is_library_name",
+    "judge",
     "open_program",
     "operator",
+    "program_for_aicpu",
     "read_counts",
     "read_plans",
     "submit",
+    "survey",
 ]
 
 __version__: str
@@ -183,6 +191,7 @@ class Plan:
     def measure(self) -> tuple[int, int, int, float]: ...
     def for_target(self, target: str) -> Plan: ...
     def prove(self, topology: Topology | None = None) -> Proof: ...
+    def bytes_of(self, sizes: _Sizes, dtype: str) -> int: ...
     def count_for(self, bytes: int, dtype: str) -> int: ...
     def predict(
         self, sizes: _Sizes, dtype: str, topology: Topology, timeline: bool
@@ -290,3 +299,103 @@ class Communicator:
         repeats: int | None = None,
         /,
     ) -> float | None: ...
+
+STAMP: str
+
+@final
+class Scope:
+    def __new__(cls) -> Scope: ...
+    @property
+    def cluster(self) -> str | None: ...
+    def narrowed(
+        self, least: int, most: int | None, topology: Topology | None, round_bytes: int | None
+    ) -> Scope | None: ...
+    def serves(self, size: int) -> bool: ...
+    def limit(self, plan: Plan) -> Plan: ...
+
+@final
+class Bundle:
+    def __new__(cls, name: str, entries: list[tuple[Plan, Scope]]) -> Bundle: ...
+    @staticmethod
+    def read(name: str, text: str) -> Bundle | None: ...
+    @property
+    def name(self) -> str: ...
+    def matching(
+        self,
+        ranks: int | None = None,
+        root: int | None = None,
+        in_place: bool | None = None,
+        topology: Topology | None = None,
+    ) -> list[tuple[Plan, Scope]]: ...
+    def to_json(self) -> str: ...
+
+def program_for_aicpu(plan: Plan) -> Program | None: ...
+def generate_aicpu(
+    entries: list[tuple[Plan, Scope]], symbol: str | None, in_place: bool, for_template: bool
+) -> tuple[list[tuple[str, str]], list[str], list[str], list[str]]: ...
+
+@type_check_only
+class Array(TypedDict):
+    buffer: int
+    bytes: int
+    blocks: list[tuple[int, int]]
+
+@final
+class Case:
+    def __new__(
+        cls,
+        collective: Collective,
+        sizes: _Sizes,
+        dtype: str,
+        op: str,
+    ) -> Case: ...
+    @staticmethod
+    def count_for(collective: Collective, bytes: int, dtype: str) -> int: ...
+    @staticmethod
+    def kind_named(name: str) -> str: ...
+    @staticmethod
+    def kind_of(collective: Collective) -> tuple[str, list[tuple[int, int]]]: ...
+    @property
+    def collective(self) -> Collective: ...
+    @property
+    def lengths(self) -> list[int]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def op(self) -> str: ...
+    @property
+    def element_bytes(self) -> int: ...
+    @property
+    def inputs_overlap(self) -> bool: ...
+    def arrays(self) -> list[tuple[Array, Array]]: ...
+    def samples(self) -> tuple[int, list[bytes]]: ...
+
+@type_check_only
+class Judged(TypedDict):
+    numbers: list[int]
+    plan: Plan
+    bytes: int
+    proved: bool
+    same_bits: bool
+    rank_order: bool
+    prediction: Prediction | None
+    untimed: str | None
+
+@type_check_only
+class Judgement(TypedDict):
+    faults: list[Fault]
+    warnings: list[Fault]
+    unimplemented: list[Fault]
+    calls: list[Judged]
+    ordered_calls: int
+    unproved: list[str]
+    stateful: bool
+
+def survey(folder: Path) -> tuple[bool, bool, list[tuple[int, int]]]: ...
+def judge(
+    run: object,
+    known: Case | tuple[str | None, int | None, int | None, str | None],
+    name: str,
+    roots: Sequence[Path],
+    topology: Topology,
+) -> Judgement: ...
