@@ -93,6 +93,12 @@ def test_in_place_calls_and_windows_use_the_arrays_own_memory(endpoint):
     ] == [3e5] * 2
 
 
+def test_a_window_takes_numpys_names_for_types_and_ours(endpoint):
+    with Communicator(endpoint, 0, 1) as comm:
+        names = [comm.window((), name).dtype.name for name in ("i8", "f4", float, "fp16", "bf16")]
+    assert names == ["int64", "float32", "float64", "float16", "bfloat16"]
+
+
 def test_arrays_of_any_layout(endpoint):
     def layouts(rank):
         data = numbers(rank, 6, 4)
@@ -198,13 +204,20 @@ FOUR = np.ones(4, np.float32)
         (lambda c: c.all_reduce(FOUR, np.ones(4)), UsageError, "output is float64"),
         (lambda c: c.all_reduce(FOUR, [0] * 4), TypeError, "must be a NumPy array"),
         (lambda c: c.all_reduce(FOUR, np.broadcast_to(FOUR, 4)), UsageError, "read-only"),
-        (lambda c: c.reduce_scatter(FOUR[:3]), UsageError, "cannot cut 3 elements into 2"),
+        (lambda c: c.reduce_scatter(FOUR[:3]), UsageError, r"cannot cut shape \(3,\) in 2"),
+        (lambda c: c.all2all(np.ones((3, 2))), UsageError, "along its first axis"),
+        (lambda c: c.all_reduce(FOUR, opp="max"), TypeError, "opp"),
+        (lambda c: c.barrier(1), TypeError, "positional"),
+        (lambda c: c.all_reduce(FOUR, op=np.add), TypeError, "op must be"),
+        (lambda c: c.broadcast([1, 2]), TypeError, "broadcast's data must be"),
+        (lambda c: c.window(2, np.dtype("f4").newbyteorder()), UsageError, "byte order"),
+        (lambda c: c.window(2**44), UsageError, "no window of shape"),
         (lambda c: c.reduce(FOUR, root=2), UsageError, "root 2 is out of range"),
         (lambda c: c.scatter(None), UsageError, "needs `out`"),
         (lambda c: c.all_reduce(FOUR, algorithm="allgather/ring"), UsageError, "is allgather"),
         (lambda c: c.all_reduce(FOUR, algorithm="missing.py"), UsageError, "missing.py"),
         (lambda c: c.all_gather_v(FOUR, counts=[4]), UsageError, "each of 2 ranks"),
-        (lambda c: c.all_gather_v(FOUR, counts=[4, 3]), UsageError, "3 elements, not 4"),
+        (lambda c: c.all_gather_v(FOUR, counts=[4, 3]), UsageError, "is 3, but the data has 4"),
         (lambda c: c.window(-1), UsageError, "no window of shape"),
         (lambda c: c.run(SendRecv(3, [(0, 1)]), FOUR), UsageError, "a job of 2 ranks"),
     ],

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hcclang import _core, _library
 from hcclang._choices import refuse_bundle
-from hcclang._communicator import require_runtime
+from hcclang._communicator import memory_bytes, require_runtime
 from hcclang._errors import UsageError
 from hcclang._options import NewVerb, add_call_options, add_source_options
 from hcclang._proof import require
@@ -124,7 +123,7 @@ def bench(
 
     require_runtime()
     if (size is None) == (counts is None):
-        raise UsageError("give exactly one of --size and, for a V variant, --counts")
+        raise UsageError("give --size, such as 8,64K,16M; a V variant may take --counts instead")
     if buffers not in _TARGETS:
         raise UsageError(f"unknown buffers {buffers!r}; use plain or window")
     if ranks is not None and ranks > _core.MAX_RANKS:
@@ -150,7 +149,7 @@ def bench(
     calls = [call_sizes(plan, count, counts, None) for count in dict.fromkeys(asked)]
     sizes = [plan.bytes_of(call, dtype) for call in calls]
     # The buffers, the reference, and scratch or a copy that the Plan may need.
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = memory_bytes()
     if 4 * collective.ranks * max(sizes) > memory:
         raise UsageError(
             f"{collective.ranks} ranks of {max(sizes):,} bytes need about four times that each, "

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from hcclang import _core
 from hcclang._choices import Choices
@@ -31,34 +33,60 @@ def _name_of(dtype: np.dtype[Any]) -> str:
     return _TYPES.get(dtype) or _TYPES.setdefault(dtype, type_name(dtype))
 
 
-def _require_output(out: object, dtype: np.dtype[Any] | None) -> None:
+def _operator(op: object) -> str:
+    if not isinstance(op, str):
+        raise TypeError(f'op must be "sum", "prod", "max" or "min", not {op!r}')
+    return op if op in _OPERATORS else _core.operator(op)
+
+
+def _require_output(kind: str, out: object, dtype: np.dtype[Any] | None) -> None:
+    name = "a broadcast's data" if kind == "broadcast" else "the output"
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"the output must be a NumPy array, not {type(out).__name__}")
+        raise TypeError(f"{name} must be a NumPy array, not {type(out).__name__}")
     if not out.flags.writeable:
-        raise UsageError("the output is read-only")
+        raise UsageError(f"{name} is read-only")
     if dtype is not None and out.dtype != dtype and out.dtype.name != dtype.name:
         raise UsageError(f"the input is {dtype.name}, but the output is {out.dtype.name}")
 
 
 def _output_shape(data: Array, inputs: int, outputs: int) -> tuple[int, ...]:
-    """The data's shape with its first axis scaled, or flat where that does not divide."""
+    """The data's shape with its first axis scaled."""
     if inputs == outputs:
         return data.shape
     first, *rest = data.shape or (1,)
-    if first % inputs:
-        return (data.size // inputs * outputs,)
     return (first // inputs * outputs, *rest)
 
 
 class Calls:
-    def __init__(self, inner: _core.Communicator, rank: int, ranks: int) -> None:
+    def __init__(self, inner: _core.Communicator, rank: int, ranks: int, memory: int) -> None:
         self._inner, self._rank, self._ranks = inner, rank, ranks
+        self._memory = memory
         self._choices = Choices(ranks)
         self._blocks: dict[tuple[str, int], tuple[int, int, int]] = {}
 
     def refuse(self, call: str | None, error: Exception) -> None:
         """Has the other ranks fail too, and learn why."""
         self._inner.refuse(f"{call or 'run'}()", str(error).partition("\n")[0])
+
+    def window(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
+        try:
+            extents = [operator.index(extent) for extent in np.ravel(shape)]
+            # NumPy's names come first: its "i8" has eight bytes, and the command's eight bits.
+            is_ours = isinstance(dtype, str) and dtype.lower().startswith(("fp", "bf"))
+            element = numpy_type(type_name(dtype)) if is_ours else np.dtype(dtype)
+            if element != numpy_type(_name_of(element)):
+                raise UsageError(
+                    f"a window is in this host's byte order, which {element.str} is not"
+                )
+            size = math.prod(extents) * element.itemsize
+            if min(extents, default=0) < 0 or size > self._memory:
+                raise UsageError(
+                    f"there can be no window of shape {shape} in {self._memory:,} bytes of memory"
+                )
+        except Exception as error:
+            self.refuse("window", error)
+            raise
+        return np.asarray(self._inner.window(size)).view(element).reshape(extents)
 
     @overload
     def make(
@@ -110,11 +138,13 @@ class Calls:
                 inputs, outputs, like = self._blocks.get((kind, root)) or self._count(kind, root)
             array = None if data is None else np.asarray(data)
             if outputs and out is not None:
-                _require_output(out, array.dtype if array is not None and inputs else None)
+                _require_output(kind, out, array.dtype if array is not None and inputs else None)
             if array is not None and (inputs or out is None):
-                dtype, (count, rest) = array.dtype, divmod(array.size, like)
-                if rest:
-                    raise UsageError(f"{kind} cannot cut {array.size} elements into {like} blocks")
+                dtype, count = array.dtype, array.size // like
+                if like > 1 and (array.shape or (1,))[0] % like:
+                    raise UsageError(
+                        f"{kind} cannot cut shape {array.shape} in {like} along its first axis"
+                    )
                 if outputs and out is None:
                     out = np.empty(_output_shape(array, like, outputs), dtype)
             elif out is not None and not inputs:
@@ -123,7 +153,7 @@ class Calls:
                 wanted = "data" if inputs else "`out`, which gives the count and the type"
                 raise UsageError(f"rank {self._rank} needs {wanted} for {kind}")
             name = _name_of(dtype)
-            op = op if op in _OPERATORS else _core.operator(op)
+            op = _operator(op)
         except Exception as error:
             self.refuse(kind, error)
             raise
@@ -164,13 +194,13 @@ class Calls:
             array = np.asarray(data)
             if sent is None and array.size != own[0]:
                 raise UsageError(
-                    f"counts gives rank {self._rank} {own[0]} elements, not {array.size}"
+                    f"counts[{self._rank}] is {own[0]}, but the data has {array.size} elements"
                 )
             if out is None:
                 ends = map(operator.add, got or own, got_at) if got_at else [sum(got or own)]
                 out = np.zeros(max(ends), array.dtype)
-            _require_output(out, array.dtype)
-            name, op = _name_of(array.dtype), _core.operator(op)
+            _require_output(kind, out, array.dtype)
+            name, op = _name_of(array.dtype), _operator(op)
         except Exception as error:
             self.refuse(kind, error)
             raise

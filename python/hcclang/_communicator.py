@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import functools
 import operator
 import os
 import weakref
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from hcclang import _core
 from hcclang._collectives import Collective
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     Array = NDArray[Any]
 
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def require_runtime() -> None:
     if not hasattr(_core, "Communicator"):
         raise UsageError("running on real processes needs Linux")
@@ -30,6 +38,23 @@ def _rank(what: str, number: int) -> int:
     if not 0 <= operator.index(number) < 2**32:
         raise UsageError(f"{what}={number} is out of range")
     return operator.index(number)
+
+
+def _collective(
+    method: Callable[Concatenate[Communicator, _P], _R],
+) -> Callable[Concatenate[Communicator, _P], _R]:
+    """Has a call that Python itself refuses fail on all ranks. They would else match the next."""
+
+    @functools.wraps(method)
+    def call(self: Communicator, /, *arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        try:
+            return method(self, *arguments, **keywords)
+        except TypeError as error:
+            if error.__traceback__ is not None and error.__traceback__.tb_next is None:
+                self._calls.refuse(method.__name__, error)
+            raise
+
+    return call
 
 
 class Communicator:
@@ -49,7 +74,7 @@ class Communicator:
 
         self._rank, self._ranks = _rank("rank", rank), _rank("ranks", ranks)
         self._inner = _core.Communicator(endpoint, self._rank, self._ranks, timeout)
-        self._calls = Calls(self._inner, self._rank, self._ranks)
+        self._calls = Calls(self._inner, self._rank, self._ranks, memory_bytes())
         _open.add(self)
 
     @property
@@ -75,30 +100,20 @@ class Communicator:
     def __repr__(self) -> str:
         return f"<Communicator: rank {self._rank} of {self._ranks}>"
 
+    @_collective
     def barrier(self) -> None:
         """Returns when all ranks have called it."""
         self._inner.barrier()
 
+    @_collective
     def window(self, shape: int | Sequence[int], dtype: DTypeLike = "float32") -> Array:
         """A zeroed array that peers address directly, which makes large calls faster.
 
         All ranks call this, each with a shape of its own. Views of it are windows too.
         """
-        import numpy as np
+        return self._calls.window(shape, dtype)
 
-        from hcclang._numbers import numpy_type, type_name
-
-        try:
-            extents = [operator.index(extent) for extent in np.ravel(shape)]
-            element = numpy_type(type_name(dtype))
-            size = math.prod(extents) * element.itemsize
-            if min(extents, default=0) < 0 or size > 2**47:
-                raise UsageError(f"there can be no window of shape {shape}")
-        except Exception as error:
-            self._calls.refuse("window", error)
-            raise
-        return np.asarray(self._inner.window(size)).view(element).reshape(extents)
-
+    @_collective
     def all_reduce(
         self,
         data: ArrayLike,
@@ -110,12 +125,14 @@ class Communicator:
         """Combines all ranks' data, for all."""
         return self._calls.make("allreduce", data, out, op, 0, algorithm)
 
+    @_collective
     def all_gather(
         self, data: ArrayLike, out: Array | None = None, *, algorithm: Source | None = None
     ) -> Array:
         """Joins all ranks' data along the first axis, for all."""
         return self._calls.make("allgather", data, out, "sum", 0, algorithm)
 
+    @_collective
     def reduce_scatter(
         self,
         data: ArrayLike,
@@ -127,16 +144,19 @@ class Communicator:
         """Combines all ranks' data, and gives rank r the r-th of its equal parts."""
         return self._calls.make("reducescatter", data, out, op, 0, algorithm)
 
+    @_collective
     def all2all(
         self, data: ArrayLike, out: Array | None = None, *, algorithm: Source | None = None
     ) -> Array:
         """Sends rank r the r-th of the data's equal parts, and joins what all ranks sent."""
         return self._calls.make("all2all", data, out, "sum", 0, algorithm)
 
+    @_collective
     def broadcast(self, data: Array, *, root: int = 0, algorithm: Source | None = None) -> Array:
         """Overwrites `data` with the root's, and returns it."""
         return self._calls.make("broadcast", data, data, "sum", root, algorithm)
 
+    @_collective
     def reduce(
         self,
         data: ArrayLike,
@@ -149,6 +169,7 @@ class Communicator:
         """Combines all ranks' data for the root. The others get `None`."""
         return self._calls.make("reduce", data, out, op, root, algorithm)
 
+    @_collective
     def gather(
         self,
         data: ArrayLike,
@@ -160,6 +181,7 @@ class Communicator:
         """Joins all ranks' data along the first axis for the root. The others get `None`."""
         return self._calls.make("gather", data, out, "sum", root, algorithm)
 
+    @_collective
     def scatter(
         self,
         data: ArrayLike | None,
@@ -174,6 +196,7 @@ class Communicator:
         """
         return self._calls.make("scatter", data, out, "sum", root, algorithm)
 
+    @_collective
     def all_gather_v(
         self,
         data: ArrayLike,
@@ -187,6 +210,7 @@ class Communicator:
         sides = (None, None), (counts, displacements)
         return self._calls.varied("allgatherv", data, out, "sum", sides, algorithm)
 
+    @_collective
     def reduce_scatter_v(
         self,
         data: ArrayLike,
@@ -201,6 +225,7 @@ class Communicator:
         sides = (counts, displacements), (None, None)
         return self._calls.varied("reducescatterv", data, out, op, sides, algorithm)
 
+    @_collective
     def all2all_v(
         self,
         data: ArrayLike,
@@ -216,6 +241,7 @@ class Communicator:
         sides = (send_counts, send_displacements), (receive_counts, receive_displacements)
         return self._calls.varied("all2allv", data, out, "sum", sides, algorithm)
 
+    @_collective
     def run(
         self,
         what: Collective | Source,

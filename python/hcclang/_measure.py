@@ -141,10 +141,10 @@ class _Rank:
         random = np.random.default_rng([rank + 1, block])
         if dtype.kind in "iu":
             numbers = np.frombuffer(random.bytes(elements * dtype.itemsize), dtype)
-            return numbers | dtype.type(self.op == "prod")
+            return np.asarray(numbers | dtype.type(self.op == "prod"))
         if self.op == "prod":
             factors = np.array([1, -1, 2, -2] if ranks < 15 else [1, -1], dtype)
-            return np.asarray(factors[random.integers(len(factors), size=elements, dtype=np.uint8)])
+            return factors[random.integers(len(factors), size=elements, dtype=np.uint8)]
         most = max(1, {"bf16": 2**8, "fp16": 2**11}.get(self.dtype, 2**15 - 1) // ranks)
         return random.integers(-most, most, elements, np.int16, endpoint=True).astype(dtype)
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -81,7 +80,13 @@ def type_name(dtype: DTypeLike) -> str:
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if name == "bf16" else name.replace("fp", "float"))
+    element: DTypeLike = name.replace("fp", "float")
+    if name == "bf16":
+        # It takes several times as long to import as NumPy does.
+        import ml_dtypes
+
+        element = ml_dtypes.bfloat16
+    return np.dtype(element)
 
 
 def _as_arrays(inputs: Iterable[ArrayLike | None], dtype: DTypeLike | None) -> list[NDArray[Any]]:
