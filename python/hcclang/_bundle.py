@@ -62,7 +62,8 @@ def bundle(
 
     entries = []
     clusters = [as_topology(cluster) for cluster in given]
-    for cluster in [*clusters] or [None]:
+    each: list[Topology | None] = [*clusters]
+    for cluster in each or [None]:
         inner = None if cluster is None else cluster._inner
         for source, least, most in (one for choice in choices for one in _ranges(choice)):
             for subject in load_roots(partial(load_one, source, cluster, least), root):

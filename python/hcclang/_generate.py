@@ -37,8 +37,8 @@ class Generation:
         head = f"ok: {', '.join(self.symbols)}, for target {self.target}"
         plans = (f"  {plan}" for plan in self.plans)
         # The command names a whole project's folder itself.
-        is_whole = any(path.name == "build.sh" for path in self.files)
-        files = (f"wrote {path}" for path in self.files if not is_whole)
+        whole = {path.parent for path in self.files if path.name == "build.sh"}
+        files = (f"wrote {path}" for path in self.files if whole.isdisjoint(path.parents[:2]))
         return "\n".join([*self.warnings, head, *plans, *files])
 
     def __str__(self) -> str:
