@@ -7,7 +7,7 @@ import zipfile
 from conftest import ROOT
 
 
-def test_the_wheel_proves_an_example_outside_the_checkout(examples, tmp_path):
+def test_the_wheel_works_outside_the_checkout(examples, tmp_path):
     build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, ROOT]
     subprocess.run(build, check=True, timeout=900)
     (wheel,) = tmp_path.glob("hcclang-*-cp310-abi3-*.whl")
@@ -26,3 +26,18 @@ def test_the_wheel_proves_an_example_outside_the_checkout(examples, tmp_path):
     ]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.stdout.startswith("ok: "), done.stderr
+
+    line = [sys.executable, "-S", "-m", "hcclang", "sdk", "cann"]
+    subprocess.run(line, cwd=tmp_path, check=True, timeout=60)
+    shipped = ROOT / "python" / "hcclang"
+    for folder in ("toolkit", "_emulation/files"):
+        files = [file for file in (shipped / folder).rglob("*") if file.is_file()]
+        assert files
+        assert all((tmp_path / "hcclang" / file.relative_to(shipped)).is_file() for file in files)
+    main = "#include <acl/acl.h>\nint main(void) { puts(aclrtGetSocName()); }\n"
+    (tmp_path / "main.c").write_text(main)
+    script = (
+        "source cann/set_env.sh && gcc main.c -Icann/include -Lcann/lib64 -lascendcl && ./a.out"
+    )
+    printed = subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True, timeout=60)
+    assert printed.startswith("Ascend950")

@@ -265,6 +265,7 @@ def source_line(program, before, messages):
         ("set up,wait;set up", "threads", [STUCK, 0], "rank 1 has destroyed the communicator"),
         ("set up,wait;set up,fail", "processes", [STUCK, KERNEL_FAILED], "(launch 1) returned 7"),
         ("set up;set up,open batch", "threads", [0, KERNEL_FAILED], "without HcommBatchModeEnd"),
+        ("send;leave", "threads", [STUCK, None], "rank 1 was left by the thread that ran it"),
         ("barrier;", "threads", [STUCK, 0], "waits for rank 1 to call HcclBarrier()"),
         ("acquire,die;barrier", "processes", [None, STUCK], "waits for rank 1 to acquire its end"),
         (

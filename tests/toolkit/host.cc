@@ -1,5 +1,6 @@
 // Usage: host SCENARIO RANKS [threads|processes|table FILE|all]
 #include <map>
+#include <pthread.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -197,6 +198,7 @@ void Script(Rank &own)
         else if (step == "sync") MUST(aclrtSynchronizeStream(own.stream));
         else if (step == "sleep") usleep(2500000);
         else if (step == "die") _Exit(0);
+        else if (step == "leave") pthread_exit(nullptr);
         else if (step == "barrier") MUST(HcclBarrier(own.comm, own.stream));
         else if (step == "send") MUST(HcclSend(words, 8, HCCL_DATA_TYPE_INT32, peer, own.comm, own.stream));
         else if (step == "receive") MUST(HcclRecv(words, 7, HCCL_DATA_TYPE_INT32, peer, own.comm, own.stream));

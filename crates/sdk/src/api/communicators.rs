@@ -54,6 +54,7 @@ fn join(device: &Arc<Device>, request: Request, comm: Out<Handle>) -> Outcome {
     comm.require()?;
     let taken = device.comms.lock().iter().any(|comm| Some(&comm.name) == request.name.as_ref());
     ensure!(!taken, Parameter, "this device has a communicator of that name already");
+    device.drive();
     comm.set(meet(device, request)?.handle())
 }
 

@@ -105,8 +105,9 @@ extern "C" fn aclrtGetDeviceCount(count: Out<u32>) -> Status {
 }
 
 /// Makes a device the thread's, until as many resets.
-pub(super) fn set_device(device: &Device) {
+fn set_device(device: &Device) {
     device.users.fetch_add(1, SeqCst);
+    device.drive();
     Process::select(Some(device));
     CONTEXT.set(0);
 }
@@ -204,7 +205,9 @@ extern "C" fn aclrtDestroyContext(context: Handle) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn aclrtSetCurrentContext(context: Handle) -> Status {
     host_call("aclrtSetCurrentContext", |process| {
-        Process::select(Some(&process.find::<Context>(context)?.0));
+        let device = &process.find::<Context>(context)?.0;
+        device.drive();
+        Process::select(Some(device));
         CONTEXT.set(context);
         Ok(())
     })

@@ -160,14 +160,7 @@ extern "C" fn aclrtLaunchHostFunc(
 struct Mark {
     id: u32,
     stream: Stream,
-    /// The stream's ticket just after it.
-    ticket: u64,
     reached: OnceLock<Instant>,
-}
-
-/// Each record is a flag of its own in the journal.
-fn flag(id: u32) -> event::Flag {
-    event::Flag::Event { event: id, bit: 0 }
 }
 
 /// An event stands for its latest record.
@@ -212,15 +205,10 @@ extern "C" fn aclrtRecordEvent(event: Handle, stream: Handle) -> Status {
     host_call("aclrtRecordEvent", |process| {
         let (event, stream) = (process.find::<Event>(event)?, Stream::find(process, stream)?);
         let id = stream.device.next(Series::Events);
-        let mark = Arc::new(Mark {
-            id,
-            stream: stream.clone(),
-            ticket: stream.queue.ticket() + 1,
-            reached: OnceLock::new(),
-        });
+        let mark = Arc::new(Mark { id, stream: stream.clone(), reached: OnceLock::new() });
         *event.0.lock() = Some(mark.clone());
         let reach = Action(move || _ = mark.reached.set(Instant::now()));
-        stream.device.enqueue(&stream.queue, reach, Some(Task::Record(flag(id))));
+        stream.device.enqueue(&stream.queue, reach, Some(Task::Record(event::Flag::Moment(id))));
         Ok(())
     })
 }
@@ -243,18 +231,17 @@ extern "C" fn aclrtStreamWaitEvent(stream: Handle, event: Handle) -> Status {
         ensure!(owner == device.id, Parameter, "the event was recorded on device {owner}");
         let (id, what) = (mark.id, format!("an event of {}", mark.stream.queue.name));
         let wait = Until { holds: move || mark.reached.get().is_some(), what, peer: None };
-        device.enqueue(&queue, wait, Some(Task::Wait(flag(id))));
+        device.enqueue(&queue, wait, Some(Task::Wait(event::Flag::Moment(id))));
         Ok(())
     })
 }
 
 fn await_event(process: &Process, event: Handle, timeout: i32) -> Outcome {
     let (limit, mark) = (milliseconds(timeout)?, mark(process, event)?);
-    let Some(Mark { stream, ticket, reached, .. }) = mark.as_deref() else { return Ok(()) };
+    let Some(Mark { id, stream, reached }) = mark.as_deref() else { return Ok(()) };
     stream.device.wait(limit, Code::EventLate, || reached.get().is_some())?;
-    // The journal knows only waits for a whole stream.
-    let is_last = stream.queue.ticket() == *ticket;
-    if is_last { stream.device.synchronize(Some(&stream.queue), Duration::MAX) } else { Ok(()) }
+    stream.device.journal.write_here(|site| event::Event::Reached { moment: *id, site });
+    Ok(())
 }
 
 #[unsafe(no_mangle)]

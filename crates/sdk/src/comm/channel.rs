@@ -197,6 +197,15 @@ impl Comm {
         let slot = match channels.open.get(&(wanted.peer, wanted.pair)) {
             Some(&handle) => {
                 let channel = process.find::<Channel>(handle)?;
+                let (has, peer) = (channel.near.1, wanted.peer);
+                if wanted.notifies > has {
+                    self.device.warn(
+                        "reuse",
+                        format_args!(
+                            "the channel with rank {peer} exists, and keeps its {has} notifies"
+                        ),
+                    );
+                }
                 let offered = &channel.memories.lock().offered;
                 if wanted.memories.iter().all(|memory| offered.contains(memory)) {
                     return Ok(None);

@@ -26,6 +26,7 @@ pub(super) fn run(device: &Arc<Device>) {
             let line = lines.entry(queue.id).or_insert(Line { queue, tasks: VecDeque::new() });
             line.tasks.push_back(task);
         }
+        status.idle.store(lines.is_empty(), SeqCst);
         let (mut advanced, mut busy) = (false, 0);
         for line in lines.values_mut() {
             let before = line.tasks.len();
@@ -36,6 +37,7 @@ pub(super) fn run(device: &Arc<Device>) {
             }
         }
         lines.retain(|_, line| !line.tasks.is_empty());
+        status.idle.store(lines.is_empty(), SeqCst);
         if advanced {
             drop(device.failure.lock());
             device.advanced.notify_all();

@@ -4,6 +4,7 @@
 //! that is stepped until it is done. So hundreds of queues cost nothing while they wait.
 
 mod executor;
+mod host;
 mod status;
 pub mod tasks;
 mod watchdog;
@@ -11,7 +12,7 @@ mod watchdog;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hcclang_recording::Event;
 use hcclang_recording::event::{self, Memory, QueueId};
@@ -19,7 +20,7 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 
 use crate::abi::Handle;
-use crate::call::{self, Code, Outcome, Refusal, refuse, say};
+use crate::call::{self, Code, Outcome, Refusal, say};
 use crate::comm::Comm;
 use crate::journal::{Journal, Stack};
 use crate::kernel;
@@ -115,7 +116,7 @@ pub struct Device {
     advanced: Condvar,
     /// The count of the bell at which nothing could run, or `u64::MAX`.
     stalled_at: AtomicU64,
-    /// The host's thread that last added a task.
+    /// The host's thread that last took it in hand.
     driver: AtomicU64,
     warned: Mutex<Vec<&'static str>>,
 }
@@ -128,11 +129,6 @@ pub enum Series {
     Channels,
     Launches,
     Events,
-}
-
-fn this_thread() -> u64 {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() }
 }
 
 impl Device {
@@ -229,7 +225,7 @@ impl Device {
         let stack = if wanted { Stack::here() } else { Stack::default() };
         let launch = kernel::running().map(|launch| launch.id);
         if launch.is_none() {
-            self.driver.store(this_thread(), Relaxed);
+            self.drive();
         }
         let mut inbox = self.inbox.lock();
         if let Some(task) = entry {
@@ -269,64 +265,5 @@ impl Device {
         *self.failure.lock() = Some(failure.quiet());
         self.status().set_failed(true);
         self.advanced.notify_all();
-    }
-
-    /// Blocks the caller until tasks have made `done` hold, or the device stops, or `limit` is over.
-    /// Every task ends, if only by the watchdog, so this does.
-    pub fn wait(&self, limit: Duration, late: Code, done: impl Fn() -> bool) -> Outcome {
-        let since = Instant::now();
-        self.status().ring();
-        let mut failure = self.failure.lock();
-        let outcome = loop {
-            match &*failure {
-                Some(failure) => break Err(failure.clone()),
-                None if done() => break Ok(()),
-                None if since.elapsed() >= limit => {
-                    let reason = format!("the tasks were not done in {} ms", limit.as_millis());
-                    break Err(Refusal::new(late, reason).quiet());
-                }
-                None => {}
-            }
-            // A host that means to look again soon is not stuck.
-            if self.advanced.wait_for(&mut failure, PATROL).timed_out() && limit.as_secs() >= 5 {
-                self.still_waiting();
-            }
-        };
-        self.status().advance();
-        outcome
-    }
-
-    /// Waits for the tasks that are now in these queues.
-    pub fn drain(&self, queues: &[Arc<Queue>], limit: Duration) -> Outcome {
-        let tickets = Vec::from_iter(queues.iter().map(|queue| (queue, queue.ticket())));
-        self.wait(limit, Code::StreamLate, || {
-            tickets.iter().all(|(queue, ticket)| queue.has_reached(*ticket))
-        })
-    }
-
-    /// Waits for one queue or for every stream, and records that.
-    pub fn synchronize(&self, only: Option<&Arc<Queue>>, limit: Duration) -> Outcome {
-        if kernel::holds_tasks() {
-            return refuse!(Code::Unavailable, "batch mode holds tasks back; end it first");
-        }
-        let queue = only.map(|queue| queue.id);
-        let queues = match only {
-            Some(queue) => vec![queue.clone()],
-            None => self.streams.lock().values().cloned().collect(),
-        };
-        self.journal.write_here(|site| Event::SyncBegin { queue, site });
-        let outcome = self.drain(&queues, limit);
-        self.journal.write(Event::SyncEnd { queue, ok: outcome.is_ok() });
-        outcome
-    }
-
-    /// A waiting thread's sign that it adds no tasks: to this device, nor to others that it drives.
-    pub fn still_waiting(&self) {
-        for device in self.process.devices() {
-            let ours = device.id == self.id || device.driver.load(Relaxed) == this_thread();
-            if ours && device.stalled_at.load(SeqCst) == u64::from(device.status().rings()) {
-                device.status().beat();
-            }
-        }
     }
 }

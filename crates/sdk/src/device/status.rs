@@ -19,6 +19,10 @@ pub struct Status {
     bell: AtomicU32,
     asleep: AtomicBool,
     failed: AtomicBool,
+    /// Whether it has no tasks.
+    pub(super) idle: AtomicBool,
+    /// Whether the host's thread that drove it has ended.
+    pub(super) abandoned: AtomicBool,
     /// Counts tasks added and done.
     pub(super) progress: AtomicU64,
     /// Counts the times that its host was seen waiting while none of its tasks could run.
@@ -98,6 +102,11 @@ impl Peer {
         } else {
             self.is_dead().then_some("is dead")
         }
+    }
+
+    /// Whether it looks as if the rank's thread had returned early. Another might still take over.
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.status().abandoned.load(SeqCst) && self.status().idle.load(SeqCst)
     }
 
     fn is_dead(&self) -> bool {

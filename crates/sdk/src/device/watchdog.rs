@@ -18,6 +18,8 @@ const GRACE: Duration = Duration::from_secs(2);
 const DEADLOCK_BEATS: u64 = 25;
 /// The beats that show that a lost peer's last signals have all been seen.
 const LOSS_BEATS: u64 = 3;
+/// How long a device may be without a thread of the host, while a peer waits for it.
+const TAKEOVER: Duration = Duration::from_secs(3);
 const WARN_AFTER: Duration = Duration::from_secs(20);
 const WAITS_SHOWN: usize = 6;
 
@@ -69,7 +71,9 @@ impl Watchdog {
     fn loss(&mut self, own: &Status, heads: &[(&str, &Task)]) -> Option<(usize, String)> {
         let lost = heads.iter().enumerate().find_map(|(index, (_, task))| {
             let peer = task.work.peer()?;
-            Some((index, format!("rank {} {}", peer.rank, peer.fate()?)))
+            let abandoned = peer.is_abandoned() && self.since.elapsed() >= TAKEOVER;
+            let fate = peer.fate().or(abandoned.then_some("was left by the thread that ran it"))?;
+            Some((index, format!("rank {} {fate}", peer.rank)))
         })?;
         let beats = own.beats.load(Relaxed);
         (beats >= *self.missed_at.get_or_insert(beats) + LOSS_BEATS).then_some(lost)

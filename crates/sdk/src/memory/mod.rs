@@ -3,8 +3,10 @@
 //! Fresh memory reads as garbage. Writing it all out would make a 400 MiB scratch real, so a page
 //! gets its garbage when a task first reads it or writes a part of it.
 
-use std::collections::BTreeMap;
+mod heap;
+
 use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
@@ -13,11 +15,12 @@ use std::time::{Duration, Instant};
 use hcclang_ir::{DataType, Operator};
 use hcclang_recording::event::Memory;
 use hcclang_runtime::Region;
-use parking_lot::Mutex;
 use rustix::mm::{Advice, madvise};
 
 use crate::abi::Address;
-use crate::call::{Code, Outcome, ensure, refuse};
+use crate::call::Outcome;
+use heap::Block;
+pub use heap::Heap;
 
 /// How much a device has.
 pub const CAPACITY: u64 = 64 << 30;
@@ -25,6 +28,8 @@ pub const CAPACITY: u64 = 64 << 30;
 const GARBAGE: u8 = 0xFF;
 /// Allocations are aligned to this, and this much lies unused between them. No page is larger.
 const GAP: u64 = 64 << 10;
+/// How many pages are prepared at a time.
+const RUN: usize = 256;
 /// The region holds the device's status, the lock on its pages, a mark for each page, then the heap.
 const LOCK: u64 = GAP / 2;
 const MARKS: u64 = GAP;
@@ -90,36 +95,40 @@ impl Arena {
     /// Puts garbage in the fresh pages of a range, except those that lie inside `overwritten`.
     fn prepare(&self, range: Range<u64>, overwritten: Range<u64>) {
         let size = page();
-        for page in range.start / size..range.end.div_ceil(size) {
-            if self.mark(page).load(Acquire) == 1 {
-                continue;
-            }
+        let is_fresh = |page| self.mark(page).load(Acquire) == 0;
+        let (mut next, end) = (range.start / size, range.end.div_ceil(size));
+        while let Some(first) = (next..end).find(|&page| is_fresh(page)) {
+            next = end.min(first + RUN as u64);
             let (lock, since) = (self.shared::<AtomicBool>(LOCK), Instant::now());
             // A rank that died holding the lock will not return it.
             while lock.swap(true, Acquire) && since.elapsed() < Duration::from_secs(10) {
                 std::thread::yield_now();
             }
-            let whole = overwritten.start <= page * size && (page + 1) * size <= overwritten.end;
-            if !whole && self.mark(page).load(Acquire) == 0 {
-                self.spoil(page * size, size as usize);
+            let (bytes, mut resident) = ((next - first) * size, [0; RUN]);
+            let start = self.pointer(first * size, bytes).cast();
+            // SAFETY: these are at most `RUN` pages of the mapping, and no contents change.
+            unsafe {
+                libc::mincore(start, bytes as usize, resident.as_mut_ptr());
+                // Only faster than a fault for each page.
+                let _ = madvise(start, bytes as usize, Advice::LinuxPopulateWrite);
             }
-            self.mark(page).store(1, Release);
+            for (page, resident) in (first..next).zip(resident).filter(|&(page, _)| is_fresh(page))
+            {
+                let whole =
+                    overwritten.start <= page * size && (page + 1) * size <= overwritten.end;
+                // A kernel's own stores have reached a page that is resident, or that is not zero.
+                if !whole && resident & 1 == 0 {
+                    // SAFETY: this is one page of the mapping, and tasks keep off it until it is marked.
+                    let bytes = unsafe {
+                        from_raw_parts_mut(self.pointer(page * size, size), size as usize)
+                    };
+                    if bytes.iter().fold(0, |all, byte| all | byte) == 0 {
+                        bytes.fill(GARBAGE);
+                    }
+                }
+                self.mark(page).store(1, Release);
+            }
             lock.store(false, Release);
-        }
-    }
-
-    /// Fills a page with garbage, unless a kernel's own stores have reached it.
-    fn spoil(&self, offset: u64, bytes: usize) {
-        let (page, mut resident) = (self.pointer(offset, bytes as u64), 0);
-        // SAFETY: this is one page of the mapping, and tasks keep off it until it is marked.
-        unsafe {
-            libc::mincore(page.cast(), bytes, &mut resident);
-            // A page that is not resident is a hole, or swapped out.
-            let is_zero =
-                || std::slice::from_raw_parts(page, bytes).iter().fold(0, |a, b| a | b) == 0;
-            if resident & 1 == 0 && is_zero() {
-                page.write_bytes(GARBAGE, bytes);
-            }
         }
     }
 
@@ -219,135 +228,10 @@ impl Span {
         let overlap = from.addr().abs_diff(to.addr()) < bytes;
         // SAFETY: as above, and a source that overlaps is copied first.
         let (dst, src) = unsafe {
-            let src = std::slice::from_raw_parts(from, bytes);
+            let src = from_raw_parts(from, bytes);
             let src = if overlap { src.to_vec().into() } else { std::borrow::Cow::from(src) };
-            (std::slice::from_raw_parts_mut(to, bytes), src)
+            (from_raw_parts_mut(to, bytes), src)
         };
         hcclang_kernels::reduce(dtype, op, dst, &src);
-    }
-}
-
-/// The ranges that are in use, from their start to their end, and where to look next.
-#[derive(Default)]
-struct Taken {
-    ranges: BTreeMap<u64, u64>,
-    next: u64,
-}
-
-impl Taken {
-    /// Goes round the heap, so that a stale pointer stays invalid for long.
-    fn claim(&mut self, bytes: u64) -> Option<u64> {
-        let fit = |mut start: u64| {
-            let before = self.ranges.range(..start).next_back();
-            start = before.map_or(start, |(_, &end)| start.max(end));
-            for (&from, &to) in self.ranges.range(start..) {
-                if start + bytes <= from {
-                    break;
-                }
-                start = to;
-            }
-            (start + bytes <= HEAP + CAPACITY).then_some(start)
-        };
-        let start = fit(self.next.max(HEAP)).or_else(|| fit(HEAP))?;
-        self.next = start + bytes;
-        self.ranges.insert(start, self.next);
-        Some(start)
-    }
-}
-
-/// One allocation, until the program has freed it and no task needs it.
-struct Block {
-    arena: Arc<Arena>,
-    taken: Arc<Mutex<Taken>>,
-    offset: u64,
-    bytes: u64,
-    kind: Memory,
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        self.arena.discard(self.offset, self.bytes, true);
-        self.taken.lock().ranges.remove(&self.offset);
-    }
-}
-
-/// The allocator of a device.
-pub struct Heap {
-    pub arena: Arc<Arena>,
-    taken: Arc<Mutex<Taken>>,
-    live: Mutex<BTreeMap<Address, Span>>,
-}
-
-impl Heap {
-    pub fn new() -> Outcome<Self> {
-        Ok(Self { arena: Arc::new(Arena::new()?), taken: Arc::default(), live: Mutex::default() })
-    }
-
-    /// The offset of zeroed memory that is never freed, since peers may look at it at any time.
-    pub fn reserve(&self, bytes: u64) -> Outcome<u64> {
-        let padded = bytes.min(CAPACITY).next_multiple_of(GAP) + 2 * GAP;
-        let claimed = self.taken.lock().claim(padded);
-        let Some(start) = claimed else {
-            let free = self.free_bytes();
-            return refuse!(Code::Memory, "{bytes} bytes do not fit; the device has {free} left");
-        };
-        Ok(start)
-    }
-
-    pub fn allocate(&self, bytes: u64, kind: Memory) -> Outcome<Span> {
-        ensure!(bytes > 0, Parameter, "the size is 0");
-        let (arena, offset) = (self.arena.clone(), self.reserve(bytes)?);
-        let block = Block { arena: arena.clone(), taken: self.taken.clone(), offset, bytes, kind };
-        let span = Span { arena, offset, bytes, block: Some(Arc::new(block)) };
-        self.live.lock().insert(span.address(), span.clone());
-        Ok(span)
-    }
-
-    /// The allocation that starts at an address.
-    pub fn at(&self, address: Address) -> Option<Span> {
-        self.live.lock().get(&address).cloned()
-    }
-
-    pub fn release(&self, address: Address) {
-        // The pages are returned after the lock.
-        let _span = self.live.lock().remove(&address);
-    }
-
-    pub fn allocations(&self) -> Vec<Span> {
-        self.live.lock().values().cloned().collect()
-    }
-
-    pub fn free_bytes(&self) -> u64 {
-        CAPACITY - self.taken.lock().ranges.iter().map(|(start, end)| end - start).sum::<u64>()
-    }
-
-    /// Whether an address is of this device at all.
-    pub fn holds(&self, address: Address) -> bool {
-        address.wrapping_sub(self.arena.home) < HEAP + CAPACITY
-    }
-
-    /// A range that must lie in one allocation. `role` names it in the refusal.
-    pub fn span(&self, role: &str, address: Address, bytes: u64) -> Outcome<Span> {
-        ensure!(address != 0, Pointer, "{role} is null");
-        let live = self.live.lock();
-        let near = live.range(..=address.saturating_add(GAP)).next_back().map(|entry| entry.1);
-        if let Some(span) = near.and_then(|span| span.part(address, bytes)) {
-            return Ok(span);
-        }
-        let missed = near.and_then(|span| {
-            let name = match span.kind() {
-                Some(Memory::Scratch(_)) => "the HCCL buffer",
-                Some(Memory::Context) => "a context",
-                _ => "an allocation",
-            };
-            span.missed_by(address, bytes, name)
-        });
-        match missed {
-            Some(missed) => refuse!(Code::Parameter, "{role} {missed}"),
-            None if self.holds(address) => {
-                refuse!(Code::Parameter, "{role}, {address:#x}, is freed or was never allocated")
-            }
-            None => refuse!(Code::Parameter, "{role}, {address:#x}, is not this device's memory"),
-        }
     }
 }

@@ -1,0 +1,108 @@
+//! The host's side of a device: which thread drives it, and waiting for it.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use hcclang_recording::Event;
+
+use super::{Device, PATROL, Queue};
+use crate::call::{Code, Outcome, Refusal, refuse};
+use crate::kernel;
+use crate::process::Process;
+
+fn this_thread() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+/// The devices that a thread has driven. When it ends, those that no other took over are abandoned.
+struct Driven(Vec<u32>);
+
+impl Drop for Driven {
+    fn drop(&mut self) {
+        for device in Process::existing().into_iter().flat_map(Process::devices) {
+            if self.0.contains(&device.id) && device.driver.load(Relaxed) == this_thread() {
+                device.status().abandoned.store(true, SeqCst);
+            }
+        }
+    }
+}
+
+thread_local! {
+    static DRIVEN: RefCell<Driven> = const { RefCell::new(Driven(Vec::new())) };
+}
+
+impl Device {
+    /// Notes that the calling thread of the host is the one from which tasks are to be expected.
+    pub fn drive(&self) {
+        self.driver.store(this_thread(), Relaxed);
+        self.status().abandoned.store(false, SeqCst);
+        let _ = DRIVEN.try_with(|driven| {
+            let Driven(devices) = &mut *driven.borrow_mut();
+            if !devices.contains(&self.id) {
+                devices.push(self.id);
+            }
+        });
+    }
+
+    /// Blocks the caller until tasks have made `done` hold, or the device stops, or `limit` is over.
+    /// Every task ends, if only by the watchdog, so this does.
+    pub fn wait(&self, limit: Duration, late: Code, done: impl Fn() -> bool) -> Outcome {
+        let since = Instant::now();
+        self.status().ring();
+        let mut failure = self.failure.lock();
+        let outcome = loop {
+            match &*failure {
+                Some(failure) => break Err(failure.clone()),
+                None if done() => break Ok(()),
+                None if since.elapsed() >= limit => {
+                    let reason = format!("the tasks were not done in {} ms", limit.as_millis());
+                    break Err(Refusal::new(late, reason).quiet());
+                }
+                None => {}
+            }
+            // A host that means to look again soon is not stuck.
+            if self.advanced.wait_for(&mut failure, PATROL).timed_out() && limit.as_secs() >= 5 {
+                self.still_waiting();
+            }
+        };
+        self.status().advance();
+        outcome
+    }
+
+    /// Waits for the tasks that are now in these queues.
+    pub fn drain(&self, queues: &[Arc<Queue>], limit: Duration) -> Outcome {
+        let tickets = Vec::from_iter(queues.iter().map(|queue| (queue, queue.ticket())));
+        self.wait(limit, Code::StreamLate, || {
+            tickets.iter().all(|(queue, ticket)| queue.has_reached(*ticket))
+        })
+    }
+
+    /// Waits for one queue or for every stream, and records that.
+    pub fn synchronize(&self, only: Option<&Arc<Queue>>, limit: Duration) -> Outcome {
+        if kernel::holds_tasks() {
+            return refuse!(Code::Unavailable, "batch mode holds tasks back; end it first");
+        }
+        let queue = only.map(|queue| queue.id);
+        let queues = match only {
+            Some(queue) => vec![queue.clone()],
+            None => self.streams.lock().values().cloned().collect(),
+        };
+        self.journal.write_here(|site| Event::SyncBegin { queue, site });
+        let outcome = self.drain(&queues, limit);
+        self.journal.write(Event::SyncEnd { queue, ok: outcome.is_ok() });
+        outcome
+    }
+
+    /// A waiting thread's sign that it adds no tasks: to this device, nor to others that it drives.
+    pub fn still_waiting(&self) {
+        for device in self.process.devices() {
+            let ours = device.id == self.id || device.driver.load(Relaxed) == this_thread();
+            if ours && device.stalled_at.load(SeqCst) == u64::from(device.status().rings()) {
+                device.status().beat();
+            }
+        }
+    }
+}

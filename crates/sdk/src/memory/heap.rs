@@ -1,0 +1,136 @@
+//! Allocations, and the checks of a range against them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hcclang_recording::event::Memory;
+use parking_lot::Mutex;
+
+use super::{Arena, CAPACITY, GAP, HEAP, Span};
+use crate::abi::Address;
+use crate::call::{Code, Outcome, ensure, refuse};
+
+/// The ranges that are in use, from their start to their end, and where to look next.
+#[derive(Default)]
+struct Taken {
+    ranges: BTreeMap<u64, u64>,
+    next: u64,
+}
+
+impl Taken {
+    /// Goes round the heap, so that a stale pointer stays invalid for long.
+    fn claim(&mut self, bytes: u64) -> Option<u64> {
+        let fit = |mut start: u64| {
+            let before = self.ranges.range(..start).next_back();
+            start = before.map_or(start, |(_, &end)| start.max(end));
+            for (&from, &to) in self.ranges.range(start..) {
+                if start + bytes <= from {
+                    break;
+                }
+                start = to;
+            }
+            (start + bytes <= HEAP + CAPACITY).then_some(start)
+        };
+        let start = fit(self.next.max(HEAP)).or_else(|| fit(HEAP))?;
+        self.next = start + bytes;
+        self.ranges.insert(start, self.next);
+        Some(start)
+    }
+}
+
+/// One allocation, until the program has freed it and no task needs it.
+pub(super) struct Block {
+    arena: Arc<Arena>,
+    taken: Arc<Mutex<Taken>>,
+    offset: u64,
+    bytes: u64,
+    pub kind: Memory,
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.arena.discard(self.offset, self.bytes, true);
+        self.taken.lock().ranges.remove(&self.offset);
+    }
+}
+
+/// The allocator of a device.
+pub struct Heap {
+    pub arena: Arc<Arena>,
+    taken: Arc<Mutex<Taken>>,
+    live: Mutex<BTreeMap<Address, Span>>,
+}
+
+impl Heap {
+    pub fn new() -> Outcome<Self> {
+        Ok(Self { arena: Arc::new(Arena::new()?), taken: Arc::default(), live: Mutex::default() })
+    }
+
+    /// The offset of zeroed memory that is never freed, since peers may look at it at any time.
+    pub fn reserve(&self, bytes: u64) -> Outcome<u64> {
+        let padded = bytes.min(CAPACITY).next_multiple_of(GAP) + 2 * GAP;
+        let claimed = self.taken.lock().claim(padded);
+        let Some(start) = claimed else {
+            let free = self.free_bytes();
+            return refuse!(Code::Memory, "{bytes} bytes do not fit; the device has {free} left");
+        };
+        Ok(start)
+    }
+
+    pub fn allocate(&self, bytes: u64, kind: Memory) -> Outcome<Span> {
+        ensure!(bytes > 0, Parameter, "the size is 0");
+        let (arena, offset) = (self.arena.clone(), self.reserve(bytes)?);
+        let block = Block { arena: arena.clone(), taken: self.taken.clone(), offset, bytes, kind };
+        let span = Span { arena, offset, bytes, block: Some(Arc::new(block)) };
+        self.live.lock().insert(span.address(), span.clone());
+        Ok(span)
+    }
+
+    /// The allocation that starts at an address.
+    pub fn at(&self, address: Address) -> Option<Span> {
+        self.live.lock().get(&address).cloned()
+    }
+
+    pub fn release(&self, address: Address) {
+        // The pages are returned after the lock.
+        let _span = self.live.lock().remove(&address);
+    }
+
+    pub fn allocations(&self) -> Vec<Span> {
+        self.live.lock().values().cloned().collect()
+    }
+
+    pub fn free_bytes(&self) -> u64 {
+        CAPACITY - self.taken.lock().ranges.iter().map(|(start, end)| end - start).sum::<u64>()
+    }
+
+    /// Whether an address is of this device at all.
+    pub fn holds(&self, address: Address) -> bool {
+        address.wrapping_sub(self.arena.home) < HEAP + CAPACITY
+    }
+
+    /// A range that must lie in one allocation. `role` names it in the refusal.
+    pub fn span(&self, role: &str, address: Address, bytes: u64) -> Outcome<Span> {
+        ensure!(address != 0, Pointer, "{role} is null");
+        let live = self.live.lock();
+        let near = live.range(..=address.saturating_add(GAP)).next_back().map(|entry| entry.1);
+        if let Some(span) = near.and_then(|span| span.part(address, bytes)) {
+            return Ok(span);
+        }
+        let missed = near.and_then(|span| {
+            let name = match span.kind() {
+                Some(Memory::Scratch(_)) => "the HCCL buffer",
+                Some(Memory::Context) => "a context",
+                _ => "an allocation",
+            };
+            span.missed_by(address, bytes, name)
+        });
+        match missed {
+            Some(missed) => refuse!(Code::Parameter, "{role} {missed}"),
+            None if self.holds(address) => {
+                refuse!(Code::Parameter, "{role}, {address:#x}, is freed or was never allocated")
+            }
+            None => refuse!(Code::Parameter, "{role}, {address:#x}, is not this device's memory"),
+        }
+    }
+}
