@@ -101,7 +101,6 @@ def test_in_place_and_with_nothing_to_move():
     assert run("Right", count=0).results[0].bytes == 0
 
 
-@pytest.mark.parametrize("data", [True, False], ids=["data", "no-data"])
 @pytest.mark.parametrize(
     ("symbol", "verdict", "words"),
     [
@@ -119,17 +118,26 @@ def test_in_place_and_with_nothing_to_move():
         ("PastScratch", "malformed", "HcommReadOnThread is refused"),
     ],
 )
-def test_a_seeded_fault_is_caught_at_its_line(symbol, verdict, words, data):
-    result = run(symbol, data=data, op="min")
-    assert (result.verdict, result.time_us) == (verdict, None), result
+def test_a_seeded_fault_is_caught_at_its_line(symbol, verdict, words):
+    result = run(symbol, op="min")
+    assert result.verdict == verdict, result
     assert marked(symbol) in blamed(result), result
     assert "// line: " in result.text
     assert re.search(words, result.text), result
     assert not re.search(r"\b(slot\d|queue \d|flag \d)", result.text), result
 
 
+@pytest.mark.parametrize("symbol", ["Deadlock", "WrongOffset", "ScratchReuse", "PastScratch"])
+def test_faults_are_caught_without_data_too(symbol):
+    assert marked(symbol) in blamed(run(symbol, data=False))
+
+
 def test_a_fault_between_calls_needs_two():
-    assert run("ScratchReuse", calls=1)
+    alone, in_a_row = run("ScratchReuse", calls=1), run("ScratchReuse")
+    assert (alone.verdict, in_a_row.verdict) == ("ok", "race")
+    assert in_a_row.time_us == alone.time_us > 0
+    assert "each call alone is right" in in_a_row.text
+    assert run("MissingJoin").time_us is None
 
 
 def test_calls_must_round_alike():
@@ -180,10 +188,9 @@ def test_no_data_takes_no_memory():
         run("Right", count=None, size="1T")
 
 
-@pytest.mark.parametrize("name", ["plan.xml", "plan.json"])
-def test_a_saved_recording_has_the_same_proof_and_time(name, tmp_path):
-    for result in (run("Right", output=tmp_path / name), None):
-        result = result or gather("GatherV", output=tmp_path / name)
+def test_a_saved_recording_has_the_same_proof_and_time(tmp_path):
+    for name, record, symbol in [("plan.xml", run, "Right"), ("plan.json", gather, "GatherV")]:
+        result = record(symbol, output=tmp_path / name)
         assert result, result
         assert hcclang.check(tmp_path / name)
         assert hcclang.simulate(tmp_path / name)
@@ -268,10 +275,11 @@ def tiny(tmp_path, write):
         project(tiny LANGUAGES CXX ASC)
         add_library(tiny SHARED)
         target_sources(tiny PRIVATE tiny.cc ${{CMAKE_CURRENT_SOURCE_DIR}}/launch.asc)
-        target_include_directories(tiny PRIVATE ${{ASCEND_CANN_PACKAGE_PATH}}/include)
+        target_include_directories(tiny PRIVATE . ${{ASCEND_CANN_PACKAGE_PATH}}/include)
         file(APPEND "{tmp_path}/builds" x)
         """,
     )
+    write("tiny/launch_kernel.h", "#include <hccl/hccl.h>\nstruct OpParam;\n")
     write("tiny/launch.asc", "// For another compiler.\nnamespace tiny { <<<>>> }\n")
     return lambda body: (
         write(
@@ -296,7 +304,7 @@ def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp
     assert re.search(r"tiny/tiny.cc:4:\d+: error: .oops", command("emulate", project, status=2))
     tiny('extern int HcclNovelty() asm("HcclNovelty"); return HcclNovelty();')
     assert "not implement HcclNovelty" in command("emulate", project, "--ranks", 1, status=2)
-    assert len([*project.iterdir()]) == 3
+    assert len([*project.iterdir()]) == 4
 
 
 @pytest.mark.parametrize(

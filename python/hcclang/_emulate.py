@@ -217,9 +217,7 @@ def register(verb: NewVerb) -> None:
     add("--symbol", metavar="NAME", help="the function, if it has no usual name")
     add("--no-data", dest="data", action="store_false", help="move no data: only prove and predict")
     add("--calls", type=int, metavar="N", help="the calls in a row; by default 2")
-    add(
-        "--timeout", type=float, metavar="SECONDS", help="a longer silence is a hang (20)"
-    )
+    add("--timeout", type=float, metavar="SECONDS", help="a longer silence is a hang (20)")
     add("-o", "--output", metavar="FILE", help="save one call's Plan, as .xml or .json")
     add("--ranks", type=int, metavar="N", help="on Ascend 950 servers of 8; by default 8")
     add("--topology", help="the cluster; gives the ranks")

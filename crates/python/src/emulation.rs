@@ -194,10 +194,10 @@ struct Judged {
 fn judged(
     call: JudgedCall,
     name: &str,
-    timed_on: Option<&hcclang_topology::Topology>,
+    topology: &hcclang_topology::Topology,
     interrupt: &Interrupt,
 ) -> Judged {
-    let timing = timed_on.filter(|_| call.outcome.is_some()).map(|topology| {
+    let timing = call.outcome.map(|_| {
         let (plan, sizes) = call.on_cluster(topology.ranks()).map_err(|error| error.to_string())?;
         Prediction::new(&plan, &sizes, topology.clone(), false, interrupt)
             .map_err(|error| error.to_string())
@@ -254,12 +254,11 @@ fn judge(
             Ok(case) => recording::judge_operator(&recording, &case, &run.ending(), interrupt)?,
             Err(hints) => recording::judge_program(recording, &hints, &run.ending(), interrupt)?,
         };
-        let timed_on = found.faults.is_empty().then_some(&topology);
         Ok::<_, JudgeError>(Judgement {
             calls: found
                 .calls
                 .into_iter()
-                .map(|call| judged(call, &name, timed_on, interrupt))
+                .map(|call| judged(call, &name, &topology, interrupt))
                 .collect(),
             faults: Fault::wrap(found.faults),
             warnings: Fault::wrap(found.warnings),

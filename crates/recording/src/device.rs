@@ -118,6 +118,8 @@ pub struct Device {
     pub calls: Vec<Vec<usize>>,
     pub incidents: Vec<Incident>,
     pub notes: Vec<Note>,
+    /// The kernels whose code is running when the log ends.
+    pub running: Vec<LaunchId>,
     /// The allocations that ever held each address, oldest first.
     holders: IntervalMap<SmallVec<[usize; 2]>>,
 }
@@ -142,18 +144,12 @@ impl Device {
             calls: Vec::new(),
             incidents: Vec::new(),
             notes: Vec::new(),
+            running: Vec::new(),
             holders: IntervalMap::new(SmallVec::new()),
         };
         let unknown = stacks.intern(Vec::new());
-        let mut reader = Reader {
-            device,
-            stacks,
-            sites: Vec::new(),
-            unknown,
-            begun: NO_CALL,
-            in_call: false,
-            running: Vec::new(),
-        };
+        let mut reader =
+            Reader { device, stacks, sites: Vec::new(), unknown, begun: NO_CALL, in_call: false };
         for event in events {
             interrupt.poll()?;
             reader.take(event);
@@ -249,8 +245,6 @@ struct Reader<'a> {
     unknown: StackId,
     begun: u32,
     in_call: bool,
-    /// The kernels whose code is running.
-    running: Vec<LaunchId>,
 }
 
 impl Reader<'_> {
@@ -293,9 +287,9 @@ impl Reader<'_> {
             Event::SyncEnd { queue, .. } if self.join(queue).is_some() => {}
             Event::SyncEnd { queue, .. } => self.enter(Deed::SyncEnd(queue), None),
             Event::Reached { moment, site } => self.enter(Deed::Reached(moment), Some(site)),
-            Event::KernelBegin { launch, .. } => self.running.push(launch),
+            Event::KernelBegin { launch, .. } => self.device.running.push(launch),
             Event::KernelEnd { launch, status } => {
-                self.running.retain(|&other| other != launch);
+                self.device.running.retain(|&other| other != launch);
                 if status != 0 {
                     self.report(event, None);
                 }
@@ -309,7 +303,7 @@ impl Reader<'_> {
 
     fn join(&self, queue: Option<QueueId>) -> Option<Deed> {
         let queue = queue.filter(|queue| !self.device.streams.contains(queue))?;
-        Some(Deed::Join { queue, launch: *self.running.last()? })
+        Some(Deed::Join { queue, launch: *self.device.running.last()? })
     }
 
     fn allocate(&mut self, range: Range<u64>, kind: Memory, site: SiteId) {

@@ -2,7 +2,7 @@
 
 use hcclang_ir::{Fault, Label, Verdict};
 
-use crate::device::{Deed, Device, Incident, NO_CALL};
+use crate::device::{Deed, Device, Entry, Incident, NO_CALL};
 use crate::event::{Event, LaunchId, Task};
 use crate::judgement::{Faults, Judgement};
 use crate::recording::Recording;
@@ -68,12 +68,12 @@ fn who(device: &Device, call: u32) -> String {
 }
 
 /// The same with the code that was running.
-fn whose_code(device: &Device, incident: &Incident, launch: Option<LaunchId>) -> String {
+fn whose_code(device: &Device, call: u32, launch: Option<LaunchId>) -> String {
     match launch.and_then(|launch| device.launch(launch)).map(|entry| (entry.call, &entry.deed)) {
         Some((call, Deed::Task { task: Task::Launch { kernel, .. }, .. })) => {
             format!("{}, kernel {kernel}", who(device, call))
         }
-        _ => format!("{}, the host", who(device, incident.call)),
+        _ => format!("{}, the host", who(device, call)),
     }
 }
 
@@ -112,7 +112,7 @@ impl Recording {
                 .map(|address| format!(" at address {address:#x}"));
             let text = format!(
                 "{}: dies of {}{}",
-                whose_code(device, incident, launch),
+                whose_code(device, incident.call, launch),
                 signal_name(signal),
                 address.unwrap_or_default()
             );
@@ -145,7 +145,8 @@ impl Recording {
         }
         let kernels = self.incidents(|device, incident| {
             let Event::KernelEnd { launch, status } = incident.event else { return None };
-            let text = format!("{}: returns {status}", whose_code(device, incident, Some(launch)));
+            let text =
+                format!("{}: returns {status}", whose_code(device, incident.call, Some(launch)));
             let label = self.stacks.label(device.launch(launch)?.stack, text);
             Some(Fault::new(Verdict::Failed, "a kernel returns an error").label(label))
         });
@@ -195,16 +196,38 @@ impl Recording {
         };
         let mut faults = self.incidents(|device, incident| {
             let Event::Crashed { signal: QUIT, launch, .. } = incident.event else { return None };
-            let text = format!("{}: is still here", whose_code(device, incident, launch));
+            let text = format!("{}: is still here", whose_code(device, incident.call, launch));
             let is_waiting = launch.is_none()
                 && (device.is_syncing() || device.notes("finished").next().is_some());
             (!is_waiting).then(|| self.at(incident, Verdict::Hang, &*title, text))
         });
         if faults.is_empty() {
+            faults = self.running_kernels(&title);
+        }
+        if faults.is_empty() {
             faults.push(Fault::new(Verdict::Hang, title));
         }
         faults[0].help = Some(help.to_owned());
         faults
+    }
+
+    /// Their last tasks, since a thread that is inside the toolkit may be unable to say where it is.
+    fn running_kernels(&self, title: &str) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for device in &self.devices {
+            let Some(&launch) = device.running.first() else { continue };
+            let is_own = |entry: &&Entry| matches!(entry.deed, Deed::Task { launch: Some(own), .. } if own == launch);
+            let Some(last) = device.entries.iter().rfind(is_own).or(device.launch(launch)) else {
+                continue;
+            };
+            let text =
+                format!("{}: was last seen here", whose_code(device, last.call, Some(launch)));
+            faults.add(
+                device.rank,
+                Fault::new(Verdict::Hang, title).label(self.stacks.label(last.stack, text)),
+            );
+        }
+        faults.into_sorted()
     }
 
     /// The waits that ran out.

@@ -14,7 +14,7 @@ from hcclang._sizes import show_size
 
 @dataclass(frozen=True, kw_only=True)
 class EmulatedCall:
-    """A call that was proved right. It also stands for those that repeat it."""
+    """A call that was proved right, taken alone. It also stands for those that repeat it."""
 
     __module__ = "hcclang"
     #: Which calls of the run, counted from 1.
@@ -45,7 +45,7 @@ class Emulation:
     time_us: float | None
     topology: str
     results: tuple[EmulatedCall, ...]
-    #: Whether outputs were compared with the reference.
+    #: Whether the outputs were compared with the reference, and agree.
     numbers_checked: bool
     #: What was not proved, and why.
     unproved: tuple[str, ...]

@@ -27,6 +27,7 @@ from hcclang._emulation.processes import PATIENCE, Run, family, tail, watch
 from hcclang._emulation.project import Build
 from hcclang._errors import UsageError
 from hcclang._files import write_text
+from hcclang._report import Fault
 from hcclang._sizes import show_size
 from hcclang._topology import Topology
 
@@ -53,7 +54,11 @@ class Session:
     timeout: float
     #: Where to save the Plan.
     saved: Path | None
+    #: What is found so far. A fault is told once, at the first size that has it.
+    faults: dict[tuple[str, tuple[str, ...]], Fault] = field(default_factory=dict)
+    results: list[EmulatedCall] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unproved: list[str] = field(default_factory=list)
 
     @contextmanager
     def _recorder(self, data: bool) -> Iterator[tuple[Path, dict[str, str]]]:
@@ -105,37 +110,44 @@ class Session:
     def run_operator(
         self, operator: caller.Operator, cases: Sequence[_core.Case], calls: int | None
     ) -> Emulation:
-        """Judges each case, up to the first that is at fault."""
+        """Judges each case, up to the first at which the code does not get through."""
         data = self.data and not any(case.inputs_overlap for case in cases)
-        results: list[EmulatedCall] = []
-        unproved: list[str] = []
+        lines: list[str] = []
+        printed = ""
         for case in cases:
-            judgement, printed = self._call(operator, case, calls or _CALLS, data)
+            judgement, output = self._call(operator, case, calls or _CALLS, data)
             if judgement["stateful"] and calls is None:
-                judgement, printed = self._call(operator, case, _CALLS_WITH_STATE, data)
-            self._warn(judgement)
-            if judgement["faults"]:
+                judgement, output = self._call(operator, case, _CALLS_WITH_STATE, data)
+            self._keep(judgement)
+            printed = printed or output
+            verdict = judgement["faults"][0].verdict if judgement["faults"] else None
+            proved = proved_calls(judgement)
+            if proved and len(proved) == len(judgement["calls"]):
+                numbers = tuple(sorted(number for call in proved for number in call.numbers))
+                self.results.append(dataclasses.replace(proved[-1], numbers=numbers))
+                is_between = verdict in ("deadlock", "lost-signal", "race")
+                remark = "; each call alone is right" if is_between else ""
+                lines.append(timing(proved[-1]) + (f"; {verdict}{remark}" if verdict else ""))
+            else:
+                size = max(sum(n for _, n in one["blocks"]) for own in case.arrays() for one in own)
+                lines.append(f"{show_size(size)}: {verdict or 'no predicted time'}")
+            if verdict in ("crash", "hang"):
                 break
-            unproved += judgement["unproved"]
-            made = tuple(range(1, judgement["ordered_calls"] + 1))
-            last = proved_calls(judgement)[-1:]
-            results += [dataclasses.replace(call, numbers=made) for call in last]
 
-        subject = f"{operator}, {case.collective}, {case.dtype}"
-        lines = [timing(call) for call in results]
-        if judgement["faults"]:
-            size = max(sum(size for _, size in a["blocks"]) for own in case.arrays() for a in own)
-            lines.append(f"{show_size(size)}: {judgement['faults'][0].verdict}")
-            return self._sum_up(judgement, subject, lines, results, [], printed, False)
-        lines.append(ordered(judgement["ordered_calls"]))
-        if results:
+        if not self.faults:
+            lines.append(ordered(judgement["ordered_calls"]))
             kept = "" if case.collective.in_place else ", and the input is unchanged"
-            lines.append(f"proved: the output is right, with the same bits in every call{kept}")
-        if data:
-            lines.append("ran on numbers: they agree with the reference")
-        else:
-            lines.append("not run on numbers" + ", as the input blocks overlap" * self.data)
-        return self._sum_up(judgement, subject, lines, results, unproved, "", data)
+            if not self.unproved:
+                lines.append(f"proved: the output is right, with the same bits in every call{kept}")
+            cause = ", as the input blocks overlap" if self.data else ""
+            agree = "ran on numbers: they agree with the reference"
+            lines.append(agree if data else f"not run on numbers{cause}")
+        elif any(line.endswith("alone is right") for line in lines):
+            lines.append("--calls 1 judges it for a caller that has a barrier between calls")
+        subject = f"{operator}, {case.collective}, {case.dtype}"
+        return self._sum_up(
+            subject, lines + self._save(judgement), printed, data and not self.faults
+        )
 
     def run_program(self, line: Sequence[str], hints: Hints) -> Emulation:
         with self._recorder(self.data) as (folder, variables):
@@ -153,27 +165,29 @@ class Session:
                 judgement = self._judge(run, hints, Path(line[0]).name)
             except UsageError as error:
                 raise UsageError(f"{error}\n{printed}".rstrip()) from None
-        self._warn(judgement)
-        subject = shlex.join(line)
-        if judgement["faults"]:
-            return self._sum_up(judgement, subject, [], [], [], printed, False)
+        self._keep(judgement)
+        lines = [] if self.faults else self._program_lines(judgement)
+        return self._sum_up(shlex.join(line), lines + self._save(judgement), printed, False)
+
+    def _program_lines(self, judgement: _core.Judgement) -> list[str]:
         made = judgement["ordered_calls"]
         lines = [ordered(made) if made else "the program calls no custom operator"]
-        results = proved_calls(judgement)
-        for call, judged in zip(results[:_CALLS_SHOWN], judgement["calls"], strict=False):
+        self.results = proved_calls(judgement)
+        for call, judged in zip(self.results[:_CALLS_SHOWN], judgement["calls"], strict=False):
             what = judged["plan"].collective
             lines.append(f"proved: the result of {numbered(call.numbers)} is that of {what}")
             lines.append(f"  {timing(call)}")
-        if len(results) > _CALLS_SHOWN:
-            lines.append(f"proved: {len(results) - _CALLS_SHOWN:,} more, which --json lists")
-        unproved = judgement["unproved"]
+        if len(self.results) > _CALLS_SHOWN:
+            lines.append(f"proved: {len(self.results) - _CALLS_SHOWN:,} more, which --json lists")
         if made == 1:
-            unproved.append("that calls may follow one another, as the program makes only one")
-        ending = "left to the program, which succeeded" if self.data else "not moved"
-        lines.append(f"the numbers were {ending}")
-        return self._sum_up(judgement, subject, lines, results, unproved, printed, False)
+            self.unproved.append("that calls may follow one another, as the program makes only one")
+        ending = "left to the program, which exits with 0" if self.data else "not moved"
+        return [*lines, f"the numbers are {ending}"]
 
-    def _warn(self, judgement: _core.Judgement) -> None:
+    def _keep(self, judgement: _core.Judgement) -> None:
+        for fault in (locate(fault, self.root) for fault in judgement["faults"]):
+            self.faults.setdefault((fault.title, fault.lines), fault)
+        self.unproved += judgement["unproved"]
         self.warnings += [locate(fault, self.root, True).text for fault in judgement["warnings"]]
         causes = (call["untimed"] for call in judgement["calls"] if call["untimed"])
         self.warnings += [f"warning: no time is predicted: {cause}" for cause in causes]
@@ -190,30 +204,21 @@ class Session:
         write_text(self.saved, plan.to_xml() if is_xml else plan.to_json())
         return [f"one call's Plan is in {self.saved}"] if judgement["faults"] else []
 
-    def _sum_up(
-        self,
-        judgement: _core.Judgement,
-        subject: str,
-        lines: list[str],
-        results: list[EmulatedCall],
-        unproved: list[str],
-        printed: str,
-        numbers_checked: bool,
-    ) -> Emulation:
-        faults = tuple(locate(fault, self.root) for fault in judgement["faults"])
+    def _sum_up(self, subject: str, lines: list[str], printed: str, compared: bool) -> Emulation:
+        faults = tuple(self.faults.values())
         verdict = faults[0].verdict if faults else "ok"
         doubts = [f"warning: {warning}" for warning in self.cluster.warnings]
         warnings = tuple(dict.fromkeys(doubts + self.warnings))
-        unproved = [*dict.fromkeys(unproved)]
-        lines += [f"not proved: {what}" for what in unproved[:_CALLS_SHOWN]] + self._save(judgement)
+        unproved = tuple(dict.fromkeys(self.unproved))
+        lines += [f"not proved: {what}" for what in unproved[:_CALLS_SHOWN]]
         summary = "\n  ".join([f"{verdict}: {subject}, on {self.cluster.name}", *lines])
         return Emulation(
             verdict=verdict,
-            time_us=results[-1].time_us if results and not faults else None,
+            time_us=self.results[-1].time_us if self.results else None,
             topology=self.cluster.name,
-            results=tuple(results),
-            numbers_checked=numbers_checked,
-            unproved=tuple(unproved),
+            results=tuple(self.results),
+            numbers_checked=compared,
+            unproved=unproved,
             faults=faults,
             warnings=warnings,
             printed=printed,
