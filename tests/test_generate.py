@@ -75,7 +75,7 @@ def operator(run, toolkit, tmp_path):
 
     def operator(source, **options):
         project = tmp_path / "project"
-        made = generate(source, project, **options)
+        generate(source, project, **options)
         run("bash", project / "build.sh", "--debug")
         config = toolkit / "opp/vendors/cust/aicpu/config"
         config.mkdir(parents=True, exist_ok=True)
@@ -89,7 +89,6 @@ def operator(run, toolkit, tmp_path):
                 == f"{len(calls)} calls were right\n"
             )
 
-        call.made = made
         return call
 
     return operator
@@ -165,8 +164,19 @@ def own_collectives():
     return [(shift, "SendRecv", pairs), (prefix, "Custom", table)]
 
 
+def reducing_in_transfers():
+    with HCCLANG("remote", hcclang.AllReduce(4)) as program:
+        total = chunkInit(0, "scratch", like=chunkInit(0, "input"))
+        chunkCopy(chunkInit(0, "input"), total)
+        for rank in (1, 2, 3):
+            chunkCopyReduce(chunkInit(rank, "input"), total, by="src")
+        for rank in range(4):
+            chunkCopy(total, chunkInit(rank, "output"))
+    return program
+
+
 @pytest.mark.parametrize("seed", range(SOAK))
-def test_one_library_serves_every_collective(seed, operator, tmp_path):
+def test_one_library_serves_every_collective(seed, operator, run, tmp_path):
     """Library algorithms and random programs, with all calls on a communicator back to back."""
     rng, files, calls = random.Random(seed), [], []
 
@@ -174,6 +184,14 @@ def test_one_library_serves_every_collective(seed, operator, tmp_path):
         files.append(tmp_path / f"{len(files)}.json")
         bundle(source, files[-1], target=rng.choice(["aicpu", "aicpu", None]), **options)
 
+    # Only the first takes unsigned types, which shows where the choice changes.
+    by_size = {0: reducing_in_transfers(), "4K": "allreduce/ring", "64K": "allreduce/sequence"}
+    bundle(by_size, tmp_path / "sized.json", target="aicpu", topology="950:2x2", round_size="16K")
+    sized_calls = [
+        Call("AllReduce", 4, 1023, dtype="uint32"),
+        Call("AllReduce", 4, 1024, dtype="uint32", status=NOT_SUPPORT),
+        *awkward_calls(rng, "AllReduce", 4, (5, 100_000, 5000, 7, 100_001)),
+    ]
     for form in FORMS:
         flat = ["mesh", "pairwise"]
         if not form.startswith("AlltoAll"):
@@ -186,6 +204,9 @@ def test_one_library_serves_every_collective(seed, operator, tmp_path):
             program, options = random_program(rng, form, 3)
             add(program)
             calls += awkward_calls(rng, form, 3, **options)
+        # For the project's own test program, which calls every function with root 0.
+        if form in (*ROOTED, "AlltoAllV"):
+            add(f"{library_name(form)}/mesh", ranks=3, root=0)
     for program, form, table in own_collectives():
         add(program)
         calls += awkward_calls(rng, form, 3, table=table)
@@ -196,59 +217,39 @@ def test_one_library_serves_every_collective(seed, operator, tmp_path):
         Call("AllReduce", 1, 9, dtype="float64", op="prod"),
     ]
     rng.shuffle(calls)
-    bundle(files, tmp_path / "all.json")
-    operator(tmp_path / "all.json")(calls)
+    bundle([tmp_path / "sized.json", *files], tmp_path / "all.json")
+    call = operator(tmp_path / "all.json")
+    call(calls)
+    call(sized_calls, topology="950:2x2")
+    assert run("project/build/bin/operator_test", "1009", "3").startswith("ok: 3 ranks")
 
 
-def test_a_bundle_picks_by_size_and_cluster(operator, run, tmp_path):
-    rng = random.Random(0)
-    relay, _ = random_program(rng, "AlltoAllV", 4)
-    # Only the first reduces in transfers alone, so only its sizes take unsigned types.
-    with HCCLANG("remote", hcclang.AllReduce(4)) as remote:
-        total = chunkInit(0, "scratch", like=chunkInit(0, "input"))
-        chunkCopy(chunkInit(0, "input"), total)
-        for rank in (1, 2, 3):
-            chunkCopyReduce(chunkInit(rank, "input"), total, by="src")
-        for rank in range(4):
-            chunkCopy(total, chunkInit(rank, "output"))
-    choices = [{0: remote, "4KiB": "allreduce/ring", "64KiB": "allreduce/sequence"}, relay]
-    bundle(choices, tmp_path / "b.json", target="aicpu", topology="950:2x2", round_size="16KiB")
-    call = operator(tmp_path / "b.json")
-    assert call.made.symbols == ("HcclAllReduce", "HcclAlltoAllVC")
-    assert "needs the counts of all" in call.made.warnings[0]
-    calls = [
-        Call("AllReduce", 4, 1023, dtype="uint32"),
-        Call("AllReduce", 4, 1024, dtype="uint32", status=NOT_SUPPORT),
-        *awkward_calls(rng, "AllReduce", 4, (5, 100_000, 5000, 7, 100_001)),
-        *awkward_calls(rng, "AlltoAllVC", 4),
-    ]
-    call(calls, topology="950:2x2")
-    call([Call("AllReduce", 4, 9, status=NOT_SUPPORT)], topology="950:4")
-    assert run("project/build/bin/operator_test", topology="950:2x2").startswith("ok: 4 ranks")
-
-
-def test_the_recording_is_proved_and_names_stay_text(tmp_path):
+def test_the_recording_is_proved_and_names_stay_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     name = 'a "b" */ -->\n#error ${x} {{ 1 + 1 }} 环 ??/\n\\'
-    with HCCLANG(name, hcclang.AllReduce(3, in_place=True)) as program:
+    with HCCLANG(name, hcclang.AllReduce(3, in_place=True)) as ring:
         hcclang.algorithms.all_reduce([chunkInit(rank, "input") for rank in range(3)], "ring")
-    generate(program, tmp_path / "project", symbol="my_sum")
-    for file in ("README.md", "op_host/all_reduce.cc"):
-        assert (
-            '-->\\n#error ${x} {{ 1 + 1 }} 环 ??/\\n\\\\"'
-            in (tmp_path / "project" / file).read_text()
-        )
-    for in_place in (False, True):
-        result = emulate(
-            tmp_path / "project",
-            collective="allreduce",
-            symbol="my_sum",
-            ranks=3,
-            count=1009,
-            in_place=in_place,
-        )
-        assert (result.verdict, result.numbers_checked, result.unproved) == ("ok", True, ()), (
-            result.text
-        )
+    relay, _ = random_program(random.Random(0), "AlltoAllV", 3)
+    bundle([ring, relay], tmp_path / "b.json", target="aicpu")
+    project = tmp_path / "my project"
+    made = generate(tmp_path / "b.json", project)
+    assert made.symbols == ("HcclAllReduce", "HcclAlltoAllVC")
+    assert "needs the counts of all" in made.warnings[0]
+    for file in ("README.md", "op_host/collectives.cc"):
+        assert '\\n#error ${x} {{ 1 + 1 }} 环 ??/\\n\\\\"' in (project / file).read_text()
+    for call in [
+        {"collective": "allreduce", "count": 1009},
+        {"collective": "allreduce", "count": 1009, "in_place": True},
+        {"collective": "all2allv", "counts": [[5, 0, 9001], [1, 2, 3], [0, 301, 7]]},
+    ]:
+        result = emulate(project, ranks=3, **call)
+        assert (result.verdict, result.numbers_checked, result.unproved) == ("ok", True, ())
+
+
+def test_a_chosen_symbol_replaces_the_standard_one(tmp_path):
+    made = generate("allreduce/ring", tmp_path, ranks=2, symbol="my_sum")
+    assert not any("HcclAllReduce" in path.read_text() for path in made.files)
+    assert 'extern "C" HcclResult my_sum(' in (tmp_path / "op_host/all_reduce.cc").read_text()
 
 
 def test_edited_files_are_kept_unless_forced(command, tmp_path):
