@@ -41,3 +41,16 @@ def test_the_wheel_works_outside_the_checkout(examples, tmp_path):
     )
     printed = subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True, timeout=60)
     assert printed.startswith("Ascend950")
+
+
+def test_the_two_libraries_share_the_build_of_what_they_both_use():
+    """Cargo would otherwise build a crate twice, and everything above it."""
+
+    def features(package):
+        line = ["cargo", "tree", "--locked", "-p", package, "-e", "normal,build", "--prefix=none"]
+        text = subprocess.check_output([*line, "-f", "{p}|{f}|"], cwd=ROOT, text=True, timeout=120)
+        return {tuple(row.split("|")[:2]) for row in text.splitlines()}
+
+    extension = features("hcclang-python")
+    shared = {crate for crate, _ in extension}
+    assert [row for row in features("hcclang-sdk") - extension if row[0] in shared] == []
