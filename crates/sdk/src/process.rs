@@ -127,7 +127,7 @@ impl Process {
         ensure!(handle != 0, Pointer, "the handle of {} is null", T::KIND);
         match self.objects.read().get(&handle).cloned().map(Arc::downcast) {
             Some(Ok(object)) => Ok(object),
-            None if handle % 16 == 0
+            None if handle.is_multiple_of(16)
                 && (FIRST_HANDLE..self.next_handle.load(Relaxed)).contains(&handle) =>
             {
                 refuse!(Code::Parameter, "{handle:#x}, given as {}, was destroyed", T::KIND)

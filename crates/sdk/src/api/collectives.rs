@@ -59,7 +59,7 @@ impl Call {
         }
         let span = self.comm.device.heap.span(role, address, count.saturating_mul(self.size))?;
         ensure!(
-            address % self.size == 0,
+            address.is_multiple_of(self.size),
             Parameter,
             "{role} is not aligned to its {}-byte elements",
             self.size

@@ -133,7 +133,7 @@ impl Binary {
             return refuse!(Code::NotFound, "{path} has no kernel {name:?}, only {known:?}");
         };
         let Symbol { kernel_so, function_name } = Described::deserialize(described)
-            .or_else(|cause| refuse!(Code::File, "{path}: kernel {name:?}: {cause}"))?
+            .map_err(|cause| Refusal::new(Code::File, format!("{path}: kernel {name:?}: {cause}")))?
             .op_info;
         let library = loader::find(&kernel_so, &self.path, self.caller.as_deref())?;
         Ok(Function { name: name.into(), library, symbol: function_name })

@@ -8,7 +8,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 use super::streams::Stream;
 use crate::abi::{Address, Handle};
-use crate::call::{self, Code, Outcome, Status, ensure, host_call, refuse};
+use crate::call::{self, Code, Outcome, Refusal, Status, ensure, host_call, refuse};
 use crate::device::Device;
 use crate::device::tasks::Action;
 use crate::memory::{CAPACITY, Span};
@@ -65,7 +65,8 @@ extern "C" fn aclrtMallocHost(pointer: Out<Address>, size: usize) -> Status {
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
         // SAFETY: the system picks the address, so nothing is replaced.
         let mapped = unsafe { mmap_anonymous(std::ptr::null_mut(), size, access, flags) };
-        let address = mapped.or_else(|error| refuse!(Code::Memory, "{size} bytes: {error}"))?;
+        let address =
+            mapped.map_err(|error| Refusal::new(Code::Memory, format!("{size} bytes: {error}")))?;
         process.host_memory.lock().insert(address as Address, size);
         pointer.set(address as Address)
     })

@@ -19,7 +19,7 @@ use super::graph::Link;
 use super::meet::{decode, encode, hash};
 use super::{Comm, Tag, Thread};
 use crate::abi::{Address, ChannelDesc, CommMem, Engine, Handle};
-use crate::call::{Code, Outcome, ensure, refuse};
+use crate::call::{Code, Outcome, Refusal, ensure, refuse};
 use crate::device::tasks::{Flag, Until};
 use crate::device::{Peer, Series};
 use crate::memory::Span;
@@ -288,9 +288,8 @@ impl Comm {
         over.store(true, SeqCst);
         self.device.status().ring();
         self.device.health()?;
-        decode(
-            &received.or_else(|error| refuse!(Code::Stuck, "it waits for {what}, but {error}"))?.0,
-        )
+        let lost = |error| Refusal::new(Code::Stuck, format!("it waits for {what}, but {error}"));
+        decode(&received.map_err(lost)?.0)
     }
 
     pub fn channel(&self, handle: Handle) -> Outcome<Arc<Channel>> {

@@ -39,6 +39,9 @@ pub struct Link {
     ends: [EndpointDesc; 2],
 }
 
+/// By layer, source and destination.
+type LentLinks = FxHashMap<(u8, Rank, Rank), Box<[CommLink]>>;
+
 pub struct Graph {
     pub topology: Topology,
     /// Each rank's rank in the topology, and the reverse.
@@ -47,7 +50,7 @@ pub struct Graph {
     instances: Vec<OnceLock<Vec<Instance>>>,
     /// The arrays that callers were given. They last as long as the communicator.
     numbers: Mutex<BTreeSet<Box<[u32]>>>,
-    links: Mutex<FxHashMap<(u8, Rank, Rank), Box<[CommLink]>>>,
+    links: Mutex<LentLinks>,
 }
 
 fn number(protocol: Protocol) -> u32 {

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use super::board::Board;
 use super::graph::Graph;
 use super::{Comm, Tag};
-use crate::call::{Code, Outcome, Refusal, ensure, refuse};
+use crate::call::{Code, Outcome, Refusal, ensure};
 use crate::device::{Device, Peer};
 use crate::memory::{Arena, Span};
 
@@ -67,7 +67,7 @@ pub(super) fn encode(message: &impl Serialize) -> Vec<u8> {
 
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Outcome<T> {
     postcard::from_bytes(bytes)
-        .or_else(|_| refuse!(Code::Internal, "a peer has another version of the toolkit"))
+        .map_err(|_| Refusal::new(Code::Internal, "a peer has another version of the toolkit"))
 }
 
 fn system(error: io::Error) -> Refusal {
