@@ -27,6 +27,8 @@ def test_the_wheel_works_outside_the_checkout(examples, tmp_path):
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.stdout.startswith("ok: "), done.stderr
 
+    if sys.platform != "linux":
+        return
     line = [sys.executable, "-S", "-m", "hcclang", "sdk", "cann"]
     subprocess.run(line, cwd=tmp_path, check=True, timeout=60)
     shipped = ROOT / "python" / "hcclang"

@@ -10,9 +10,10 @@ import sys
 
 import pytest
 
-from conftest import ROOT
-from hcclang import UsageError
-from hcclang._sdk import sdk
+from conftest import ROOT, needs_linux
+from hcclang import UsageError, sdk
+
+pytestmark = needs_linux
 
 SOURCES = ROOT / "tests" / "toolkit"
 STRICT = ["-Wall", "-Werror"]

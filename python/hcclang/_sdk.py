@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import json
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -138,6 +139,8 @@ def sdk(directory: str | os.PathLike[str], *, force: bool = False) -> Toolkit:
 
     Files that were edited there are kept, unless `force` is given.
     """
+    if platform.libc_ver()[0] != "glibc":
+        raise UsageError("the emulated toolkit needs Linux with glibc")
     home = Path(directory).absolute()
     if os.pathsep in str(home):
         raise UsageError(f"{home}: LD_LIBRARY_PATH cannot hold a folder with ':' in its name")
