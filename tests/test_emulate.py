@@ -279,7 +279,8 @@ def tiny(tmp_path, write):
         file(APPEND "{tmp_path}/builds" x)
         """,
     )
-    write("tiny/launch_kernel.h", "#include <hccl/hccl.h>\nstruct OpParam;\n")
+    write("tiny/common.h", "#include <hccl/hccl.h>\n")
+    write("tiny/launch_kernel.h", "struct OpParam;\n")
     write("tiny/launch.asc", "// For another compiler.\nnamespace tiny { <<<>>> }\n")
     return lambda body: (
         write(
@@ -304,7 +305,7 @@ def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp
     assert re.search(r"tiny/tiny.cc:4:\d+: error: .oops", command("emulate", project, status=2))
     tiny('extern int HcclNovelty() asm("HcclNovelty"); return HcclNovelty();')
     assert "not implement HcclNovelty" in command("emulate", project, "--ranks", 1, status=2)
-    assert len([*project.iterdir()]) == 4
+    assert len([*project.iterdir()]) == 5
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def emulate(
             if value is not None:
                 raise UsageError(f"--{name} is not for a program, which makes its own calls")
         kind = None if collective is None else _kind(collective)
-        line = [command] if isinstance(command, str) else [*map(os.fspath, command)]
+        line = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
         with _session(project, cluster, data, timeout, saved) as session:
             return session.run_program(line, (kind, root, sizes[0] if sizes else None, dtype))
 

@@ -172,7 +172,7 @@ pub fn assume(
     let allocation = |rank: Rank, buffer: usize| {
         let [read, written] = &touched[rank as usize];
         match collective.in_place() {
-            true => written.as_ref().or(read.as_ref()),
+            true => written.as_ref().xor(read.as_ref()),
             false => [read, written][buffer].as_ref(),
         }
     };

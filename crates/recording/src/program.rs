@@ -214,6 +214,15 @@ impl Judge<'_> {
         let assumed = candidates
             .iter()
             .find_map(|collective| infer::assume(collective, &touched, hints.size, element_bytes));
+        // A name alone convicts no call whose buffers are in doubt.
+        let is_whole = |(_, homes): &Guess| {
+            homes.iter().zip(&touched).all(|(homes, held)| {
+                homes.iter().all(|home| home.is_empty() || held.contains(&Some(home.clone())))
+            })
+        };
+        if self.hints.kind.is_none() && !assumed.as_ref().is_some_and(is_whole) {
+            return Ok(Finding::Unproved("its buffers cannot be told from where its data goes"));
+        }
         let Some(guess) = assumed else {
             return Ok(Finding::Wrong(Fault::new(
                 Verdict::WrongResult,

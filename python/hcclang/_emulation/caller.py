@@ -189,18 +189,13 @@ def call(
     def count(outcome: str) -> int:
         return len([*folder.glob(f"{outcome}-*")])
 
+    def has_failed() -> bool:
+        statuses = ((child.pid, child.poll()) for child in started.children)
+        failures[:] = [(pid, status) for pid, status in statuses if status is not None]
+        return bool(failures or count("failed") or count("error"))
+
+    failures: list[tuple[int, int]] = []
     with family() as started:
-
-        def ended() -> list[tuple[int, int]]:
-            statuses = ((child.pid, child.poll()) for child in started.children)
-            return [(pid, status) for pid, status in statuses if status is not None]
-
-        def has_failed() -> bool:
-            nonlocal failures
-            failures = ended()
-            return bool(failures or count("failed") or count("error"))
-
-        failures: list[tuple[int, int]] = []
         for rank in ranks:
             with (logs / f"printed-{rank}").open("wb") as output:
                 line = [str(caller), str(folder), str(rank), str(operator.library)]

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import cast
 
 from hcclang import _core
-from hcclang._report import Fault, Verdict
+from hcclang._report import Fault
 from hcclang._sizes import show_size
 
 
@@ -74,7 +73,7 @@ def locate(fault: _core.Fault, root: Path, warning: bool = False) -> Fault:
     numbers = [line for _, line in fault.lines]
     excerpts = [(path, _line(path, line)) for path, line in zip(paths, numbers, strict=True)]
     return Fault(
-        verdict=cast(Verdict, fault.verdict),
+        verdict=fault.verdict,
         title=fault.title,
         ranks=tuple(fault.ranks),
         lines=tuple(dict.fromkeys(map("{}:{}".format, paths, numbers))),

@@ -185,7 +185,8 @@ def watch(
 ) -> Stop | None:
     """Waits for a run to be over, or to be hopeless. What it prints must go into `logs` too."""
     size, since = -1, time.monotonic()
-    survey, looked, spent = None, since, None
+    survey, looked = None, since
+    spent: float | None = None
     while not is_over():
         time.sleep(0.01)
         now, last_size, size = time.monotonic(), size, _logged(logs)
