@@ -291,6 +291,12 @@ def tiny(tmp_path, write):
         {{
             {body}
         }}
+        static void *sent;
+        extern "C" int HcclSend(void *in) {{ sent = in; return 0; }}
+        extern "C" int HcclRecv(void *out, size_t n, int, int, void *, void *stream)
+        {{
+            return HcclAllGatherCustom(sent, out, n, 0, nullptr, stream);
+        }}
         """,
         ).parent
     )
@@ -298,13 +304,14 @@ def tiny(tmp_path, write):
 
 def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path):
     project = tiny("return aclrtMemcpyAsync(out, 4 * n, in, 4 * n, ACL_MEMCPY_DEFAULT, stream);")
-    assert emulate(project, ranks=1).results[0].collective == "allgather"
-    assert emulate(project, ranks=1)
+    assert emulate(project, ranks=1, collective="allgather")
+    assert emulate(project, ranks=1, collective="sendrecv", pairs="0-0")
     assert (tmp_path / "builds").read_text() == "x"
     tiny("return oops;")
     assert re.search(r"tiny/tiny.cc:4:\d+: error: .oops", command("emulate", project, status=2))
     tiny('extern int HcclNovelty() asm("HcclNovelty"); return HcclNovelty();')
-    assert "not implement HcclNovelty" in command("emulate", project, "--ranks", 1, status=2)
+    with pytest.raises(UsageError, match="not implement HcclNovelty"):
+        emulate(project, ranks=1, collective="allgather")
     assert len([*project.iterdir()]) == 5
 
 

@@ -81,6 +81,9 @@ fn conflict(events: &Events, a: EventId, b: EventId) -> Option<String> {
             let how = if one.writes && other.writes { "both write" } else { "one writes and the other reads" };
             let clash = !shared.is_empty() && (one.writes || other.writes);
             clash.then(|| match events.wording {
+                Some(wording) if events.step(a).is_none() || events.step(b).is_none() => {
+                    format!("the caller may then be writing {}", wording.memory(rank, buffer, shared))
+                }
                 Some(wording) => format!("{how} {}", wording.memory(rank, buffer, shared)),
                 None => format!("{how} {}", describe::memory(events.plan, rank, buffer, shared)),
             })

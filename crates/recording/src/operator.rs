@@ -22,6 +22,11 @@ pub fn judge_operator(
     interrupt: &Interrupt,
 ) -> Result<Judgement, JudgeError> {
     let mut judgement = recording.mishaps(ending, recording.deaths(ending, false));
+    for fault in &mut judgement.faults {
+        if fault.labels.iter().any(|label| label.text.contains("allocation")) {
+            fault.notes.push("the input and the output each have a margin of 4096 bytes at both ends of their allocation".to_owned());
+        }
+    }
     if judgement.faults.is_empty() && judgement.unimplemented.is_empty() {
         judgement.faults = faults(recording, case, ending, &mut judgement, interrupt)?;
     }

@@ -100,11 +100,11 @@ def _steps(
     element, dtype = case.element_bytes, f"n {_TYPES.split().index(case.dtype)}"
     count = f"n {case.lengths[0]}"
     if len(operator.symbols) == 2:
-        places = [(f"p {one['buffer']} {start}" for start, _ in one["blocks"]) for one in arrays]
+        places = [[f"p {one['buffer']} {start}" for start, _ in one["blocks"]] for one in arrays]
         for pair in pairs:
             for side in (side for side in (0, 1) if pair[side] == rank):
                 peer = f"n {pair[1 - side]}"
-                yield operator.symbols[side], [next(places[side]), count, dtype, peer]
+                yield operator.symbols[side], [places[side].pop(0), count, dtype, peer]
         return
 
     def listed(numbers: Sequence[int]) -> str:
