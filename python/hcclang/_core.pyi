@@ -1,22 +1,32 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Literal, SupportsIndex, TypeAlias, final
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, final, type_check_only
+
+from numpy.typing import NDArray
 
 from hcclang._report import Verdict
 
 __all__ = [
     "MAX_FILE_BYTES",
+    "MAX_RANKS",
+    "STAMP",
+    "Algorithm",
+    "Bundle",
+    "Case",
     "Chunk",
     "Collective",
+    "Communicator",
     "Fault",
     "Group",
     "Plan",
     "Prediction",
     "Program",
     "Proof",
+    "Scope",
     "Slices",
     "Topology",
+    "Window",
     "__version__",
     "add_pattern",
     "build_algorithm",
@@ -28,13 +38,17 @@ __all__ = [
     "collective_name",
     "data_type",
     "draw",
+    "generate_aicpu",
     "group",
     "is_library_name",
+    "judge",
     "open_program",
     "operator",
+    "program_for_aicpu",
     "read_counts",
     "read_plans",
     "submit",
+    "survey",
 ]
 
 __version__: str
@@ -123,6 +137,12 @@ class Collective:
     def lengths(self) -> int: ...
     @property
     def input_blocks(self) -> list[int]: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def bus_factor(self) -> float: ...
+    def block_lengths(self, rank: int) -> list[list[int]]: ...
+    def contributions(self, rank: int) -> list[list[tuple[int, int]]]: ...
 
 @final
 class Program:
@@ -171,6 +191,7 @@ class Plan:
     def measure(self) -> tuple[int, int, int, float]: ...
     def for_target(self, target: str) -> Plan: ...
     def prove(self, topology: Topology | None = None) -> Proof: ...
+    def bytes_of(self, sizes: _Sizes, dtype: str) -> int: ...
     def count_for(self, bytes: int, dtype: str) -> int: ...
     def predict(
         self, sizes: _Sizes, dtype: str, topology: Topology, timeline: bool
@@ -236,3 +257,145 @@ def add_pattern(
     layer: int | None,
     topology: Topology | None,
 ) -> list[Chunk]: ...
+
+MAX_RANKS: int
+
+@final
+class Algorithm:
+    @staticmethod
+    def named(name: str) -> Algorithm: ...
+    @staticmethod
+    def default_for(collective: Collective) -> Algorithm: ...
+    @staticmethod
+    def from_program(program: Program) -> Algorithm: ...
+    @staticmethod
+    def from_plan(plan: Plan) -> Algorithm: ...
+
+@final
+class Window:
+    @property
+    def __array_interface__(self) -> dict[str, object]: ...
+
+@final
+class Communicator:
+    def __new__(cls, endpoint: str, rank: int, ranks: int, timeout: float) -> Communicator: ...
+    @staticmethod
+    def host(tell: Callable[[str], object], ranks: int, timeout: float) -> Communicator: ...
+    def close(self) -> None: ...
+    def barrier(self) -> None: ...
+    def window(self, bytes: int) -> Window: ...
+    def refuse(self, call: str, reason: str) -> None: ...
+    def run(
+        self,
+        kind: str,
+        data: NDArray[Any] | None,
+        out: NDArray[Any] | None,
+        dtype: str,
+        op: str,
+        root: int,
+        count: int,
+        varied: Sequence[tuple[list[int], list[int] | None]] | None,
+        algorithm: Algorithm | None,
+        repeats: int | None = None,
+        /,
+    ) -> float | None: ...
+
+STAMP: str
+
+@final
+class Scope:
+    def __new__(cls) -> Scope: ...
+    @property
+    def cluster(self) -> str | None: ...
+    def narrowed(
+        self, least: int, most: int | None, topology: Topology | None, round_bytes: int | None
+    ) -> Scope | None: ...
+    def serves(self, size: int) -> bool: ...
+    def limit(self, plan: Plan) -> Plan: ...
+
+@final
+class Bundle:
+    def __new__(cls, name: str, entries: list[tuple[Plan, Scope]]) -> Bundle: ...
+    @staticmethod
+    def read(name: str, text: str) -> Bundle | None: ...
+    @property
+    def name(self) -> str: ...
+    def matching(
+        self,
+        ranks: int | None = None,
+        root: int | None = None,
+        in_place: bool | None = None,
+        topology: Topology | None = None,
+    ) -> list[tuple[Plan, Scope]]: ...
+    def to_json(self) -> str: ...
+
+def program_for_aicpu(plan: Plan) -> Program | None: ...
+def generate_aicpu(
+    entries: list[tuple[Plan, Scope]], symbol: str | None, in_place: bool, for_template: bool
+) -> tuple[list[tuple[str, str]], list[str], list[str], list[str]]: ...
+
+@type_check_only
+class Array(TypedDict):
+    buffer: int
+    bytes: int
+    blocks: list[tuple[int, int]]
+
+@final
+class Case:
+    def __new__(
+        cls,
+        collective: Collective,
+        sizes: _Sizes,
+        dtype: str,
+        op: str,
+    ) -> Case: ...
+    @staticmethod
+    def count_for(collective: Collective, bytes: int, dtype: str) -> int: ...
+    @staticmethod
+    def kind_named(name: str) -> str: ...
+    @staticmethod
+    def kind_of(collective: Collective) -> tuple[str, list[tuple[int, int]]]: ...
+    @property
+    def collective(self) -> Collective: ...
+    @property
+    def lengths(self) -> list[int]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def op(self) -> str: ...
+    @property
+    def element_bytes(self) -> int: ...
+    @property
+    def inputs_overlap(self) -> bool: ...
+    def arrays(self) -> list[tuple[Array, Array]]: ...
+    def samples(self) -> tuple[int, list[bytes]]: ...
+
+@type_check_only
+class Judged(TypedDict):
+    numbers: list[int]
+    plan: Plan
+    bytes: int
+    proved: bool
+    same_bits: bool
+    rank_order: bool
+    prediction: Prediction | None
+    untimed: str | None
+
+@type_check_only
+class Judgement(TypedDict):
+    faults: list[Fault]
+    warnings: list[Fault]
+    unimplemented: list[Fault]
+    calls: list[Judged]
+    ordered_calls: int
+    unproved: list[str]
+    stateful: bool
+
+def survey(folder: Path) -> tuple[bool, bool, list[tuple[int, int]]]: ...
+def judge(
+    run: object,
+    known: Case | tuple[str | None, int | None, int | None, str | None],
+    name: str,
+    roots: Sequence[Path],
+    topology: Topology,
+) -> Judgement: ...
