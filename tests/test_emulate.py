@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 import hcclang
-from conftest import ROOT
-from hcclang import UsageError
-from hcclang._emulate import emulate
+from conftest import ROOT, needs_linux
+from hcclang import UsageError, emulate
+
+pytestmark = needs_linux
 
 SEEDED = ROOT / "tests" / "operators" / "seeded"
 RANKS = 3
@@ -196,6 +197,8 @@ def test_a_saved_recording_has_the_same_proof_and_time(tmp_path):
         assert hcclang.simulate(tmp_path / name)
         (again,) = hcclang.predict(tmp_path / name, topology=f"950:{RANKS}", size=1000).results
         assert again.time_us == result.time_us
+    moved = (tmp_path / name).read_text().replace("20 0 3", "20 0 4", 1)
+    assert hcclang.check(moved).verdict == "wrong-result"
 
 
 def test_uneven_blocks():

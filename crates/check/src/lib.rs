@@ -138,7 +138,7 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
         Origin::Recorded if !unordered.is_empty() => {
             warnings.push(Fault::new(
                 Verdict::Race,
-                "this one recorded call does not show that calls may follow one another without a barrier; `hcclang emulate` judges that",
+                "one recorded call does not show that it stays clear of the previous call and the next; `hcclang emulate` judges that",
             ));
         }
         _ => {}

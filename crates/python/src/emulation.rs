@@ -140,8 +140,11 @@ impl Case {
 
 /// Whether something has failed; whether all ranks wait; and the process and thread of each kernel
 /// that is running.
+type Survey = (bool, bool, Vec<(u32, u32)>);
+
+/// Where a run stands.
 #[pyfunction]
-fn survey(py: Python<'_>, folder: PathBuf) -> PyResult<(bool, bool, Vec<(u32, u32)>)> {
+fn survey(py: Python<'_>, folder: PathBuf) -> PyResult<Survey> {
     let found = interruptible(py, move |_| recording::survey(&folder))??;
     Ok((found.failed, found.waiting, found.kernels))
 }

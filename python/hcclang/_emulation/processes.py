@@ -1,6 +1,7 @@
 """Starts processes, decides when they will not get on, and leaves none behind."""
 
 import contextlib
+import ctypes
 import os
 import resource
 import signal
@@ -223,11 +224,11 @@ def _ask_where(started: Family, kernels: list[tuple[int, int]]) -> None:
     likeliest = {thread.process: thread.process for thread in threads}
     likeliest |= {thread.process: thread.number for thread in threads if thread.running}
     likeliest |= {process: thread for process, thread in kernels if process in likeliest}
+    # All are asked before any dies, which would move its peers on.
     _signal([*likeliest], signal.SIGSTOP)
-    # A signal for a thread's number goes to that thread, unless the thread cannot take it then.
     for process, thread in likeliest.items():
-        _signal([process], signal.SIGCONT)
-        _signal([thread], signal.SIGQUIT)
+        ctypes.CDLL(None).tgkill(process, thread, int(signal.SIGQUIT))
+    _signal([*likeliest], signal.SIGCONT)
     deadline = time.monotonic() + 2
     while started.processes() and time.monotonic() < deadline:
         time.sleep(0.01)

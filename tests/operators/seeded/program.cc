@@ -19,7 +19,7 @@ using AllGatherV = int (*)(void *, uint64_t, void *, const uint64_t *, const uin
 
 struct Shared {
     HcclRootInfo root;
-    int known;
+    uint32_t known, finished;
 } *shared;
 const char *symbol;
 void *function;
@@ -58,6 +58,11 @@ int Rank(uint32_t rank)
     TRY(aclrtSynchronizeStream(stream));
     TRY(aclrtMemcpy(numbers, sizeof numbers, output, sizeof numbers, ACL_MEMCPY_DEVICE_TO_HOST));
     std::printf("rank %u has %g\n", rank, numbers[0]);
+    // A peer may still be reading this rank's scratch.
+    __atomic_add_fetch(&shared->finished, 1, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&shared->finished, __ATOMIC_SEQ_CST) < ranks) {
+        usleep(1000);
+    }
     TRY(HcclCommDestroy(comm));
     TRY(aclrtFree(input));
     TRY(aclrtFree(output));
