@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 import hcclang
-from conftest import ROOT
-from hcclang import UsageError
-from hcclang._emulate import emulate
+from conftest import ROOT, needs_linux
+from hcclang import UsageError, emulate
+
+pytestmark = needs_linux
 
 SEEDED = ROOT / "tests" / "operators" / "seeded"
 RANKS = 3
@@ -196,6 +197,8 @@ def test_a_saved_recording_has_the_same_proof_and_time(tmp_path):
         assert hcclang.simulate(tmp_path / name)
         (again,) = hcclang.predict(tmp_path / name, topology=f"950:{RANKS}", size=1000).results
         assert again.time_us == result.time_us
+    moved = (tmp_path / name).read_text().replace("20 0 3", "20 0 4", 1)
+    assert hcclang.check(moved).verdict == "wrong-result"
 
 
 def test_uneven_blocks():
@@ -279,7 +282,8 @@ def tiny(tmp_path, write):
         file(APPEND "{tmp_path}/builds" x)
         """,
     )
-    write("tiny/launch_kernel.h", "#include <hccl/hccl.h>\nstruct OpParam;\n")
+    write("tiny/common.h", "#include <hccl/hccl.h>\n")
+    write("tiny/launch_kernel.h", "struct OpParam;\n")
     write("tiny/launch.asc", "// For another compiler.\nnamespace tiny { <<<>>> }\n")
     return lambda body: (
         write(
@@ -290,6 +294,12 @@ def tiny(tmp_path, write):
         {{
             {body}
         }}
+        static void *sent;
+        extern "C" int HcclSend(void *in) {{ sent = in; return 0; }}
+        extern "C" int HcclRecv(void *out, size_t n, int, int, void *, void *stream)
+        {{
+            return HcclAllGatherCustom(sent, out, n, 0, nullptr, stream);
+        }}
         """,
         ).parent
     )
@@ -297,14 +307,15 @@ def tiny(tmp_path, write):
 
 def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path):
     project = tiny("return aclrtMemcpyAsync(out, 4 * n, in, 4 * n, ACL_MEMCPY_DEFAULT, stream);")
-    assert emulate(project, ranks=1).results[0].collective == "allgather"
-    assert emulate(project, ranks=1)
+    assert emulate(project, ranks=1, collective="allgather")
+    assert emulate(project, ranks=1, collective="sendrecv", pairs="0-0")
     assert (tmp_path / "builds").read_text() == "x"
     tiny("return oops;")
     assert re.search(r"tiny/tiny.cc:4:\d+: error: .oops", command("emulate", project, status=2))
     tiny('extern int HcclNovelty() asm("HcclNovelty"); return HcclNovelty();')
-    assert "not implement HcclNovelty" in command("emulate", project, "--ranks", 1, status=2)
-    assert len([*project.iterdir()]) == 4
+    with pytest.raises(UsageError, match="not implement HcclNovelty"):
+        emulate(project, ranks=1, collective="allgather")
+    assert len([*project.iterdir()]) == 5
 
 
 @pytest.mark.parametrize(

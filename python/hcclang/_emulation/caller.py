@@ -100,11 +100,11 @@ def _steps(
     element, dtype = case.element_bytes, f"n {_TYPES.split().index(case.dtype)}"
     count = f"n {case.lengths[0]}"
     if len(operator.symbols) == 2:
-        places = [(f"p {one['buffer']} {start}" for start, _ in one["blocks"]) for one in arrays]
+        places = [[f"p {one['buffer']} {start}" for start, _ in one["blocks"]] for one in arrays]
         for pair in pairs:
             for side in (side for side in (0, 1) if pair[side] == rank):
                 peer = f"n {pair[1 - side]}"
-                yield operator.symbols[side], [next(places[side]), count, dtype, peer]
+                yield operator.symbols[side], [places[side].pop(0), count, dtype, peer]
         return
 
     def listed(numbers: Sequence[int]) -> str:
@@ -189,18 +189,13 @@ def call(
     def count(outcome: str) -> int:
         return len([*folder.glob(f"{outcome}-*")])
 
+    def has_failed() -> bool:
+        statuses = ((child.pid, child.poll()) for child in started.children)
+        failures[:] = [(pid, status) for pid, status in statuses if status is not None]
+        return bool(failures or count("failed") or count("error"))
+
+    failures: list[tuple[int, int]] = []
     with family() as started:
-
-        def ended() -> list[tuple[int, int]]:
-            statuses = ((child.pid, child.poll()) for child in started.children)
-            return [(pid, status) for pid, status in statuses if status is not None]
-
-        def has_failed() -> bool:
-            nonlocal failures
-            failures = ended()
-            return bool(failures or count("failed") or count("error"))
-
-        failures: list[tuple[int, int]] = []
         for rank in ranks:
             with (logs / f"printed-{rank}").open("wb") as output:
                 line = [str(caller), str(folder), str(rank), str(operator.library)]
