@@ -59,7 +59,7 @@ impl Layout {
     pub fn copy(&self, side: Side, from: &[u8], other: &Self, to: &mut [u8]) {
         let side = usize::from(side == Side::Output);
         for (read, written) in self.blocks[side].iter().zip(&other.blocks[side]) {
-            to[written.clone()].copy_from_slice(&from[read.clone()]);
+            hcclang_kernels::copy(&mut to[written.clone()], &from[read.clone()]);
         }
     }
 }

@@ -3,12 +3,12 @@
 //! The kernels are plain loops over bytes, without branches, which the compiler vectorises once for
 //! each instruction set; only the conversions of fp16 are spelled out. Every version gives the same bits.
 
+mod copy;
 mod fp16;
-mod stream;
 
+pub use copy::{copy, copy_streaming, finish_streaming};
 use hcclang_ir::{DataType, Operator};
 use multiversion::multiversion;
-pub use stream::{copy_streaming, finish_streaming};
 
 /// Sets `dst` to `dst op src`, element by element. The bytes are native-endian, at any alignment.
 ///
@@ -94,7 +94,7 @@ impl<'a> Operands<'a> for Apart<'a> {
     }
 
     fn in_place(self) -> (&'a mut [u8], &'a [u8]) {
-        self.0.copy_from_slice(self.1);
+        copy(self.0, self.1);
         (self.0, self.2)
     }
 }

@@ -4,7 +4,7 @@ mod oracle;
 
 use fastrand::Rng;
 use hcclang_ir::{DataType, Operator};
-use hcclang_kernels::{combine, copy_streaming, finish_streaming, reduce};
+use hcclang_kernels::{combine, copy, copy_streaming, finish_streaming, reduce};
 use oracle::Float;
 
 fn cases() -> impl Iterator<Item = (DataType, Operator)> {
@@ -150,5 +150,19 @@ fn streaming_copies_at_any_alignment() {
         finish_streaming();
         copied[to..][..len].copy_from_slice(&src[from..][..len]);
         assert_eq!(streamed, copied);
+    }
+}
+
+#[test]
+fn copies_at_any_distance_within_a_page() {
+    let mut rng = Rng::with_seed(6);
+    let mut memory = Vec::from_iter((0..5 * 4096).map(|_| rng.u8(..)));
+    for lead in 0..130 {
+        let (len, mut expected) = (rng.usize(..8192), memory.clone());
+        let (src, rest) = memory.split_at_mut(2 * 4096);
+        copy(&mut rest[lead..][..len], &src[..len]);
+        expected.copy_within(..len, 2 * 4096 + lead);
+        assert!(memory == expected);
+        memory.rotate_left(1001);
     }
 }

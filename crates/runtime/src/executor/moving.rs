@@ -3,7 +3,7 @@
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use hcclang_ir::{DataType, Operator};
-use hcclang_kernels::{combine, copy_streaming, finish_streaming, reduce};
+use hcclang_kernels::{combine, copy, copy_streaming, finish_streaming, reduce};
 
 use super::script::{Move, Script, Spot};
 
@@ -54,7 +54,10 @@ impl Mover<'_> {
                 let (len, result) = (strip.min(it.bytes - skip), self.at(first, skip));
                 self.fold(sources, skip, len, result);
                 for &other in &destinations[1..] {
-                    self.at(other, skip).copy_from_nonoverlapping(result, len);
+                    copy(
+                        from_raw_parts_mut(self.at(other, skip), len),
+                        from_raw_parts(result, len),
+                    );
                 }
                 skip += len;
             }
@@ -89,7 +92,7 @@ impl Mover<'_> {
                     if it.streams && spot.is_users() {
                         copy_streaming(dst, result)
                     } else {
-                        dst.copy_from_slice(result)
+                        copy(dst, result)
                     }
                 }
             }
@@ -111,7 +114,7 @@ impl Mover<'_> {
         };
         match *sources {
             [only] if is_dst(only) => {}
-            [only] => result.copy_from_slice(read(only)),
+            [only] => copy(result, read(only)),
             // Swapping two operands changes no bit.
             [left, right, ..] if is_dst(left) => reduce(dtype, op, result, read(right)),
             [left, right, ..] if is_dst(right) => reduce(dtype, op, result, read(left)),

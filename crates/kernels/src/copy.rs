@@ -1,4 +1,25 @@
-//! A copy that goes past the cache.
+//! Copies at a steady speed, and past the cache.
+
+/// Like `copy_from_slice`, without its one bad case.
+///
+/// The C library copies a few kilobytes and more with `rep movsb`. AMD's Zen 3 and 4 run that twenty
+/// times slower if, within their pages, the destination lies just past the source, as NumPy's arrays
+/// often do. Short pieces take the library's vector loop instead.
+///
+/// # Panics
+///
+/// Unless the slices are equally long.
+#[inline]
+pub fn copy(dst: &mut [u8], src: &[u8]) {
+    const PIECE: usize = 2048;
+    let lead = dst.as_ptr().addr().wrapping_sub(src.as_ptr().addr()) % 4096;
+    if dst.len() <= PIECE || dst.len() != src.len() || !(1..64).contains(&lead) {
+        return dst.copy_from_slice(src);
+    }
+    // The compiler would join pieces of a known size again.
+    let piece = std::hint::black_box(PIECE);
+    dst.chunks_mut(piece).zip(src.chunks(piece)).for_each(|(dst, src)| dst.copy_from_slice(src));
+}
 
 /// Copies without first reading the destination into the cache, which saves a third of the memory
 /// traffic where nothing will read it soon. Other threads see the bytes as they would after any copy,
