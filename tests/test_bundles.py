@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 import hcclang
-from hcclang import CheckError, UsageError
-from hcclang._bundle import bundle
-from hcclang._generate import generate
+from hcclang import CheckError, UsageError, bundle, generate
 
 CHOICE = {0: "allreduce/mesh-oneshot", "64KiB": "allreduce/ring"}
 

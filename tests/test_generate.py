@@ -13,11 +13,18 @@ from operator_caller import Call
 import hcclang
 import hcclang.algorithms
 from conftest import ROOT
-from hcclang import HCCLANG, UsageError, chunkCopy, chunkCopyReduce, chunkInit, chunkSlice
-from hcclang._bundle import bundle
-from hcclang._emulate import emulate
-from hcclang._generate import generate
-from hcclang._sdk import sdk
+from hcclang import (
+    HCCLANG,
+    UsageError,
+    bundle,
+    chunkCopy,
+    chunkCopyReduce,
+    chunkInit,
+    chunkSlice,
+    emulate,
+    generate,
+    sdk,
+)
 
 SOAK = int(os.environ.get("HCCLANG_SOAK", "1"))
 NOT_SUPPORT = 5

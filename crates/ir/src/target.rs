@@ -74,7 +74,7 @@ impl Target {
         alignment: 64,
         shares_user_buffers: false,
         banked: true,
-        scratch_bytes: Some(2 << 20),
+        scratch_bytes: Some(512 << 10),
         transfer_bytes: Some(128 << 10),
         ..Self::GENERIC
     };
@@ -83,6 +83,7 @@ impl Target {
     pub const CPU_WINDOW: Self = Self {
         name: "cpu-window",
         shares_user_buffers: true,
+        scratch_bytes: Some(2 << 20),
         transfer_bytes: Some(1 << 20),
         ..Self::CPU
     };

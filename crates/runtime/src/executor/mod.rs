@@ -90,7 +90,7 @@ impl Executor {
     pub fn new(group: Arc<Group>) -> Result<Self, Error> {
         // Slots are padded to whole lines, and memory that is not touched costs nothing.
         let arena =
-            Arena::new(&group, 2 * Target::CPU.scratch_bytes.unwrap_or(0) as usize + LINE_BYTES)?;
+            Arena::new(&group, 2 * Target::CPU_WINDOW.scratch_bytes.unwrap_or(0) as usize + LINE_BYTES)?;
         let areas = vec![0; group.ranks() as usize * AREAS];
         let (windows, spare) = Default::default();
         Ok(Self {
