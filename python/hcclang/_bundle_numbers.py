@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from numpy.typing import ArrayLike, DTypeLike
 
 from hcclang._errors import UsageError
-from hcclang._numbers import Counts, _as_arrays, call_sizes, run, type_name
+from hcclang._numbers import Counts, as_arrays, call_sizes, run, type_name
 from hcclang._report import Simulation
 from hcclang._subject import Subject
 
@@ -23,7 +23,7 @@ def run_bundle(
     seed: int,
 ) -> Simulation:
     """Runs the Plans that a call of this size gets or, if it is given no size, all of them."""
-    arrays = None if inputs is None else _as_arrays(inputs, dtype)
+    arrays = None if inputs is None else as_arrays(inputs, dtype)
     if arrays or count is not None or counts is not None:
         name = type_name(arrays[0].dtype if arrays else "fp32" if dtype is None else dtype)
         subject = subject.serving(

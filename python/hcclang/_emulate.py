@@ -94,11 +94,11 @@ def emulate(
         called = _collective(named, cluster, root, in_place, pairs)
         if counts is not None:
             # NumPy takes longer to import than a small run takes.
-            from hcclang._numbers import _read_counts
+            from hcclang._numbers import read_counts
 
             if not called.varied:
                 raise UsageError(f"{called} takes one count; counts are for the V variants")
-            return [_core.Case(called, _read_counts(counts), *types)]
+            return [_core.Case(called, read_counts(counts), *types)]
         if count is not None and not 0 <= count < 2**64:
             raise UsageError(f"count={count} is out of range")
         asked = sizes or parse_sizes(_DEFAULT_SIZE)
@@ -112,7 +112,7 @@ def emulate(
         assert session.build is not None
         functions = session.build.functions()
         chosen = chosen or cases(caller.only_collective(functions))
-        kind, _ = _core.Case.kind_of(chosen[0].collective)
+        kind = chosen[0].collective.kind
         return session.run_operator(caller.find_operator(functions, kind, symbol), chosen, calls)
 
 
@@ -148,7 +148,7 @@ def _cluster(topology: Cluster | None, ranks: int | None) -> Topology:
 
 def _kind(collective: str | Collective) -> str:
     if isinstance(collective, Collective):
-        return _core.Case.kind_of(collective._inner)[0]
+        return collective._inner.kind
     return _core.Case.kind_named(collective)
 
 

@@ -38,7 +38,7 @@ def run(
     seed: int = 0,
 ) -> Simulation:
     """Proves the Plans, and runs those that numbers can say anything about."""
-    arrays = None if inputs is None else _as_arrays(inputs, dtype)
+    arrays = None if inputs is None else as_arrays(inputs, dtype)
     typed = [array for array in arrays or () if array.size] or arrays
     name = type_name(typed[0].dtype if typed else "fp32" if dtype is None else dtype)
     report = prove(subject)
@@ -89,7 +89,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
     return np.dtype(element)
 
 
-def _as_arrays(inputs: Iterable[ArrayLike | None], dtype: DTypeLike | None) -> list[NDArray[Any]]:
+def as_arrays(inputs: Iterable[ArrayLike | None], dtype: DTypeLike | None) -> list[NDArray[Any]]:
     """Flat arrays of one native type: `dtype`, or else the one that they all have."""
     if isinstance(inputs, Mapping):
         raise TypeError("inputs must be a list with an array for each rank, in rank order")
@@ -115,7 +115,7 @@ def call_sizes(
             raise UsageError("give either count or counts, not both")
         if not collective.varied:
             raise UsageError(f"{collective} takes one count; counts are for the V variants")
-        sizes = _read_counts(counts)
+        sizes = read_counts(counts)
         if len(sizes[0]) != collective.lengths:
             where = f"{counts}: " if isinstance(counts, str | os.PathLike) else ""
             raise UsageError(
@@ -137,7 +137,7 @@ def call_sizes(
     return whole("count", [operator.index(count)]), None, None
 
 
-def _read_counts(counts: Counts) -> _Sizes:
+def read_counts(counts: Counts) -> _Sizes:
     if isinstance(counts, str | os.PathLike):
         return _core.read_counts(os.fspath(counts), read_text(Path(counts)))
     table = counts if isinstance(counts, Mapping) else {"counts": counts}

@@ -57,8 +57,8 @@ class Topology:
         topology = cls.__new__(cls)
         topology._inner = inner.with_pod() if pod else inner
         topology._variables = {
-            "HCCLANG_TOPOLOGY": name if is_preset else os.path.abspath(name),
-            "HCCLANG_TOPO_FILE": "" if topo_file is None else os.path.abspath(topo_file),
+            "HCCLANG_TOPOLOGY": name if is_preset else str(Path(name).absolute()),
+            "HCCLANG_TOPO_FILE": "" if topo_file is None else str(Path(topo_file).absolute()),
             "HCCLANG_FIGURES": ",".join(f"{key}={x}" for key, x in (figures or {}).items()),
             "HCCLANG_DOWN": ",".join(links),
             "HCCLANG_POD": str(int(pod)),

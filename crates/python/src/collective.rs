@@ -116,6 +116,12 @@ impl Collective {
         self.0.kind().name()
     }
 
+    /// The (sender, receiver) pairs of a send/receive.
+    #[getter]
+    fn pairs(&self) -> Vec<(u32, u32)> {
+        self.0.pairs().to_vec()
+    }
+
     /// Bus bandwidth over algorithm bandwidth.
     #[getter]
     fn bus_factor(&self) -> f64 {

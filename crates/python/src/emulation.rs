@@ -73,12 +73,6 @@ impl Case {
         name.parse().map(ir::CollectiveKind::name).map_err(usage)
     }
 
-    /// The name of a collective's kind, and its pairs.
-    #[staticmethod]
-    fn kind_of(collective: &Collective) -> (&'static str, Vec<(Rank, Rank)>) {
-        (collective.0.kind().name(), collective.0.pairs().to_vec())
-    }
-
     #[getter]
     fn collective(&self) -> Collective {
         Collective(self.0.layout.collective().clone())

@@ -96,7 +96,7 @@ def _steps(
     operator: Operator, case: _core.Case, rank: int, arrays: Sequence[_core.Array]
 ) -> Iterator[tuple[str, list[str]]]:
     """Each function that a rank calls, with its arguments as the caller reads them."""
-    kind, pairs = _core.Case.kind_of(case.collective)
+    kind, pairs = case.collective.kind, case.collective.pairs
     element, dtype = case.element_bytes, f"n {_TYPES.split().index(case.dtype)}"
     count = f"n {case.lengths[0]}"
     if len(operator.symbols) == 2:

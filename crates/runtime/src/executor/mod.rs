@@ -89,8 +89,10 @@ impl Executor {
     /// All ranks call this. A group has one executor at a time.
     pub fn new(group: Arc<Group>) -> Result<Self, Error> {
         // Slots are padded to whole lines, and memory that is not touched costs nothing.
-        let arena =
-            Arena::new(&group, 2 * Target::CPU_WINDOW.scratch_bytes.unwrap_or(0) as usize + LINE_BYTES)?;
+        let arena = Arena::new(
+            &group,
+            2 * Target::CPU_WINDOW.scratch_bytes.unwrap_or(0) as usize + LINE_BYTES,
+        )?;
         let areas = vec![0; group.ranks() as usize * AREAS];
         let (windows, spare) = Default::default();
         Ok(Self {
