@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from hcclang import _core
 from hcclang._collectives import Collective
 from hcclang._emulation import cache, caller
+from hcclang._emulation.emulator import Emulator
 from hcclang._emulation.findings import Emulation
 from hcclang._emulation.project import built
-from hcclang._emulation.session import Session
 from hcclang._errors import UsageError
 from hcclang._options import TOPOLOGY, NewVerb, add_call_options, add_cluster_options
 from hcclang._sizes import Size, parse_sizes
@@ -87,8 +87,8 @@ def emulate(
                 raise UsageError(f"--{name} is not for a program, which makes its own calls")
         kind = None if collective is None else _kind(collective)
         line = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
-        with _session(project, cluster, data, timeout, saved) as session:
-            return session.run_program(line, (kind, root, sizes[0] if sizes else None, dtype))
+        with _emulator(project, cluster, data, timeout, saved) as emulator:
+            return emulator.run_program(line, (kind, root, sizes[0] if sizes else None, dtype))
 
     def cases(named: str | Collective) -> list[_core.Case]:
         called = _collective(named, cluster, root, in_place, pairs)
@@ -108,26 +108,26 @@ def emulate(
 
     # Bad options are refused before the build, if they can be.
     chosen = None if collective is None else cases(collective)
-    with _session(project, cluster, data, timeout, saved) as session:
-        assert session.build is not None
-        functions = session.build.functions()
+    with _emulator(project, cluster, data, timeout, saved) as emulator:
+        assert emulator.build is not None
+        functions = emulator.build.functions()
         chosen = chosen or cases(caller.only_collective(functions))
         kind = chosen[0].collective.kind
-        return session.run_operator(caller.find_operator(functions, kind, symbol), chosen, calls)
+        return emulator.run_operator(caller.find_operator(functions, kind, symbol), chosen, calls)
 
 
 @contextlib.contextmanager
-def _session(
+def _emulator(
     project: str | os.PathLike[str] | None,
     cluster: Topology,
     data: bool,
     timeout: float,
     saved: Path | None,
-) -> Iterator[Session]:
+) -> Iterator[Emulator]:
     with contextlib.ExitStack() as stack:
         tools = stack.enter_context(cache.tools())
         build = None if project is None else stack.enter_context(built(Path(project), tools))
-        yield Session(tools, build, Path(project or ""), cluster, data, timeout, saved)
+        yield Emulator(tools, build, Path(project or ""), cluster, data, timeout, saved)
 
 
 def _cluster(topology: Cluster | None, ranks: int | None) -> Topology:

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hcclang_ir::{Binding, Call, Collective, Counts, Origin, Plan, Rank, RankPlan, Side, Target};
+use hcclang_ir::{Call, Collective, Rank, Side};
 use hcclang_runtime::Error;
 
 use crate::usage;
@@ -21,21 +21,12 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(collective: &Collective, call: &Call, rank: Rank) -> Result<Self, Error> {
-        let nothing = Plan {
-            name: String::new(),
-            collective: collective.clone(),
-            target: Target::GENERIC,
-            origin: Origin::Compiled,
-            counts: Counts::Any,
-            grain: 1,
-            ranks: vec![RankPlan::default(); collective.ranks() as usize],
-        };
-        let binding = Binding::new(&nothing, call).map_err(usage)?;
+        let whole = hcclang_ir::Layout::new(collective.clone(), call.clone()).map_err(usage)?;
         let sides = [Side::Input, Side::Output];
-        let bytes = |rank| sides.map(|side| binding.buffer_bytes(rank, side.into()) as usize);
+        let bytes = |rank| sides.map(|side| whole.buffer_bytes(rank, side) as usize);
         let blocks = sides.map(|side| {
             let blocks =
-                (0..collective.blocks(rank, side)).map(|index| binding.block(rank, side, index));
+                (0..collective.blocks(rank, side)).map(|index| whole.block(rank, side, index));
             Vec::from_iter(blocks.map(|bytes| bytes.start as usize..bytes.end as usize))
         });
         let [input, output] = sides.map(|side| collective.home(rank, side).0.index());

@@ -42,7 +42,7 @@ _CALLS_SHOWN = 12
 
 
 @dataclass
-class Session:
+class Emulator:
     """One use of `emulate`."""
 
     tools: Tools
