@@ -1,12 +1,14 @@
-# Every target sets up what it needs, in .venv and target/.
+# Every target sets up what it needs, in .venv, build/ and target/.
 PYTHON ?= python3
 BIN := .venv/bin
-# PyO3 builds against this interpreter.
-export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+# The tests run on a wheel of their own. It is built with Rust's overflow checks, from the same
+# objects as the Rust tests, and takes a fraction of the time of the optimised build in .venv.
+TESTED := build/tested
+TOOLS := $(TESTED)/bin
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates -name Cargo.toml -o -name build.rs \
 	-o -path '*/src/*' -type f -o -path '*/templates/*' -type f)
 
-.PHONY: install demo samples test lint format bench clean
+.PHONY: install tested demo samples test lint format bench clean
 .NOTPARALLEL:
 
 install: .venv/installed
@@ -27,17 +29,28 @@ samples:
 	cargo build --locked --quiet -p hcclang-samples
 	target/debug/run_all $(RANKS)
 
-lint: install
+$(TOOLS)/python:
+	$(PYTHON) -m venv $(TESTED)
+
+# PyO3 builds against this interpreter.
+lint test: export PYO3_PYTHON := $(CURDIR)/$(TOOLS)/python
+tested test: export SETUPTOOLS_RUST_CARGO_PROFILE := dev
+
+tested: | $(TOOLS)/python
+	rm -rf build/lib.*
+	$(TOOLS)/python -m pip install --quiet '.[dev]'
+
+lint: tested
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	$(BIN)/ruff format --check
-	$(BIN)/ruff check
-	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest hcclang._core
+	$(TOOLS)/ruff format --check
+	$(TOOLS)/ruff check
+	$(TOOLS)/mypy
+	$(TOOLS)/python -m mypy.stubtest hcclang._core
 
 test: lint
 	cargo test --locked --workspace --exclude hcclang-python --quiet
-	$(BIN)/pytest -q
+	$(TOOLS)/pytest -q --numprocesses 2 --dist loadfile
 
 format: install
 	cargo fmt --all
