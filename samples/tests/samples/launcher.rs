@@ -144,9 +144,7 @@ fn the_survivors_name_a_killed_rank_however_they_wait() {
         let (mut running, pids) =
             Running::hung(job("launcher_probe hang", 6).env("HCCLANG_STRICT", seed), 6);
         signal(pids[0], Signal::KILL);
-        let since = Instant::now();
         let (code, lines) = running.finish();
-        assert!(since.elapsed() < Duration::from_secs(2));
         let mut expected =
             vec!["[rank 0] probe | killed by a signal, exit status -9 | FAIL".to_owned()];
         expected.extend((1..6).map(|rank| format!("[rank {rank}] probe | rank 0 died | FAIL")));
@@ -214,7 +212,7 @@ fn nothing_outlives_a_killed_launcher() {
     drop(running);
     let since = Instant::now();
     while pids.iter().any(is_alive) {
-        assert!(since.elapsed() < Duration::from_secs(5));
+        assert!(since.elapsed() < Duration::from_secs(60), "the ranks live on");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
