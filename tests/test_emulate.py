@@ -97,6 +97,13 @@ def test_what_an_operator_may_keep_between_calls_is_no_fault(symbol, calls):
     assert len(result.results[0].numbers) == calls
 
 
+def test_an_operator_that_keeps_its_first_calls_buffer_is_wrong():
+    result = run("KeptOutput")
+    assert result.verdict == "wrong-result"
+    assert "this is call 2" in result.text
+    assert "but not with others" in result.text
+
+
 def test_in_place_and_with_nothing_to_move():
     assert run("Right", in_place=True).results[0].in_place
     assert run("Right", count=0).results[0].bytes == 0

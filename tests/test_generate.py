@@ -249,7 +249,7 @@ def test_the_recording_is_proved_and_names_stay_text(tmp_path, monkeypatch):
         {"collective": "allreduce", "count": 1009, "in_place": True},
         {"collective": "all2allv", "counts": [[5, 0, 9001], [1, 2, 3], [0, 301, 7]]},
     ]:
-        result = emulate(project, ranks=3, **call)
+        result = emulate(project, **call)
         assert (result.verdict, result.numbers_checked, result.unproved) == ("ok", True, ())
 
 

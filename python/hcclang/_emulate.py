@@ -16,7 +16,7 @@ from hcclang._collectives import Collective
 from hcclang._emulation import cache, caller
 from hcclang._emulation.emulator import Emulator
 from hcclang._emulation.findings import Emulation
-from hcclang._emulation.project import built
+from hcclang._emulation.project import built, generated_for
 from hcclang._errors import UsageError
 from hcclang._options import TOPOLOGY, NewVerb, add_call_options, add_cluster_options
 from hcclang._sizes import Size, parse_sizes
@@ -78,6 +78,8 @@ def emulate(
     types = _core.data_type(dtype or "fp32"), _core.operator(op or "sum")
     if topology is None and ranks is None and isinstance(collective, Collective):
         ranks = collective.ranks
+    if topology is None and ranks is None and project is not None:
+        topology, ranks = generated_for(Path(project))
     cluster = _cluster(topology, ranks)
 
     if command:
@@ -219,7 +221,12 @@ def register(verb: NewVerb) -> None:
     add("--calls", type=int, metavar="N", help="the calls in a row; by default 2")
     add("--timeout", type=float, metavar="SECONDS", help="a longer silence is a hang (20)")
     add("-o", "--output", metavar="FILE", help="save one call's Plan, as .xml or .json")
-    add("--ranks", type=int, metavar="N", help="on Ascend 950 servers of 8; by default 8")
+    add(
+        "--ranks",
+        type=int,
+        metavar="N",
+        help="in servers of 8; by default the project's, or 8",
+    )
     add("--topology", help="the cluster; gives the ranks")
     add_cluster_options(sub)
     _take_command(sub)

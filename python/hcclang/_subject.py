@@ -151,6 +151,8 @@ def load(
         # The library serves collectives without a root too, whatever root a comparison names.
         options.pop("root", None)
     else:
+        if path and not os.path.lexists(path) and (kind := _core.collective_name(str(source))):
+            raise UsageError(f"{source} is a collective; pick one of `hcclang list {kind}`")
         text = str(source) if path is None else read_text(path)
         target = target if retarget else None
         if bundle := _core.Bundle.read(str(path or _TEXT), text):

@@ -103,29 +103,27 @@ fn judge_calls(
     judgement: &mut Judgement,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, JudgeError> {
-    let home = |device: &Device, side| {
-        device
-            .allocations
-            .iter()
-            .find(|held| held.side == Some(side))
-            .map_or(0..0, |held| held.range.clone())
+    // The caller has one pair of buffers for all calls, or one for each.
+    let home = |device: &Device, side, call: u32| {
+        let buffers = device.allocations.iter().filter(|held| held.side == Some(side));
+        buffers.take(call as usize).last().map_or(0..0, |held| held.range.clone())
     };
     let mut digests = Vec::new();
     for (number, seats) in (1..).zip(calls) {
-        let digest = recording.digest(seats);
+        let devices = seats.iter().flatten().map(|seat| &recording.devices[seat.0]);
+        let homes: Homes = devices
+            .clone()
+            .map(|device| [Side::Input, Side::Output].map(|side| home(device, side, number)))
+            .collect();
+        let digest = (recording.digest(seats), homes.clone());
         // Equal tasks need not be an equal Plan, where only some calls inherit a token.
         if let Some(known) =
-            digests.iter().position(|&known| known == digest).filter(|_| tokens.carried.is_empty())
+            digests.iter().position(|known| *known == digest).filter(|_| tokens.carried.is_empty())
         {
             judgement.calls[known].numbers.push(number);
             continue;
         }
         digests.push(digest);
-        let devices = seats.iter().flatten().map(|seat| &recording.devices[seat.0]);
-        let homes: Homes = devices
-            .clone()
-            .map(|device| [home(device, Side::Input), home(device, Side::Output)])
-            .collect();
         let mut lowered =
             lower(recording, seats, Scope::Call(&case.layout, &homes), tokens, interrupt)?;
         let proof = lowered.prove(interrupt)?;

@@ -2,7 +2,6 @@
 //! printed, recorded and turned into the right family's code.
 
 use std::cell::{Cell, RefCell};
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use hcclang_recording::Event;
@@ -133,7 +132,8 @@ pub fn last_error<T: Default>(look: impl FnOnce(&mut (Status, Option<String>)) -
 
 /// Prints a line in one piece, so that ranks do not interleave.
 pub fn say(line: std::fmt::Arguments) {
-    let _ = std::io::stderr().write_all(format!("hcclang: {line}\n").as_bytes());
+    // Not through `std::io::stderr`, which a signal's handler may find in use by this very thread.
+    let _ = rustix::io::write(rustix::stdio::stderr(), format!("hcclang: {line}\n").as_bytes());
 }
 
 /// Runs the body of a function that only the host has.

@@ -18,7 +18,7 @@ const SIGNALS: [(c_int, &str); 6] = [
     (libc::SIGFPE, "an arithmetic fault"),
     (libc::SIGILL, "an illegal instruction"),
     (libc::SIGABRT, "an abort"),
-    (libc::SIGQUIT, "a request to quit"),
+    (libc::SIGQUIT, "SIGQUIT"),
 ];
 
 static PREVIOUS: OnceLock<[sigaction; SIGNALS.len()]> = OnceLock::new();

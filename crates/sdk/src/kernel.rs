@@ -86,12 +86,13 @@ pub fn admit_task(needs_batch: bool) -> Outcome {
     let batched = !needs_batch || HELD.get().is_some();
     ensure!(batched, Unsupported, "before the 950, a kernel must call HcommBatchModeStart first");
     TASKS.set(TASKS.get().saturating_add(1));
-    ensure!(
-        TASKS.get() <= MOST_TASKS,
-        Unavailable,
-        "one launch may add at most {MOST_TASKS} tasks"
-    );
-    Ok(())
+    if TASKS.get() <= MOST_TASKS {
+        return Ok(());
+    }
+    let reason = format!("one launch may add at most {MOST_TASKS} tasks; is a loop endless?");
+    let refusal = crate::call::Refusal::new(crate::call::Code::Unavailable, reason);
+    // A kernel that ignores the error would be told so without end.
+    Err(if TASKS.get() == MOST_TASKS + 1 { refusal } else { refusal.quiet() })
 }
 
 /// A kernel that is loaded on a device.

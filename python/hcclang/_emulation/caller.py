@@ -171,9 +171,13 @@ def call(
     *,
     calls: int,
     data: bool,
+    moves: bool,
     timeout: float,
 ) -> Run:
-    """Calls the operator on every rank. The toolkit must record into the folder's `logs`."""
+    """Calls the operator on every rank. The toolkit must record into the folder's `logs`.
+
+    With `moves`, each call gets buffers of its own.
+    """
     arrays, logs = case.arrays(), folder / "logs"
     ranks = range(len(arrays))
     if data:
@@ -181,7 +185,8 @@ def call(
     period, samples = case.samples() if data else (0, [])
     for rank, sample in enumerate(samples):
         (folder / f"samples-{rank}").write_bytes(sample)
-    head = [len(ranks), calls, int(data), int(case.collective.in_place), case.element_bytes, period]
+    head = [len(ranks), calls, int(moves), int(data), int(case.collective.in_place)]
+    head += [case.element_bytes, period]
     for rank in ranks:
         words = [*head, *_order(operator, case, rank, arrays[rank])]
         (folder / f"order-{rank}").write_text(" ".join(map(str, words)))

@@ -88,7 +88,12 @@ class Emulator:
         return judgement
 
     def _call(
-        self, operator: caller.Operator, case: _core.Case, calls: int, data: bool
+        self,
+        operator: caller.Operator,
+        case: _core.Case,
+        calls: int,
+        data: bool,
+        moves: bool = False,
     ) -> tuple[_core.Judgement, str]:
         """The judgement, and what the first rank at fault has printed."""
         with self._recorder(data) as (folder, variables):
@@ -100,6 +105,7 @@ class Emulator:
                 variables,
                 calls=calls,
                 data=data,
+                moves=moves,
                 timeout=self.timeout,
             )
             judgement = self._judge(run, case, str(operator))
@@ -114,10 +120,18 @@ class Emulator:
         data = self.data and not any(case.inputs_overlap for case in cases)
         lines: list[str] = []
         printed = ""
+        # One size shows whether the operator holds on to its first call's buffers.
+        moved = next((case for case in cases if any(case.lengths)), None)
         for case in cases:
             judgement, output = self._call(operator, case, calls or _CALLS, data)
             if judgement["stateful"] and calls is None:
                 judgement, output = self._call(operator, case, _CALLS_WITH_STATE, data)
+            made = judgement["ordered_calls"]
+            if case is moved and made > 1 and not judgement["faults"]:
+                elsewhere = self._call(operator, case, made, data=False, moves=True)
+                if elsewhere[0]["faults"]:
+                    judgement, output = elsewhere
+                    lines.append("right when all calls have the same buffers, but not with others")
             self._keep(judgement)
             printed = printed or output
             verdict = judgement["faults"][0].verdict if judgement["faults"] else None

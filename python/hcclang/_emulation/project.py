@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from hcclang import _core
 from hcclang._emulation import cache
 from hcclang._emulation.processes import run_tool
 from hcclang._errors import UsageError
+from hcclang._files import read_text
 
 _MOST_FILES = 20_000
 _MOST_BYTES = 1 << 30
@@ -49,8 +51,10 @@ def built(project: Path, tools: cache.Tools) -> Iterator[Build]:
     """Builds the project, unless it is as it was the last time."""
     original = project.resolve()
     if not original.is_dir():
-        hint = "; to run a program, put `--` before it" if original.exists() else ""
-        raise UsageError(f"{project}: not a folder{hint}")
+        raise UsageError(
+            f"{project}: not a folder; `hcclang generate` makes a project of an algorithm, "
+            "and a program to run comes after `--`"
+        )
     if not any((original / name).is_file() for name in ("build.sh", "CMakeLists.txt", "Makefile")):
         raise UsageError(f"{project}: has no build.sh, CMakeLists.txt or Makefile")
     files, neighbours = _scan(original)
@@ -67,6 +71,16 @@ def built(project: Path, tools: cache.Tools) -> Iterator[Build]:
 
     with cache.folder("projects", cache.digest(original), stamp, make) as folder:
         yield Build(original, folder)
+
+
+def generated_for(project: Path) -> tuple[str | None, int | None]:
+    """The cluster, if it is a preset, and the ranks of a generated project's first Plan."""
+    try:
+        text = read_text(project / "README.md")
+    except UsageError:
+        return None, None
+    plan = re.search(r'(?m)^    ".*": .* on (\d+) ranks?\b(?:.* on "(\w+:[\dx+]+|dgx1)")?', text)
+    return (plan[2], int(plan[1])) if plan and _core.STAMP in text else (None, None)
 
 
 def _scan(original: Path) -> tuple[dict[str, str], set[str]]:
@@ -192,4 +206,7 @@ def _install(build: Build) -> None:
     for path in sorted(build.source.rglob("*.json")):
         if b'"kernelSo"' in (content := path.read_bytes()):
             (vendor / "aicpu/config" / path.name).write_bytes(content)
+            # A kernel's entry is no operator.
+            for kernel in re.findall(rb'"functionName"\s*:\s*"(\w+)"', content):
+                functions.pop(kernel.decode(), None)
     (build.folder / "functions.json").write_text(json.dumps(functions))

@@ -130,6 +130,13 @@ int AllGatherV(Param param, const uint64_t *counts, const uint64_t *starts, Hccl
     }
 VARIANTS(EXPORT)
 
+extern "C" int KeptOutput(char *input, char *output, uint64_t count, HcclDataType type, HcclReduceOp op, HcclComm comm,
+    aclrtStream stream)
+{
+    static char *const first = output;
+    return AllReduce({Variant::Right, {}, 0, input, first, count, {}, {}, type, op}, comm, stream);
+}
+
 #define EXPORT_V(name) \
     extern "C" int name(char *input, uint64_t count, char *output, const uint64_t *counts, const uint64_t *starts, \
         HcclDataType type, HcclComm comm, aclrtStream stream) \

@@ -15,6 +15,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <vector>
 
 #include <acl/acl.h>
@@ -300,7 +301,7 @@ int main(int, char **argv)
     rank = std::atoi(argv[2]);
     order = Open("order", "r");
     Require(!order, "opening the order");
-    const Word ranks = Next(), calls = Next();
+    const Word ranks = Next(), calls = Next(), moves = Next();
     HcclComm comm = Connect(ranks);
     void *library = dlopen(argv[3], RTLD_NOW);
     if (!library) {
@@ -308,14 +309,21 @@ int main(int, char **argv)
     }
     aclrtStream stream;
     Require(aclrtCreateStream(&stream), "aclrtCreateStream");
-    Buffers buffers;
-    std::vector<Step> steps(Next());
-    for (Step &step : steps) {
-        step = NextStep(library, buffers, comm, stream);
-    }
+    const long sizes = std::ftell(order);
+    std::unique_ptr<Buffers> buffers;
+    std::vector<Step> steps;
 
     for (Word call = 1; call <= calls; call++) {
-        buffers.Fill(call);
+        // The old buffers stay allocated, so that the new ones lie elsewhere.
+        if (call == 1 || moves) {
+            Require(std::fseek(order, sizes, SEEK_SET), "reading the order");
+            buffers.reset(new Buffers);
+            steps.resize(Next());
+            for (Step &step : steps) {
+                step = NextStep(library, *buffers, comm, stream);
+            }
+        }
+        buffers->Fill(call);
         Note("call", {call});
         unsigned status = 0;
         for (size_t next = 0; next < steps.size() && status == 0; next++) {
@@ -331,7 +339,7 @@ int main(int, char **argv)
             Note("unsynchronized", {call, status});
             Stay("failed");
         }
-        buffers.Compare(call);
+        buffers->Compare(call);
     }
     Note("finished");
     Stay("done");
