@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+# Started in the background, we ignore Ctrl-C, and would pass that on to the processes under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the runtime needs Linux")
 
 

@@ -312,7 +312,8 @@ def tiny(tmp_path, write):
     )
 
 
-def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path):
+def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("MAKEFLAGS", "-i")
     project = tiny("return aclrtMemcpyAsync(out, 4 * n, in, 4 * n, ACL_MEMCPY_DEFAULT, stream);")
     assert emulate(project, ranks=1, collective="allgather")
     assert emulate(project, ranks=1, collective="sendrecv", pairs="0-0")

@@ -95,6 +95,8 @@ class Tools:
             "PATH": _prepended([self.path / "bin"], os.environ, "PATH"),
             "LD_LIBRARY_PATH": _prepended(libraries, os.environ, "LD_LIBRARY_PATH"),
         }
+        # An outer make's -i or -n would have a stale library judged.
+        variables.pop("MAKEFLAGS", None)
         # For a compiler that is named by its path, and so gets past the wrappers.
         for name in ("CFLAGS", "CXXFLAGS"):
             variables[name] = f"{os.environ.get(name, '')} -g1 -fno-optimize-sibling-calls"
