@@ -45,6 +45,7 @@ impl Located<'_> {
         let imported = plan.origin == Origin::Imported;
         match &self.step.action {
             Action::Transfer(moved) => transfer(plan, moved),
+            Action::Launch => "launches a task".to_owned(),
             Action::Signal(flag) if flag.peer == self.rank => format!("sets its own {flag}"),
             Action::Signal(flag) => format!("sets {flag} of rank {}", flag.peer),
             Action::Wait(Flag { kind: FlagKind::Pacing, peer, .. }) if imported => {

@@ -33,6 +33,8 @@ pub enum Kind {
     /// A signal, or the completion that closes such a chain.
     Signal,
     Wait,
+    /// Only holds its place in the queue.
+    Launch,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -120,6 +122,7 @@ impl<'a> Events<'a> {
                         Action::Wait(flag) => {
                             flagged(Kind::Wait, flag, numbers.of(flag.peer, rank, flag))
                         }
+                        Action::Launch => event(Kind::Launch, chain, NONE),
                         Action::Transfer(ref transfer) => match transfer.done {
                             None => event(Kind::Transfer, chain, NONE),
                             Some(index) => {

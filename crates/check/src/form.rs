@@ -56,6 +56,7 @@ pub fn check(
                     Action::Signal(named) | Action::Wait(named) => {
                         flag(plan, rank, *named).map(|()| 1)
                     }
+                    Action::Launch => Ok(1),
                 };
                 match verdict.and_then(|cost| bracket(plan, here, steps.len()).map(|()| cost)) {
                     Ok(cost) => size += cost,

@@ -33,7 +33,7 @@ pub fn missing_paths(
                         )
                     }
                     Action::Signal(flag) => (&mut signals, None, smallvec![(rank, flag.peer)]),
-                    Action::Wait(_) => continue,
+                    Action::Wait(_) | Action::Launch => continue,
                 };
                 for (from, to) in hops.into_iter().filter(|hop| hop.0 != hop.1) {
                     let Err(cause) = topology.route(from, to, layer) else { continue };

@@ -41,6 +41,7 @@ pub fn check(
                         lasts.insert(flag.peer, id);
                     }
                 }
+                Action::Launch => {}
                 Action::Transfer(transfer) => {
                     let owner = |place: Place| match place.buffer.side() {
                         None if banked => chain.rank,

@@ -34,7 +34,7 @@ pub fn to_program(proved: &Proved, interrupt: &Interrupt) -> Result<Program, Err
                 blocked.entry((rank, *flag)).or_default().push((rank, steps));
                 continue;
             }
-            Action::Wait(_) => None,
+            Action::Wait(_) | Action::Launch => None,
             Action::Signal(flag) => Some((flag.peer, Flag { peer: rank, ..*flag })),
             Action::Transfer(transfer) => {
                 let lifted = lifter.transfer(transfer, step.source.as_deref());

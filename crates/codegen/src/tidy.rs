@@ -59,7 +59,7 @@ fn sort(part: &mut RankPlan, rank: Rank, ranks: u32) {
             Action::Wait(flag) if flag.peer == rank => (0, ends[&flag.index][0]),
             Action::Signal(flag) => (0, distance(flag.peer) as usize),
             Action::Wait(flag) => (1, distance(flag.peer) as usize),
-            Action::Transfer(_) => (0, 0),
+            Action::Transfer(_) | Action::Launch => (0, 0),
         });
     }
 }
@@ -81,7 +81,7 @@ fn number_flags(plan: &mut Plan) {
             let (pair, flag) = match &mut step.action {
                 Action::Signal(flag) => ((rank, flag.peer), flag),
                 Action::Wait(flag) => ((flag.peer, rank), flag),
-                Action::Transfer(_) => continue,
+                Action::Transfer(_) | Action::Launch => continue,
             };
             if flag.kind == FlagKind::Plain {
                 flag.index = numbers[&pair][&flag.index];

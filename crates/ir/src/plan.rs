@@ -180,6 +180,9 @@ pub enum Action {
     Signal(Flag),
     /// Blocks until rank `peer` has set this rank's flag, and clears it.
     Wait(Flag),
+    /// Starts one task on the engine, such as a CCU kernel. It moves nothing and orders nothing,
+    /// but takes its queue's time.
+    Launch,
 }
 
 /// A binary flag, as one end sees it. Each ordered pair of ranks has its own, of each kind.

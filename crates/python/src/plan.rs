@@ -152,7 +152,7 @@ impl Plan {
         self.plan.steps().for_each(|(_, step)| match step.action {
             Action::Transfer(_) => transfers += 1,
             Action::Wait(_) => waits += 1,
-            Action::Signal(_) => {}
+            Action::Signal(_) | Action::Launch => {}
         });
         let scratch = |part: &ir::RankPlan| {
             let slots = part.slots.iter().filter(|slot| slot.kind == ir::SlotKind::Scratch);

@@ -97,6 +97,7 @@ impl JudgedCall {
             };
             for step in part.queues.iter_mut().flatten() {
                 match &mut step.action {
+                    Action::Launch => {}
                     Action::Signal(flag) | Action::Wait(flag) => {
                         flag.peer = self.seats[flag.peer as usize]
                     }

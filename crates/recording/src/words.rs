@@ -103,6 +103,7 @@ impl Lowered<'_> {
             (Some(&Task::Wait(own)), Action::Wait(flag)) => {
                 format!("waits for {}", flag_name(device, own, flag.peer))
             }
+            (_, Action::Launch) => "launches a kernel".to_owned(),
             (None, _) => "waits for an event".to_owned(),
             (_, Action::Signal(_)) => "completes an empty transfer".to_owned(),
             (_, Action::Wait(_)) => "would take a notify in its next call".to_owned(),

@@ -6,6 +6,7 @@ const [GUTTER, AXIS, INK, FAINT] = [84, 22, "#1c2430", "#5d6878"];
 const KINDS = [
   ["wait", "#e3e7ed"],
   ["signal", "#e0b000"],
+  ["launch", "#8d97a5"],
   ["read", "#6cc0e5"],
   ["write", "#5b94e0"],
   ["read-reduce", "#c79be8"],

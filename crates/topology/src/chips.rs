@@ -27,6 +27,7 @@ const ASCEND_950: &[Row] = &[
     (RoceBandwidth, 25.0, "host RoCE in HCCL src/ops/op_common/omnipipe_data_slice_calc.h"),
     (RoceLatency, 20.0, "assumed: the value for the A2"),
     (Launch, 5.0, FITTED),
+    (Task, 2.0, SELECTOR),
     (Step, 0.5, FITTED),
     (Flag, 0.25, FITTED),
     (Copy, 750.0, SELECTOR),

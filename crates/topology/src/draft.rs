@@ -52,7 +52,13 @@ impl Draft {
     }
 
     pub fn join(&mut self, a: Node, b: Node, cable: Cable) {
-        self.wires.extend([Wire { from: a, to: b, cable }, Wire { from: b, to: a, cable }]);
+        self.join_dies([(a, cable.die), (b, cable.die)], cable);
+    }
+
+    /// Joins two ends, each with the die of its port.
+    pub fn join_dies(&mut self, [a, b]: [(Node, u8); 2], cable: Cable) {
+        let wire = |(from, die), (to, _)| Wire { from, to, cable: Cable { die, ..cable } };
+        self.wires.extend([wire(a, b), wire(b, a)]);
     }
 
     pub fn mesh(&mut self, ranks: &[Rank], cable: Cable) -> Result<(), TopologyError> {

@@ -9,6 +9,8 @@ use serde::Serialize;
 pub struct Costs {
     /// Seconds for each call.
     pub launch: f64,
+    /// Seconds to start one task on the engine: a Plan's launch step.
+    pub task: f64,
     /// Seconds to issue a transfer.
     pub step: f64,
     /// Seconds for a local signal to arrive.
@@ -149,6 +151,7 @@ keys! {
     RoceBandwidth "roce_bandwidth" GigabytesPerSecond,
     RoceLatency "roce_latency" Microseconds,
     Launch "launch" Microseconds,
+    Task "task" Microseconds,
     Step "step" Microseconds,
     Flag "flag" Microseconds,
     Copy "copy" GigabytesPerSecond,
@@ -195,9 +198,9 @@ impl Values {
     }
 
     pub fn costs(&self) -> Costs {
-        let [launch, step, flag, copy, reduce] =
-            [Key::Launch, Key::Step, Key::Flag, Key::Copy, Key::Reduce]
+        let [launch, task, step, flag, copy, reduce] =
+            [Key::Launch, Key::Task, Key::Step, Key::Flag, Key::Copy, Key::Reduce]
                 .map(|key| self.0[key as usize]);
-        Costs { launch, step, flag, copy, reduce }
+        Costs { launch, task, step, flag, copy, reduce }
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Cable {
     pub top: u8,
     /// Whether its bandwidth follows from a Clos port count, which a pod halves.
     pub clos_ports: bool,
+    /// The IO die of the port at which data enters, where that is a rank's.
+    pub die: u8,
 }
 
 /// A bandwidth figure and the latency figure that goes with it.
@@ -55,15 +57,16 @@ impl Medium {
     pub const PCIE: Self = Self(Key::PcieBandwidth, Key::PcieLatency);
     pub const ROCE: Self = Self(Key::RoceBandwidth, Key::RoceLatency);
 
-    /// A link between two ranks, `width` times as wide as the figure.
+    /// A link between two ranks, `width` times as wide as the figure. It is on die 1, as in the
+    /// stock 950 server.
     pub fn direct(self, layer: u8, width: f32) -> Cable {
         let (bandwidth, latency) = (Amount::Times(width, self.0), Amount::Times(1.0, self.1));
-        Cable { bandwidth, latency, layer, top: layer, clos_ports: false }
+        Cable { bandwidth, latency, layer, top: layer, clos_ports: false, die: 1 }
     }
 
-    /// A link to a switch. Latency figures are from rank to rank, so it has half.
+    /// A link to a switch. Latency figures are from rank to rank, so it has half. It is on die 0.
     pub fn attachment(self, layer: u8, width: f32) -> Cable {
-        Cable { latency: Amount::Times(0.5, self.1), ..self.direct(layer, width) }
+        Cable { latency: Amount::Times(0.5, self.1), die: 0, ..self.direct(layer, width) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::draft::Draft;
 use crate::figures::Key;
-use crate::graph::Medium;
+use crate::graph::{Cable, Medium};
 use crate::servers::{self, Server, seen};
 use crate::{Chip, Layer, Node, Protocol, TopoType, Topology, TopologyError, limits};
 
@@ -110,7 +110,7 @@ fn mesh2d(name: &str, rows: u32, columns: u32) -> Result<Draft, TopologyError> {
     let down =
         (0..columns).map(|column| Vec::from_iter((0..rows).map(|row| row * columns + column)));
     for (id, ranks) in (0..).zip(across.chain(down)) {
-        draft.mesh(&ranks, Medium::MESH.direct(0, 1.0))?;
+        draft.mesh(&ranks, Cable { die: (id < rows).into(), ..Medium::MESH.direct(0, 1.0) })?;
         layer.add(ranks, seen(id, TopoType::Mesh1d, Protocol::UbCtp));
     }
     draft.layout.layers.push(layer);

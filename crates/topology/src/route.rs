@@ -155,6 +155,13 @@ impl Topology {
         Err(no_path())
     }
 
+    /// The IO die, 0 or 1, of the port through which `rank` reaches `peer` on that
+    /// [route](Self::route). `None` if there is no route, or the two are one rank.
+    pub fn die(&self, rank: Rank, peer: Rank, layer: Option<u8>) -> Option<u8> {
+        let first = *self.route(rank, peer, layer).ok()?.links.first()?;
+        Some(self.wires[first as usize].cable.die)
+    }
+
     fn direct(&self, from: Rank, to: Rank, layer: u8) -> Option<SmallVec<[LinkId; 4]>> {
         let row = self.router.direct.row(from);
         let mut links = row[row.partition_point(|entry| entry.0 < to)..]

@@ -96,6 +96,7 @@ fn pair(plan: &Plan, members: [Rank; 2]) -> Plan {
         };
         match &mut action {
             Action::Signal(flag) | Action::Wait(flag) => flag.peer = new(flag.peer)?,
+            Action::Launch => {}
             Action::Transfer(transfer) => relocate(transfer, |Place { rank, buffer, at }| {
                 let block = u64::from(at / plan.grain == u64::from(members[1]));
                 let at = buffer.side().map_or(at, |_| block * plan.grain + at % plan.grain);

@@ -215,6 +215,7 @@ impl<'a> Lowering<'a> {
                     Action::Signal(flag) => Some(self.remote_flag(Op::Record, rank, thread, flag)),
                     Action::Wait(flag) => Some(self.remote_flag(Op::Wait, rank, thread, flag)),
                     Action::Transfer(transfer) => self.transfer(rank, thread, transfer, merged),
+                    Action::Launch => None,
                 });
             }
         }

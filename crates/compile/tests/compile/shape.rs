@@ -57,6 +57,7 @@ fn hops(plan: &Plan) -> u32 {
                     Action::Transfer(transfer) => {
                         *time += u32::from(transfer.places().any(|place| place.rank != *rank))
                     }
+                    Action::Launch => {}
                     Action::Signal(flag) => {
                         set_at.insert((*rank, flag.peer, flag.kind, flag.index), *time);
                     }

@@ -105,6 +105,7 @@ impl PlanBuilder {
         let action = match OPS.into_iter().find(|op| op.eq_ignore_ascii_case(written)) {
             Some("signal") => Action::Signal(flag(record.to.required_number("to")?)?),
             Some("wait") => Action::Wait(flag(record.from.required_number("from")?)?),
+            Some("launch") => Action::Launch,
             Some(op) => Action::Transfer(Box::new(self.transfer(op, record, file_offset)?)),
             None => {
                 let known = OPS.join(", ");

@@ -12,7 +12,7 @@ use super::{FORMAT, VERSION};
 use crate::file::quoted;
 use crate::json::Unparsed;
 
-pub const OPS: [&str; 5] = ["copy", "reduce", "fold", "signal", "wait"];
+pub const OPS: [&str; 6] = ["copy", "reduce", "fold", "signal", "wait", "launch"];
 
 fn names<T: ToString>(all: &[T]) -> Vec<String> {
     all.iter().map(T::to_string).collect()
@@ -215,7 +215,7 @@ pub struct QueueRecord<'a> {
     pub steps: Vec<Unparsed<'a, StepRecord<'a>>>,
 }
 
-/// A transfer (copy, reduce or fold), a signal or a wait.
+/// A transfer (copy, reduce or fold), a signal, a wait or a launch.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "an object for a step")]
 #[schemars(rename = "step")]
@@ -223,6 +223,7 @@ pub struct QueueRecord<'a> {
     {"properties": {"op": {"enum": ["copy", "reduce", "fold"]}}, "required": ["piece", "src", "dst"]},
     {"properties": {"op": {"const": "signal"}}, "required": ["to", "flag"]},
     {"properties": {"op": {"const": "wait"}}, "required": ["from", "flag"]},
+    {"properties": {"op": {"const": "launch"}}},
 ]))]
 pub struct StepRecord<'a> {
     /// What it does.

@@ -193,6 +193,10 @@ fn write_step<'p>(
         Action::Transfer(transfer) => open_transfer(to, plan, transfer),
         Action::Signal(flag) => open_flag_step(to, "signal", "to", *flag),
         Action::Wait(flag) => open_flag_step(to, "wait", "from", *flag),
+        Action::Launch => {
+            to.open_step("launch");
+            "launch"
+        }
     };
     match (&step.source, &*last_source) {
         (None, _) => {}

@@ -50,7 +50,7 @@ fn execute(plan: &Plan, memory: &mut Memory) -> bool {
             while let [step, rest @ ..] = *queue {
                 match &step.action {
                     Action::Wait(flag) if !set.remove(&(*rank, *flag)) => break,
-                    Action::Wait(_) => {}
+                    Action::Wait(_) | Action::Launch => {}
                     Action::Signal(flag) => {
                         assert!(set.insert((flag.peer, Flag { peer: *rank, ..*flag })));
                     }

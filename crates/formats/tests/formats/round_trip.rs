@@ -87,8 +87,9 @@ fn transfer(rng: &mut Rng) -> Transfer {
 fn step(rng: &mut Rng, sources: &[Arc<Source>]) -> Step {
     let kind = pick(rng, &[FlagKind::Plain, FlagKind::Ready, FlagKind::Pacing]);
     let flag = Flag { peer: index(rng), kind, index: index(rng) };
-    let action = match rng.u8(..4) {
+    let action = match rng.u8(..6) {
         0 => Action::Signal(flag),
+        2 => Action::Launch,
         1 => Action::Wait(flag),
         _ => Action::Transfer(Box::new(transfer(rng))),
     };

@@ -83,6 +83,7 @@ fn fingerprint(plan: &Plan) -> u64 {
                 Action::Transfer(it) => (it.piece, it.dst, &it.sources, it.done).hash(&mut hasher),
                 Action::Signal(flag) => (true, flag).hash(&mut hasher),
                 Action::Wait(flag) => (false, flag).hash(&mut hasher),
+                Action::Launch => {}
             });
         }
     }
@@ -175,7 +176,7 @@ impl<'a> Rehearsal<'a> {
         *next += 1;
         self.runnable.push((rank, queue));
         match &step.action {
-            Action::Wait(_) => {}
+            Action::Wait(_) | Action::Launch => {}
             Action::Signal(flag) if flag.peer == rank => self.raise((rank, *flag)),
             Action::Signal(flag) => {
                 self.in_flight.push((flag.peer, Flag { peer: rank, ..*flag }));

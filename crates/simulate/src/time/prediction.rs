@@ -23,8 +23,8 @@ pub struct Prediction {
     pub critical_path: CriticalPath,
     /// One for each of the topology's links, in their order.
     pub links: Vec<LinkUse>,
-    /// Every transfer that moves data and every wait that blocks, by rank, queue and start. Empty
-    /// unless it was asked for.
+    /// Every transfer that moves data, launch, and wait that blocks, by rank, queue and start.
+    /// Empty unless it was asked for.
     pub timeline: Vec<Span>,
 }
 
@@ -75,7 +75,7 @@ pub struct CriticalStep {
 /// Time, by what it went on.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Breakdown {
-    /// Starting the call.
+    /// Starting the call, and tasks on the engine.
     pub launch: f64,
     /// Issuing transfers, and the travel of signals and first bytes.
     pub latency: f64,
@@ -125,6 +125,8 @@ pub enum SpanKind {
     Signal,
     /// Blocked on a flag. Only the timeline has these.
     Wait,
+    /// Starts a task on the engine.
+    Launch,
 }
 
 impl SpanKind {
@@ -139,6 +141,7 @@ impl SpanKind {
             Self::Reduce => "reduce",
             Self::Signal => "signal",
             Self::Wait => "wait",
+            Self::Launch => "launch",
         }
     }
 }

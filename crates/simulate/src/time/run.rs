@@ -171,6 +171,14 @@ impl<'a> Run<'a> {
                     true
                 }
                 Action::Wait(flag) => self.meet((rank, flag), Party::Waiter(id)).is_some(),
+                Action::Launch => {
+                    let (start, launch) = (queue.trail.time, self.topology.costs().task);
+                    let spent = Breakdown { launch, ..Breakdown::default() };
+                    queue.trail = queue.trail.then(visit, start + launch, spent);
+                    queue.streaming = None;
+                    self.record(visit, start, start + launch);
+                    true
+                }
             };
             if !goes_on {
                 return Ok(());
@@ -389,6 +397,7 @@ fn span(queues: &[Queue], visit: Visit, start: f64, end: f64) -> Span {
         }
         Action::Signal(flag) => (SpanKind::Signal, other(flag)),
         Action::Wait(flag) => (SpanKind::Wait, other(flag)),
+        Action::Launch => (SpanKind::Launch, None),
     };
     Span {
         rank,

@@ -41,12 +41,13 @@ impl<S: Copy> Trail<S> {
         while let Some(Mark { step, spent, before }) = trail.last.as_deref() {
             path.steps
                 .push(CriticalStep { span: span(*step, before.time, trail.time), spent: *spent });
+            path.summary.launch += spent.launch;
             path.summary.latency += spent.latency;
             path.summary.wire += spent.wire;
             path.summary.local += spent.local;
             trail = before;
         }
-        path.summary.launch = trail.time;
+        path.summary.launch += trail.time;
         path.steps.reverse();
         path
     }

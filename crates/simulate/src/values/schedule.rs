@@ -70,6 +70,7 @@ impl Machine<'_> {
                         transfer.done.map(|index| Flag { peer: rank, kind: FlagKind::Plain, index })
                     }
                     Action::Signal(flag) => Some(flag),
+                    Action::Launch => None,
                     Action::Wait(flag) if self.set.remove(&(rank, flag)).is_some() => None,
                     Action::Wait(flag) => {
                         self.queues[id].fellow = self.blocked.insert((rank, flag), id);

@@ -65,7 +65,7 @@ fn read_figures(field: &Field, figures: &mut [Figure]) {
 /// Sets the figures of `mesh` or `fabric`, and says whether the file has that member.
 fn read_medium(field: &Field, medium: Medium, figures: &mut Vec<Figure>) -> bool {
     let Some(field) = field.given().filter(Field::is_object) else { return false };
-    field.only(&["bandwidth", "latency"]);
+    field.only(&["bandwidth", "latency", "die"]);
     for (name, key) in [("bandwidth", medium.0), ("latency", medium.1)] {
         let (entry, mut figure) = (field.get(name), key.figure(0.0, SOURCE));
         if entry.json.is_some() || figures.iter().all(|figure| figure.key != key) {
@@ -77,8 +77,15 @@ fn read_medium(field: &Field, medium: Medium, figures: &mut Vec<Figure>) -> bool
     true
 }
 
-/// Applies an entry's own `bandwidth` and `latency`. Each is required unless a figure stands in.
-pub(super) fn own_speed(entry: &Field, mut cable: Cable, figures: &[Figure]) -> Cable {
+/// Applies an entry's own `die`.
+fn own_die(entry: &Field, cable: Cable) -> Cable {
+    let die = entry.get("die").given().and_then(|die| die.number(0..=1));
+    Cable { die: die.map_or(cable.die, |die| die as u8), ..cable }
+}
+
+/// Applies an entry's own `die`, `bandwidth` and `latency`. A speed is required unless a figure
+/// stands in.
+pub(super) fn own_cable(entry: &Field, mut cable: Cable, figures: &[Figure]) -> Cable {
     for (name, unit, amount) in [
         ("bandwidth", Unit::GigabytesPerSecond, &mut cable.bandwidth),
         ("latency", Unit::Microseconds, &mut cable.latency),
@@ -89,7 +96,7 @@ pub(super) fn own_speed(entry: &Field, mut cable: Cable, figures: &[Figure]) -> 
             *amount = Amount::Fixed(unit.base(quantity(&field, unit).unwrap_or_default()));
         }
     }
-    cable
+    own_die(entry, cable)
 }
 
 /// Reads lists of ranks that must hold each of `ranks` ranks once.
@@ -160,8 +167,9 @@ fn graph(root: &Field, draft: &mut Draft) -> Result<(), TopologyError> {
     };
     let all = Vec::from_iter(0..ranks.unwrap_or(0));
     if mesh {
+        let cable = own_die(&root.get("mesh"), Medium::MESH.direct(0, 1.0));
         for ranks in servers.as_deref().unwrap_or(std::slice::from_ref(&all)) {
-            draft.mesh(ranks, Medium::MESH.direct(0, 1.0))?;
+            draft.mesh(ranks, cable)?;
         }
     }
     let mut links = Links {
@@ -175,7 +183,8 @@ fn graph(root: &Field, draft: &mut Draft) -> Result<(), TopologyError> {
     }
     if fabric {
         links.switches.insert("fabric".into(), (Node::Switch(0), 1));
-        draft.star("fabric".into(), &all, Medium::CLOS.attachment(1, 1.0))?;
+        let cable = own_die(&root.get("fabric"), Medium::CLOS.attachment(1, 1.0));
+        draft.star("fabric".into(), &all, cable)?;
     }
     if let Some(list) = root.get("switches").given() {
         list.items(0..=limits::SWITCHES).for_each(|entry| links.add_switch(&entry, draft));
@@ -239,7 +248,7 @@ impl Links {
     }
 
     fn add(&mut self, entry: &Field, draft: &mut Draft) -> Option<()> {
-        entry.only(&["from", "to", "bandwidth", "latency", "layer", "one_way"]);
+        entry.only(&["from", "to", "bandwidth", "latency", "layer", "one_way", "die"]);
         let (from, to) = (self.end(&entry.get("from")), self.end(&entry.get("to")));
         let layer = read_layer(entry);
         let one_way = entry.get("one_way").given().and_then(|flag| flag.flag()).unwrap_or(false);
@@ -251,7 +260,7 @@ impl Links {
             _ => Medium::CLOS
                 .attachment([from, to].into_iter().find_map(|end| end?.1).unwrap_or(1), 1.0),
         };
-        let cable = own_speed(entry, cable, &draft.figures);
+        let cable = own_cable(entry, cable, &draft.figures);
         let ((from, _), (to, to_layer)) = from.zip(to)?;
         if from == to {
             return entry.get("to").expect(None, "another end than \"from\"");

@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::cluster::{own_speed, partition};
+use super::cluster::{own_cable, partition};
 use super::fields::Field;
 use super::table1::MOST;
 use super::wiring::medium;
 use crate::draft::Draft;
-use crate::graph::Medium;
+use crate::graph::{Cable, Medium};
 use crate::layers::Seen;
 use crate::{Layer, Location, TopoType, TopologyError, limits};
 
@@ -48,7 +48,7 @@ fn topo_instance(
     ids: &mut FxHashSet<(u32, u32)>,
     draft: &mut Draft,
 ) -> Result<(), TopologyError> {
-    entry.only(&["id", "type", "ranks", "location", "protocols", "bandwidth", "latency"]);
+    entry.only(&["id", "type", "ranks", "location", "protocols", "bandwidth", "latency", "die"]);
     let id = entry.get("id").given().map_or(Some(0), |id| id.number(0..=u32::MAX));
     let kind = entry.get("type").named();
     let location =
@@ -79,11 +79,14 @@ fn topo_instance(
         .map(|own| Some(medium(protocols, own)).filter(has).unwrap_or(own));
     match kind {
         TopoType::Mesh1d => {
-            let cable = own_speed(entry, direct.direct(number, 1.0), &draft.figures);
+            // A 2D mesh has a die for each dimension.
+            let second = layer.seen[first as usize].iter().any(|seen| seen.kind == kind);
+            let cable = Cable { die: (!second).into(), ..direct.direct(number, 1.0) };
+            let cable = own_cable(entry, cable, &draft.figures);
             draft.mesh(&ranks, cable)?;
         }
         TopoType::Clos => {
-            let cable = own_speed(entry, switched.attachment(number, 1.0), &draft.figures);
+            let cable = own_cable(entry, switched.attachment(number, 1.0), &draft.figures);
             draft.star(format!("clos {}", draft.layout.switches.len()), &ranks, cable)?;
         }
         _ => entry.get("type").fault("1DMESH or CLOS"),

@@ -34,6 +34,8 @@ pub(super) struct Peer {
     pub ports: FxHashMap<String, Ports>,
     /// The ports named `0/...`.
     pub first_die: Ports,
+    /// The ports named `1/...`.
+    second_die: Ports,
     /// Those to switches come first.
     pub edges: Vec<Edge>,
 }
@@ -45,6 +47,13 @@ pub(super) struct TopoFile {
 }
 
 impl TopoFile {
+    /// The die that has most of these ports of a peer; of two alike, die 0.
+    pub fn die(&self, peer: u32, ports: Ports) -> u8 {
+        self.peers[peer as usize].as_ref().map_or(0, |peer| {
+            ((ports & peer.second_die).count_ones() > (ports & peer.first_die).count_ones()).into()
+        })
+    }
+
     /// Logs bad values and keeps the rest. It fails only if this is no topo file at all.
     pub fn read(name: &str, text: &str, log: &Log) -> Result<Self, TopologyError> {
         let text = json::clean(name, text)?;
@@ -155,6 +164,8 @@ impl TopoFile {
             )?;
             if name.starts_with("0/") {
                 peer.first_die |= bit;
+            } else if name.starts_with("1/") {
+                peer.second_die |= bit;
             }
             peer.ports.insert(name.into_owned(), bit);
             ports |= bit;

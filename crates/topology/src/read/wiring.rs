@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hcclang_ir::{Rank, rank_list};
+use rustc_hash::FxHashMap;
 
 use super::scopes::{self, Planes};
 use super::table2::{Instances, Member};
@@ -102,8 +103,10 @@ pub(super) fn wire(
                 .zip(&contacts)
                 .filter(|(_, own)| own.is_empty() && members.len() > 1);
             unlinked.extend(alone.map(|(member, _)| member.rank));
-            direct_links(&mut draft, members, &contacts)?;
-            switch_links(&mut draft, number, members, &contacts, |plane| {
+            let peers = FxHashMap::from_iter(members.iter().map(|it| (it.rank, it.peer)));
+            let die = |rank, ports| unit.die(peers[&rank], ports);
+            direct_links(&mut draft, members, &contacts, die)?;
+            switch_links(&mut draft, number, members, &contacts, die, |plane| {
                 match planes[plane as usize].as_str() {
                     "0" => format!("{instance} layer {number}"),
                     plane => format!("{instance} layer {number} {plane}"),
@@ -171,6 +174,7 @@ fn direct_links(
     draft: &mut Draft,
     members: &[Member],
     contacts: &[Vec<Contact>],
+    die: impl Fn(Rank, Ports) -> u8,
 ) -> Result<(), TopologyError> {
     for (member, contacts) in members.iter().zip(contacts) {
         let mut pairs = BTreeMap::<(Rank, Medium), (Ports, Ports)>::new();
@@ -192,7 +196,9 @@ fn direct_links(
             } else {
                 ours.count_ones().min(theirs.count_ones()).max(1)
             };
-            draft.join(Node::Rank(member.rank), Node::Rank(other), medium.direct(0, width as f32));
+            let ends = [(member.rank, ours), (other, theirs)]
+                .map(|(rank, ports)| (Node::Rank(rank), die(rank, ports)));
+            draft.join_dies(ends, medium.direct(0, width as f32));
         }
     }
     Ok(())
@@ -204,6 +210,7 @@ fn switch_links(
     layer: u8,
     members: &[Member],
     contacts: &[Vec<Contact>],
+    die: impl Fn(Rank, Ports) -> u8,
     name: impl Fn(u32) -> String,
 ) -> Result<(), TopologyError> {
     let mut planes = BTreeMap::<(u32, Medium), (Vec<Rank>, Vec<Ports>)>::new();
@@ -231,7 +238,7 @@ fn switch_links(
         draft.reserve(2 * ranks.len())?;
         let switch = draft.switch(name(plane));
         for (rank, ports) in ranks.into_iter().zip(ports) {
-            let ports = ports.count_ones() as f32;
+            let (die, ports) = (die(rank, ports), ports.count_ones() as f32);
             let cable = match medium {
                 Medium::CLOS => {
                     Cable { clos_ports: true, ..medium.attachment(layer, ports / CLOS_PORTS) }
@@ -239,7 +246,7 @@ fn switch_links(
                 Medium::PCIE => medium.attachment(layer, 1.0),
                 _ => medium.attachment(layer, ports),
             };
-            draft.join(Node::Rank(rank), switch, cable);
+            draft.join(Node::Rank(rank), switch, Cable { die, ..cable });
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod bad_input;
 mod clusters;
 mod corpus;
+mod dies;
 mod matching;
 mod presets;
 mod rank_tables;

@@ -116,7 +116,7 @@ fn by_hand(transfers: &[(u32, &[u32], Option<u32>)]) -> Prediction {
 #[test]
 fn each_kind_of_transfer_pays_for_its_legs() {
     let topology = preset("950:3");
-    let Costs { launch, step, flag, copy, reduce } = *topology.costs();
+    let Costs { launch, step, flag, copy, reduce, .. } = *topology.costs();
     let (hop, sum) = (topology.route(0, 1, None).unwrap().latency + 4e6 / 49e9, 4e6 / reduce);
     let cases: [(u32, &[u32], _, _); 7] = [
         (0, &[0], SpanKind::Copy, 4e6 / copy),
