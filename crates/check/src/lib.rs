@@ -3,7 +3,7 @@
 //! The checker trusts nothing about where a Plan came from, and shares no logic with the compiler.
 //! It proves, in this order and stopping at the first that fails:
 //!
-//! 1. [`form`]: ranges, peers, fit and the Target's limits;
+//! 1. [`form`]: ranges, peers, fit and the Target's limits, with those of a CCU in [`dies`];
 //! 2. [`flags`]: one run of all queues ends, and every other run pairs signals and waits alike;
 //! 3. [`memory`]: conflicting accesses are ordered, so that this run speaks for all;
 //! 4. [`results`]: each output holds the right contributions, once each;
@@ -16,6 +16,7 @@
 mod clocks;
 mod deadlock;
 mod describe;
+mod dies;
 mod events;
 mod flags;
 mod form;
@@ -102,6 +103,9 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
     let (formed, events) =
         both(|| form::check(plan, None, interrupt), || Events::new(plan, interrupt));
     formed?;
+    if plan.target.dies {
+        dies::check(plan, interrupt)?;
+    }
     let mut events = events?;
     let reuses = flags::run(&mut events, interrupt)?;
     let events = &events;

@@ -26,6 +26,8 @@ pub struct Connected {
     pub queues: Queues,
     /// Where the ready flag of which peer is awaited, ascending.
     pub ready_waits: Vec<(Point, Rank)>,
+    /// The nodes that wait for the done flag of a task. Other tasks block their queue.
+    pub completions: FxHashMap<NodeId, TaskId>,
 }
 
 /// What one queue has to do with one peer.
@@ -78,7 +80,8 @@ pub fn connect(
     }
     connector.add_exits(work.ranks(), interrupt)?;
     let ready_waits = connector.ready_waits();
-    Ok(Connected { graph: connector.graph, queues: connector.queues, ready_waits })
+    let Connector { graph, queues, .. } = connector;
+    Ok(Connected { graph, queues, ready_waits, completions: FxHashMap::default() })
 }
 
 impl Connector<'_> {

@@ -4,10 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hcclang_ir::{
-    Action, Flag, FlagKind, Interrupt, Interrupted, Program, Rank, RankPlan, Source, Step,
+    Action, Counts, Flag, FlagKind, Interrupt, Interrupted, Origin, Plan, Program, Rank, RankPlan,
+    Source, Step, Target,
 };
 
+use rustc_hash::FxHashSet;
+
 use crate::connect::{Connected, Point};
+use crate::dies::kernels::provisional_flag;
 use crate::flags::EdgeFlag;
 use crate::graph::{Graph, Node, NodeId};
 use crate::pack::Packing;
@@ -51,7 +55,8 @@ pub fn ranks(
     packing: Packing,
     interrupt: &Interrupt,
 ) -> Result<Vec<RankPlan>, Interrupted> {
-    let Connected { graph, queues, ready_waits } = connected;
+    let Connected { graph, queues, ready_waits, completions } = connected;
+    let awaited = FxHashSet::from_iter(completions.values());
     let signals =
         Lists::group(graph.nodes.len(), graph.edges.iter().map(|edge| edge.from).zip(0..));
     let held = flags.iter().map(|flag| flag.released_by != NONE).collect();
@@ -82,8 +87,11 @@ pub fn ranks(
             let mut step = transfers[queue as usize].pop().expect("a transfer for each task");
             if let Action::Transfer(transfer) = &mut step.action {
                 packing.relocate(transfer);
+                transfer.done = awaited.contains(&task).then(|| provisional_flag(task));
             }
             writer.push(node, step);
+        } else if let Some(&task) = completions.get(&node) {
+            writer.plain(node, Action::Wait, node, provisional_flag(task));
         }
         await_ready(&mut writer, true);
         signals.of(node).iter().for_each(|&edge| writer.offer(edge as usize));
@@ -99,6 +107,18 @@ pub fn ranks(
             .collect(),
     });
     Ok(ranks.collect())
+}
+
+pub fn plan(program: &Program, target: Target, verbatim: bool, ranks: Vec<RankPlan>) -> Plan {
+    Plan {
+        name: program.name().to_owned(),
+        collective: program.collective().clone(),
+        target,
+        origin: Origin::Compiled,
+        counts: if verbatim { Counts::Multiples } else { Counts::Any },
+        grain: program.grain(),
+        ranks,
+    }
 }
 
 fn relative_sources(program: &Program) -> Vec<Arc<Source>> {

@@ -10,11 +10,14 @@
 //! 5. [`connect`] adds the waits that no others imply;
 //! 6. [`pack`] shares scratch, [`flags`] numbers the flags, and [`emit`] writes the steps.
 //!
+//! For a CCU, [`dies`] takes the place of 4 and 5.
+//!
 //! The compiler never judges a Program: a wrong one gives a Plan that the checker refuses.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod connect;
 mod depend;
+mod dies;
 mod emit;
 mod flags;
 mod graph;
@@ -27,7 +30,7 @@ mod stage;
 mod task;
 mod ungroup;
 
-use hcclang_ir::{Counts, Interrupt, Interrupted, Origin, Plan, Program, Target, both, limits};
+use hcclang_ir::{Interrupt, Interrupted, Plan, Program, Target, both, limits};
 use hcclang_topology::Topology;
 
 use depend::Dependencies;
@@ -70,10 +73,16 @@ pub fn compile_for(
         return compile_verbatim(program, target, interrupt);
     };
     let mut dependencies = Dependencies::of(&work, interrupt)?;
-    for pass in [merge::twins, stage::through_scratch, merge::folds] {
+    for pass in [merge::twins, stage::through_scratch, dies::assign::single_blocks] {
         if pass(&mut work, &dependencies, &target) {
             dependencies = Dependencies::of(&work, interrupt)?;
         }
+    }
+    if target.dies {
+        dies::assign::dies(&mut work, &dependencies, topology);
+    }
+    if merge::folds(&mut work, &dependencies, &target) {
+        dependencies = Dependencies::of(&work, interrupt)?;
     }
     pack::separate_blocks(&mut work);
     schedule(program, target, topology, work, dependencies, interrupt)
@@ -88,8 +97,13 @@ pub fn compile_verbatim(
 ) -> Result<Plan, CompileError> {
     let mut work = place::verbatim(program, &target, interrupt)?;
     let mut dependencies = Dependencies::of(&work, interrupt)?;
-    if stage::through_scratch(&mut work, &dependencies, &target) {
-        dependencies = Dependencies::of(&work, interrupt)?;
+    for pass in [stage::through_scratch, dies::assign::single_blocks] {
+        if pass(&mut work, &dependencies, &target) {
+            dependencies = Dependencies::of(&work, interrupt)?;
+        }
+    }
+    if target.dies {
+        dies::assign::dies(&mut work, &dependencies, None);
     }
     schedule(program, target, None, work, dependencies, interrupt)
 }
@@ -102,6 +116,9 @@ fn schedule(
     dependencies: Dependencies,
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
+    if target.dies {
+        return Ok(dies::schedule(program, target, topology, &work, &dependencies, interrupt)?);
+    }
     let (queues, queue_of) = queues::assign(&work, &target);
     let order =
         order::by_start(&work, &dependencies, &queue_of, queues.count(), topology, interrupt)?;
@@ -118,21 +135,14 @@ fn schedule(
                 interrupt,
             )?;
             drop(dependencies);
-            let packing = pack::pack(&work, &mut connected.graph, interrupt)?;
+            let packing = pack::pack(&work, &mut connected, interrupt)?;
             let flags = flags::number(&mut connected.graph, &connected.queues, &target, interrupt)?;
             Ok::<_, Interrupted>((connected, packing, flags))
         },
     );
     let (connected, packing, flags) = arranged?;
-    let Work { grain, verbatim, tasks, .. } = work;
+    let Work { verbatim, tasks, .. } = work;
     drop(tasks);
-    Ok(Plan {
-        name: program.name().to_owned(),
-        collective: program.collective().clone(),
-        target,
-        origin: Origin::Compiled,
-        counts: if verbatim { Counts::Multiples } else { Counts::Any },
-        grain,
-        ranks: emit::ranks(&connected, transfers?, flags, packing, interrupt)?,
-    })
+    let ranks = emit::ranks(&connected, transfers?, flags, packing, interrupt)?;
+    Ok(emit::plan(program, target, verbatim, ranks))
 }

@@ -1,6 +1,6 @@
 //! Makes fewer, larger transfers where that delays nothing.
 
-use hcclang_ir::{Motion, Piece, Place, Target};
+use hcclang_ir::{Motion, Piece, Place, Target, ccu};
 
 use crate::depend::Dependencies;
 use crate::task::{Task, TaskId, Work};
@@ -98,7 +98,9 @@ pub fn folds(work: &mut Work, dependencies: &Dependencies, target: &Target) -> b
         let [earlier, later] =
             tasks.get_disjoint_mut([first, next as usize]).expect("a task follows earlier ones");
         let same_place = (earlier.piece, earlier.dst) == (later.piece, later.dst);
-        if same_place && foldable(earlier) && continues(later) {
+        let sources = earlier.sources.len() + later.sources.len().saturating_sub(1);
+        let fits = !target.dies || (earlier.die == later.die && sources <= ccu::FOLD_SOURCES);
+        if same_place && fits && foldable(earlier) && continues(later) {
             earlier.sources.extend_from_slice(&later.sources[1..]);
             later.sources = std::mem::take(&mut earlier.sources);
             *folded = true;

@@ -7,6 +7,7 @@ use hcclang_ir::{BufferId, Interrupt, Interrupted, Shape, Slot, SlotKind, Transf
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use crate::connect::Connected;
 use crate::graph::{Graph, NodeId};
 use crate::task::{Task, Work};
 
@@ -84,14 +85,18 @@ pub fn separate_blocks(work: &mut Work) {
     work.tasks = tasks;
 }
 
-pub fn pack(work: &Work, graph: &mut Graph, interrupt: &Interrupt) -> Result<Packing, Interrupted> {
+pub fn pack(
+    work: &Work,
+    connected: &mut Connected,
+    interrupt: &Interrupt,
+) -> Result<Packing, Interrupted> {
     let needed = work.slots.iter().any(|&slots| slots > 0);
-    let mut tenants = if needed { find_tenants(work, graph) } else { Vec::new() };
+    let mut tenants = if needed { find_tenants(work, connected) } else { Vec::new() };
     // A stale tenant could hide a wrong Program's read of undefined scratch.
     let tries = if work.verbatim { 0 } else { ((1 << 18) / work.tasks.len().max(1)).clamp(1, 32) };
     let mut slots = vec![Vec::new(); work.slots.len()];
     for (slots, tenants) in slots.iter_mut().zip(&mut tenants) {
-        *slots = pack_rank(tenants, graph, tries, interrupt)?;
+        *slots = pack_rank(tenants, &mut connected.graph, tries, interrupt)?;
     }
     for &(rank, buffer) in &work.messages {
         let tenant = &tenants[rank as usize][buffer.slot_index().expect("a slot")];
@@ -100,11 +105,12 @@ pub fn pack(work: &Work, graph: &mut Graph, interrupt: &Interrupt) -> Result<Pac
     Ok(Packing { slots, tenants, grain: work.grain })
 }
 
-fn find_tenants(work: &Work, graph: &Graph) -> Vec<Vec<Tenant>> {
+fn find_tenants(work: &Work, Connected { graph, completions, .. }: &Connected) -> Vec<Vec<Tenant>> {
     let mut tenants =
         Vec::from_iter(work.slots.iter().map(|&slots| vec![Tenant::default(); slots as usize]));
     for (id, node) in (0..).zip(&graph.nodes) {
-        let Some(task) = work.tasks.get(node.task as usize) else { continue };
+        let task = completions.get(&id).unwrap_or(&node.task);
+        let Some(task) = work.tasks.get(*task as usize) else { continue };
         for place in task.places() {
             let Some(index) = place.buffer.slot_index() else { continue };
             let tenant = &mut tenants[place.rank as usize][index];

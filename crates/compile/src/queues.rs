@@ -38,13 +38,7 @@ pub struct Queues {
 
 /// The queues, and each task's.
 pub fn assign(work: &Work, target: &Target) -> (Queues, Vec<QueueId>) {
-    let ranks = 0..work.ranks();
-    let mut queues = Queues {
-        limit: target.queues.unwrap_or(u32::MAX),
-        owners: ranks.clone().collect(),
-        by_rank: ranks.clone().map(|rank| vec![rank]).collect(),
-        by_purpose: ranks.map(|_| FxHashMap::default()).collect(),
-    };
+    let mut queues = Queues::new(work.ranks(), target.queues.unwrap_or(u32::MAX));
     // The first purpose gets the caller's stream: local work if there is any.
     for task in
         work.tasks.iter().filter(|task| !task.is_stage_end() && Purpose::of(task) == Purpose::Local)
@@ -60,6 +54,16 @@ pub fn assign(work: &Work, target: &Target) -> (Queues, Vec<QueueId>) {
 }
 
 impl Queues {
+    /// Each rank has the caller's stream, and may get up to `limit` queues in all.
+    pub fn new(ranks: u32, limit: u32) -> Self {
+        Self {
+            limit,
+            owners: (0..ranks).collect(),
+            by_rank: (0..ranks).map(|rank| vec![rank]).collect(),
+            by_purpose: (0..ranks).map(|_| FxHashMap::default()).collect(),
+        }
+    }
+
     /// The rank's queue for a purpose. Past the Target's limit, purposes share the queues in turn.
     pub fn get(&mut self, rank: Rank, purpose: Purpose) -> QueueId {
         let (known, own) = (&mut self.by_purpose[rank as usize], &mut self.by_rank[rank as usize]);

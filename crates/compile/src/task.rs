@@ -17,6 +17,8 @@ pub struct Task {
     pub sources: SmallVec<[Place; 2]>,
     pub control: Control,
     pub source: SourceId,
+    /// Which of its rank's dies performs it, on a Target that has them.
+    pub die: u8,
 }
 
 impl Task {
@@ -38,7 +40,7 @@ impl Task {
         } else {
             control
         };
-        Self { piece, dst, sources, control, source }
+        Self { piece, dst, sources, control, source, die: 0 }
     }
 
     pub fn stage_end(rank: Rank) -> Self {
@@ -48,6 +50,7 @@ impl Task {
             sources: SmallVec::new(),
             control: Control::default(),
             source: SourceId(0),
+            die: 0,
         }
     }
 

@@ -5,6 +5,7 @@
 //! bytes. This crate does no I/O and knows no file format.
 
 mod bundle;
+pub mod ccu;
 mod chunk;
 mod collective;
 mod element;

@@ -171,6 +171,21 @@ pub struct Step {
     pub source: Option<Arc<Source>>,
 }
 
+impl Step {
+    /// The first other rank that it involves, when `rank` performs it.
+    pub fn peer(&self, rank: Rank) -> Option<Rank> {
+        match &self.action {
+            Action::Transfer(transfer) => {
+                transfer.places().map(|place| place.rank).find(|&other| other != rank)
+            }
+            Action::Signal(flag) | Action::Wait(flag) => {
+                Some(flag.peer).filter(|&peer| peer != rank)
+            }
+            Action::Launch => None,
+        }
+    }
+}
+
 /// What a step does.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
@@ -243,7 +258,7 @@ impl Transfer {
 /// The data of a transfer: units `from..to` of a block, for `blocks` blocks in a row.
 ///
 /// Only `to - from` matters unless the Plan serves [`Counts::Any`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Piece {
     /// Which of the call's block lengths the fractions are of.
     pub length: u32,

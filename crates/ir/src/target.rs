@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use crate::ccu;
 use crate::names::{self, UnknownName};
 
 /// The abilities and limits of an engine. `None` means no limit.
@@ -23,6 +24,8 @@ pub struct Target {
     /// Whether successive calls take two banks of scratch and flags in turn, and the engine has every
     /// exit follow every entry. A peer's scratch and flags may then be used at any time in a call.
     pub banked: bool,
+    /// Whether a queue is the work of one die's CCU, with the rules and limits of [`ccu`].
+    pub dies: bool,
     /// Queues of a rank.
     pub queues: Option<u32>,
     /// Flags that a rank can set on one peer, the ready flag included.
@@ -45,6 +48,7 @@ impl Target {
         done_flags: true,
         brackets_queues: false,
         banked: false,
+        dies: false,
         queues: None,
         peer_flags: None,
         local_flags: None,
@@ -61,11 +65,26 @@ impl Target {
         done_flags: false,
         brackets_queues: true,
         banked: false,
+        dies: false,
         queues: Some(200),
         peer_flags: Some(64),
         local_flags: Some(65_536),
         scratch_bytes: Some(400 << 20),
         transfer_bytes: Some(256 << 20),
+    };
+
+    /// The Ascend 950's CCUs, with the default size of the HCCL buffer.
+    pub const CCU: Self = Self {
+        name: "ccu",
+        shares_user_buffers: true,
+        folds: true,
+        done_flags: true,
+        dies: true,
+        queues: Some(2),
+        // A channel has 64 bits, of which the ready flag takes two.
+        peer_flags: Some(63),
+        local_flags: Some(ccu::QUEUE_FLAGS + 2 * ccu::DONE_FLAGS),
+        ..Self::AICPU
     };
 
     /// Processes on one host, whose buffers are their own. Rounds are small enough to stay in cache.
@@ -93,7 +112,7 @@ impl FromStr for Target {
     type Err = UnknownName;
 
     fn from_str(name: &str) -> Result<Self, UnknownName> {
-        let all = [Self::GENERIC, Self::AICPU, Self::CPU, Self::CPU_WINDOW];
+        let all = [Self::GENERIC, Self::AICPU, Self::CCU, Self::CPU, Self::CPU_WINDOW];
         let spellings = all.each_ref().map(|target| (*target, std::slice::from_ref(&target.name)));
         names::find("target", name, &spellings)
     }

@@ -11,11 +11,11 @@ use hcclang_simulate::{Inputs, run_values};
 
 use crate::random::{CRAMPED, Tree, Writer};
 
-fn seeds(usual: u64) -> std::ops::Range<u64> {
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..usual * std::env::var("HCCLANG_SOAK").map_or(1, |factor| factor.parse().unwrap())
 }
 
-fn verdict(plan: Plan) -> Option<Verdict> {
+pub fn verdict(plan: Plan) -> Option<Verdict> {
     match check(Arc::new(plan), &Interrupt::default()) {
         Ok(_) => None,
         Err(CheckError::Faults(faults)) => Some(faults[0].verdict),
@@ -24,7 +24,7 @@ fn verdict(plan: Plan) -> Option<Verdict> {
 }
 
 /// Runs the Plan on floats that round, and demands the very bits of sequential execution.
-fn assert_same_values(writer: &Writer, plan: &Plan, lengths: Vec<u64>, rng: &mut Rng) {
+pub fn assert_same_values(writer: &Writer, plan: &Plan, lengths: Vec<u64>, rng: &mut Rng) {
     let collective = &plan.collective;
     let length =
         |rank, side, block| lengths[collective.length_of(rank, side, block) as usize] as usize;

@@ -60,6 +60,8 @@ pub struct Writer {
     pub program: Program,
     /// The units in a block.
     pub units: usize,
+    /// Whether operations may name a layer, so that a pair of ranks may use two.
+    pub names_layers: bool,
     buffers: Vec<Buffer>,
     /// By rank: where its input and its output start.
     homes: Vec<[Option<Spot>; 2]>,
@@ -96,7 +98,14 @@ impl Writer {
         let collective = collective(&mut rng, ranks);
         let mut program = Program::new("random", collective.clone());
         program.add_source(Source { file: "random.py".to_owned(), line: 1, step: None });
-        let mut writer = Self { rng, program, units, buffers: Vec::new(), homes: Vec::new() };
+        let mut writer = Self {
+            rng,
+            program,
+            units,
+            names_layers: true,
+            buffers: Vec::new(),
+            homes: Vec::new(),
+        };
         for rank in 0..ranks {
             let mut known = [None; 2];
             for &side in Side::ALL.iter().filter(|&&side| collective.buffer_blocks(rank, side) > 0)
@@ -160,7 +169,7 @@ impl Writer {
         for (&(motion, src, dst, size), read) in moves.iter().zip(read) {
             let control = Control {
                 by: [Initiator::Src, Initiator::Dst].get(self.rng.usize(..6)).copied(),
-                layer: Some(self.rng.u8(..24)).filter(|&layer| layer < 2),
+                layer: Some(self.rng.u8(..24)).filter(|&layer| layer < 2 && self.names_layers),
                 lane: Some(self.rng.u16(..24)).filter(|&lane| lane < 3),
             };
             let (from, to) = (self.chunk(src, size), self.chunk(dst, size));

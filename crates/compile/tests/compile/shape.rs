@@ -11,26 +11,26 @@ use hcclang_ir::{
     Program, Side, SourceId, Target,
 };
 
-struct Sketch(Program);
+pub struct Sketch(pub Program);
 
 impl Sketch {
-    fn new(kind: CollectiveKind, ranks: u32, in_place: bool) -> Self {
+    pub fn new(kind: CollectiveKind, ranks: u32, in_place: bool) -> Self {
         Self(Program::new("sketch", Collective::new(kind, ranks, 0, in_place).unwrap()))
     }
 
     /// By rank and part; empty for a rank without that buffer.
-    fn parts(&self, side: Side, parts: u64) -> Vec<Vec<Chunk>> {
+    pub fn parts(&self, side: Side, parts: u64) -> Vec<Vec<Chunk>> {
         let split = |whole: Chunk| whole.split(parts).unwrap().iter().collect();
         (0..self.0.collective().ranks())
             .map(|rank| self.0.buffer(rank, side).map(split).unwrap_or_default())
             .collect()
     }
 
-    fn copy(&mut self, src: Chunk, dst: Chunk) -> Chunk {
+    pub fn copy(&mut self, src: Chunk, dst: Chunk) -> Chunk {
         self.with(Motion::Copy, src, dst, Control::default())
     }
 
-    fn with(&mut self, motion: Motion, src: Chunk, dst: Chunk, control: Control) -> Chunk {
+    pub fn with(&mut self, motion: Motion, src: Chunk, dst: Chunk, control: Control) -> Chunk {
         self.0.push(motion, src, dst, control, SourceId(0)).unwrap();
         dst
     }

@@ -1,0 +1,139 @@
+//! The limits of a Target whose queues are the dies of a CCU.
+
+use std::collections::BTreeSet;
+
+use hcclang_ir::ccu::{self, Demand, Windows};
+use hcclang_ir::{Action, Fault, Interrupt, Plan, Rank, Step, Transfer, Verdict};
+use rustc_hash::FxHashMap;
+
+use crate::CheckError;
+use crate::describe::Located;
+use crate::tally::{Site, Tally};
+
+/// A broken rule, the particulars, and what to do.
+type Flaw = (&'static str, String, &'static str);
+
+/// The Plan is well formed otherwise.
+pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<(), CheckError> {
+    let fault = |title| Fault::new(Verdict::Malformed, title);
+    let mut tally = Tally::default();
+    let mut layers = FxHashMap::default();
+    for (rank, part) in (0..).zip(&plan.ranks) {
+        let mut queues = FxHashMap::default();
+        for (queue, steps) in part.queues.iter().enumerate() {
+            let mut die = Die { rank, queue, queues: &mut queues, flying: BTreeSet::new() };
+            for (index, step) in steps.iter().enumerate() {
+                interrupt.poll()?;
+                if let Err((title, detail, help)) = die.step(step, &mut layers) {
+                    let label = || Located { rank, queue, index, step }.label(plan, &detail);
+                    let key = (title, [Site::of(Some(step)), Site::Unknown]);
+                    tally.add(key, [rank], || fault(title).label(label()).help(help));
+                }
+            }
+        }
+    }
+    tally.finish()?;
+
+    let (mut tally, windows) = (Tally::default(), Windows::of(plan));
+    for (rank, part) in (0..).zip(&plan.ranks) {
+        for (queue, steps) in part.queues.iter().enumerate() {
+            interrupt.poll()?;
+            let peers = BTreeSet::from_iter(steps.iter().filter_map(|step| step.peer(rank))).len();
+            let excess = if peers > ccu::CHANNELS {
+                Some(format!("needs {peers} channels, and a die has {}", ccu::CHANNELS))
+            } else {
+                Demand::excess(&[Demand::of(plan, &windows, rank, queue)])
+            };
+            let title = "the Plan does not fit in a CCU";
+            if let Some(excess) = excess {
+                tally.add((title, [Site::Unknown; 2]), [rank], || {
+                    fault(title)
+                        .note(format!("a kernel of rank {rank} {excess}"))
+                        .help("use fewer, larger chunks and fewer peers, or target aicpu")
+                });
+            }
+        }
+    }
+    tally.finish()
+}
+
+/// By pair of ranks, the lower first: the layer of its channel.
+type Layers = FxHashMap<(Rank, Rank), Option<u8>>;
+
+struct Die<'a> {
+    rank: Rank,
+    queue: usize,
+    /// By peer: the rank's queue that has the channel.
+    queues: &'a mut FxHashMap<Rank, usize>,
+    /// The done flags that have not been awaited.
+    flying: BTreeSet<u32>,
+}
+
+impl Die<'_> {
+    fn step(&mut self, step: &Step, layers: &mut Layers) -> Result<(), Flaw> {
+        let peer = step.peer(self.rank);
+        if let Action::Transfer(transfer) = &step.action {
+            self.flying.extend(transfer.done);
+            self.transfer(transfer, peer, layers)?;
+        }
+        match (&step.action, peer) {
+            (_, Some(peer)) => match *self.queues.entry(peer).or_insert(self.queue) {
+                own if own == self.queue => Ok(()),
+                other => Err((
+                    "both dies reach one peer",
+                    format!("involves rank {peer}, as queue {other} does"),
+                    "a peer has one channel, which one die owns",
+                )),
+            },
+            (Action::Wait(flag), None) if self.flying.remove(&flag.index) => Ok(()),
+            (Action::Transfer(_), None) => Ok(()),
+            _ => self.flying.first().map_or(Ok(()), |flag| {
+                Err((
+                    "a kernel ends with a transfer under way",
+                    format!("comes before the wait for done flag {flag}"),
+                    "launches, and flags between dies, stand between kernels",
+                ))
+            }),
+        }
+    }
+
+    fn transfer(
+        &self,
+        transfer: &Transfer,
+        peer: Option<Rank>,
+        layers: &mut Layers,
+    ) -> Result<(), Flaw> {
+        let (sources, last) = (transfer.sources.len(), transfer.sources.len() - 1);
+        let refuse = |detail| {
+            let help = "compile the program for target ccu";
+            Err(("a CCU has no such transfer", detail, help))
+        };
+        if transfer.piece.blocks > 1 {
+            return refuse(format!("moves {} blocks at once", transfer.piece.blocks));
+        }
+        if sources > ccu::FOLD_SOURCES {
+            return refuse(format!("folds {sources} sources, past {}", ccu::FOLD_SOURCES));
+        }
+        let Some(peer) = peer else { return Ok(()) };
+        if ccu::is_fold(transfer) {
+            return refuse(format!("folds data of rank {peer}"));
+        }
+        if ![transfer.dst.rank, transfer.sources[last].rank].contains(&self.rank) {
+            return refuse("has both ends on other ranks".to_owned());
+        }
+        let pair = (self.rank.min(peer), self.rank.max(peer));
+        let name = |layer: Option<u8>| layer.map_or("the default".to_owned(), |n| n.to_string());
+        match *layers.entry(pair).or_insert(transfer.layer) {
+            known if known == transfer.layer => Ok(()),
+            known => Err((
+                "a pair of ranks needs two channels",
+                format!(
+                    "reaches rank {peer} on layer {}, and another transfer between the two takes layer {}",
+                    name(transfer.layer),
+                    name(known)
+                ),
+                "target ccu has one channel for each peer, so keep each pair to one layer",
+            )),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Gives each pair of ranks one layer, and each task a die.
+
+use hcclang_ir::{Piece, Place, Rank, Target};
+use hcclang_topology::Topology;
+use rustc_hash::FxHashMap;
+
+use crate::depend::Dependencies;
+use crate::task::{Task, TaskId, Work};
+
+/// The die of a rank's port for a remote task. Without a topology, layer 0 has a die to itself.
+pub fn port(task: &Task, rank: Rank, topology: Option<&Topology>) -> u8 {
+    let (one, other) = task.ranks();
+    let peer = if rank == one { other } else { one };
+    match topology {
+        Some(topology) => topology.die(rank, peer, task.control.layer).unwrap_or(0),
+        None => u8::from(task.control.layer == Some(0)),
+    }
+}
+
+/// Makes each task move one block, since it has one done flag. Returns whether anything changed.
+pub fn single_blocks(work: &mut Work, _: &Dependencies, target: &Target) -> bool {
+    if !target.dies {
+        return false;
+    }
+    let (before, grain) = (work.tasks.len(), work.grain);
+    let blocks = |task: Task| {
+        (0..u64::from(task.piece.blocks.max(1))).map(move |nth| {
+            let moved = |place: Place| Place { at: place.at + nth * grain, ..place };
+            Task {
+                piece: Piece { blocks: task.piece.blocks.min(1), ..task.piece },
+                dst: moved(task.dst),
+                sources: task.sources.iter().copied().map(moved).collect(),
+                ..task.clone()
+            }
+        })
+    };
+    work.tasks = std::mem::take(&mut work.tasks).into_iter().flat_map(blocks).collect();
+    work.tasks.len() > before
+}
+
+/// A remote task has the die of its port. A local one stays with its data: on the die that brought
+/// its source, or else with its nearest neighbour in the graph.
+pub fn dies(work: &mut Work, dependencies: &Dependencies, topology: Option<&Topology>) {
+    choose_layers(work, topology);
+    let tasks = &work.tasks;
+    let mut dies = Vec::from_iter(
+        tasks.iter().map(|task| (!task.is_local()).then(|| port(task, task.ranks().0, topology))),
+    );
+    let seen_from = |rank, id: TaskId, dies: &[Option<u8>]| match &tasks[id as usize] {
+        task if task.is_local() => dies[id as usize],
+        task => Some(port(task, rank, topology)),
+    };
+    let local = |(_, task): &(TaskId, &Task)| task.is_local() && !task.is_stage_end();
+    for (id, task) in (0..).zip(tasks).filter(local) {
+        let known = dependencies.before(id).iter().filter_map(|edge| {
+            Some(((edge.wrote_src, edge.wrote_dst), seen_from(task.dst.rank, edge.on, &dies)?))
+        });
+        dies[id as usize] = known.max_by_key(|known| known.0).map(|known| known.1);
+    }
+    let mut first_port = vec![None; work.ranks() as usize];
+    for task in tasks.iter().filter(|task| !task.is_local()) {
+        for rank in <[Rank; 2]>::from(task.ranks()) {
+            first_port[rank as usize].get_or_insert_with(|| port(task, rank, topology));
+        }
+    }
+    for (id, task) in (0..tasks.len() as TaskId).zip(tasks).rev().filter(local) {
+        let mut next = dependencies.dependants().of(id).iter();
+        dies[id as usize] = dies[id as usize]
+            .or_else(|| next.find_map(|&next| seen_from(task.dst.rank, next, &dies)))
+            .or(first_port[task.dst.rank as usize]);
+    }
+    work.tasks.iter_mut().zip(dies).for_each(|(task, die)| task.die = die.unwrap_or(0));
+}
+
+/// A task without a layer takes the one that its pair names elsewhere, or else the topology's choice.
+fn choose_layers(work: &mut Work, topology: Option<&Topology>) {
+    let pair =
+        |task: &Task| (task.src().rank.min(task.dst.rank), task.src().rank.max(task.dst.rank));
+    let mut layers = FxHashMap::default();
+    for task in work.tasks.iter().filter(|task| task.control.layer.is_some()) {
+        layers.entry(pair(task)).or_insert(task.control.layer);
+    }
+    for task in work.tasks.iter_mut().filter(|task| !task.is_local()) {
+        let routed = || Some(topology?.route(task.src().rank, task.dst.rank, None).ok()?.layer);
+        let layer = *layers.entry(pair(task)).or_insert_with(routed);
+        task.control.layer = task.control.layer.or(layer);
+    }
+}
