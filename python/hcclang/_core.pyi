@@ -38,13 +38,13 @@ __all__ = [
     "collective_name",
     "data_type",
     "draw",
-    "generate_aicpu",
+    "generate_operator",
     "group",
     "is_library_name",
     "judge",
     "open_program",
     "operator",
-    "program_for_aicpu",
+    "program_for_operator",
     "read_counts",
     "read_plans",
     "submit",
@@ -331,9 +331,13 @@ class Bundle:
     ) -> list[tuple[Plan, Scope]]: ...
     def to_json(self) -> str: ...
 
-def program_for_aicpu(plan: Plan) -> Program | None: ...
-def generate_aicpu(
-    entries: list[tuple[Plan, Scope]], symbol: str | None, in_place: bool, for_template: bool
+def program_for_operator(plan: Plan, target: str) -> Program | None: ...
+def generate_operator(
+    entries: list[tuple[Plan, Scope]],
+    target: str,
+    symbol: str | None,
+    in_place: bool,
+    for_template: bool,
 ) -> tuple[list[tuple[str, str]], list[str], list[str], list[str]]: ...
 
 @type_check_only

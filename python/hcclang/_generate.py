@@ -1,6 +1,7 @@
 """The `generate` verb."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,10 @@ from hcclang._errors import UsageError
 from hcclang._options import NewVerb, add_source_options
 from hcclang._proof import require
 from hcclang._subject import Source, Subject, load, load_roots
-from hcclang._topology import Cluster, as_topology
+from hcclang._topology import Cluster, Topology, as_topology
+
+Entry = tuple[_core.Plan, _core.Scope]
+_TARGETS = ("aicpu", "ccu")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +53,7 @@ def generate(
     source: Source,
     output: str | os.PathLike[str] | None = None,
     *,
-    target: str = "aicpu",
+    target: str | None = None,
     into: str | os.PathLike[str] | None = None,
     symbol: str | None = None,
     force: bool = False,
@@ -61,21 +65,25 @@ def generate(
 ) -> Generation:
     """`hcclang generate`: proves a source, and writes a C++ operator project to `output`.
 
-    `into` is a copy of the competition's template, which gets only the three files that an entrant
-    may change. The operator serves every root that the source can be built for, unless `root` is
+    `target` is "aicpu" or "ccu": by default the template's, or a saved Plan's, or else "aicpu".
+    `into` is a copy of the competition's template, which gets only the files that an entrant may
+    change. The operator serves every root that the source can be built for, unless `root` is
     given, and calls in place too, unless `in_place` is False. Raises `CheckError` if the source is
     at fault, and `UsageError` rather than overwrite an edited file without `force`.
     """
-    if target.lower() != "aicpu":
-        raise UsageError(f"cannot generate an operator for target {target!r}; use aicpu")
+    if target is not None and target.lower() not in _TARGETS:
+        raise UsageError(f"cannot generate an operator for target {target!r}; use aicpu or ccu")
     if output is None and into is None:
         raise UsageError("give -o DIR for a whole project, or --into TEMPLATE")
+    if target is None and into is not None:
+        target = _project.template_target(Path(into))
+    engine = target and target.lower()
     cluster = None if topology is None else as_topology(topology)
 
     def load_one(root: int | None) -> Subject:
         return load(
             source,
-            target="aicpu",
+            target=engine or "aicpu",
             topology=cluster,
             ranks=ranks,
             root=root,
@@ -85,29 +93,31 @@ def generate(
         )
 
     subjects = load_roots(load_one, root)
-    entries = [entry for subject in subjects for entry in _for_aicpu(subject)]
+    saved = {plan.target for plan in subjects[0].plans}
+    engine = engine or ("ccu" if saved == {"ccu"} else "aicpu")
+    entries = [entry for subject in subjects for entry in _suited(subject, engine)]
     remarks = list(subjects[0].warnings)
     files: dict[Path, str] = {}
     if into is not None:
-        made, symbols, plans, warnings = _core.generate_aicpu(
-            entries, symbol, in_place is not False, True
+        made, symbols, plans, warnings = _core.generate_operator(
+            entries, engine, symbol, in_place is not False, True
         )
-        files |= _project.in_template(Path(into), made)
+        files |= _project.in_template(Path(into), made, engine)
         if missing := _project.undeclared(Path(into), symbols):
             remarks.append(f"the template's include/hccl.h does not declare {', '.join(missing)}")
         if output is not None and os.path.realpath(output) == os.path.realpath(into):
             output = None
     if output is not None:
-        made, symbols, plans, warnings = _core.generate_aicpu(
-            entries, symbol, in_place is not False, False
+        made, symbols, plans, warnings = _core.generate_operator(
+            entries, engine, symbol, in_place is not False, False
         )
-        files |= _project.in_folder(Path(output), made)
+        files |= _project.in_folder(Path(output), [*made, _manifest(engine, entries, cluster)])
     subjects[0].require_apart(files)
     _project.write(files, force)
     if output is not None:
         _project.remove_stale(Path(output), files)
     return Generation(
-        target="aicpu",
+        target=engine,
         symbols=tuple(symbols),
         plans=tuple(plans),
         files=tuple(files),
@@ -115,28 +125,53 @@ def generate(
     )
 
 
-def _for_aicpu(subject: Subject) -> Iterator[tuple[_core.Plan, _core.Scope]]:
-    """The proved Plans. Those that were saved for another target are compiled anew."""
+def _suited(subject: Subject, target: str) -> Iterator[Entry]:
+    """The proved Plans. Those in another form than an operator's are compiled anew."""
     require(subject)
-    for plan, scope in subject.entries():
-        program = _core.program_for_aicpu(plan)
-        suited = plan if program is None else program.compile("aicpu", subject.topology)
-        if program is not None:
-            require(dataclasses.replace(subject, plans=[suited], program=program, bundle=None))
-        yield suited, scope
+    for saved, scope in subject.entries():
+        plan = saved
+        while (program := _core.program_for_operator(plan, target)) is not None:
+            topology = subject.topology or _preset(scope.cluster)
+            plan = program.compile(target, topology)
+            anew = dataclasses.replace(subject, plans=[plan], program=program, bundle=None)
+            require(dataclasses.replace(anew, topology=topology))
+        yield plan, scope
+
+
+def _preset(name: str | None) -> _core.Topology | None:
+    """The cluster that a Bundle names, unless that was read from a file."""
+    try:
+        return None if name is None else _core.Topology.preset(name)
+    except UsageError:
+        return None
+
+
+def _manifest(target: str, entries: list[Entry], cluster: Topology | None) -> tuple[str, str]:
+    """What the project serves, for `emulate`."""
+    served = [
+        {
+            "collective": plan.collective.name,
+            "ranks": plan.collective.ranks,
+            "topology": scope.cluster or (cluster and cluster.name),
+            "root": plan.collective.root,
+        }
+        for plan, scope in entries
+    ]
+    manifest = {"version": 1, "note": _core.STAMP, "engine": target, "entries": served}
+    return "hcclang.json", json.dumps(manifest, indent=2) + "\n"
 
 
 def register(verb: NewVerb) -> None:
     """Adds the verb to the command."""
     sub = verb(
         generate,
-        "Prove it and write a custom HCCL operator in C++. The target is aicpu.",
+        "Prove it and write a custom HCCL operator in C++. The target is aicpu or ccu.",
         "ring.py --ranks 8 --target aicpu -o ring-operator",
     )
     add = sub.add_argument
     add("source", metavar="SOURCE")
     add("-o", "--output", metavar="DIR", help="write a whole project there")
-    add("--into", metavar="TEMPLATE", help="write an entrant's three files into their template")
+    add("--into", metavar="TEMPLATE", help="write an entrant's files into their template")
     add("--symbol", metavar="NAME", help="export this name instead of the standard one")
     add("--force", action="store_true", help="overwrite files that were edited")
     add(

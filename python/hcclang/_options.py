@@ -49,7 +49,7 @@ def add_source_options(verb: argparse.ArgumentParser, needs_topology: bool = Fal
     add = verb.add_argument
     add("--ranks", type=int, metavar="N", help="passed to build(ranks)")
     add("--topology", required=needs_topology, help="passed to build(topology); gives the ranks")
-    add("--target", metavar="T", help="generic, aicpu, cpu or cpu-window")
+    add("--target", metavar="T", help="generic, aicpu, ccu, cpu or cpu-window")
     add("--root", type=int, metavar="R", help="the root of a rooted collective")
     add("--in-place", action="store_true", help="the in-place form")
     add(

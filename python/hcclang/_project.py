@@ -11,9 +11,19 @@ from hcclang._errors import UsageError
 from hcclang._files import read_text, write_text
 
 _SEAL = re.compile(re.escape(_core.STAMP) + r" Checksum: ([0-9a-f]{16})")
-# The checksums of the three files that an entrant may change, as the competition hands them out.
-_STUBS = {"e9861350c2fe3b02", "7705fc4c5472b186", "c15695664064365a"}
-_LAUNCHER = "launch_aicpu_kernel"
+# The checksums of the files that an entrant may change, as the competition hands them out.
+_STUBS = {
+    *("e9861350c2fe3b02", "7705fc4c5472b186", "c15695664064365a"),
+    *("f8bb2edff7a377d1", "a7cc376a21d661af", "1f622d60d32be005"),
+    *("85a74fe4c85003b7", "15d506a50ec2e779", "dfd56fa1964befea"),
+}
+# By target: what a copy of its template has. The first file is in no other's.
+_TEMPLATES = {
+    "aicpu": ("op_kernel_aicpu/exec_op.h", "op_host/launch_aicpu_kernel.h", "include/common.h"),
+    "ccu": ("op_kernel_ccu/CMakeLists.txt", "op_host/CMakeLists.txt", "include/common.h"),
+}
+# The host's files that are not the operator's own.
+_HELPERS = ("launch_aicpu_kernel", "exec_op")
 
 
 def _checksum(text: str) -> str:
@@ -43,17 +53,26 @@ def in_folder(folder: Path, files: Iterable[tuple[str, str]]) -> dict[Path, str]
     return {folder / name: _sealed(text) for name, text in files}
 
 
-def in_template(folder: Path, files: Iterable[tuple[str, str]]) -> dict[Path, str]:
+def template_target(folder: Path) -> str | None:
+    """The target whose template a folder is a copy of."""
+    return next((name for name, files in _TEMPLATES.items() if (folder / files[0]).is_file()), None)
+
+
+def in_template(folder: Path, files: Iterable[tuple[str, str]], target: str) -> dict[Path, str]:
     """The same, with the host's file under the name that the template builds."""
-    for needed in ("include/common.h", f"op_host/{_LAUNCHER}.h", "op_kernel_aicpu/exec_op.h"):
+    for needed in _TEMPLATES[target]:
         if not (folder / needed).is_file():
-            raise UsageError(f"{folder}: this is no copy of the AICPU template: it has no {needed}")
-    hosts = [path for path in sorted(folder.glob("op_host/*.cc")) if path.stem != _LAUNCHER]
+            kind = target.upper()
+            raise UsageError(
+                f"{folder}: this is no copy of the {kind} template: it has no {needed}"
+            )
+    hosts = [path for path in sorted(folder.glob("op_host/*.cc")) if path.stem not in _HELPERS]
     listed = set(re.findall(r"\w+\.cc", _text_of(folder / "op_host/CMakeLists.txt")))
     built = [path for path in hosts if path.name in listed] or hosts
     placed = {}
     for path, text in in_folder(folder, files).items():
-        is_renamed = path.parent.name == "op_host" and path not in built and bool(built)
+        is_host = path.parent.name == "op_host" and path.stem not in _HELPERS
+        is_renamed = is_host and path not in built and bool(built)
         if is_renamed and len(built) > 1:
             names = ", ".join(host.name for host in built)
             raise UsageError(f"{path.parent}: cannot tell which of {names} is the operator's file")
@@ -97,7 +116,7 @@ def write(files: Mapping[Path, str], force: bool) -> None:
 
 
 def remove_stale(folder: Path, files: Mapping[Path, str]) -> None:
-    """Removes an earlier operator's file for another collective, unless it was edited."""
-    for path in folder.glob("op_host/*.cc"):
+    """Removes an earlier operator's files for another collective or target, unless edited."""
+    for path in folder.glob("op_*/*"):
         if path not in files and _is_generated(_text_of(path)):
             path.unlink()

@@ -5,14 +5,21 @@
 //! - [`signature`]: the C interface of each collective;
 //! - [`placement`]: one pattern of communication for calls in place and out of place;
 //! - [`tidy`] and [`table`]: every rank's steps in a few rows;
-//! - [`lift`]: a Program from a Plan that was made for another Target.
+//! - [`lift`]: a Program from a Plan that was made for another Target;
+//! - [`operator`], [`family`], [`rows`] and [`project`]: from Plans to tables, and on to files.
 //!
-//! [`aicpu`](mod@aicpu) puts them together, through the files in `templates/aicpu`.
+//! [`aicpu`](mod@aicpu) and [`ccu`](mod@ccu) put them together, each through its own folder of
+//! `templates` and `templates/common`.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod aicpu;
+mod ccu;
+mod family;
 mod lift;
+mod operator;
 mod placement;
+mod project;
+mod rows;
 mod signature;
 mod table;
 mod tidy;
@@ -21,6 +28,7 @@ use hcclang_check::Proved;
 use hcclang_ir::{Interrupted, Scope};
 
 pub use aicpu::{aicpu, suits_aicpu};
+pub use ccu::{ccu, program_for_ccu};
 pub use lift::to_program;
 
 /// A phrase near the top of each generated file that can hold a comment. Whoever writes the file may

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 
 use hcclang_check::Proved;
 use hcclang_ir::{
-    Action, BufferId, Chunk, Control, Flag, FlagKind, Interrupt, Motion, Place, Plan, Program,
-    ProgramError, Rank, Side, Source, SourceId, Step, Transfer,
+    Action, BufferId, Chunk, Control, Flag, FlagKind, Initiator, Interrupt, Motion, Place, Plan,
+    Program, ProgramError, Rank, Side, Source, SourceId, Step, Transfer,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,10 +16,35 @@ use crate::Error;
 /// A Program that moves and reduces the same data, along the same paths and in the same trees. The
 /// queues and flags are left to the compiler.
 pub fn to_program(proved: &Proved, interrupt: &Interrupt) -> Result<Program, Error> {
+    lift(proved, false, interrupt)
+}
+
+/// The same. With `keeps_initiators`, what was pushed stays pushed and what was pulled stays pulled.
+pub fn lift(
+    proved: &Proved,
+    keeps_initiators: bool,
+    interrupt: &Interrupt,
+) -> Result<Program, Error> {
     let plan = &**proved.plan();
     let program = Program::new(&plan.name, plan.collective.clone());
     let mut lifter =
         Lifter { plan, program, pages: FxHashMap::default(), sources: FxHashMap::default() };
+    in_order(plan, interrupt, |rank, transfer, source| {
+        let by = if transfer.dst.rank == rank { Initiator::Dst } else { Initiator::Src };
+        let control =
+            Control { by: keeps_initiators.then_some(by), layer: transfer.layer, lane: None };
+        let lifted = lifter.transfer(transfer, control, source);
+        lifted.map_err(|error| Error::Refused(format!("{:?}: {error}", plan.name)))
+    })?;
+    Ok(lifter.program)
+}
+
+/// Visits the transfers of a proved Plan, each with its rank, in an order in which they could run.
+pub fn in_order<'a>(
+    plan: &'a Plan,
+    interrupt: &Interrupt,
+    mut visit: impl FnMut(Rank, &'a Transfer, Option<&'a Source>) -> Result<(), Error>,
+) -> Result<(), Error> {
     let queues = (0..)
         .zip(&plan.ranks)
         .flat_map(|(rank, part)| part.queues.iter().map(move |steps| (rank, &steps[..])));
@@ -37,8 +62,7 @@ pub fn to_program(proved: &Proved, interrupt: &Interrupt) -> Result<Program, Err
             Action::Wait(_) | Action::Launch => None,
             Action::Signal(flag) => Some((flag.peer, Flag { peer: rank, ..*flag })),
             Action::Transfer(transfer) => {
-                let lifted = lifter.transfer(transfer, step.source.as_deref());
-                lifted.map_err(|error| Error::Refused(format!("{:?}: {error}", plan.name)))?;
+                visit(rank, transfer, step.source.as_deref())?;
                 transfer.done.map(|index| (rank, Flag { peer: rank, kind: FlagKind::Plain, index }))
             }
         };
@@ -46,7 +70,7 @@ pub fn to_program(proved: &Proved, interrupt: &Interrupt) -> Result<Program, Err
         runnable.extend(signal.and_then(|flag| blocked.remove(&flag)).into_iter().flatten());
         runnable.push_back((rank, rest));
     }
-    Ok(lifter.program)
+    Ok(())
 }
 
 struct Lifter<'a> {
@@ -61,6 +85,7 @@ impl<'a> Lifter<'a> {
     fn transfer(
         &mut self,
         transfer: &Transfer,
+        control: Control,
         source: Option<&'a Source>,
     ) -> Result<(), ProgramError> {
         let (plan, piece) = (self.plan, transfer.piece);
@@ -69,7 +94,6 @@ impl<'a> Lifter<'a> {
             .sources
             .entry(source)
             .or_insert_with(|| self.program.add_source(source.cloned().unwrap_or_else(unknown)));
-        let control = Control { layer: transfer.layer, ..Control::default() };
         for block in 0..u64::from(piece.blocks) {
             let mut done = 0;
             while done < piece.width() {

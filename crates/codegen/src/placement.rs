@@ -6,8 +6,8 @@
 
 use hcclang_check::Proved;
 use hcclang_ir::{
-    Action, BufferId, Collective, Interrupt, Piece, Place, Plan, Rank, RankPlan, Shape, Side, Slot,
-    SlotKind, Step, Transfer,
+    Action, BufferId, Collective, Flag, FlagKind, Interrupt, Piece, Place, Plan, Rank, RankPlan,
+    Shape, Side, Slot, SlotKind, Step, Target, Transfer,
 };
 
 use crate::{Error, prove, refuse};
@@ -30,15 +30,8 @@ pub fn place(
     interrupt: &Interrupt,
 ) -> Result<(Proved, InPlace), Error> {
     let plan = proved.plan();
-    let apart = match with_placement(&plan.collective, false) {
-        Some(collective) if plan.collective.in_place() => {
-            let ranks = (0..collective.ranks()).map(|rank| separate(plan, rank)).collect();
-            match prove(with_ranks(plan, collective, ranks), interrupt)? {
-                Some(apart) => apart,
-                None => return refuse(format!("{:?} has no form out of place", plan.name)),
-            }
-        }
-        _ => proved.clone(),
+    let Some(apart) = apart(proved, interrupt)? else {
+        return refuse(format!("{:?} has no form out of place", plan.name));
     };
     let Some(collective) = with_placement(&plan.collective, true).filter(|_| wanted) else {
         return Ok((apart, InPlace::Never));
@@ -47,7 +40,20 @@ pub fn place(
     Ok((apart, if direct { InPlace::Directly } else { InPlace::Staged }))
 }
 
-fn with_placement(collective: &Collective, in_place: bool) -> Option<Collective> {
+/// The Plan out of place, unless that is wrong.
+pub fn apart(proved: &Proved, interrupt: &Interrupt) -> Result<Option<Proved>, Error> {
+    let plan = proved.plan();
+    let Some(collective) =
+        with_placement(&plan.collective, false).filter(|_| plan.collective.in_place())
+    else {
+        return Ok(Some(proved.clone()));
+    };
+    // The first copies are not in a CCU's form.
+    let target = if plan.target.dies { Target::GENERIC } else { plan.target };
+    prove(Plan { target, ..with_ranks(plan, collective, separate(plan)) }, interrupt)
+}
+
+pub fn with_placement(collective: &Collective, in_place: bool) -> Option<Collective> {
     let root = collective.root().unwrap_or(0);
     Collective::new(collective.kind(), collective.ranks(), root, in_place).ok()
 }
@@ -93,15 +99,15 @@ pub fn merge<'a>(plan: &Plan, steps: &'a [Step]) -> Option<&'a Transfer> {
     fits.then_some(copy)
 }
 
+/// Where a place of an out-of-place Plan is in a collective that is in place.
+pub fn home(plan: &Plan, in_place: &Collective, place: Place) -> Place {
+    let Some(side) = place.buffer.side() else { return place };
+    let (buffer, first) = in_place.home(place.rank, side);
+    Place { buffer, at: place.at + u64::from(first) * plan.grain, ..place }
+}
+
 /// What an out-of-place Plan does when each output lies on its input.
-fn overlay(plan: &Plan, collective: Collective) -> Plan {
-    let home = |place: Place| match place.buffer.side() {
-        Some(side) => {
-            let (buffer, first) = collective.home(place.rank, side);
-            Place { buffer, at: place.at + u64::from(first) * plan.grain, ..place }
-        }
-        None => place,
-    };
+pub fn overlay(plan: &Plan, collective: Collective) -> Plan {
     let queue = |steps: &Vec<Step>| {
         let (mut rest, mut overlaid) = (&steps[..], Vec::new());
         while let Some(mut step) = rest.first().cloned() {
@@ -111,9 +117,11 @@ fn overlay(plan: &Plan, collective: Collective) -> Plan {
                 if merged {
                     transfer.sources.insert(0, transfer.dst);
                 }
-                relocate(transfer, home);
+                relocate(transfer, |place| home(plan, &collective, place));
                 if transfer.sources[..] == [transfer.dst] {
-                    continue;
+                    let Some(index) = transfer.done else { continue };
+                    let peer = transfer.dst.rank;
+                    step.action = Action::Signal(Flag { peer, kind: FlagKind::Plain, index });
                 }
             }
             overlaid.push(step);
@@ -128,31 +136,39 @@ fn overlay(plan: &Plan, collective: Collective) -> Plan {
     with_ranks(plan, collective, ranks)
 }
 
-/// A rank's part of an in-place Plan, out of place. It works on copies of the input: in the output
-/// where that covers the input, and in scratch for the other blocks that it changes.
-fn separate(plan: &Plan, rank: Rank) -> RankPlan {
-    let (collective, grain) = (&plan.collective, plan.grain);
-    let mut part = plan.ranks[rank as usize].clone();
-    let inputs = collective.blocks(rank, Side::Input);
-    let place = |buffer, block: u32| Place { rank, buffer, at: u64::from(block) * grain };
+/// The parts of an in-place Plan, out of place. Each rank works on copies of its input.
+fn separate(plan: &Plan) -> Vec<RankPlan> {
+    let mut parts = plan.ranks.clone();
+    let inputs = |rank| plan.collective.blocks(rank, Side::Input) as usize;
+    let mut changed =
+        Vec::from_iter((0..plan.collective.ranks()).map(|rank| vec![false; inputs(rank)]));
+    for (_, Transfer { dst, piece, .. }) in plan.transfers() {
+        if dst.buffer == BufferId::INPUT {
+            let first = (dst.at / plan.grain) as usize;
+            changed[dst.rank as usize][first..][..piece.blocks as usize].fill(true);
+        }
+    }
+    let homes = (0..).zip(&mut parts).zip(changed);
+    let homes =
+        Vec::from_iter(homes.map(|((rank, part), changed)| find_homes(plan, rank, part, &changed)));
+    (0..).zip(&mut parts).for_each(|(rank, part)| move_in(plan, rank, part, &homes));
+    parts
+}
 
-    let mut homes = Vec::from_iter((0..inputs).map(|block| place(BufferId::INPUT, block)));
+/// Where each block of a rank's input is worked on: in the output where that covers the input, and
+/// in new scratch if it is another that changes.
+fn find_homes(plan: &Plan, rank: Rank, part: &mut RankPlan, changed: &[bool]) -> Vec<Place> {
+    let (collective, grain) = (&plan.collective, plan.grain);
+    let place = |buffer, block: u32| Place { rank, buffer, at: u64::from(block) * grain };
+    let mut homes =
+        Vec::from_iter((0..changed.len() as u32).map(|block| place(BufferId::INPUT, block)));
     let (first, covered) = covered_input(collective, rank);
     let in_output = collective.home(rank, Side::Input).1;
     for nth in 0..covered {
         homes[(first + nth) as usize] = place(BufferId::OUTPUT, in_output + nth);
     }
-    let mut changed = vec![false; inputs as usize];
-    for step in part.queues.iter().flatten() {
-        if let Action::Transfer(transfer) = &step.action
-            && transfer.dst.buffer == BufferId::INPUT
-        {
-            changed[(transfer.dst.at / grain) as usize..][..transfer.piece.blocks as usize]
-                .fill(true);
-        }
-    }
     let known = part.slots.len();
-    for (home, changed) in homes.iter_mut().zip(changed) {
+    for (home, &changed) in homes.iter_mut().zip(changed) {
         if changed && home.buffer == BufferId::INPUT {
             // Blocks of different lengths cannot share a slot.
             if part.slots.len() == known || collective.kind().is_varied() {
@@ -164,17 +180,23 @@ fn separate(plan: &Plan, rank: Rank) -> RankPlan {
             *home = place(BufferId::slot(slot as u32), std::mem::replace(blocks, *blocks + 1));
         }
     }
+    homes
+}
 
+/// Has a rank copy its input to those homes first, and find every rank's there from then on.
+fn move_in(plan: &Plan, rank: Rank, part: &mut RankPlan, homes: &[Vec<Place>]) {
+    let (collective, grain) = (&plan.collective, plan.grain);
+    let place = |buffer, block: u32| Place { rank, buffer, at: u64::from(block) * grain };
     let moved = |place: Place| match place.buffer {
         BufferId::INPUT => {
-            let home = homes[(place.at / grain) as usize];
+            let home = homes[place.rank as usize][(place.at / grain) as usize];
             Place { at: home.at + place.at % grain, ..home }
         }
         _ => place,
     };
     for (index, queue) in part.queues.iter_mut().enumerate() {
         let mut steps = Vec::new();
-        for (block, &dst) in (0..).zip(&homes).filter(|_| index == 0) {
+        for (block, &dst) in (0..).zip(&homes[rank as usize]).filter(|_| index == 0) {
             let length = collective.length_of(rank, Side::Input, block);
             let piece = Piece { length, from: 0, to: grain, blocks: 1 };
             let sources = [place(BufferId::INPUT, block)].into_iter().collect();
@@ -200,7 +222,6 @@ fn separate(plan: &Plan, rank: Rank) -> RankPlan {
         }
         *queue = steps;
     }
-    part
 }
 
 /// The units in a block of a buffer. Those that a Plan lacks are being added, and are a block wide.

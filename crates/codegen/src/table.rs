@@ -2,7 +2,7 @@
 //!
 //! It looks three times for numbers that advance evenly: from one turn of a loop to the next, from
 //! rank to rank, and from root to root. Whatever is regular takes the same rows at any number of
-//! ranks, and the rest is listed. `templates/aicpu/op_host/tables.inc` is the reader.
+//! ranks, and the rest is listed. `templates/common/op_host/tables.inc` is the reader.
 
 use std::fmt::Write;
 

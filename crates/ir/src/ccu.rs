@@ -160,10 +160,16 @@ impl Demand {
     /// What a kernel takes that runs either. They share its registers.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
+        Self { instructions: self.instructions + other.instructions, ..self.max(other) }
+    }
+
+    /// What is enough for each on its own.
+    #[must_use]
+    pub fn max(self, other: Self) -> Self {
         Self {
             values: self.values.max(other.values),
             windows: self.windows.max(other.windows),
-            instructions: self.instructions + other.instructions,
+            instructions: self.instructions.max(other.instructions),
         }
     }
 

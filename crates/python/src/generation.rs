@@ -115,11 +115,15 @@ impl Bundle {
     }
 }
 
-/// A Program with the transfers of a proved Plan, unless an AICPU operator can run the Plan as it is.
+/// A Program with the transfers of a proved Plan, unless an operator for the target can run the
+/// Plan as it is.
 #[pyfunction]
-fn program_for_aicpu(py: Python<'_>, plan: &Plan) -> PyResult<Option<Program>> {
-    let proved = plan.proved(py)?;
+fn program_for_operator(py: Python<'_>, plan: &Plan, target: &str) -> PyResult<Option<Program>> {
+    let (proved, target) = (plan.proved(py)?, target.parse::<ir::Target>().map_err(usage)?);
     let program = interruptible(py, move |interrupt| {
+        if target.dies {
+            return codegen::program_for_ccu(&proved, interrupt);
+        }
         (!codegen::suits_aicpu(&proved))
             .then(|| codegen::to_program(&proved, interrupt))
             .transpose()
@@ -131,9 +135,10 @@ fn program_for_aicpu(py: Python<'_>, plan: &Plan) -> PyResult<Option<Program>> {
 type Project = (Vec<(String, String)>, Vec<String>, Vec<String>, Vec<String>);
 
 #[pyfunction]
-fn generate_aicpu(
+fn generate_operator(
     py: Python<'_>,
     entries: Entries<'_>,
+    target: &str,
     symbol: Option<String>,
     in_place: bool,
     for_template: bool,
@@ -141,10 +146,15 @@ fn generate_aicpu(
     let plans =
         entries.iter().map(|(plan, scope)| Ok((plan.get().proved(py)?, scope.get().0.clone())));
     let plans = plans.collect::<PyResult<Vec<_>>>()?;
+    let engine = if target.parse::<ir::Target>().map_err(usage)?.dies {
+        codegen::ccu
+    } else {
+        codegen::aicpu
+    };
     let project = interruptible(py, move |interrupt| {
         let request =
             codegen::Request { plans: &plans, symbol: symbol.as_deref(), in_place, for_template };
-        codegen::aicpu(&request, interrupt)
+        engine(&request, interrupt)
     })?;
     let codegen::Project { files, symbols, plans, warnings } = project.map_err(usage)?;
     Ok((files.into_iter().map(|file| (file.path, file.text)).collect(), symbols, plans, warnings))
@@ -153,7 +163,7 @@ fn generate_aicpu(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Bundle>()?;
     module.add_class::<Scope>()?;
-    module.add_function(wrap_pyfunction!(program_for_aicpu, module)?)?;
-    module.add_function(wrap_pyfunction!(generate_aicpu, module)?)?;
+    module.add_function(wrap_pyfunction!(program_for_operator, module)?)?;
+    module.add_function(wrap_pyfunction!(generate_operator, module)?)?;
     module.add("STAMP", codegen::STAMP)
 }

@@ -11,17 +11,13 @@ use hcclang_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::operator::relays;
 use crate::placement::{relocate, with_ranks};
 use crate::{Error, prove};
 
 /// The Plan with scratch of its own for each block, if its pairs can then finish one by one.
 pub fn separate_pairs(proved: &Proved, interrupt: &Interrupt) -> Result<Option<Proved>, Error> {
-    let ranks = proved.plan().collective.ranks();
-    let relays = proved.plan().transfers().any(|(rank, transfer)| {
-        let ends = [transfer.piece.length / ranks, transfer.piece.length % ranks];
-        !ends.contains(&rank) || transfer.places().any(|place| !ends.contains(&place.rank))
-    });
-    if relays {
+    if relays(proved.plan()) {
         return Ok(None);
     }
     let unshared = unshare(proved.plan());

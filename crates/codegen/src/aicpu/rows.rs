@@ -1,106 +1,11 @@
-//! Turns each rank's steps into the rows that the driver runs.
-//!
-//! Queues become threads, the ready flag is notify 0 of a channel, and a local flag is a notify of
-//! the thread that waits for it. Slots become cells, grouped by width.
+//! Each rank's steps as rows. A local flag is a notify of the thread that waits for it.
 
-use std::collections::BTreeSet;
-
-use hcclang_ir::{Action, CollectiveKind, Flag, FlagKind, Place, Plan, Rank, Transfer};
+use hcclang_ir::{Action, Plan, Rank};
 use rustc_hash::FxHashMap;
 
-use crate::placement::{InPlace, covered_input, merge};
-use crate::table::{COLUMNS, Column, Row, Syntax};
-
-/// The first column of a row, in the order of `OPS`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Op {
-    Record,
-    Wait,
-    LocalRecord,
-    LocalWait,
-    Copy,
-    Reduce,
-    Write,
-    WriteReduce,
-    Read,
-    ReadReduce,
-    Merge,
-    Stage,
-    Cells,
-}
-
-const OPS: [&str; 13] = [
-    "RECORD",
-    "WAIT",
-    "LOCAL_RECORD",
-    "LOCAL_WAIT",
-    "COPY",
-    "REDUCE",
-    "WRITE",
-    "WRITE_REDUCE",
-    "READ",
-    "READ_REDUCE",
-    "MERGE",
-    "STAGE",
-    "CELLS",
-];
-const LAYER: i64 = 256;
-const SCRATCH: i64 = 2;
-
-/// The numbers at which a Plan's columns wrap around.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Moduli {
-    pub ranks: u32,
-    pub grain: u64,
-    /// The most blocks in a user buffer.
-    pub blocks: u32,
-}
-
-impl Syntax for Moduli {
-    fn columns(&self, row: &Row) -> [Column; COLUMNS] {
-        use Column::{Name, Plain, Wraps};
-        let is = |ops: &[Op]| ops.iter().any(|&op| op as i64 == row[0] % LAYER);
-        let remote =
-            is(&[Op::Record, Op::Wait, Op::Write, Op::WriteReduce, Op::Read, Op::ReadReduce]);
-        let mut columns = [Plain; COLUMNS];
-        columns[..3].copy_from_slice(&[
-            Name,
-            Plain,
-            if remote { Wraps(self.ranks.into()) } else { Plain },
-        ]);
-        if !is(&[Op::Record, Op::Wait, Op::LocalRecord, Op::LocalWait, Op::Cells]) {
-            let units = Wraps(self.grain as i64);
-            let block = |buffer| if buffer < SCRATCH { Wraps(self.blocks.into()) } else { Plain };
-            columns[3..11].copy_from_slice(&[
-                units,
-                Plain,
-                Name,
-                block(row[5]),
-                Name,
-                block(row[7]),
-                units,
-                units,
-            ]);
-        }
-        columns
-    }
-
-    fn name(&self, column: usize, value: i64) -> String {
-        match (column, value) {
-            (0, ..LAYER) => OPS[value as usize].to_owned(),
-            (0, _) => format!("{} + LAYER * {}", OPS[(value % LAYER) as usize], value / LAYER),
-            (_, ..=SCRATCH) => ["INPUT", "OUTPUT", "SCRATCH"][value as usize].to_owned(),
-            _ => format!("SCRATCH + {}", value - SCRATCH),
-        }
-    }
-}
-
-fn row(op: i64, rest: &[i64]) -> Row {
-    let mut row = [0; COLUMNS];
-    row[0] = op;
-    row[1..=rest.len()].copy_from_slice(rest);
-    row
-}
+use crate::placement::{InPlace, merge};
+use crate::rows::{Lowering, Op, row};
+use crate::table::Row;
 
 /// Each local flag's thread and notify, or `None` if two queues wait for one flag.
 pub fn notifies(plan: &Plan, rank: Rank) -> Option<FxHashMap<u32, (i64, i64)>> {
@@ -124,185 +29,29 @@ pub fn notifies(plan: &Plan, rank: Rank) -> Option<FxHashMap<u32, (i64, i64)>> {
     Some(notifies)
 }
 
-/// One rank's scratch.
-struct Layout {
-    /// Each group's width and cells, widest first.
-    groups: Vec<(u64, u64)>,
-    /// Each slot's group and first cell, and last those of the staged input.
-    slots: Vec<(usize, u64)>,
-}
-
-/// A Plan that is being turned into rows.
-pub struct Lowering<'a> {
-    plan: &'a Plan,
-    in_place: InPlace,
-    /// Whether each rank numbers the counts of an All2AllV for itself.
-    pairwise: bool,
-    layouts: Vec<Layout>,
-    /// By pair of ranks, the lower first: the layers that their transfers name.
-    layers: FxHashMap<(Rank, Rank), BTreeSet<Option<u8>>>,
-}
-
-impl<'a> Lowering<'a> {
-    pub fn new(plan: &'a Plan, in_place: InPlace, pairwise: bool) -> Self {
-        let mut layers = FxHashMap::<_, BTreeSet<_>>::default();
-        for (rank, transfer) in plan.transfers() {
-            for peer in transfer.places().map(|place| place.rank).filter(|&peer| peer != rank) {
-                layers.entry((rank.min(peer), rank.max(peer))).or_default().insert(transfer.layer);
-            }
-        }
-        let mut lowering = Self { plan, in_place, pairwise, layouts: Vec::new(), layers };
-        lowering.layouts = (0..plan.collective.ranks()).map(|rank| lowering.layout(rank)).collect();
-        lowering
-    }
-
-    fn staged_blocks(&self, rank: Rank) -> u32 {
-        if self.in_place == InPlace::Staged {
-            covered_input(&self.plan.collective, rank).1
-        } else {
-            0
+pub fn steps(lowering: &Lowering, rank: Rank) -> Vec<Row> {
+    let plan = lowering.plan;
+    let notifies = notifies(plan, rank).unwrap_or_default();
+    let mut rows = Vec::from_iter(lowering.stage(rank));
+    for (thread, steps) in (0..).zip(&plan.ranks[rank as usize].queues) {
+        let mut rest = &steps[..];
+        while let Some(step) = rest.first() {
+            let merged = lowering.in_place == InPlace::Directly && merge(plan, rest).is_some();
+            rest = &rest[1 + usize::from(merged)..];
+            rows.extend(match &step.action {
+                Action::Signal(flag) if flag.peer == rank => {
+                    let (other, notify) = notifies[&flag.index];
+                    Some(row(Op::LocalRecord as i64, &[thread, other, notify]))
+                }
+                Action::Wait(flag) if flag.peer == rank => {
+                    Some(row(Op::LocalWait as i64, &[thread, 0, notifies[&flag.index].1]))
+                }
+                Action::Signal(flag) => Some(lowering.remote_flag(Op::Record, rank, thread, flag)),
+                Action::Wait(flag) => Some(lowering.remote_flag(Op::Wait, rank, thread, flag)),
+                Action::Transfer(transfer) => lowering.transfer(rank, thread, transfer, merged),
+                Action::Launch => None,
+            });
         }
     }
-
-    fn layout(&self, rank: Rank) -> Layout {
-        let slots = self.plan.ranks[rank as usize]
-            .slots
-            .iter()
-            .map(|slot| (slot.shape.width, slot.shape.blocks));
-        let staged = Some((self.plan.grain, self.staged_blocks(rank))).filter(|shape| shape.1 > 0);
-        let shapes = slots.chain(staged);
-        let widths = BTreeSet::from_iter(shapes.clone().map(|shape| shape.0));
-        let mut groups = Vec::from_iter(widths.into_iter().rev().map(|width| (width, 0)));
-        let slots = shapes.map(|(width, blocks)| {
-            let group = groups.partition_point(|group| group.0 > width);
-            let cells = &mut groups[group].1;
-            (group, std::mem::replace(cells, *cells + u64::from(blocks)))
-        });
-        Layout { slots: slots.collect(), groups }
-    }
-
-    /// Whether some pair of ranks names two layers, and so may need two channels.
-    pub fn doubles_channels(&self) -> bool {
-        let distinct = |layers: &BTreeSet<Option<u8>>| {
-            BTreeSet::from_iter(layers.iter().map(|layer| layer.unwrap_or(0))).len()
-        };
-        self.layers.values().any(|layers| distinct(layers) > 1)
-    }
-
-    pub fn cells(&self, rank: Rank) -> Vec<Row> {
-        let groups = &self.layouts[rank as usize].groups;
-        groups
-            .iter()
-            .map(|&(width, cells)| row(Op::Cells as i64, &[width as i64, cells as i64]))
-            .collect()
-    }
-
-    pub fn steps(&self, rank: Rank, notifies: &FxHashMap<u32, (i64, i64)>) -> Vec<Row> {
-        let mut rows = Vec::from_iter(self.stage(rank));
-        for (thread, steps) in (0..).zip(&self.plan.ranks[rank as usize].queues) {
-            let mut rest = &steps[..];
-            while let Some(step) = rest.first() {
-                let merged = self.in_place == InPlace::Directly && merge(self.plan, rest).is_some();
-                rest = &rest[1 + usize::from(merged)..];
-                rows.extend(match &step.action {
-                    Action::Signal(flag) if flag.peer == rank => {
-                        let (other, notify) = notifies[&flag.index];
-                        Some(row(Op::LocalRecord as i64, &[thread, other, notify]))
-                    }
-                    Action::Wait(flag) if flag.peer == rank => {
-                        Some(row(Op::LocalWait as i64, &[thread, 0, notifies[&flag.index].1]))
-                    }
-                    Action::Signal(flag) => Some(self.remote_flag(Op::Record, rank, thread, flag)),
-                    Action::Wait(flag) => Some(self.remote_flag(Op::Wait, rank, thread, flag)),
-                    Action::Transfer(transfer) => self.transfer(rank, thread, transfer, merged),
-                    Action::Launch => None,
-                });
-            }
-        }
-        rows
-    }
-
-    fn stage(&self, rank: Rank) -> Option<Row> {
-        let more_blocks = self.staged_blocks(rank).checked_sub(1)?.into();
-        let first = covered_input(&self.plan.collective, rank).0;
-        let &(group, cell) = self.layouts[rank as usize].slots.last()?;
-        let length =
-            self.length(rank, self.plan.collective.length_of(rank, hcclang_ir::Side::Input, first));
-        let (grain, dst) = (self.plan.grain as i64, SCRATCH + group as i64);
-        Some(row(
-            Op::Stage as i64,
-            &[0, 0, 0, grain, 0, first.into(), dst, cell as i64, 0, 0, more_blocks, length],
-        ))
-    }
-
-    /// Flags take the channel that the pair's data takes, so that most pairs need only one.
-    fn remote_flag(&self, op: Op, rank: Rank, thread: i64, flag: &Flag) -> Row {
-        let layers = self.layers.get(&(rank.min(flag.peer), rank.max(flag.peer)));
-        let layer = layers.and_then(|layers| *layers.first()?);
-        let notify = if flag.kind == FlagKind::Ready { 0 } else { i64::from(flag.index) + 1 };
-        row(across(op, layer), &[thread, flag.peer.into(), notify])
-    }
-
-    fn transfer(&self, rank: Rank, thread: i64, transfer: &Transfer, merged: bool) -> Option<Row> {
-        let (piece, dst, &src) = (transfer.piece, transfer.dst, transfer.sources.last()?);
-        let reduces = transfer.sources.len() > 1;
-        let (op, peer) = match (dst.rank != rank, src.rank != rank) {
-            _ if piece.width() == 0 => return None,
-            _ if merged => (Op::Merge as i64, 0),
-            (true, _) => (
-                across(if reduces { Op::WriteReduce } else { Op::Write }, transfer.layer),
-                dst.rank,
-            ),
-            (_, true) => {
-                (across(if reduces { Op::ReadReduce } else { Op::Read }, transfer.layer), src.rank)
-            }
-            _ => (if reduces { Op::Reduce } else { Op::Copy } as i64, 0),
-        };
-        let ([src, src_block, src_offset], [dst, dst_block, dst_offset]) =
-            (self.place(src), self.place(dst));
-        let (from, width) = (piece.from as i64, piece.width() as i64);
-        let (more_blocks, length) = (i64::from(piece.blocks) - 1, self.length(rank, piece.length));
-        Some([
-            op,
-            thread,
-            peer.into(),
-            from,
-            width,
-            src,
-            src_block,
-            dst,
-            dst_block,
-            src_offset,
-            dst_offset,
-            more_blocks,
-            length,
-        ])
-    }
-
-    /// The buffer, the block or cell, and the offset in the cell.
-    fn place(&self, Place { rank, buffer, at }: Place) -> [i64; 3] {
-        let Some(slot) = buffer.slot_index() else {
-            return [buffer.index() as i64, (at / self.plan.grain) as i64, 0];
-        };
-        let layout = &self.layouts[rank as usize];
-        let (group, first) = layout.slots[slot];
-        let width = layout.groups[group].0;
-        [SCRATCH + group as i64, (first + at / width) as i64, (at % width) as i64]
-    }
-
-    /// Where a rank finds a block length among its counts: the input's, the output's, the matrix.
-    fn length(&self, rank: Rank, length: u32) -> i64 {
-        let ranks = self.plan.collective.ranks();
-        i64::from(match self.plan.collective.kind() {
-            CollectiveKind::AllGatherV => ranks + length,
-            CollectiveKind::All2AllV if !self.pairwise => 2 * ranks + length,
-            CollectiveKind::All2AllV if length / ranks == rank => length % ranks,
-            CollectiveKind::All2AllV => ranks + length / ranks,
-            _ => length,
-        })
-    }
-}
-
-fn across(op: Op, layer: Option<u8>) -> i64 {
-    op as i64 + layer.map_or(0, |layer| LAYER * (i64::from(layer) + 1))
+    rows
 }

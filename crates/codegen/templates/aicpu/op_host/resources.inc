@@ -12,168 +12,23 @@ struct Ready {
     AlgResourceCtx *onDevice;
 };
 
+{% include "op_host/cluster.inc" %}
+
 bool IsAscend950()
 {
     const char *chip = aclrtGetSocName();
     return chip != nullptr && std::strstr(chip, "Ascend950") != nullptr;
 }
 
-HcclResult Layers(HcclComm comm, std::vector<uint32_t> &layers)
+Place Locate(const Variant &variant, uint32_t rank, char *scratch, int64_t buffer, int64_t block, int64_t offset)
 {
-    uint32_t *list = nullptr;
-    uint32_t count = 0;
-    CHK_RET(HcclRankGraphGetLayers(comm, &list, &count));
-    layers.assign(list, list + count);
-    std::sort(layers.begin(), layers.end());
-    return HCCL_SUCCESS;
+    if (buffer < SCRATCH) {
+        return {uint32_t(buffer), uint32_t(Wrap(block, variant.plan.blocks)), nullptr, 0, 0};
+    }
+    const size_t group = buffer - SCRATCH;
+    char *start = scratch + variant.GroupStart(rank, group, variant.sliceBytes);
+    return {SCRATCH, uint32_t(block), start, uint64_t(variant.cells[rank][group][1]), Wrap(offset, variant.plan.grain)};
 }
-
-// The sizes of the groups below the whole cluster, layer by layer, then the ranks: "8+4/12".
-HcclResult Cluster(HcclComm comm, uint32_t ranks, std::string &cluster)
-{
-    std::vector<uint32_t> layers;
-    CHK_RET(Layers(comm, layers));
-    for (const uint32_t layer : layers) {
-        uint32_t *list = nullptr;
-        uint32_t count = 0;
-        CHK_RET(HcclRankGraphGetInstSizeListByLayer(comm, layer, &list, &count));
-        if (count == 1) {
-            break;
-        }
-        std::vector<uint32_t> sizes(list, list + count);
-        std::sort(sizes.rbegin(), sizes.rend());
-        for (uint32_t nth = 0; nth < count; ++nth) {
-            cluster += std::to_string(sizes[nth]) + (nth + 1 < count ? "+" : "/");
-        }
-    }
-    cluster += std::to_string(ranks);
-    return HCCL_SUCCESS;
-}
-
-// Gathers the channels that the steps need, and acquires them together: one for each peer and layer.
-struct Channels {
-    HcclComm comm;
-    uint32_t rank;
-    std::map<std::pair<uint32_t, int64_t>, size_t> known{};
-    std::vector<HcclChannelDesc> descs{};
-    std::vector<ChannelHandle> handles{};
-    std::vector<char *> scratch{};
-
-    // A layer below 0 means the lowest that has a link.
-    HcclResult Need(uint32_t peer, int64_t wanted)
-    {
-        if (known.count({peer, wanted}) > 0) {
-            return HCCL_SUCCESS;
-        }
-        std::vector<uint32_t> layers;
-        CHK_RET(Layers(comm, layers));
-        for (const uint32_t layer : layers) {
-            CommLink *links = nullptr;
-            uint32_t count = 0;
-            if ((wanted >= 0 && layer != wanted)
-                || HcclRankGraphGetLinks(comm, layer, rank, peer, &links, &count) != HCCL_SUCCESS || count == 0) {
-                continue;
-            }
-            const auto entry = known.insert({std::make_pair(peer, int64_t(layer)), descs.size()});
-            known[{peer, wanted}] = entry.first->second;
-            return entry.second ? Describe(peer, links, count) : HCCL_SUCCESS;
-        }
-        HCCL_ERROR("the plan needs a link from rank %u to rank %u that the rank graph lacks", rank, peer);
-        return HCCL_E_NOT_SUPPORT;
-    }
-
-    HcclResult Describe(uint32_t peer, const CommLink *links, uint32_t count)
-    {
-        const CommLink *link = std::find_if(links, links + count, [](const CommLink &candidate) {
-            return candidate.linkAttr.linkProtocol == COMM_PROTOCOL_UBC_CTP;
-        });
-        link = link == links + count ? links : link;
-        HcclChannelDesc desc;
-        CHK_RET(HcclChannelDescInit(&desc, 1));
-        desc.remoteRank = peer;
-        desc.channelProtocol = link->linkAttr.linkProtocol;
-        desc.localEndpoint = link->srcEndpointDesc;
-        desc.remoteEndpoint = link->dstEndpointDesc;
-        desc.notifyNum = CHANNEL_NOTIFIES;
-        descs.push_back(desc);
-        return HCCL_SUCCESS;
-    }
-
-    HcclResult Acquire(uint64_t ownBytes)
-    {
-        // Both ends must ask for the channels between them in one order.
-        std::vector<HcclChannelDesc> sorted;
-        std::map<size_t, size_t> position;
-        for (const auto &entry : known) {
-            if (entry.first.second >= 0) {
-                position[entry.second] = sorted.size();
-                sorted.push_back(descs[entry.second]);
-            }
-        }
-        for (auto &entry : known) {
-            entry.second = position[entry.second];
-        }
-        handles.resize(sorted.size());
-        if (!sorted.empty()) {
-            CHK_RET(HcclChannelAcquire(comm, COMM_ENGINE_AICPU_TS, sorted.data(), sorted.size(), handles.data()));
-        }
-        for (const ChannelHandle handle : handles) {
-            void *buffer = nullptr;
-            uint64_t bytes = 0;
-            CHK_RET(HcclChannelGetHcclBuffer(comm, handle, &buffer, &bytes));
-            if (bytes < ownBytes) {
-                HCCL_ERROR("the HCCL buffers of the ranks differ in size");
-                return HCCL_E_NOT_SUPPORT;
-            }
-            scratch.push_back(static_cast<char *>(buffer));
-        }
-        return HCCL_SUCCESS;
-    }
-};
-
-// One plan for one root, while it is being set up.
-struct Variant {
-    const Plan &plan;
-    uint32_t root;
-    std::vector<Values> steps;
-    std::vector<std::vector<Values>> cells{}; // By rank.
-    uint64_t sliceBytes = 0;
-
-    // Where a group of a rank's scratch starts.
-    uint64_t GroupStart(uint32_t rank, size_t group, uint64_t slice) const
-    {
-        uint64_t start = 0;
-        for (size_t nth = 0; nth < group; ++nth) {
-            start += cells[rank][nth][2] * FractionStart(cells[rank][nth][1], plan.grain, slice);
-        }
-        return start;
-    }
-
-    // Finds the largest slice that suits the scratch of every rank, and the limit on a piece.
-    void FitSlice(uint64_t scratchBytes)
-    {
-        for (uint32_t rank = 0; rank < plan.ranks; ++rank) {
-            cells.push_back(Expand(plan.cells, root, rank));
-        }
-        for (uint64_t more = uint64_t(1) << 40; more >= ALIGNMENT; more /= 2) {
-            bool fits = FractionStart(plan.widest, plan.grain, sliceBytes + more) <= plan.pieceBytes;
-            for (uint32_t rank = 0; fits && rank < plan.ranks; ++rank) {
-                fits = GroupStart(rank, cells[rank].size(), sliceBytes + more) <= scratchBytes;
-            }
-            sliceBytes += fits ? more : 0;
-        }
-    }
-
-    Place Locate(uint32_t rank, char *scratch, int64_t buffer, int64_t block, int64_t offset) const
-    {
-        if (buffer < SCRATCH) {
-            return {uint32_t(buffer), uint32_t(Wrap(block, plan.blocks)), nullptr, 0, 0};
-        }
-        const size_t group = buffer - SCRATCH;
-        char *start = scratch + GroupStart(rank, group, sliceBytes);
-        return {SCRATCH, uint32_t(block), start, uint64_t(cells[rank][group][1]), Wrap(offset, plan.grain)};
-    }
-};
 
 bool IsRemote(int64_t op)
 {
@@ -204,8 +59,8 @@ Step Resolve(
     step.to = step.from + row[4];
     const bool reads = step.op == READ || step.op == READ_REDUCE;
     const bool writes = step.op == WRITE || step.op == WRITE_REDUCE;
-    step.src = variant.Locate(reads ? step.peer : channels.rank, reads ? remote : own, row[5], row[6], row[9]);
-    step.dst = variant.Locate(writes ? step.peer : channels.rank, writes ? remote : own, row[7], row[8], row[10]);
+    step.src = Locate(variant, reads ? step.peer : channels.rank, reads ? remote : own, row[5], row[6], row[9]);
+    step.dst = Locate(variant, writes ? step.peer : channels.rank, writes ? remote : own, row[7], row[8], row[10]);
     step.blocks = row[11] + 1;
     step.length = row[12];
     return step;
@@ -234,48 +89,18 @@ HcclResult AcquireThreads(HcclComm comm, const std::vector<Variant> &variants, s
     return HCCL_SUCCESS;
 }
 
-template <typename T>
-HcclResult Store(HcclComm comm, const char *tag, CommEngine engine, const std::vector<T> &items, T *&stored)
-{
-    const uint64_t bytes = items.size() * sizeof(T);
-    void *ctx = nullptr;
-    CHK_RET(HcclEngineCtxCreate(comm, tag, engine, bytes, &ctx));
-    stored = static_cast<T *>(ctx);
-    return HcclEngineCtxCopy(comm, engine, tag, items.data(), bytes, 0);
-}
-
-HcclResult SuitedVariants(HcclComm comm, const OpParam &param, uint64_t scratchBytes, std::vector<Variant> &variants)
-{
-    std::string cluster;
-    for (const Plan &plan : PLANS) {
-        if (plan.cluster[0] != 0 && cluster.empty()) {
-            CHK_RET(Cluster(comm, param.rankSize, cluster));
-        }
-        const bool suits = plan.ranks == param.rankSize && (plan.cluster[0] == 0 || cluster == plan.cluster);
-        for (uint32_t root = plan.firstRoot; suits && root <= plan.lastRoot; ++root) {
-            variants.push_back({plan, root, Expand(plan.steps, root, param.myRank)});
-            variants.back().FitSlice(scratchBytes);
-            if (variants.back().sliceBytes == 0) {
-                HCCL_ERROR("the HCCL buffer is too small for the plan; raise HCCL_BUFFSIZE");
-                return HCCL_E_NOT_SUPPORT;
-            }
-        }
-    }
-    if (variants.empty()) {
-        HCCL_ERROR("no plan was generated for this cluster of %u ranks %s", param.rankSize, cluster.c_str());
-        return HCCL_E_NOT_SUPPORT;
-    }
-    return HCCL_SUCCESS;
-}
-
 // Runs once for each communicator. All plans then share one set of threads and channels.
 HcclResult SetUp(HcclComm comm, const OpParam &param)
 {
     void *scratch = nullptr;
     uint64_t scratchBytes = 0;
     CHK_RET(HcclGetHcclBuffer(comm, &scratch, &scratchBytes));
+    std::vector<uint32_t> suited;
     std::vector<Variant> variants;
-    CHK_RET(SuitedVariants(comm, param, scratchBytes, variants));
+    CHK_RET(SuitedPlans(comm, param, suited));
+    for (const uint32_t plan : suited) {
+        CHK_RET(AddVariants(PLANS[plan], param.myRank, scratchBytes, variants));
+    }
     Channels channels{comm, param.myRank};
     for (const Variant &variant : variants) {
         for (const Values &row : variant.steps) {
@@ -329,4 +154,56 @@ HcclResult SetUp(HcclComm comm, const OpParam &param)
     }
     Ready *kept = nullptr;
     return Store(comm, TAG, COMM_ENGINE_CPU_TS, ready, kept);
+}
+
+// The primitives have no product and no 64-bit types. Only transfers between Ascend 950s reduce unsigned types.
+bool CanReduce(const OpParam &param, Reduces reduces)
+{
+    if (reduces == Reduces::NOWHERE) {
+        return true;
+    }
+    const HcclReduceOp op = param.reduceType;
+    if (op != HCCL_REDUCE_SUM && op != HCCL_REDUCE_MAX && op != HCCL_REDUCE_MIN) {
+        return false;
+    }
+    switch (param.dataType) {
+        case HCCL_DATA_TYPE_INT8:
+        case HCCL_DATA_TYPE_INT16:
+        case HCCL_DATA_TYPE_INT32:
+        case HCCL_DATA_TYPE_FP16:
+        case HCCL_DATA_TYPE_BFP16:
+        case HCCL_DATA_TYPE_FP32:
+            return true;
+        case HCCL_DATA_TYPE_UINT8:
+        case HCCL_DATA_TYPE_UINT16:
+        case HCCL_DATA_TYPE_UINT32:
+            return reduces == Reduces::REMOTELY && IsAscend950();
+        default:
+            return false;
+    }
+}
+
+// Picks the plan from what every rank knows alike, never from the pointers.
+HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Ready *&picked)
+{
+    void *ctx = nullptr;
+    uint64_t ctxBytes = 0;
+    if (HcclEngineCtxGet(comm, TAG, COMM_ENGINE_CPU_TS, &ctx, &ctxBytes) != HCCL_SUCCESS) {
+        CHK_RET(SetUp(comm, param));
+        CHK_RET(HcclEngineCtxGet(comm, TAG, COMM_ENGINE_CPU_TS, &ctx, &ctxBytes));
+    }
+    const Ready *first = static_cast<const Ready *>(ctx);
+    for (picked = first; picked != first + ctxBytes / sizeof(Ready); ++picked) {
+        const Plan &plan = PLANS[picked->plan];
+        if (plan.collective != param.opType || picked->root != param.root || Distance(plan, param, elements) > 0) {
+            continue;
+        }
+        if (!CanReduce(param, plan.reduces)) {
+            HCCL_ERROR("this plan cannot reduce data type %d by operator %d", param.dataType, param.reduceType);
+            return HCCL_E_NOT_SUPPORT;
+        }
+        return HCCL_SUCCESS;
+    }
+    HCCL_ERROR("no plan was generated for this collective, root and size on this cluster");
+    return HCCL_E_NOT_SUPPORT;
 }

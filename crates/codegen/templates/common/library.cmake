@@ -4,6 +4,12 @@ target_include_directories({{ target }} PRIVATE
     "${ASCEND_CANN_PACKAGE_PATH}/include/hcomm"
     "${ASCEND_CANN_PACKAGE_PATH}/pkg_inc"
     "${ASCEND_CANN_PACKAGE_PATH}/pkg_inc/hccl"
+{% if ccu %}
+    "${ASCEND_CANN_PACKAGE_PATH}/include/hccl"
+    "${ASCEND_CANN_PACKAGE_PATH}/include/hcomm/ccu"
+    "${ASCEND_CANN_PACKAGE_PATH}/pkg_inc/hcomm"
+    "${ASCEND_CANN_PACKAGE_PATH}/pkg_inc/hcomm/ccu"
+{% endif %}
 )
 target_compile_options({{ target }} PRIVATE
     -std=c++17 -Wall -Werror -fno-common -fno-strict-aliasing -fstack-protector-all -U_FORTIFY_SOURCE

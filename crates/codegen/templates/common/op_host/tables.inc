@@ -3,8 +3,12 @@
 //   {RANKS, first, count, stride}   The rows below are for these ranks. RANK stands for rank / stride.
 //   {AT, position, rows, turns}     The next rows repeat, with TURN = 0, 1, ..., from this position of the rank's list.
 //   {a notify's Op, thread, the peer or the other thread, notify}
-//   {a transfer's Op, thread, peer, first unit, units, src, block, dst, block, src offset, dst offset, further
-//    blocks, length}                Zeros at the end are left out. Peers, units and user blocks wrap around.
+//   {a transfer's Op, thread, peer, first unit, units, src, block, dst, block, src offset, dst offset, {{ "event" if ccu else "further" }}
+//    {{ "bit, length}   " if ccu else "blocks, length}" }}                Zeros at the end are left out. Peers, units and user blocks wrap around.
+{% if ccu %}
+//   {OFFER or TAKE, thread, peer, 0, 0, buffer, block}
+//   {BUFFERS, blocks of the input, blocks of the output}
+{% endif %}
 //   {CELLS, units in each, how many}
 // An entry is a sum of multiples of 1, TURN, RANK and ROOT, which are the four digits of one wide number.
 using Term = __int128;
@@ -15,9 +19,9 @@ constexpr Term TURN = Term(1) << BASE_BITS;
 constexpr Term RANK = TURN << DIGIT_BITS;
 constexpr Term ROOT = RANK << DIGIT_BITS;
 enum Heading { END = STAGE + 1, ROOTS, RANKS, AT, CELLS };
-constexpr int LAYER = 256; // Op + LAYER * (n + 1) crosses layer n. Any other takes the lowest layer that has a link.
+constexpr int LAYER = 256; // Op + LAYER * (n + 1) crosses layer n. Any other takes the lowest layer that {{ "joins all." if ccu else "has a link." }}
 
-enum class Reduces { NOWHERE, REMOTELY, LOCALLY };
+enum class Reduces { NOWHERE, REMOTELY, LOCALLY, ON_CHIP };
 
 struct Plan {
     HcclCMDType collective;
@@ -35,6 +39,9 @@ struct Plan {
     bool inPlace; // Whether it serves calls in place too.
     const Row *cells;
     const Row *steps;
+{% if ccu %}
+    uint32_t wiring; // Plans of one wiring reach each peer on the same layer.
+{% endif %}
 };
 
 // clang-format off
@@ -49,7 +56,7 @@ constexpr Row STEPS_{{ loop.index0 }}[] = {
 // A call runs the first plan that serves it.
 constexpr Plan PLANS[] = {
 {% for plan in plans %}
-    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, CELLS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}},
+    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, CELLS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}{{ ", " ~ plan.wiring if ccu }}},
 {% endfor %}
 };
 // clang-format on

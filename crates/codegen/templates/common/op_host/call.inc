@@ -1,30 +1,3 @@
-// The primitives have no product and no 64-bit types. Only transfers between Ascend 950s reduce unsigned types.
-bool CanReduce(const OpParam &param, Reduces reduces)
-{
-    if (reduces == Reduces::NOWHERE) {
-        return true;
-    }
-    const HcclReduceOp op = param.reduceType;
-    if (op != HCCL_REDUCE_SUM && op != HCCL_REDUCE_MAX && op != HCCL_REDUCE_MIN) {
-        return false;
-    }
-    switch (param.dataType) {
-        case HCCL_DATA_TYPE_INT8:
-        case HCCL_DATA_TYPE_INT16:
-        case HCCL_DATA_TYPE_INT32:
-        case HCCL_DATA_TYPE_FP16:
-        case HCCL_DATA_TYPE_BFP16:
-        case HCCL_DATA_TYPE_FP32:
-            return true;
-        case HCCL_DATA_TYPE_UINT8:
-        case HCCL_DATA_TYPE_UINT16:
-        case HCCL_DATA_TYPE_UINT32:
-            return reduces == Reduces::REMOTELY && IsAscend950();
-        default:
-            return false;
-    }
-}
-
 // Forgets the pointers that this rank has no use for. Refuses buffers that overlap, unless the call is in place.
 HcclResult CheckBuffers(OpParam &param, const Ready &ready)
 {
@@ -60,28 +33,6 @@ HcclResult CheckBuffers(OpParam &param, const Ready &ready)
     return HCCL_SUCCESS;
 }
 
-// Picks the plan from what every rank knows alike, never from the pointers. A V variant gives its size in elements.
-HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Ready *&picked)
-{
-    void *ctx = nullptr;
-    uint64_t ctxBytes = 0;
-    if (HcclEngineCtxGet(comm, TAG, COMM_ENGINE_CPU_TS, &ctx, &ctxBytes) != HCCL_SUCCESS) {
-        CHK_RET(SetUp(comm, param));
-        CHK_RET(HcclEngineCtxGet(comm, TAG, COMM_ENGINE_CPU_TS, &ctx, &ctxBytes));
-    }
-    const Ready *first = static_cast<const Ready *>(ctx);
-    for (picked = first; picked != first + ctxBytes / sizeof(Ready); ++picked) {
-        const Plan &plan = PLANS[picked->plan];
-        const uint64_t bytes = (elements > 0 ? elements : param.count * plan.blocks) * ElementBytes(param.dataType);
-        if (plan.collective == param.opType && picked->root == param.root && bytes >= plan.leastBytes
-            && bytes <= plan.mostBytes) {
-            return HCCL_SUCCESS;
-        }
-    }
-    HCCL_ERROR("no plan was generated for this collective, root and size on this cluster");
-    return HCCL_E_NOT_SUPPORT;
-}
-
 HcclResult Begin(OpParam &param, HcclCMDType collective, HcclComm comm, aclrtStream stream)
 {
     CHK_PTR_NULL(comm);
@@ -92,7 +43,10 @@ HcclResult Begin(OpParam &param, HcclCMDType collective, HcclComm comm, aclrtStr
     return HcclGetRankSize(comm, &param.rankSize);
 }
 
-{% if varied %}
+{% if varied and ccu %}
+// param.count is the elements of the longest block.
+HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements = 0)
+{% elif varied %}
 // param.count is the elements of the longest block, and paramBytes includes the sizes that follow param.
 HcclResult Run(
     OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements = 0, size_t paramBytes = sizeof(OpParam))
@@ -115,22 +69,25 @@ HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream)
     }
     const Ready *ready = nullptr;
     CHK_RET(Pick(comm, param, {{ "elements" if varied else "0" }}, ready));
-    if (!CanReduce(param, PLANS[ready->plan].reduces)) {
-        HCCL_ERROR("this plan cannot reduce data type %d by operator %d", param.dataType, param.reduceType);
-        return HCCL_E_NOT_SUPPORT;
-    }
     CHK_RET(CheckBuffers(param, *ready));
 
     char commName[COMM_INDENTIFIER_MAX_LENGTH] = {};
     HcclDfxOpInfo diagnostics{};
     CHK_RET(HcclGetCommName(comm, commName));
     CHK_RET(HcclDfxRegOpInfoByCommId(commName, &diagnostics));
+{% if ccu %}
+    CHK_RET(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CCU, stream, ready->notifies, &param.cpuThread));
+    param.resCtx = const_cast<Ready *>(ready);
+    param.ctxSize = sizeof(Ready);
+    return ExecOp(param);
+{% else %}
     CHK_RET(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CPU_TS, stream, 1, &param.cpuThread));
     CHK_RET(HcclThreadExportToCommEngine(comm, 1, &param.cpuThread, COMM_ENGINE_AICPU_TS, &param.cpuThreadOnAicpu));
     CHK_RET(HcclThreadExportToCommEngine(comm, 1, &ready->thread, COMM_ENGINE_CPU_TS, &param.aicpuThreadOnCpu));
     param.resCtx = ready->onDevice;
     param.ctxSize = sizeof(AlgResourceCtx);
     return {{ launcher }}(param, stream{{ ", paramBytes" if varied }});
+{% endif %}
 }
 {% if varied %}
 
@@ -150,8 +107,10 @@ struct Sizes {
         return sum;
     }
 
+{% if not ccu %}
     // The sizes travel with the kernel's argument, which is copied at once. A context would be read later, when the
     // next call may have overwritten it.
+{% endif %}
     HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements) const
     {
         param.count = *std::max_element(all.begin() + 2 * ranks, all.end());
@@ -159,7 +118,7 @@ struct Sizes {
         std::vector<uint64_t> argument(sizeof(OpParam) / sizeof(uint64_t));
         argument.insert(argument.end(), all.begin(), all.end());
         OpParam *copy = new (argument.data()) OpParam(param);
-        return ops_hccl::Run(*copy, comm, stream, elements, argument.size() * sizeof(uint64_t));
+        return ops_hccl::Run(*copy, comm, stream, elements{{ ", argument.size() * sizeof(uint64_t)" if not ccu }});
     }
 };
 {% endif %}

@@ -10,6 +10,9 @@ endif()
 add_subdirectory(op_host)
 add_subdirectory(test)
 install(FILES include/hccl.h DESTINATION include)
+{% if ccu %}
+add_subdirectory(op_kernel_ccu)
+{% else %}
 install(FILES op_kernel_aicpu/aicpu_kernel.json DESTINATION config)
 
 # The device library takes the toolkit's cross compiler, so it is a project of its own.
@@ -24,3 +27,4 @@ ExternalProject_Add(hccl_device
         "-DCMAKE_CXX_COMPILER=${ASCEND_CANN_PACKAGE_PATH}/toolkit/toolchain/hcc/bin/aarch64-target-linux-gnu-g++"
         "-DCMAKE_INSTALL_PREFIX=${CMAKE_INSTALL_PREFIX}"
 )
+{% endif %}

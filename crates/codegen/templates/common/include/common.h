@@ -10,7 +10,7 @@
 constexpr uint32_t CUSTOM_TIMEOUT = 1836; // Seconds, for every wait.
 constexpr uint32_t COMM_INDENTIFIER_MAX_LENGTH = 128;
 
-// The kernel's argument: one call, as one rank sees it.
+// One call, as one rank sees it.
 struct OpParam {
     char tag[64];
     HcclCMDType opType;
@@ -24,7 +24,11 @@ struct OpParam {
     void *outputPtr;
     void *resCtx; // An AlgResourceCtx.
     uint64_t ctxSize;
+{% if ccu %}
+    ThreadHandle cpuThread; // The caller's stream.
+{% else %}
     ThreadHandle cpuThread;        // The caller's stream,
     ThreadHandle cpuThreadOnAicpu; // and the kernel's name for it.
     ThreadHandle aicpuThreadOnCpu; // The host's name for the operator's first thread.
+{% endif %}
 };

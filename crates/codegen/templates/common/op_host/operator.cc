@@ -10,12 +10,22 @@
 #include <hccl/hccl_res_expt.h>
 #include <hccl/hccl_rank_graph.h>
 #include <hccl/hccl_diag.h>
+{% if ccu %}
+#include <hccl/hccl_ccu_res.h>
+#include <ccu/ccu_launch.h>
+#include <ccu/ccu_res.h>
+{% endif %}
 
 #include "log.h"
 #include "common.h"
 #include "custom.h"
 #include "hccl.h"
+{% if ccu %}
+#include "exec_op.h"
+#include "ccu_kernel.h"
+{% else %}
 #include "launch_aicpu_kernel.h"
+{% endif %}
 
 #pragma GCC visibility push(hidden)
 namespace ops_hccl {
@@ -23,7 +33,7 @@ namespace ops_hccl {
 
 {% include "op_host/resources.inc" %}
 
-{% if varied and not standalone %}
+{% if varied and not standalone and not ccu %}
 // The template's launcher copies an OpParam and no more, so there is a second one here.
 {% include "op_host/launch.inc" %}
 

@@ -1,17 +1,14 @@
 //! One algorithm for a run of roots: its tables, and its row of the C++ array `PLANS`.
 
-use hcclang_ir::{Cluster, Interrupt, Plan, Rank, Side, Target};
+use hcclang_ir::{Cluster, Interrupt, Plan, Rank, Side, ccu};
 use serde::Serialize;
 
-use super::Prepared;
-use super::rows::{Lowering, Moduli, notifies};
+use crate::Error;
+use crate::operator::Prepared;
 use crate::placement::InPlace;
+use crate::rows::{Lowering, Moduli};
 use crate::signature::Signature;
-use crate::table::Table;
-use crate::{Error, refuse};
-
-/// The notifies that all threads of a communicator have together.
-const THREAD_NOTIFIES: i64 = 65_536;
+use crate::table::{Row, Table};
 
 #[derive(Debug, Serialize)]
 pub struct Family {
@@ -34,8 +31,8 @@ pub struct Family {
     reduces: &'static str,
     in_place: bool,
     pub doubles_channels: bool,
-    /// The most threads, and the most notifies of the first and of any other.
-    threads: [i64; 3],
+    /// On a CCU, which of the sets of Plans that can share their channels it is in.
+    pub wiring: usize,
 }
 
 fn root(one: &Prepared) -> Rank {
@@ -58,13 +55,17 @@ impl Family {
             && (&a.name, a.grain, a.ranks.len()) == (&b.name, b.grain, b.ranks.len())
     }
 
-    pub fn new(roots: &[Prepared], interrupt: &Interrupt) -> Result<Self, Error> {
+    pub fn new(
+        roots: &[Prepared],
+        rows: fn(&Lowering, Rank) -> Vec<Row>,
+        interrupt: &Interrupt,
+    ) -> Result<Self, Error> {
         let (first, last) = (&roots[0], &roots[roots.len() - 1]);
         let (plan, scope) = (first.proved.plan(), first.scope);
         let (ranks, grain, blocks) = (plan.collective.ranks(), plan.grain, most_blocks(plan));
         let moduli = Moduli { ranks, grain, blocks };
         let (mut cells, mut steps) = (Table::new(moduli), Table::new(moduli));
-        let (mut threads, mut doubles_channels) = ([1; 3], false);
+        let mut doubles_channels = false;
         for one in roots {
             let plan = one.proved.plan();
             let lowering =
@@ -72,14 +73,8 @@ impl Family {
             doubles_channels |= lowering.doubles_channels();
             for rank in 0..ranks {
                 interrupt.poll()?;
-                let notifies = notifies(plan, rank).unwrap_or_default();
-                for &(thread, notify) in notifies.values() {
-                    threads[0] = threads[0].max(thread + 1);
-                    let most = &mut threads[if thread == 0 { 1 } else { 2 }];
-                    *most = (*most).max(notify + 1);
-                }
                 cells.add_rank(rank, &lowering.cells(rank));
-                steps.add_rank(rank, &lowering.steps(rank, &notifies));
+                steps.add_rank(rank, &rows(&lowering, rank));
             }
             cells.end_root(root(one), interrupt)?;
             steps.end_root(root(one), interrupt)?;
@@ -87,19 +82,20 @@ impl Family {
 
         let transfers = || roots.iter().flat_map(|one| one.proved.plan().transfers());
         let reductions = || transfers().filter(|(_, transfer)| transfer.sources.len() > 1);
-        let reduces =
-            if reductions().any(|(rank, sum)| sum.places().all(|place| place.rank == rank)) {
-                "LOCALLY"
-            } else {
-                reductions().next().map_or("NOWHERE", |_| "REMOTELY")
-            };
+        let reduces = if plan.target.dies && reductions().any(|(_, sum)| ccu::is_fold(sum)) {
+            "ON_CHIP"
+        } else if reductions().any(|(rank, sum)| sum.places().all(|place| place.rank == rank)) {
+            "LOCALLY"
+        } else {
+            reductions().next().map_or("NOWHERE", |_| "REMOTELY")
+        };
         let staged = roots.iter().any(|one| one.in_place == InPlace::Staged);
         let widest = transfers().map(|(_, transfer)| transfer.piece.width()).max().unwrap_or(0);
         // The staged input is a piece too, though not one that a round size is about.
-        let transfer_bytes = Target::AICPU.transfer_bytes.unwrap_or(u64::MAX);
+        let transfer_bytes = plan.target.transfer_bytes.unwrap_or(u64::MAX);
         let staged_share =
             (u128::from(transfer_bytes) * u128::from(widest) / u128::from(grain)) as u64;
-        let limit = if staged { staged_share.max(Target::AICPU.alignment) } else { transfer_bytes };
+        let limit = if staged { staged_share.max(plan.target.alignment) } else { transfer_bytes };
 
         let name = format!("{:.200}", plan.name);
         let name = format!("{name:?}");
@@ -138,24 +134,7 @@ impl Family {
             reduces,
             in_place: first.in_place != InPlace::Never,
             doubles_channels,
-            threads,
+            wiring: 0,
         })
     }
-}
-
-/// Plans for one number of ranks share their threads, which all but the first acquire alike.
-pub fn check_notifies(families: &[Family]) -> Result<(), Error> {
-    for family in families {
-        let sharing = || families.iter().filter(|other| other.ranks == family.ranks);
-        let [threads, first, other] =
-            [0, 1, 2].map(|n| sharing().map(|one| one.threads[n]).fold(1, i64::max));
-        let needed = first.max(other) + (threads - 1) * other;
-        if needed >= THREAD_NOTIFIES {
-            return refuse(format!(
-                "{} needs {needed} notifies on {threads} threads, and a communicator has {THREAD_NOTIFIES}; use fewer ranks, or an algorithm with fewer transfers",
-                family.name
-            ));
-        }
-    }
-    Ok(())
 }

@@ -2,56 +2,88 @@
 
 use std::hash::BuildHasher;
 
-use hcclang_ir::{Collective, CollectiveKind, Side, Target};
+use hcclang_ir::{Collective, CollectiveKind, Side, ccu};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, Value, context};
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-use super::Prepared;
-use super::family::{Family, most_blocks};
+use crate::family::{Family, most_blocks};
+use crate::operator::{Prepared, alike_clusters};
 use crate::signature::Signature;
 use crate::{Error, File, Project, Request, STAMP, refuse};
 
+/// Each template's path in a project, and its text.
 macro_rules! templates {
-    ($($path:literal),+ $(,)?) => {
-        &[$(($path, include_str!(concat!("../../templates/aicpu/", $path)))),+]
+    ($folder:literal: $($path:literal),+ $(,)?) => {
+        &[$(($path, include_str!(concat!("../templates/", $folder, "/", $path)))),+]
     };
 }
 
 type Templates = &'static [(&'static str, &'static str)];
 
+/// One folder of templates.
+struct Folder {
+    /// What an entrant may change in the competition's template.
+    entrant: Templates,
+    /// The other files of a whole project.
+    frame: Templates,
+    /// What those include.
+    parts: Templates,
+}
+
 const HOST: &str = "op_host/operator.cc";
-/// What an entrant may change in the competition's template.
-const ENTRANT: Templates =
-    templates!["include/custom.h", "op_host/operator.cc", "op_kernel_aicpu/exec_op.cc"];
-const FRAME: Templates = templates![
-    "CMakeLists.txt",
-    "README.md",
-    "build.sh",
-    "include/common.h",
-    "include/hccl.h",
-    "include/log.h",
-    "op_host/CMakeLists.txt",
-    "op_host/launch_aicpu_kernel.cc",
-    "op_host/launch_aicpu_kernel.h",
-    "op_kernel_aicpu/CMakeLists.txt",
-    "op_kernel_aicpu/aicpu_kernel.cc",
-    "op_kernel_aicpu/aicpu_kernel.json",
-    "op_kernel_aicpu/exec_op.h",
-    "test/CMakeLists.txt",
-    "test/main.cc",
-];
-const PARTS: Templates = templates![
-    "library.cmake",
-    "op_host/call.inc",
-    "op_host/launch.inc",
-    "op_host/resources.inc",
-    "op_host/tables.inc",
-];
+const COMMON: Folder = Folder {
+    entrant: templates!["common": "op_host/operator.cc"],
+    frame: templates![
+        "common":
+        "CMakeLists.txt",
+        "build.sh",
+        "include/common.h",
+        "include/hccl.h",
+        "include/log.h",
+        "op_host/CMakeLists.txt",
+        "test/CMakeLists.txt",
+        "test/main.cc",
+    ],
+    parts: templates![
+        "common":
+        "include/sizes.inc",
+        "library.cmake",
+        "op_host/call.inc",
+        "op_host/cluster.inc",
+        "op_host/tables.inc",
+    ],
+};
+const AICPU: Folder = Folder {
+    entrant: templates!["aicpu": "include/custom.h", "op_kernel_aicpu/exec_op.cc"],
+    frame: templates![
+        "aicpu":
+        "README.md",
+        "op_host/launch_aicpu_kernel.cc",
+        "op_host/launch_aicpu_kernel.h",
+        "op_kernel_aicpu/CMakeLists.txt",
+        "op_kernel_aicpu/aicpu_kernel.cc",
+        "op_kernel_aicpu/aicpu_kernel.json",
+        "op_kernel_aicpu/exec_op.h",
+    ],
+    parts: templates!["aicpu": "op_host/launch.inc", "op_host/resources.inc"],
+};
+const CCU: Folder = Folder {
+    entrant: templates![
+        "ccu":
+        "include/custom.h",
+        "op_host/exec_op.cc",
+        "op_host/exec_op.h",
+        "op_kernel_ccu/ccu_kernel.cc",
+        "op_kernel_ccu/ccu_kernel.h",
+    ],
+    frame: templates!["ccu": "README.md", "op_kernel_ccu/CMakeLists.txt"],
+    parts: templates!["ccu": "op_host/resources.inc"],
+};
 /// The words of C++ that are no names.
-const KEYWORDS: &str = include_str!("../../templates/keywords.txt");
+const KEYWORDS: &str = include_str!("../templates/keywords.txt");
 
 /// One exported function.
 #[derive(Serialize)]
@@ -127,7 +159,11 @@ fn exported<'a>(prepared: &'a [Prepared]) -> Result<Vec<&'a Prepared<'a>>, Error
     Ok(firsts)
 }
 
-fn check_symbol(symbol: &str, exported: &[&Prepared]) -> Result<(), Error> {
+fn check_symbol(
+    symbol: &str,
+    exported: &[&Prepared],
+    sources: &[(&str, &str)],
+) -> Result<(), Error> {
     let [one] = exported else {
         return refuse("a symbol names one function, and these Plans are of several collectives");
     };
@@ -147,7 +183,6 @@ fn check_symbol(symbol: &str, exported: &[&Prepared]) -> Result<(), Error> {
         let kind = one.proved.plan().collective.kind();
         return refuse(format!("{symbol} is the name of another collective than {kind}"));
     }
-    let sources = [ENTRANT, FRAME, PARTS].concat();
     let sources =
         sources.iter().filter(|file| [".cc", ".h", ".inc"].iter().any(|end| file.0.ends_with(end)));
     let code =
@@ -168,10 +203,16 @@ pub fn render(
     request: &Request,
     prepared: &[Prepared],
     families: &[Family],
-    warnings: Vec<String>,
+    mut warnings: Vec<String>,
 ) -> Result<Project, Error> {
+    warnings.extend(alike_clusters(prepared));
     let exported = exported(prepared)?;
-    request.symbol.map_or(Ok(()), |symbol| check_symbol(symbol, &exported))?;
+    let target = prepared[0].proved.plan().target;
+    let own = if target.dies { CCU } else { AICPU };
+    let entrant = [COMMON.entrant, own.entrant].concat();
+    let whole = [&entrant, COMMON.frame, own.frame].concat();
+    let sources = [&whole, COMMON.parts, own.parts].concat();
+    request.symbol.map_or(Ok(()), |symbol| check_symbol(symbol, &exported, &sources))?;
     let entries = Vec::from_iter(exported.iter().map(|one| Export::new(one, request.symbol)));
     let stem = if let [one] = exported[..] { one.signature.stem } else { "collectives" };
 
@@ -183,21 +224,25 @@ pub fn render(
     let varied = prepared.iter().any(|one| one.proved.plan().collective.kind().is_varied());
     let context = context! {
         stamp => STAMP,
+        ccu => target.dies,
+        launch_values => ccu::LAUNCH_VALUES,
+        done_flags => ccu::DONE_FLAGS,
+        fold_sources => ccu::FOLD_SOURCES,
         standalone => !request.for_template,
         varied,
         launcher => if varied && request.for_template { "LaunchWithSizes" } else { "LaunchAICPUKernel" },
         // Operators on one communicator find their contexts by tag, so different ones must differ in it.
-        tag => format!("hcclang_{:016x}", FxBuildHasher.hash_one((format!("{families:?}"), ENTRANT, request.for_template))),
-        alignment => Target::AICPU.alignment,
-        transfer_bytes => Target::AICPU.transfer_bytes,
-        channel_notifies => Target::AICPU.peer_flags,
+        tag => format!("hcclang_{:016x}", FxBuildHasher.hash_one((format!("{families:?}"), &sources, request.for_template))),
+        alignment => target.alignment,
+        transfer_bytes => target.transfer_bytes,
+        channel_notifies => target.peer_flags,
         plans => Value::from(Serde(families)),
         entries => Value::from(Serde(&entries)),
         stem,
         test,
     };
-    let wanted = if request.for_template { ENTRANT.to_vec() } else { [ENTRANT, FRAME].concat() };
-    let files = fill(&wanted, &context)
+    let wanted = if request.for_template { entrant } else { whole };
+    let files = fill(&wanted, &sources, &context)
         .map_err(|error| Error::Refused(format!("internal error in a template: {error}")))?;
     let named = |File { path, text }| File {
         path: if path == HOST { format!("op_host/{stem}.cc") } else { path },
@@ -213,13 +258,14 @@ pub fn render(
 
 fn fill(
     wanted: &[(&'static str, &'static str)],
+    sources: &[(&'static str, &'static str)],
     context: &Value,
 ) -> Result<Vec<File>, minijinja::Error> {
     let mut environment = Environment::new();
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment
         .set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
-    for (path, source) in PARTS.iter().chain(wanted) {
+    for (path, source) in sources {
         environment.add_template(path, source)?;
     }
     let file = |&(path, _): &(&str, _)| {

@@ -1,6 +1,6 @@
 #!/bin/bash
 # {{ stamp }}
-# Builds into build/: lib64/libhccl.so, lib64/libhccl_device.so, config/aicpu_kernel.json and bin/operator_test.
+# Builds into build/: lib64/libhccl.so{{ ", lib64/libhccl_device.so, config/aicpu_kernel.json" if not ccu }} and bin/operator_test.
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
