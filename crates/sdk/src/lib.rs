@@ -11,6 +11,7 @@
 mod abi;
 mod api;
 mod call;
+mod ccu;
 mod comm;
 mod crash;
 mod device;

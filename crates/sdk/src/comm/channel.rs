@@ -21,7 +21,7 @@ use super::{Comm, Tag, Thread};
 use crate::abi::{Address, ChannelDesc, CommMem, Engine, Handle};
 use crate::call::{Code, Outcome, Refusal, ensure, refuse};
 use crate::device::tasks::{Flag, Until};
-use crate::device::{Peer, Series};
+use crate::device::{Device, Peer, Series};
 use crate::memory::Span;
 use crate::process::Object;
 
@@ -53,6 +53,8 @@ struct Offer {
 pub struct Channel {
     pub id: ChannelId,
     pub peer: Arc<Peer>,
+    /// Its die at this end, if it is the CCU's.
+    pub die: Option<u32>,
     own: Arc<Peer>,
     /// Each end's place on its board, and its number of notifies.
     near: (u32, u32),
@@ -86,6 +88,7 @@ struct Wanted {
     peer: Rank,
     pair: u64,
     link: Link,
+    die: Option<u32>,
     notifies: u32,
     memories: Vec<Handle>,
 }
@@ -127,8 +130,16 @@ impl Comm {
             "{memory_count} memHandles are past a channel's {MOST_MEMORIES}"
         );
         let link = self.graph.link_for(self.rank, desc, self.is_950())?;
+        let die = (engine == Engine::Ccu).then_some(link.die);
+        ensure!(
+            die.is_none() || matches!(link.protocol, Protocol::UbCtp | Protocol::UbTp),
+            Parameter,
+            "the CCU cannot use {}",
+            link.protocol
+        );
         ensure!(
             !self.is_950()
+                || die.is_some()
                 || matches!(link.protocol, Protocol::UbCtp | Protocol::Uboe | Protocol::Roce),
             Unsupported,
             "the 950's AICPU cannot use {}",
@@ -140,13 +151,16 @@ impl Comm {
             ensure!(ours, Parameter, "a memHandle is of another communicator");
         }
         let pair = hash((engine, link.layer, link.is_mesh, link.protocol));
-        Ok(Wanted { peer, pair, link, notifies, memories })
+        // A CCU's channel has the same notifies whatever was asked for, and only kernels reach them.
+        let notifies = if die.is_some() { 0 } else { notifies };
+        Ok(Wanted { peer, pair, link, die, notifies, memories })
     }
 
     /// Sends all offers before it waits for any, so that the ranks' orders need not agree.
     pub fn acquire_channels(&self, engine: Engine, descs: &[ChannelDesc]) -> Outcome<Vec<Handle>> {
         match engine {
             Engine::Aicpu => {}
+            Engine::Ccu => self.require_950()?,
             Engine::CpuTs => ensure!(!self.is_950(), Unsupported, "the 950 has no CPU_TS channels"),
             _ => {
                 return refuse!(
@@ -180,6 +194,8 @@ impl Comm {
             Unavailable,
             "that makes {total} channels; the limit is {CHANNELS}"
         );
+        let dies = Vec::from_iter(wanted.iter().filter(is_new).filter_map(|one| one.die));
+        self.claim_ccu_channels(&dies)?;
 
         let slots: Vec<_> =
             wanted.iter().map(|one| self.offer(&mut channels, one)).collect::<Outcome<_>>()?;
@@ -250,6 +266,7 @@ impl Comm {
             self.register(Arc::new(Channel {
                 id,
                 peer: peer.clone(),
+                die: wanted.die,
                 own: self.own().clone(),
                 near: (slot, wanted.notifies),
                 far: (offer.slot, offer.notifies),
@@ -303,19 +320,21 @@ impl Comm {
 impl Thread {
     /// A channel that this thread may use: any of its device's.
     pub fn channel(&self, handle: Handle) -> Outcome<Arc<Channel>> {
-        let channel = self.device().process.find::<Channel>(handle)?;
-        let owner = &channel.own;
-        ensure!(
-            owner.device == self.device().id,
-            Parameter,
-            "the channel is rank {}'s",
-            owner.rank
-        );
+        let channel = Channel::of(self.device(), handle)?;
+        ensure!(channel.die.is_none(), Parameter, "the channel is the CCU's, for its kernels only");
         Ok(channel)
     }
 }
 
 impl Channel {
+    /// One of a device's.
+    pub fn of(device: &Device, handle: Handle) -> Outcome<Arc<Self>> {
+        let channel = device.process.find::<Self>(handle)?;
+        let owner = &channel.own;
+        ensure!(owner.device == device.id, Parameter, "the channel is rank {}'s", owner.rank);
+        Ok(channel)
+    }
+
     pub fn far_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
         let (count, peer) = (self.far.1, self.peer.rank);
         ensure!(

@@ -36,6 +36,8 @@ pub struct Link {
     pub layer: u8,
     pub is_mesh: bool,
     pub protocol: Protocol,
+    /// Of the near end.
+    pub die: u32,
     ends: [EndpointDesc; 2],
 }
 
@@ -231,7 +233,7 @@ impl Graph {
                         self.endpoint(from, near, to, protocol),
                         self.endpoint(to, far, from, protocol),
                     ];
-                    Link { layer, is_mesh: near.is_mesh, protocol, ends }
+                    Link { layer, is_mesh: near.is_mesh, protocol, die: near.die, ends }
                 },
             ));
         }

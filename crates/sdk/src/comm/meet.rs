@@ -246,6 +246,7 @@ fn assemble(
         group: Arc::new(group),
         threads: Mutex::default(),
         channels: Mutex::default(),
+        ccu: Mutex::default(),
         memory_tags: Mutex::default(),
         collectives: Default::default(),
         handles: Mutex::default(),

@@ -1,6 +1,7 @@
 //! A communicator: its ranks, and the resources that all of its operators share.
 
 mod board;
+mod ccu;
 mod channel;
 pub mod collective;
 pub mod graph;
@@ -54,6 +55,7 @@ pub struct Comm {
     group: Arc<Group>,
     threads: Mutex<thread::Threads>,
     channels: Mutex<channel::Channels>,
+    pub ccu: Mutex<ccu::Share>,
     memory_tags: Mutex<Vec<String>>,
     collectives: collective::Collectives,
     /// The handles that end with it, its own first.
