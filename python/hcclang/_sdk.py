@@ -83,15 +83,20 @@ def _stage(stage: Path) -> None:
         link = stage / name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(os.path.relpath(stage / target, link.parent))
-    line = "gcc -shared -fPIC -O2 -Iinclude src/hccl.c -o lib64/libhccl.so -Llib64 -lhcomm"
-    line += " -Wl,-soname,libhccl.so,-rpath,$ORIGIN"
+    links = "-Llib64 -lhcomm -Wl,-soname,libhccl.so,-rpath,$ORIGIN"
+    _build(stage, "gcc", "libhccl.so", f"-Iinclude src/hccl.c {links}")
+    _build(stage, "g++", "libhcclang_catch.so", "src/catch.cc")
+
+
+def _build(stage: Path, compiler: str, library: str, arguments: str) -> None:
+    line = [compiler, "-shared", "-fPIC", "-O2", "-o", f"lib64/{library}", *arguments.split()]
     try:
-        subprocess.run(line.split(), cwd=stage, check=True, capture_output=True, timeout=120)
+        subprocess.run(line, cwd=stage, check=True, capture_output=True, timeout=120)
     except FileNotFoundError:
-        raise UsageError("the toolkit needs gcc, which is not on the PATH") from None
+        raise UsageError(f"the toolkit needs {compiler}, which is not on the PATH") from None
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
         message = (error.stderr or b"").decode(errors="replace")
-        raise UsageError(f"gcc could not build libhccl.so:\n{message}") from None
+        raise UsageError(f"{compiler} could not build {library}:\n{message}") from None
 
 
 def _fingerprint(path: Path) -> str | None:

@@ -123,7 +123,7 @@ void HostRefusals(Rank &own)
     MUST(HcclThreadAcquire(comm, engine, 1, 1, threads));
     EXPECT(is950, threads[0] == own.job.main);
     EXPECT(HCCL_E_PARA, HcclThreadAcquire(comm, engine, 0, 1, threads));
-    EXPECT(HCCL_E_PARA, HcclThreadAcquire(comm, COMM_ENGINE_CCU, 1, 1, threads));
+    EXPECT(HCCL_E_PARA, HcclThreadAcquire(comm, COMM_ENGINE_AIV, 1, 1, threads));
     EXPECT(HCCL_E_UNAVAIL, HcclThreadAcquire(comm, engine, 2, 40000, threads));
     EXPECT(HCCL_E_UNAVAIL, HcclThreadAcquire(comm, engine, 201, 1, threads));
     EXPECT(is950 ? HCCL_SUCCESS : HCCL_E_UNAVAIL, HcclThreadAcquire(comm, engine, 200, 1, threads));

@@ -138,6 +138,26 @@ pub struct CommConfig {
     pub name: [u8; 128],
 }
 
+/// As much of `HcclCommConfig` as later versions have.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct LaterCommConfig {
+    start: CommConfig,
+    udi: [u8; 128],
+    expansion_mode: u32,
+}
+
+impl In<CommConfig> {
+    /// `hcclOpExpansionMode`, or 0 in a version without it.
+    pub fn expansion_mode(self) -> Outcome<u32> {
+        if self.get()?.size < size_of::<LaterCommConfig>() as u64 {
+            return Ok(0);
+        }
+        // SAFETY: the config says that it is that large.
+        Ok(unsafe { self.cast::<LaterCommConfig>() }.get()?.expansion_mode)
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct SendRecvItem {

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use hcclang_recording::Event;
 
+use crate::journal::Stack;
 use crate::kernel;
 use crate::process::Process;
 
@@ -158,7 +159,7 @@ pub fn call(name: &'static str, body: impl FnOnce(&'static Process) -> Outcome) 
     last_error(|last| *last = (status, Some(format!("{name}: {}", refusal.reason))));
     if refusal.news {
         let _ = guarded(|| {
-            report(name, refusal);
+            report(name, refusal, None);
             Ok(())
         });
     }
@@ -171,17 +172,29 @@ pub fn guarded<T>(body: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
         .unwrap_or_else(|_| refuse!(Code::Internal, "the toolkit has a bug; please report it"))
 }
 
-fn report(name: &str, Refusal { code, reason, .. }: Refusal) {
+/// Reports a fault in a CCU kernel at the call that traced it. The refusal is then no more news.
+pub fn blame(call: &str, stack: &Stack, code: Code, reason: impl ToString) -> Refusal {
+    let refusal = Refusal::new(code, reason);
+    report(call, refusal.clone(), Some(stack));
+    refusal.quiet()
+}
+
+fn report(name: &str, Refusal { code, reason, .. }: Refusal, stack: Option<&Stack>) {
     let Ok(process) = Process::get() else { return say(format_args!("{name}: {reason}")) };
     let device = CONCERNED.get().map_or_else(|| process.current(), |id| process.device(id as i32));
     let device = device.ok();
     let who = device.as_ref().map(|device| format!("{}: ", device.who())).unwrap_or_default();
-    say(format_args!("{who}{name}: {reason}"));
+    let place = stack.map(Stack::trail).unwrap_or_default();
+    say(format_args!("{who}{name}: {reason}{place}"));
     let journal = device.as_ref().map_or(&process.journal, |device| &device.journal);
     let call = name.to_owned();
-    journal.write_here(|site| match code {
+    let event = |site| match code {
         Code::Unimplemented => Event::Unimplemented { call, site },
         Code::Stuck => Event::TimedOut { what: format!("{call}: {reason}"), site: Some(site) },
         _ => Event::Refused { call, reason, site },
-    });
+    };
+    match stack {
+        Some(stack) => journal.write_at(stack, event),
+        None => journal.write_here(event),
+    }
 }

@@ -40,6 +40,15 @@ impl Stack {
             format!(" at {}+{:#x}", name.display(), offset.saturating_sub(1))
         })
     }
+
+    /// The same with the next callers, for a call that a header's inline functions make.
+    pub fn trail(&self) -> String {
+        let mut frames = self.0.iter().copied().filter_map(locate);
+        let Some(first) = frames.next() else { return String::new() };
+        let callers = frames.take_while(|frame| frame.module == first.module).take(4);
+        let callers = callers.map(|frame| format!(" {:#x}", frame.offset.saturating_sub(1)));
+        format!(" ({}{})", self.at().trim_start(), String::from_iter(callers))
+    }
 }
 
 /// The start of glibc's `struct link_map`.

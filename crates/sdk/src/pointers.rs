@@ -53,6 +53,13 @@ impl<T: Copy> In<T> {
         Ok(self.array(1)?[0])
     }
 
+    /// # Safety
+    ///
+    /// The caller's value must be a `U` too.
+    pub unsafe fn cast<U>(self) -> In<U> {
+        In(self.0.cast())
+    }
+
     /// The header must promise this many, and the caller must have bounded the number.
     pub fn array(self, len: usize) -> Outcome<Vec<T>> {
         if self.0.is_null() && len > 0 {
@@ -76,6 +83,10 @@ impl Text {
 
     pub fn get(self) -> Outcome<String> {
         Ok(String::from_utf8_lossy(self.bytes()?).into_owned())
+    }
+
+    pub fn address(self) -> u64 {
+        self.0 as u64
     }
 
     pub fn path(self) -> Outcome<std::path::PathBuf> {

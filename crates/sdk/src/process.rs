@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::abi::{Address, Handle};
 use crate::call::{Code, Outcome, Refusal, ensure, refuse};
+use crate::ccu::instance::Instances;
 use crate::crash;
 use crate::device::Device;
 use crate::journal::Journal;
@@ -40,6 +41,7 @@ pub struct Process {
     pub deterministic: AtomicI32,
     /// What `aclrtMallocHost` gave out, with its size.
     pub host_memory: Mutex<BTreeMap<Address, usize>>,
+    pub ccu: Mutex<Instances>,
     devices: Mutex<BTreeMap<u32, Arc<Device>>>,
     objects: RwLock<FxHashMap<Handle, Arc<dyn Any + Send + Sync>>>,
     next_handle: AtomicU64,
@@ -69,6 +71,7 @@ impl Process {
             initialised: AtomicBool::new(false),
             deterministic: AtomicI32::new(0),
             host_memory: Mutex::default(),
+            ccu: Mutex::default(),
             devices: Mutex::default(),
             objects: RwLock::default(),
             next_handle: AtomicU64::new(FIRST_HANDLE),

@@ -37,7 +37,8 @@ fn request(
     ranks: u32,
     config: Option<In<CommConfig>>,
 ) -> Outcome<Request> {
-    let config = config.map(In::get).transpose()?;
+    let given = config;
+    let config = given.map(In::get).transpose()?;
     let ready = config.is_none_or(|config| config.magic == 0xf0f0_f0f0);
     ensure!(ready, Parameter, "the config has not been through HcclCommConfigInit");
     let name = config.map(|config| text_of(&config.name[..127])).filter(|name| !name.is_empty());
@@ -46,8 +47,9 @@ fn request(
         0 => return refuse!(Code::Parameter, "hcclBufferSize is 0"),
         mib => mib,
     };
+    let expansion_mode = given.map_or(Ok(0), In::expansion_mode)?;
     let topology = process.settings.topology.clone();
-    Ok(Request { token, rank, ranks, name, buffer_mib, topology, place: None })
+    Ok(Request { token, rank, ranks, name, buffer_mib, expansion_mode, topology, place: None })
 }
 
 fn join(device: &Arc<Device>, request: Request, comm: Out<Handle>) -> Outcome {
@@ -302,8 +304,8 @@ extern "C" fn HcclGetErrorString(code: Status) -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn HcclGetCommConfigCapability() -> u32 {
     // The first field that is not served: the built-in collectives are always deterministic.
-    const OP_EXPANSION_MODE: u32 = 3;
-    OP_EXPANSION_MODE
+    const SUPPORT_INIT_BY_ENV: u32 = 4;
+    SUPPORT_INIT_BY_ENV
 }
 
 #[unsafe(no_mangle)]

@@ -25,7 +25,8 @@ unimplemented_calls! {
     HcclCommSuspend HcclCommSymWinDeregister HcclCommSymWinGet HcclCommSymWinRegister
     HcclCommUnsetMemoryRange HcclGetRemoteIpcHcclBuf HcommAicpuTsTaskCacheClear
     HcommAicpuTsTaskCacheEnd HcommAicpuTsTaskCacheExecute HcommAicpuTsTaskCacheLookup
-    HcommAicpuTsTaskCacheStart HcommChannelDestroy HcommChannelDrainOnThread HcommChannelFence
+    HcommAicpuTsTaskCacheStart HcommCcuEventGetAddr HcommCcuVariableGetAddr
+    HcommChannelDestroy HcommChannelDrainOnThread HcommChannelFence
     HcommChannelGetStatus HcommChannelNotifyRecord HcommChannelNotifyWait HcommEndpointCreate
     HcommEndpointDestroy HcommFenceOnThread HcommMemReg HcommMemUnreg HcommReadNbi
     HcommReadNbiOnThread HcommThreadAlloc HcommThreadFree HcommThreadResAcquireTimeOut HcommWriteNbi

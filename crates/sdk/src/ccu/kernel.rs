@@ -145,6 +145,7 @@ pub struct Instruction {
 }
 
 pub struct Kernel {
+    /// Such as "kernel Reduce", for messages.
     pub name: String,
     pub device: u32,
     pub die: u32,
@@ -166,6 +167,8 @@ pub struct Kernel {
 /// What a `CcuKernelHandle` names.
 pub struct Registered {
     pub(super) name: String,
+    /// One more than the highest id that `LoadArg` was given.
+    pub arguments: u32,
     /// Set at the end of its round.
     pub(super) translated: OnceLock<Arc<Kernel>>,
 }
@@ -177,7 +180,7 @@ impl Object for Registered {
 impl Kernel {
     /// The kernel of a launch with this many arguments.
     pub fn to_launch(process: &Process, handle: Handle, count: u32) -> Outcome<Arc<Self>> {
-        let Registered { name, translated } = &*process.find(handle)?;
+        let Registered { name, translated, .. } = &*process.find(handle)?;
         let Some(kernel) = translated.get() else {
             return refuse!(
                 Code::Internal,

@@ -4,8 +4,12 @@
 //! [`run`]s that.
 #![allow(dead_code, reason = "the tracer and the interpreter are on their way")]
 
+pub mod instance;
 pub mod kernel;
+mod link;
+pub mod resources;
 pub mod run;
+pub mod trace;
 
 pub const DIES: u32 = 2;
 

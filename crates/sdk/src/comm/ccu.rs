@@ -1,17 +1,50 @@
 //! What a communicator has of its device's CCUs.
 
 use super::Comm;
-use crate::call::{Outcome, ensure};
+use crate::abi::Handle;
+use crate::call::{Code, Outcome, ensure, refuse};
+use crate::ccu::instance::Instance;
+use crate::ccu::resources::{CCU_MS, CCU_SCHED};
 use crate::ccu::{CHANNELS, DIES};
 
-#[derive(Default)]
 pub struct Share {
+    /// `hcclOpExpansionMode`.
+    mode: u32,
     channels: [u32; DIES as usize],
+    own: Option<Handle>,
+    assigned: Option<Handle>,
+}
+
+impl Share {
+    pub fn new(mode: u32) -> Self {
+        Self { mode, channels: [0; 2], own: None, assigned: None }
+    }
+
+    /// Whether it wants the quota of `CCU_MS`. The config goes before the environment.
+    fn wants_buffers(&self) -> Outcome<bool> {
+        let variable = std::env::var("HCCL_OP_EXPANSION_MODE").unwrap_or_default();
+        match (self.mode, variable.trim()) {
+            (5, _) | (0, "CCU_MS") => Ok(true),
+            (6, _) | (0, "CCU_SCHED" | "") => Ok(false),
+            (0, other) => refuse!(
+                Code::Unavailable,
+                "HCCL_OP_EXPANSION_MODE is {other:?}, and the CCU needs CCU_SCHED or CCU_MS"
+            ),
+            (other, _) => refuse!(
+                Code::Unavailable,
+                "hcclOpExpansionMode is {other}, and the CCU needs 6, CCU_SCHED, or 5, CCU_MS"
+            ),
+        }
+    }
 }
 
 impl Comm {
     /// Takes one channel of each die that is listed.
     pub(super) fn claim_ccu_channels(&self, dies: &[u32]) -> Outcome {
+        if dies.is_empty() {
+            return Ok(());
+        }
+        self.ccu.lock().wants_buffers()?;
         let comms = self.device.comms.lock();
         let more = [0, 1].map(|die| dies.iter().filter(|&&each| each == die).count() as u32);
         for (die, more) in more.into_iter().enumerate() {
@@ -24,5 +57,40 @@ impl Comm {
         }
         self.ccu.lock().channels.iter_mut().zip(more).for_each(|(has, more)| *has += more);
         Ok(())
+    }
+
+    /// The one with a fixed quota, made on first use. Where `CCU_MS` does not fit, `CCU_SCHED` may.
+    pub fn fixed_instance(&self) -> Outcome<Handle> {
+        self.require_950()?;
+        let mut share = self.ccu.lock();
+        if let Some(instance) = share.own {
+            return Ok(instance);
+        }
+        let create = |quota, name| Instance::create(&self.device, [quota; 2], Some(name));
+        let large = share.wants_buffers()?.then(|| create(CCU_MS, "CCU_MS").ok()).flatten();
+        Ok(*share.own.insert(large.map_or_else(|| create(CCU_SCHED, "CCU_SCHED"), Ok)?))
+    }
+
+    pub fn assigned_instance(&self) -> Outcome<Option<Handle>> {
+        self.require_950()?;
+        Ok(self.ccu.lock().assigned)
+    }
+
+    pub fn assign_instance(&self, handle: Handle) -> Outcome {
+        self.require_950()?;
+        let device = &self.device.process.find::<Instance>(handle)?.device;
+        ensure!(device.id == self.device.id, NotFound, "the instance is {}'s", device.who());
+        let assigned = &mut self.ccu.lock().assigned;
+        ensure!(assigned.is_none(), Parameter, "the communicator was assigned an instance before");
+        *assigned = Some(handle);
+        Ok(())
+    }
+
+    pub(super) fn destroy_instances(&self) {
+        let Share { own, assigned, .. } = *self.ccu.lock();
+        for instance in own.into_iter().chain(assigned) {
+            // The program may have destroyed it.
+            let _ = Instance::destroy(self.device.process, instance);
+        }
     }
 }

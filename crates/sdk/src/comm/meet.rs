@@ -41,6 +41,7 @@ pub struct Request {
     pub name: Option<String>,
     /// Half of the scratch, in MiB.
     pub buffer_mib: u32,
+    pub expansion_mode: u32,
     pub topology: Topology,
     /// Its rank in the topology, unless its device says that.
     pub place: Option<Rank>,
@@ -220,7 +221,7 @@ fn assemble(
     id: u64,
     scratch: &Span,
 ) -> Outcome<Arc<Comm>> {
-    let Request { rank, name, topology, place, .. } = request;
+    let Request { rank, name, expansion_mode, topology, place, .. } = request;
     let card = Card {
         process: device.process.id,
         device: device.id,
@@ -246,7 +247,7 @@ fn assemble(
         group: Arc::new(group),
         threads: Mutex::default(),
         channels: Mutex::default(),
-        ccu: Mutex::default(),
+        ccu: Mutex::new(super::ccu::Share::new(expansion_mode)),
         memory_tags: Mutex::default(),
         collectives: Default::default(),
         handles: Mutex::default(),

@@ -55,7 +55,7 @@ pub struct Comm {
     group: Arc<Group>,
     threads: Mutex<thread::Threads>,
     channels: Mutex<channel::Channels>,
-    pub ccu: Mutex<ccu::Share>,
+    ccu: Mutex<ccu::Share>,
     memory_tags: Mutex<Vec<String>>,
     collectives: collective::Collectives,
     /// The handles that end with it, its own first.
@@ -131,6 +131,7 @@ impl Comm {
             return;
         }
         self.handles.lock().iter().for_each(|&handle| self.device.process.forget(handle));
+        self.destroy_instances();
         self.contexts.lock().drain().for_each(|(_, context)| self.device.free(&context));
         self.device.free(&self.scratch);
         self.device.comms.lock().retain(|comm| comm.id != self.id);

@@ -89,11 +89,8 @@ impl Comm {
         engine: Engine,
         notifies: &[u32],
     ) -> Outcome<Vec<Handle>> {
-        ensure!(
-            matches!(engine, Engine::CpuTs | Engine::Aicpu),
-            Parameter,
-            "only the engines CPU_TS and AICPU_TS have threads of their own"
-        );
+        ensure!(engine != Engine::Aiv, Parameter, "the AIV has no threads of its own");
+        let engine = if engine == Engine::Cpu { Engine::CpuTs } else { engine };
         let mut threads = self.threads.lock();
         let mut pool = threads.pools.get(&engine).cloned().unwrap_or_default();
         let first = if self.is_950() { 0 } else { pool.len() };

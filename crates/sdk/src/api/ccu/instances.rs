@@ -1,0 +1,174 @@
+//! Instances, their descriptors, and registering kernels in them.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::abi::{Address, Handle};
+use crate::call::{Code, Outcome, Refusal, Status, ensure, host_call, refuse};
+use crate::ccu::DIES;
+use crate::ccu::instance::{Instance, current_device, require_die};
+use crate::ccu::kernel::Registered;
+use crate::ccu::resources::{ByKind, DIE, Kind};
+use crate::ccu::trace::{Source, Trace};
+use crate::comm::Comm;
+use crate::pointers::{In, Out, Text};
+use crate::process::Object;
+
+struct Descriptor {
+    die: usize,
+    counts: Mutex<ByKind<u32>>,
+}
+
+impl Object for Descriptor {
+    const KIND: &str = "a descriptor of CCU resources";
+}
+
+/// Exports functions that only the host has.
+macro_rules! hosted {
+    ($(fn $name:ident($process:ident $(, $parameter:ident: $type:ty)* $(,)?) $body:block)+) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($parameter: $type),*) -> Status {
+            host_call(stringify!($name), |$process| $body)
+        }
+    )+};
+}
+
+fn give(instance: Handle, instances: Out<Handle>, count: Out<u32>) -> Outcome {
+    instances.set(instance)?;
+    count.set(1)
+}
+
+hosted! {
+    fn HcclCommQueryCcuIns(process, comm: Handle, instances: Out<Handle>, count: Out<u32>) {
+        give(Comm::find(process, comm)?.fixed_instance()?, instances, count)
+    }
+    fn HcclCommQueryAssignedCcuIns(process, comm: Handle, instances: Out<Handle>, count: Out<u32>) {
+        match Comm::find(process, comm)?.assigned_instance()? {
+            Some(instance) => give(instance, instances, count),
+            None => refuse!(Code::Unavailable, "none is assigned").map_err(Refusal::quiet),
+        }
+    }
+    fn HcclCommAssignCcuIns(process, comm: Handle, instance: Handle) {
+        Comm::find(process, comm)?.assign_instance(instance)
+    }
+
+    fn HcommCcuInsResDescCreate(process, die: u32, handle: Out<Handle>) {
+        let descriptor = Descriptor { die: require_die(die)?, counts: Mutex::default() };
+        handle.require()?;
+        handle.set(process.register(Arc::new(descriptor)))
+    }
+    fn HcommCcuInsResDescDestroy(process, handle: Handle) {
+        process.take::<Descriptor>(handle).map(drop)
+    }
+    fn HcommCcuInsResDescQueryDieId(process, handle: Handle, die: Out<u32>) {
+        die.set(process.find::<Descriptor>(handle)?.die as u32)
+    }
+    fn HcommCcuInsResDescSetNum(process, handle: Handle, kind: i32, count: u32) {
+        process.find::<Descriptor>(handle)?.counts.lock()[Kind::of(kind)? as usize] = count;
+        Ok(())
+    }
+    fn HcommCcuInsResDescQueryNum(process, handle: Handle, kind: i32, count: Out<u32>) {
+        count.set(process.find::<Descriptor>(handle)?.counts.lock()[Kind::of(kind)? as usize])
+    }
+    fn HcommCcuQueryRemainResDesc(process, handle: Handle) {
+        let (Descriptor { die, counts }, device) = (&*process.find(handle)?, current_device(process)?);
+        *counts.lock() = process.ccu.lock().remaining(&device, *die);
+        Ok(())
+    }
+    fn HcommCcuInsQueryResDesc(process, instance: Handle, handle: Handle) {
+        let Descriptor { die, counts } = &*process.find(handle)?;
+        *counts.lock() = Instance::find(process, instance)?.quota(*die);
+        Ok(())
+    }
+
+    fn HcommCcuInsCreate(process, descriptors: In<Handle>, count: u32, instance: Out<Handle>) {
+        instance.require()?;
+        ensure!((1..=DIES).contains(&count), Parameter, "resDescNum is {count}, and must be 1 or 2");
+        let mut wanted = [None; DIES as usize];
+        for handle in descriptors.array(count as usize)? {
+            let Descriptor { die, counts } = &*process.find(handle)?;
+            let is_first = wanted[*die].replace(*counts.lock()).is_none();
+            ensure!(is_first, Parameter, "both descriptors are for die {die}");
+        }
+        let wanted = wanted.map(Option::unwrap_or_default);
+        instance.set(Instance::create(&current_device(process)?, wanted, None)?)
+    }
+    fn HcommCcuInsCreateDefault(process, _dies: In<u32>, _count: u32, instance: Out<Handle>) {
+        instance.require()?;
+        instance.set(Instance::create(&current_device(process)?, [DIE; 2], None)?)
+    }
+    fn HcommCcuInsDestroy(process, instance: Handle) {
+        Instance::find(process, instance)?;
+        Instance::destroy(process, instance)
+    }
+    fn HcommCcuVariableAlloc(process, instance: Handle, die: u8, count: u32, handle: Out<Handle>) {
+        handle.set(0)?;
+        handle.set(Instance::find(process, instance)?.reserve(Kind::Variables, die.into(), count)?)
+    }
+    fn HcommCcuEventAlloc(process, instance: Handle, die: u8, count: u32, handle: Out<Handle>) {
+        handle.set(0)?;
+        handle.set(Instance::find(process, instance)?.reserve(Kind::Events, die.into(), count)?)
+    }
+
+    fn HcommCcuKernelRegisterStart(process, instance: Handle) {
+        Instance::find(process, instance)?.start_round()
+    }
+    fn HcommCcuKernelRegisterEnd(process, instance: Handle) {
+        Instance::find(process, instance)?.end_round()
+    }
+    fn HcommCcuGetTaskArgsNum(process, kernel: Handle, count: Out<u32>) {
+        count.set(process.find::<Registered>(kernel)?.arguments)
+    }
+}
+
+/// Runs a call that traces a kernel. If that returns an error of its own, so does the call.
+fn tracing(
+    call: &'static str,
+    source: Outcome<Source>,
+    body: impl FnOnce(&'static crate::process::Process, &mut Source) -> Outcome,
+) -> Status {
+    let mut returned = 0;
+    let status = host_call(call, |process| {
+        let mut source = source?;
+        let outcome = body(process, &mut source);
+        returned = source.returned;
+        outcome
+    });
+    if returned == 0 { status } else { returned }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcommCcuKernelRegister(
+    instance: Handle,
+    die: u32,
+    name: Text,
+    function: Address,
+    arguments: In<Address>,
+    count: u32,
+    kernel: Out<Handle>,
+) -> Status {
+    let name = name.get().ok().filter(|name| !name.is_empty());
+    let name = name.map_or("the kernel".to_owned(), |name| format!("kernel {name}"));
+    let source = Source::new(name, function, arguments, count);
+    tracing("HcommCcuKernelRegister", source, |process, source| {
+        kernel.require()?;
+        kernel.set(Instance::find(process, instance)?.register(die, source)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcommCcuKernelQueryResReq(
+    function: Address,
+    arguments: In<Address>,
+    count: u32,
+    descriptor: Handle,
+) -> Status {
+    let source = Source::new("the kernel".to_owned(), function, arguments, count);
+    tracing("HcommCcuKernelQueryResReq", source, |process, source| {
+        let Descriptor { die, counts } = &*process.find(descriptor)?;
+        let trace = Trace::of(&current_device(process)?, Some(*die as u32), source)?;
+        *counts.lock() = Kind::ALL.map(|kind| trace.need(kind));
+        Ok(())
+    })
+}

@@ -1,0 +1,181 @@
+//! A kernel's transfers, reductions, events and notifies.
+
+use hcclang_ir::DataType::{self, *};
+use hcclang_ir::Operator;
+
+use crate::abi::{self, Handle};
+use crate::call::{Outcome, ensure};
+use crate::ccu::kernel::{Op, Place};
+use crate::ccu::trace::Trace;
+use crate::pointers::{In, Text};
+
+const IN_MEMORY: &[DataType] = &[Fp32, Fp16, Bf16, Int8, Int16, Int32, Uint8, Uint16, Uint32];
+const IN_BUFFERS: &[DataType] = &[Fp32, Fp16, Bf16, Int8, Int16, Int32, Uint8];
+/// `HcclDataType`s and an `HcclReduceOp`.
+const INT8: u32 = 0;
+const FLOATS_OF_8_BITS: [u32; 3] = [14, 15, 16];
+const SUM: u32 = 0;
+
+fn reduction(
+    dtype: u32,
+    op: u32,
+    types: &[DataType],
+    place: &str,
+) -> Outcome<(DataType, Operator)> {
+    let (dtype, op) = abi::reduction(dtype, op)?;
+    ensure!(op != Operator::Prod, Unsupported, "the CCU's reductions cannot multiply");
+    ensure!(types.contains(&dtype), Unsupported, "the CCU cannot reduce {dtype} in {place}");
+    Ok((dtype, op))
+}
+
+fn fold_types(input: u32, output: u32, op: u32) -> Outcome<(DataType, DataType, Operator)> {
+    ensure!(
+        op != SUM || !FLOATS_OF_8_BITS.contains(&input),
+        Unimplemented,
+        "sums of 8-bit floating point are not emulated"
+    );
+    let (input, op) = reduction(input, op, IN_BUFFERS, "buffers")?;
+    Ok((input, reduction(output, SUM, IN_BUFFERS, "buffers")?.0, op))
+}
+
+/// The handles of a transfer's length and event, and its mask.
+type Rest = (Handle, Handle, u16);
+
+fn transfer(
+    trace: &mut Trace,
+    [to, from]: [Place; 2],
+    reduce: Option<[u32; 2]>,
+    rest: Rest,
+) -> Outcome {
+    let (bytes, done) = (trace.variable(rest.0)?, trace.bits(rest.1, rest.2)?);
+    let reduce = reduce.map(|[dtype, op]| reduction(dtype, op, IN_MEMORY, "memory"));
+    let reduce = trace.translatable(reduce.transpose())?;
+    trace.emit(Op::Transfer { to, from, bytes, reduce, done })
+}
+
+fn fold(
+    trace: &mut Trace,
+    buffers: In<Handle>,
+    count: u32,
+    kinds: [u32; 3],
+    rest: Rest,
+) -> Outcome {
+    let [input, output, op] = kinds;
+    ensure!(count > 0, Parameter, "there are no buffers");
+    if op == SUM && (input == INT8 || FLOATS_OF_8_BITS.contains(&input)) {
+        let widens = matches!(abi::element(output)?.1, Some(Fp16 | Bf16 | Fp32));
+        ensure!(widens, Unsupported, "a sum of 8 bits in buffers must give fp16, bf16 or fp32");
+    } else {
+        ensure!(
+            input == output,
+            Unsupported,
+            "outputDataType must be dataType, except in a sum of int8"
+        );
+    }
+    if !(2..=8).contains(&count) {
+        return trace.lacks(format_args!("reduces from 2 to 8 buffers at a time, not {count}"));
+    }
+    let (input, output, op) = trace.translatable(fold_types(input, output, op))?;
+    let buffers = buffers.array(count as usize)?.into_iter();
+    let buffers = buffers.map(|handle| trace.buffer(handle)).collect::<Outcome<_>>()?;
+    let (bytes, done) = (trace.variable(rest.0)?, trace.bits(rest.1, rest.2)?);
+    trace.emit(Op::Fold { buffers, input, output, op, bytes, done })
+}
+
+traced! {
+    fn CcuEventRecord(trace, event: Handle, mask: u16) {
+        trace.emit(Op::Record { die: 0, bits: trace.bits(event, mask)? })
+    }
+    fn CcuEventWait(trace, event: Handle, mask: u16) {
+        trace.emit(Op::Wait(trace.bits(event, mask)?))
+    }
+    fn CcuLocalNotifyRecord(trace, tag: Text, mask: u16) {
+        trace.record_tag(tag.get()?, mask)
+    }
+    fn CcuLocalNotifyWait(trace, tag: Text, mask: u16) {
+        trace.await_tag(tag.get()?, mask)
+    }
+    fn CcuNotifyRecord(trace, channel: Handle, notify: u32, mask: u16) {
+        let (channel, notify) = (trace.channel(channel)?, trace.notify(notify)?);
+        trace.emit(Op::Notify { channel, notify, mask, slot: None })
+    }
+    fn CcuNotifyWait(trace, channel: Handle, notify: u32, mask: u16) {
+        let (channel, notify) = (trace.channel(channel)?, trace.notify(notify)?);
+        trace.emit(Op::NotifyWait { channel, notify, mask })
+    }
+    fn CcuWriteVariableWithNotify(
+        trace, channel: Handle, value: Handle, slot: u32, notify: u32, mask: u16,
+    ) {
+        let (channel, notify) = (trace.channel(channel)?, trace.notify(notify)?);
+        let slot = Some((trace.slot(slot)?, trace.variable(value)?));
+        trace.emit(Op::Notify { channel, notify, mask, slot })
+    }
+
+    fn CcuLocalCopyMemToMem(trace, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16) {
+        let ends = [trace.local(to)?, trace.local(from)?];
+        transfer(trace, ends, None, (len, event, mask))
+    }
+    fn CcuLocalCopyMemToBuffer(
+        trace, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16,
+    ) {
+        let ends = [Place::Buffer(trace.buffer(to)?), trace.local(from)?];
+        transfer(trace, ends, None, (len, event, mask))
+    }
+    fn CcuLocalCopyBufferToMem(
+        trace, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16,
+    ) {
+        let ends = [trace.local(to)?, Place::Buffer(trace.buffer(from)?)];
+        transfer(trace, ends, None, (len, event, mask))
+    }
+    fn CcuLocalMemReduce(
+        trace, to: Handle, from: Handle, len: Handle, dtype: u32, op: u32, event: Handle, mask: u16,
+    ) {
+        let ends = [trace.local(to)?, trace.local(from)?];
+        transfer(trace, ends, Some([dtype, op]), (len, event, mask))
+    }
+    fn CcuLocalBufferReduce(
+        trace, buffers: In<Handle>, count: u32, input: u32, output: u32, op: u32,
+        len: Handle, event: Handle, mask: u16,
+    ) {
+        fold(trace, buffers, count, [input, output, op], (len, event, mask))
+    }
+
+    fn CcuReadMemToMem(
+        trace, channel: Handle, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16,
+    ) {
+        let ends = [trace.local(to)?, trace.remote(channel, from)?];
+        transfer(trace, ends, None, (len, event, mask))
+    }
+    fn CcuReadMemToBuffer(
+        trace, channel: Handle, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16,
+    ) {
+        let ends = [Place::Buffer(trace.buffer(to)?), trace.remote(channel, from)?];
+        transfer(trace, ends, None, (len, event, mask))
+    }
+    fn CcuReadMemToMemReduce(
+        trace, channel: Handle, to: Handle, from: Handle, len: Handle, dtype: u32, op: u32,
+        event: Handle, mask: u16,
+    ) {
+        let ends = [trace.local(to)?, trace.remote(channel, from)?];
+        transfer(trace, ends, Some([dtype, op]), (len, event, mask))
+    }
+    fn CcuWriteMemToMem(
+        trace, channel: Handle, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16,
+    ) {
+        let ends = [trace.remote(channel, to)?, trace.local(from)?];
+        transfer(trace, ends, None, (len, event, mask))
+    }
+    fn CcuWriteBufferToMem(
+        trace, channel: Handle, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16,
+    ) {
+        let ends = [trace.remote(channel, to)?, Place::Buffer(trace.buffer(from)?)];
+        transfer(trace, ends, None, (len, event, mask))
+    }
+    fn CcuWriteMemToMemReduce(
+        trace, channel: Handle, to: Handle, from: Handle, len: Handle, dtype: u32, op: u32,
+        event: Handle, mask: u16,
+    ) {
+        let ends = [trace.remote(channel, to)?, trace.local(from)?];
+        transfer(trace, ends, Some([dtype, op]), (len, event, mask))
+    }
+}

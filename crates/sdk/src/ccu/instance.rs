@@ -1,0 +1,274 @@
+//! Instances: shares of a device's dies, in which kernels are registered in rounds.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::kernel::Registered;
+use super::link::{self, Placed};
+use super::resources::{ByKind, DIE, Kind, gaps};
+use super::trace::{Source, Trace};
+use super::{DIES, INSTRUCTIONS};
+use crate::abi::Handle;
+use crate::call::{self, Code, Outcome, ensure, refuse};
+use crate::device::Device;
+use crate::process::{Object, Process};
+
+type ByDie<T> = [T; DIES as usize];
+
+pub struct Instance {
+    pub device: Arc<Device>,
+    /// The name of its quota, if that is a fixed one. Then channels choose a kernel's die.
+    fixed: Option<&'static str>,
+    quota: ByDie<ByKind<Range<u32>>>,
+    state: Mutex<State>,
+}
+
+impl Object for Instance {
+    const KIND: &str = "a CCU instance";
+}
+
+struct State {
+    /// What the next kernel may take from the bottom, or a reservation from the top.
+    left: ByDie<ByKind<Range<u32>>>,
+    instructions: ByDie<u32>,
+    round: Round,
+    /// Those that end with it.
+    handles: Vec<Handle>,
+}
+
+enum Round {
+    Closed,
+    Open(Vec<Placed>),
+    Failed,
+}
+
+/// Variables or events that the host set aside.
+pub struct Reservation {
+    pub device: u32,
+    pub die: u32,
+    pub kind: Kind,
+    pub numbers: Range<u32>,
+}
+
+impl Object for Reservation {
+    const KIND: &str = "a reservation";
+}
+
+pub fn require_die(die: u32) -> Outcome<usize> {
+    ensure!(die < DIES, Parameter, "there is no die {die}; a device has dies 0 and 1");
+    Ok(die as usize)
+}
+
+/// The calling thread's device, if it has a CCU.
+pub fn current_device(process: &'static Process) -> Outcome<Arc<Device>> {
+    use hcclang_topology::Chip::{Ascend950, Other};
+    let topology = &process.settings.topology;
+    ensure!(
+        matches!(topology.chip(), Ascend950 | Other),
+        Unsupported,
+        "only the 950 has a CCU, and the cluster is {}",
+        topology.name()
+    );
+    process.current()
+}
+
+/// The instances of a process's devices.
+#[derive(Default)]
+pub struct Instances(Vec<Arc<Instance>>);
+
+impl Instances {
+    fn on(&self, device: &Device) -> impl Iterator<Item = &Arc<Instance>> {
+        self.0.iter().filter(move |instance| instance.device.id == device.id)
+    }
+
+    fn free(&self, device: &Device, die: usize, kind: Kind) -> Vec<Range<u32>> {
+        let taken = self.on(device).map(|instance| instance.quota[die][kind as usize].clone());
+        gaps(taken.collect(), DIE[kind as usize])
+    }
+
+    /// The most of each kind that can be had in one piece.
+    pub fn remaining(&self, device: &Device, die: usize) -> ByKind<u32> {
+        let loaded = self.on(device).map(|instance| instance.state.lock().instructions[die]);
+        let loaded: u32 = loaded.sum();
+        Kind::ALL.map(|kind| match kind {
+            Kind::Instructions => INSTRUCTIONS - loaded,
+            _ => self.free(device, die, kind).iter().map(Range::len).max().unwrap_or(0) as u32,
+        })
+    }
+}
+
+impl Instance {
+    pub fn create(
+        device: &Arc<Device>,
+        mut wanted: ByDie<ByKind<u32>>,
+        fixed: Option<&'static str>,
+    ) -> Outcome<Handle> {
+        // Both dies get the same missions.
+        let missions = wanted.iter().map(|die| die[Kind::Missions as usize]).max().unwrap_or(0);
+        let mut instances = device.process.ccu.lock();
+        let mut quota = ByDie::<ByKind<Range<u32>>>::default();
+        for (die, wanted) in wanted.iter_mut().enumerate() {
+            (wanted[Kind::Missions as usize], wanted[Kind::Instructions as usize]) = (missions, 0);
+            for (kind, count) in Kind::ALL.into_iter().zip(*wanted) {
+                let free = instances.free(device, die, kind);
+                let Some(gap) = free.iter().find(|gap| gap.len() >= count as usize) else {
+                    let (most, all) = (instances.remaining(device, die), DIE[kind as usize]);
+                    return refuse!(
+                        Code::Unavailable,
+                        "it asks for {count} {kind} of die {die}, which has {} free of its {all}",
+                        most[kind as usize]
+                    );
+                };
+                quota[die][kind as usize] = gap.start..gap.start + count;
+            }
+        }
+        let (left, round) = (quota.clone(), Round::Closed);
+        let state = Mutex::new(State { left, instructions: [0; 2], round, handles: Vec::new() });
+        let instance = Arc::new(Self { device: device.clone(), fixed, quota, state });
+        instances.0.push(instance.clone());
+        Ok(device.process.register(instance))
+    }
+
+    /// One of the calling thread's device.
+    pub fn find(process: &'static Process, handle: Handle) -> Outcome<Arc<Self>> {
+        let instance = process.find::<Self>(handle)?;
+        let ours = instance.device.id == process.current()?.id;
+        ensure!(ours, Pointer, "the instance is {}'s", instance.device.who());
+        Ok(instance)
+    }
+
+    /// Ends it, with its kernels and reservations.
+    pub fn destroy(process: &Process, handle: Handle) -> Outcome {
+        let instance = process.take::<Self>(handle)?;
+        process.ccu.lock().0.retain(|other| !Arc::ptr_eq(other, &instance));
+        instance.state.lock().handles.drain(..).for_each(|handle| process.forget(handle));
+        Ok(())
+    }
+
+    pub fn quota(&self, die: usize) -> ByKind<u32> {
+        self.quota[die].each_ref().map(|range| range.len() as u32)
+    }
+
+    pub fn reserve(&self, kind: Kind, die: u32, count: u32) -> Outcome<Handle> {
+        ensure!(count > 0, Parameter, "num is 0");
+        let mut state = self.state.lock();
+        let left = &mut state.left[require_die(die)?][kind as usize];
+        ensure!(
+            count as usize <= left.len(),
+            Unavailable,
+            "it asks for {count} {kind} of die {die}, and the instance has {} left",
+            left.len()
+        );
+        left.end -= count;
+        let (device, numbers) = (self.device.id, left.end..left.end + count);
+        let handle =
+            self.device.process.register(Arc::new(Reservation { device, die, kind, numbers }));
+        state.handles.push(handle);
+        Ok(handle)
+    }
+
+    /// Hands the whole quota out again, but for what is reserved.
+    pub fn start_round(&self) -> Outcome {
+        let mut state = self.state.lock();
+        ensure!(
+            !matches!(state.round, Round::Open(_)),
+            Internal,
+            "the last HcommCcuKernelRegisterStart has had no HcommCcuKernelRegisterEnd"
+        );
+        state.round = Round::Open(Vec::new());
+        let quota = self.quota.as_flattened();
+        let left = state.left.as_flattened_mut().iter_mut();
+        left.zip(quota).for_each(|(left, quota)| left.start = quota.start);
+        Ok(())
+    }
+
+    /// Traces a kernel and gives it its resources. A failure discards the round's other kernels.
+    pub fn register(&self, die: u32, source: &mut Source) -> Outcome<Handle> {
+        self.state.lock().round.kernels()?;
+        let die = self.fixed.is_none().then_some(die);
+        let traced = Trace::of(&self.device, die, source);
+        traced.and_then(|trace| self.place(trace)).inspect_err(|_| {
+            let state = &mut *self.state.lock();
+            if let Round::Open(kernels) = std::mem::replace(&mut state.round, Round::Failed) {
+                for Placed { trace, handle, .. } in kernels {
+                    state.instructions[trace.die() as usize] -= trace.need(Kind::Instructions);
+                    self.device.process.forget(handle);
+                }
+            }
+        })
+    }
+
+    fn place(&self, trace: Trace) -> Outcome<Handle> {
+        let (die, name) = (trace.die() as usize, &trace.name);
+        let instances = self.device.process.ccu.lock();
+        let instructions = instances.remaining(&self.device, die)[Kind::Instructions as usize];
+        let mut state = self.state.lock();
+        let quota =
+            self.fixed.map_or("the instance".to_owned(), |name| format!("the {name} quota"));
+        let missions = self.quota(die)[Kind::Missions as usize];
+        ensure!(
+            !state.left[die][Kind::Missions as usize].is_empty(),
+            Unavailable,
+            "{name} would be kernel {} on die {die}; each takes a mission, and {quota} has {missions}",
+            missions + 1
+        );
+        for kind in Kind::ALL {
+            let (left, all, whose) = match kind {
+                Kind::Instructions => (instructions, INSTRUCTIONS, "the die"),
+                _ => {
+                    let left = state.left[die][kind as usize].len() as u32;
+                    (left, self.quota(die)[kind as usize], &*quota)
+                }
+            };
+            if let Some((call, stack)) = trace.first_past(kind, left) {
+                let need = trace.need(kind);
+                let reason = format!(
+                    "{name} needs {need} {kind} on die {die}, where {whose} has {all} and {left} are \
+                     left; they run out here"
+                );
+                return Err(call::blame(call, stack, Code::Unavailable, reason));
+            }
+        }
+        state.round.kernels()?;
+        state.instructions[die] += trace.need(Kind::Instructions);
+        let own = Kind::ALL.map(|kind| {
+            let left = &mut state.left[die][kind as usize];
+            let start = left.start;
+            left.start += if kind == Kind::Instructions { 0 } else { trace.need(kind) };
+            start..left.start
+        });
+        let registered = Arc::new(Registered {
+            name: name.clone(),
+            arguments: trace.argument_count(),
+            translated: OnceLock::new(),
+        });
+        let handle = self.device.process.register(registered.clone());
+        state.handles.push(handle);
+        state.round.kernels()?.push(Placed { trace, own, handle, registered });
+        Ok(handle)
+    }
+
+    pub fn end_round(&self) -> Outcome {
+        let round = std::mem::replace(&mut self.state.lock().round, Round::Closed);
+        match round {
+            Round::Open(kernels) => link::translate(kernels),
+            Round::Failed => Ok(()),
+            Round::Closed => refuse!(Code::Internal, "there was no HcommCcuKernelRegisterStart"),
+        }
+    }
+}
+
+impl Round {
+    fn kernels(&mut self) -> Outcome<&mut Vec<Placed>> {
+        match self {
+            Self::Open(kernels) => Ok(kernels),
+            Self::Closed => refuse!(Code::Internal, "call HcommCcuKernelRegisterStart first"),
+            Self::Failed => refuse!(
+                Code::Internal,
+                "a kernel has failed to register; call HcommCcuKernelRegisterStart again"
+            ),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What a die has, and how much of it an instance gets.
+
+use std::ops::Range;
+
+use crate::call::{Code, Outcome, refuse};
+
+/// In the order of `HcommCcuResType`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    LoopEngines,
+    Buffers,
+    Variables,
+    Addresses,
+    Events,
+    Missions,
+    Instructions,
+}
+
+/// Something for each kind.
+pub type ByKind<T> = [T; 7];
+
+pub const DIE: ByKind<u32> = {
+    use super::*;
+    [LOOP_ENGINES, BUFFERS, VARIABLES, ADDRESSES, EVENTS, MISSIONS, INSTRUCTIONS]
+};
+/// No quota has instructions: a die's kernels take them as they come.
+pub const CCU_SCHED: ByKind<u32> = [16, 128, 400, 400, 48, 2, 0];
+pub const CCU_MS: ByKind<u32> = [128, 1024, 400, 400, 160, 2, 0];
+
+impl Kind {
+    pub const ALL: ByKind<Self> = {
+        use Kind::*;
+        [LoopEngines, Buffers, Variables, Addresses, Events, Missions, Instructions]
+    };
+
+    pub fn of(number: i32) -> Outcome<Self> {
+        match Self::ALL.get(number as usize) {
+            Some(&kind) => Ok(kind),
+            None => refuse!(Code::Parameter, "{number} is no HcommCcuResType"),
+        }
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let names: ByKind<_> = [
+            "loop engines",
+            "buffers",
+            "variables",
+            "addresses",
+            "events",
+            "missions",
+            "instructions",
+        ];
+        out.write_str(names[*self as usize])
+    }
+}
+
+/// The stretches of `0..total` that lie between some disjoint ranges.
+pub fn gaps(mut taken: Vec<Range<u32>>, total: u32) -> Vec<Range<u32>> {
+    taken.retain(|range| !range.is_empty());
+    taken.sort_by_key(|range| range.start);
+    let starts = std::iter::once(0).chain(taken.iter().map(|range| range.end));
+    let ends = taken.iter().map(|range| range.start).chain([total]);
+    starts.zip(ends).map(|(start, end)| start..end).collect()
+}

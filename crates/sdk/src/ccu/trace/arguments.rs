@@ -1,0 +1,80 @@
+//! `LoadArg`. The translator moves these loads to the start, in the order of their ids. The launch
+//! is then cut into tasks of 13 instructions and 13 arguments, of which the last runs the rest too.
+
+use std::collections::BTreeSet;
+
+use super::{Item, Trace};
+use crate::call::Outcome;
+use crate::ccu::TASK_ARGUMENTS;
+use crate::ccu::kernel::{Instruction, Op, Register, Value};
+
+#[derive(Default)]
+pub struct Arguments {
+    /// With their ids, ascending.
+    loads: Vec<(u32, Instruction)>,
+    /// Those in functions, which stay where they are: their ids, and places in the functions' code.
+    late: Vec<(u32, usize)>,
+}
+
+impl Trace {
+    pub fn load_argument(&mut self, to: Register, id: u32) -> Outcome {
+        let op = Op::Set { to, sum: [Value::Argument(id), Value::Constant(0)] };
+        if self.control.is_in_function() || self.loops.is_in_body() {
+            self.emit(op)?;
+            self.arguments.late.push((id, self.control.functions_code.len() - 1));
+            return Ok(());
+        }
+        self.append(None, 1)?;
+        let at = self.arguments.loads.partition_point(|load| load.0 <= id);
+        self.arguments.loads.insert(at, (id, self.instruction(op)));
+        Ok(())
+    }
+
+    pub fn argument_ids(&self) -> BTreeSet<u32> {
+        let Arguments { loads, late } = &self.arguments;
+        loads.iter().map(|load| load.0).chain(late.iter().map(|load| load.0)).collect()
+    }
+
+    pub fn argument_count(&self) -> u32 {
+        self.argument_ids().last().map_or(0, |last| last.saturating_add(1))
+    }
+
+    pub fn argument_loads(&self) -> Vec<Instruction> {
+        self.arguments.loads.iter().map(|load| load.1.clone()).collect()
+    }
+
+    /// Gives each load the argument that it really gets, and reports the first that gets another's.
+    pub(super) fn check_arguments(&mut self) {
+        let count = self.argument_count();
+        if self.argument_ids().len() != count as usize {
+            // No launch will be accepted.
+            return;
+        }
+        let last_task = count.saturating_sub(1) / TASK_ARGUMENTS;
+        let mut first_wrong = None;
+        let mut settle = |task: u32, id: u32, instruction: &mut Instruction| {
+            let got = task.min(last_task) * TASK_ARGUMENTS + id % TASK_ARGUMENTS;
+            if let Op::Set { sum, .. } = &mut instruction.op
+                && got != id
+            {
+                sum[0] = if got < count { Value::Argument(got) } else { Value::Constant(0) };
+                first_wrong.get_or_insert((id, got, instruction.stack.clone()));
+            }
+        };
+        for (place, (id, instruction)) in (0..).zip(&mut self.arguments.loads) {
+            settle(place / TASK_ARGUMENTS, *id, instruction);
+        }
+        for &(id, place) in &self.arguments.late {
+            if let Item::Instruction(instruction) = &mut self.control.functions_code[place] {
+                settle(last_task, id, instruction);
+            }
+        }
+        if let Some((id, got, stack)) = first_wrong {
+            let reason = format!(
+                "this gets argument {got}, not {id}: with more than {TASK_ARGUMENTS} arguments, each \
+                 must be loaded just once, and outside any Func"
+            );
+            self.mishap("CcuLoadArg", &stack, reason);
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! Branches, `while` loops and functions, as jumps to labels.
+//!
+//! A `CCU_IF` cannot know whether a `CCU_ELSE` follows, so it is only marked as finished at the end
+//! of its body. The next instruction closes it.
+
+use rustc_hash::FxHashMap;
+
+use super::{Item, Trace};
+use crate::abi::{Address, Handle};
+use crate::call::{Code, Outcome, blame, ensure, refuse};
+use crate::ccu::kernel::{Op, Register, Value};
+use crate::ccu::resources::Kind;
+use crate::journal::Stack;
+
+/// Holds if `(register == constant) == equal`.
+#[derive(Clone, Copy)]
+pub struct Test {
+    pub register: Register,
+    pub constant: u64,
+    pub equal: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    If,
+    While,
+    Do,
+}
+
+/// A block that has begun and not ended.
+struct Open {
+    shape: Shape,
+    name: String,
+    /// Where it loops back to, and the label to place at its end.
+    top: usize,
+    end: usize,
+    has_else: bool,
+    in_function: bool,
+    stack: Stack,
+}
+
+/// A name that a macro left for the next, and the caller's own pointer to it.
+struct Left {
+    name: String,
+    pointer: Address,
+    /// How many items had been pushed when its body was over.
+    finished: Option<usize>,
+}
+
+struct Function {
+    label: usize,
+    parameters: Vec<Register>,
+}
+
+#[derive(Default)]
+pub struct Control {
+    pub functions_code: Vec<Item>,
+    /// Counts all that was added to any code.
+    pub pushed: usize,
+    labels: usize,
+    has_jump_register: bool,
+    open: Vec<Open>,
+    ifs: Vec<Left>,
+    dos: Vec<Left>,
+    /// A function's handle is its index plus one.
+    functions: Vec<Function>,
+    keys: FxHashMap<Address, Handle>,
+    in_function: bool,
+}
+
+impl Control {
+    pub fn is_in_function(&self) -> bool {
+        self.in_function
+    }
+
+    fn label(&mut self) -> usize {
+        self.labels += 1;
+        self.labels - 1
+    }
+
+    fn find(&self, shape: Shape, name: &str) -> Outcome<usize> {
+        match self.open.iter().rposition(|open| (open.shape, &*open.name) == (shape, name)) {
+            Some(index) => Ok(index),
+            None => refuse!(Code::NotFound, "no {} is open as {name:?}", shape.name()),
+        }
+    }
+
+    fn function(&mut self, handle: Handle) -> Outcome<&mut Function> {
+        match self.functions.get_mut(handle.wrapping_sub(1) as usize) {
+            Some(function) => Ok(function),
+            None => refuse!(Code::Parameter, "{handle:#x} is not a Func of this kernel"),
+        }
+    }
+}
+
+impl Shape {
+    fn name(self) -> &'static str {
+        ["CCU_IF", "CCU_WHILE", "CCU_DO"][self as usize]
+    }
+}
+
+impl Trace {
+    pub fn label_count(&self) -> usize {
+        self.control.labels
+    }
+
+    /// A label is an instruction that does nothing.
+    fn place_label(&mut self, label: usize) -> Outcome {
+        self.append(Some(Item::Label(label)), 1)
+    }
+
+    fn branch(&mut self, Test { register, constant, equal }: Test, on: bool, to: usize) -> Outcome {
+        self.emit(Op::Branch { register, constant, equal: equal == on, to })
+    }
+
+    /// Returns its two labels.
+    fn begin(&mut self, shape: Shape, name: String) -> Outcome<(usize, usize)> {
+        self.forbid_in_body(shape.name())?;
+        self.close_finished_ifs()?;
+        ensure!(
+            self.control.find(shape, &name).is_err(),
+            Parameter,
+            "this {} is inside another pass through itself, so the 950 drops its body",
+            shape.name()
+        );
+        let (top, end, stack) = (self.control.label(), self.control.label(), self.stack.clone());
+        let in_function = self.control.in_function;
+        self.control.open.push(Open { shape, name, top, end, has_else: false, in_function, stack });
+        Ok((top, end))
+    }
+
+    fn end(&mut self, shape: Shape, name: &str) -> Outcome<Open> {
+        let open = self.control.open.remove(self.control.find(shape, name)?);
+        if open.in_function != self.control.in_function || self.loops.is_in_body() {
+            let crossing = "a block must end in the Func or Loop in which it begins";
+            return self.translatable(refuse!(Code::Internal, "{crossing}"));
+        }
+        Ok(open)
+    }
+
+    pub fn begin_if(&mut self, test: Test, name: String) -> Outcome {
+        let (_, end) = self.begin(Shape::If, name)?;
+        // All of them share one.
+        if !std::mem::replace(&mut self.control.has_jump_register, true) {
+            self.hidden_variable()?;
+        }
+        self.branch(test, false, end)
+    }
+
+    pub fn begin_else(&mut self, name: &str) -> Outcome {
+        self.forbid_in_body("CCU_ELSE")?;
+        let (index, end) = (self.control.find(Shape::If, name)?, self.control.label());
+        let open = &mut self.control.open[index];
+        ensure!(!open.has_else, Parameter, "that CCU_IF has had its CCU_ELSE");
+        open.has_else = true;
+        let otherwise = std::mem::replace(&mut open.end, end);
+        self.emit(Op::Jump(end))?;
+        self.place_label(otherwise)
+    }
+
+    pub fn end_if(&mut self, name: &str) -> Outcome {
+        let end = self.end(Shape::If, name)?.end;
+        self.place_label(end)
+    }
+
+    pub fn push_if(&mut self, name: String, pointer: Address) {
+        self.control.ifs.push(Left { name, pointer, finished: None });
+    }
+
+    pub fn finish_if(&mut self) {
+        if let Some(last) = self.control.ifs.last_mut() {
+            last.finished = Some(self.control.pushed);
+        }
+    }
+
+    fn pop_finished_if(&mut self) -> Option<Left> {
+        self.control.ifs.pop_if(|last| last.finished.is_some())
+    }
+
+    pub fn close_finished_ifs(&mut self) -> Outcome {
+        while let Some(Left { name, .. }) = self.pop_finished_if() {
+            let end = self.end(Shape::If, &name)?.end;
+            self.push(Some(Item::Label(end)), 1)?;
+        }
+        Ok(())
+    }
+
+    /// The name of the `CCU_IF` to which a `CCU_ELSE` belongs.
+    pub fn pop_for_else(&mut self) -> Option<Address> {
+        let found = self.pop_finished_if();
+        if found.is_none() {
+            let reason = "it does not come straight after the body of a CCU_IF, so the 950 drops \
+                          its body; nothing between them may add an instruction";
+            self.mishap("CCU_ELSE", &self.stack, reason);
+        }
+        found.map(|left| left.pointer)
+    }
+
+    pub fn begin_while(&mut self, test: Test, name: String) -> Outcome {
+        let (top, end) = self.begin(Shape::While, name)?;
+        self.place_label(top)?;
+        self.hidden_variable()?;
+        self.branch(test, false, end)
+    }
+
+    pub fn end_while(&mut self, name: &str) -> Outcome {
+        let Open { top, end, .. } = self.end(Shape::While, name)?;
+        self.hidden_variable()?;
+        self.emit(Op::Jump(top))?;
+        self.place_label(end)
+    }
+
+    pub fn begin_do(&mut self, name: String) -> Outcome {
+        let (top, _) = self.begin(Shape::Do, name)?;
+        self.place_label(top)
+    }
+
+    pub fn end_do(&mut self, test: Test, name: &str) -> Outcome {
+        let top = self.end(Shape::Do, name)?.top;
+        self.hidden_variable()?;
+        self.branch(test, true, top)
+    }
+
+    pub fn finish_do(&mut self, name: String, pointer: Address) {
+        self.control.dos.push(Left { name, pointer, finished: Some(self.control.pushed) });
+    }
+
+    /// The name of the `CCU_DO` that a `CCU_WHILE` ends, unless that begins a loop of its own.
+    pub fn pop_for_while(&mut self) -> Option<Address> {
+        let last = self.control.dos.pop_if(|_| !self.loops.is_in_body())?;
+        (last.finished == Some(self.control.pushed)).then_some(last.pointer)
+    }
+
+    fn forbid_nested_call(&mut self) -> Outcome {
+        self.forbid_in_body("CallFunc")?;
+        self.forbid_in_function("CallFunc")
+    }
+
+    pub(super) fn forbid_in_function(&mut self, what: &str) -> Outcome {
+        match self.control.in_function {
+            true => self.translatable(refuse!(Code::Internal, "{what} cannot stand in a Func")),
+            false => Ok(()),
+        }
+    }
+
+    /// Its handle, or 0.
+    pub fn look_up_function(&mut self, key: Address) -> Outcome<Handle> {
+        self.forbid_nested_call()?;
+        Ok(self.control.keys.get(&key).copied().unwrap_or(0))
+    }
+
+    pub fn begin_function(&mut self, key: Address) -> Outcome<Handle> {
+        if let known @ 1.. = self.look_up_function(key)? {
+            return Ok(known);
+        }
+        if self.control.ifs.last().is_some_and(|last| last.finished.is_some()) {
+            let reason = "a Func is first called straight after a CCU_IF, so the 950 puts the end of \
+                          that inside the Func; add an instruction between them";
+            self.mishap("CallFunc", &self.stack, reason);
+            self.close_finished_ifs()?;
+        }
+        let label = self.control.label();
+        self.control.in_function = true;
+        self.place_label(label)?;
+        self.control.functions.push(Function { label, parameters: Vec::new() });
+        Ok(*self.control.keys.entry(key).or_insert(self.control.functions.len() as Handle))
+    }
+
+    pub fn add_parameter(&mut self, function: Handle, parameter: Register) -> Outcome {
+        self.claim(Kind::Instructions, 1)?;
+        self.control.function(function)?.parameters.push(parameter);
+        Ok(())
+    }
+
+    pub fn end_function(&mut self, function: Handle) -> Outcome {
+        let is_open = self.control.in_function && function == self.control.functions.len() as u64;
+        ensure!(is_open, Parameter, "{function:#x} is not the Func that is being traced");
+        if self.control.ifs.last().is_some_and(|last| last.finished.is_some()) {
+            return self.translatable(refuse!(
+                Code::Internal,
+                "the Func ends with a CCU_IF, which the 950 cannot translate; add an instruction after it"
+            ));
+        }
+        self.emit(Op::Return)?;
+        self.control.in_function = false;
+        Ok(())
+    }
+
+    pub fn call_function(&mut self, function: Handle, arguments: &[Register]) -> Outcome {
+        self.forbid_nested_call()?;
+        let Function { label, parameters } = self.control.function(function)?;
+        let (label, parameters) = (*label, parameters.clone());
+        let (given, wanted) = (arguments.len(), parameters.len());
+        ensure!(given == wanted, Parameter, "the Func takes {wanted} arguments, not {given}");
+        for (to, &from) in parameters.into_iter().zip(arguments) {
+            self.emit(Op::Set { to, sum: [Value::Register(from), Value::Constant(0)] })?;
+        }
+        self.emit(Op::Call(label))
+    }
+
+    /// At the end of the kernel.
+    pub(super) fn close_blocks(&mut self) -> Outcome {
+        let is_inside = self.control.in_function || self.loops.is_in_body();
+        ensure!(!is_inside, Internal, "{} returns inside a Func or a Loop", self.name);
+        self.close_finished_ifs()?;
+        for Open { shape, stack, .. } in &self.control.open {
+            if *shape != Shape::Do {
+                let reason = "its body is left by break, return or goto, so it has no end";
+                return Err(blame(shape.name(), stack, Code::Internal, reason));
+            }
+            let reason = "no CCU_WHILE comes straight after its body, so the 950 runs that once";
+            self.mishap(shape.name(), stack, reason);
+        }
+        if !self.control.functions.is_empty() {
+            // Here the functions come last. The hardware has them first, and needs no jump.
+            let end = self.control.label();
+            self.main.push(Item::Instruction(self.instruction(Op::Jump(end))));
+            self.control.functions_code.push(Item::Label(end));
+        }
+        Ok(())
+    }
+}

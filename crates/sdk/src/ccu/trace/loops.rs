@@ -1,0 +1,177 @@
+//! Hardware loops and their groups.
+
+use super::{Item, Trace};
+use crate::abi::Handle;
+use crate::call::{Code, Outcome, ensure, refuse};
+use crate::ccu::kernel::{Instruction, Loop, Op, Register, Value};
+use crate::ccu::resources::Kind;
+
+/// Where the number of loops is in a group's first word.
+const COUNT_SHIFT: u32 = 41;
+
+/// The settings of a loop or a group: the kernel's own variable, or constants.
+#[derive(Clone, Copy)]
+pub enum Word {
+    Variable(Register),
+    Constant(u64),
+}
+
+/// A word's register, and the constant that the translator puts there.
+type Held = (Register, Option<u64>);
+
+struct Group {
+    /// For its site.
+    made: Instruction,
+    parallel: Held,
+    offsets: Held,
+    /// Words and bodies.
+    loops: Vec<(Held, usize)>,
+}
+
+/// The handle of a loop or a group is its index plus one.
+#[derive(Default)]
+pub struct Loops {
+    /// None for one that is yet to be traced.
+    bodies: Vec<Option<Vec<Instruction>>>,
+    open: Option<usize>,
+    groups: Vec<Group>,
+}
+
+impl Loops {
+    pub fn is_in_body(&self) -> bool {
+        self.open.is_some()
+    }
+}
+
+fn index(handle: Handle, count: usize, what: &str) -> Outcome<usize> {
+    let index = handle.wrapping_sub(1) as usize;
+    ensure!(index < count, Parameter, "{handle:#x} is not a {what} of this kernel");
+    Ok(index)
+}
+
+impl Trace {
+    pub fn bodies(&self) -> Vec<Vec<Instruction>> {
+        self.loops.bodies.iter().map(|body| body.clone().unwrap_or_default()).collect()
+    }
+
+    pub(super) fn forbid_in_body(&mut self, what: &str) -> Outcome {
+        if !self.loops.is_in_body() {
+            return Ok(());
+        }
+        self.translatable(refuse!(
+            Code::Unsupported,
+            "{what} cannot stand in a Loop, which holds only transfers, reductions and waits"
+        ))
+    }
+
+    pub(super) fn add_to_body(&mut self, instruction: Instruction) -> Outcome {
+        match instruction.op {
+            Op::Transfer { .. } | Op::Fold { .. } | Op::Wait(_) | Op::NotifyWait { .. } => {}
+            Op::Record { .. } | Op::Notify { .. } => return self.forbid_in_body("a record"),
+            _ => return self.forbid_in_body("a change of a register or a Store"),
+        }
+        self.push(None, 1)?;
+        if let Some(open) = self.loops.open {
+            self.loops.bodies[open].get_or_insert_default().push(instruction);
+        }
+        Ok(())
+    }
+
+    fn forbid_nested(&mut self, what: &str) -> Outcome {
+        self.forbid_in_body(what)?;
+        self.forbid_in_function(what)
+    }
+
+    pub fn create_loop(&mut self) -> Outcome<Handle> {
+        self.forbid_nested("a Loop")?;
+        self.loops.bodies.push(None);
+        Ok(self.loops.bodies.len() as Handle)
+    }
+
+    pub fn enter_body(&mut self, handle: Handle) -> Outcome {
+        self.forbid_nested("a Loop")?;
+        let index = index(handle, self.loops.bodies.len(), "Loop")?;
+        ensure!(self.loops.bodies[index].is_none(), Internal, "the Loop has a body already");
+        self.append(None, 0)?;
+        (self.loops.bodies[index], self.loops.open) = (Some(Vec::new()), Some(index));
+        Ok(())
+    }
+
+    pub fn exit_body(&mut self, handle: Handle) -> Outcome {
+        let index = index(handle, self.loops.bodies.len(), "Loop")?;
+        ensure!(self.loops.open == Some(index), Parameter, "that Loop is not being traced");
+        self.loops.open = None;
+        Ok(())
+    }
+
+    /// Packs a configuration's fields, given with their names, shifts and widths.
+    pub fn pack(&self, fields: &[(&str, u64, u32, u32)]) -> Word {
+        let mut word = 0;
+        for &(name, value, shift, width) in fields {
+            let most = (1 << width) - 1;
+            if value > most {
+                let reason = format!("{name} is {value}, and the 950 has room for {most} at most");
+                self.mishap(crate::call::name(), &self.stack, reason);
+            }
+            // The translator keeps one bit too many, which spills into the next field.
+            word |= (value & (2 * most + 1)) << shift;
+        }
+        Word::Constant(word)
+    }
+
+    fn hold(&mut self, word: Word) -> Outcome<Held> {
+        match word {
+            Word::Variable(register) => Ok((register, None)),
+            Word::Constant(constant) => Ok((self.hidden_variable()?, Some(constant))),
+        }
+    }
+
+    /// All of a kernel's groups use the same engines, as many as the largest asks for.
+    pub fn create_group(&mut self, engines: u32, parallel: Word, offsets: Word) -> Outcome<Handle> {
+        self.forbid_nested("a LoopGroup")?;
+        ensure!(engines > 0, Parameter, "maxLoopNum is 0");
+        self.claim(Kind::LoopEngines, engines.saturating_sub(self.need(Kind::LoopEngines)))?;
+        let (parallel, offsets) = (self.hold(parallel)?, self.hold(offsets)?);
+        let size = if parallel.1.is_some() { 6 } else { 4 };
+        self.append(Some(Item::Group(self.loops.groups.len())), size)?;
+        let made = self.instruction(Op::Return);
+        self.loops.groups.push(Group { made, parallel, offsets, loops: Vec::new() });
+        Ok(self.loops.groups.len() as Handle)
+    }
+
+    pub fn add_loop(&mut self, group: Handle, body: Handle, word: Word) -> Outcome {
+        let group = index(group, self.loops.groups.len(), "LoopGroup")?;
+        let body = index(body, self.loops.bodies.len(), "Loop")?;
+        ensure!(self.loops.bodies[body].is_some(), Internal, "the Loop has no body");
+        let engines = self.need(Kind::LoopEngines);
+        ensure!(
+            self.loops.groups[group].loops.len() < engines as usize,
+            Parameter,
+            "the group has more loops than maxLoopNum, which is {engines}"
+        );
+        let word = self.hold(word)?;
+        self.claim(Kind::Instructions, if word.1.is_some() { 2 } else { 3 })?;
+        self.loops.groups[group].loops.push((word, body));
+        Ok(())
+    }
+
+    /// Those that fill a group's words, given the engines as they stand in a word, and then its own.
+    pub fn group_instructions(
+        &self,
+        group: usize,
+        engines: impl Iterator<Item = u64>,
+    ) -> Vec<Instruction> {
+        let Group { made, parallel, offsets, loops } = &self.loops.groups[group];
+        let add = |(to, constant): Held, more| {
+            let base = constant.map_or(Value::Register(to), Value::Constant);
+            Op::Set { to, sum: [base, Value::Constant(more)] }
+        };
+        let mut ops = Vec::from_iter(loops.iter().zip(engines).map(|(each, id)| add(each.0, id)));
+        if parallel.1.is_some() {
+            ops.extend([add(*parallel, (loops.len() as u64) << COUNT_SHIFT), add(*offsets, 0)]);
+        }
+        let loops = loops.iter().map(|&((word, _), body)| Loop { word, body }).collect();
+        ops.push(Op::Group { parallel: parallel.0, offsets: offsets.0, loops });
+        ops.into_iter().map(|op| Instruction { op, ..made.clone() }).collect()
+    }
+}

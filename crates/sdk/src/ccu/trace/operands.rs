@@ -1,0 +1,220 @@
+//! What a kernel's handles name. Each kind counts from 0, as on the hardware.
+
+use std::sync::Arc;
+
+use super::{RESERVED, TAGGED, Tag, Trace};
+use crate::abi::Handle;
+use crate::call::{Code, Outcome, Refusal, blame, ensure, refuse};
+use crate::ccu::instance::Reservation;
+use crate::ccu::kernel::{Bits, ChannelIndex, Op, Place, Register};
+use crate::ccu::resources::Kind;
+use crate::ccu::{NOTIFIES, SLOTS};
+use crate::comm::Channel;
+use crate::journal::Stack;
+
+#[derive(Default)]
+pub struct Operands {
+    variables: Vec<Register>,
+    events: Vec<u32>,
+    /// How many of its events are its own, and have no tag.
+    plain_events: u32,
+    /// Addresses and tokens.
+    locals: Vec<[Register; 2]>,
+    remotes: Vec<[Register; 2]>,
+    /// The first use of a reservation on each die.
+    reserved: [Option<(&'static str, Stack)>; 2],
+}
+
+fn name<T>(table: &mut Vec<T>, item: T) -> Handle {
+    table.push(item);
+    table.len() as Handle - 1
+}
+
+fn unknown<T>(handle: Handle, what: &str) -> Outcome<T> {
+    refuse!(Code::NotFound, "{handle:#x} is not {what} of this kernel")
+}
+
+fn look_up<T: Copy>(table: &[T], handle: Handle, what: &str) -> Outcome<T> {
+    table.get(handle as usize).map_or_else(|| unknown(handle, what), |&item| Ok(item))
+}
+
+impl Trace {
+    /// Consecutive variables, addresses, events or buffers.
+    pub fn allocate(&mut self, kind: Kind, count: u32) -> Outcome<Vec<Handle>> {
+        let first = self.claim(kind, count)?;
+        let Operands { variables, events, plain_events, .. } = &mut self.operands;
+        let handle = |number| match kind {
+            Kind::Variables => name(variables, Register::Variable(number)),
+            Kind::Events => {
+                *plain_events += 1;
+                name(events, *plain_events - 1)
+            }
+            _ => Handle::from(number),
+        };
+        Ok((first..first + count).map(handle).collect())
+    }
+
+    /// A variable that the translator takes for itself.
+    pub(super) fn hidden_variable(&mut self) -> Outcome<Register> {
+        self.claim(Kind::Variables, 1).map(Register::Variable)
+    }
+
+    /// The handles of a `LocalAddr` or a `RemoteAddr`, of its address and of its token.
+    pub fn allocate_place(&mut self, is_remote: bool) -> Outcome<[Handle; 3]> {
+        let address = self.allocate(Kind::Addresses, 1)?[0];
+        let token = self.allocate(Kind::Variables, 1)?[0];
+        let registers = [self.address(address)?, self.variable(token)?];
+        let Operands { locals, remotes, .. } = &mut self.operands;
+        Ok([name(if is_remote { remotes } else { locals }, registers), address, token])
+    }
+
+    pub fn name_slot(&mut self, channel: Handle, slot: u32) -> Outcome<Handle> {
+        let register = Register::Slot(self.channel(channel)?, self.slot(slot)?);
+        Ok(name(&mut self.operands.variables, register))
+    }
+
+    pub fn name_reserved(&mut self, kind: Kind, handle: Handle, index: u32) -> Outcome<Handle> {
+        let found = self.device.process.find::<Reservation>(handle)?;
+        let Reservation { device, die, ref numbers, .. } = *found;
+        ensure!(device == self.device.id, Parameter, "the reservation is device {device}'s");
+        ensure!(found.kind == kind, Parameter, "the reservation is of {}", found.kind);
+        let count = numbers.len() as u32;
+        ensure!(index < count, Parameter, "index {index} is past the reservation's {count} {kind}");
+        let Operands { variables, events, reserved, .. } = &mut self.operands;
+        reserved[die as usize].get_or_insert_with(|| (crate::call::name(), self.stack.clone()));
+        let number = (numbers.start + index) | RESERVED;
+        Ok(match kind {
+            Kind::Events => name(events, number),
+            _ => name(variables, Register::Variable(number)),
+        })
+    }
+
+    pub(super) fn require_reservations_on_die(&self) -> Outcome {
+        let (own, other) = (self.die(), 1 - self.die());
+        let Some((call, stack)) = &self.operands.reserved[other as usize] else { return Ok(()) };
+        let reason = format!(
+            "the reservation is on die {other}, and {} runs on die {own}, where those numbers are \
+             another's",
+            self.name
+        );
+        Err(blame(call, stack, Code::Parameter, reason))
+    }
+
+    pub fn variable(&self, handle: Handle) -> Outcome<Register> {
+        look_up(&self.operands.variables, handle, "a Variable")
+    }
+
+    /// The first of some variables that must lie side by side.
+    pub fn variables(&self, handle: Handle, count: u32) -> Outcome<Register> {
+        let first = self.variable(handle)?;
+        for step in 1..count {
+            let expected = match first {
+                Register::Slot(channel, slot) => Register::Slot(channel, slot + step),
+                Register::Variable(n) | Register::Address(n) => Register::Variable(n + step),
+            };
+            let found = self.variable(handle + Handle::from(step)).ok();
+            ensure!(
+                found == Some(expected),
+                Parameter,
+                "only {step} of the {count} variables are consecutive; use an Array"
+            );
+        }
+        Ok(first)
+    }
+
+    fn numbered(&self, kind: Kind, handle: Handle, what: &str) -> Outcome<u32> {
+        if handle < self.need(kind).into() { Ok(handle as u32) } else { unknown(handle, what) }
+    }
+
+    pub fn address(&self, handle: Handle) -> Outcome<Register> {
+        self.numbered(Kind::Addresses, handle, "an Address").map(Register::Address)
+    }
+
+    pub fn buffer(&self, handle: Handle) -> Outcome<u32> {
+        self.numbered(Kind::Buffers, handle, "a CcuBuffer")
+    }
+
+    pub fn bits(&self, event: Handle, mask: u16) -> Outcome<Bits> {
+        Ok(Bits { event: look_up(&self.operands.events, event, "an Event")?, mask })
+    }
+
+    pub fn local(&self, handle: Handle) -> Outcome<Place> {
+        let [address, token] = look_up(&self.operands.locals, handle, "a LocalAddr")?;
+        Ok(Place::Local { address, token })
+    }
+
+    pub fn remote(&mut self, channel: Handle, handle: Handle) -> Outcome<Place> {
+        let channel = self.channel(channel)?;
+        let [address, token] = look_up(&self.operands.remotes, handle, "a RemoteAddr")?;
+        Ok(Place::Remote { channel, address, token })
+    }
+
+    /// The first channel ties the kernel to its die.
+    pub fn channel(&mut self, handle: Handle) -> Outcome<ChannelIndex> {
+        let channel = self.admit(handle).map_err(|refusal| self.fail(refusal.code, refusal))?;
+        let known = self.channels.iter().position(|known| Arc::ptr_eq(known, &channel));
+        Ok(known.map_or_else(|| name(&mut self.channels, channel) as u32, |index| index as u32))
+    }
+
+    fn admit(&self, handle: Handle) -> Outcome<Arc<Channel>> {
+        let channel = Channel::of(&self.device, handle)?;
+        let (peer, name) = (channel.peer.rank, &self.name);
+        let Some(die) = channel.die else {
+            return refuse!(
+                Code::Pointer,
+                "the channel with rank {peer} was not acquired for COMM_ENGINE_CCU"
+            );
+        };
+        let other = match (self.asked, self.channels.first()) {
+            _ if die == self.die() => return Ok(channel),
+            (None, None) => return Ok(channel),
+            (Some(asked), _) => format!("{name} is registered for die {asked}"),
+            (None, Some(first)) => format!(
+                "{name} has used the one with rank {} on die {}; a kernel's channels must be on one die",
+                first.peer.rank,
+                self.die()
+            ),
+        };
+        refuse!(Code::Parameter, "the channel with rank {peer} is on die {die}, and {other}")
+    }
+
+    pub fn slot(&mut self, slot: u32) -> Outcome<u32> {
+        self.below("slot", slot, SLOTS)
+    }
+
+    pub fn notify(&mut self, notify: u32) -> Outcome<u32> {
+        self.below("notify", notify, NOTIFIES)
+    }
+
+    fn below(&mut self, what: &str, index: u32, count: u32) -> Outcome<u32> {
+        let past =
+            || Refusal::new(Code::Parameter, format!("{what} {index} is past a channel's {count}"));
+        self.translatable((index < count).then_some(index).ok_or_else(past))
+    }
+
+    fn tag(&mut self, name: String, mask: u16) -> (Bits, &mut Tag) {
+        let index = self.tags.iter().position(|tag| tag.name == name).unwrap_or_else(|| {
+            self.tags.push(Tag { name, recorded: None, awaited: None });
+            self.tags.len() - 1
+        });
+        (Bits { event: index as u32 | TAGGED, mask }, &mut self.tags[index])
+    }
+
+    pub fn record_tag(&mut self, name: String, mask: u16) -> Outcome {
+        let stack = self.stack.clone();
+        let (bits, tag) = self.tag(name, mask);
+        tag.recorded.get_or_insert(stack);
+        self.emit(Op::Record { die: 0, bits })
+    }
+
+    /// The kernel that waits pays for the event.
+    pub fn await_tag(&mut self, name: String, mask: u16) -> Outcome {
+        let stack = self.stack.clone();
+        let (bits, tag) = self.tag(name, mask);
+        if tag.awaited.is_none() {
+            tag.awaited = Some(stack);
+            self.claim(Kind::Events, 1)?;
+        }
+        self.emit(Op::Wait(bits))
+    }
+}

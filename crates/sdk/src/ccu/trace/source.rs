@@ -1,0 +1,71 @@
+//! A kernel's function, and calling it. It may throw, so the call goes through a small C++ library.
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use crate::abi::Address;
+use crate::call::{Code, Outcome, Status, ensure, refuse};
+use crate::pointers::{In, text_of};
+
+/// It lies beside this library, and is built from `toolkit/src/catch.cc`.
+const CATCHER: &str = "libhcclang_catch.so";
+
+type Catcher = unsafe extern "C" fn(Address, Address, *mut c_int, *mut c_char, usize) -> bool;
+
+pub struct Source {
+    pub name: String,
+    function: Address,
+    /// Null if it takes none.
+    argument: Address,
+    /// What it returned, which the registration passes on.
+    pub returned: Status,
+}
+
+impl Source {
+    /// From the arguments of a registration, whose caller vouches for the function.
+    pub fn new(
+        name: String,
+        function: Address,
+        arguments: In<Address>,
+        count: u32,
+    ) -> Outcome<Self> {
+        ensure!(function != 0, Pointer, "kernelFunc is null");
+        ensure!(count <= 1, Parameter, "argNum is {count}, and a kernel takes 0 or 1");
+        let argument = arguments.array(count as usize)?.pop();
+        ensure!(argument != Some(0), Pointer, "the kernel's argument is null");
+        Ok(Self { name, function, argument: argument.unwrap_or(0), returned: 0 })
+    }
+
+    pub(super) fn run(&mut self) -> Outcome {
+        static FOUND: OnceLock<Option<Catcher>> = OnceLock::new();
+        let Some(catcher) = FOUND.get_or_init(load_catcher) else {
+            return refuse!(Code::Internal, "the toolkit lacks lib64/{CATCHER}; run `hcclang sdk`");
+        };
+        let Self { name, function, argument, returned } = self;
+        let mut thrown = [0u8; 512];
+        // SAFETY: the function is a kernel, the length is the array's, and no exception comes back.
+        let threw = unsafe {
+            catcher(*function, *argument, returned, thrown.as_mut_ptr().cast(), thrown.len())
+        };
+        ensure!(!threw, Internal, "{name} threw: {}", text_of(&thrown));
+        ensure!(*returned == 0, Internal, "{name} returned {returned}");
+        Ok(())
+    }
+}
+
+fn load_catcher() -> Option<Catcher> {
+    // SAFETY: this function lies in a library, which `dladdr` names by a lasting string. The other
+    // library is the toolkit's, and is never closed; its function has this type.
+    unsafe {
+        let mut own: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(load_catcher as *const c_void, &mut own) != 0).then_some(())?;
+        let own = Path::new(OsStr::from_bytes(CStr::from_ptr(own.dli_fname).to_bytes()));
+        let path = own.canonicalize().ok()?.with_file_name(CATCHER);
+        let path = CString::new(path.into_os_string().into_vec()).ok()?;
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW).as_mut()?;
+        let function = libc::dlsym(library, c"HcclangTrace".as_ptr());
+        std::mem::transmute::<*mut c_void, Option<Catcher>>(function)
+    }
+}

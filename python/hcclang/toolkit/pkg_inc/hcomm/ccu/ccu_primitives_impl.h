@@ -1,0 +1,2 @@
+/* Where CANN keeps this header. */
+#include "../../../include/hcomm/ccu/ccu_primitives_impl.h"
