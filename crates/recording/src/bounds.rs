@@ -11,18 +11,26 @@ use crate::judgement::Faults;
 use crate::recording::Recording;
 use crate::words::doer;
 
+const TYPES: [DataType; 12] = {
+    use DataType::*;
+    [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16]
+};
+const OPERATORS: [Operator; 4] = [Operator::Sum, Operator::Prod, Operator::Max, Operator::Min];
+
 impl Reduction {
+    /// Numbers a type and an operator.
+    pub fn new(dtype: DataType, op: Operator) -> Self {
+        let dtype = TYPES.iter().take_while(|&&other| other != dtype).count() as u8;
+        Self { dtype, op: OPERATORS.iter().take_while(|&&other| other != op).count() as u8 }
+    }
+
     /// `None` for a type that no collective of ours has.
     pub(crate) fn data_type(self) -> Option<DataType> {
-        use DataType::*;
-        let by_number =
-            [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16];
-        by_number.get(usize::from(self.dtype)).copied()
+        TYPES.get(usize::from(self.dtype)).copied()
     }
 
     pub(crate) fn operator(self) -> Option<Operator> {
-        use Operator::*;
-        [Sum, Prod, Max, Min].get(usize::from(self.op)).copied()
+        OPERATORS.get(usize::from(self.op)).copied()
     }
 
     /// Whether it gives the bits that the call asks for. Integers add and multiply alike whether

@@ -67,8 +67,8 @@ fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
             Deed::Task {
                 task:
                     Task::BuiltIn(_)
-                    | Task::Record(Flag::Event { .. } | Flag::Moment(_))
-                    | Task::Wait(Flag::Event { .. } | Flag::Moment(_)),
+                    | Task::Record(Flag::Notify(_) | Flag::Moment(_))
+                    | Task::Wait(Flag::Notify(_) | Flag::Moment(_)),
                 ..
             }
             | Deed::Access { .. }

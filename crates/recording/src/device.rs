@@ -111,6 +111,10 @@ pub struct Device {
     pub queues: FxHashMap<QueueId, Queue>,
     pub streams: Vec<QueueId>,
     pub channels: FxHashMap<ChannelId, Channel>,
+    /// The numbers of the queues that are loop engines.
+    pub engines: FxHashMap<QueueId, u32>,
+    /// The die of each CCU kernel's launch that has started.
+    pub dies: FxHashMap<LaunchId, u32>,
     pub entries: Vec<Entry>,
     /// By launch: the index of its entry.
     pub launches: FxHashMap<LaunchId, usize>,
@@ -139,6 +143,8 @@ impl Device {
             queues: FxHashMap::default(),
             streams: Vec::new(),
             channels: FxHashMap::default(),
+            engines: FxHashMap::default(),
+            dies: FxHashMap::default(),
             entries: Vec::new(),
             launches: FxHashMap::default(),
             calls: Vec::new(),
@@ -160,15 +166,16 @@ impl Device {
         Ok(device)
     }
 
-    /// Moves the tasks that a kernel puts on its own queue to where it was launched.
+    /// Moves the tasks that a kernel puts on its own queue or on its loop engines to where it was launched.
     fn place_kernel_tasks(&mut self) {
         let mut launches = FxHashMap::default();
         self.entries.sort_by_cached_key(|entry| match entry.deed {
             Deed::Task { queue, task: Task::Launch { launch, .. }, .. } => {
-                *launches.entry((queue, launch)).or_insert(entry.position)
+                launches.entry(launch).or_insert((queue, entry.position)).1
             }
             Deed::Task { queue, launch: Some(launch), .. } => {
-                launches.get(&(queue, launch)).copied().unwrap_or(entry.position)
+                let is_own = |own: &&(_, _)| own.0 == queue || self.engines.contains_key(&queue);
+                launches.get(&launch).filter(is_own).map_or(entry.position, |own| own.1)
             }
             _ => entry.position,
         });
@@ -196,6 +203,16 @@ impl Device {
 
     pub fn launch(&self, launch: LaunchId) -> Option<&Entry> {
         self.launches.get(&launch).map(|&index| &self.entries[index])
+    }
+
+    /// The name and the die of the CCU kernel whose deed this is.
+    pub fn ccu_kernel(&self, deed: &Deed) -> Option<(&str, u32)> {
+        let &Deed::Task { launch: Some(launch), .. } = deed else { return None };
+        let Deed::Task { task: Task::Launch { kernel, .. }, .. } = &self.launch(launch)?.deed
+        else {
+            return None;
+        };
+        Some((kernel, *self.dies.get(&launch)?))
     }
 
     /// The indices of a call's entries.
@@ -274,7 +291,11 @@ impl Reader<'_> {
             Event::Channel { channel, comm, peer, pair, layer } => {
                 device.channels.insert(channel, Channel { comm, peer, pair, layer });
             }
+            Event::LoopEngine { queue, number } => drop(device.engines.insert(queue, number)),
             Event::Task { queue, launch, task, site } => {
+                if let (Some(launch), &Task::Start { die }) = (launch, &task) {
+                    device.dies.insert(launch, die);
+                }
                 self.enter(Deed::Task { queue, launch, task }, Some(site))
             }
             Event::HostAccess { from, to, bytes, site, .. } => {
@@ -297,6 +318,7 @@ impl Reader<'_> {
             Event::TimedOut { site, .. } => self.report(event, site),
             Event::Refused { site, .. }
             | Event::Unimplemented { site, .. }
+            | Event::Mistaken { site, .. }
             | Event::Crashed { site, .. } => self.report(event, Some(site)),
         }
     }

@@ -93,6 +93,39 @@ pub enum Event {
 
     /// The host has seen that a [`Flag::Moment`] is set.
     Reached { moment: u32, site: SiteId },
+
+    /// A queue exists that stands for one of a CCU kernel's loop engines.
+    LoopEngine { queue: QueueId, number: u32 },
+    /// A CCU kernel has done wrong. `what` completes "the kernel ...". Further events of the same
+    /// mistake follow at once, for the other places that have a part in it.
+    Mistaken { launch: LaunchId, mistake: Mistake, what: String, site: SiteId },
+}
+
+/// What a CCU kernel can be seen to do wrong as it runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mistake {
+    /// It reads a channel's slot that holds no value yet.
+    EarlySlot,
+    /// It depends on a register that was never written.
+    Unwritten,
+    /// A token is not of the memory's device.
+    Token,
+    /// A token is of the right device, but of another range. The kernel goes on.
+    OtherToken,
+    /// An operand lies where it may not.
+    Range,
+    /// A length is not allowed.
+    Length,
+    /// A field of a loop's or a group's word is not allowed.
+    LoopWord,
+    /// Transfers of a loop group conflict.
+    LoopRace,
+    /// Transfers of a loop group set one bit with no wait in between.
+    LoopBit,
+    /// Two launches of one mission overlap.
+    Mission,
+    /// It does not end.
+    Endless,
 }
 
 /// What an allocation is for.
@@ -119,7 +152,7 @@ pub enum Task {
     Wait(Flag),
     /// Runs a kernel's code once the queue gets here, and goes on when that code returns. The tasks
     /// that it enqueues follow this point, on whichever queue. (A CCU kernel's go to this very
-    /// queue, and count as standing here.)
+    /// queue or to its loop engines, and count as standing here.)
     Launch {
         /// Which launch.
         launch: LaunchId,
@@ -128,6 +161,30 @@ pub enum Task {
     },
     /// A collective that the toolkit itself serves.
     BuiltIn(Box<BuiltIn>),
+    /// One of the hardware's tasks that start a CCU kernel.
+    Start {
+        /// The kernel's die.
+        die: u32,
+    },
+    /// An access that must be ordered like any other, but takes no time and moves none of the data.
+    Touch {
+        /// To what.
+        cell: Cell,
+        /// Whether it is a write.
+        writes: bool,
+    },
+}
+
+/// A part of a CCU's state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Cell {
+    /// A slot of a channel, at this end or at the `far` one.
+    Slot { channel: ChannelId, index: u32, far: bool },
+    /// A mission, which stands for the registers of the kernel that runs in it.
+    Mission { die: u32, mission: u32 },
+    /// On-chip buffers, as a loop leaves them.
+    Buffers { address: u64, bytes: u64 },
 }
 
 /// Sets `bytes` at `dst` to `((sources[0] op sources[1]) op ...)`. A reduction into `dst` has `dst`
@@ -170,10 +227,15 @@ pub struct Place {
 pub enum Flag {
     /// A notify of one of this device's queues.
     Thread { queue: QueueId, index: u32 },
-    /// A notify of a channel: at the far end for a record, at this end for a wait.
+    /// A notify of a channel: at the far end for a record, at this end for a wait. A CCU's has
+    /// 16 bits, so the index is 16 times its number, plus the bit.
     Channel { channel: ChannelId, index: u32 },
-    /// An `aclrtNotify` of this device, or one bit of a CCU's event.
-    Event { event: u32, bit: u8 },
+    /// An `aclrtNotify` of this device.
+    Notify(u32),
+    /// Bits of a CCU's event: one for a record or a wait, and any number for a transfer.
+    Bits { die: u32, event: u32, mask: u16 },
+    /// What starts or ends a part of a loop group that runs on this queue.
+    Loop { queue: QueueId, index: u32 },
     /// One record of an `aclrtEvent`. Unlike the others it stays set, for any number of waits.
     Moment(u32),
 }

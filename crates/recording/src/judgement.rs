@@ -10,6 +10,7 @@ use hcclang_ir::{
 };
 use rustc_hash::{FxHashSet, FxHasher};
 
+use crate::ccu::in_ccu_terms;
 use crate::device::Deed;
 use crate::event::Task;
 use crate::lower::{Lowered, Seat, no_claim};
@@ -166,30 +167,8 @@ pub fn split<T>(proof: Result<T, CheckError>) -> Result<Result<T, Vec<Fault>>, J
 
 impl Lowered<'_> {
     pub fn prove(&self, interrupt: &Interrupt) -> Result<Result<Outcome, Vec<Fault>>, JudgeError> {
-        split(check_recorded(&self.plan, self, interrupt))
-    }
-
-    /// The races that remain without the records for which nothing ever waits. A forgotten wait has
-    /// no line, but the accesses that it should have ordered do.
-    pub fn races_behind_records(
-        &mut self,
-        interrupt: &Interrupt,
-    ) -> Result<Vec<Fault>, JudgeError> {
-        let awaited =
-            FxHashSet::from_iter(self.plan.steps().filter_map(|(rank, step)| match step.action {
-                Action::Wait(flag) => Some((flag.peer, rank, flag.index)),
-                _ => None,
-            }));
-        for ((rank, part), legend) in (0..).zip(&mut self.plan.ranks).zip(&mut self.legends) {
-            for (steps, (_, roles)) in part.queues.iter_mut().zip(&mut legend.queues) {
-                let both = std::mem::take(steps).into_iter().zip(std::mem::take(roles));
-                (*steps, *roles) = both
-                    .filter(|(step, _)| !matches!(step.action, Action::Signal(flag) if !awaited.contains(&(rank, flag.peer, flag.index))))
-                    .unzip();
-            }
-        }
-        let faults = self.prove(interrupt)?.err().unwrap_or_default();
-        Ok(faults.into_iter().filter(|fault| fault.verdict == Verdict::Race).collect())
+        let proof = split(check_recorded(&self.plan, self, interrupt))?;
+        Ok(proof.map_err(|faults| faults.into_iter().map(in_ccu_terms).collect()))
     }
 }
 

@@ -15,6 +15,7 @@
 mod bounds;
 mod calls;
 mod case;
+mod ccu;
 mod device;
 pub mod event;
 mod infer;
@@ -27,6 +28,7 @@ mod operator;
 mod program;
 mod recording;
 mod settings;
+mod threads;
 mod tokens;
 mod words;
 
@@ -40,3 +42,4 @@ pub use operator::judge_operator;
 pub use program::judge_program;
 pub use recording::{Recording, Survey, survey};
 pub use settings::{Settings, SettingsError};
+pub use words::{bit_names, each_bit};

@@ -13,13 +13,14 @@ use crate::event::Frame;
 pub type StackId = u32;
 
 /// Code from these folders is the system's or the toolkit's, though it is inlined in the user's.
-const NOT_THE_USERS: [&str; 7] = [
+const NOT_THE_USERS: [&str; 8] = [
     "/usr/include/",
     "/usr/lib/",
     "/include/c++/",
     "/include/acl/",
     "/include/hccl/",
     "/include/hcomm/",
+    "/hcomm/ccu/",
     "/pkg_inc/",
 ];
 

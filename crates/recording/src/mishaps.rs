@@ -68,10 +68,11 @@ fn who(device: &Device, call: u32) -> String {
 }
 
 /// The same with the code that was running.
-fn whose_code(device: &Device, call: u32, launch: Option<LaunchId>) -> String {
+pub(crate) fn whose_code(device: &Device, call: u32, launch: Option<LaunchId>) -> String {
     match launch.and_then(|launch| device.launch(launch)).map(|entry| (entry.call, &entry.deed)) {
-        Some((call, Deed::Task { task: Task::Launch { kernel, .. }, .. })) => {
-            format!("{}, kernel {kernel}", who(device, call))
+        Some((call, Deed::Task { task: Task::Launch { kernel, launch }, .. })) => {
+            let die = device.dies.get(launch).map(|die| format!(" on die {die}"));
+            format!("{}, kernel {kernel}{}", who(device, call), die.unwrap_or_default())
         }
         _ => format!("{}, the host", who(device, call)),
     }
@@ -259,12 +260,13 @@ impl Recording {
             ))
         });
         // An operator may probe for what the cluster has, but a task that was refused is lost.
-        let is_task = |call: &str| call.ends_with("OnThread");
+        let is_task = |call: &str| call.ends_with("OnThread") || call == "HcommCcuKernelLaunch";
         let causes = [
             crashes,
             self.deaths(ending, true),
             exits,
             self.refusals(is_task),
+            self.mistakes(true),
             self.refusals(|_| !errors.is_empty()),
             errors,
         ];
@@ -273,7 +275,7 @@ impl Recording {
         if went_wrong && !lacking.is_empty() {
             return Judgement { unimplemented: lacking, ..Judgement::default() };
         }
-        warnings.extend(lacking);
+        warnings.extend(lacking.into_iter().chain(self.mistakes(false)));
         Judgement { faults, warnings, ..Judgement::default() }
     }
 }

@@ -64,23 +64,26 @@ fn faults(
         job.iter().map(|&id| recording.devices[id].notes("call").count() as u32).min().unwrap_or(0);
     let seats = |call| Vec::from_iter(job.iter().map(|&id| Some((id, call))));
     judgement.stateful = made > 1 && recording.digest(&seats(1)) != recording.digest(&seats(made));
+    let mut late = Vec::new();
     match job.iter().find_map(|&id| built_in(&recording.devices[id])) {
         Some(call) => judgement
             .unproved
             .push(format!("the results, since the operator calls the toolkit's own {call}")),
         None => {
             let calls = Vec::from_iter((1..=made).map(seats));
-            let found = judge_calls(recording, case, &calls, &tokens, judgement, interrupt)?;
+            let found =
+                judge_calls(recording, case, &calls, &tokens, judgement, &mut late, interrupt)?;
             stop_at!(with_numbers(found, recording, case));
         }
     }
     let history = seats(NO_CALL);
-    stop_at!(
-        lower(recording, &history, Scope::History, &tokens, interrupt)?
-            .prove(interrupt)?
-            .err()
-            .unwrap_or_default()
-    );
+    let in_a_row =
+        lower(recording, &history, Scope::History, &tokens, interrupt)?.prove(interrupt)?;
+    if made == 1 {
+        judgement.warnings.append(&mut late);
+    }
+    stop_at!([late, in_a_row.err().unwrap_or_default()].concat());
+    judgement.warnings.extend(recording.loose_threads());
     stop_at!(recording.time_outs());
     stop_at!(unfinished(recording, &job, ending));
     judgement.ordered_calls = made as usize;
@@ -95,12 +98,14 @@ fn built_in(device: &Device) -> Option<&str> {
     })
 }
 
+/// `late` gets the faults that a barrier after the call would mend.
 fn judge_calls(
     recording: &Recording,
     case: &Case,
     calls: &[Vec<Seat>],
     tokens: &Tokens,
     judgement: &mut Judgement,
+    late: &mut Vec<Fault>,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, JudgeError> {
     // The caller has one pair of buffers for all calls, or one for each.
@@ -126,16 +131,27 @@ fn judge_calls(
         digests.push(digest);
         let mut lowered =
             lower(recording, seats, Scope::Call(&case.layout, &homes), tokens, interrupt)?;
-        let proof = lowered.prove(interrupt)?;
+        let (plan, mut proof) = (lowered.bare_plan(), lowered.prove(interrupt)?);
         let mut faults = proof.as_ref().err().cloned().unwrap_or_default();
-        let plan = match faults.first().map(|fault| fault.verdict) {
+        match faults.first().map(|fault| fault.verdict) {
             Some(Verdict::LostSignal) => {
-                let plan = lowered.plan.clone();
-                faults.extend(lowered.races_behind_records(interrupt)?);
-                plan
+                // A forgotten wait has no line, but the accesses that it should have ordered do.
+                lowered.drop_vain_records();
+                let behind = lowered.prove(interrupt)?.err().unwrap_or_default();
+                faults.extend(behind.into_iter().filter(|fault| fault.verdict == Verdict::Race));
             }
-            _ => lowered.plan,
-        };
+            Some(Verdict::Race) => {
+                lowered.add_barrier();
+                if let Ok(outcome) = lowered.prove(interrupt)? {
+                    let found = std::mem::take(&mut faults);
+                    if late.is_empty() {
+                        *late = found;
+                    }
+                    proof = Ok(outcome);
+                }
+            }
+            _ => {}
+        }
         judgement.calls.push(JudgedCall {
             numbers: vec![number],
             layout: case.layout.clone(),

@@ -47,6 +47,7 @@ pub fn judge_program(
     judgement.faults = judge.order(ending)?;
     if judgement.faults.is_empty() {
         judgement.warnings.extend(judge.leftovers());
+        judgement.warnings.extend(recording.loose_threads());
         judgement.ordered_calls = comms.iter().map(|calls| calls.count).sum();
         comms.iter().try_for_each(|calls| judge.results(calls, &mut judgement))?;
         judgement.unproved.extend(judge.built_ins());
@@ -116,7 +117,7 @@ impl Judge<'_> {
             let text = format!(
                 "{}: records {}, and no wait follows",
                 doer(device, entry),
-                flag_name(device, flag, peer)
+                flag_name(device, &entry.deed, flag, peer)
             );
             let fault = Fault::new(Verdict::LostSignal, "a notify is left set")
                 .label(self.recording.stacks.label(entry.stack, text));
@@ -177,7 +178,8 @@ impl Judge<'_> {
 
     fn call(&self, seats: &[Seat], number: u32) -> Result<Finding, JudgeError> {
         let Self { recording, tokens, interrupt, .. } = *self;
-        let lowered = lower(recording, seats, Scope::Flow, tokens, interrupt)?;
+        let mut lowered = lower(recording, seats, Scope::Flow, tokens, interrupt)?;
+        lowered.add_barrier();
         let Ok(all) = split(flow(&lowered.plan, &lowered, interrupt))? else {
             return Ok(Finding::Unproved("it does not stand alone, apart from the other calls"));
         };
@@ -243,13 +245,15 @@ impl Judge<'_> {
         number: u32,
         (layout, homes): Guess,
     ) -> Result<(Box<JudgedCall>, Vec<Fault>), JudgeError> {
-        let lowered = lower(
+        let mut lowered = lower(
             self.recording,
             seats,
             Scope::Call(&layout, &homes),
             self.tokens,
             self.interrupt,
         )?;
+        // The program's own way to keep calls apart has been proved already.
+        lowered.add_barrier();
         let proof = lowered.prove(self.interrupt)?;
         let seat = |seat: &Seat| {
             seat.map_or(u32::MAX, |(id, _)| self.recording.devices[id].memberships[0].seat)
@@ -257,7 +261,7 @@ impl Judge<'_> {
         let call = JudgedCall {
             numbers: vec![number],
             layout,
-            plan: Arc::new(lowered.plan),
+            plan: Arc::new(lowered.bare_plan()),
             outcome: proof.as_ref().ok().copied(),
             seats: seats.iter().map(seat).collect(),
         };

@@ -158,6 +158,7 @@ pub fn survey(folder: &Path) -> io::Result<Survey> {
                     survey.failed |= status != 0;
                 }
                 Event::Crashed { .. } => survey.failed = true,
+                Event::Mistaken { mistake, .. } => survey.failed |= mistake.is_fatal(),
                 // A device is at work for as long as it has a communicator, and so its scratch.
                 Event::Allocate { address, kind: Memory::Scratch(_), .. } => {
                     scratches.insert(address);

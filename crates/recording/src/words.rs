@@ -6,20 +6,28 @@ use hcclang_check::Wording;
 use hcclang_ir::{Action, BufferId, Place, Rank, Transfer};
 
 use crate::device::{Deed, Device, Entry, NO_CALL};
-use crate::event::{Flag, Memory, QueueId, Task};
-use crate::lower::{Lowered, Role};
+use crate::event::{self, Cell, Flag, Memory, QueueId, Task};
+use crate::lower::{Backing, Lowered, Role};
 use crate::recording::Recording;
 
-/// `rank 2, call 1, thread 3`.
-pub fn actor(device: &Device, rank: Rank, call: u32, queue: Option<QueueId>) -> String {
-    let call = if call == NO_CALL { String::new() } else { format!("call {call}, ") };
-    format!("rank {rank}, {call}{}", queue_name(device, queue))
+/// Of one of a CCU's buffers.
+const BUFFER_BYTES: u64 = 4096;
+
+/// `rank 2, call 1, thread 3`, or `rank 2, call 1, kernel Sum on die 1`.
+fn actor(device: &Device, rank: Rank, entry: &Entry, queue: Option<QueueId>) -> String {
+    let call = if entry.call == NO_CALL { String::new() } else { format!("call {}, ", entry.call) };
+    let Some((kernel, die)) = device.ccu_kernel(&entry.deed) else {
+        return format!("rank {rank}, {call}{}", queue_name(device, queue));
+    };
+    let engine = queue.and_then(|queue| device.engines.get(&queue));
+    let engine = engine.map(|number| format!(", loop engine {number}")).unwrap_or_default();
+    format!("rank {rank}, {call}kernel {kernel} on die {die}{engine}")
 }
 
 /// The same for one of the device's entries.
 pub fn doer(device: &Device, entry: &Entry) -> String {
     let queue = if let Deed::Task { queue, .. } = entry.deed { Some(queue) } else { None };
-    actor(device, device.rank.unwrap_or(0), entry.call, queue)
+    actor(device, device.rank.unwrap_or(0), entry, queue)
 }
 
 fn queue_name(device: &Device, queue: Option<QueueId>) -> String {
@@ -32,14 +40,38 @@ fn queue_name(device: &Device, queue: Option<QueueId>) -> String {
 }
 
 /// `notify 1 of thread 0`, or for a channel `notify 1 of its channel to rank 3`.
-pub fn flag_name(device: &Device, flag: Flag, peer: Rank) -> String {
+pub fn flag_name(device: &Device, deed: &Deed, flag: Flag, peer: Rank) -> String {
+    let kernel = device.ccu_kernel(deed);
     match flag {
+        Flag::Channel { index, .. } if kernel.is_some() => {
+            format!("bit {} of notify {} of its channel to rank {peer}", index % 16, index / 16)
+        }
         Flag::Thread { queue, index } => {
             format!("notify {index} of {}", queue_name(device, Some(queue)))
         }
         Flag::Channel { index, .. } => format!("notify {index} of its channel to rank {peer}"),
-        Flag::Event { event, bit } => format!("bit {bit} of event {event}"),
+        Flag::Notify(id) => format!("aclrtNotify {id}"),
+        Flag::Bits { die, event, mask } => {
+            let other = kernel.filter(|kernel| kernel.1 != die).map(|_| format!(" on die {die}"));
+            format!("{} of event {event}{}", bit_names(mask), other.unwrap_or_default())
+        }
+        Flag::Loop { .. } => "the loop group".to_owned(),
         Flag::Moment(_) => "an event".to_owned(),
+    }
+}
+
+/// The bits of a mask, by their numbers.
+pub fn each_bit(mask: u16) -> impl Iterator<Item = usize> + Clone {
+    (0..16).filter(move |bit| mask >> bit & 1 != 0)
+}
+
+/// `bit 3`, `bits 0, 2`.
+pub fn bit_names(mask: u16) -> String {
+    let numbers = Vec::from_iter(each_bit(mask).map(|bit| bit.to_string()));
+    match &numbers[..] {
+        [] => "no bit".to_owned(),
+        [number] => format!("bit {number}"),
+        _ => format!("bits {}", numbers.join(", ")),
     }
 }
 
@@ -64,7 +96,9 @@ impl Lowered<'_> {
     }
 
     fn is_on_host(&self, Place { rank, buffer, .. }: Place) -> bool {
-        buffer.slot_index().is_some_and(|slot| self.legends[rank as usize].slots[slot].is_none())
+        buffer
+            .slot_index()
+            .is_some_and(|slot| matches!(self.legends[rank as usize].slots[slot], Backing::Host(_)))
     }
 
     fn transfer(&self, transfer: &Transfer) -> String {
@@ -83,7 +117,22 @@ impl Lowered<'_> {
 
     fn deed(&self, device: &Device, deed: &Deed, action: &Action) -> String {
         let task = if let Deed::Task { task, .. } = deed { Some(task) } else { None };
+        let name = |own, peer| flag_name(device, deed, own, peer);
         match (task, action) {
+            (Some(Task::Touch { cell: Cell::Mission { .. }, .. }), _) => "is launched".to_owned(),
+            (
+                Some(&Task::Transfer(event::Transfer {
+                    done: Some(own @ Flag::Bits { .. }), ..
+                })),
+                _,
+            ) => {
+                let what = if let Action::Transfer(moved) = action {
+                    self.transfer(moved)
+                } else {
+                    "completes a transfer".to_owned()
+                };
+                format!("{what}, and sets {}", name(own, 0))
+            }
             (Some(Task::BuiltIn(call)), Action::Transfer(moved)) => {
                 format!("{} {}", call.call, self.transfer(moved))
             }
@@ -98,10 +147,10 @@ impl Lowered<'_> {
             }
             (_, Action::Transfer(moved)) => self.transfer(moved),
             (Some(&Task::Record(own)), Action::Signal(flag)) => {
-                format!("records {}", flag_name(device, own, flag.peer))
+                format!("records {}", name(own, flag.peer))
             }
             (Some(&Task::Wait(own)), Action::Wait(flag)) => {
-                format!("waits for {}", flag_name(device, own, flag.peer))
+                format!("waits for {}", name(own, flag.peer))
             }
             (_, Action::Launch) => "launches a kernel".to_owned(),
             (None, _) => "waits for an event".to_owned(),
@@ -117,6 +166,7 @@ impl Wording for Lowered<'_> {
         let action = &self.plan.ranks[rank as usize].queues[queue][index].action;
         let (queue, roles) = &self.legends[rank as usize].queues[queue];
         let (entry, what) = match roles[index] {
+            Role::Barrier => return format!("rank {rank}'s caller, in a barrier"),
             Role::Deed(entry) => (entry, self.deed(device, &device.entries[entry].deed, action)),
             Role::Launch(entry) => (entry, "waits for the stream to reach this launch".to_owned()),
             Role::Enqueue(entry) => (entry, "waits for the host to enqueue this".to_owned()),
@@ -128,14 +178,33 @@ impl Wording for Lowered<'_> {
         }
         self.recording
             .stacks
-            .label(stack, format!("{}: {what}", actor(device, rank, call, *queue)))
+            .label(
+                stack,
+                format!("{}: {what}", actor(device, rank, &device.entries[entry], *queue)),
+            )
             .text
     }
 
     fn memory(&self, rank: Rank, buffer: BufferId, Range { start, end }: Range<u64>) -> String {
         let holder = buffer.slot_index().map(|slot| self.legends[rank as usize].slots[slot]);
         let name = match (holder, self.device(rank)) {
-            (Some(Some(holder)), Some(device)) => allocation_name(self.recording, device, holder),
+            (Some(Backing::Allocation(holder)), Some(device)) => {
+                if device.allocations[holder].kind == Memory::OnChip {
+                    return match [start, end.saturating_sub(1)].map(|byte| byte / BUFFER_BYTES) {
+                        [first, last] if first >= last => {
+                            format!("rank {rank}'s CcuBuffer {first}")
+                        }
+                        [first, last] => format!("rank {rank}'s CcuBuffers {first} to {last}"),
+                    };
+                }
+                allocation_name(self.recording, device, holder)
+            }
+            (Some(Backing::Slots(peer, _)), _) => {
+                return format!("slot {start} of rank {rank}'s channel to rank {peer}");
+            }
+            (Some(Backing::Missions(die)), _) => {
+                return format!("the registers of mission {start} on rank {rank}'s die {die}");
+            }
             (Some(_), _) => "host memory".to_owned(),
             (None, _) => buffer.to_string(),
         };

@@ -4,7 +4,9 @@
 //! becomes a flag that is used once: a task follows the host's earlier deeds, a kernel's tasks
 //! follow its launch, and the host follows a stream that it has waited for.
 
+mod ccu;
 mod part;
+mod variants;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -47,14 +49,38 @@ pub enum Role {
     Launch(usize),
     Enqueue(usize),
     Sync(usize),
+    /// It is part of a barrier that the caller is supposed to have.
+    Barrier,
+}
+
+impl Role {
+    fn entry(self) -> Option<usize> {
+        match self {
+            Self::Deed(entry) | Self::Launch(entry) | Self::Enqueue(entry) | Self::Sync(entry) => {
+                Some(entry)
+            }
+            Self::Barrier => None,
+        }
+    }
+}
+
+/// What a slot stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Backing {
+    Allocation(usize),
+    /// Memory that only this queue uses: the host's, or a kernel's registers.
+    Host(usize),
+    /// The slots of a CCU channel to this rank, a unit each.
+    Slots(Rank, Series),
+    /// The missions of this die, a unit each.
+    Missions(u32),
 }
 
 #[derive(Default)]
 pub struct Legend {
     /// `None` is the host.
     pub queues: Vec<(Option<QueueId>, Vec<Role>)>,
-    /// Each slot's allocation, or `None` for the host's own memory.
-    pub slots: Vec<Option<usize>>,
+    pub slots: Vec<Backing>,
 }
 
 /// A Plan, with what its parts stand for.
@@ -147,15 +173,14 @@ fn empty_plan(ranks: usize, scope: Scope) -> Result<Plan, JudgeError> {
 const SERIES: u32 = 1 << 16;
 
 /// What has a series: a channel's `pair`, or with `None` the built-in calls of a communicator.
-type Series = (CommId, Option<u64>);
+pub type Series = (CommId, Option<u64>);
 
 /// What the ranks of a Plan in the making share.
 struct Whole<'a, 'b> {
     lowered: Lowered<'a>,
     scope: Scope<'b>,
     ranks: FxHashMap<DeviceId, Rank>,
-    /// By rank, and by allocation or else the queue whose host memory it stands for.
-    slots: FxHashMap<(Rank, Result<usize, usize>), BufferId>,
+    slots: FxHashMap<(Rank, Backing), BufferId>,
     /// By pair of ranks, the lower first.
     channels: FxHashMap<(Rank, Rank), Vec<Series>>,
 }
@@ -166,16 +191,10 @@ impl Whole<'_, '_> {
     }
 
     /// Slots grow to what is used of them.
-    fn slot(
-        &mut self,
-        rank: Rank,
-        key: Result<usize, usize>,
-        kind: SlotKind,
-        units: Range<u64>,
-    ) -> ir::Place {
+    fn slot(&mut self, rank: Rank, key: Backing, kind: SlotKind, units: Range<u64>) -> ir::Place {
         let slots = &mut self.lowered.plan.ranks[rank as usize].slots;
         let buffer = *self.slots.entry((rank, key)).or_insert_with(|| {
-            self.lowered.legends[rank as usize].slots.push(key.ok());
+            self.lowered.legends[rank as usize].slots.push(key);
             slots.push(Slot { kind, shape: Shape { blocks: 1, width: 0 } });
             BufferId::slot(slots.len() as u32 - 1)
         });
@@ -214,7 +233,7 @@ impl Whole<'_, '_> {
         let kind =
             if allocation.kind == Memory::OnChip { SlotKind::OnChip } else { SlotKind::Scratch };
         let at = bytes.start.saturating_sub(allocation.range.start);
-        Ok(self.slot(rank, Ok(holder), kind, at..at + (bytes.end - bytes.start)))
+        Ok(self.slot(rank, Backing::Allocation(holder), kind, at..at + (bytes.end - bytes.start)))
     }
 
     fn peer_flag(&mut self, rank: Rank, peer: Rank, series: Series, index: u32) -> ir::Flag {

@@ -4,7 +4,7 @@ use hcclang_ir::{self as ir, Action, Piece, Rank, SlotKind, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Lowered, Role, Scope, Whole, plain};
+use super::{Backing, Lowered, Role, Scope, Whole, plain};
 use crate::JudgeError;
 use crate::device::{Deed, Device};
 use crate::event::{BuiltIn, CommId, Flag, LaunchId, Memory, Place, QueueId, Task};
@@ -17,10 +17,12 @@ const MEETINGS: [&str; 5] =
 
 /// One rank's part in the making.
 pub(super) struct Part<'w, 'a, 'b> {
-    whole: &'w mut Whole<'a, 'b>,
-    rank: Rank,
-    id: DeviceId,
+    pub whole: &'w mut Whole<'a, 'b>,
+    pub rank: Rank,
+    pub id: DeviceId,
     device: &'a Device,
+    /// For the transfers that set no bit or several: by those bits, a queue that sets them.
+    pub relays: FxHashMap<Flag, QueueId>,
     queues: FxHashMap<Option<QueueId>, usize>,
     flags: FxHashMap<Flag, u32>,
     next_flag: u32,
@@ -52,6 +54,8 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             }
             let Deed::Task { queue, launch, .. } = entry.deed else { continue };
             stream = stream.or(Some(queue).filter(|queue| device.streams.contains(queue)));
+            // A loop engine is started by its kernel.
+            let launch = launch.filter(|_| !device.engines.contains_key(&queue));
             let queues = launch.map(|launch| launched.entry(launch).or_default());
             if let Some(queues) = queues.filter(|queues| !queues.contains(&(queue, None))) {
                 queues.push((queue, None));
@@ -62,6 +66,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             rank,
             id,
             device,
+            relays: FxHashMap::default(),
             queues: FxHashMap::default(),
             flags: FxHashMap::default(),
             next_flag: 0,
@@ -76,7 +81,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
         part
     }
 
-    fn queue(&mut self, queue: Option<QueueId>) -> usize {
+    pub fn queue(&mut self, queue: Option<QueueId>) -> usize {
         *self.queues.entry(queue).or_insert_with(|| {
             let Lowered { plan, legends, .. } = &mut self.whole.lowered;
             legends[self.rank as usize].queues.push((queue, Vec::new()));
@@ -85,28 +90,32 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
         })
     }
 
-    fn push(&mut self, queue: Option<QueueId>, action: Action, role: Role) {
+    pub fn push(&mut self, queue: Option<QueueId>, action: Action, role: Role) {
         if queue.is_none() && !matches!(action, Action::Signal(_)) {
             self.informed.clear();
         }
         let queue = self.queue(queue);
-        let (Role::Deed(entry) | Role::Launch(entry) | Role::Enqueue(entry) | Role::Sync(entry)) =
-            role;
         let Lowered { plan, legends, recording, .. } = &mut self.whole.lowered;
-        let source = recording.stacks.source(self.device.entries[entry].stack);
+        let source = role
+            .entry()
+            .and_then(|entry| recording.stacks.source(self.device.entries[entry].stack));
         plan.ranks[self.rank as usize].queues[queue].push(Step { action, source });
         legends[self.rank as usize].queues[queue].1.push(role);
     }
 
+    pub fn fresh_flag(&mut self) -> ir::Flag {
+        self.next_flag += 1;
+        plain(self.rank, self.next_flag - 1)
+    }
+
     /// Has a queue set a fresh flag.
     fn signal(&mut self, queue: Option<QueueId>, role: Role) -> ir::Flag {
-        self.next_flag += 1;
-        let flag = plain(self.rank, self.next_flag - 1);
+        let flag = self.fresh_flag();
         self.push(queue, Action::Signal(flag), role);
         flag
     }
 
-    fn flag(&mut self, flag: Flag) -> Result<ir::Flag, JudgeError> {
+    pub fn flag(&mut self, flag: Flag) -> Result<ir::Flag, JudgeError> {
         if let Flag::Channel { channel, index } = flag {
             let (channel, peer) = self
                 .whole
@@ -227,7 +236,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             Task::Record(flag) => Action::Signal(self.flag(*flag)?),
             Task::Wait(flag) => Action::Wait(self.flag(*flag)?),
             Task::Transfer(transfer) => {
-                let done = transfer.done.map(|flag| self.flag(flag)).transpose()?;
+                let done = transfer.done.map(|flag| self.done(flag, index)).transpose()?;
                 if transfer.bytes == 0 {
                     done.into_iter().for_each(|done| {
                         self.push(Some(queue), Action::Signal(done), Role::Deed(index))
@@ -251,13 +260,20 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
                 self.launched.insert(*launch, queues);
                 return Ok(());
             }
+            Task::Start { .. } => Action::Launch,
+            &Task::Touch { cell, writes } => self.touch(queue, cell, writes, index)?,
             Task::BuiltIn(built_in) => return self.built_in(Some(queue), built_in, index),
         };
         self.push(Some(queue), action, Role::Deed(index));
         Ok(())
     }
 
-    fn place(&mut self, place: Place, bytes: u64, index: usize) -> Result<ir::Place, JudgeError> {
+    pub fn place(
+        &mut self,
+        place: Place,
+        bytes: u64,
+        index: usize,
+    ) -> Result<ir::Place, JudgeError> {
         let owner = self.whole.lowered.recording.owner(self.id, index, place);
         self.whole.place(owner, place.address..place.address + bytes)
     }
@@ -283,7 +299,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
         let own = self.queue(queue);
         let [src, dst] = ends.map(|end| match end {
             Some(address) => self.place(Place { channel: None, address }, bytes, index),
-            None => Ok(self.whole.slot(self.rank, Err(own), SlotKind::Scratch, 0..bytes)),
+            None => Ok(self.whole.slot(self.rank, Backing::Host(own), SlotKind::Scratch, 0..bytes)),
         });
         self.push(queue, moving(dst?, smallvec![src?], bytes, None, None), Role::Deed(index));
         Ok(())
@@ -382,7 +398,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
     }
 }
 
-fn moving(
+pub(super) fn moving(
     dst: ir::Place,
     sources: SmallVec<[ir::Place; 2]>,
     bytes: u64,

@@ -44,6 +44,49 @@ pub struct Outbox {
     pub bytes: AtomicU64,
 }
 
+/// A CCU kernel's record of a peer's notify, with a slot and its value if it writes one.
+#[derive(Clone, Copy)]
+pub struct Letter {
+    pub notify: u32,
+    pub mask: u16,
+    pub slot: Option<(u32, u64)>,
+}
+
+/// More than the records that can be outstanding on a channel without two of them merging.
+const LETTERS: u64 = 127;
+
+/// The letters for one end of a CCU channel. Each device has one thread, so it has one writer.
+#[repr(C)]
+pub struct Mailbox {
+    posted: AtomicU64,
+    taken: AtomicU64,
+    letters: [[AtomicU64; 2]; LETTERS as usize],
+}
+
+impl Mailbox {
+    pub fn is_full(&self) -> bool {
+        self.posted.load(SeqCst) - self.taken.load(SeqCst) >= LETTERS
+    }
+
+    /// It must not be full.
+    pub fn post(&self, Letter { notify, mask, slot }: Letter) {
+        let (slot, value) = slot.map_or((0, 0), |(slot, value)| (slot + 1, value));
+        let [head, body] = &self.letters[(self.posted.load(SeqCst) % LETTERS) as usize];
+        head.store(u64::from(slot) << 32 | u64::from(notify) << 16 | u64::from(mask), Relaxed);
+        body.store(value, Relaxed);
+        self.posted.fetch_add(1, SeqCst);
+    }
+
+    pub fn take(&self) -> Option<Letter> {
+        let next = Some(self.taken.load(SeqCst)).filter(|&next| next < self.posted.load(SeqCst))?;
+        let [head, body] =
+            self.letters[(next % LETTERS) as usize].each_ref().map(|it| it.load(Relaxed));
+        self.taken.fetch_add(1, SeqCst);
+        let slot = ((head >> 32) as u32).checked_sub(1).map(|slot| (slot, body));
+        Some(Letter { notify: u32::from((head >> 16) as u16), mask: head as u16, slot })
+    }
+}
+
 #[repr(C)]
 pub struct Board {
     /// [`Peer::left`] is here.
@@ -52,6 +95,7 @@ pub struct Board {
     outboxes: [Outbox; MAX_RANKS as usize],
     /// The notifies of each channel's near end, one to a bit.
     pub channels: [AtomicU64; CHANNELS as usize],
+    pub mailboxes: [Mailbox; CHANNELS as usize],
 }
 
 // SAFETY: all fields are atomic, at any depth.

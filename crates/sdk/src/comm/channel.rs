@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::board::{Board, CHANNELS};
+use super::board::{Board, CHANNELS, Letter};
 use super::graph::Link;
 use super::meet::{decode, encode, hash};
 use super::{Comm, Tag, Thread};
@@ -368,6 +368,27 @@ impl Channel {
         flags
             .fetch_update(SeqCst, SeqCst, |set| (set & bits == bits).then_some(set & !bits))
             .is_ok()
+    }
+
+    /// Sends a letter to the far end, if that has room.
+    pub fn post(&self, letter: Letter) -> bool {
+        let mailbox = &Board::of(&self.peer).mailboxes[self.far.0 as usize];
+        let has_room = !mailbox.is_full();
+        if has_room {
+            mailbox.post(letter);
+            self.peer.status().ring();
+        }
+        has_room
+    }
+
+    /// Takes the next letter for this end.
+    pub fn collect(&self) -> Option<Letter> {
+        let mailbox = &Board::of(&self.own).mailboxes[self.near.0 as usize];
+        let (was_full, letter) = (mailbox.is_full(), mailbox.take());
+        if was_full {
+            self.peer.status().ring();
+        }
+        letter
     }
 
     /// A range that must lie in memory that the peer offered on this channel.

@@ -27,6 +27,7 @@ use crate::call::{self, Outcome, ensure};
 use crate::device::{Device, Peer, Queue};
 use crate::memory::Span;
 use crate::process::{Object, Process};
+pub use board::Letter;
 pub use channel::Channel;
 use graph::Graph;
 pub use thread::Thread;

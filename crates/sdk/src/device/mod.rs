@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 
 use crate::abi::Handle;
 use crate::call::{self, Code, Outcome, Refusal, say};
+use crate::ccu::run::{Chip, token};
 use crate::comm::Comm;
 use crate::journal::{Journal, Stack};
 use crate::kernel;
@@ -30,6 +31,9 @@ pub use status::{Peer, Status};
 
 /// How often those who wait look around.
 const PATROL: Duration = Duration::from_millis(20);
+
+/// Ranges this small keep their data even when no data is moved, since kernels may steer by them.
+const SMALL: u64 = 1024;
 
 /// Tasks that run in order.
 pub struct Queue {
@@ -82,6 +86,11 @@ pub trait Work: Send {
     fn limit(&self) -> Option<Duration> {
         None
     }
+
+    /// The place at which it waits, if that is not where it was enqueued.
+    fn stack(&self) -> Option<&Stack> {
+        None
+    }
 }
 
 /// A time-out in seconds, of which 0 means none.
@@ -95,6 +104,12 @@ struct Task {
     stack: Stack,
 }
 
+impl Task {
+    fn stack(&self) -> &Stack {
+        self.work.stack().unwrap_or(&self.stack)
+    }
+}
+
 pub struct Device {
     pub id: u32,
     pub process: &'static Process,
@@ -105,6 +120,8 @@ pub struct Device {
     /// Each stream by its handle; the default one has 0.
     pub streams: Mutex<FxHashMap<Handle, Arc<Queue>>>,
     pub notifies: Mutex<FxHashMap<u32, Arc<tasks::Notify>>>,
+    pub ccu: Mutex<Chip>,
+    pub tokens: Mutex<token::Issued>,
     /// How many more times it was set than reset.
     pub users: AtomicU32,
     /// The kernels that wait for a queue, and so are not at work.
@@ -141,6 +158,8 @@ impl Device {
             comms: Mutex::default(),
             streams: Mutex::default(),
             notifies: Mutex::default(),
+            ccu: Mutex::default(),
+            tokens: Mutex::default(),
             users: AtomicU32::new(0),
             joining: AtomicU32::new(0),
             numbers: Default::default(),
@@ -184,7 +203,7 @@ impl Device {
 
     /// Whether tasks touch the bytes of this memory.
     pub fn has_data(&self, span: &Span) -> bool {
-        self.process.settings.data || span.kind() == Some(Memory::Context)
+        self.process.settings.data || span.bytes <= SMALL || span.kind() == Some(Memory::Context)
     }
 
     pub fn allocate(&self, bytes: u64, kind: Memory) -> Outcome<Span> {
@@ -257,11 +276,12 @@ impl Device {
         let Refusal { code, reason, .. } = failure.clone();
         say(format_args!("{}: {reason}", self.who()));
         if failure.news {
-            self.journal.write_at(&task.stack, |site| match code {
+            self.journal.write_at(task.stack(), |site| match code {
                 Code::Stuck => Event::TimedOut { what: reason, site: Some(site) },
                 _ => Event::Refused { call: task.call.to_owned(), reason, site },
             });
         }
+        self.ccu.lock().stop();
         *self.failure.lock() = Some(failure.quiet());
         self.status().set_failed(true);
         self.advanced.notify_all();

@@ -123,7 +123,7 @@ impl Flag {
             Self::Channel(ref channel, index) => {
                 event::Flag::Channel { channel: channel.id, index }
             }
-            Self::Notify(ref notify) => event::Flag::Event { event: notify.id, bit: 0 },
+            Self::Notify(ref notify) => event::Flag::Notify(notify.id),
         }
     }
 

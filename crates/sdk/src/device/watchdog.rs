@@ -109,7 +109,7 @@ impl Watchdog {
 
 fn waits(heads: &[(&str, &Task)]) -> String {
     let line = |(name, task): &(&str, &Task)| {
-        format!("\n  {name} {} ({}{})", task.work.describe(), task.call, task.stack.at())
+        format!("\n  {name} {} ({}{})", task.work.describe(), task.call, task.stack().at())
     };
     let mut text = String::from_iter(heads.iter().take(WAITS_SHOWN).map(line));
     if heads.len() > WAITS_SHOWN {

@@ -82,6 +82,7 @@ impl Heap {
         let (arena, offset) = (self.arena.clone(), self.reserve(bytes)?);
         let block = Block { arena: arena.clone(), taken: self.taken.clone(), offset, bytes, kind };
         let span = Span { arena, offset, bytes, block: Some(Arc::new(block)) };
+        self.arena.publish(offset..offset + bytes, offset + bytes);
         self.live.lock().insert(span.address(), span.clone());
         Ok(span)
     }
@@ -93,7 +94,10 @@ impl Heap {
 
     pub fn release(&self, address: Address) {
         // The pages are returned after the lock.
-        let _span = self.live.lock().remove(&address);
+        let span = self.live.lock().remove(&address);
+        if let Some(Span { offset, bytes, .. }) = span {
+            self.arena.publish(offset..offset + bytes, 0);
+        }
     }
 
     pub fn allocations(&self) -> Vec<Span> {

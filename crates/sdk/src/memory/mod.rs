@@ -30,9 +30,12 @@ const GARBAGE: u8 = 0xFF;
 const GAP: u64 = 64 << 10;
 /// How many pages are prepared at a time.
 const RUN: usize = 256;
-/// The region holds the device's status, the lock on its pages, a mark for each page, then the heap.
+/// The region holds the device's status, the lock on its pages, a mark for each page, the end of
+/// the allocation at each multiple of [`GAP`], the ranges of its tokens, and then the heap.
 const LOCK: u64 = GAP / 2;
 const MARKS: u64 = GAP;
+const ENDS: u64 = 20 << 20;
+pub const TOKENS: u64 = 30 << 20;
 const HEAP: u64 = 32 << 20;
 
 /// A type that can be laid over zeroed memory that other ranks change.
@@ -90,6 +93,17 @@ impl Arena {
 
     fn mark(&self, page: u64) -> &AtomicU8 {
         self.shared(MARKS + page)
+    }
+
+    /// Shows peers where the allocation in a range ends: at its end, or with 0 that there is none.
+    fn publish(&self, range: Range<u64>, end: u64) {
+        for offset in range.step_by(GAP as usize) {
+            self.end_at(offset).store(end, Release);
+        }
+    }
+
+    fn end_at(&self, offset: u64) -> &AtomicU64 {
+        self.shared(ENDS + offset / GAP * 8)
     }
 
     /// Puts garbage in the fresh pages of a range, except those that lie inside `overwritten`.
@@ -157,6 +171,13 @@ impl Span {
     /// A range that a peer has offered.
     pub fn of_peer(arena: &Arc<Arena>, offset: u64, bytes: u64) -> Self {
         Self { arena: arena.clone(), offset, bytes, block: None }
+    }
+
+    /// A range at an address of a peer's, if it lies in one of that peer's allocations.
+    pub fn allocated(arena: &Arc<Arena>, address: Address, bytes: u64) -> Option<Self> {
+        let offset = address.checked_sub(arena.home).filter(|&offset| offset < HEAP + CAPACITY)?;
+        let is_inside = offset.checked_add(bytes)? <= arena.end_at(offset).load(Acquire);
+        is_inside.then(|| Self::of_peer(arena, offset, bytes))
     }
 
     /// Where this process sees it.

@@ -1,0 +1,115 @@
+//! The faults of CCU kernels, in their authors' words.
+
+use hcclang_ir::{Fault, Verdict};
+
+use crate::device::{Incident, NO_CALL};
+use crate::event::{Event, Mistake};
+use crate::judgement::Faults;
+use crate::mishaps::whose_code;
+use crate::recording::Recording;
+
+impl Mistake {
+    /// Whether the kernel stops at it.
+    pub(crate) fn is_fatal(self) -> bool {
+        self != Self::OtherToken
+    }
+
+    fn fault(self) -> Fault {
+        use Verdict::*;
+        let (verdict, title, help) = match self {
+            Self::EarlySlot => (
+                Race,
+                "a slot is read before its wait",
+                "first NotifyWait for the bits that the peer gives to WriteVariableWithNotify",
+            ),
+            Self::Unwritten => (
+                Malformed,
+                "a register is read that was never written",
+                "a new Variable or Address holds anything: assign to it, or use LoadArg",
+            ),
+            Self::Token => (
+                Malformed,
+                "an operand has the wrong token",
+                "the memory's owner gets the token from HcommCcuGetMemToken, and sends it with the address",
+            ),
+            Self::OtherToken => (
+                Malformed,
+                "an operand lies outside its token's range",
+                "Huawei's manual asks for a token for each range, though its own example uses one for all",
+            ),
+            Self::Range => (Malformed, "an operand is out of range", ""),
+            Self::Length => (Malformed, "a transfer has a length that the CCU does not take", ""),
+            Self::LoopWord => (Malformed, "a loop group has a bad word", ""),
+            Self::LoopRace => (
+                Race,
+                "two transfers of a loop group are not ordered",
+                "wait for each transfer within its round, and step every copy to its own buffers and memory",
+            ),
+            Self::LoopBit => (
+                LostSignal,
+                "an event bit can be set twice before a wait clears it",
+                "bits do not count: wait in between, and step every copy of a loop to its own event",
+            ),
+            Self::Mission => (Race, MISSION.0, MISSION.1),
+            Self::Endless => (Hang, "a kernel does not end", "if it does, judge a smaller size"),
+        };
+        Fault { help: (!help.is_empty()).then(|| help.to_owned()), ..Fault::new(verdict, title) }
+    }
+}
+
+const MISSION: (&str, &str) = (
+    "two launches of one mission are not ordered",
+    "launch them on one thread; kernels that are to run together must be registered in one round",
+);
+
+impl Recording {
+    /// Each device's first mistake of those that stop a kernel, or of those that do not.
+    pub(crate) fn mistakes(&self, fatal: bool) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for device in &self.devices {
+            let mut places =
+                device.incidents.iter().filter_map(|Incident { event, stack, .. }| match event {
+                    Event::Mistaken { launch, mistake, what, .. }
+                        if mistake.is_fatal() == fatal =>
+                    {
+                        Some((*launch, *mistake, what, (*stack)?))
+                    }
+                    _ => None,
+                });
+            let Some((launch, mistake, what, stack)) = places.next() else { continue };
+            let text = format!("{}: {what}", whose_code(device, NO_CALL, Some(launch)));
+            let mut fault = mistake.fault().label(self.stacks.label(stack, text));
+            let others = places.filter(|other| other.0 == launch);
+            fault
+                .labels
+                .extend(others.map(|(_, _, what, stack)| self.stacks.label(stack, what.clone())));
+            faults.add(device.rank, fault);
+        }
+        faults.into_sorted()
+    }
+}
+
+/// The checker knows flags and memory. Its labels and notes, which are ours, show which of them
+/// are event bits, slots and missions.
+pub fn in_ccu_terms(mut fault: Fault) -> Fault {
+    let noted = |words| fault.notes.iter().any(|note| note.contains(words));
+    let is_bit = fault.labels.first().is_some_and(|label| label.text.contains(" of event "));
+    let (title, help) = match fault.verdict {
+        Verdict::Race if noted(" slot ") => (
+            "a slot is not ordered with its notify".to_owned(),
+            "read a slot after the wait for its value, and have the peer write the next only after hearing of that".to_owned(),
+        ),
+        Verdict::Race if noted(" mission ") => (MISSION.0.to_owned(), MISSION.1.to_owned()),
+        Verdict::LostSignal if is_bit && fault.title.contains("twice") => {
+            let known = Mistake::LoopBit.fault();
+            (known.title, "bits do not count: give each its own, or wait in between".to_owned())
+        }
+        Verdict::LostSignal if is_bit => (
+            "an event bit is left set".to_owned(),
+            "wait for it: a transfer only starts, and the next launch would take the bit for its own".to_owned(),
+        ),
+        _ => return fault,
+    };
+    (fault.title, fault.help) = (title, Some(help));
+    fault
+}

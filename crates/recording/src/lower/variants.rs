@@ -1,0 +1,122 @@
+//! Plans that differ a little from the one that was lowered.
+
+use hcclang_ir::{Action, BufferId, Plan, Rank, Step};
+use rustc_hash::FxHashSet;
+
+use super::{Lowered, Role, plain};
+use crate::device::Deed;
+use crate::event::{QueueId, Task};
+
+/// No other flag has so high a number.
+const SPARE: u32 = u32::MAX;
+
+impl Lowered<'_> {
+    /// The Plan to time and to keep: without the steps and slots that are there for the proof alone.
+    pub fn bare_plan(&self) -> Plan {
+        let mut plan = self.plan.clone();
+        for ((part, legend), seat) in plan.ranks.iter_mut().zip(&self.legends).zip(self.seats) {
+            let is_real = |role: &Role| match (role, seat) {
+                (Role::Barrier, _) => false,
+                (&Role::Deed(entry), &Some((id, _))) => !matches!(
+                    self.recording.devices[id].entries.get(entry).map(|entry| &entry.deed),
+                    Some(Deed::Task { task: Task::Touch { .. }, .. })
+                ),
+                _ => true,
+            };
+            for (steps, (_, roles)) in part.queues.iter_mut().zip(&legend.queues) {
+                let mut roles = roles.iter();
+                steps.retain(|_| roles.next().is_some_and(is_real));
+            }
+        }
+        drop_unused_slots(&mut plan);
+        plan
+    }
+
+    /// Has no rank's stream end before all others have: they report to rank 0, which then answers.
+    pub fn add_barrier(&mut self) {
+        let ranks = self.plan.ranks.len() as Rank;
+        for rank in 0..ranks {
+            let (peers, phases) = match rank {
+                0 => (1..ranks, [Action::Wait, Action::Signal]),
+                _ => (0..1, [Action::Signal, Action::Wait]),
+            };
+            for phase in phases {
+                peers.clone().for_each(|peer| self.append(rank, 0, phase(plain(peer, SPARE))));
+            }
+        }
+    }
+
+    /// Leaves out the records for which nothing ever waits. Nor does any queue that matters wait for
+    /// the transfers that make such a record.
+    pub fn drop_vain_records(&mut self) {
+        let awaited =
+            FxHashSet::from_iter(self.plan.steps().filter_map(|(rank, step)| match step.action {
+                Action::Wait(flag) => Some((flag.peer, rank, flag.index)),
+                _ => None,
+            }));
+        for rank in 0..self.plan.ranks.len() as Rank {
+            let is_vain = |peer, index| !awaited.contains(&(rank, peer, index));
+            let queues = &mut self.plan.ranks[rank as usize].queues;
+            let mut spare = SPARE;
+            for (steps, (_, roles)) in
+                queues.iter_mut().zip(&mut self.legends[rank as usize].queues)
+            {
+                let both = std::mem::take(steps).into_iter().zip(std::mem::take(roles));
+                (*steps, *roles) = both
+                    .filter(|(step, _)| !matches!(step.action, Action::Signal(flag) if is_vain(flag.peer, flag.index)))
+                    .unzip();
+                for step in steps {
+                    if let Action::Transfer(transfer) = &mut step.action
+                        && let Some(done) =
+                            transfer.done.as_mut().filter(|done| is_vain(rank, **done))
+                    {
+                        spare -= 1;
+                        *done = spare;
+                    }
+                }
+            }
+            let idle = queues.len();
+            (spare..SPARE)
+                .for_each(|done| self.append(rank, idle, Action::Wait(plain(rank, done))));
+        }
+    }
+
+    /// Adds a step that no entry stands for, to a queue that may be new.
+    fn append(&mut self, rank: Rank, queue: usize, action: Action) {
+        let queues = &mut self.plan.ranks[rank as usize].queues;
+        queues.resize_with(queues.len().max(queue + 1), Vec::new);
+        queues[queue].push(Step { action, source: None });
+        let legend = &mut self.legends[rank as usize].queues;
+        legend.resize_with(queues.len(), || (Some(QueueId::MAX), Vec::new()));
+        legend[queue].1.push(Role::Barrier);
+    }
+}
+
+fn drop_unused_slots(plan: &mut Plan) {
+    let mut used = Vec::from_iter(plan.ranks.iter().map(|part| vec![false; part.slots.len()]));
+    for place in plan.transfers().flat_map(|(_, transfer)| transfer.places()) {
+        place
+            .buffer
+            .slot_index()
+            .into_iter()
+            .for_each(|slot| used[place.rank as usize][slot] = true);
+    }
+    let number = |used: &Vec<bool>| {
+        let before =
+            |count: &mut u32, &is_used| Some(std::mem::replace(count, *count + u32::from(is_used)));
+        Vec::from_iter(used.iter().scan(0, before))
+    };
+    let numbers = Vec::from_iter(used.iter().map(number));
+    for (part, used) in plan.ranks.iter_mut().zip(&used) {
+        let mut used = used.iter();
+        part.slots.retain(|_| used.next() == Some(&true));
+        for step in part.queues.iter_mut().flatten() {
+            let Action::Transfer(transfer) = &mut step.action else { continue };
+            for place in transfer.sources.iter_mut().chain([&mut transfer.dst]) {
+                if let Some(slot) = place.buffer.slot_index() {
+                    place.buffer = BufferId::slot(numbers[place.rank as usize][slot]);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What Huawei's checker demands of the threads that an operator acquires.
+
+use hcclang_ir::{Fault, Verdict};
+use rustc_hash::FxHashMap;
+
+use crate::device::{Deed, Entry, NO_CALL};
+use crate::event::{Flag, Task};
+use crate::judgement::Faults;
+use crate::recording::Recording;
+use crate::words::doer;
+
+const HELP: &str = "Huawei's checker refuses that: fork the thread with HcommThreadNotifyWaitOnThread, and join it with HcommThreadNotifyRecordOnThread";
+
+impl Recording {
+    /// The threads whose work in a call does not lie between a local wait and a local record.
+    pub(crate) fn loose_threads(&self) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for device in &self.devices {
+            // By call and thread: the first task and the last.
+            let mut ends = FxHashMap::<_, [(&Entry, &Task); 2]>::default();
+            for entry in device.entries.iter().filter(|entry| entry.call != NO_CALL) {
+                if let Deed::Task { queue, task, .. } = &entry.deed
+                    && device.queues.get(queue).is_some_and(|queue| queue.comm.is_some())
+                    && device.ccu_kernel(&entry.deed).is_none()
+                {
+                    ends.entry((entry.call, *queue)).or_insert([(entry, task); 2])[1] =
+                        (entry, task);
+                }
+            }
+            let mut ends = Vec::from_iter(ends);
+            ends.sort_unstable_by_key(|end| end.0);
+            for (_, [first, last]) in ends {
+                let opens = matches!(first.1, Task::Wait(Flag::Thread { .. } | Flag::Notify(_)));
+                let closes = matches!(last.1, Task::Record(Flag::Thread { .. } | Flag::Notify(_)));
+                let (title, entry, place) = match (opens, closes) {
+                    (false, _) => ("a thread does not begin with a local wait", first.0, "first"),
+                    (_, false) => ("a thread does not end with a local record", last.0, "last"),
+                    _ => continue,
+                };
+                let text = format!("{}: this is its {place} task", doer(device, entry));
+                let fault = Fault::new(Verdict::Malformed, title)
+                    .label(self.stacks.label(entry.stack, text));
+                faults.add(device.rank, fault.help(HELP));
+            }
+        }
+        faults.into_sorted()
+    }
+}

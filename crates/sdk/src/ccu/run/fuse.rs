@@ -1,0 +1,267 @@
+//! Records all rounds of a closed loop as a few long transfers.
+//!
+//! A *tile* is what one round of one copy moves. Where tiles lie side by side and no round depends
+//! on another, the loop does to their whole run what its body does to one. The buffers then drop
+//! out: "load eight, fold them, store" is one fold of eight ranges. A value that several transfers
+//! use stays, as a temporary, and the run is then cut in slices that overlap as the rounds would.
+
+use std::ops::Range;
+
+use hcclang_recording::event::{Cell, Flag, Reduction, Task, Transfer};
+use rustc_hash::FxHashMap;
+
+use super::group::Family;
+use super::machine::Machine;
+use super::moves::{End, Shift, Sum};
+use crate::ccu::BUFFER_BYTES;
+use crate::ccu::kernel::Instruction;
+
+/// The slices of a run that takes several stages.
+const SLICES: u64 = 16;
+
+#[derive(Clone, Copy)]
+enum Spot {
+    Memory(End),
+    /// What the body's nth move puts in a buffer.
+    Value(usize),
+}
+
+impl Spot {
+    fn is(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Memory(one), Self::Memory(other)) => one.is(other),
+            (Self::Value(one), Self::Value(other)) => one == other,
+            _ => false,
+        }
+    }
+
+    fn is_remote(self) -> bool {
+        matches!(self, Self::Memory(end) if end.is_remote())
+    }
+}
+
+#[derive(Clone)]
+struct Node<'a> {
+    to: Spot,
+    from: Vec<Spot>,
+    sum: Option<Sum>,
+    /// It follows the nodes of earlier stages.
+    stage: usize,
+    at: &'a Instruction,
+}
+
+impl Node<'_> {
+    fn reads(&self, spot: Spot) -> bool {
+        self.from.iter().any(|source| source.is(spot))
+    }
+}
+
+/// What a loop amounts to.
+pub struct Fused<'a> {
+    nodes: Vec<Node<'a>>,
+    /// Offsets from the body's own addresses.
+    slices: Vec<Range<u64>>,
+}
+
+/// The length of the run of all tiles, if they leave no gap and do not overlap.
+pub fn solid(family: &Family, tile: u64) -> Option<u64> {
+    let by_copy = (u64::from(family.copies), family.copy_step.address);
+    let by_round = (family.rounds, family.round_step);
+    let fills = |[(near, near_step), (far, far_step)]: [(u64, u64); 2]| {
+        (near == 1 || near_step == tile) && (far == 1 || far_step == near * tile)
+    };
+    (fills([by_copy, by_round]) || fills([by_round, by_copy]))
+        .then(|| tile * by_copy.0 * by_round.0)
+}
+
+/// `None` if a loop is irregular, or the group would take more than `most` transfers.
+pub fn all<'a>(families: &[Family<'a>], most: u64) -> Option<Vec<Fused<'a>>> {
+    let extents = Vec::from_iter(families.iter().enumerate().flat_map(|(nth, family)| {
+        let reach = family.last().address;
+        let accesses = family.moves().flat_map(|moved| moved.accesses());
+        let memory = accesses.filter(|access| !matches!(access.0, End::Buffer(_)));
+        memory.map(move |(end, bytes, writes)| (nth, end, bytes + reach, writes))
+    }));
+    for &(nth, end, bytes, _) in extents.iter().filter(|extent| extent.3) {
+        let mut others = extents.iter().filter(|other| other.0 != nth || !other.1.is(end));
+        if others.any(|other| end.overlaps(bytes, other.1, other.2)) {
+            return None;
+        }
+    }
+    let fused: Vec<_> = families.iter().map(one).collect::<Option<_>>()?;
+    let transfers = fused.iter().map(|one| one.nodes.len() * one.slices.len()).sum::<usize>();
+    (transfers as u64 <= most).then_some(fused)
+}
+
+fn one<'a>(family: &Family<'a>) -> Option<Fused<'a>> {
+    let tile = family.moves().next()?.bytes;
+    if family.moves().any(|moved| moved.bytes != tile || moved.written() != tile) {
+        return None;
+    }
+    let nodes = staged(inlined(values(family, tile)?));
+    let slices = match solid(family, tile) {
+        Some(length) => {
+            let slices = if nodes.iter().any(|node| node.stage > 0) { SLICES } else { 1 };
+            let step = (length / tile).div_ceil(slices) * tile;
+            (0..length)
+                .step_by(step as usize)
+                .map(|start| start..length.min(start + step))
+                .collect()
+        }
+        None => runs(family, tile)?,
+    };
+    Some(Fused { nodes, slices })
+}
+
+/// The tiles, joined where they touch. `None` if any overlap.
+fn runs(family: &Family, tile: u64) -> Option<Vec<Range<u64>>> {
+    let starts = |copy| (0..family.rounds).map(move |round| family.shift(copy, round).address);
+    let mut starts = Vec::from_iter((0..family.copies).flat_map(starts));
+    starts.sort_unstable();
+    let runs = starts.chunk_by(|a, b| a + tile == *b).map(|run| run[0]..run[run.len() - 1] + tile);
+    starts.is_sorted_by(|a, b| a + tile <= *b).then(|| runs.collect())
+}
+
+/// The body with a value for each write to a buffer. `None` if a value comes from outside the round,
+/// or is left for later.
+fn values<'a>(family: &Family<'a>, tile: u64) -> Option<Vec<Node<'a>>> {
+    let (mut holds, mut nodes) = (FxHashMap::default(), Vec::new());
+    for moved in family.moves() {
+        let source = |&end: &End| match end {
+            End::Buffer(buffer) => holds.get(&buffer).copied().map(Spot::Value),
+            memory => Some(Spot::Memory(memory)),
+        };
+        let from = moved.from.iter().map(source).collect::<Option<_>>()?;
+        let to = match moved.to {
+            End::Buffer(buffer) => {
+                holds.retain(|&other, _| !End::Buffer(other).overlaps(tile, moved.to, tile));
+                holds.insert(buffer, nodes.len());
+                Spot::Value(nodes.len())
+            }
+            memory => Spot::Memory(memory),
+        };
+        nodes.push(Node { to, from, sum: moved.sum, stage: 0, at: moved.at });
+    }
+    let is_used = |node: &Node| {
+        matches!(node.to, Spot::Memory(_)) || nodes.iter().any(|other| other.reads(node.to))
+    };
+    nodes.iter().all(is_used).then_some(nodes)
+}
+
+/// Puts values in the place of their uses, where that changes neither the result nor the traffic.
+fn inlined(mut nodes: Vec<Node>) -> Vec<Node> {
+    let uses = |nodes: &[Node], value| {
+        nodes.iter().flat_map(|node| &node.from).filter(|spot| spot.is(value)).count()
+    };
+    for user in 0..nodes.len() {
+        for position in (0..nodes[user].from.len()).rev() {
+            let value @ Spot::Value(maker) = nodes[user].from[position] else { continue };
+            let (made, node) = (nodes[maker].clone(), &nodes[user]);
+            let crosses = made.from.iter().any(|spot| spot.is_remote());
+            let is_cheap = uses(&nodes, value) == 1 || (made.sum.is_none() && !crosses);
+            // Only a fold from the left is one transfer.
+            let keeps_order = made.sum.is_none()
+                || (position == 0 && node.sum.is_none_or(|sum| Some(sum) == made.sum));
+            let is_intact = nodes[maker..user].iter().all(|between| !made.reads(between.to));
+            if is_cheap && keeps_order && is_intact && !(crosses && node.to.is_remote()) {
+                nodes[user].sum = node.sum.or(made.sum);
+                nodes[user].from.splice(position..=position, made.from);
+                if uses(&nodes, value) == 0 {
+                    nodes[maker].from.clear();
+                }
+            }
+        }
+    }
+    nodes.retain(|node| !node.from.is_empty());
+    nodes
+}
+
+fn staged(mut nodes: Vec<Node>) -> Vec<Node> {
+    for nth in 0..nodes.len() {
+        let node = &nodes[nth];
+        let precedes =
+            |other: &&Node| node.reads(other.to) || other.reads(node.to) || other.to.is(node.to);
+        nodes[nth].stage =
+            nodes[..nth].iter().filter(precedes).map(|other| other.stage + 1).max().unwrap_or(0);
+    }
+    nodes
+}
+
+impl Machine<'_> {
+    pub fn log_fused(&mut self, families: &[Family], fused: &[Fused], group: &Instruction) {
+        if !self.device.journal.is_on() {
+            return;
+        }
+        self.log_buffers(families);
+        let queue = self.state.queue;
+        // By loop and value: where its temporary starts.
+        let (mut homes, mut used) = (FxHashMap::default(), 0);
+        for wave in 0.. {
+            let mut transfers = Vec::new();
+            for (nth, Fused { nodes, slices }) in fused.iter().enumerate() {
+                for node in nodes.iter().filter(|node| node.stage <= wave) {
+                    let Some(slice) = slices.get(wave - node.stage) else { continue };
+                    let mut place = |&spot: &Spot| match spot {
+                        Spot::Memory(end) => self.place(
+                            Shift { address: slice.start, ..Shift::default() }.end(end),
+                            node.at,
+                        ),
+                        Spot::Value(value) => {
+                            let home = *homes.entry((nth, value)).or_insert_with(|| {
+                                let length = slices[slices.len() - 1].end.next_multiple_of(8);
+                                used += length;
+                                used - length
+                            });
+                            self.temporary(home + slice.start, node.at)
+                        }
+                    };
+                    let transfer = Transfer {
+                        dst: place(&node.to),
+                        sources: node.from.iter().map(place).collect(),
+                        bytes: slice.end - slice.start,
+                        reduction: node.sum.map(|sum| Reduction::new(sum.output, sum.op)),
+                        done: None,
+                    };
+                    transfers.push((transfer, node.at));
+                }
+            }
+            if transfers.is_empty() {
+                return;
+            }
+            let flags = if transfers.len() > 1 { 0..transfers.len() as u32 } else { 0..0 };
+            let flags = flags.map(|index| Flag::Loop { queue, index });
+            let mut done = flags.clone();
+            for (transfer, at) in transfers {
+                self.log(
+                    queue,
+                    &at.stack,
+                    Task::Transfer(Transfer { done: done.next(), ..transfer }),
+                );
+            }
+            flags.for_each(|flag| self.log(queue, &group.stack, Task::Wait(flag)));
+        }
+    }
+
+    /// Records that the loops overwrite their buffers, which another transfer may still be using.
+    fn log_buffers(&mut self, families: &[Family]) {
+        let mut written = Vec::new();
+        for family in families {
+            for moved in family.moves() {
+                for copy in 0..family.copies {
+                    if let End::Buffer(first) = family.shift(copy, 0).end(moved.to) {
+                        let buffers = first..first + moved.bytes.div_ceil(BUFFER_BYTES) as u32;
+                        written.extend(buffers.map(|buffer| (buffer, moved.at)));
+                    }
+                }
+            }
+        }
+        written.sort_by_key(|one| one.0);
+        written.dedup_by_key(|one| one.0);
+        for run in written.chunk_by(|a, b| a.0 + 1 == b.0) {
+            let (first, at) = run[0];
+            let address = self.place(End::Buffer(first), at).address;
+            let cell = Cell::Buffers { address, bytes: run.len() as u64 * BUFFER_BYTES };
+            self.log(self.state.queue, &at.stack, Task::Touch { cell, writes: true });
+        }
+    }
+}

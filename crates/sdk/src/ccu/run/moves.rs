@@ -1,0 +1,282 @@
+//! Transfers and folds: their operands, the rules on them, and their entries in the journal.
+
+use std::ops::Range;
+
+use hcclang_ir::{DataType, Operator};
+use hcclang_recording::Event;
+use hcclang_recording::event::{self, Flag, Memory, Mistake, QueueId, Reduction, Task, Transfer};
+
+use super::data::{Job, Operand};
+use super::machine::Machine;
+use super::slip::{Checked, Slip, demand};
+use super::token;
+use crate::ccu::kernel::{Bits, ChannelIndex, Instruction, Op, Place};
+use crate::ccu::{BUFFER_BYTES, MISSIONS};
+use crate::memory::Span;
+
+const MOST_BYTES: u64 = 256 << 20;
+
+/// The journal has on-chip memory at made-up addresses: regions of this size, from this one on.
+const REGION: u64 = 1 << 48;
+const FIRST_REGION: u64 = 1 << 60;
+
+/// An operand, with its registers read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Memory { channel: Option<ChannelIndex>, address: u64, token: u64 },
+    Buffer(u32),
+}
+
+impl End {
+    /// Which memory it is in, the buffers being one, and which bytes of that it takes.
+    pub fn extent(self, bytes: u64) -> (Option<Option<ChannelIndex>>, Range<u64>) {
+        let (memory, start) = match self {
+            Self::Memory { channel, address, .. } => (Some(channel), address),
+            Self::Buffer(buffer) => (None, u64::from(buffer) * BUFFER_BYTES),
+        };
+        (memory, start..start.saturating_add(bytes))
+    }
+
+    pub fn overlaps(self, bytes: u64, other: Self, other_bytes: u64) -> bool {
+        let ((one, a), (two, b)) = (self.extent(bytes), other.extent(other_bytes));
+        one == two && a.start < b.end && b.start < a.end
+    }
+
+    /// Whether both start at the same byte, under whatever tokens.
+    pub fn is(self, other: Self) -> bool {
+        self.extent(0) == other.extent(0)
+    }
+
+    pub fn is_remote(self) -> bool {
+        matches!(self, Self::Memory { channel: Some(_), .. })
+    }
+}
+
+/// What one round of one copy of a loop adds to its operands.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Shift {
+    pub address: u64,
+    pub buffer: u32,
+    pub event: u32,
+}
+
+impl Shift {
+    pub fn end(self, end: End) -> End {
+        match end {
+            End::Memory { channel, address, token } => {
+                End::Memory { channel, address: address.wrapping_add(self.address), token }
+            }
+            End::Buffer(buffer) => End::Buffer(buffer + self.buffer),
+        }
+    }
+
+    pub fn bits(self, Bits { event, mask }: Bits) -> Bits {
+        Bits { event: event + self.event, mask }
+    }
+}
+
+/// How the sources of a move combine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Sum {
+    pub input: DataType,
+    pub output: DataType,
+    pub op: Operator,
+}
+
+/// Sets `to` to the fold of `from`.
+#[derive(Clone)]
+pub struct Move<'a> {
+    pub to: End,
+    pub from: Vec<End>,
+    /// Of each source.
+    pub bytes: u64,
+    pub sum: Option<Sum>,
+    pub done: Bits,
+    pub at: &'a Instruction,
+}
+
+impl Move<'_> {
+    pub fn written(&self) -> u64 {
+        let widen = |sum: Sum| self.bytes / sum.input.bytes() as u64 * sum.output.bytes() as u64;
+        self.sum.map_or(self.bytes, widen)
+    }
+
+    /// Each operand, its length, and whether it is written. The destination comes first.
+    pub fn accesses(&self) -> impl Iterator<Item = (End, u64, bool)> {
+        let reads = self.from.iter().map(|&end| (end, self.bytes, false));
+        [(self.to, self.written(), true)].into_iter().chain(reads)
+    }
+
+    pub fn shifted(&self, shift: Shift) -> Self {
+        let from = self.from.iter().map(|&end| shift.end(end)).collect();
+        Self { to: shift.end(self.to), from, done: shift.bits(self.done), ..*self }
+    }
+}
+
+impl<'a> Machine<'a> {
+    fn end(&mut self, place: Place, at: &Instruction) -> Checked<End> {
+        let (channel, address, token) = match place {
+            Place::Buffer(buffer) => return Ok(End::Buffer(buffer)),
+            Place::Local { address, token } => (None, address, token),
+            Place::Remote { channel, address, token } => (Some(channel), address, token),
+        };
+        let address = self.known(address, "an address", at)?;
+        Ok(End::Memory { channel, address, token: self.known(token, "a token", at)? })
+    }
+
+    /// Reads the registers of a transfer or a fold, and checks its length.
+    pub fn resolve(&mut self, at: &'a Instruction) -> Checked<Move<'a>> {
+        let (to, from, bytes, sum, done) = match at.op {
+            Op::Transfer { to, from, bytes, reduce, done } => {
+                let (to, from) = (self.end(to, at)?, self.end(from, at)?);
+                let sum = reduce.map(|(input, op)| Sum { input, output: input, op });
+                (to, sum.map(|_| to).into_iter().chain([from]).collect(), bytes, sum, done)
+            }
+            Op::Fold { ref buffers, input, output, op, bytes, done } => {
+                let from = Vec::from_iter(buffers.iter().copied().map(End::Buffer));
+                (from[0], from, bytes, Some(Sum { input, output, op }), done)
+            }
+            _ => return Err(Slip::unimplemented(&at.stack, format!("{} in a loop", at.call))),
+        };
+        let bytes = self.known(bytes, "the length", at)?;
+        demand!(bytes > 0, Length, at, "moves 0 bytes, which is undefined; guard it with CCU_IF");
+        demand!(bytes <= MOST_BYTES, Length, at, "moves {bytes} bytes, and the limit is 256 MiB");
+        if let Some(Sum { input, .. }) = sum {
+            let is_whole = bytes.is_multiple_of(input.bytes() as u64);
+            demand!(
+                is_whole,
+                Length,
+                at,
+                "reduces {bytes} bytes, which cuts an element of {input}"
+            );
+        }
+        let ends = || from.iter().chain([&to]);
+        // A local copy runs on into the next buffers, as those of Huawei's own kernels do.
+        let is_confined = ends().any(|end| matches!(end, End::Buffer(_)))
+            && (sum.is_some() || ends().any(|end| end.is_remote()));
+        demand!(
+            !is_confined || bytes <= BUFFER_BYTES,
+            Length,
+            at,
+            "moves {bytes} bytes, and a buffer has {BUFFER_BYTES}"
+        );
+        let overlaps = from.iter().any(|&end| !end.is(to) && end.overlaps(bytes, to, bytes));
+        demand!(!overlaps, Range, at, "has a source that overlaps its destination");
+        Ok(Move { to, from, bytes, sum, done, at })
+    }
+
+    pub fn local(&self, role: &str, address: u64, bytes: u64, at: &Instruction) -> Checked<Span> {
+        self.device.heap.span(role, address, bytes).map_err(|refusal| {
+            Slip::new(Mistake::Range, &at.stack, format!("finds that {}", refusal.reason))
+        })
+    }
+
+    /// Finds the bytes of an operand.
+    pub fn operand(&mut self, end: End, bytes: u64, at: &Instruction) -> Checked<Operand> {
+        let (channel, address, token) = match end {
+            End::Memory { channel, address, token } => (channel, address, token),
+            End::Buffer(first) => {
+                let (own, past) =
+                    (&self.kernel.buffers, first + bytes.div_ceil(BUFFER_BYTES) as u32);
+                demand!(
+                    own.start <= first && past <= own.end,
+                    Range,
+                    at,
+                    "needs buffer {}, and has {} buffers",
+                    (past - 1).saturating_sub(own.start),
+                    own.len()
+                );
+                return Ok(Operand::Buffer(first as usize * BUFFER_BYTES as usize));
+            }
+        };
+        let peer = channel.map(|channel| &self.channel(channel).peer);
+        let (arena, process, device) = match peer {
+            Some(peer) => (&peer.arena, peer.process, peer.device),
+            None => (&self.device.heap.arena, self.device.process.id, self.device.id),
+        };
+        let whose = || peer.map_or("its own".to_owned(), |peer| format!("rank {}'s", peer.rank));
+        let Some(asked) = token::range(arena, process, device, token) else {
+            let instead = match token::is_one(token) {
+                true => "another rank's token".to_owned(),
+                false => format!("{token:#x}, which is not from HcommCcuGetMemToken"),
+            };
+            let what = format!("addresses {} memory with {instead}", whose());
+            return Err(Slip::new(Mistake::Token, &at.stack, what));
+        };
+        let span = match peer {
+            None => self.local("an operand", address, bytes, at)?,
+            Some(_) => Span::allocated(arena, address, bytes).ok_or_else(|| {
+                let skip = i128::from(address) - i128::from(arena.home + asked.start);
+                let what = format!(
+                    "addresses {bytes} bytes that lie in none of {} allocations, at offset {skip} of its token's {} bytes",
+                    whose(),
+                    asked.end - asked.start
+                );
+                Slip::new(Mistake::Range, &at.stack, what)
+            })?,
+        };
+        let is_inside = asked.start <= span.offset && span.offset + bytes <= asked.end;
+        if !is_inside && !std::mem::replace(&mut self.chip.doubted_token, true) {
+            let what = format!("addresses {} memory with the token of another range", whose());
+            let warning = self.note(Slip::new(Mistake::OtherToken, &at.stack, what));
+            self.device.warn("token", format_args!("{warning}"));
+        }
+        Ok(Operand::Memory(span))
+    }
+
+    /// The move's bytes, and `reach` more of memory. `None` if no data is to be moved.
+    pub fn job(&mut self, moved: &Move, reach: u64) -> Checked<Option<Job>> {
+        let operands = moved.accesses().map(|(end, bytes, _)| {
+            let more = if matches!(end, End::Buffer(_)) { 0 } else { reach };
+            self.operand(end, bytes + more, moved.at)
+        });
+        let operands = operands.collect::<Checked<Vec<_>>>()?;
+        let has_data = operands.iter().all(|operand| match operand {
+            Operand::Memory(span) => self.device.has_data(span),
+            Operand::Buffer(_) => true,
+        });
+        Ok(has_data.then_some(Job { operands, bytes: moved.bytes as usize, sum: moved.sum }))
+    }
+
+    pub fn start(&mut self, queue: QueueId, moved: &Move) -> Checked {
+        let (die, Bits { event, mask }) = (self.kernel.die, moved.done);
+        if let Some(job) = self.job(moved, 0)? {
+            self.chip.start(self.state.launch, die, moved.done, job);
+        }
+        self.set_bits(die, moved.done);
+        let transfer = Transfer {
+            dst: self.place(moved.to, moved.at),
+            sources: moved.from.iter().map(|&end| self.place(end, moved.at)).collect(),
+            bytes: moved.bytes,
+            reduction: moved.sum.map(|sum| Reduction::new(sum.output, sum.op)),
+            done: Some(Flag::Bits { die, event, mask }),
+        };
+        self.log(queue, &moved.at.stack, Task::Transfer(transfer));
+        Ok(())
+    }
+
+    /// An operand as the journal has it.
+    pub fn place(&mut self, end: End, at: &Instruction) -> event::Place {
+        match end {
+            End::Memory { channel, address, .. } => {
+                event::Place { channel: channel.map(|channel| self.channel(channel).id), address }
+            }
+            End::Buffer(buffer) => self.on_chip(0, u64::from(buffer) * BUFFER_BYTES, at),
+        }
+    }
+
+    /// A place that stands for a buffer in all rounds of a loop at once.
+    pub fn temporary(&mut self, offset: u64, at: &Instruction) -> event::Place {
+        self.on_chip(1 + self.kernel.mission, offset, at)
+    }
+
+    fn on_chip(&mut self, region: u32, offset: u64, at: &Instruction) -> event::Place {
+        let address = FIRST_REGION + u64::from(self.kernel.die * (1 + MISSIONS) + region) * REGION;
+        if self.chip.introduced.insert(address) {
+            let (bytes, kind) = (REGION, Memory::OnChip);
+            let event = |site| Event::Allocate { address, bytes, kind, site };
+            self.device.journal.write_at(&at.stack, event);
+        }
+        event::Place { channel: None, address: address + offset }
+    }
+}

@@ -1,0 +1,45 @@
+//! This end of a channel: its slots, and the records that have arrived.
+
+use super::chip::Word;
+use crate::ccu::SLOTS;
+use crate::comm::{Channel, Letter};
+
+/// Past so many records without a wait, the sender is held up.
+const MOST_ARRIVED: usize = 1024;
+
+#[derive(Default)]
+pub struct Port {
+    /// `None` until a wait has made the peer's value valid, or a kernel has written one here.
+    pub slots: [Option<Word>; SLOTS as usize],
+    /// Oldest first, each with the bits that no wait has taken.
+    arrived: Vec<Letter>,
+}
+
+impl Port {
+    /// Those of a notify's bits that are set.
+    pub fn set_among(&mut self, channel: &Channel, notify: u32, mask: u16) -> u16 {
+        let room = MOST_ARRIVED - self.arrived.len();
+        self.arrived.extend(std::iter::from_fn(|| channel.collect()).take(room));
+        let own = self.arrived.iter().filter(|letter| letter.notify == notify);
+        own.fold(0, |set, letter| set | letter.mask) & mask
+    }
+
+    /// Clears bits that are all set, which makes their slots valid. Returns those that were set twice.
+    pub fn take(&mut self, notify: u32, mask: u16, counting: bool) -> u16 {
+        let (mut wanted, mut merged) = (mask, 0);
+        self.arrived.retain_mut(|letter| {
+            let own = if letter.notify == notify { letter.mask & mask } else { 0 };
+            merged |= own & !wanted;
+            let taken = if counting { own & wanted } else { own };
+            // A value without a bit of its own can only go with a later record.
+            let is_due = taken != 0 || (letter.mask == 0 && wanted != 0);
+            if let Some((slot, value)) = letter.slot.take_if(|_| is_due) {
+                self.slots[slot as usize] = Some(Word::Known(value));
+            }
+            wanted &= !taken;
+            letter.mask &= !taken;
+            letter.mask != 0 || letter.slot.is_some()
+        });
+        if counting { 0 } else { merged }
+    }
+}

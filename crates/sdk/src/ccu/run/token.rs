@@ -1,0 +1,55 @@
+//! Tokens: the keys to a device's memory.
+//!
+//! Huawei's manual gives each range its own, but the driver has one for a whole process, and Huawei's
+//! example writes its output under its input's. So a token opens all of its device's allocations,
+//! and an operand outside the range that was asked for is only warned of.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use rustc_hash::FxHashMap;
+
+use crate::device::Device;
+use crate::memory::{Arena, Span, TOKENS};
+
+/// No address and no length has these bits, so neither is mistaken for a token.
+const MARK: u64 = 0x544B << 48;
+/// The ranges of so many tokens are remembered.
+const REMEMBERED: u64 = 1 << 16;
+
+/// The tokens that a device has given out, by the offset and the size of their ranges.
+#[derive(Default)]
+pub struct Issued(FxHashMap<(u64, u64), u64>);
+
+/// What the tokens of one device have in common.
+fn stem(process: u32, device: u32) -> u64 {
+    MARK | u64::from(process & 0x3F_FFFF) << 26 | u64::from(device & 0x3FF) << 16
+}
+
+fn entry(arena: &Arena, token: u64) -> [&AtomicU64; 2] {
+    [0, 8].map(|word| arena.shared(TOKENS + token % REMEMBERED * 16 + word))
+}
+
+pub fn issue(device: &Device, span: &Span) -> u64 {
+    let Issued(issued) = &mut *device.tokens.lock();
+    if issued.len() as u64 == REMEMBERED {
+        issued.clear();
+    }
+    let fresh = stem(device.process.id, device.id) + issued.len() as u64;
+    let token = *issued.entry((span.offset, span.bytes)).or_insert(fresh);
+    let [start, end] = entry(&device.heap.arena, token);
+    start.store(span.offset, SeqCst);
+    end.store(span.offset + span.bytes, SeqCst);
+    token
+}
+
+pub fn is_one(token: u64) -> bool {
+    token >> 48 == MARK >> 48
+}
+
+/// The offsets for which a token was asked, if it is this device's.
+pub fn range(arena: &Arena, process: u32, device: u32, token: u64) -> Option<Range<u64>> {
+    let [start, end] = entry(arena, token).map(|word| word.load(SeqCst));
+    (token - token % REMEMBERED == stem(process, device) && end > 0).then_some(start..end)
+}
