@@ -4,6 +4,7 @@
 #![allow(non_snake_case, reason = "the names are CANN's")]
 
 mod ccu;
+mod ccu_launch;
 mod collectives;
 mod communicators;
 mod devices;
