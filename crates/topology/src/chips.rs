@@ -5,10 +5,10 @@ use crate::{Chip, Figure};
 
 type Row = (Key, f64, &'static str);
 
-const FITTED: &str = "assumed, so that a one-step operator takes the 9 us published from the HCCL contest's simulator";
-const SELECTOR: &str = "HCCL src/ops/op_common/selector/cost_model.cc";
+const FITTED: &str = "fitted to times published from the HCCL contest's simulator";
 const CAPACITY: &str = "HCOMM src/legacy/ascend910/platform/common/device_capacity.cc";
-const AS_950: &str = "assumed: the value for the 950";
+const AS_950: &str =
+    "assumed: what HCCL's src/ops/op_common/selector/cost_model.cc takes for the 950";
 const ASSUMED: &str = "assumed: no published value";
 const BETWEEN_SERVERS: &str = "assumed: a third of the 60 us step (ready, data, done) in HCOMM src/legacy/ascend910/algorithm/impl/operator/coll_alg_operator.cc";
 
@@ -19,19 +19,35 @@ const ASCEND_950: &[Row] = &[
         "inferred from Scatter times published from the HCCL contest's simulator; HCCL's \
          cost_model.cc plans with 56",
     ),
-    (MeshLatency, 1.0, FITTED),
+    (MeshLatency, 1.1, FITTED),
     (ClosBandwidth, 196.0, "inferred from the same times: an attachment of 4 ports"),
-    (ClosLatency, 1.0, FITTED),
+    (ClosLatency, 1.75, FITTED),
+    (ClosDelivery, 91.0, FITTED),
     (PcieBandwidth, 54.4, "assumed: the value for the A2"),
     (PcieLatency, 2.0, ASSUMED),
     (RoceBandwidth, 25.0, "host RoCE in HCCL src/ops/op_common/omnipipe_data_slice_calc.h"),
     (RoceLatency, 20.0, "assumed: the value for the A2"),
-    (Launch, 5.0, FITTED),
-    (Task, 2.0, SELECTOR),
-    (Step, 0.5, FITTED),
+    (Launch, 0.1, FITTED),
+    (Task, 1.0, FITTED),
+    (Step, 0.125, FITTED),
     (Flag, 0.25, FITTED),
-    (Copy, 750.0, SELECTOR),
-    (Reduce, 483.0, SELECTOR),
+    (MemoryLatency, 1.75, FITTED),
+    (Copy, 1500.0, FITTED),
+    (Reduce, 1150.0, FITTED),
+    (Overlap, 100.0, FITTED),
+];
+
+/// For a chip that has no value of its own.
+const DEFAULTS: &[Row] = &[
+    (ClosDelivery, 100.0, ASSUMED),
+    (Launch, 5.0, ASSUMED),
+    (Task, 2.0, AS_950),
+    (Step, 0.5, ASSUMED),
+    (Flag, 0.25, ASSUMED),
+    (MemoryLatency, 0.0, ASSUMED),
+    (Copy, 750.0, AS_950),
+    (Reduce, 483.0, AS_950),
+    (Overlap, 0.0, ASSUMED),
 ];
 
 const ASCEND_910: &[Row] = &[
@@ -79,7 +95,7 @@ const A3: &[Row] = &[
 
 const OTHER: &[Row] = &[(MeshLatency, 1.0, ASSUMED), (ClosLatency, 1.0, ASSUMED)];
 
-/// The chip's figures. It takes the 950's costs where it has none of its own.
+/// The chip's figures.
 pub(crate) fn figures(chip: Chip) -> Vec<Figure> {
     let own = match chip {
         Chip::Ascend910 => ASCEND_910,
@@ -88,13 +104,9 @@ pub(crate) fn figures(chip: Chip) -> Vec<Figure> {
         Chip::Ascend950 => ASCEND_950,
         Chip::Other => OTHER,
     };
-    let mut figures =
-        Vec::from_iter(own.iter().map(|&(key, value, source)| key.figure(value, source)));
-    for &(key, value, _) in ASCEND_950 {
-        if key >= Launch && own.iter().all(|row| row.0 != key) {
-            figures.push(key.figure(value, AS_950));
-        }
-    }
+    let missing = DEFAULTS.iter().filter(|default| own.iter().all(|row| row.0 != default.0));
+    let rows = own.iter().chain(missing);
+    let mut figures = Vec::from_iter(rows.map(|&(key, value, source)| key.figure(value, source)));
     figures.sort_by_key(|figure| figure.key);
     figures
 }

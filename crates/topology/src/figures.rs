@@ -15,10 +15,14 @@ pub struct Costs {
     pub step: f64,
     /// Seconds for a local signal to arrive.
     pub flag: f64,
+    /// Seconds before a local copy or fold moves its first byte.
+    pub memory_latency: f64,
     /// Bytes a second that a rank copies locally.
     pub copy: f64,
     /// Bytes a second that a rank reduces locally.
     pub reduce: f64,
+    /// The share, from 0 to 1, of a reducing transfer's arithmetic that is done as its data arrives.
+    pub overlap: f64,
 }
 
 /// The unit of a [`Figure`].
@@ -30,32 +34,42 @@ pub enum Unit {
     /// Microseconds.
     #[serde(rename = "us")]
     Microseconds,
+    /// Hundredths.
+    #[serde(rename = "%")]
+    Percent,
 }
 
 impl Unit {
-    /// `GB/s` or `us`.
+    /// `GB/s`, `us` or `%`.
     pub fn name(self) -> &'static str {
         match self {
             Self::GigabytesPerSecond => "GB/s",
             Self::Microseconds => "us",
+            Self::Percent => "%",
         }
     }
 
-    /// A value of this unit in bytes a second, or in seconds.
+    /// A value of this unit in bytes a second, in seconds, or as a share of 1.
     pub(crate) fn base(self, value: f64) -> f64 {
         match self {
             Self::GigabytesPerSecond => value * 1e9,
             Self::Microseconds => value / 1e6,
+            Self::Percent => value / 100.0,
         }
     }
 
     /// Reads a number with an optional unit, and gives it in this one.
     pub(crate) fn parse(self, text: &str) -> Option<f64> {
         let text = text.trim();
+        if self == Self::Percent {
+            // 0.9 is more likely meant as a share of 1 than as a percentage.
+            let value = text.strip_suffix('%').unwrap_or(text).trim_end().parse::<f64>().ok()?;
+            return (value == 0.0 || (1.0..=100.0).contains(&value)).then_some(value.abs());
+        }
         let number = text.trim_end_matches(|c: char| c.is_alphabetic() || c == '/');
         let factor = match self {
             Self::GigabytesPerSecond => rate_factor(&text[number.len()..])?,
-            Self::Microseconds => match text[number.len()..].to_lowercase().as_str() {
+            _ => match text[number.len()..].to_lowercase().as_str() {
                 "ns" => 1e-3,
                 "" | "us" | "µs" | "μs" => 1.0,
                 "ms" => 1e3,
@@ -75,6 +89,7 @@ impl Unit {
                 "a bandwidth above 0 and up to 1e6 GB/s, such as 56 (GB/s), \"56GB/s\" or \"400Gb/s\""
             }
             Self::Microseconds => "a time from 0 to 1000 s, such as 2 (us), \"2us\" or \"500ns\"",
+            Self::Percent => "a percentage, 0 or from 1 to 100, such as 90 or \"90%\"",
         }
     }
 }
@@ -124,6 +139,16 @@ pub struct Figure {
     pub(crate) key: Key,
 }
 
+impl Figure {
+    /// Reads a value for this figure, or says what is expected.
+    pub(crate) fn parse(&self, text: &str) -> Result<f64, &'static str> {
+        match (self.unit.parse(text), self.key) {
+            (None | Some(0.0), Key::ClosDelivery) => Err("a percentage from 1 to 100, such as 90"),
+            (value, _) => value.ok_or(self.unit.expected()),
+        }
+    }
+}
+
 macro_rules! keys {
     ($($key:ident $name:literal $unit:ident),+ $(,)?) => {
         /// Which figure.
@@ -146,6 +171,7 @@ keys! {
     MeshLatency "mesh_latency" Microseconds,
     ClosBandwidth "clos_bandwidth" GigabytesPerSecond,
     ClosLatency "clos_latency" Microseconds,
+    ClosDelivery "clos_delivery" Percent,
     PcieBandwidth "pcie_bandwidth" GigabytesPerSecond,
     PcieLatency "pcie_latency" Microseconds,
     RoceBandwidth "roce_bandwidth" GigabytesPerSecond,
@@ -154,8 +180,10 @@ keys! {
     Task "task" Microseconds,
     Step "step" Microseconds,
     Flag "flag" Microseconds,
+    MemoryLatency "memory_latency" Microseconds,
     Copy "copy" GigabytesPerSecond,
     Reduce "reduce" GigabytesPerSecond,
+    Overlap "overlap" Percent,
 }
 
 /// Finds a figure by a name as people type it.
@@ -198,9 +226,16 @@ impl Values {
     }
 
     pub fn costs(&self) -> Costs {
-        let [launch, task, step, flag, copy, reduce] =
-            [Key::Launch, Key::Task, Key::Step, Key::Flag, Key::Copy, Key::Reduce]
-                .map(|key| self.0[key as usize]);
-        Costs { launch, task, step, flag, copy, reduce }
+        let value = |key: Key| self.0[key as usize];
+        Costs {
+            launch: value(Key::Launch),
+            task: value(Key::Task),
+            step: value(Key::Step),
+            flag: value(Key::Flag),
+            memory_latency: value(Key::MemoryLatency),
+            copy: value(Key::Copy),
+            reduce: value(Key::Reduce),
+            overlap: value(Key::Overlap),
+        }
     }
 }

@@ -25,7 +25,7 @@ pub struct Link {
     pub from: Node,
     /// Where it leaves.
     pub to: Node,
-    /// Bytes a second.
+    /// Bytes a second. The two directions of a connection may differ.
     pub bandwidth: f64,
     /// Seconds.
     pub latency: f64,
@@ -43,6 +43,8 @@ pub(crate) struct Cable {
     pub top: u8,
     /// Whether its bandwidth follows from a Clos port count, which a pod halves.
     pub clos_ports: bool,
+    /// Whether it attaches to a Clos, which delivers to a rank at a share of its bandwidth.
+    pub clos: bool,
     /// The IO die of the port at which data enters, where that is a rank's.
     pub die: u8,
 }
@@ -61,12 +63,13 @@ impl Medium {
     /// stock 950 server.
     pub fn direct(self, layer: u8, width: f32) -> Cable {
         let (bandwidth, latency) = (Amount::Times(width, self.0), Amount::Times(1.0, self.1));
-        Cable { bandwidth, latency, layer, top: layer, clos_ports: false, die: 1 }
+        Cable { bandwidth, latency, layer, top: layer, clos_ports: false, clos: false, die: 1 }
     }
 
     /// A link to a switch. Latency figures are from rank to rank, so it has half. It is on die 0.
     pub fn attachment(self, layer: u8, width: f32) -> Cable {
-        Cable { latency: Amount::Times(0.5, self.1), die: 0, ..self.direct(layer, width) }
+        let (latency, clos) = (Amount::Times(0.5, self.1), self == Self::CLOS);
+        Cable { latency, clos, die: 0, ..self.direct(layer, width) }
     }
 }
 
@@ -80,7 +83,10 @@ pub(crate) struct Wire {
 
 impl Wire {
     pub fn link(&self, values: &Values, pod: bool) -> Link {
-        let share = if pod && self.cable.clos_ports { 0.5 } else { 1.0 };
+        let mut share = if pod && self.cable.clos_ports { 0.5 } else { 1.0 };
+        if self.cable.clos && matches!(self.to, Node::Rank(_)) {
+            share = values.of(Amount::Times(share as f32, Key::ClosDelivery));
+        }
         Link {
             from: self.from,
             to: self.to,

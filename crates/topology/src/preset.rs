@@ -125,7 +125,7 @@ fn dgx1(name: &str) -> Draft {
     let mut draft = Draft::new(name, Chip::Other, all.clone());
     let source = "assumed: the nominal rate of one NVLink of a V100";
     draft.figures.insert(0, Key::MeshBandwidth.figure(25.0, source));
-    draft.figures.retain(|figure| figure.key != Key::ClosLatency);
+    draft.figures.retain(|figure| !matches!(figure.key, Key::ClosLatency | Key::ClosDelivery));
     for (width, ring) in RINGS {
         for (at, &rank) in ring.iter().enumerate() {
             let next = ring[(at + 1) % ring.len()];

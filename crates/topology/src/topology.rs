@@ -139,12 +139,8 @@ impl Topology {
                 self.name
             ))
         })?;
-        figure.value = figure.unit.parse(value).ok_or_else(|| {
-            TopologyError::Usage(format!(
-                "{} is {value:?}; expected {}",
-                figure.name,
-                figure.unit.expected()
-            ))
+        figure.value = figure.parse(value).map_err(|expected| {
+            TopologyError::Usage(format!("{} is {value:?}; expected {expected}", figure.name))
         })?;
         figure.source = "overridden".into();
         Ok(changed.priced())

@@ -5,7 +5,8 @@ use hcclang_topology::Costs;
 
 use super::SpanKind;
 
-/// The parts of a transfer, which run one after another. Most transfers have one or two.
+/// The parts of a transfer, which run one after another. Most transfers have one or two. Some of
+/// the work of a leg may be done during the leg on the wire before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Leg {
     /// The remote sources come to the rank that performs it, all at once.
@@ -20,6 +21,15 @@ pub(super) enum Leg {
 
 impl Leg {
     pub const ALL: [Self; 4] = [Self::Fetch, Self::Fold, Self::Deliver, Self::Combine];
+
+    /// The first of a transfer that `rank` performs between these [ends](Legs::ends).
+    pub fn first(rank: Rank, (from, to): (Rank, Rank)) -> Self {
+        match (from == rank, to == rank) {
+            (true, true) => Self::Fold,
+            (true, false) => Self::Deliver,
+            (false, _) => Self::Fetch,
+        }
+    }
 
     pub fn is_on_wire(self) -> bool {
         matches!(self, Self::Fetch | Self::Deliver)
@@ -51,8 +61,47 @@ impl Legs<'_> {
         fetched.map(move |from| (from, self.rank)).chain(delivered.map(|to| (self.rank, to)))
     }
 
-    /// Whose memory a leg works in, and its seconds for each byte of the piece.
+    /// The ranks between which its bytes move, unless it has several routes. A local transfer has
+    /// its rank at both ends.
+    pub fn ends(self) -> Option<(Rank, Rank)> {
+        let mut hops = self.hops(Leg::Fetch).chain(self.hops(Leg::Deliver));
+        match (hops.next(), hops.next(), self.operands().count()) {
+            (None, ..) => Some((self.rank, self.rank)),
+            (Some(hop), None, 1) => Some(hop),
+            (Some(hop), None, _) if !self.delivers() => Some(hop),
+            _ => None,
+        }
+    }
+
+    /// Seconds before a leg moves its first byte, where its longest route has this latency.
+    pub fn latency(self, leg: Leg, route: f64, costs: &Costs) -> f64 {
+        let Transfer { dst, ref sources, .. } = *self.transfer;
+        let reduces_on_arrival =
+            self.peer().is_some() && sources.len() == 2 && sources.contains(&dst);
+        match leg {
+            // The request travels first.
+            Leg::Fetch => 2.0 * route,
+            Leg::Deliver => route,
+            Leg::Fold if !reduces_on_arrival && self.whole_work(leg, costs).is_some() => {
+                costs.memory_latency
+            }
+            _ => 0.0,
+        }
+    }
+
+    /// In whose memory work is done during a leg, and its seconds for each byte of the piece.
     pub fn work(self, leg: Leg, costs: &Costs) -> Option<(Rank, f64)> {
+        let (wire, arithmetic) = match leg {
+            Leg::Fetch | Leg::Fold => (Leg::Fetch, Leg::Fold),
+            Leg::Deliver | Leg::Combine => (Leg::Deliver, Leg::Combine),
+        };
+        let (rank, pace) = self.whole_work(arithmetic, costs)?;
+        let early = if self.hops(wire).next().is_some() { costs.overlap } else { 0.0 };
+        let share = if leg == wire { early } else { 1.0 - early };
+        (share > 0.0).then_some((rank, share * pace))
+    }
+
+    fn whole_work(self, leg: Leg, costs: &Costs) -> Option<(Rank, f64)> {
         match (leg, self.operands().count()) {
             (Leg::Fold, 1) if self.peer().is_none() => Some((self.rank, costs.copy.recip())),
             (Leg::Fold, operands @ 2..) => Some((self.rank, (operands - 1) as f64 / costs.reduce)),

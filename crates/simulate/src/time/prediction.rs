@@ -92,7 +92,7 @@ pub struct Span {
     pub rank: Rank,
     /// Which of the rank's queues.
     pub queue: u32,
-    /// When the queue reached it.
+    /// When the queue reached it, or a transfer that had to wait for another got its turn.
     pub start: f64,
     /// When it was complete. Transfers with a done flag overlap later steps of their queue.
     pub end: f64,

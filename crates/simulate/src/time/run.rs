@@ -6,7 +6,7 @@
 use std::collections::hash_map::Entry;
 
 use hcclang_ir::{Action, Binding, Flag, FlagKind, Interrupt, Rank, Round, Step, Transfer};
-use hcclang_topology::Topology;
+use hcclang_topology::{Route, Topology};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -61,7 +61,7 @@ enum Party<'a> {
 
 /// A transfer under way.
 struct Moving<'a> {
-    /// Whether it follows another on its route without a gap, which hides the route's latency.
+    /// Whether it follows another on its route without a gap, which hides its first leg's latency.
     streamed: bool,
     visit: Visit<'a>,
     legs: Legs<'a>,
@@ -72,6 +72,18 @@ struct Moving<'a> {
     /// When the present leg's last flow started, and how many have not ended.
     since: f64,
     flows: u32,
+    /// Until its first leg has ended.
+    turn: Option<Turn>,
+}
+
+/// A queue, a sender and a receiver, and their layer. Transfers in one lane go one after another.
+type Lane = (u32, (Rank, Rank), u8);
+
+/// A transfer's place in its lane.
+struct Turn {
+    lane: Lane,
+    /// The token of the next, and when that could move its first byte if nothing were ahead.
+    follower: Option<(u32, f64)>,
 }
 
 /// What a run found.
@@ -96,6 +108,8 @@ struct Run<'a> {
     network: Network,
     moving: Vec<Option<Moving<'a>>>,
     vacant: Vec<u32>,
+    /// The token of the last transfer in each lane that is busy.
+    lanes: FxHashMap<Lane, u32>,
     link_bytes: Vec<u64>,
     timeline: Option<Vec<Span>>,
 }
@@ -135,6 +149,7 @@ pub(super) fn run<'a>(
         flags: FxHashMap::default(),
         moving: Vec::new(),
         vacant: Vec::new(),
+        lanes: FxHashMap::default(),
         link_bytes: vec![0; topology.links().len()],
         timeline: timeline.then(Vec::new),
     };
@@ -270,27 +285,45 @@ impl<'a> Run<'a> {
             return Ok(true);
         }
         let (visit, latency) = (Visit { bytes, ..visit }, self.topology.costs().step);
-        let route = match transfer.sources[..] {
-            [src] | [_, src] if transfer.done.is_none() => {
-                Some((src.rank, transfer.dst.rank, transfer.layer))
-            }
-            _ => None,
-        };
-        let streamed = std::mem::replace(&mut queue.streaming, route) == route && route.is_some();
+        let legs = Legs { rank, transfer };
+        let ends = legs.ends();
+        let stream = ends.filter(|(from, to)| from != to && transfer.done.is_none());
+        let stream = stream.map(|(from, to)| (from, to, transfer.layer));
+        let streamed =
+            std::mem::replace(&mut queue.streaming, stream) == stream && stream.is_some();
         if transfer.done.is_some() {
             member.running += 1;
             queue.trail = began.delayed(visit, latency);
         }
-        let (issued, spent) = (began.time + latency, Breakdown { latency, ..Breakdown::default() });
-        let legs = Legs { rank, transfer };
+        let (since, spent) = (began.time + latency, Breakdown { latency, ..Breakdown::default() });
         let token = self.vacant.pop().unwrap_or_else(|| {
             self.moving.push(None);
             self.moving.len() as u32 - 1
         });
-        let moving =
-            Moving { streamed, visit, legs, began, spent, passed: 0, since: issued, flows: 0 };
-        self.proceed(token, moving, issued)?;
+        let mut moving =
+            Moving { streamed, visit, legs, began, spent, passed: 0, since, flows: 0, turn: None };
+        if let Some(ends) = ends.filter(|_| transfer.done.is_some() || !self.lanes.is_empty()) {
+            let route = self.route(ends, &moving)?;
+            let lane = (visit.queue, ends, if ends.0 == ends.1 { 0 } else { route.layer });
+            moving.turn = Some(Turn { lane, follower: None });
+            let ahead = self.lanes.insert(lane, token);
+            if let Some(ahead) =
+                ahead.and_then(|it| self.moving[it as usize].as_mut()?.turn.as_mut())
+            {
+                let latency =
+                    legs.latency(Leg::first(rank, ends), route.latency, self.topology.costs());
+                ahead.follower = Some((token, since + latency));
+                self.moving[token as usize] = Some(moving);
+                return Ok(transfer.done.is_some());
+            }
+        }
+        self.proceed(token, moving, since)?;
         Ok(transfer.done.is_some())
+    }
+
+    fn route(&self, (from, to): (Rank, Rank), moving: &Moving) -> Result<Route, PredictError> {
+        let route = self.topology.route(from, to, moving.legs.transfer.layer);
+        route.map_err(|cause| PredictError::no_path(from, to, &cause, moving.visit.step))
     }
 
     /// Starts a transfer's next leg, or completes it.
@@ -298,33 +331,33 @@ impl<'a> Run<'a> {
         &mut self,
         token: u32,
         mut moving: Moving<'a>,
-        now: f64,
+        mut now: f64,
     ) -> Result<(), PredictError> {
-        let (Moving { visit, legs, .. }, topology) = (&moving, self.topology);
-        let (visit, legs) = (*visit, *legs);
+        let (visit, legs, costs) = (moving.visit, moving.legs, self.topology.costs());
         for &leg in &Leg::ALL[moving.passed..] {
             moving.passed += 1;
-            let mut latency = 0.0_f64;
-            for (from, to) in legs.hops(leg) {
-                let route = topology.route(from, to, legs.transfer.layer);
-                let route =
-                    route.map_err(|cause| PredictError::no_path(from, to, &cause, visit.step))?;
+            let streamed = moving.streamed;
+            let latency = |route| if streamed { 0.0 } else { legs.latency(leg, route, costs) };
+            let mut longest = latency(0.0);
+            for hop in legs.hops(leg) {
+                let route = self.route(hop, &moving)?;
                 for &link in &route.links {
                     let carried = &mut self.link_bytes[link as usize];
                     *carried = carried.saturating_add(visit.bytes);
                 }
-                let delay = if moving.streamed { 0.0 } else { route.latency };
+                let delay = latency(route.latency);
                 self.network.add(now + delay, route.links, visit.bytes as f64, token);
-                (latency, moving.flows) = (latency.max(delay), moving.flows + 1);
+                (longest, moving.flows) = (longest.max(delay), moving.flows + 1);
             }
-            if let Some((rank, pace)) = legs.work(leg, topology.costs()) {
-                let memory = topology.links().len() as u32 + rank;
+            now += longest;
+            moving.spent.latency += longest;
+            if let Some((rank, pace)) = legs.work(leg, costs) {
+                let memory = self.topology.links().len() as u32 + rank;
                 self.network.add(now, smallvec![memory], visit.bytes as f64 * pace, token);
                 moving.flows += 1;
             }
             if moving.flows > 0 {
-                moving.spent.latency += latency;
-                moving.since = now + latency;
+                (moving.since, moving.streamed) = (now, false);
                 self.moving[token as usize] = Some(moving);
                 return Ok(());
             }
@@ -353,7 +386,28 @@ impl<'a> Run<'a> {
         };
         let Breakdown { wire, local, .. } = &mut moving.spent;
         *if Leg::ALL[moving.passed - 1].is_on_wire() { wire } else { local } += now - moving.since;
+        match moving.turn.take() {
+            Some(Turn { follower: Some(follower), .. }) => self.release(follower, &moving, now)?,
+            Some(Turn { lane, .. }) => _ = self.lanes.remove(&lane),
+            None => {}
+        }
         self.proceed(token, moving, now)
+    }
+
+    /// Starts a transfer that has waited in its lane for the one `ahead`.
+    fn release(
+        &mut self,
+        (token, ready): (u32, f64),
+        ahead: &Moving<'a>,
+        now: f64,
+    ) -> Result<(), PredictError> {
+        let Some(mut moving) = self.moving[token as usize].take() else { return Ok(()) };
+        if now > ready {
+            moving.began = ahead.began.then(ahead.visit, now, ahead.spent);
+            (moving.streamed, moving.spent, moving.since) = (true, Breakdown::default(), now);
+        }
+        let since = moving.since;
+        self.proceed(token, moving, since)
     }
 
     fn record(&mut self, visit: Visit, start: f64, end: f64) {

@@ -40,7 +40,19 @@ pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
     } else {
         graph(root, &mut draft)?;
     }
+    keep_stated_bandwidths(&mut draft);
     Ok(draft)
+}
+
+/// A file that states a Clos bandwidth means it both ways, unless it sets `clos_delivery` too.
+fn keep_stated_bandwidths(draft: &mut Draft) {
+    let stated = |key| draft.figures.iter().any(|it| it.key == key && it.source == SOURCE);
+    let own = |wire: &Wire| wire.cable.clos && matches!(wire.cable.bandwidth, Amount::Fixed(_));
+    if !stated(Key::ClosDelivery) && (stated(Key::ClosBandwidth) || draft.wires.iter().any(own)) {
+        for figure in draft.figures.iter_mut().filter(|it| it.key == Key::ClosDelivery) {
+            *figure = figure.key.figure(100.0, "assumed: the cluster file states its bandwidths");
+        }
+    }
 }
 
 fn quantity(field: &Field, unit: Unit) -> Option<f64> {
@@ -54,10 +66,10 @@ fn read_figures(field: &Field, figures: &mut [Figure]) {
         let (entry, known) = (field.get(name), figures::names(figures));
         let figure = entry
             .expect(figures::find(figures, name), format_args!("the name of a figure: {known}"));
-        if let Some(figure) = figure
-            && let Some(value) = quantity(&entry, figure.unit)
-        {
-            *figure = figure.key.figure(value, SOURCE);
+        let Some(figure) = figure else { continue };
+        match figure.parse(&entry.json.and_then(Json::text).unwrap_or_default()) {
+            Ok(value) => *figure = figure.key.figure(value, SOURCE),
+            Err(expected) => entry.fault(expected),
         }
     }
 }

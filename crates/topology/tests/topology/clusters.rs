@@ -17,7 +17,8 @@ fn the_frozen_sample_still_reads() {
 fn a_short_file_equals_the_preset() {
     for servers in [json!("8+4"), json!([8, "4"])] {
         let file = json!({"format": "hcclang-cluster", "version": 1, "servers": servers,
-                          "mesh": {"bandwidth": 49}, "fabric": {"bandwidth": 196, "latncy": 9}});
+                          "mesh": {"bandwidth": 49, "latency": 1.1}, "fabric": {"bandwidth": 196, "latncy": 9},
+                          "figures": {"clos_latency": 1.75, "clos_delivery": "91%"}});
         let (topology, preset) = (read(&file).unwrap(), preset("950:8+4"));
         assert_eq!(paths(&topology), paths(&preset));
         let groups = |topology: &Topology| {
@@ -28,6 +29,22 @@ fn a_short_file_equals_the_preset() {
     }
     let vague = json!({"format": "hcclang-cluster", "version": 1, "servers": [2], "mesh": {}});
     assert_says(read(&vague).unwrap_err(), &["mesh.bandwidth is missing"]);
+}
+
+#[test]
+fn a_stated_bandwidth_holds_both_ways() {
+    let rate = |fabric: Value, figures: Value| {
+        let file = json!({"format": "hcclang-cluster", "version": 1, "chip": "950", "servers": "2x1",
+                          "fabric": fabric, "figures": figures});
+        read(&file).map(|topology| path(&topology, 0, 1, None).unwrap().2)
+    };
+    assert_eq!(rate(json!({}), json!({})).unwrap(), 178.36);
+    assert_eq!(rate(json!({"bandwidth": 200}), json!({})).unwrap(), 200.0);
+    assert_eq!(rate(json!({"bandwidth": 200}), json!({"clos_delivery": 75})).unwrap(), 150.0);
+    for bad in [json!(0), json!(0.9), json!(101), json!("fast"), json!([])] {
+        let error = rate(json!({}), json!({"clos_delivery": bad})).unwrap_err();
+        assert_says(error, &["figures.clos_delivery", "from 1 to 100"]);
+    }
 }
 
 #[test]

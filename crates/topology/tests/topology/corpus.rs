@@ -81,7 +81,7 @@ fn tables_with_topo_files_have_their_links_and_levels() {
     assert_says(json!(pair.levels(1).unwrap()), &["GLOBAL", "1DMESH", "UB_MEM"]);
     assert_eq!(
         (level_sizes(&pair, 0), path(&pair, 1, 0, None)),
-        (vec![2], Some((0, 1, 49.0, 1_000)))
+        (vec![2], Some((0, 1, 49.0, 1_100)))
     );
 
     let planes = load2("v2.0-2x2").unwrap();
@@ -91,7 +91,7 @@ fn tables_with_topo_files_have_their_links_and_levels() {
     );
     assert_eq!(planes.describe(1, Some(&request("mesh,nhr"))).unwrap().groups, [[0, 1], [1, 3]]);
     assert_eq!(planes.levels(0).unwrap()[1].ports, [4, 2]);
-    assert_eq!(path(&planes, 0, 2, None), Some((1, 2, 6.0 * 49.0, 1_000)));
+    assert_eq!(path(&planes, 0, 2, None), Some((1, 2, 267.54, 1_750)));
     assert_eq!(path(&planes, 0, 3, None), None);
 
     let square = load2("v2.0-2dmesh").unwrap();
@@ -116,8 +116,8 @@ fn the_atlas_850_topo_file_wires_a_table() {
     let topology = Topology::read("t", &table.to_string(), Some(("topo", &unit))).unwrap();
     assert_says(json!(topology.levels(9).unwrap()[2]), &["HOST", "ROCE", "CLOS"]);
     assert_eq!(path(&topology, 0, 7, None).unwrap().2, 49.0);
-    assert_eq!(path(&topology, 0, 8, None).unwrap().2, 392.0);
-    assert_eq!(path(&topology.with_pod(), 0, 8, None).unwrap().2, 196.0);
+    assert_eq!(path(&topology, 0, 8, None).unwrap().2, 356.72);
+    assert_eq!(path(&topology.with_pod(), 0, 8, None).unwrap().2, 178.36);
     assert_eq!(path(&topology, 0, 8, Some(3)).unwrap().2, 25.0);
 }
 

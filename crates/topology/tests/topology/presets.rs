@@ -45,7 +45,7 @@ fn bad_presets_say_why() {
 #[test]
 fn routes_take_the_lowest_layer() {
     let two = preset("950:2x8");
-    let (mesh, clos) = (Some((0, 1, 49.0, 1_000)), Some((1, 2, 196.0, 1_000)));
+    let (mesh, clos) = (Some((0, 1, 49.0, 1_100)), Some((1, 2, 178.36, 1_750)));
     assert_eq!(
         [path(&two, 0, 1, None), path(&two, 0, 1, Some(1)), path(&two, 0, 9, None)],
         [mesh, clos, clos]
@@ -87,7 +87,7 @@ fn figures_have_sources_and_can_be_overridden() {
         assert!(topology.links().iter().all(|link| link.bandwidth > 0.0 && link.latency > 0.0));
         for figure in topology.figures() {
             assert!(
-                ["assumed", "inferred", ".cc", ".h"]
+                ["assumed", "inferred", "fitted", ".cc", ".h"]
                     .iter()
                     .any(|word| figure.source.contains(word)),
                 "{figure:?}"
@@ -101,15 +101,21 @@ fn figures_have_sources_and_can_be_overridden() {
     assert_eq!(preset("950:8,launch=2ms").costs().launch, 2e-3);
     assert_eq!(
         path(&preset("950:2x8,clos_bandwidth=100,clos_latency=4"), 0, 8, None),
-        Some((1, 2, 100.0, 4_000))
+        Some((1, 2, 91.0, 4_000))
     );
 }
 
 #[test]
-fn a_minimal_operator_costs_about_nine_microseconds() {
-    let topology = preset("950:2x8");
-    let (costs, hop) = (topology.costs(), topology.route(0, 8, None).unwrap().latency);
-    assert!((costs.launch + costs.step + 3.0 * hop + 2.0 * costs.flag - 9e-6).abs() < 0.5e-6);
+fn only_the_clos_of_a_950_delivers_less_than_it_takes() {
+    let rates = |spec, to| {
+        let topology = preset(spec);
+        let links = topology.route(0, to, None).unwrap().links;
+        Vec::from_iter(links.iter().map(|&id| topology.links()[id as usize].bandwidth / 1e9))
+    };
+    assert_eq!(rates("950:2x2x2", 2), [196.0, 178.36]);
+    assert_eq!(rates("950:2x2x2", 4), [25.0, 25.0]);
+    assert_eq!(rates("a2:2x2", 2), [25.0, 25.0]);
+    assert_eq!(rates("a2:2x2,clos_delivery=80%", 2), [25.0, 20.0]);
 }
 
 /// The greatest ranks(S) / out(S) in 1 / (GB/s), by trying every set of nodes.

@@ -123,13 +123,13 @@ fn ports_decide_the_links() {
     table["rank_list"][0]["level_list"][1]["rank_addr_list"][0]["ports"] = json!(["0/1", "0/2"]);
     table["rank_list"][5]["level_list"][1]["rank_addr_list"][0]["ports"] = json!(["9/9"]);
     let topology = read2(&table, &unit2()).unwrap();
-    assert_eq!(path(&topology, 1, 0, None), Some((1, 2, 98.0, 1_000)));
+    assert_eq!(path(&topology, 1, 0, None), Some((1, 2, 89.18, 1_750)));
     assert_eq!(path(&topology, 0, 5, None), None);
     assert_says(&topology.warnings()[0], &["layer 1 has no link at rank 5"]);
     let pod = topology.with_pod();
     assert_eq!(
         (pod.levels(3).unwrap_err().reason, path(&pod, 1, 3, None).unwrap().2),
-        ("not_a_chain", 98.0)
+        ("not_a_chain", 89.18)
     );
     assert_eq!(
         pod.levels(2).unwrap().iter().map(|level| level.ports.clone()).collect::<Vec<_>>(),

@@ -73,6 +73,22 @@ impl Demand {
         }
     }
 
+    /// How often these bytes must pass among all parts of any partition, and the way of the cuts at
+    /// which to count that.
+    ///
+    /// A sweep gathers an element from m parts to one, or spreads it from one to all, in m - 1
+    /// messages. An AllReduce takes two. A gather's messages are counted at their senders by the
+    /// single cuts already, so that leaves their receivers, and the reverse for a spread.
+    pub fn sweeps(&self) -> Vec<(Way, usize, f64)> {
+        let mut sweeps = match self {
+            Self::AllReduce(bytes) => Way::BOTH.map(|way| (way, 2, *bytes)).to_vec(),
+            Self::Weighted { way, weights, hub: None } => vec![(*way, 1, weights.iter().sum())],
+            _ => Vec::new(),
+        };
+        sweeps.retain(|&(.., bytes)| bytes > 0.0);
+        sweeps
+    }
+
     /// The ranks that send and those that receive, where only some may.
     pub fn parties(&self) -> Vec<Vec<Rank>> {
         let Self::Listed { terms, .. } = self else { return Vec::new() };

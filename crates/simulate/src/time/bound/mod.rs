@@ -2,7 +2,8 @@
 //! bandwidth.
 //!
 //! Every cut gives a true bound, so the search affects only how tight the result is. It tries the
-//! cluster's natural [`families`] of groups, then asks max-flow for a worse one.
+//! cluster's natural [`families`] of groups, then asks max-flow for a worse one, and last counts
+//! what must cross the cuts of a partition together.
 
 mod demand;
 mod fabric;
@@ -53,9 +54,9 @@ pub fn bound(
         search.ask_max_flow()?;
     }
     let mut bound = search.worst_cut()?;
-    if let Demand::AllReduce(bytes @ 1.0..) = demand {
+    for (way, sweeps, bytes) in demand.sweeps() {
         for parts in &partitions {
-            let gossip = search.gossip(parts, bytes)?;
+            let gossip = search.gossip(parts, way, sweeps, bytes)?;
             if gossip.time > bound.time * WORSE {
                 bound = gossip;
             }
@@ -155,15 +156,21 @@ impl Search<'_> {
         Ok(self.describe(self.demand.across(&group, way), &task, ranks, links))
     }
 
-    /// The bound of an AllReduce among the parts of a partition.
+    /// The bound among the m parts of a partition, where each element takes m - 1 messages in each
+    /// of its [sweeps](Demand::sweeps).
     ///
-    /// For each element, every part must hear from every other. That takes 2(m - 1) one-way
-    /// messages among m parts: m - 1 until the first has heard from all, and then one more to each
-    /// of the others. Each message crosses the cut around its sender. Merging the parts with the
-    /// widest cuts into one may tighten this, so every such merger is weighed.
-    fn gossip(&mut self, parts: &[Vec<Rank>], bytes: f64) -> Result<Bound, Interrupted> {
+    /// Each message crosses the cut around its sender, and that around its receiver; `way` says
+    /// which counts. Merging the parts with the widest cuts into one may tighten this, so every
+    /// such merger is weighed.
+    fn gossip(
+        &mut self,
+        parts: &[Vec<Rank>],
+        way: Way,
+        sweeps: usize,
+        bytes: f64,
+    ) -> Result<Bound, Interrupted> {
         let all = self.topology.ranks();
-        let fabric = &mut self.fabrics[Way::Out as usize];
+        let fabric = &mut self.fabrics[way as usize];
         let mut widths = Vec::new();
         for part in parts {
             self.interrupt.poll()?;
@@ -195,8 +202,8 @@ impl Search<'_> {
             (true, true) => format!("each of {} and the rest", rank_list(&ranks)),
             (true, false) => format!("{apart} groups in {} and the rest", rank_list(&ranks)),
         };
-        let task = format!("pass between {between} (each element {} times)", 2 * apart);
-        Ok(self.describe(2.0 * apart as f64 * bytes, &task, ranks, links))
+        let task = format!("pass between {between} (each element {} times)", sweeps * apart);
+        Ok(self.describe((sweeps * apart) as f64 * bytes, &task, ranks, links))
     }
 
     fn describe(&self, bytes: f64, task: &str, ranks: Vec<Rank>, mut links: Vec<u32>) -> Bound {

@@ -4,7 +4,7 @@ use hcclang_ir::{Block, Call, Collective, CollectiveKind as K, Interrupt, Side};
 use hcclang_simulate::{Bound, PredictError, bound};
 use hcclang_topology::{Node, Topology};
 
-use super::{assert_close, preset};
+use super::{DELIVERED, assert_close, preset};
 
 fn of(collective: &Collective, bytes: u64, topology: &Topology) -> Result<Bound, PredictError> {
     bound(collective, &Call::uniform(collective, bytes, 1), topology, &Interrupt::default())
@@ -30,6 +30,7 @@ fn allgather_matches_the_bottleneck_cuts_of_forestcoll() {
         let mut topology = preset(spec).with_figure("mesh_bandwidth", "28").unwrap();
         if topology.servers().len() > 1 {
             topology = topology.with_figure("clos_bandwidth", "25").unwrap();
+            topology = topology.with_figure("clos_delivery", "100").unwrap();
         }
         if !down.is_empty() {
             topology = topology.down(down).unwrap();
@@ -57,7 +58,7 @@ fn dgx1_matches_the_bounds_of_sccl() {
 
 #[test]
 fn reducescatter_of_512_mib_on_950() {
-    for (spec, microseconds) in [("950:2x8", 934.0), ("950:4x1", 2054.0), ("950:8+4", 1435.0)] {
+    for (spec, microseconds) in [("950:2x8", 965.0), ("950:4x1", 2258.0), ("950:8+4", 1435.0)] {
         let topology = preset(spec);
         let bound =
             built_in(K::ReduceScatter, (512 << 20) / u64::from(topology.ranks()), &topology);
@@ -72,10 +73,13 @@ fn reducescatter_of_512_mib_on_950() {
 fn allreduce_counts_messages_between_ranks_or_servers() {
     let time = |topology: &Topology| built_in(K::AllReduce, 1_000_000_000, topology).time;
     assert_close(time(&preset("950:8")), 2.0 * 7.0 / 8.0 / 343.0);
-    assert_close(time(&preset("950:4x8")), 2.0 * 31.0 / 32.0 / 539.0);
-    assert_close(time(&preset("950:8+4")), 2.0 * 11.0 / (8.0 * 539.0 + 4.0 * 343.0));
+    assert_close(time(&preset("950:4x8")), 2.0 * 31.0 / 32.0 / (343.0 + DELIVERED));
+    assert_close(
+        time(&preset("950:8+4")),
+        2.0 * 11.0 / (8.0 * 343.0 + 4.0 * 147.0 + 12.0 * DELIVERED),
+    );
     let narrow = preset("950:4x8").with_figure("clos_bandwidth", "1").unwrap();
-    assert_close(time(&narrow), 2.0 * 3.0 / 4.0 / 8.0);
+    assert_close(time(&narrow), 2.0 * 3.0 / 4.0 / 8.0 / 0.91);
 }
 
 #[test]
@@ -83,8 +87,9 @@ fn large_clusters_keep_their_cuts() {
     for (spec, p) in [("950:128x8", 1024.0), ("950:512x8", 4096.0)] {
         let topology = preset(spec);
         let time = |kind| built_in(kind, 1_000_000_000, &topology).time;
-        assert_close(time(K::AllGather), (p - 1.0) / 539.0);
-        assert_close(time(K::All2All), (p - 8.0) / 196.0);
+        assert_close(time(K::AllGather), (p - 1.0) / (343.0 + DELIVERED));
+        assert_close(time(K::ReduceScatter), (p - 1.0) / (343.0 + DELIVERED));
+        assert_close(time(K::All2All), (p - 8.0) / DELIVERED);
     }
 }
 
@@ -117,9 +122,10 @@ fn brute_force(collective: &Collective, call: &Call, topology: &Topology) -> f64
     (0..1 << (ranks + topology.switches())).map(time).fold(0.0, f64::max)
 }
 
-/// A preset with random figures, and each mesh link down with this chance.
+/// A preset with random figures that hold both ways, and each mesh link down with this chance.
 fn damaged(spec: &str, chance: f64, rng: &mut fastrand::Rng) -> Topology {
     let mut topology = preset(spec);
+    topology = topology.with_figure("clos_delivery", "100").unwrap_or(topology);
     for name in ["mesh_bandwidth", "clos_bandwidth"] {
         topology =
             topology.with_figure(name, &(1.0 + 99.0 * rng.f64()).to_string()).unwrap_or(topology);

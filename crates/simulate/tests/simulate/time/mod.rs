@@ -5,8 +5,12 @@ mod flows;
 mod programs;
 mod runs;
 mod simgrid;
+mod steps;
 
 use hcclang_topology::Topology;
+
+/// The GB/s at which the Clos of a 950 delivers to a rank.
+const DELIVERED: f64 = 0.91 * 196.0;
 
 fn preset(spec: &str) -> Topology {
     Topology::preset(spec).unwrap()

@@ -1,18 +1,18 @@
 use std::path::Path;
 
-use hcclang_ir::{Action, Call, Collective, CollectiveKind as K, Counts, Interrupt, Plan, Target};
+use hcclang_ir::{Call, Collective, CollectiveKind as K, Counts, Interrupt, Plan, Target};
 use hcclang_simulate::{Breakdown, PredictError, Prediction, SpanKind, count_for, predict};
-use hcclang_topology::{Costs, Topology};
+use hcclang_topology::Topology;
 
 use super::programs::{direct, ring};
-use super::{assert_close, preset};
+use super::{DELIVERED, assert_close, preset};
 use crate::plans::{self, collective};
 
 fn attempt(plan: &Plan, count: u64, topology: &Topology) -> Result<Prediction, PredictError> {
     predict(plan, &Call::uniform(&plan.collective, count, 4), topology, true, &Interrupt::default())
 }
 
-fn run(plan: &Plan, count: u64, topology: &Topology) -> Prediction {
+pub fn run(plan: &Plan, count: u64, topology: &Topology) -> Prediction {
     let prediction = attempt(plan, count, topology).unwrap();
     assert_sound(&prediction);
     prediction
@@ -36,6 +36,9 @@ fn assert_sound(prediction: &Prediction) {
     assert!(*time >= bound.time, "{time} is below {bound:?}");
     let Breakdown { launch, latency, wire, local } = critical_path.summary;
     assert_close(launch + latency + wire + local, *time);
+    let tasks = critical_path.steps.iter().map(|step| step.spent.launch);
+    let launch = critical_path.steps.first().map_or(launch, |first| first.span.start);
+    assert_close(launch + tasks.sum::<f64>(), critical_path.summary.launch);
     let mut reached = launch;
     for step in &critical_path.steps {
         assert_eq!(step.span.start, reached);
@@ -54,8 +57,11 @@ fn assert_sound(prediction: &Prediction) {
 
 #[test]
 fn ring_takes_its_closed_form() {
-    for (spec, p, bandwidth) in [("950:8", 8, 49e9), ("950:3", 3, 49e9), ("950:5x1", 5, 196e9)] {
-        let (topology, plan, count) = (bare(spec, false), ring(p, Target::GENERIC), 120_000);
+    for (spec, p, bandwidth) in
+        [("950:8", 8, 49e9), ("950:3", 3, 49e9), ("950:5x1", 5, DELIVERED * 1e9)]
+    {
+        let (plan, count) = (ring(p, Target::GENERIC), 120_000);
+        let topology = bare(spec, false).with_figure("overlap", "0").unwrap();
         let moved = 4.0 * count as f64 * f64::from(p - 1) / f64::from(p);
         let expected = moved * (2.0 / bandwidth + 1.0 / topology.costs().reduce);
         let prediction = run(&plan, count, &topology);
@@ -63,9 +69,11 @@ fn ring_takes_its_closed_form() {
         assert_close(prediction.critical_path.summary.wire, 2.0 * moved / bandwidth);
         assert_close(prediction.algorithm_bandwidth, 480_000.0 / expected);
         assert_close(prediction.bus_bandwidth, 2.0 * moved / expected);
-        let first = prediction.links[topology.route(0, 1, None).unwrap().links[0] as usize];
-        assert_eq!(first.bytes as f64, 2.0 * moved);
-        assert_close(first.busy, 2.0 * moved / bandwidth / expected);
+        let last =
+            prediction.links[*topology.route(0, 1, None).unwrap().links.last().unwrap() as usize];
+        assert_eq!(last.bytes as f64, 2.0 * moved);
+        assert_close(last.busy, 2.0 * moved / bandwidth / expected);
+        assert_close(run(&plan, count, &bare(spec, false)).time, 2.0 * moved / bandwidth);
     }
 }
 
@@ -91,51 +99,7 @@ fn mesh_takes_its_closed_form() {
     assert_close(time(K::AllGather, "950:8", 8), 1e6 / 49e9);
     assert_close(time(K::ReduceScatter, "950:8", 8), 1e6 / 49e9 + 7e6 / reduce);
     assert_close(time(K::Scatter, "950:4x1", 4), 3e6 / 196e9);
-    assert_close(time(K::All2All, "950:4x8", 32), 24e6 / 196e9);
-}
-
-/// Rank 0 performs these on 4 MB, with ranks as the places' owners: `(dst, sources, done flag)`.
-fn by_hand(transfers: &[(u32, &[u32], Option<u32>)]) -> Prediction {
-    let mut plan = plans::empty(Collective::send_recv(3, Vec::new()).unwrap(), 1);
-    for &(to, from, done) in transfers {
-        let dst = plans::new_slot(&mut plan, to, 1, 1);
-        let place = |&rank: &u32| {
-            if rank == to && to != 0 { dst } else { plans::new_slot(&mut plan, rank, 1, 1) }
-        };
-        let mut action =
-            plans::fold(plans::piece(0, 1), dst, &Vec::from_iter(from.iter().map(place)));
-        if let Action::Transfer(transfer) = &mut action {
-            transfer.done = done;
-        }
-        plans::push(&mut plan, 0, 0, [action]);
-    }
-    plans::push(&mut plan, 0, 0, transfers.iter().filter_map(|each| Some(plans::wait(0, each.2?))));
-    run(&plan, 1_000_000, &preset("950:3"))
-}
-
-#[test]
-fn each_kind_of_transfer_pays_for_its_legs() {
-    let topology = preset("950:3");
-    let Costs { launch, step, flag, copy, reduce, .. } = *topology.costs();
-    let (hop, sum) = (topology.route(0, 1, None).unwrap().latency + 4e6 / 49e9, 4e6 / reduce);
-    let cases: [(u32, &[u32], _, _); 7] = [
-        (0, &[0], SpanKind::Copy, 4e6 / copy),
-        (0, &[0, 0, 0], SpanKind::Reduce, 2.0 * sum),
-        (1, &[0], SpanKind::Write, hop),
-        (0, &[1], SpanKind::Read, hop),
-        (1, &[1, 0], SpanKind::WriteReduce, hop + sum),
-        (0, &[0, 1, 2], SpanKind::ReadReduce, hop + 2.0 * sum),
-        (1, &[2], SpanKind::Write, 2.0 * hop),
-    ];
-    for (dst, sources, kind, time) in cases {
-        let prediction = by_hand(&[(dst, sources, None)]);
-        assert_close(prediction.time, launch + step + time);
-        assert_eq!((prediction.timeline[0].kind, prediction.timeline[0].bytes), (kind, 4_000_000));
-    }
-    assert_close(by_hand(&[(1, &[0], None), (2, &[0], None)]).time, launch + 2.0 * (step + hop));
-    let overlapped = by_hand(&[(1, &[0], Some(0)), (2, &[0], Some(1))]);
-    assert_close(overlapped.time, launch + 2.0 * step + hop + flag);
-    assert!(overlapped.timeline.iter().any(|span| span.kind == SpanKind::Wait));
+    assert_close(time(K::All2All, "950:4x8", 32), 24e-3 / DELIVERED);
 }
 
 #[test]
