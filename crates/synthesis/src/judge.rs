@@ -1,0 +1,98 @@
+//! Weighs one Program, from the cheapest test to the dearest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hcclang_algorithms::AlgorithmError;
+use hcclang_check::{CheckError, Proved, check, missing_paths};
+use hcclang_compile::{CompileError, compile_for};
+use hcclang_ir::{Interrupt, Interrupted, Plan, Program, ProgramError};
+use hcclang_simulate::{PredictError, Prediction, predict};
+use hcclang_topology::NoPath;
+
+use crate::problem::Problem;
+
+/// Why a candidate is dropped.
+#[derive(Debug)]
+pub enum Refusal {
+    /// It does not suit the cluster or the Target.
+    Unfit(String),
+    Interrupted,
+}
+
+macro_rules! refusals {
+    ($($error:ty $(: $interrupted:pat)?),+) => {$(
+        impl From<$error> for Refusal {
+            fn from(error: $error) -> Self {
+                $(if matches!(error, $interrupted) {
+                    return Self::Interrupted;
+                })?
+                Self::Unfit(error.to_string())
+            }
+        }
+    )+};
+}
+
+refusals! {
+    AlgorithmError: AlgorithmError::Interrupted(_),
+    CheckError: CheckError::Interrupted(_),
+    CompileError: CompileError::Interrupted(_),
+    Interrupted: Interrupted,
+    NoPath,
+    PredictError: PredictError::Interrupted,
+    ProgramError
+}
+
+/// What a Program asks of the links.
+pub struct Traffic {
+    /// No Plan of the Program takes fewer seconds.
+    pub floor: f64,
+    /// Each layer's share of the bytes that change rank.
+    pub layers: Vec<(u8, f64)>,
+}
+
+pub fn traffic(
+    problem: &Problem,
+    program: &Program,
+    interrupt: &Interrupt,
+) -> Result<Traffic, Refusal> {
+    let (topology, grain) = (problem.request.topology, program.grain());
+    let mut loads = vec![0.0; topology.links().len()];
+    let mut layers = BTreeMap::new();
+    for operation in program.operations().iter().filter(|it| it.src.rank != it.dst.rank) {
+        interrupt.poll()?;
+        let (from, to, units) =
+            (operation.src.rank, operation.dst.rank, operation.src.units(grain));
+        let blocks = (units.end - units.start) as f64 / grain as f64;
+        let route = topology.route(from, to, operation.control.layer)?;
+        *layers.entry(route.layer).or_insert(0.0) += blocks;
+        let least = (blocks * problem.block - problem.alignment()).max(0.0);
+        route.links.iter().for_each(|&link| loads[link as usize] += least);
+    }
+    let busy = loads.iter().zip(topology.links()).map(|(bytes, link)| bytes / link.bandwidth);
+    let all: f64 = layers.values().sum();
+    Ok(Traffic {
+        floor: busy.fold(0.0, f64::max),
+        layers: layers.into_iter().map(|(layer, blocks)| (layer, blocks / all)).collect(),
+    })
+}
+
+pub fn time(
+    problem: &Problem,
+    program: Program,
+    interrupt: &Interrupt,
+) -> Result<(Plan, Prediction), Refusal> {
+    let topology = problem.request.topology;
+    let plan = compile_for(&program, problem.request.target, Some(topology), interrupt)?;
+    drop(program);
+    let prediction = predict(&plan, &problem.call, topology, false, interrupt)?;
+    Ok((plan, prediction))
+}
+
+pub fn prove(problem: &Problem, plan: Plan, interrupt: &Interrupt) -> Result<Proved, Refusal> {
+    let proved = check(Arc::new(plan), interrupt)?;
+    match missing_paths(&proved, problem.request.topology, interrupt)?.into_iter().next() {
+        Some(fault) => Err(Refusal::Unfit(fault.title)),
+        None => Ok(proved),
+    }
+}

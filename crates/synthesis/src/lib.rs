@@ -1,0 +1,182 @@
+//! Finds a fast algorithm for a collective, a cluster and a size.
+//!
+//! Each of the [`FAMILIES`] offers Programs to the [`search`], which has them compiled, timed and
+//! proved by the [`judge`], and keeps the fastest.
+//!
+//! - [`library`] offers the hand-written algorithms.
+//! - [`trees`] serves the collectives that copy or reduce, on an [`overlay`] of the cluster.
+//! - [`paths`] serves those that only move data, and shares it out by the [`split`] LP.
+//!
+//! The last two make a [`schedule`], to which the [`timetable`] gives an order and which [`lower`]
+//! writes as a Program.
+#![allow(rustdoc::private_intra_doc_links)]
+
+mod judge;
+mod library;
+mod lower;
+mod overlay;
+mod paths;
+mod problem;
+mod schedule;
+mod search;
+mod split;
+mod timetable;
+mod trees;
+mod wiring;
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use hcclang_check::Proved;
+use hcclang_ir::{
+    CollectiveError, CollectiveKind, DataType, Interrupt, Interrupted, Operator, Rank, Target,
+    rank_list,
+};
+use hcclang_simulate::{PredictError, Prediction};
+use hcclang_topology::Topology;
+
+use problem::Problem;
+use search::{Family, Search};
+
+/// The ranks of the largest cluster. A Plan for them has four million transfers.
+pub const MAX_RANKS: u32 = 2048;
+
+/// In the order in which they are explored. The first ones soon give a correct algorithm.
+const FAMILIES: &[Family] = &[
+    Family { name: "HCCL's choice", explore: library::selected },
+    Family { name: "the library", explore: library::early },
+    Family { name: "trees", explore: trees::explore },
+    Family { name: "paths", explore: paths::explore },
+    Family { name: "the library", explore: library::late },
+];
+
+/// What to find an algorithm for, and how hard to look.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    /// One of the eight collectives with equal blocks.
+    pub kind: CollectiveKind,
+    /// The cluster, all of whose ranks take part.
+    pub topology: &'a Topology,
+    /// The size of a rank's larger buffer.
+    pub bytes: u64,
+    /// The type of the elements.
+    pub dtype: DataType,
+    /// The reduction. Only HCCL's selector reads it.
+    pub op: Operator,
+    /// The root. Collectives without one ignore it.
+    pub root: Rank,
+    /// Whether input and output share memory.
+    pub in_place: bool,
+    /// The engine whose limits the Plan must keep.
+    pub target: Target,
+    /// Decides every random choice.
+    pub seed: u64,
+    /// After this long the search ends, as soon as it has a correct algorithm.
+    pub budget: Option<Duration>,
+    /// By default one for each core. The result does not depend on it.
+    pub threads: Option<NonZeroUsize>,
+}
+
+impl<'a> Request<'a> {
+    /// An out-of-place fp32 sum with root 0, for the generic Target, with seed 0 and no budget.
+    pub fn new(kind: CollectiveKind, topology: &'a Topology, bytes: u64) -> Self {
+        Self {
+            kind,
+            topology,
+            bytes,
+            dtype: DataType::Fp32,
+            op: Operator::Sum,
+            root: 0,
+            in_place: false,
+            target: Target::GENERIC,
+            seed: 0,
+            budget: None,
+            threads: None,
+        }
+    }
+}
+
+/// The fastest algorithm that a search found.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    /// Its Plan, which serves every count.
+    pub plan: Proved,
+    /// Its predicted run at the size asked for, with the bound.
+    pub prediction: Prediction,
+    /// How it was found and how it splits the data, in a sentence.
+    pub account: String,
+    /// Each net layer that it uses, ascending, with its share of the bytes that change rank.
+    pub layers: Vec<(u8, f64)>,
+    /// The name and the predicted seconds of what HCCL's selector picks, if that can run.
+    pub hccl: Option<(String, f64)>,
+    /// How many Programs were weighed.
+    pub candidates: usize,
+    /// Why the search ended.
+    pub ending: Ending,
+}
+
+/// Why a search ended. Only a complete one is repeatable, and sure to have tried the library.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// It tried all that it meant to.
+    Complete,
+    /// Its budget was spent.
+    Budget,
+    /// The caller gave up.
+    Interrupted,
+}
+
+/// How far a search has come.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Progress {
+    /// The family that it is exploring.
+    pub family: &'static str,
+    /// How many Programs it has weighed.
+    pub candidates: usize,
+    /// The predicted seconds of the best so far.
+    pub best: Option<f64>,
+    /// The seconds that none can beat.
+    pub bound: f64,
+}
+
+/// Why there is no algorithm.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum SynthesisError {
+    #[error(
+        "{0} cannot be synthesized; use allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast or reduce"
+    )]
+    Unsupported(CollectiveKind),
+    #[error("{topology} has {ranks} ranks; the limit for synthesis is {MAX_RANKS}")]
+    TooManyRanks { topology: String, ranks: u32 },
+    #[error(
+        "{topology} is cut in two: no link joins {} to the others{}",
+        rank_list(ranks),
+        if *one_way { " both ways, and a transfer needs a way back for its flags" } else { "" }
+    )]
+    Unreachable { topology: String, ranks: Vec<Rank>, one_way: bool },
+    #[error(
+        "no algorithm was found that fits target {target}; the last was refused because {cause}"
+    )]
+    NothingFits { target: &'static str, cause: String },
+    #[error(transparent)]
+    Collective(#[from] CollectiveError),
+    #[error(transparent)]
+    Predict(#[from] PredictError),
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+}
+
+/// Searches for the algorithm with the least predicted time.
+///
+/// `watch` is told of the progress many times a second, from another thread. Once `interrupt` is
+/// raised this returns the best so far, and fails only if there is none yet.
+pub fn synthesize(
+    request: &Request,
+    watch: &(dyn Fn(Progress) + Sync),
+    interrupt: &Interrupt,
+) -> Result<Outcome, SynthesisError> {
+    let started = std::time::Instant::now();
+    let deadline = request.budget.and_then(|budget| started.checked_add(budget));
+    Search::new(Problem::new(*request, interrupt)?).run(FAMILIES, deadline, watch, interrupt)
+}

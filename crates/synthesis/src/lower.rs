@@ -1,0 +1,248 @@
+//! Writes a schedule as a Program.
+
+use hcclang_ir::{
+    Chunk, CollectiveKind, Control, Initiator, Interrupt, Motion, Program, ProgramError, Rank,
+    Side, Source, SourceId,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::judge::Refusal;
+use crate::overlay::{Edge, Overlay};
+use crate::problem::Problem;
+use crate::schedule::{Piece, Schedule};
+use crate::timetable::{Deed, Timetable, Turn};
+
+/// How much is left to the compiler.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// It picks the order and who performs each transfer, and merges and folds what it can.
+    Free,
+    /// Each edge is a lane of its sender, in the timetable's order.
+    Pushed,
+    /// The same, but finished data is fetched. Where peers cannot address user buffers, that
+    /// spares a copy at each leaf.
+    Pulled,
+}
+
+impl Style {
+    /// Those worth trying.
+    pub fn all(problem: &Problem) -> Vec<Self> {
+        use CollectiveKind::{Reduce, ReduceScatter};
+        let spreads = !matches!(problem.request.kind, Reduce | ReduceScatter);
+        let pulls = spreads && !problem.request.target.shares_user_buffers;
+        [Self::Pushed, Self::Free].into_iter().chain(pulls.then_some(Self::Pulled)).collect()
+    }
+}
+
+/// A rank's local work takes these lanes in turn, so that its memory is busy while a step is issued.
+const LOCAL_LANES: u16 = 3;
+
+struct Writer<'a> {
+    problem: &'a Problem<'a>,
+    schedule: &'a Schedule,
+    style: Style,
+    program: Program,
+    /// By piece and rank: where the partial result is, and where the finished piece is.
+    partial: FxHashMap<(u32, Rank), Chunk>,
+    finished: FxHashMap<(u32, Rank), Chunk>,
+    /// By piece and sender: where its partial result has landed.
+    landed: FxHashMap<(u32, Rank), Chunk>,
+    /// By piece and rank: the sender whose partial result is folded first.
+    first: FxHashMap<(u32, Rank), Rank>,
+    /// The pieces and ranks from which a finished piece is sent on.
+    relays: FxHashSet<(u32, Rank)>,
+    /// Copies into outputs that may still hold input.
+    last: Vec<(Chunk, Chunk)>,
+    /// By rank: the lane of its latest local work.
+    local_lanes: Vec<u16>,
+    /// The lines of reports: local copies, then each [`Deed`].
+    sources: [SourceId; 4],
+}
+
+pub fn lower(
+    problem: &Problem,
+    overlay: &Overlay,
+    schedule: &Schedule,
+    timetable: &Timetable,
+    style: Style,
+    interrupt: &Interrupt,
+) -> Result<Program, Refusal> {
+    let name = format!("{}/synthesized", problem.request.kind);
+    let mut program = Program::new(name.clone(), problem.collective.clone());
+    let sources = [1, 2, 3, 4]
+        .map(|line| program.add_source(Source { file: name.clone(), line, step: None }));
+    let mut writer = Writer {
+        problem,
+        schedule,
+        style,
+        program,
+        partial: FxHashMap::default(),
+        finished: FxHashMap::default(),
+        landed: FxHashMap::default(),
+        first: FxHashMap::default(),
+        relays: FxHashSet::default(),
+        last: Vec::new(),
+        local_lanes: vec![0; problem.ranks() as usize],
+        sources,
+    };
+    for turn in timetable.turns.iter().rev() {
+        let Edge { from, to, .. } = overlay.edges[turn.edge as usize];
+        match turn.deed {
+            Deed::Collect => {}
+            Deed::Fold => drop(writer.first.insert((turn.piece, to), from)),
+            Deed::Spread => drop(writer.relays.insert((turn.piece, from))),
+        }
+    }
+    let mut counts = vec![LOCAL_LANES; problem.ranks() as usize];
+    let mut lanes = FxHashMap::default();
+    writer.keep_own_blocks()?;
+    for &turn in &timetable.turns {
+        interrupt.poll()?;
+        let edge = &overlay.edges[turn.edge as usize];
+        let pulls = style == Style::Pulled && turn.deed == Deed::Spread;
+        let lane = (style != Style::Free && turn.deed != Deed::Fold).then(|| {
+            *lanes.entry((turn.edge, pulls)).or_insert_with(|| {
+                let count = &mut counts[if pulls { edge.to } else { edge.from } as usize];
+                std::mem::replace(count, count.wrapping_add(1))
+            })
+        });
+        let control = Control { by: pulls.then_some(Initiator::Dst), layer: edge.layer, lane };
+        match turn.deed {
+            Deed::Collect => writer.collect(turn, edge, control),
+            Deed::Fold => writer.fold(turn, edge),
+            Deed::Spread => writer.spread(turn, edge, control),
+        }?;
+    }
+    for (src, dst) in std::mem::take(&mut writer.last) {
+        writer.program.push(Motion::Copy, src, dst, Control::default(), sources[0])?;
+    }
+    Ok(writer.program)
+}
+
+impl Writer<'_> {
+    /// Units of a block of a user buffer.
+    fn part(&self, rank: Rank, side: Side, piece: &Piece) -> Result<Chunk, ProgramError> {
+        let (grain, units) = (self.schedule.grain, &piece.units);
+        let start = grain * u64::from(if side == Side::Input { piece.input } else { piece.output });
+        let all = grain * u64::from(self.problem.collective.blocks(rank, side));
+        let units = self
+            .program
+            .buffer(rank, side)?
+            .split(all)?
+            .join(start + units.start..start + units.end);
+        units.ok_or(ProgramError::EmptyPart)
+    }
+
+    /// Copies what a rank has for itself, or the start of its own sum. Its memory is idle meanwhile.
+    fn keep_own_blocks(&mut self) -> Result<(), ProgramError> {
+        use CollectiveKind as Kind;
+        let (collective, root) = (&self.problem.collective, self.problem.request.root);
+        for rank in 0..collective.ranks() {
+            let (input, output) = match collective.kind() {
+                Kind::AllGather => (0, rank),
+                Kind::All2All => (rank, rank),
+                Kind::Broadcast if rank == root => (0, 0),
+                Kind::Gather if rank == root => (0, rank),
+                Kind::Scatter if rank == root => (rank, 0),
+                _ => continue,
+            };
+            let (units, inward, outward) = (0..self.schedule.grain, Vec::new(), Vec::new());
+            let whole = Piece { input, output, units, hub: rank, sink: None, inward, outward };
+            let (src, dst) =
+                (self.part(rank, Side::Input, &whole)?, self.part(rank, Side::Output, &whole)?);
+            self.program.push(Motion::Copy, src, dst, Control::default(), self.sources[0])?;
+        }
+        let sums = (0..).zip(&self.schedule.pieces).filter(|(_, piece)| !piece.inward.is_empty());
+        for (index, piece) in sums {
+            let (input, output) = (
+                self.part(piece.hub, Side::Input, piece)?,
+                self.part(piece.hub, Side::Output, piece)?,
+            );
+            self.finished.insert((index, piece.hub), output);
+            // Otherwise the first partial result lands in the output, and nothing is copied.
+            if collective.in_place() || !self.problem.request.target.shares_user_buffers {
+                self.program.push(
+                    Motion::Copy,
+                    input,
+                    output,
+                    Control::default(),
+                    self.sources[0],
+                )?;
+                self.partial.insert((index, piece.hub), output);
+            }
+        }
+        Ok(())
+    }
+
+    /// The partial result that a rank folds first lands where the rank's own will be.
+    fn collect(&mut self, turn: Turn, edge: &Edge, control: Control) -> Result<(), ProgramError> {
+        let piece = &self.schedule.pieces[turn.piece as usize];
+        let src = match self.partial.remove(&(turn.piece, edge.from)) {
+            Some(partial) => partial,
+            None => self.part(edge.from, Side::Input, piece)?,
+        };
+        let key = (turn.piece, edge.to);
+        let is_first = self.first[&key] == edge.from && !self.partial.contains_key(&key);
+        let dst = match self.finished.get(&key) {
+            Some(&output) if is_first => output,
+            _ => self.program.scratch(edge.to, src)?,
+        };
+        if is_first {
+            self.partial.insert(key, dst);
+        }
+        self.landed.insert((turn.piece, edge.from), dst);
+        self.program.push(Motion::Copy, src, dst, control, self.sources[1])
+    }
+
+    fn fold(&mut self, turn: Turn, edge: &Edge) -> Result<(), ProgramError> {
+        let dst = self.partial[&(turn.piece, edge.to)];
+        let src = match self.landed.remove(&(turn.piece, edge.from)) {
+            Some(landed) if landed != dst => landed,
+            _ => self.part(edge.to, Side::Input, &self.schedule.pieces[turn.piece as usize])?,
+        };
+        self.locally(Motion::Reduce, src, dst, self.sources[2])
+    }
+
+    fn spread(&mut self, turn: Turn, edge: &Edge, control: Control) -> Result<(), ProgramError> {
+        let (piece, request) = (&self.schedule.pieces[turn.piece as usize], &self.problem.request);
+        let src = match self.finished.get(&(turn.piece, edge.from)) {
+            Some(&finished) => finished,
+            None => self.part(edge.from, Side::Input, piece)?,
+        };
+        let is_wanted = piece.sink.is_none_or(|sink| sink == edge.to);
+        let output = is_wanted.then(|| self.part(edge.to, Side::Output, piece)).transpose()?;
+        let is_relay = self.relays.contains(&(turn.piece, edge.to));
+        let is_occupied = request.in_place && request.kind == CollectiveKind::All2All;
+        let is_hidden =
+            !request.target.shares_user_buffers && (is_relay || self.style == Style::Pushed);
+        let dst = match output {
+            Some(output) if !is_occupied && !is_hidden => output,
+            _ => self.program.scratch(edge.to, src)?,
+        };
+        if is_relay {
+            self.finished.insert((turn.piece, edge.to), dst);
+        }
+        self.program.push(Motion::Copy, src, dst, control, self.sources[3])?;
+        match output.filter(|&output| output != dst) {
+            Some(output) if is_occupied => self.last.push((dst, output)),
+            Some(output) => {
+                self.program.push(Motion::Copy, dst, output, Control::default(), self.sources[0])?
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn locally(
+        &mut self,
+        motion: Motion,
+        src: Chunk,
+        dst: Chunk,
+        source: SourceId,
+    ) -> Result<(), ProgramError> {
+        let lane = &mut self.local_lanes[dst.rank() as usize];
+        *lane = (*lane + 1) % LOCAL_LANES;
+        let lane = (self.style != Style::Free).then_some(*lane);
+        self.program.push(motion, src, dst, Control { lane, ..Control::default() }, source)
+    }
+}

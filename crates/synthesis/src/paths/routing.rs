@@ -1,0 +1,227 @@
+//! Finds paths for blocks that each have one sender and one receiver, and shares the blocks out.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use hcclang_ir::{CollectiveKind as Kind, Interrupt, Interrupted, Rank};
+
+use crate::problem::Problem;
+use crate::split::{Load, Way, split};
+use crate::wiring::{self, Wire};
+
+/// Indices into [`Router::wires`], from the sender on.
+pub type Path = Vec<u32>;
+
+/// A block that must change rank, and the paths that are known for it.
+#[derive(Debug, Clone)]
+pub struct Demand {
+    pub from: Rank,
+    pub to: Rank,
+    /// Each with its share of the block.
+    pub paths: Vec<(Path, f64)>,
+}
+
+pub struct Router<'a> {
+    problem: &'a Problem<'a>,
+    interrupt: &'a Interrupt,
+    pub wires: Vec<Wire>,
+    /// Whether searches start at receivers, and by rank the wires that they follow from there.
+    backward: bool,
+    onward: Vec<Vec<u32>>,
+    /// By link: the seconds that a block takes.
+    seconds: Vec<f64>,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(problem: &'a Problem<'a>, interrupt: &'a Interrupt) -> Result<Self, Interrupted> {
+        let (topology, backward) = (problem.request.topology, problem.request.kind == Kind::Gather);
+        let (mut wires, mut onward) = (Vec::new(), Vec::new());
+        for near in 0..problem.ranks() {
+            interrupt.poll()?;
+            let first = wires.len() as u32;
+            for far in 0..problem.ranks() {
+                let (from, to) = if backward { (far, near) } else { (near, far) };
+                wires.append(&mut wiring::between(topology, from, to));
+            }
+            onward.push(Vec::from_iter(first..wires.len() as u32));
+        }
+        let block = problem.block.max(1.0);
+        let seconds = topology.links().iter().map(|link| block / link.bandwidth).collect();
+        Ok(Self { problem, interrupt, wires, backward, onward, seconds })
+    }
+
+    /// The ranks at which searches start.
+    fn hubs(&self) -> std::ops::Range<Rank> {
+        self.problem.collective.root().map_or(0..self.problem.ranks(), |root| root..root + 1)
+    }
+
+    fn links<'b>(&'b self, path: &'b [u32]) -> impl Iterator<Item = usize> + 'b {
+        path.iter().flat_map(|&wire| &self.wires[wire as usize].route.links).map(|&it| it as usize)
+    }
+
+    fn book(&self, loads: &mut [f64], path: &[u32], share: f64) {
+        self.links(path).for_each(|link| loads[link] += share * self.seconds[link]);
+    }
+
+    /// Each link's busy seconds.
+    fn loads(&self, demands: &[Demand]) -> Vec<f64> {
+        let mut loads = vec![0.0; self.seconds.len()];
+        let paths = demands.iter().flat_map(|demand| &demand.paths);
+        paths.for_each(|(path, share)| self.book(&mut loads, path, *share));
+        loads
+    }
+
+    /// The seconds of the busiest link.
+    pub fn time(&self, demands: &[Demand]) -> f64 {
+        self.loads(demands).into_iter().fold(0.0, f64::max)
+    }
+
+    /// The cheapest path between a hub and each other rank, by Dijkstra's algorithm. No wire costs
+    /// less than `least`.
+    fn cheapest(&self, hub: Rank, least: f64, cost: impl Fn(&Wire) -> f64) -> Vec<Path> {
+        let ends =
+            |wire: &Wire| if self.backward { (wire.to, wire.from) } else { (wire.from, wire.to) };
+        let mut best = vec![(f64::INFINITY, u32::MAX); self.onward.len()];
+        best[hub as usize].0 = 0.0;
+        let mut frontier = BinaryHeap::from([Reverse((0, hub))]);
+        let mut dearest = f64::INFINITY;
+        while let Some(Reverse((known, rank))) = frontier.pop() {
+            let known = f64::from_bits(known);
+            if known + least >= dearest {
+                break;
+            }
+            if known > best[rank as usize].0 {
+                continue;
+            }
+            for &id in &self.onward[rank as usize] {
+                let wire = &self.wires[id as usize];
+                let (far, total) = (ends(wire).1, known + cost(wire));
+                if total < best[far as usize].0 {
+                    best[far as usize] = (total, id);
+                    frontier.push(Reverse((total.to_bits(), far)));
+                }
+            }
+            dearest = best.iter().map(|best| best.0).fold(0.0, f64::max);
+        }
+        let path = |mut rank: Rank| {
+            let mut path = Path::new();
+            while rank != hub {
+                path.push(best[rank as usize].1);
+                rank = ends(&self.wires[best[rank as usize].1 as usize]).0;
+            }
+            if !self.backward {
+                path.reverse();
+            }
+            path
+        };
+        (0..self.problem.ranks()).filter(|&rank| rank != hub).map(path).collect()
+    }
+
+    /// Every block on a path with the fewest hops.
+    pub fn shortest(&self) -> Result<Vec<Demand>, Interrupted> {
+        let mut demands = Vec::new();
+        for hub in self.hubs() {
+            self.interrupt.poll()?;
+            demands.extend(self.cheapest(hub, 1.0, |_| 1.0).into_iter().map(|path| Demand {
+                from: self.wires[path[0] as usize].from,
+                to: self.wires[path[path.len() - 1] as usize].to,
+                paths: vec![(path, 1.0)],
+            }));
+        }
+        Ok(demands)
+    }
+
+    /// Finds more paths: again and again, each hub moves some of its data to the paths that are
+    /// cheapest when busy links are dear. Returns whether the cluster is small enough for that.
+    pub fn widen(&self, demands: &mut [Demand]) -> Result<bool, Interrupted> {
+        /// Wires that are looked at in all.
+        const LOOKS: usize = 1 << 27;
+        let passes = (LOOKS / (self.hubs().len() * self.wires.len())).min(64);
+        let mut loads = self.loads(demands);
+        for pass in 0..passes {
+            let moved = 1.0 / (pass + 3) as f64;
+            for (hub, demands) in self.hubs().zip(demands.chunks_mut(self.onward.len() - 1)) {
+                self.interrupt.poll()?;
+                let busiest = loads.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+                let price = |(load, seconds): (&f64, &f64)| seconds * dearness(load / busiest);
+                let prices = Vec::from_iter(loads.iter().zip(&self.seconds).map(price));
+                let cost =
+                    |wire: &Wire| wire.route.links.iter().map(|&it| prices[it as usize]).sum();
+                for (demand, path) in demands.iter_mut().zip(self.cheapest(hub, 0.0, cost)) {
+                    for (path, share) in &mut demand.paths {
+                        self.book(&mut loads, path, -*share * moved);
+                        *share *= 1.0 - moved;
+                    }
+                    self.book(&mut loads, &path, moved);
+                    match demand.paths.iter_mut().find(|known| known.0 == path) {
+                        Some(known) => known.1 += moved,
+                        None => demand.paths.push((path, moved)),
+                    }
+                }
+            }
+        }
+        Ok(passes > 0)
+    }
+
+    /// The best shares of the known paths, or `None` if there are too many for the LP. A relay
+    /// must gain `toll` of the time, if all blocks were to take one.
+    pub fn optimal(
+        &self,
+        demands: &[Demand],
+        toll: f64,
+    ) -> Result<Option<Vec<Demand>>, Interrupted> {
+        const WAYS: usize = 6000;
+        if demands.iter().map(|demand| demand.paths.len()).sum::<usize>() > WAYS {
+            return Ok(None);
+        }
+        let toll = toll * self.time(demands) / demands.len() as f64;
+        let load = |link| Load { stage: 0, resource: link as u32, seconds: self.seconds[link] };
+        let ways = (0..).zip(demands).flat_map(|(demand, Demand { paths, .. })| {
+            paths.iter().enumerate().map(move |(nth, (path, _))| Way {
+                demand,
+                loads: self.links(path).map(load).collect(),
+                penalty: toll * ((path.len() - 1) as f64 + if nth == 0 { 0.0 } else { 0.1 }),
+            })
+        });
+        let Some(shares) = split(&Vec::from_iter(ways), self.interrupt)? else { return Ok(None) };
+        let mut demands = demands.to_vec();
+        let paths = demands.iter_mut().flat_map(|demand| &mut demand.paths);
+        paths.zip(shares).for_each(|(path, share)| path.1 = share);
+        Ok(Some(demands))
+    }
+
+    /// Each block in `parts` equal parts, which change paths one by one while that lowers the loads.
+    pub fn rounded(&self, demands: &[Demand], parts: usize) -> Result<Vec<Demand>, Interrupted> {
+        const PASSES: usize = 8;
+        let (mut demands, share) = (demands.to_vec(), 1.0 / parts as f64);
+        for (nth, (_, held)) in demands.iter_mut().flat_map(|it| it.paths.iter_mut().enumerate()) {
+            *held = f64::from(nth == 0);
+        }
+        let mut loads = self.loads(&demands);
+        let mut taken = vec![0; demands.len() * parts];
+        for part in (0..PASSES).flat_map(|_| 0..parts) {
+            let busiest = loads.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+            for (Demand { paths, .. }, taken) in demands.iter_mut().zip(taken.chunks_mut(parts)) {
+                self.interrupt.poll()?;
+                self.book(&mut loads, &paths[taken[part]].0, -share);
+                paths[taken[part]].1 -= share;
+                let rise = |link: usize| {
+                    let added = share * self.seconds[link];
+                    added * dearness((loads[link] + added / 2.0) / busiest)
+                };
+                let cost = |nth: usize| self.links(&paths[nth].0).map(rise).sum::<f64>();
+                let costs = (0..paths.len()).map(|nth| (cost(nth).to_bits(), nth));
+                taken[part] = costs.min().map_or(0, |cheapest| cheapest.1);
+                self.book(&mut loads, &paths[taken[part]].0, share);
+                paths[taken[part]].1 += share;
+            }
+        }
+        Ok(demands)
+    }
+}
+
+/// The price of a second on a link with this share of the busiest one's load. No link is free, so
+/// no path is longer than it need be.
+fn dearness(load: f64) -> f64 {
+    1e-3 + (0..5).fold(load.min(1e3), |power, _| power * power)
+}

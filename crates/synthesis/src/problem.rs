@@ -1,0 +1,47 @@
+//! A request that has been found sound, with what follows from it.
+
+use hcclang_ir::{Call, Collective, CollectiveKind as Kind, Interrupt};
+use hcclang_simulate::{bound, count_of_size};
+
+use crate::{MAX_RANKS, Request, SynthesisError, wiring};
+
+pub struct Problem<'a> {
+    pub request: Request<'a>,
+    pub collective: Collective,
+    pub call: Call,
+    /// The bytes in a block.
+    pub block: f64,
+    /// The seconds that no algorithm can beat.
+    pub bound: f64,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(request: Request<'a>, interrupt: &Interrupt) -> Result<Self, SynthesisError> {
+        let Request { kind, topology, bytes, dtype, root, in_place, .. } = request;
+        let (ranks, name) = (topology.ranks(), topology.name().to_owned());
+        if kind.is_varied() || matches!(kind, Kind::SendRecv | Kind::Custom) {
+            return Err(SynthesisError::Unsupported(kind));
+        }
+        if ranks > MAX_RANKS {
+            return Err(SynthesisError::TooManyRanks { topology: name, ranks });
+        }
+        let collective = Collective::new(kind, ranks, root, in_place)?;
+        if let Some((ranks, one_way)) = wiring::cut_off(topology, interrupt)? {
+            return Err(SynthesisError::Unreachable { topology: name, ranks, one_way });
+        }
+        let element = dtype.bytes() as u64;
+        let count = count_of_size(&collective, bytes, element);
+        let call = Call::uniform(&collective, count, element);
+        let bound = bound(&collective, &call, topology, interrupt)?.time;
+        Ok(Self { request, collective, call, block: count as f64 * element as f64, bound })
+    }
+
+    pub fn ranks(&self) -> u32 {
+        self.collective.ranks()
+    }
+
+    /// The bytes by which rounding may move the edge of a piece.
+    pub fn alignment(&self) -> f64 {
+        self.request.target.alignment.max(self.call.element_bytes) as f64
+    }
+}

@@ -1,0 +1,216 @@
+//! Runs the families on all cores, and keeps the best of what they offer.
+//!
+//! Nothing that a family is told depends on the order in which threads finish, so neither does the
+//! result.
+
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use hcclang_check::Proved;
+use hcclang_ir::{Interrupt, Interrupted, Program, both};
+use hcclang_simulate::Prediction;
+
+use crate::judge::{self, Refusal, Traffic};
+use crate::problem::Problem;
+use crate::{Ending, Outcome, Progress, SynthesisError};
+
+/// A source of candidates. `explore` returns at once if it has none for the problem.
+pub struct Family {
+    /// What the progress shows.
+    pub name: &'static str,
+    pub explore: fn(&Search) -> Result<(), Interrupted>,
+}
+
+pub struct Candidate {
+    pub program: Program,
+    /// How it was found and how it splits the data, in a sentence.
+    pub account: String,
+}
+
+/// What candidates are compared by: the bits of the time, the transfers, then the turn of the offer.
+type Standing = (u64, usize, usize);
+
+struct Best {
+    standing: Standing,
+    plan: Proved,
+    prediction: Prediction,
+    account: String,
+    layers: Vec<(u8, f64)>,
+}
+
+#[derive(Default)]
+struct State {
+    family: &'static str,
+    offered: usize,
+    weighed: usize,
+    best: Option<Best>,
+    hccl: Option<(String, f64)>,
+    /// The latest, by the turn of its offer.
+    refusal: (usize, String),
+}
+
+pub struct Search<'a> {
+    pub problem: Problem<'a>,
+    /// Raised when the caller gives up, or when the budget is spent and there is a result.
+    pub interrupt: Interrupt,
+    threads: usize,
+    state: Mutex<State>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(problem: Problem<'a>) -> Self {
+        /// Pairs of ranks in all candidates that are in memory at one time.
+        const PAIRS: usize = 1 << 23;
+        let cores = problem.request.threads.or(std::thread::available_parallelism().ok());
+        let room = PAIRS / (problem.ranks() as usize).pow(2);
+        let threads = cores.map_or(1, usize::from).min(room).max(1);
+        Self { problem, interrupt: Interrupt::default(), threads, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The predicted seconds of the best proved candidate so far.
+    pub fn best(&self) -> Option<f64> {
+        self.state().best.as_ref().map(|best| best.prediction.time)
+    }
+
+    /// Notes what HCCL would have done.
+    pub fn set_baseline(&self, name: String, time: f64) {
+        self.state().hccl = Some((name, time));
+    }
+
+    /// Does `work` for each item, on all cores.
+    pub fn map<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R, Interrupted> + Sync,
+    ) -> Result<Vec<R>, Interrupted> {
+        let next = AtomicUsize::new(0);
+        let take_turns = || {
+            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let done = turns.take_while(|&turn| turn < items.len()).map(|turn| {
+                self.interrupt.poll()?;
+                Ok((turn, work(&items[turn])?))
+            });
+            done.collect::<Result<Vec<_>, Interrupted>>()
+        };
+        let mut done = std::thread::scope(|scope| {
+            let others = (1..self.threads.min(items.len())).map(|_| scope.spawn(take_turns));
+            let others = Vec::from_iter(others);
+            let mut done = take_turns()?;
+            for other in others {
+                done.append(&mut other.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+            }
+            Ok(done)
+        })?;
+        done.sort_unstable_by_key(|done| done.0);
+        Ok(done.into_iter().map(|done| done.1).collect())
+    }
+
+    /// Builds a candidate from each recipe and weighs it, on all cores.
+    ///
+    /// Returns each one's predicted seconds, unless it does not compile, lacks a path, or loads a
+    /// link for longer than the best of the earlier offers takes. Only those that take the lead are
+    /// proved, so a time does not vouch for a candidate.
+    pub fn offer<T: Sync>(
+        &self,
+        recipes: &[T],
+        build: impl Fn(&T) -> Result<Candidate, Refusal> + Sync,
+    ) -> Result<Vec<Option<f64>>, Interrupted> {
+        let to_beat = self.best().unwrap_or(f64::INFINITY);
+        let first = self.state().offered;
+        self.state().offered += recipes.len();
+        self.map(&Vec::from_iter((first..).zip(recipes)), |&(turn, recipe)| {
+            let mut time = None;
+            match build(recipe).and_then(|built| self.weigh(built, turn, to_beat, &mut time)) {
+                Err(Refusal::Interrupted) => return Err(Interrupted),
+                Err(Refusal::Unfit(cause)) => {
+                    let refusal = &mut self.state().refusal;
+                    *refusal = std::mem::take(refusal).max((turn, cause));
+                }
+                Ok(()) => {}
+            }
+            self.state().weighed += 1;
+            Ok(time)
+        })
+    }
+
+    fn weigh(
+        &self,
+        Candidate { program, account }: Candidate,
+        turn: usize,
+        to_beat: f64,
+        time: &mut Option<f64>,
+    ) -> Result<(), Refusal> {
+        let (problem, interrupt) = (&self.problem, &self.interrupt);
+        let Traffic { floor, layers } = judge::traffic(problem, &program, interrupt)?;
+        if floor > to_beat {
+            return Ok(());
+        }
+        let (plan, prediction) = judge::time(problem, program, interrupt)?;
+        *time = Some(prediction.time);
+        let standing = (prediction.time.to_bits(), plan.transfers().count(), turn);
+        let leads = |state: &State| state.best.as_ref().is_none_or(|best| standing < best.standing);
+        if !leads(&self.state()) {
+            return Ok(());
+        }
+        let plan = judge::prove(problem, plan, interrupt)?;
+        let mut state = self.state();
+        if leads(&state) {
+            state.best = Some(Best { standing, plan, prediction, account, layers });
+        }
+        Ok(())
+    }
+
+    pub fn run(
+        self,
+        families: &[Family],
+        deadline: Option<Instant>,
+        watch: &(dyn Fn(Progress) + Sync),
+        interrupt: &Interrupt,
+    ) -> Result<Outcome, SynthesisError> {
+        const WATCH: Duration = Duration::from_millis(5);
+        let (running, ended) = channel::<()>();
+        let search = &self;
+        let keep_watch = move || {
+            while ended.recv_timeout(WATCH) == Err(RecvTimeoutError::Timeout) {
+                let (best, bound) = (search.best(), search.problem.bound);
+                let spent = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+                if interrupt.poll().is_err() || (spent && best.is_some()) {
+                    search.interrupt.raise();
+                }
+                let State { family, weighed: candidates, .. } = *search.state();
+                watch(Progress { family, candidates, best, bound });
+            }
+        };
+        let ((), explored) = both(keep_watch, || {
+            let _running = running;
+            families.iter().try_for_each(|family| {
+                interrupt.poll()?;
+                if self.best().is_some() && deadline.is_some_and(|end| Instant::now() >= end) {
+                    return Err(Interrupted);
+                }
+                self.state().family = family.name;
+                (family.explore)(&self)
+            })
+        });
+        let ending = match (explored, interrupt.poll()) {
+            (Ok(()), _) => Ending::Complete,
+            (Err(Interrupted), Ok(())) => Ending::Budget,
+            (Err(Interrupted), Err(Interrupted)) => Ending::Interrupted,
+        };
+        let State { weighed: candidates, best, hccl, refusal, .. } =
+            std::mem::take(&mut *self.state());
+        let Some(Best { plan, prediction, account, layers, .. }) = best else {
+            explored?;
+            let target = self.problem.request.target.name;
+            return Err(SynthesisError::NothingFits { target, cause: refusal.1 });
+        };
+        Ok(Outcome { plan, prediction, account, layers, hccl, candidates, ending })
+    }
+}

@@ -1,0 +1,94 @@
+//! The split LP: how to share data between ways of moving it, so that the busiest resource is done soonest.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use hcclang_ir::{Interrupt, Interrupted};
+use microlp::{ComparisonOp, OptimizationDirection, Problem, Variable};
+
+/// One way to serve a demand: a path, a tree or a whole algorithm.
+#[derive(Debug, Clone)]
+pub struct Way {
+    /// The shares of the ways with one demand add up to 1.
+    pub demand: u32,
+    /// What it takes if it serves all of the demand. Loads on one resource in one stage add up.
+    pub loads: Vec<Load>,
+    /// Seconds added to the objective in that case. Small ones choose between equally fast splits.
+    pub penalty: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Load {
+    /// Stages run one after another, and each lasts as long as its busiest resource.
+    pub stage: u32,
+    /// Any number that stands for a link, a memory or an engine.
+    pub resource: u32,
+    pub seconds: f64,
+}
+
+/// Each way's share of its demand, or `None` if the solver fails. Few demands are split: no more
+/// than there are busiest resources.
+pub fn split(ways: &[Way], interrupt: &Interrupt) -> Result<Option<Vec<f64>>, Interrupted> {
+    const WATCH: Duration = Duration::from_millis(10);
+    let (problem, shares) = pose(ways);
+    // The solver cannot poll, so it runs where it can be left behind.
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || {
+        let solution = problem.solve().ok().and_then(|outcome| outcome.into_solution().ok());
+        let value = |solution: microlp::Solution| {
+            Vec::from_iter(shares.iter().map(|&share| solution.var_value(share).max(0.0)))
+        };
+        drop(sender.send(solution.map(value)));
+    });
+    loop {
+        match receiver.recv_timeout(WATCH) {
+            Err(RecvTimeoutError::Timeout) => interrupt.poll()?,
+            answer => return Ok(answer.ok().flatten()),
+        }
+    }
+}
+
+fn pose(ways: &[Way]) -> (Problem, Vec<Variable>) {
+    // The solver's tolerances are absolute, so the longest load becomes 1.
+    let all = ways.iter().flat_map(|way| &way.loads);
+    let unit = all.map(|load| load.seconds).fold(f64::MIN_POSITIVE, f64::max);
+    let mut problem = Problem::new(OptimizationDirection::Minimize);
+    let shares =
+        Vec::from_iter(ways.iter().map(|way| problem.add_var(way.penalty / unit, (0.0, 1.0))));
+    let mut demands = BTreeMap::<_, Vec<_>>::new();
+    let mut resources = BTreeMap::<_, Vec<(Variable, f64)>>::new();
+    for (way, &share) in ways.iter().zip(&shares) {
+        demands.entry(way.demand).or_default().push((share, 1.0));
+        for load in &way.loads {
+            let row = resources.entry((load.stage, load.resource)).or_default();
+            match row.last_mut() {
+                Some(term) if term.0 == share => term.1 += load.seconds / unit,
+                _ => row.push((share, load.seconds / unit)),
+            }
+        }
+    }
+    for row in demands.into_values() {
+        problem.add_constraint(row, ComparisonOp::Eq, 1.0);
+    }
+    let mut stages = BTreeMap::new();
+    for ((stage, _), mut row) in resources {
+        let time =
+            stages.entry(stage).or_insert_with(|| problem.add_var(1.0, (0.0, f64::INFINITY)));
+        row.push((*time, -1.0));
+        problem.add_constraint(row, ComparisonOp::Le, 0.0);
+    }
+    (problem, shares)
+}
+
+/// Whole numbers in proportion to `shares` that add up to `units`, by largest remainder.
+pub fn apportion(shares: &[f64], units: u64) -> Vec<u64> {
+    let scale = units as f64 / shares.iter().sum::<f64>();
+    let mut whole = Vec::from_iter(shares.iter().map(|share| (share * scale) as u64));
+    let mut by_remainder = Vec::from_iter(0..shares.len());
+    let remainder = |index: usize| (shares[index] * scale).fract();
+    by_remainder.sort_by(|&a, &b| remainder(b).total_cmp(&remainder(a)));
+    let left = units.saturating_sub(whole.iter().sum());
+    by_remainder.iter().take(left as usize).for_each(|&index| whole[index] += 1);
+    whole
+}

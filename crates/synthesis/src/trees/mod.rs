@@ -1,0 +1,231 @@
+//! AllGather, Broadcast, their reversals and AllReduce: each piece of the data takes its own tree.
+//!
+//! A [`recipe`] says how the data is cut and whether [`matching`] or [`packing`] finds the trees.
+//! Many recipes are drafted and timed roughly; the best are varied, and a few are offered.
+
+mod matching;
+mod packing;
+mod recipe;
+
+use hcclang_ir::{CollectiveKind as Kind, Interrupted, Rank};
+
+use crate::lower::{Style, lower};
+use crate::overlay::Overlay;
+use crate::schedule::{Hop, Schedule};
+use crate::search::{Candidate, Search};
+use crate::timetable::{Timetable, arrange};
+use crate::wiring;
+use recipe::{Method, Recipe};
+
+/// What trees are wanted for.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    overlay: &'a Overlay,
+    /// The ranks of the first turn at which trees start or end.
+    hubs: &'a [Rank],
+    /// The bytes of each piece of a hub, and of the largest.
+    slices: &'a [f64],
+    largest: f64,
+    /// Whether pieces are reduced towards their hubs, and whether they spread from there.
+    collects: bool,
+    spreads: bool,
+    /// Bytes a second that a rank reduces.
+    reduce: f64,
+}
+
+/// The trees of each slice of each hub. Those that the task has no use for are empty.
+struct Forest {
+    inward: Vec<Vec<Hop>>,
+    outward: Vec<Vec<Hop>>,
+}
+
+/// The effort is counted in hops and not in seconds, which keeps the search repeatable. These are
+/// the hops of one schedule, of all variations and of all offers, unless the least of each is more.
+const SCHEDULE_HOPS: u64 = 1 << 17;
+const VARIED_HOPS: u64 = 1 << 19;
+const OFFERED_HOPS: u64 = 1 << 18;
+
+#[derive(Clone, Copy)]
+struct Draft {
+    recipe: Recipe,
+    time: f64,
+}
+
+struct Explorer<'a> {
+    search: &'a Search<'a>,
+    overlays: Vec<Overlay>,
+    /// The hops that one more piece at every hub adds.
+    hops: u64,
+    /// The most pieces of a hub.
+    most: u32,
+}
+
+pub fn explore(search: &Search) -> Result<(), Interrupted> {
+    let problem = &search.problem;
+    let ranks = u64::from(problem.ranks());
+    let (trees, share) = match problem.request.kind {
+        _ if ranks == 1 => return Ok(()),
+        Kind::AllGather | Kind::ReduceScatter => (ranks, problem.block),
+        Kind::AllReduce => (2 * ranks, problem.block / ranks as f64),
+        Kind::Broadcast | Kind::Reduce => (1, problem.block),
+        _ => return Ok(()),
+    };
+    let hops = trees * (ranks - 1);
+    // Finer pieces would spend longer on being issued than on any edge.
+    let steps = problem.bound / problem.request.topology.costs().step.max(1e-9);
+    let ample = if trees == 1 { 512.0 } else { 48.0 };
+let useful = (8.0 * steps / trees as f64).min(share / problem.alignment()).min(ample);
+    let most = (useful as u64).min(SCHEDULE_HOPS / hops).max(1) as u32;
+    let mut explorer = Explorer { search, overlays: Vec::new(), hops, most };
+    explorer.add_overlays(&[2])?;
+    let plain = Recipe {
+        overlay: 0,
+        method: Method::USUAL[0],
+        slices: 1,
+        taper: [0; 2],
+        margin: 0.0,
+        seed: problem.request.seed,
+    };
+    if search.best().is_none() {
+        explorer.offer(&[plain], &[Style::Free])?;
+    }
+    let degrees = [1, 4, problem.ranks()];
+    explorer.add_overlays(&degrees[..if ranks <= 64 { 3 } else { 2 }])?;
+    let mut drafts = explorer.draft(&explorer.grid(plain))?;
+    explorer.vary(&mut drafts)?;
+    explorer.offer_best(&drafts)
+}
+
+impl Explorer<'_> {
+    fn add_overlays(&mut self, degrees: &[u32]) -> Result<(), Interrupted> {
+        let Search { problem, interrupt, .. } = self.search;
+        let (topology, root) = (problem.request.topology, problem.request.root);
+        let overlays = self.search.map(degrees, |&degree| {
+            let mut wires = wiring::sparse(topology, degree, interrupt)?;
+            match problem.request.kind {
+                Kind::Broadcast => wires.retain(|wire| wire.to != root),
+                Kind::Reduce => wires.retain(|wire| wire.from != root),
+                _ => return Ok(Overlay::new(topology, &wires).with_symmetry()),
+            }
+            Ok(Overlay::new(topology, &wires))
+        })?;
+        for overlay in overlays {
+            if self.overlays.iter().all(|known| known.edges.len() != overlay.edges.len()) {
+                self.overlays.push(overlay);
+            }
+        }
+        Ok(())
+    }
+
+    /// Each method on each overlay, from coarse to fine.
+    fn grid(&self, plain: Recipe) -> Vec<Recipe> {
+        let mut recipes = Vec::new();
+        let counts =
+            std::iter::successors(Some(self.most), |&count| (count > 1).then(|| count.div_ceil(3)));
+        for count in counts {
+            let slope = (count / 5).min(8);
+            for overlay in 0..self.overlays.len() {
+                for method in Method::USUAL {
+                    let (slices, taper) = (count - 2 * slope, [slope; 2]);
+                    recipes.push(Recipe { overlay, method, slices, taper, ..plain });
+                }
+            }
+        }
+        recipes
+    }
+
+    fn arrange(&self, recipe: &Recipe) -> Result<(Schedule, Timetable), Interrupted> {
+        let Search { problem, interrupt, .. } = self.search;
+        let overlay = &self.overlays[recipe.overlay];
+        let schedule = recipe.schedule(problem, overlay, interrupt)?;
+        let margin = recipe.margin * problem.bound;
+        let timetable = arrange(problem, overlay, &schedule, margin, interrupt)?;
+        Ok((schedule, timetable))
+    }
+
+    /// Times recipes roughly. Of two that are nearly as fast, the coarser counts as faster.
+    fn draft(&self, recipes: &[Recipe]) -> Result<Vec<Draft>, Interrupted> {
+        let mut drafts = self.search.map(recipes, |&recipe| {
+            let handicap = 1.0 + 0.002 * f64::from(recipe.pieces()).sqrt().sqrt();
+            Ok(Draft { recipe, time: self.arrange(&recipe)?.1.time * handicap })
+        })?;
+        drafts.sort_by(|a, b| a.time.total_cmp(&b.time));
+        Ok(drafts)
+    }
+
+    /// The best draft of each method on each overlay, the best first.
+    fn champions(drafts: &[Draft]) -> Vec<Recipe> {
+        let mut champions: Vec<Recipe> = Vec::new();
+        for Draft { recipe, .. } in drafts {
+            let kind = |recipe: &Recipe| (recipe.overlay, recipe.method.name());
+            if champions.iter().all(|known| kind(known) != kind(recipe)) {
+                champions.push(*recipe);
+            }
+        }
+        champions
+    }
+
+    /// Climbs from the best drafts, in generations.
+    fn vary(&self, drafts: &mut Vec<Draft>) -> Result<(), Interrupted> {
+        const GENERATIONS: usize = 24;
+        const PARENTS: [usize; 12] = [0, 1, 0, 2, 0, 1, 0, 3, 0, 1, 0, 2];
+        let mut random = fastrand::Rng::with_seed(self.search.problem.request.seed);
+        let mut left = VARIED_HOPS;
+        for _ in 0..GENERATIONS {
+            let champions = Self::champions(drafts);
+            let mut recipes = Vec::new();
+            for parent in PARENTS.map(|nth| champions[nth % champions.len()]) {
+                let child = parent.varied(&mut random);
+                let cut = Recipe { slices: parent.slices, taper: parent.taper, ..child };
+                let child = if child.pieces() <= self.most { child } else { cut };
+                let Some(rest) = left.checked_sub(self.hops * u64::from(child.pieces())) else {
+                    break;
+                };
+                left = rest;
+                recipes.push(child);
+            }
+            drafts.append(&mut self.draft(&recipes)?);
+            drafts.sort_by(|a, b| a.time.total_cmp(&b.time));
+        }
+        Ok(())
+    }
+
+    /// Offers the champions, then the fastest of them in other styles and with margins.
+    fn offer_best(&self, drafts: &[Draft]) -> Result<(), Interrupted> {
+        let room = (OFFERED_HOPS / (self.hops * u64::from(drafts[0].recipe.pieces()))) as usize;
+        let mut recipes = Self::champions(drafts);
+        recipes.truncate(room.clamp(1, 6));
+        let styles = Style::all(&self.search.problem);
+        let times = self.offer(&recipes, &styles[..1])?;
+        let time = |index: usize| times[index].unwrap_or(f64::INFINITY);
+        let fastest = (0..recipes.len()).min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(0);
+        let fastest = recipes[fastest];
+        if room > 0 || times[0].is_none() {
+            self.offer(&[fastest], &styles[1..])?;
+        }
+        if room > 2 {
+            self.offer(&[0.005, 0.02].map(|margin| Recipe { margin, ..fastest }), &styles[..1])?;
+        }
+        Ok(())
+    }
+
+    /// Offers each recipe in each style.
+    fn offer(&self, recipes: &[Recipe], styles: &[Style]) -> Result<Vec<Option<f64>>, Interrupted> {
+        let Search { problem, interrupt, .. } = self.search;
+        let pairs = recipes.iter().flat_map(|recipe| styles.iter().map(move |&it| (recipe, it)));
+        self.search.offer(&Vec::from_iter(pairs), |&(recipe, style)| {
+            let (overlay, (schedule, timetable)) = (&self.overlays[recipe.overlay], self.arrange(recipe)?);
+            let program = lower(problem, overlay, &schedule, &timetable, style, interrupt)?;
+            let (method, pieces) = (recipe.method.name(), recipe.pieces());
+            let account = match (problem.request.kind, pieces) {
+                (Kind::AllReduce, _) => format!(
+                    "{method} cut the data into {} pieces, each reduced along one tree and spread along another.",
+                    schedule.pieces.len()
+                ),
+                (_, 1) => format!("{method} gave each block one tree."),
+                _ => format!("{method} cut each block into {pieces} pieces, each with its own tree."),
+            };
+            Ok(Candidate { program, account })
+        })
+    }
+}

@@ -1,0 +1,244 @@
+//! Which routes a cluster has, and which few of them fill its switches.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use hcclang_ir::{Interrupt, Interrupted, Rank};
+use hcclang_topology::{Node, Route, Topology};
+use rustc_hash::FxHashSet;
+
+/// A route that a transfer can take.
+#[derive(Debug, Clone)]
+pub struct Wire {
+    pub from: Rank,
+    pub to: Rank,
+    /// What a transfer names to take it: nothing for the pair's first.
+    pub layer: Option<u8>,
+    pub route: Route,
+}
+
+/// The distinct routes from one rank to another. Flags go both ways, so there is none without a
+/// way back.
+pub fn between(topology: &Topology, from: Rank, to: Rank) -> Vec<Wire> {
+    let mut wires: Vec<Wire> = Vec::new();
+    let Ok(route) = topology.route(from, to, None) else { return wires };
+    if from == to || topology.route(to, from, None).is_err() {
+        return wires;
+    }
+    let lowest = route.layer;
+    wires.push(Wire { from, to, layer: None, route });
+    for layer in topology.layers().iter().map(|layer| layer.number).filter(|&it| it > lowest) {
+        if let Ok(route) = topology.route(from, to, Some(layer))
+            && wires.iter().all(|known| known.route.links != route.links)
+        {
+            wires.push(Wire { from, to, layer: Some(layer), route });
+        }
+    }
+    wires
+}
+
+/// The ranks outside the largest part that can work together, if there are any, and whether some
+/// route joins them to it one way.
+pub fn cut_off(
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Option<(Vec<Rank>, bool)>, Interrupted> {
+    let joins = |from, to| topology.route(from, to, None).is_ok();
+    let mut left = Vec::from_iter((0..topology.ranks()).rev());
+    let mut largest = Vec::new();
+    while let Some(first) = left.pop() {
+        let (mut part, mut next) = (vec![first], 0);
+        while let Some(&rank) = part.get(next) {
+            interrupt.poll()?;
+            part.extend(left.extract_if(.., |other| joins(rank, *other) && joins(*other, rank)));
+            next += 1;
+        }
+        if part.len() > largest.len() {
+            largest = part;
+        }
+    }
+    largest.sort_unstable();
+    let others = (0..topology.ranks()).filter(|rank| largest.binary_search(rank).is_err());
+    let others = Vec::from_iter(others);
+    let one_way = others.iter().any(|&a| largest.iter().any(|&b| joins(a, b) || joins(b, a)));
+    Ok((!others.is_empty()).then_some((others, one_way)))
+}
+
+/// The ranks, server by server. Turning this row is the symmetry that regular clusters have.
+pub fn seating(topology: &Topology) -> Vec<Rank> {
+    topology.servers().concat()
+}
+
+/// Every direct link, and enough routes through switches to fill them, with about `degree` at a
+/// typical port.
+///
+/// A port that keeps to a few peers streams to them, where one that serves many pays the latency
+/// each time and collides with others at the receiver.
+pub fn sparse(
+    topology: &Topology,
+    degree: u32,
+    interrupt: &Interrupt,
+) -> Result<Vec<Wire>, Interrupted> {
+    let mut wires = Vec::new();
+    for (id, link) in (0..).zip(topology.links()) {
+        if let (Node::Rank(from), Node::Rank(to)) = (link.from, link.to) {
+            wires
+                .extend(between(topology, from, to).into_iter().find(|it| it.route.links[0] == id));
+        }
+    }
+    let mut server_of = vec![0; topology.ranks() as usize];
+    for (server, ranks) in topology.servers().iter().enumerate() {
+        ranks.iter().for_each(|&rank| server_of[rank as usize] = server);
+    }
+    let fabric_of = fabrics(topology);
+    let mut ports = BTreeMap::<_, (FxHashSet<Rank>, Vec<f64>)>::new();
+    for link in topology.links() {
+        if let (Node::Rank(rank), Node::Switch(switch)) = (link.from, link.to) {
+            let (ranks, widths) = ports.entry(fabric_of[switch as usize]).or_default();
+            ranks.insert(rank);
+            widths.push(link.bandwidth);
+        }
+    }
+    for (id, (attached, mut widths)) in ports {
+        widths.sort_by(f64::total_cmp);
+        let mut members = seating(topology);
+        members.retain(|rank| attached.contains(rank));
+        let fabric = Fabric {
+            topology,
+            serves: &|wire| match topology.links()[wire.route.links[0] as usize].to {
+                Node::Switch(switch) => fabric_of[switch as usize] == id,
+                Node::Rank(_) => false,
+            },
+            server_of: &server_of,
+            members,
+            nominal: widths[widths.len() / 2] / f64::from(degree),
+            room: topology.links().iter().map(|link| link.bandwidth * (1.0 - 1e-9)).collect(),
+        };
+        wires.append(&mut fabric.fill(degree, &wires, interrupt)?);
+    }
+    connect(topology, &mut wires, interrupt)?;
+    Ok(wires)
+}
+
+/// For each switch, the least one that trunks join it to.
+fn fabrics(topology: &Topology) -> Vec<u32> {
+    let mut least = Vec::from_iter(0..topology.switches());
+    let find = |least: &[u32], mut switch: u32| {
+        while least[switch as usize] != switch {
+            switch = least[switch as usize];
+        }
+        switch
+    };
+    for link in topology.links() {
+        if let (Node::Switch(a), Node::Switch(b)) = (link.from, link.to) {
+            let (a, b) = (find(&least, a), find(&least, b));
+            least[a.max(b) as usize] = a.min(b);
+        }
+    }
+    (0..topology.switches()).map(|switch| find(&least, switch)).collect()
+}
+
+/// Switches that trunks join, and the ranks on them.
+struct Fabric<'a> {
+    topology: &'a Topology,
+    serves: &'a dyn Fn(&Wire) -> bool,
+    server_of: &'a [usize],
+    members: Vec<Rank>,
+    /// The bandwidth that each route books.
+    nominal: f64,
+    /// By link: what is not booked.
+    room: Vec<f64>,
+}
+
+impl Fabric<'_> {
+    /// Joins each member to the one some seats on, by the shift that gains most, until all is booked.
+    fn fill(
+        mut self,
+        degree: u32,
+        earlier: &[Wire],
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Wire>, Interrupted> {
+        /// A shift is judged by about this many of its pairs.
+        const SAMPLE: usize = 128;
+        let count = self.members.len();
+        let mut shifts = Vec::from_iter(1..count);
+        let mut chosen = Vec::new();
+        for _ in 0..4 * degree + 4 {
+            let ends = earlier.iter().chain(&chosen).map(|wire: &Wire| (wire.from, wire.to));
+            let hops = distances(self.topology.ranks(), ends, self.members[0]);
+            let mut best = None;
+            for (index, &shift) in shifts.iter().enumerate() {
+                interrupt.poll()?;
+                let sample = (0..count).step_by((count / SAMPLE) | 1);
+                let gain: usize = sample.map(|seat| self.gain(seat, shift)).sum();
+                let merit = (gain, hops[self.members[shift] as usize], count - shift);
+                best = best.max((gain > 0).then_some((merit, index)));
+            }
+            let Some((_, index)) = best else { break };
+            let shift = shifts.remove(index);
+            for seat in 0..count {
+                let Some(wire) = self.open(seat, shift) else { continue };
+                wire.route.links.iter().for_each(|&link| self.room[link as usize] -= self.nominal);
+                chosen.push(wire);
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// The route from a seat to a later one, if all its links have room.
+    fn open(&self, seat: usize, shift: usize) -> Option<Wire> {
+        let (from, to) = (self.members[seat], self.members[(seat + shift) % self.members.len()]);
+        let has_room =
+            |wire: &Wire| wire.route.links.iter().all(|&it| self.room[it as usize] > 0.0);
+        between(self.topology, from, to).into_iter().find(|it| (self.serves)(it) && has_room(it))
+    }
+
+    /// A route is worth more the farther it goes.
+    fn gain(&self, seat: usize, shift: usize) -> usize {
+        self.open(seat, shift).map_or(0, |Wire { from, to, route, .. }| {
+            let leaves = self.server_of[from as usize] != self.server_of[to as usize];
+            route.links.len() + 2 * usize::from(leaves)
+        })
+    }
+}
+
+/// The hops from `start` to each rank; `u32::MAX` where there is no way.
+pub fn distances(ranks: u32, ends: impl Iterator<Item = (Rank, Rank)>, start: Rank) -> Vec<u32> {
+    let mut next = vec![Vec::new(); ranks as usize];
+    ends.for_each(|(from, to)| next[from as usize].push(to));
+    let mut hops = vec![u32::MAX; ranks as usize];
+    hops[start as usize] = 0;
+    let mut queue = VecDeque::from([start]);
+    while let Some(rank) = queue.pop_front() {
+        for &to in &next[rank as usize] {
+            if hops[to as usize] == u32::MAX {
+                hops[to as usize] = hops[rank as usize] + 1;
+                queue.push_back(to);
+            }
+        }
+    }
+    hops
+}
+
+/// Adds routes until every rank reaches every other, which [`cut_off`] has shown to be possible.
+fn connect(
+    topology: &Topology,
+    wires: &mut Vec<Wire>,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
+    for forward in [true, false] {
+        let facing = |a, b| if forward { (a, b) } else { (b, a) };
+        loop {
+            interrupt.poll()?;
+            let ends = wires.iter().map(|wire| facing(wire.from, wire.to));
+            let hops = distances(topology.ranks(), ends, 0);
+            let (near, far): (Vec<_>, Vec<_>) =
+                (0..topology.ranks()).partition(|&rank| hops[rank as usize] != u32::MAX);
+            let mut pairs = far.iter().flat_map(|&b| near.iter().rev().map(move |&a| facing(a, b)));
+            match pairs.find_map(|(from, to)| between(topology, from, to).into_iter().next()) {
+                Some(wire) => wires.push(wire),
+                None => break,
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Synthesis through its public interface.
