@@ -40,6 +40,7 @@ from hcclang._library import list as list
 from hcclang._predict import predict
 from hcclang._report import Fault, Report, Simulation
 from hcclang._sdk import Toolkit, sdk
+from hcclang._synthesize import Synthesis, synthesize
 from hcclang._topology import Description, Topology, topo
 from hcclang._verbs import CHECK, check, simulate, toJSON, toXML
 from hcclang._verbs import compile as compile
@@ -77,6 +78,7 @@ __all__ = [
     "SendRecv",
     "Simulation",
     "Slices",
+    "Synthesis",
     "Timing",
     "Toolkit",
     "Topology",
@@ -96,6 +98,7 @@ __all__ = [
     "sdk",
     "simulate",
     "submit",
+    "synthesize",
     "toJSON",
     "toXML",
     "topo",

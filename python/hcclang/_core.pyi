@@ -49,6 +49,7 @@ __all__ = [
     "read_plans",
     "submit",
     "survey",
+    "synthesize",
 ]
 
 __version__: str
@@ -399,3 +400,8 @@ def judge(
     roots: Sequence[Path],
     topology: Topology,
 ) -> Judgement: ...
+def synthesize(
+    topology: Topology,
+    options: dict[str, object],
+    watch: Callable[[str, int, float | None, float], None],
+) -> dict[str, Any]: ...

@@ -14,6 +14,7 @@ mod library;
 mod plan;
 mod prediction;
 mod program;
+mod synthesis;
 mod topology;
 mod worker;
 
@@ -55,6 +56,8 @@ mod _core {
     use crate::prediction::{Prediction, draw};
     #[pymodule_export]
     use crate::program::Program;
+    #[pymodule_export]
+    use crate::synthesis::synthesize;
     #[pymodule_export]
     use crate::topology::Topology;
 
