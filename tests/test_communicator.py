@@ -263,3 +263,35 @@ def test_bad_arguments_and_time_outs_of_joining(endpoint):
         pass
     with pytest.raises(UsageError, match="closed"):
         comm.barrier()
+
+
+def test_a_bundle_serves_each_call_with_its_entry(tmp_path, endpoint):
+    path, reductions = tmp_path / "tuned.json", {8: "allreduce/mesh", "1KiB": "allreduce/ring"}
+    hcclang.bundle([reductions, "broadcast/ring"], path, ranks=4, target="aicpu", round_size=512)
+
+    def noise(rank, count):
+        return np.random.default_rng(rank).standard_normal(count, np.float32)
+
+    def bits(source, count):
+        return hcclang.simulate(source, inputs=[noise(rank, count) for rank in range(4)], ranks=4)
+
+    # The order of reduction, and so the rounding, tells the entry and its rounds.
+    alone = tmp_path / "alone.json"
+    hcclang.bundle(reductions, alone, ranks=4, target="aicpu", round_size=512)
+    expected = {count: bits(alone, count).outputs[0] for count in (255, 256, 5000)}
+    assert not np.array_equal(expected[256], bits("allreduce/mesh", 256).outputs[0])
+    hcclang.bundle(reductions, alone, ranks=4, target="aicpu")
+    assert not np.array_equal(expected[5000], bits(alone, 5000).outputs[0])
+
+    def body(comm):
+        for count, result in expected.items():
+            data = noise(comm.rank, count)
+            same(comm.all_reduce(data, algorithm=path), result)
+            same(comm.all_reduce(data, data, algorithm=path), result)
+        same(comm.broadcast(noise(comm.rank, 9), root=2, algorithm=path), noise(2, 9))
+        with pytest.raises(UsageError, match=r'Bundle "tuned" serves allreduce .* at 4 bytes'):
+            comm.all_reduce(noise(0, 1), algorithm=path)
+        with pytest.raises(UsageError, match="it has allreduce, broadcast"):
+            comm.all_gather(noise(0, 1), algorithm=path)
+
+    on_ranks(4, body, endpoint)

@@ -253,3 +253,13 @@ def test_bench_refuses_what_it_cannot_run(command, examples, write):
     text = (examples / "allreduce_ring.py").read_text().replace("2 * (ranks - 1)", "ranks - 1")
     found = command("bench", write("half.py", text), "--size=8", "--json", status=1)
     assert found["verdict"] == "wrong-result"
+
+
+def test_bench_runs_a_bundle(command, tmp_path):
+    choices = [{0: "allreduce/mesh", "1KiB": "allreduce/ring"}, "gather/mesh"]
+    hcclang.bundle(choices, tmp_path / "b.json", ranks=2, target="aicpu")
+    found = command("bench", "b.json", "--collective=allreduce", "--size=8,1K", "--json")
+    assert [one["entry"] for one in found["results"]] == ["allreduce/mesh", "allreduce/ring"]
+    assert "--collective one of allreduce, gather" in command(
+        "bench", "b.json", "--size=8", status=2
+    )

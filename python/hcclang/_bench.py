@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcclang import _core, _library
-from hcclang._choices import refuse_bundle
+from hcclang._choices import entries_for
 from hcclang._communicator import memory_bytes, require_runtime
 from hcclang._errors import UsageError
 from hcclang._options import NewVerb, add_call_options, add_source_options
@@ -41,6 +41,8 @@ class Timing:
     busbw_gbps: float
     #: The elements that differed from the reference, on all ranks together.
     wrong: int
+    #: The entry of a Bundle that served this size.
+    entry: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,10 +87,15 @@ class Benchmark:
             ]
             for one in self.results
         ]
+        if any(one.entry for one in self.results):
+            for row, entry in zip(
+                rows, ["entry", *(one.entry for one in self.results)], strict=True
+            ):
+                row.append(entry or "")
         processes = f"{self.ranks} process{'es' * (self.ranks > 1)}"
         form = f"{self.buffers} buffers, {'in' if self.in_place else 'out of'} place"
         head = f"{self.verdict}: {self.name!r}, measured on {processes} of this host; {form}"
-        return "\n".join([head, *table(rows, set())])
+        return "\n".join([head, *table(rows, {8})])
 
     def __bool__(self) -> bool:
         return self.verdict == "ok"
@@ -102,6 +109,7 @@ def bench(
     *,
     size: Size | Iterable[Size] | None = None,
     counts: Counts | None = None,
+    collective: str | None = None,
     buffers: str = "plain",
     dtype: str = "fp32",
     op: str = "sum",
@@ -115,7 +123,8 @@ def bench(
     """`hcclang bench`: runs a source on real processes, verifies the result, and times it.
 
     A collective's name stands for the communicator's default. `size` is the bytes of a rank's
-    larger buffer; a V variant may take `counts` instead. Raises `CheckError` for a faulty source.
+    larger buffer; a V variant may take `counts` instead. `collective` picks one of a Bundle's.
+    Raises `CheckError` for a faulty source.
     """
     # NumPy takes longer to import than most proofs take.
     from hcclang._numbers import call_sizes, type_name
@@ -135,61 +144,90 @@ def bench(
     if default and target is not None:
         raise UsageError(f"the default {default} picks its own target; name an algorithm")
     options = {"topology": topology, "root": root, "in_place": in_place, "settings": settings}
+    options |= {"target": target or _TARGETS[buffers], "retarget": target is not None}
     # Any algorithm of the library tells the default's collective.
-    subject = _load(_library.list(default)[0].name if default else source, ranks, target, options)
-    refuse_bundle(subject)
-    if subject.program is not None and target is None:
-        compiled = subject.program.compile(_TARGETS[buffers], subject.topology)
-        subject = dataclasses.replace(subject, plans=[compiled])
+    subject = _load(_library.list(default)[0].name if default else source, ranks, options)
+    subject = _one_collective(subject, collective)
     require(subject)
 
+    def call_for(plan: _core.Plan, size: int | None) -> Any:
+        return call_sizes(plan, None if size is None else plan.count_for(size, dtype), counts, None)
+
+    calls, entries = [], []
+    asked: list[int | None] = [None] if size is None else [*parse_sizes(size)]
+    for one in asked:
+        served = subject.serving(lambda plan, at=one: plan.bytes_of(call_for(plan, at), dtype))  # type: ignore[misc]
+        if (call := call_for(served.plans[0], one)) not in calls:
+            calls.append(call)
+            entries.append(None if subject.bundle is None else served.plans[0].name)
     plan = subject.plans[0]
-    collective = plan.collective
-    asked = [None] if size is None else [plan.count_for(one, dtype) for one in parse_sizes(size)]
-    calls = [call_sizes(plan, count, counts, None) for count in dict.fromkeys(asked)]
+    measured_on = plan.collective
     sizes = [plan.bytes_of(call, dtype) for call in calls]
     # The buffers, the reference, and scratch or a copy that the Plan may need.
     memory = memory_bytes()
-    if 4 * collective.ranks * max(sizes) > memory:
+    if 4 * measured_on.ranks * max(sizes) > memory:
         raise UsageError(
-            f"{collective.ranks} ranks of {max(sizes):,} bytes need about four times that each, "
+            f"{measured_on.ranks} ranks of {max(sizes):,} bytes need about four times that each, "
             f"and this host has {memory:,} bytes"
         )
-    job = {"plan": plan.to_json(), "default": bool(default), "calls": calls}
-    measured = run_ranks(collective.ranks, job | {"dtype": dtype, "op": op, "buffers": buffers})
+    saved = plan if subject.bundle is None else _core.Bundle(subject.bundle, subject.entries())
+    job = {"plan": saved.to_json(), "default": bool(default), "calls": calls}
+    measured = run_ranks(measured_on.ranks, job | {"dtype": dtype, "op": op, "buffers": buffers})
     results = (
         Timing(
             bytes=size,
             count=max(call[0]),
             time_us=seconds * 1e6,
             algbw_gbps=size / seconds / 1e9,
-            busbw_gbps=size / seconds / 1e9 * collective.bus_factor,
+            busbw_gbps=size / seconds / 1e9 * measured_on.bus_factor,
             wrong=wrong,
+            entry=entry,
         )
-        for size, call, (seconds, wrong) in zip(sizes, calls, measured, strict=True)
+        for size, call, entry, (seconds, wrong) in zip(sizes, calls, entries, measured, strict=True)
     )
     return Benchmark(
-        name=default or plan.name,
-        collective=collective.name,
-        ranks=collective.ranks,
+        name=default or subject.bundle or plan.name,
+        collective=measured_on.name,
+        ranks=measured_on.ranks,
         dtype=dtype,
         op=op,
         buffers=buffers,
-        in_place=collective.in_place and not collective.varied,
+        in_place=measured_on.in_place and not measured_on.varied,
         results=tuple(results),
     )
 
 
-def _load(
-    source: Source, ranks: int | None, target: str | None, options: dict[str, Any]
-) -> Subject:
+def _one_collective(subject: Subject, collective: str | None) -> Subject:
+    """Of a Bundle, the entries for one collective and number of ranks, and for its first root."""
+    kind = None if collective is None else _core.collective_name(collective)
+    if collective is not None and kind is None:
+        raise UsageError(f"unknown collective {collective!r}")
+    if subject.bundle is None:
+        if subject.plans and kind not in (None, subject.plans[0].collective.kind):
+            raise UsageError(f"the source is {subject.plans[0].collective}, and no {kind}")
+        return subject
+    subject = entries_for(subject, kind) if kind else subject
+    for option, what in [("--collective", "name"), ("--ranks", "ranks")]:
+        held = dict.fromkeys(str(getattr(plan.collective, what)) for plan in subject.plans)
+        if len(held) > 1:
+            raise UsageError(
+                f"{subject.path or subject.bundle}: pick with {option} one of {', '.join(held)}"
+            )
+    root = subject.plans[0].collective.root
+    plans, scopes = zip(
+        *(e for e in subject.entries() if e[0].collective.root == root), strict=True
+    )
+    return dataclasses.replace(subject, plans=[*plans], scopes=[*scopes])
+
+
+def _load(source: Source, ranks: int | None, options: dict[str, Any]) -> Subject:
     """A source that leaves the number of ranks open gets two."""
     try:
-        return load(source, ranks=ranks, target=target, **options)
+        return load(source, ranks=ranks, **options)
     except UsageError:
         if ranks is not None or options["topology"] is not None:
             raise
-    return load(source, ranks=2, target=target, **options)
+    return load(source, ranks=2, **options)
 
 
 def register(verb: NewVerb) -> None:
@@ -207,6 +245,7 @@ def register(verb: NewVerb) -> None:
         metavar="S",
         help="the bytes of a rank's larger buffer, or a comma list",
     )
+    add("--collective", metavar="COLLECTIVE", help="which of a Bundle's, if it has several")
     add("--buffers", metavar="KIND", help="plain (the default) or window")
     add_call_options(sub)
     add_source_options(sub)

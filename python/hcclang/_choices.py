@@ -1,5 +1,6 @@
 """Loads and proves the algorithms that a communicator's calls name, once each."""
 
+import dataclasses
 import threading
 from typing import NamedTuple
 
@@ -17,16 +18,21 @@ _MOST = 256
 
 class Choice(NamedTuple):
     algorithm: _core.Algorithm
-    #: None for a library name that a method has given the collective.
+    #: None for a library name that a method has given the collective, or a Bundle for several.
     collective: _core.Collective | None
 
 
-def refuse_bundle(subject: Subject) -> None:
-    if subject.bundle is not None:
+def entries_for(subject: Subject, kind: str) -> Subject:
+    """The part of a Bundle that is for one collective."""
+    entries = [entry for entry in subject.entries() if entry[0].collective.kind == kind]
+    if not entries:
+        held = ", ".join(dict.fromkeys(plan.collective.name for plan in subject.plans))
         raise UsageError(
-            f"{subject.path or subject.bundle}: a Bundle cannot run on real processes; "
-            "give one of the sources that it was made of"
+            f"{subject.path or subject.bundle}: no Plan of the Bundle serves {kind} on "
+            f"{subject.plans[0].collective.ranks} ranks; it has {held}"
         )
+    plans, scopes = zip(*entries, strict=True)
+    return dataclasses.replace(subject, plans=[*plans], scopes=[*scopes])
 
 
 class Choices:
@@ -54,10 +60,15 @@ class Choices:
         for name in (source, f"{kind}/{source}") if kind and isinstance(source, str) else ():
             if "." not in name and name.count("/") == 1 and is_library_name(name):
                 return Choice(_core.Algorithm.named(name), None)
-        subject = load(source, ranks=self._ranks, root=root)
-        refuse_bundle(subject)
+        subject = load(source, ranks=self._ranks, root=root, target="cpu", retarget=False)
+        if subject.bundle is not None:
+            subject = (entries_for(subject, kind) if kind else subject).in_rounds()
         require(subject)
         plan = subject.plans[0]
+        if subject.bundle is not None:
+            names = {(one.collective.name, one.collective.root) for one in subject.plans}
+            algorithm = _core.Algorithm.from_bundle(subject.bundle, subject.entries())
+            return Choice(algorithm, plan.collective if len(names) == 1 else None)
         if subject.program is None:
             return Choice(_core.Algorithm.from_plan(plan), plan.collective)
-        return Choice(_core.Algorithm.from_program(subject.program), plan.collective)
+        return Choice(_core.Algorithm.from_program(subject.program, plan), plan.collective)

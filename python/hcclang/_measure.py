@@ -46,9 +46,14 @@ def _answer(**answer: object) -> None:
 
 class _Rank:
     def __init__(self, job: dict[str, Any]) -> None:
-        (plan,), _, _ = _core.read_plans("<job>", job["plan"], 0, False)
+        self.algorithm: _core.Algorithm | None
+        if bundle := _core.Bundle.read("<job>", job["plan"]):
+            entries = bundle.matching()
+            plan, self.algorithm = entries[0][0], _core.Algorithm.from_bundle(bundle.name, entries)
+        else:
+            (plan,), _, _ = _core.read_plans("<job>", job["plan"], 0, False)
+            self.algorithm = None if job["default"] else _core.Algorithm.from_plan(plan)
         self.collective, self.rank = plan.collective, int(job["rank"])
-        self.algorithm = None if job["default"] else _core.Algorithm.from_plan(plan)
         self.dtype, self.op, self.in_windows = job["dtype"], job["op"], job["buffers"] == "window"
         processors = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [processors[self.rank % len(processors)]])

@@ -5,9 +5,10 @@ use std::sync::{Arc, Weak};
 
 use hcclang_algorithms::{Manner, Request};
 use hcclang_check::Proved;
-use hcclang_ir::{Collective, CollectiveKind, Interrupt, Program, Target};
+use hcclang_ir::{Call, Cluster, Collective, CollectiveKind, Interrupt, Program, Scope, Target};
 use hcclang_runtime::Error;
 
+use crate::bundled::Bundled;
 use crate::usage;
 
 /// Below this many bytes in a rank's larger buffer, copying through scratch beats addressing
@@ -27,8 +28,10 @@ pub struct Algorithm {
 enum Source {
     Library(String),
     Default(Collective),
-    Program(Program),
+    /// Perhaps with the Plan that it compiles to for some Target.
+    Program(Program, Option<Proved>),
     Plan(Proved),
+    Bundle(Bundled),
 }
 
 impl Algorithm {
@@ -49,7 +52,12 @@ impl Algorithm {
 
     /// A Program, to be compiled for the buffers of each call.
     pub fn from_program(program: Program) -> Self {
-        Self::new(Source::Program(program))
+        Self::new(Source::Program(program, None))
+    }
+
+    /// The same, when it has been compiled already. Calls that need that Plan's Target run the Plan.
+    pub fn from_compiled(program: Program, plan: Proved) -> Self {
+        Self::new(Source::Program(program, Some(plan)))
     }
 
     /// A Plan for any Target, to be run as it is.
@@ -57,23 +65,44 @@ impl Algorithm {
         Self::new(Source::Plan(plan))
     }
 
+    /// Plans for any Targets, each with its scope. A call runs the first that serves it, as it is
+    /// and within the scope's round size, and is refused if none does.
+    pub fn from_bundle(name: &str, entries: Vec<(Proved, Scope)>) -> Result<Self, Error> {
+        Ok(Self::new(Source::Bundle(Bundled::new(name, entries)?)))
+    }
+
     /// What messages call it.
     pub fn name(&self) -> &str {
         match &*self.source {
             Source::Library(name) => name,
             Source::Default(collective) => collective.name(),
-            Source::Program(program) => program.name(),
+            Source::Program(program, _) => program.name(),
+            Source::Bundle(bundled) => bundled.name(),
             Source::Plan(proved) => &proved.plan().name,
         }
     }
 
-    /// The one collective that it serves, unless it is the library's.
+    /// The one collective that it serves, unless it is the library's or a Bundle for several.
     pub fn collective(&self) -> Option<&Collective> {
         match &*self.source {
             Source::Library(_) => None,
             Source::Default(collective) => Some(collective),
-            Source::Program(program) => Some(program.collective()),
+            Source::Program(program, _) => Some(program.collective()),
+            Source::Bundle(bundled) => bundled.collective(),
             Source::Plan(proved) => Some(&proved.plan().collective),
+        }
+    }
+
+    /// Itself or, of a Bundle, the entry that serves a call.
+    pub(crate) fn serving(
+        &self,
+        collective: &Collective,
+        call: &Call,
+        cluster: Option<&Cluster>,
+    ) -> Result<&Self, Error> {
+        match &*self.source {
+            Source::Bundle(bundled) => bundled.select(collective, call, cluster),
+            _ => Ok(self),
         }
     }
 
@@ -109,10 +138,15 @@ pub(crate) fn prove(
     interrupt: &Interrupt,
 ) -> Result<Proved, Error> {
     let (ranks, root, in_place) = (collective.ranks(), collective.root(), collective.in_place());
+    let target = if manner.windows { Target::CPU_WINDOW } else { Target::CPU };
     let built;
     let program = match algorithm.map(|algorithm| &*algorithm.source) {
         Some(Source::Plan(proved)) => return Ok(proved.clone()),
-        Some(Source::Program(program)) => program,
+        Some(Source::Program(_, Some(proved))) if proved.plan().target == target => {
+            return Ok(proved.clone());
+        }
+        Some(Source::Program(program, _)) => program,
+        Some(Source::Bundle(_)) => unreachable!("an entry was chosen before"),
         Some(Source::Library(name)) => {
             let request = Request { root: root.unwrap_or(0), in_place, ..Request::new(ranks) };
             built = hcclang_algorithms::build(name, &request, interrupt).map_err(usage)?;
@@ -125,7 +159,6 @@ pub(crate) fn prove(
             &built
         }
     };
-    let target = if manner.windows { Target::CPU_WINDOW } else { Target::CPU };
     let plan = hcclang_compile::compile(program, target, interrupt).map_err(usage)?;
     hcclang_check::check(Arc::new(plan), interrupt).map_err(|error| {
         usage(format_args!("algorithm {:?} is not proved: {error}", program.name()))

@@ -4,12 +4,11 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Weak};
 
 use hcclang_algorithms::Manner;
-use hcclang_ir::{Call, Collective, CollectiveKind, DataType, Interrupt, Operator, Rank};
+use hcclang_ir::{Call, Collective, CollectiveKind, DataType, Interrupt, Operator, Rank, Scope};
 use hcclang_runtime::Error;
 use hcclang_runtime::executor::Schedule;
 use rustc_hash::FxHashMap;
 
-use crate::layout::Layout;
 use crate::prepared::Prepared;
 use crate::{Algorithm, Operation, algorithm, usage};
 
@@ -121,8 +120,10 @@ impl Cache {
         form: Form,
         call: Call,
     ) -> Result<Prepared, Error> {
-        let (kind, chosen) = (operation.kind, operation.algorithm);
-        let own = self.collective(operation, form.in_place)?;
+        let (kind, own) = (operation.kind, self.collective(operation, form.in_place)?);
+        let asked = self.collective(operation, false)?;
+        let chosen = operation.algorithm.map(|it| it.serving(&asked, &call, None)).transpose()?;
+        let operation = &Operation { algorithm: chosen, ..*operation };
         // Only a root can tell whether it is in place, so rooted collectives have one form.
         let in_place = match chosen.and_then(Algorithm::collective) {
             Some(served) => served.in_place(),
@@ -131,7 +132,7 @@ impl Cache {
         };
         let wanted = self.collective(operation, in_place)?;
         let fits = form.in_place == in_place || wanted.root().is_some_and(|root| root != self.rank);
-        let bytes = Layout::new(&wanted, &call, self.rank)?.largest as u64;
+        let bytes = Scope::bytes_of(&wanted, &call);
         let manner =
             algorithm::manner(chosen, self.ranks, bytes, form.in_windows && fits && !form.common);
         self.forget_dead();

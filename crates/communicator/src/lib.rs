@@ -23,6 +23,7 @@
 //! ```
 
 mod algorithm;
+mod bundled;
 mod cache;
 mod layout;
 mod operation;

@@ -12,6 +12,7 @@ use pyo3::types::PyDict;
 
 use crate::arrays::with_buffers;
 use crate::collective::Collective;
+use crate::generation::Scope;
 use crate::plan::Plan;
 use crate::program::Program;
 use crate::usage;
@@ -42,8 +43,22 @@ impl Algorithm {
     }
 
     #[staticmethod]
-    fn from_program(program: &Program) -> Self {
-        Self(core::Algorithm::from_program(program.read().clone()))
+    fn from_program(py: Python<'_>, program: &Program, plan: &Plan) -> PyResult<Self> {
+        let proved = plan.proved(py)?;
+        Ok(Self(core::Algorithm::from_compiled(program.read().clone(), proved)))
+    }
+
+    #[staticmethod]
+    fn from_bundle(
+        py: Python<'_>,
+        name: &str,
+        entries: Vec<(Bound<'_, Plan>, Bound<'_, Scope>)>,
+    ) -> PyResult<Self> {
+        let prove = |(plan, scope): &(Bound<Plan>, Bound<Scope>)| {
+            Ok((plan.get().proved(py)?, scope.get().0.clone()))
+        };
+        let entries = entries.iter().map(prove).collect::<PyResult<_>>()?;
+        core::Algorithm::from_bundle(name, entries).map(Self).map_err(usage)
     }
 
     #[staticmethod]

@@ -15,7 +15,7 @@ use crate::worker::interruptible;
 
 /// The clusters and sizes that a Plan is meant for.
 #[pyclass(frozen, str = "{0}", module = "hcclang._core")]
-pub struct Scope(ir::Scope);
+pub struct Scope(pub ir::Scope);
 
 fn cluster(topology: &Topology) -> ir::Cluster {
     let layers = topology.0.layers().iter().map(|layer| layer.sizes()).collect();
