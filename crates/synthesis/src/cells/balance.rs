@@ -1,0 +1,241 @@
+//! Chooses each cell's tree by local search.
+//!
+//! The aim is the least sum, over the stages, of the time of the busiest link. Changing one cell
+//! seldom changes a maximum, so the search lowers a p-norm of the links' times, with a rising p.
+
+use hcclang_ir::{Interrupt, Interrupted, Rank};
+
+use super::net::{Hop, Net, Phase};
+
+/// The p of each sweep over all cells, as a power of 2. The first sweep plants the trees.
+const SWEEPS: [u32; 8] = [2, 3, 3, 4, 4, 5, 6, 6];
+
+/// Where a rank's share of a cell goes, and when.
+#[derive(Debug, Clone, Copy)]
+pub struct Send {
+    pub to: Rank,
+    pub stage: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct Tree {
+    pub hub: Rank,
+    pub cell: u32,
+    /// By rank; none for the hub.
+    sends: Vec<Option<Send>>,
+}
+
+impl Tree {
+    pub fn sends(&self) -> impl Iterator<Item = (Rank, Send)> + '_ {
+        (0..).zip(&self.sends).filter_map(|(rank, send)| Some((rank, (*send)?)))
+    }
+
+    fn hops<'a>(&self, net: &'a Net) -> impl Iterator<Item = (Send, &'a Hop)> {
+        self.sends().filter_map(|(rank, send)| Some((send, net.hop(rank, send.to)?)))
+    }
+}
+
+pub struct Forest {
+    pub stages: usize,
+    pub trees: Vec<Tree>,
+    /// By stage: its busiest link's seconds for each byte of a cell.
+    paces: Vec<f64>,
+}
+
+impl Forest {
+    /// About how long it takes, for cells of this many bytes.
+    pub fn seconds(&self, net: &Net, bytes: f64) -> f64 {
+        let stage = |(stage, pace): (usize, &f64)| {
+            // Transfers that are summed into one place follow each other.
+            let chain = |tree: &Tree| {
+                let mut chains = vec![0.0; net.ranks as usize];
+                for (send, hop) in tree.hops(net).filter(|hop| hop.0.stage == stage) {
+                    chains[send.to as usize] += hop.pace * bytes + net.turnaround;
+                }
+                chains.into_iter().fold(0.0, f64::max)
+            };
+            let chains = self.trees.iter().filter(|_| net.phase == Phase::Sum).map(chain);
+            chains.fold(pace * bytes, f64::max) + 2.0 * net.turnaround
+        };
+        let cells = self.trees.last().map_or(0, |tree| tree.cell);
+        // Each cell adds to what is passed to a kernel.
+        let setup = f64::from(cells) * net.turnaround / 8.0;
+        setup + self.paces.iter().enumerate().map(stage).sum::<f64>()
+    }
+}
+
+/// `None` if some rank cannot reach a hub in so few stages.
+pub fn balance(
+    net: &Net,
+    hubs: &[Rank],
+    cells: u32,
+    stages: usize,
+    seed: u64,
+    interrupt: &Interrupt,
+) -> Result<Option<Forest>, Interrupted> {
+    let bare = |cell| hubs.iter().map(move |&hub| Tree { hub, cell, sends: Vec::new() });
+    let mut trees = Vec::from_iter((0..cells).flat_map(bare));
+    let mut loads = Loads::new(net, stages, cells);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut order = Vec::from_iter(0..net.ranks);
+    let mut best: Option<Forest> = None;
+    for &doublings in &SWEEPS[..if stages == 1 { 1 } else { SWEEPS.len() }] {
+        loads.set_norm(doublings);
+        for tree in &mut trees {
+            interrupt.poll()?;
+            random.shuffle(&mut order);
+            let mut least = if tree.sends.is_empty() { f64::INFINITY } else { loads.cost() };
+            loads.change_all(tree, -1);
+            for last_die in [0, 1] {
+                let mut grown = Tree { sends: vec![None; order.len()], ..*tree };
+                if loads.grow(&mut grown, last_die, &order) && loads.cost() < least * (1.0 - 1e-9) {
+                    least = loads.cost();
+                    tree.sends.clone_from(&grown.sends);
+                }
+                loads.change_all(&grown, -1);
+            }
+            if tree.sends.is_empty() {
+                return Ok(None);
+            }
+            loads.change_all(tree, 1);
+        }
+        let paces = loads.busiest();
+        if best.as_ref().is_none_or(|best| paces.iter().sum::<f64>() < best.paces.iter().sum()) {
+            best = Some(Forest { stages, trees: trees.clone(), paces });
+        }
+    }
+    Ok(best)
+}
+
+/// One link in one stage.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    transfers: i32,
+    /// Its term of the norm, and what one more transfer would add to that.
+    term: f64,
+    growth: f64,
+}
+
+struct Loads<'a> {
+    net: &'a Net,
+    /// By stage and link.
+    uses: Vec<Vec<Use>>,
+    /// By stage: the sum of the terms, as far as rounding lets it be kept up.
+    sums: Vec<f64>,
+    doublings: u32,
+    /// Keeps the times near 1, so that their powers stay in range.
+    scale: f64,
+}
+
+impl<'a> Loads<'a> {
+    fn new(net: &'a Net, stages: usize, cells: u32) -> Self {
+        let uses = vec![vec![Use::default(); net.paces.len()]; stages];
+        let scale = (net.slowest * f64::from(cells)).recip();
+        Self { net, uses, sums: vec![0.0; stages], doublings: 0, scale }
+    }
+
+    fn set_norm(&mut self, doublings: u32) {
+        self.doublings = doublings;
+        for stage in 0..self.uses.len() {
+            (0..self.net.paces.len()).for_each(|link| self.change_link(stage, link, 0));
+        }
+    }
+
+    fn change_link(&mut self, stage: usize, link: usize, by: i32) {
+        let (entry, pace) = (&mut self.uses[stage][link], self.net.paces[link] * self.scale);
+        let power = |transfers| (0..self.doublings).fold(f64::from(transfers) * pace, |x, _| x * x);
+        let (transfers, term) = (entry.transfers + by, power(entry.transfers + by));
+        self.sums[stage] += term - entry.term;
+        *entry = Use { transfers, term, growth: power(transfers + 1) - term };
+    }
+
+    fn change(&mut self, stage: usize, hop: &Hop, by: i32) {
+        hop.links.iter().for_each(|&link| self.change_link(stage, link as usize, by));
+    }
+
+    fn change_all(&mut self, tree: &Tree, by: i32) {
+        tree.hops(self.net).for_each(|(send, hop)| self.change(send.stage, hop, by));
+    }
+
+    fn root(&self, sum: f64) -> f64 {
+        (0..self.doublings).fold(sum.max(0.0), |x, _| x.sqrt())
+    }
+
+    fn cost(&mut self) -> f64 {
+        for (sum, uses) in self.sums.iter_mut().zip(&self.uses) {
+            *sum = uses.iter().map(|entry| entry.term).sum();
+        }
+        self.sums.iter().map(|&sum| self.root(sum)).sum()
+    }
+
+    fn growth(&self, stage: usize, hop: &Hop) -> f64 {
+        hop.links.iter().map(|&link| self.uses[stage][link as usize].growth).sum()
+    }
+
+    fn busiest(&self) -> Vec<f64> {
+        let time = |(entry, pace): (&Use, &f64)| f64::from(entry.transfers) * pace;
+        let busiest =
+            |uses: &Vec<Use>| uses.iter().zip(&self.net.paces).map(time).fold(0.0, f64::max);
+        self.uses.iter().map(busiest).collect()
+    }
+
+    /// Grows a tree whose hub hears on `last_die` in the last stage, and adds its loads. All start
+    /// by sending to the hub, and then each in turn takes the cheapest way. Returns whether all have one.
+    fn grow(&mut self, tree: &mut Tree, last_die: u8, order: &[Rank]) -> bool {
+        let (net, hub, last) = (self.net, tree.hub, self.uses.len() - 1);
+        let direct = || order.iter().filter_map(|&rank| Some((rank, net.hop(rank, hub)?)));
+        let has_other_die = direct().any(|(_, hop)| hop.die != last_die);
+        if direct().all(|(_, hop)| hop.die != last_die) || (has_other_die && last == 0) {
+            return false;
+        }
+        for (rank, hop) in direct() {
+            let stage = if hop.die == last_die { last } else { 0 };
+            tree.sends[rank as usize] = Some(Send { to: hub, stage });
+            self.change(stage, hop, 1);
+        }
+        // By rank: the die on which it hears as a relay.
+        let mut relays = vec![None; order.len()];
+        let stranded = order.iter().filter(|&&rank| rank != hub && net.hop(rank, hub).is_none());
+        for rank in stranded.copied().chain(direct().map(|direct| direct.0)) {
+            let old = tree.sends[rank as usize].zip(net.hop(rank, hub));
+            if relays[rank as usize].is_some() || (last == 0 && old.is_some()) {
+                continue;
+            }
+            old.inspect(|(send, hop)| self.change(send.stage, hop, -1));
+            tree.sends[rank as usize] = None;
+            let relay = (last > 0).then(|| self.relay(tree, &relays, rank)).flatten();
+            let early =
+                old.filter(|_| !has_other_die).map(|(_, hop)| (Send { to: hub, stage: 0 }, hop));
+            let price = |&(send, hop): &(Send, &Hop)| {
+                let sum = self.sums[send.stage];
+                let rise = self.root(sum + self.growth(send.stage, hop)) - self.root(sum);
+                // A relay must gain something.
+                rise + if send.to == hub { 0.0 } else { 1e-7 }
+            };
+            let ways = [old, early, relay].into_iter().flatten().map(|way| (price(&way), way));
+            let Some((_, (send, hop))) = ways.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+                return false;
+            };
+            self.change(send.stage, hop, 1);
+            tree.sends[rank as usize] = Some(send);
+            relays[send.to as usize] = Some(hop.die);
+        }
+        true
+    }
+
+    /// The cheapest relay beside a rank or its hub. Each new one costs scratch and a local pass.
+    fn relay(&self, tree: &Tree, relays: &[Option<u8>], rank: Rank) -> Option<(Send, &'a Hop)> {
+        let net = self.net;
+        let near = [rank, tree.hub].map(|end| &net.neighbours[end as usize]).into_iter().flatten();
+        let priced = near.filter_map(|&to| {
+            let onward = tree.sends[to as usize].filter(|send| send.stage == 1);
+            let hop = onward.and(net.hop(rank, to))?;
+            let weight = match relays[to as usize] {
+                Some(die) => (die == hop.die).then_some(1.0)?,
+                None => 1.5,
+            };
+            Some((weight * self.growth(0, hop), (Send { to, stage: 0 }, hop)))
+        });
+        priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|priced| priced.1)
+    }
+}

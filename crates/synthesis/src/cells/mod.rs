@@ -1,0 +1,115 @@
+//! Keeps every link busy with no pass over the data before or after, in two stages.
+//!
+//! Each hub's part is cut into equal cells. Every rank sends its share of a cell once: to the hub,
+//! or in the first stage to a relay, which adds it to its own and sends the sum in the second.
+//! Spreading is the same backwards.
+//!
+//! - [`net`] has the routes that this can take.
+//! - [`balance`] gives each cell a tree and each transfer a stage, so that the stages are short.
+//! - [`rotate`] orders the transfers into one rank, so that no two meet in a cell and no link waits.
+//! - [`write`] makes the Program.
+//!
+//! In a stage, a cell belongs to one die. So a CCU's dies hear from each other only between stages.
+
+mod balance;
+mod net;
+mod rotate;
+mod write;
+
+use hcclang_ir::Interrupted;
+
+use crate::hubs::Hubs;
+use crate::problem::Problem;
+use crate::search::{Candidate, Search};
+use balance::Forest;
+use net::{Net, Phase};
+
+/// The most cells in a part, and in all parts together. A CCU's registers limit the first, and its
+/// instructions the second.
+const CELLS: u32 = 40;
+const ALL_CELLS: u32 = 640;
+/// How many numbers of cells are balanced, and how many of those are compiled.
+const BALANCED: u32 = 12;
+const COMPILED: usize = 3;
+
+/// For a CCU this is the likely winner, and rules out much of what follows.
+pub fn early(search: &Search) -> Result<(), Interrupted> {
+    if search.problem.request.target.dies { explore(search) } else { Ok(()) }
+}
+
+/// Other engines are seldom left with much to gain.
+pub fn late(search: &Search) -> Result<(), Interrupted> {
+    let Problem { request, bound, .. } = &search.problem;
+    let has_room = search.best().is_none_or(|best| best > 1.04 * bound);
+    if !request.target.dies && has_room { explore(search) } else { Ok(()) }
+}
+
+/// The trees of each phase that a collective has.
+struct Design {
+    cells: u32,
+    forests: Vec<Forest>,
+    /// Roughly.
+    seconds: f64,
+}
+
+fn explore(search: &Search) -> Result<(), Interrupted> {
+    let problem = &search.problem;
+    let Some(hubs) = Hubs::of(problem).filter(|_| 4 * problem.ranks() <= ALL_CELLS) else {
+        return Ok(());
+    };
+    let phases = [(hubs.sums, Phase::Sum), (hubs.spreads, Phase::Spread)];
+    let phases = phases.into_iter().filter(|phase| phase.0);
+    let nets = Vec::from_iter(phases.map(|(_, phase)| Net::new(problem, phase)));
+    let design = |&(cells, stages): &(u32, usize)| {
+        let mut forests = Vec::new();
+        for net in &nets {
+            let seed = problem.request.seed;
+            match balance::balance(net, &hubs.ranks, cells, stages, seed, &search.interrupt)? {
+                Some(forest) => forests.push(forest),
+                None => return Ok(None),
+            }
+        }
+        let each = nets.iter().zip(&forests);
+        let seconds = each.map(|(net, forest)| forest.seconds(net, hubs.bytes / f64::from(cells)));
+        Ok(Some(Design { cells, seconds: seconds.sum(), forests }))
+    };
+    let counts = counts(problem, &hubs, &nets[0]);
+    let tries = Vec::from_iter(counts.into_iter().flat_map(|cells| [(cells, 1), (cells, 2)]));
+    let mut designs = Vec::from_iter(search.map(&tries, design)?.into_iter().flatten());
+    designs.retain(|design| search.best().is_none_or(|best| design.seconds < 1.1 * best));
+    designs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    designs.truncate(COMPILED);
+    let candidate = |design: &Design| {
+        let program = write::program(problem, &hubs, design, &nets, &search.interrupt)?;
+        Ok(Candidate { program, account: account(design) })
+    };
+    search.offer(&designs, candidate).map(drop)
+}
+
+/// The numbers of cells to try. Which one balances best is a matter of luck, so they are many. A
+/// cell should take longer on the wire than it takes to ask for it.
+fn counts(problem: &Problem, hubs: &Hubs, net: &Net) -> Vec<u32> {
+    let worthwhile = (hubs.bytes * net.slowest / net.turnaround) as u32;
+    let most = worthwhile.min(CELLS).min(ALL_CELLS / problem.ranks());
+    let mut counts = Vec::from_iter((1..=BALANCED).map(|nth| (most * nth).div_ceil(BALANCED)));
+    counts.retain(|&cells| cells > 0);
+    counts.dedup();
+    counts
+}
+
+fn account(Design { cells, forests, .. }: &Design) -> String {
+    let trees = forests.iter().flat_map(|forest| &forest.trees);
+    let (relayed, all) = trees.fold((0, 0), |(relayed, all), tree| {
+        (
+            relayed + tree.sends().filter(|send| send.1.to != tree.hub).count(),
+            all + tree.sends().count(),
+        )
+    });
+    let stages: usize = forests.iter().map(|forest| forest.stages).sum();
+    format!(
+        "Each part is cut into {cells} cell{}, moved in {stages} stage{}; {:.0}% of the transfers are with a relay.",
+        if *cells == 1 { "" } else { "s" },
+        if stages == 1 { "" } else { "s" },
+        100.0 * relayed as f64 / all as f64
+    )
+}

@@ -1,0 +1,130 @@
+//! Writes a design as a Program.
+//!
+//! The parent performs every transfer. So what it sums into one cell is ordered with no flag
+//! between ranks, and it handles few different pieces.
+
+use hcclang_ir::{
+    Chunk, Control, Initiator, Interrupt, Motion, Program, ProgramError, Rank, Side, Source,
+    SourceId,
+};
+use rustc_hash::FxHashMap;
+
+use super::Design;
+use super::balance::{Forest, Tree};
+use super::net::{Net, Phase};
+use super::rotate::rotate;
+use crate::hubs::{Hubs, nth};
+use crate::judge::Refusal;
+use crate::problem::Problem;
+
+struct Writer<'a> {
+    program: Program,
+    hubs: &'a Hubs,
+    cells: u32,
+    source: SourceId,
+    /// By tree and rank: where it has begun to sum.
+    sums: FxHashMap<(usize, Rank), Chunk>,
+}
+
+pub fn program(
+    problem: &Problem,
+    hubs: &Hubs,
+    design: &Design,
+    nets: &[Net],
+    interrupt: &Interrupt,
+) -> Result<Program, Refusal> {
+    let name = format!("{}/cells", problem.request.kind);
+    let mut program = Program::new(name.clone(), problem.collective.clone());
+    let source = program.add_source(Source { file: name, line: 1, step: None });
+    let mut writer =
+        Writer { program, hubs, cells: design.cells, source, sums: FxHashMap::default() };
+    for &hub in hubs.ranks.iter().filter(|_| !hubs.sums) {
+        let [input, output] =
+            [Side::Input, Side::Output].map(|side| hubs.part(&writer.program, hub, hub, side));
+        writer.push(Motion::Copy, input?, output?, None)?;
+    }
+    for (net, forest) in nets.iter().zip(&design.forests) {
+        for turn in 0..forest.stages {
+            let stage = if net.phase == Phase::Sum { turn } else { forest.stages - 1 - turn };
+            for (parent, children) in (0..).zip(children(forest, stage, net.ranks)) {
+                interrupt.poll()?;
+                match net.phase {
+                    Phase::Sum => rotate(&children).into_iter().try_for_each(|(child, tree)| {
+                        writer.fetch(child, parent, tree, &forest.trees[tree])
+                    }),
+                    Phase::Spread => children.into_iter().try_for_each(|(child, tree)| {
+                        writer.deliver(parent, child, &forest.trees[tree])
+                    }),
+                }?;
+            }
+            writer.program.end_stage()?;
+        }
+    }
+    Ok(writer.program)
+}
+
+/// By parent: its children in a stage, each with its tree. Each parent starts from the next rank.
+fn children(forest: &Forest, stage: usize, ranks: u32) -> Vec<Vec<(Rank, usize)>> {
+    let mut all = vec![Vec::new(); ranks as usize];
+    for (index, tree) in forest.trees.iter().enumerate() {
+        for (child, send) in tree.sends().filter(|send| send.1.stage == stage) {
+            all[send.to as usize].push((child, index));
+        }
+    }
+    for (parent, children) in (0..).zip(&mut all) {
+        children.sort_by_key(|&(child, _)| (child + ranks - parent) % ranks);
+    }
+    all
+}
+
+impl Writer<'_> {
+    fn cell(&self, tree: &Tree, rank: Rank, side: Side) -> Result<Chunk, ProgramError> {
+        let part = self.hubs.part(&self.program, tree.hub, rank, side)?;
+        nth(part, tree.cell.into(), self.cells.into())
+    }
+
+    /// The first share of a cell is fetched into its place, and the parent's own is added to that.
+    /// So no link waits for a local copy.
+    fn fetch(
+        &mut self,
+        child: Rank,
+        parent: Rank,
+        index: usize,
+        tree: &Tree,
+    ) -> Result<(), ProgramError> {
+        let by = Some(Initiator::Dst);
+        let share = self.cell(tree, child, Side::Input)?;
+        let share = self.sums.remove(&(index, child)).unwrap_or(share);
+        if let Some(&sum) = self.sums.get(&(index, parent)) {
+            return self.push(Motion::Reduce, share, sum, by);
+        }
+        let own = self.cell(tree, parent, Side::Input)?;
+        let sum = if parent == tree.hub {
+            self.cell(tree, parent, Side::Output)?
+        } else {
+            self.program.scratch(parent, own)?
+        };
+        self.sums.insert((index, parent), sum);
+        if sum == own {
+            return self.push(Motion::Reduce, share, sum, by);
+        }
+        self.push(Motion::Copy, share, sum, by)?;
+        self.push(Motion::Reduce, own, sum, None)
+    }
+
+    fn deliver(&mut self, parent: Rank, child: Rank, tree: &Tree) -> Result<(), ProgramError> {
+        let side = if parent == tree.hub && !self.hubs.sums { Side::Input } else { Side::Output };
+        let (src, dst) = (self.cell(tree, parent, side)?, self.cell(tree, child, Side::Output)?);
+        self.push(Motion::Copy, src, dst, Some(Initiator::Src))
+    }
+
+    fn push(
+        &mut self,
+        motion: Motion,
+        src: Chunk,
+        dst: Chunk,
+        by: Option<Initiator>,
+    ) -> Result<(), ProgramError> {
+        self.program.push(motion, src, dst, Control { by, ..Control::default() }, self.source)
+    }
+}

@@ -1,0 +1,163 @@
+//! Sums in the fewest dependent steps, for an engine with two dies.
+//!
+//! A hub fetches its part from every peer at once. Each die folds what it has brought, and the die
+//! that is done last adds the two sums, so news crosses between them once.
+
+use std::collections::BTreeMap;
+
+use hcclang_ir::{
+    Chunk, Control, Initiator, Interrupted, Motion, Program, Rank, Side, Source, SourceId, ccu,
+};
+use hcclang_topology::Topology;
+
+use crate::hubs::Hubs;
+use crate::judge::Refusal;
+use crate::problem::Problem;
+use crate::search::{Candidate, Search};
+
+/// Beyond this, a die has too few channels.
+const MAX_RANKS: u32 = ccu::CHANNELS as u32;
+/// A piece is folded while the next arrives, so the last is the smallest.
+const PIECES: [&[u64]; 3] = [&[1], &[3, 1], &[9, 3, 1]];
+
+#[derive(Clone, Copy)]
+struct Recipe {
+    /// The layer of all transfers, or else each pair's lowest.
+    layer: Option<u8>,
+    pieces: &'static [u64],
+    /// The places in which a die's data lands. Further peers' data is reduced into them.
+    landings: usize,
+}
+
+pub fn explore(search: &Search) -> Result<(), Interrupted> {
+    let problem = &search.problem;
+    let suits = problem.request.target.dies && problem.ranks() <= MAX_RANKS;
+    let Some(hubs) = Hubs::of(problem).filter(|hubs| hubs.sums && suits) else { return Ok(()) };
+    let layers = problem.request.topology.layers();
+    let top = layers.last().filter(|_| layers.len() > 1).map(|layer| Some(layer.number));
+    let mut recipes = Vec::new();
+    for layer in std::iter::once(None).chain(top) {
+        for landings in [usize::MAX, ccu::FOLD_SOURCES, ccu::FOLD_SOURCES - 1] {
+            if landings == usize::MAX || landings < problem.ranks() as usize - 1 {
+                recipes.extend(PIECES.map(|pieces| Recipe { layer, pieces, landings }));
+            }
+        }
+    }
+    search.offer(&recipes, |&recipe| candidate(problem, &hubs, recipe)).map(drop)
+}
+
+fn candidate(problem: &Problem, hubs: &Hubs, recipe: Recipe) -> Result<Candidate, Refusal> {
+    let name = format!("{}/direct", problem.request.kind);
+    let mut program = Program::new(name.clone(), problem.collective.clone());
+    let source = program.add_source(Source { file: name, line: 1, step: None });
+    let mut writer = Writer { program, hubs, recipe, source };
+    let mut left = Vec::new();
+    for &hub in &hubs.ranks {
+        left.extend(writer.sum(hub, &by_die(problem.request.topology, hubs, hub, recipe.layer)?)?);
+    }
+    // The dies would otherwise stop for each other after every piece.
+    if recipe.pieces.len() > 1 {
+        writer.program.end_stage()?;
+    }
+    for (sum, output) in left {
+        writer.push(Motion::Reduce, sum, output, None)?;
+    }
+    for &hub in hubs.ranks.iter().filter(|_| hubs.spreads) {
+        let sum = hubs.part(&writer.program, hub, hub, Side::Output)?;
+        for rank in (1..problem.ranks()).map(|shift| (hub + shift) % problem.ranks()) {
+            let output = hubs.part(&writer.program, hub, rank, Side::Output)?;
+            writer.push(Motion::Copy, sum, output, Some(Initiator::Src))?;
+        }
+    }
+    let mut account = "Each part is fetched from all peers at once".to_owned();
+    account.extend(recipe.layer.map(|layer| format!(" on layer {layer}")));
+    if let pieces @ 2.. = recipe.pieces.len() {
+        account += &format!(" in {pieces} pieces");
+    }
+    Ok(Candidate { program: writer.program, account: account + ", and folded where it arrives." })
+}
+
+/// A hub's peers on each die that has any. The die whose data arrives sooner comes first.
+fn by_die(
+    topology: &Topology,
+    hubs: &Hubs,
+    hub: Rank,
+    layer: Option<u8>,
+) -> Result<Vec<Vec<Rank>>, Refusal> {
+    let mut dies = [(0.0_f64, Vec::new()), (0.0, Vec::new())];
+    let mut busy = BTreeMap::new();
+    for peer in (1..topology.ranks()).map(|shift| (hub + shift) % topology.ranks()) {
+        let route = topology.route(peer, hub, layer)?;
+        let (arrival, peers) = &mut dies[usize::from(topology.die(hub, peer, layer) == Some(1))];
+        for &link in &route.links {
+            let busy = busy.entry(link).or_insert(0.0);
+            *busy += hubs.bytes / topology.links()[link as usize].bandwidth;
+            *arrival = arrival.max(3.0 * route.latency + *busy);
+        }
+        peers.push(peer);
+    }
+    dies.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(dies.into_iter().map(|die| die.1).filter(|peers| !peers.is_empty()).collect())
+}
+
+struct Writer<'a> {
+    program: Program,
+    hubs: &'a Hubs,
+    recipe: Recipe,
+    source: SourceId,
+}
+
+impl Writer<'_> {
+    /// Sums a hub's part on each die. Returns what has yet to be added to its output, and where.
+    fn sum(&mut self, hub: Rank, dies: &[Vec<Rank>]) -> Result<Vec<(Chunk, Chunk)>, Refusal> {
+        let (hubs, pieces) = (self.hubs, self.recipe.pieces);
+        let own = hubs.part(&self.program, hub, hub, Side::Input)?;
+        let output = hubs.part(&self.program, hub, hub, Side::Output)?;
+        let mut left = Vec::new();
+        for (die, peers) in dies.iter().enumerate() {
+            let mut landings = Vec::new();
+            for _ in 0..peers.len().min(self.recipe.landings) {
+                landings.push(self.program.scratch(hub, own)?);
+            }
+            let is_one_fold = pieces.len() == 1 && landings.len() < ccu::FOLD_SOURCES;
+            let (sum, terms) = match die {
+                0 => (output, &landings[..]),
+                _ if is_one_fold => (output, &landings[..0]),
+                _ => (landings[0], &landings[1..]),
+            };
+            for index in 0..pieces.len() as u64 {
+                let piece = |chunk: Chunk| -> Result<Chunk, Refusal> {
+                    Ok(chunk.split_by(pieces)?.join(index..index + 1).unwrap_or(chunk))
+                };
+                for (turn, &peer) in peers.iter().enumerate() {
+                    let input = piece(hubs.part(&self.program, hub, peer, Side::Input)?)?;
+                    let motion = if turn < landings.len() { Motion::Copy } else { Motion::Reduce };
+                    let landing = piece(landings[turn % landings.len()])?;
+                    self.push(motion, input, landing, Some(Initiator::Dst))?;
+                }
+                if die == 0 {
+                    self.push(Motion::Copy, piece(own)?, piece(output)?, None)?;
+                }
+                for &term in terms {
+                    self.push(Motion::Reduce, piece(term)?, piece(sum)?, None)?;
+                }
+            }
+            if die > 0 {
+                let unsummed = if is_one_fold { &landings[..] } else { &landings[..1] };
+                left.extend(unsummed.iter().map(|&term| (term, output)));
+            }
+        }
+        Ok(left)
+    }
+
+    fn push(
+        &mut self,
+        motion: Motion,
+        src: Chunk,
+        dst: Chunk,
+        by: Option<Initiator>,
+    ) -> Result<(), Refusal> {
+        let control = Control { by, layer: by.and(self.recipe.layer), lane: None };
+        Ok(self.program.push(motion, src, dst, control, self.source)?)
+    }
+}
