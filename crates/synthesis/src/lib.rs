@@ -11,6 +11,9 @@
 //! writes as a Program.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod cells;
+mod direct;
+mod hubs;
 mod judge;
 mod library;
 mod lower;
@@ -45,8 +48,11 @@ pub const MAX_RANKS: u32 = 2048;
 const FAMILIES: &[Family] = &[
     Family { name: "HCCL's choice", explore: library::selected },
     Family { name: "the library", explore: library::early },
+    Family { name: "direct sums", explore: direct::explore },
+    Family { name: "cells", explore: cells::early },
     Family { name: "trees", explore: trees::explore },
     Family { name: "paths", explore: paths::explore },
+    Family { name: "cells", explore: cells::late },
     Family { name: "the library", explore: library::late },
 ];
 

@@ -74,7 +74,7 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
     // Finer pieces would spend longer on being issued than on any edge.
     let steps = problem.bound / problem.request.topology.costs().step.max(1e-9);
     let ample = if trees == 1 { 512.0 } else { 48.0 };
-let useful = (8.0 * steps / trees as f64).min(share / problem.alignment()).min(ample);
+    let useful = (8.0 * steps / trees as f64).min(share / problem.alignment()).min(ample);
     let most = (useful as u64).min(SCHEDULE_HOPS / hops).max(1) as u32;
     let mut explorer = Explorer { search, overlays: Vec::new(), hops, most };
     explorer.add_overlays(&[2])?;
