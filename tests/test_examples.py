@@ -1,4 +1,4 @@
-"""Every example is right at many sizes, on both targets, and in both formats."""
+"""Every example is right at many sizes, on each target, and in both formats."""
 
 import inspect
 import json
@@ -24,7 +24,7 @@ def programs(path, ranks):
     return [build(ranks), build(ranks, **asked)]
 
 
-@pytest.mark.parametrize("target", ["generic", "aicpu"])
+@pytest.mark.parametrize("target", ["generic", "aicpu", "ccu"])
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_is_proved_and_gives_the_right_numbers(path, target):
     for ranks in (1, 2, 3, 8, 13):

@@ -42,7 +42,7 @@ pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<(), CheckError> {
             let excess = if peers > ccu::CHANNELS {
                 Some(format!("needs {peers} channels, and a die has {}", ccu::CHANNELS))
             } else {
-                Demand::excess(&[Demand::of(plan, &windows, rank, queue)])
+                Demand::of(plan, &windows, rank, queue).excess()
             };
             let title = "the Plan does not fit in a CCU";
             if let Some(excess) = excess {

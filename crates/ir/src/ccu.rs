@@ -15,7 +15,7 @@ pub const CHANNELS: usize = 128;
 /// The instructions of a die.
 pub const INSTRUCTIONS: usize = 32_768;
 /// The Variables of a die, under the `CCU_SCHED` quota.
-pub const VARIABLES: usize = 400;
+const VARIABLES: usize = 400;
 /// The sources that on-chip buffers reduce at once.
 pub const FOLD_SOURCES: usize = 8;
 /// The values that one launch carries, beside the number of the part to run.
@@ -119,17 +119,17 @@ enum Value {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Demand {
     /// The numbers that the host passes.
-    pub values: usize,
+    values: usize,
     /// The windows that it moves out of a channel's slots, into two Variables each.
-    pub windows: usize,
-    /// The instructions of its steps.
+    windows: usize,
+    /// The instructions of its kernel.
     pub instructions: usize,
 }
 
 impl Demand {
     /// That of a queue in a well-formed Plan.
     pub fn of(plan: &Plan, windows: &Windows, rank: Rank, queue: usize) -> Self {
-        let mut count = Count { plan, values: BTreeSet::new(), instructions: 0 };
+        let mut count = Count { plan, values: BTreeSet::new(), instructions: KERNEL_INSTRUCTIONS };
         let mut kept_windows = 0;
         for step in &plan.ranks[rank as usize].queues[queue] {
             match &step.action {
@@ -157,35 +157,16 @@ impl Demand {
         self.values.saturating_sub(1) / LAUNCH_VALUES
     }
 
-    /// What a kernel takes that runs either. They share its registers.
-    #[must_use]
-    pub fn and(self, other: Self) -> Self {
-        Self { instructions: self.instructions + other.instructions, ..self.max(other) }
-    }
-
-    /// What is enough for each on its own.
-    #[must_use]
-    pub fn max(self, other: Self) -> Self {
-        Self {
-            values: self.values.max(other.values),
-            windows: self.windows.max(other.windows),
-            instructions: self.instructions.max(other.instructions),
-        }
-    }
-
-    /// The limit that these kernels break on one die, if any: "needs 412 Variables, and ...".
-    pub fn excess(kernels: &[Self]) -> Option<String> {
-        let variables = |kernel: &Self| {
-            KERNEL_VARIABLES + kernel.values.saturating_sub(LAUNCH_VALUES) + 2 * kernel.windows
-        };
-        let variables: usize = kernels.iter().map(variables).sum();
-        let instructions: usize =
-            kernels.iter().map(|kernel| KERNEL_INSTRUCTIONS + kernel.instructions).sum();
+    /// The limit that its kernel breaks, if any: "needs 412 Variables, and ...".
+    pub fn excess(self) -> Option<String> {
+        let variables =
+            KERNEL_VARIABLES + self.values.saturating_sub(LAUNCH_VALUES) + 2 * self.windows;
         if variables > VARIABLES {
             return Some(format!(
                 "needs {variables} Variables, and the CCU_SCHED quota of a die is {VARIABLES}"
             ));
         }
+        let instructions = self.instructions;
         (instructions > INSTRUCTIONS).then(|| {
             format!("needs up to {instructions} instructions, and a die holds {INSTRUCTIONS}")
         })

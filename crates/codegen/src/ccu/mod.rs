@@ -54,6 +54,6 @@ pub fn ccu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error> {
     let mut warnings = Vec::from_iter(choose_all_to_all_v(&mut prepared, request.symbol, direct)?);
     let steps = |lowering: &Lowering, rank| rows::steps(lowering, rank).unwrap_or_default();
     let mut families = families(&prepared, steps, interrupt)?;
-    warnings.extend(wiring::assign(&prepared, &mut families)?);
+    warnings.extend(wiring::assign(&prepared, &mut families));
     project::render(request, &prepared, &families, warnings)
 }

@@ -1,16 +1,15 @@
 //! Which Plans can live on one communicator.
 //!
-//! A peer has one channel, so Plans that reach it on different layers cannot. Those that can share
-//! each die's kernel, and must fit in it together.
+//! A peer has one channel, so Plans that reach it on different layers cannot. Those that can
+//! each leave their kernels in the dies once they are called.
 
 use std::collections::BTreeMap;
 
 use hcclang_ir::Rank;
-use hcclang_ir::ccu::{Demand, Windows};
+use hcclang_ir::ccu::{Demand, INSTRUCTIONS, Windows};
 
 use crate::family::Family;
 use crate::operator::Prepared;
-use crate::{Error, refuse};
 
 /// By pair of ranks, the lower first: the layer of its channel.
 type Layers = BTreeMap<(Rank, Rank), Option<u8>>;
@@ -27,8 +26,8 @@ fn meet(one: &Prepared, other: &Prepared) -> bool {
         && shape(one).zip(shape(other)).is_none_or(|(one, other)| one == other)
 }
 
-/// Gives each family its wiring, and warns where a cluster has several.
-pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Result<Option<String>, Error> {
+/// Gives each family its wiring. Warns where a cluster has several, or one may fill a die.
+pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Vec<String> {
     let (mut wirings, mut warning) = (Vec::<Wiring>::new(), None);
     for (roots, family) in prepared.chunk_by(Family::continues).zip(families) {
         let layers = Layers::from_iter(roots.iter().flat_map(|one| {
@@ -59,39 +58,23 @@ pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Result<Option<S
         wirings[family.wiring].members.extend(roots);
         wirings[family.wiring].layers.extend(layers);
     }
-    wirings.iter().try_for_each(|wiring| check_quota(&wiring.members))?;
-    Ok(warning)
+    warning.into_iter().chain(wirings.iter().find_map(|wiring| overflow(&wiring.members))).collect()
 }
 
-/// The Plans that reduce have one kernel on a die, and the others a second.
-fn check_quota(members: &[&Prepared]) -> Result<(), Error> {
-    let demands = Vec::from_iter(members.iter().map(|one| {
-        let (plan, windows) = (one.proved.plan(), Windows::of(one.proved.plan()));
-        let reduces = plan.transfers().any(|(_, transfer)| transfer.sources.len() > 1);
-        // Which die a queue gets is known only on the cluster.
-        let of_rank = |(rank, part): (Rank, &hcclang_ir::RankPlan)| {
+fn overflow(members: &[&Prepared]) -> Option<String> {
+    let mut instructions = vec![0; members[0].proved.plan().ranks.len()];
+    for plan in members.iter().map(|one| one.proved.plan()) {
+        let windows = Windows::of(plan);
+        for ((rank, part), sum) in (0..).zip(&plan.ranks).zip(&mut instructions) {
+            // Which die a queue gets is known only on the cluster.
             let queues =
                 (0..part.queues.len()).map(|queue| Demand::of(plan, &windows, rank, queue));
-            queues.fold(Demand::default(), Demand::max)
-        };
-        (reduces, Vec::from_iter((0..).zip(&plan.ranks).map(of_rank)))
-    }));
-    for (nth, one) in members.iter().enumerate() {
-        let together = || members[..=nth].iter().zip(&demands).filter(|other| meet(one, other.0));
-        for rank in 0..one.proved.plan().ranks.len() {
-            let kernel = |reducing| {
-                let own = together().filter(|(_, demand)| demand.0 == reducing);
-                own.map(|(_, demand)| demand.1[rank]).reduce(Demand::and)
-            };
-            let kernels = Vec::from_iter([false, true].into_iter().filter_map(kernel));
-            if let Some(excess) = Demand::excess(&kernels) {
-                return refuse(format!(
-                    "with {:?}, the {} Plans for one cluster do not fit in a CCU together: rank {rank} {excess}; use fewer Plans, or one root",
-                    one.proved.plan().name,
-                    together().count()
-                ));
-            }
+            *sum += queues.map(|demand| demand.instructions).max().unwrap_or(0);
         }
     }
-    Ok(())
+    let most = instructions.into_iter().max().filter(|&most| most > INSTRUCTIONS)?;
+    Some(format!(
+        "a process that calls all {} Plans for one cluster, root by root, may need {most} instructions, and a die holds {INSTRUCTIONS}; the call that finds it full returns HCCL_E_UNAVAIL",
+        members.len()
+    ))
 }

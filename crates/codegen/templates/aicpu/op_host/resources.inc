@@ -98,8 +98,12 @@ HcclResult SetUp(HcclComm comm, const OpParam &param)
     std::vector<uint32_t> suited;
     std::vector<Variant> variants;
     CHK_RET(SuitedPlans(comm, param, suited));
-    for (const uint32_t plan : suited) {
-        CHK_RET(AddVariants(PLANS[plan], param.myRank, scratchBytes, variants));
+    for (const uint32_t index : suited) {
+        const Plan &plan = PLANS[index];
+        for (uint32_t root = plan.firstRoot; root <= plan.lastRoot; ++root) {
+            variants.push_back({plan, root, Expand(plan.steps, root, param.myRank)});
+            CHK_RET(variants.back().FitSlice(scratchBytes));
+        }
     }
     Channels channels{comm, param.myRank};
     for (const Variant &variant : variants) {

@@ -1,8 +1,8 @@
 // {{ stamp }}
 // What the set-up, the kernel and the driver share: this rank's steps, and the sizes of one call.
 //
-// Each die has one kernel, which holds the steps of every plan in parts. A launch names the part to run. The dies
-// signal each other through their threads, between launches.
+// A plan has a kernel and a thread for each die. The dies can signal each other only through their threads, so a
+// kernel is cut into parts at those signals, and a launch names the part to run.
 
 #ifndef OPS_HCCL_CUSTOM_H
 #define OPS_HCCL_CUSTOM_H
@@ -113,21 +113,16 @@ struct Value {
     uint64_t to;
 };
 
-// The steps of one plan on one thread, and the values that they turn out to need.
-struct Queue {
-    bool displaced; // Whether the call says where each block is.
-    bool blockwise; // Whether peers offer each block of their buffers on its own.
-    std::vector<Step> steps{};
-    std::vector<Value> values{};
-};
-
-// What CcuKernel is given.
+// What CcuKernel is given: the steps of one thread.
 struct Kernel {
     HcclDataType dataType;
     HcclReduceOp reduceType;
     uint64_t scratch;
     uint64_t scratchToken;
-    std::vector<Queue *> queues{};
+    bool displaced; // Whether the call says where each block is.
+    bool blockwise; // Whether peers offer each block of their buffers on its own.
+    std::vector<Step> steps{};
+    std::vector<Value> values{}; // CcuKernel lists here what the steps need.
 };
 
 // What the host does on a thread: LAUNCH, LOCAL_RECORD or LOCAL_WAIT.
@@ -140,7 +135,6 @@ struct Task {
 // One plan, for this rank and one root. It lies in host memory, as do its tasks and values.
 struct AlgResourceCtx {
     uint32_t plan;
-    uint32_t root;
     uint32_t blocks[2]; // Of this rank's input and output.
     uint64_t grain;
     uint64_t sliceBytes; // The most of each block that fits in one round.
@@ -150,9 +144,9 @@ struct AlgResourceCtx {
     ThreadHandle secondThread;
     struct {
         CcuKernelHandle kernel;
-        const ops_hccl::Task *tasks;
+        ops_hccl::Task *tasks;
         size_t taskCount;
-        const ops_hccl::Value *values;
+        ops_hccl::Value *values;
         size_t valueCount;
     } threads[2]; // The first is the caller's stream.
 };

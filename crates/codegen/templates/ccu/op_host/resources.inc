@@ -67,181 +67,137 @@ Place Locate(const Variant &variant, uint32_t rank, const Step &step, int64_t bu
     return {SCRATCH, 0, variant.GroupStart(rank, group, variant.sliceBytes) + block * bytes, Wrap(offset, plan.grain)};
 }
 
-// One variant while its kernels are registered.
+// One plan while it is being set up.
 struct Draft {
+    const Variant &variant;
+    Channels channels;
     Ready ready{};
-    Queue queues[2]{};
+    Kernel kernels[2]{};
     std::vector<Task> tasks[2]{};
-    uint32_t dies[2] = {0, 0};
-};
 
-HcclResult AddStep(const Variant &variant, const Values &row, const Channels &channels, uint32_t &parts, Draft &draft)
-{
-    Step step{};
-    step.op = static_cast<Op>(row[0] % LAYER);
-    uint32_t peer = channels.rank;
-    if (IsRemote(step.op)) {
-        peer = Wrap(row[2], variant.plan.ranks);
-        const size_t channel = channels.known.at({peer, row[0] / LAYER - 1});
-        step.channel = channels.handles[channel];
-        CHK_RET(HcclRankGraphGetEndpointInfo(channels.comm, channels.rank, &channels.descs[channel].localEndpoint,
-            ENDPOINT_ATTR_DIE_ID, sizeof(uint32_t), &draft.dies[row[1]]));
-    }
-    const bool moves = step.op >= WRITE && step.op <= FOLD && step.op != DONE;
-    step.number = step.op == LAUNCH ? parts++ : row[moves ? 11 : 3];
-    if (moves || step.op == OFFER || step.op == TAKE) {
-        const bool reads = step.op == READ || step.op == READ_REDUCE || step.op == TAKE;
-        const bool writes = step.op == WRITE || step.op == WRITE_REDUCE;
-        step.length = row[12];
-        step.from = Wrap(row[3], variant.plan.grain);
-        step.to = step.from + row[4];
-        step.src = Locate(variant, reads ? peer : channels.rank, step, row[5], row[6], row[9]);
-        step.dst = Locate(variant, writes ? peer : channels.rank, step, row[7], row[8], row[10]);
-    }
-    draft.queues[row[1]].steps.push_back(step);
-    if (step.op >= LAUNCH) {
-        draft.tasks[row[1]].push_back({step.op, step.number});
-    }
-    return HCCL_SUCCESS;
-}
-
-HcclResult MakeDraft(const Variant &variant, const Channels &channels, char *scratch, uint32_t &parts, Draft &draft)
-{
-    Ready &ready = draft.ready;
-    ready.plan = &variant.plan - PLANS;
-    ready.root = variant.root;
-    ready.grain = variant.plan.grain;
-    ready.sliceBytes = variant.sliceBytes;
-    for (Queue &queue : draft.queues) {
-        queue.displaced = Call::IsVaried(variant.plan.collective);
-        queue.blockwise = queue.displaced || variant.plan.collective == HCCL_CMD_ALLTOALL;
-    }
-    for (const Values &row : variant.steps) {
-        if (row[0] == BUFFERS) {
-            ready.blocks[INPUT] = row[1];
-            ready.blocks[OUTPUT] = row[2];
-        } else if (row[0] == STAGE) {
-            ready.stage = scratch + Locate(variant, channels.rank, Step{}, row[7], row[8], 0).cell;
-        } else {
-            CHK_RET(AddStep(variant, row, channels, parts, draft));
+    HcclResult AcquireChannels()
+    {
+        CHK_RET(LayerOfAll(channels.comm, channels.lowest));
+        for (const Values &row : variant.steps) {
+            if (IsRemote(row[0] % LAYER)) {
+                CHK_RET(channels.Need(Wrap(row[2], variant.plan.ranks), row[0] / LAYER - 1));
+            }
         }
+        return channels.Acquire();
     }
-    return HCCL_SUCCESS;
-}
 
-// Each thread's steps go to the kernel of its die. Where a rank has all its ports on one die, that gets both kernels.
-HcclResult Register(HcclComm comm, const Kernel &blank, std::vector<Draft> &drafts)
-{
-    Kernel kernels[] = {blank, blank};
-    const auto kernelOf = [](const Draft &draft, size_t side) { return (draft.dies[0] + side) % 2; };
-    for (Draft &draft : drafts) {
-        for (const size_t side : {0, 1}) {
-            if (!draft.queues[side].steps.empty()) {
-                kernels[kernelOf(draft, side)].queues.push_back(&draft.queues[side]);
+    void AddStep(const Values &row)
+    {
+        Step step{};
+        step.op = static_cast<Op>(row[0] % LAYER);
+        const uint32_t own = channels.rank;
+        const uint32_t peer = IsRemote(step.op) ? Wrap(row[2], variant.plan.ranks) : own;
+        if (peer != own) {
+            step.channel = channels.handles[channels.known.at({peer, row[0] / LAYER - 1})];
+        }
+        const bool moves = step.op >= WRITE && step.op <= FOLD && step.op != DONE;
+        step.number = step.op == LAUNCH ? tasks[row[1]].size() : row[moves ? 11 : 3];
+        if (moves || step.op == OFFER || step.op == TAKE) {
+            const bool reads = step.op == READ || step.op == READ_REDUCE;
+            const bool writes = step.op == WRITE || step.op == WRITE_REDUCE;
+            step.length = row[12];
+            step.from = Wrap(row[3], variant.plan.grain);
+            step.to = step.from + row[4];
+            step.src = Locate(variant, reads ? peer : own, step, row[5], row[6], row[9]);
+            step.dst = Locate(variant, writes ? peer : own, step, row[7], row[8], row[10]);
+        }
+        kernels[row[1]].steps.push_back(step);
+        if (step.op >= LAUNCH) {
+            tasks[row[1]].push_back({step.op, step.number});
+        }
+        ready.notifies = std::max(ready.notifies, step.op == LOCAL_WAIT ? step.number + 1 : 1);
+    }
+
+    void AddSteps(char *scratch)
+    {
+        ready.notifies = 1;
+        for (const Values &row : variant.steps) {
+            if (row[0] == BUFFERS) {
+                ready.blocks[INPUT] = row[1];
+                ready.blocks[OUTPUT] = row[2];
+            } else if (row[0] == STAGE) {
+                ready.stage = scratch + Locate(variant, channels.rank, Step{}, row[7], row[8], 0).cell;
+            } else {
+                AddStep(row);
             }
         }
     }
-    CcuInsHandle instance = 0;
-    uint32_t instances = 0;
-    CHK_RET(HcclCommQueryCcuIns(comm, &instance, &instances));
-    CHECK_CCU(HcommCcuKernelRegisterStart(instance));
-    CcuKernelHandle handles[] = {0, 0};
-    CcuResult outcome = CCU_SUCCESS;
-    for (uint32_t die = 0; die < 2 && outcome == CCU_SUCCESS; ++die) {
-        const void *arguments[] = {&kernels[die]};
-        const void *function = reinterpret_cast<const void *>(CcuKernel);
-        if (!kernels[die].queues.empty()) {
-            outcome = HcommCcuKernelRegister(instance, die, TAG, function, arguments, 1, &handles[die]);
-        }
-    }
-    const CcuResult ended = HcommCcuKernelRegisterEnd(instance);
-    if (outcome == CCU_E_UNAVAIL || ended == CCU_E_UNAVAIL) {
-        HCCL_ERROR("the CCU quota of this communicator is spent: each data type and operator takes its own kernels");
-    } else if (outcome == CCU_E_PARA) {
-        HCCL_ERROR("the plan's peers may be behind other dies than it was made for; generate it for this topology");
-    }
-    CHECK_CCU(outcome);
-    CHECK_CCU(ended);
-    for (Draft &draft : drafts) {
-        for (const size_t side : {0, 1}) {
-            draft.ready.threads[side].kernel = handles[kernelOf(draft, side)];
-        }
-    }
-    return HCCL_SUCCESS;
-}
 
-HcclResult Keep(HcclComm comm, const std::string &tag, std::vector<Draft> &drafts)
-{
-    std::vector<Task> tasks(1); // A context cannot be empty.
-    std::vector<Value> values(1);
-    for (const Draft &draft : drafts) {
-        for (const size_t side : {0, 1}) {
-            tasks.insert(tasks.end() - 1, draft.tasks[side].begin(), draft.tasks[side].end());
-            values.insert(values.end() - 1, draft.queues[side].values.begin(), draft.queues[side].values.end());
+    // Its channels put a kernel on its die. Each round of registrations has the whole quota.
+    HcclResult Register()
+    {
+        CcuInsHandle instance = 0;
+        uint32_t instances = 0;
+        CHK_RET(HcclCommQueryCcuIns(channels.comm, &instance, &instances));
+        CHECK_CCU(HcommCcuKernelRegisterStart(instance));
+        CcuResult outcome = CCU_SUCCESS;
+        for (size_t side = 0; side < 2 && outcome == CCU_SUCCESS; ++side) {
+            const void *arguments[] = {&kernels[side]};
+            const void *function = reinterpret_cast<const void *>(CcuKernel);
+            if (!kernels[side].steps.empty()) {
+                outcome = HcommCcuKernelRegister(instance, 0, TAG, function, arguments, 1, &ready.threads[side].kernel);
+            }
         }
-    }
-    Task *task = nullptr;
-    Value *value = nullptr;
-    CHK_RET(Store(comm, (tag + "_tasks").c_str(), COMM_ENGINE_CCU, tasks, task));
-    CHK_RET(Store(comm, (tag + "_values").c_str(), COMM_ENGINE_CCU, values, value));
-    std::vector<Ready> all;
-    for (Draft &draft : drafts) {
-        for (const size_t side : {0, 1}) {
-            auto &thread = draft.ready.threads[side];
-            thread = {thread.kernel, task, draft.tasks[side].size(), value, draft.queues[side].values.size()};
-            task += thread.taskCount;
-            value += thread.valueCount;
+        const CcuResult ended = HcommCcuKernelRegisterEnd(instance);
+        if (outcome == CCU_E_UNAVAIL || ended == CCU_E_UNAVAIL) {
+            HCCL_ERROR("the CCU is full: each plan, root, data type and operator that is called adds its own kernels");
+        } else if (outcome == CCU_E_PARA) {
+            HCCL_ERROR("the peers may be behind other dies than the plan has them; generate it for this topology");
         }
-        all.push_back(draft.ready);
+        CHECK_CCU(outcome);
+        CHECK_CCU(ended);
+        return HCCL_SUCCESS;
     }
-    Ready *kept = nullptr;
-    return Store(comm, tag.c_str(), COMM_ENGINE_CCU, all, kept);
-}
 
-// Acquires what the plans need, and registers those that reduce if `like` does, or else those that do not.
-HcclResult SetUp(
-    HcclComm comm, const OpParam &param, const std::vector<uint32_t> &plans, const Plan &like, const std::string &tag)
+    // A context cannot be empty, so each list gets one more item.
+    HcclResult Keep(const std::string &tag, Ready *&kept)
+    {
+        for (const size_t side : {0, 1}) {
+            auto &thread = ready.threads[side];
+            const std::string own = tag + "_" + std::to_string(side);
+            thread.taskCount = tasks[side].size();
+            thread.valueCount = kernels[side].values.size();
+            tasks[side].emplace_back();
+            kernels[side].values.emplace_back();
+            CHK_RET(Store(channels.comm, (own + "_tasks").c_str(), COMM_ENGINE_CCU, tasks[side], thread.tasks));
+            CHK_RET(
+                Store(channels.comm, (own + "_values").c_str(), COMM_ENGINE_CCU, kernels[side].values, thread.values));
+        }
+        return Store(channels.comm, tag.c_str(), COMM_ENGINE_CCU, std::vector<Ready>{ready}, kept);
+    }
+};
+
+// Runs when a communicator first needs a plan for a root, a data type and an operator.
+HcclResult SetUp(HcclComm comm, const OpParam &param, const Plan &plan, const std::string &tag, Ready *&kept)
 {
     void *scratch = nullptr;
     uint64_t scratchBytes = 0;
     CHK_RET(HcclGetHcclBuffer(comm, &scratch, &scratchBytes));
-    std::vector<Variant> variants;
-    for (const uint32_t plan : plans) {
-        CHK_RET(AddVariants(PLANS[plan], param.myRank, scratchBytes, variants));
+    Variant variant{plan, param.root, Expand(plan.steps, param.root, param.myRank)};
+    CHK_RET(variant.FitSlice(scratchBytes));
+    Draft draft{variant, {comm, param.myRank}};
+    Ready &ready = draft.ready;
+    ready.plan = &plan - PLANS;
+    ready.grain = plan.grain;
+    ready.sliceBytes = variant.sliceBytes;
+    CHECK_CCU(HcommCcuGetMemToken(reinterpret_cast<uint64_t>(scratch), scratchBytes, &ready.scratchToken));
+    const bool displaced = Call::IsVaried(plan.collective);
+    for (Kernel &kernel : draft.kernels) {
+        kernel = {param.dataType, param.reduceType, reinterpret_cast<uint64_t>(scratch), ready.scratchToken, displaced,
+            displaced || plan.collective == HCCL_CMD_ALLTOALL};
     }
-    Channels channels{comm, param.myRank};
-    CHK_RET(LayerOfAll(comm, channels.lowest));
-    uint32_t notifies = 0;
-    for (const Variant &variant : variants) {
-        for (const Values &row : variant.steps) {
-            if (IsRemote(row[0] % LAYER)) {
-                CHK_RET(channels.Need(Wrap(row[2], param.rankSize), row[0] / LAYER - 1));
-            }
-            notifies = std::max<uint32_t>(notifies, row[0] == LOCAL_WAIT ? row[3] + 1 : 0);
-        }
+    CHK_RET(draft.AcquireChannels());
+    draft.AddSteps(static_cast<char *>(scratch));
+    if (!draft.tasks[1].empty()) {
+        CHK_RET(HcclThreadAcquire(comm, COMM_ENGINE_CCU, 1, ready.notifies, &ready.secondThread));
     }
-    CHK_RET(channels.Acquire());
-    ThreadHandle secondThread = 0;
-    if (notifies > 0) {
-        CHK_RET(HcclThreadAcquire(comm, COMM_ENGINE_CCU, 1, notifies, &secondThread));
-    }
-    Kernel blank{param.dataType, param.reduceType, reinterpret_cast<uint64_t>(scratch), 0};
-    CHECK_CCU(HcommCcuGetMemToken(blank.scratch, scratchBytes, &blank.scratchToken));
-
-    std::vector<Draft> drafts;
-    uint32_t parts = 0;
-    for (const Variant &variant : variants) {
-        const Reduces reduces = variant.plan.reduces;
-        if ((reduces == Reduces::NOWHERE) == (like.reduces == Reduces::NOWHERE) && CanReduce(param, reduces)) {
-            Draft &draft = drafts.emplace_back();
-            draft.ready.scratchToken = blank.scratchToken;
-            draft.ready.notifies = std::max<uint32_t>(notifies, 1);
-            draft.ready.secondThread = secondThread;
-            CHK_RET(MakeDraft(variant, channels, static_cast<char *>(scratch), parts, draft));
-        }
-    }
-    CHK_RET(Register(comm, blank, drafts));
-    return Keep(comm, tag, drafts);
+    CHK_RET(draft.Register());
+    return draft.Keep(tag, kept);
 }
 
 // The first plan for this collective and root that is nearest to the call's size, if there is one.
@@ -303,19 +259,18 @@ HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Re
         return HCCL_E_NOT_SUPPORT;
     }
     // The type and the operator of a reduction are part of its instruction.
-    std::string tag = std::string(TAG) + "_kernels";
+    std::string tag = std::string(TAG) + "_" + std::to_string(plan - PLANS) + "_" + std::to_string(param.root);
     if (plan->reduces != Reduces::NOWHERE) {
         tag += "_" + std::to_string(param.dataType) + "_" + std::to_string(param.reduceType);
     }
     void *ctx = nullptr;
     uint64_t ctxBytes = 0;
-    if (HcclEngineCtxGet(comm, tag.c_str(), COMM_ENGINE_CCU, &ctx, &ctxBytes) != HCCL_SUCCESS) {
-        CHK_RET(SetUp(comm, param, wired, *plan, tag));
-        CHK_RET(HcclEngineCtxGet(comm, tag.c_str(), COMM_ENGINE_CCU, &ctx, &ctxBytes));
+    Ready *ready = nullptr;
+    if (HcclEngineCtxGet(comm, tag.c_str(), COMM_ENGINE_CCU, &ctx, &ctxBytes) == HCCL_SUCCESS) {
+        ready = static_cast<Ready *>(ctx);
+    } else {
+        CHK_RET(SetUp(comm, param, *plan, tag, ready));
     }
-    const Ready *first = static_cast<const Ready *>(ctx);
-    picked = std::find_if(first, first + ctxBytes / sizeof(Ready), [&](const Ready &ready) {
-        return &PLANS[ready.plan] == plan && ready.root == param.root;
-    });
+    picked = ready;
     return HCCL_SUCCESS;
 }

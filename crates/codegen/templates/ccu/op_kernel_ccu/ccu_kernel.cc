@@ -15,17 +15,6 @@ namespace ops_hccl {
 namespace {
     namespace ccu = AscendC::ccu;
 
-    // Assigning to a register writes an instruction, so registers are only ever made and referred to.
-    using Registers = std::deque<ccu::Variable>;
-
-    ccu::Variable &Nth(Registers &registers, size_t nth)
-    {
-        while (registers.size() <= nth) {
-            registers.emplace_back();
-        }
-        return registers[nth];
-    }
-
     // Leaves the kernel at the first call that fails.
     void Require(CcuResult status)
     {
@@ -101,7 +90,7 @@ namespace {
 
     class Writer {
     public:
-        explicit Writer(const Kernel &kernel) : kernel(kernel)
+        explicit Writer(Kernel &kernel) : kernel(kernel)
         {
         }
 
@@ -109,13 +98,14 @@ namespace {
         {
             Require(ccu::LoadArg(part, 0));
             for (size_t nth = 0; nth < LAUNCH_VALUES; ++nth) {
-                Require(ccu::LoadArg(Nth(values, nth), 1 + nth));
+                Require(ccu::LoadArg(values.emplace_back(), 1 + nth));
             }
-            for (const Queue *each : kernel.queues) {
-                PrepareFolds(*each);
-            }
-            for (Queue *each : kernel.queues) {
-                WriteQueue(*each);
+            kernel.values.clear();
+            PrepareFolds();
+            for (size_t nth = 0; nth < kernel.steps.size(); ++nth) {
+                if (kernel.steps[nth].op == LAUNCH) {
+                    WritePart(nth);
+                }
             }
             for (size_t first = LAUNCH_VALUES; first < values.size(); first += LAUNCH_VALUES) {
                 CCU_IF(part == LOADING + first / LAUNCH_VALUES)
@@ -135,10 +125,9 @@ namespace {
             ccu::Variable token;
         };
 
-        const Kernel &kernel;
+        Kernel &kernel;
         ccu::Variable part;
-        Registers values; // The arguments of a launch, then what the loading launches have left.
-        Registers kept;   // Windows that had to leave their channel's slots.
+        std::deque<ccu::Variable> values; // The arguments of a launch, then what the loading launches have left.
         ccu::Variable address;
         ccu::Variable token;
         ccu::Variable addend;
@@ -147,18 +136,14 @@ namespace {
         ccu::RemoteAddr far;
         ccu::Event events[EVENT_BITS / 16];
         std::unique_ptr<Folder> folder;
-
-        // Of the queue in hand.
-        Queue *queue = nullptr;
         std::map<WindowName, Window> windows;
         std::map<ChannelHandle, WindowName> inSlots;
-        size_t keptCount = 0;
         std::vector<const Step *> sources;
 
-        void PrepareFolds(const Queue &each)
+        void PrepareFolds()
         {
             uint32_t count = 1;
-            for (const Step &step : each.steps) {
+            for (const Step &step : kernel.steps) {
                 if (step.op == FOLD) {
                     folder = folder ? std::move(folder) : std::make_unique<Folder>();
                     folder->Prepare(kernel, count);
@@ -167,21 +152,12 @@ namespace {
             }
         }
 
-        void WriteQueue(Queue &each)
+        void WritePart(size_t launch)
         {
-            queue = &each;
-            queue->values.clear();
-            windows.clear();
-            keptCount = 0;
-            for (auto launch = each.steps.begin(); launch != each.steps.end(); ++launch) {
-                if (launch->op != LAUNCH) {
-                    continue;
-                }
-                CCU_IF(part == launch->number)
-                {
-                    for (auto step = launch + 1; step != each.steps.end() && step->op < LAUNCH; ++step) {
-                        WriteStep(*step);
-                    }
+            CCU_IF(part == kernel.steps[launch].number)
+            {
+                for (size_t nth = launch + 1; nth < kernel.steps.size() && kernel.steps[nth].op < LAUNCH; ++nth) {
+                    WriteStep(kernel.steps[nth]);
                 }
             }
         }
@@ -189,14 +165,14 @@ namespace {
         // The register in which the host gives a value.
         ccu::Variable &Given(const Value &wanted)
         {
-            std::vector<Value> &all = queue->values;
+            std::vector<Value> &all = kernel.values;
             const size_t nth = std::find_if(all.begin(), all.end(), [&](const Value &value) {
                 return std::memcmp(&value, &wanted, sizeof(value)) == 0;
             }) - all.begin();
             if (nth == all.size()) {
                 all.push_back(wanted);
             }
-            return Nth(values, nth);
+            return nth < values.size() ? values[nth] : values.emplace_back();
         }
 
         ccu::Variable &OfPiece(Value::Kind kind, const Step &step, uint64_t a = 0, uint64_t b = 0)
@@ -226,7 +202,7 @@ namespace {
                 token = kernel.scratchToken;
                 return;
             }
-            const uint32_t named = queue->displaced ? place.block : 0;
+            const uint32_t named = kernel.displaced ? place.block : 0;
             address = Given({Value::BLOCK, place.buffer, named, 0, 0, 0});
             token = Given({Value::TOKEN, place.buffer, 0, 0, 0, 0});
             AddBlocks(place.buffer, place.block - named);
@@ -235,7 +211,7 @@ namespace {
         // The same on a peer.
         void FindRemote(ChannelHandle channel, const Place &place)
         {
-            const uint32_t named = queue->blockwise ? place.block : 0;
+            const uint32_t named = kernel.blockwise ? place.block : 0;
             const Window &window = windows.at({channel, place.buffer, named});
             address = window.address;
             token = window.token;
@@ -328,8 +304,7 @@ namespace {
                 const auto slot = [&](uint32_t nth) { return ccu::GetResByChannel<ccu::Variable>(channel, nth); };
                 windows.emplace(inSlots[channel], Window{slot(0), slot(1)});
             } else {
-                Window copy{Nth(kept, keptCount), Nth(kept, keptCount + 1)};
-                keptCount += 2;
+                const Window copy{};
                 copy.address = windows.at(inSlots[channel]).address;
                 copy.token = windows.at(inSlots[channel]).token;
                 windows.erase(inSlots[channel]);
@@ -369,7 +344,7 @@ namespace {
 CcuResult CcuKernel(CcuKernelArg arg)
 {
     try {
-        Writer(*static_cast<const Kernel *>(arg)).WriteKernel();
+        Writer(*static_cast<Kernel *>(arg)).WriteKernel();
     } catch (const CcuResult status) {
         return status;
     }

@@ -137,7 +137,7 @@ struct Variant {
     }
 
     // Finds the largest slice that suits the scratch of every rank, and the limit on a piece.
-    void FitSlice(uint64_t scratchBytes)
+    HcclResult FitSlice(uint64_t scratchBytes)
     {
         for (uint32_t rank = 0; rank < plan.ranks; ++rank) {
             cells.push_back(Expand(plan.cells, root, rank));
@@ -149,6 +149,11 @@ struct Variant {
             }
             sliceBytes += fits ? more : 0;
         }
+        if (sliceBytes == 0) {
+            HCCL_ERROR("the HCCL buffer is too small for the plan; raise HCCL_BUFFSIZE");
+            return HCCL_E_NOT_SUPPORT;
+        }
+        return HCCL_SUCCESS;
     }
 };
 
@@ -177,20 +182,6 @@ HcclResult SuitedPlans(HcclComm comm, const OpParam &param, std::vector<uint32_t
     if (suited.empty()) {
         HCCL_ERROR("no plan was generated for this cluster of %u ranks %s", param.rankSize, cluster.c_str());
         return HCCL_E_NOT_SUPPORT;
-    }
-    return HCCL_SUCCESS;
-}
-
-// Adds a plan's variant for each of its roots.
-HcclResult AddVariants(const Plan &plan, uint32_t rank, uint64_t scratchBytes, std::vector<Variant> &variants)
-{
-    for (uint32_t root = plan.firstRoot; root <= plan.lastRoot; ++root) {
-        variants.push_back({plan, root, Expand(plan.steps, root, rank)});
-        variants.back().FitSlice(scratchBytes);
-        if (variants.back().sliceBytes == 0) {
-            HCCL_ERROR("the HCCL buffer is too small for the plan; raise HCCL_BUFFSIZE");
-            return HCCL_E_NOT_SUPPORT;
-        }
     }
     return HCCL_SUCCESS;
 }
