@@ -232,8 +232,8 @@ def register(verb: NewVerb) -> None:
         synthesize,
         "Find a fast algorithm for a cluster and a size, and prove it.",
         "allgather --topology 950:8+4 --size 512M -o allgather.xml",
-        "COLLECTIVE is allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast or\n"
-        f"reduce. Ctrl-C ends the search with its best so far.\n{TOPOLOGY}",
+        "COLLECTIVE is allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast\n"
+        f"or reduce. Ctrl-C ends the search with its best so far.\n{TOPOLOGY}",
     )
     add = sub.add_argument
     add("collective", metavar="COLLECTIVE")

@@ -34,8 +34,8 @@ impl Style {
     }
 }
 
-/// A rank's local work takes these lanes in turn, so that its memory is busy while a step is issued.
-const LOCAL_LANES: u16 = 3;
+/// A rank's local work takes these lanes in turn, so that its memory is busy while some start up.
+const LOCAL_LANES: u16 = 8;
 
 struct Writer<'a> {
     problem: &'a Problem<'a>,
@@ -225,9 +225,7 @@ impl Writer<'_> {
         self.program.push(Motion::Copy, src, dst, control, self.sources[3])?;
         match output.filter(|&output| output != dst) {
             Some(output) if is_occupied => self.last.push((dst, output)),
-            Some(output) => {
-                self.program.push(Motion::Copy, dst, output, Control::default(), self.sources[0])?
-            }
+            Some(output) => self.locally(Motion::Copy, dst, output, self.sources[0])?,
             None => {}
         }
         Ok(())

@@ -52,6 +52,8 @@ struct Job {
 struct Gate {
     unmet: u32,
     first: u32,
+    /// When the latest of the folds that open it is known to be done.
+    folded: f64,
 }
 
 struct Jobs<'a> {
@@ -67,7 +69,7 @@ struct Jobs<'a> {
 
 impl Jobs<'_> {
     fn gate(&mut self) -> u32 {
-        self.gates.push(Gate { unmet: 0, first: NONE });
+        self.gates.push(Gate { unmet: 0, first: NONE, folded: 0.0 });
         self.gates.len() as u32 - 1
     }
 
@@ -179,7 +181,7 @@ pub fn arrange(
                 let (edge, bytes) =
                     (&overlay.edges[turn.edge as usize], bytes[turn.piece as usize]);
                 let (end, known) = if turn.deed == Deed::Fold {
-                    (now + bytes / costs.reduce, costs.step + costs.flag)
+                    (now + bytes / costs.reduce, costs.memory_latency + costs.step + costs.flag)
                 } else {
                     let start = if state.ended == Some(now) { now } else { now + edge.latency };
                     (start + edge.busy(bytes), edge.latency + margin)
@@ -188,8 +190,18 @@ pub fn arrange(
                 table.turns.push(turn);
                 table.time = table.time.max(end);
                 events.push(Reverse((end.to_bits(), Event::Free { resource })));
-                if gates[opens as usize].first != NONE {
-                    events.push(Reverse(((end + known).to_bits(), Event::Done { gate: opens })));
+                if turn.deed == Deed::Fold {
+                    // Folds into one place follow one another, each with its latency.
+                    let gate = &mut gates[opens as usize];
+                    gate.folded = gate.folded.max(now) + (end - now) + known;
+                    table.time = table.time.max(gate.folded);
+                }
+                let Gate { first, folded, .. } = gates[opens as usize];
+                if first != NONE {
+                    events.push(Reverse((
+                        folded.max(end + known).to_bits(),
+                        Event::Done { gate: opens },
+                    )));
                 }
             }
         }

@@ -6,6 +6,8 @@ use hcclang_ir::{Interrupt, Interrupted, Rank};
 use hcclang_topology::{Node, Route, Topology};
 use rustc_hash::FxHashSet;
 
+use crate::problem::Problem;
+
 /// A route that a transfer can take.
 #[derive(Debug, Clone)]
 pub struct Wire {
@@ -32,6 +34,15 @@ pub fn between(topology: &Topology, from: Rank, to: Rank) -> Vec<Wire> {
         {
             wires.push(Wire { from, to, layer: Some(layer), route });
         }
+    }
+    wires
+}
+
+/// Those of them that the Target can use. A CCU has one channel to a peer.
+pub fn usable(problem: &Problem, from: Rank, to: Rank) -> Vec<Wire> {
+    let mut wires = between(problem.request.topology, from, to);
+    if problem.request.target.dies {
+        wires.truncate(1);
     }
     wires
 }
@@ -74,15 +85,15 @@ pub fn seating(topology: &Topology) -> Vec<Rank> {
 /// A port that keeps to a few peers streams to them, where one that serves many pays the latency
 /// each time and collides with others at the receiver.
 pub fn sparse(
-    topology: &Topology,
+    problem: &Problem,
     degree: u32,
     interrupt: &Interrupt,
 ) -> Result<Vec<Wire>, Interrupted> {
+    let topology = problem.request.topology;
     let mut wires = Vec::new();
     for (id, link) in (0..).zip(topology.links()) {
         if let (Node::Rank(from), Node::Rank(to)) = (link.from, link.to) {
-            wires
-                .extend(between(topology, from, to).into_iter().find(|it| it.route.links[0] == id));
+            wires.extend(usable(problem, from, to).into_iter().find(|it| it.route.links[0] == id));
         }
     }
     let mut server_of = vec![0; topology.ranks() as usize];
@@ -103,7 +114,7 @@ pub fn sparse(
         let mut members = seating(topology);
         members.retain(|rank| attached.contains(rank));
         let fabric = Fabric {
-            topology,
+            problem,
             serves: &|wire| match topology.links()[wire.route.links[0] as usize].to {
                 Node::Switch(switch) => fabric_of[switch as usize] == id,
                 Node::Rank(_) => false,
@@ -139,7 +150,7 @@ fn fabrics(topology: &Topology) -> Vec<u32> {
 
 /// Switches that trunks join, and the ranks on them.
 struct Fabric<'a> {
-    topology: &'a Topology,
+    problem: &'a Problem<'a>,
     serves: &'a dyn Fn(&Wire) -> bool,
     server_of: &'a [usize],
     members: Vec<Rank>,
@@ -164,7 +175,7 @@ impl Fabric<'_> {
         let mut chosen = Vec::new();
         for _ in 0..4 * degree + 4 {
             let ends = earlier.iter().chain(&chosen).map(|wire: &Wire| (wire.from, wire.to));
-            let hops = distances(self.topology.ranks(), ends, self.members[0]);
+            let hops = distances(self.problem.ranks(), ends, self.members[0]);
             let mut best = None;
             for (index, &shift) in shifts.iter().enumerate() {
                 interrupt.poll()?;
@@ -189,7 +200,7 @@ impl Fabric<'_> {
         let (from, to) = (self.members[seat], self.members[(seat + shift) % self.members.len()]);
         let has_room =
             |wire: &Wire| wire.route.links.iter().all(|&it| self.room[it as usize] > 0.0);
-        between(self.topology, from, to).into_iter().find(|it| (self.serves)(it) && has_room(it))
+        usable(self.problem, from, to).into_iter().find(|it| (self.serves)(it) && has_room(it))
     }
 
     /// A route is worth more the farther it goes.
@@ -220,7 +231,7 @@ pub fn distances(ranks: u32, ends: impl Iterator<Item = (Rank, Rank)>, start: Ra
 }
 
 /// Adds routes until every rank reaches every other, which [`cut_off`] has shown to be possible.
-fn connect(
+pub fn connect(
     topology: &Topology,
     wires: &mut Vec<Wire>,
     interrupt: &Interrupt,

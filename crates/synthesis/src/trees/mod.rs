@@ -10,7 +10,7 @@ mod recipe;
 use hcclang_ir::{CollectiveKind as Kind, Interrupted, Rank};
 
 use crate::lower::{Style, lower};
-use crate::overlay::Overlay;
+use crate::overlay::{Overlay, favour_weakest};
 use crate::schedule::{Hop, Schedule};
 use crate::search::{Candidate, Search};
 use crate::timetable::{Timetable, arrange};
@@ -73,8 +73,8 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
     let hops = trees * (ranks - 1);
     // Finer pieces would spend longer on being issued than on any edge.
     let steps = problem.bound / problem.request.topology.costs().step.max(1e-9);
-    let ample = if trees == 1 { 512.0 } else { 48.0 };
-let useful = (8.0 * steps / trees as f64).min(share / problem.alignment()).min(ample);
+    let ample = if trees == 1 { 1024.0 } else { 48.0 };
+    let useful = (8.0 * steps / trees as f64).min(share / problem.alignment()).min(ample);
     let most = (useful as u64).min(SCHEDULE_HOPS / hops).max(1) as u32;
     let mut explorer = Explorer { search, overlays: Vec::new(), hops, most };
     explorer.add_overlays(&[2])?;
@@ -100,17 +100,31 @@ impl Explorer<'_> {
     fn add_overlays(&mut self, degrees: &[u32]) -> Result<(), Interrupted> {
         let Search { problem, interrupt, .. } = self.search;
         let (topology, root) = (problem.request.topology, problem.request.root);
+        let kind = problem.request.kind;
         let overlays = self.search.map(degrees, |&degree| {
-            let mut wires = wiring::sparse(topology, degree, interrupt)?;
-            match problem.request.kind {
-                Kind::Broadcast => wires.retain(|wire| wire.to != root),
-                Kind::Reduce => wires.retain(|wire| wire.from != root),
-                _ => return Ok(Overlay::new(topology, &wires).with_symmetry()),
-            }
-            Ok(Overlay::new(topology, &wires))
+            let mut plain = wiring::sparse(problem, degree, interrupt)?;
+            plain.retain(|wire| match kind {
+                Kind::Broadcast => wire.to != root,
+                Kind::Reduce => wire.from != root,
+                _ => true,
+            });
+            let mut favouring = plain.clone();
+            favour_weakest(
+                topology,
+                &mut favouring,
+                !matches!(kind, Kind::AllGather | Kind::Broadcast),
+            );
+            let differs = favouring.len() < plain.len();
+            wiring::connect(topology, &mut favouring, interrupt)?;
+            let overlays =
+                [Some(plain), differs.then_some(favouring)].into_iter().flatten().map(|wires| {
+                    let overlay = Overlay::new(topology, &wires);
+                    if kind.is_rooted() { overlay } else { overlay.with_symmetry() }
+                });
+            Ok(Vec::from_iter(overlays))
         })?;
-        for overlay in overlays {
-            if self.overlays.iter().all(|known| known.edges.len() != overlay.edges.len()) {
+        for overlay in overlays.into_iter().flatten() {
+            if self.overlays.iter().all(|known| known.edges != overlay.edges) {
                 self.overlays.push(overlay);
             }
         }
@@ -204,6 +218,11 @@ impl Explorer<'_> {
             self.offer(&[fastest], &styles[1..])?;
         }
         if room > 2 {
+            // Where the Target makes each piece dear, the rough times mislead.
+            let coarse = |&most: &u32| drafts.iter().find(|it| it.recipe.pieces() <= most);
+            let limits = [1, 3, 8, 20, 128].into_iter().filter(|most| 2 * most <= fastest.pieces());
+            let coarse = Vec::from_iter(limits.filter_map(|most| Some(coarse(&most)?.recipe)));
+            self.offer(&coarse, &styles)?;
             self.offer(&[0.005, 0.02].map(|margin| Recipe { margin, ..fastest }), &styles[..1])?;
         }
         Ok(())
