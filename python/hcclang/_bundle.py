@@ -1,6 +1,7 @@
 """Makes a Bundle from sources and size thresholds."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from hcclang._files import write_text
 from hcclang._proof import prove, require
 from hcclang._report import Report
 from hcclang._sizes import Size, parse_sizes
-from hcclang._subject import Source, Subject, is_library_name, load, load_roots
+from hcclang._subject import Source, Subject, load, load_roots
 from hcclang._topology import Cluster, Topology, as_topology
 
 #: A source for all sizes, or sources by the size from which each one serves.
@@ -41,14 +42,11 @@ def bundle(
     path = Path(output)
     single = isinstance(sources, HCCLANG | str | os.PathLike | Mapping)
     choices: list[Choice] = [sources] if single else [*sources]  # type: ignore[list-item, misc]
-    is_one = isinstance(topology, Topology | str | os.PathLike)
-    given: list[Cluster] = [topology] if is_one else [*(topology or ())]  # type: ignore[list-item, misc]
     round_bytes = None if round_size is None else _bytes(round_size)
     if round_bytes == 0:
         raise UsageError("round_size cannot be 0; leave it out for no limit")
 
     def load_one(source: Source, cluster: Topology | None, size: int, root: int | None) -> Subject:
-        is_script = not is_library_name(source) and ".py" in str(source).lower()
         return load(
             source,
             target=target,
@@ -56,12 +54,12 @@ def bundle(
             ranks=ranks,
             root=root,
             in_place=in_place,
-            settings=settings if is_script else None,
+            settings=settings if takes_settings(source) else None,
             call=(size, "fp32", "sum"),
         )
 
     entries = []
-    clusters = [as_topology(cluster) for cluster in given]
+    clusters = as_clusters(topology)
     each: list[Topology | None] = [*clusters]
     for cluster in each or [None]:
         inner = None if cluster is None else cluster._inner
@@ -77,6 +75,18 @@ def bundle(
     write_text(path, _core.Bundle(path.stem, entries).to_json())
     plans, scopes = zip(*entries, strict=True)
     return prove(Subject([*plans], bundle=path.stem, scopes=[*scopes]))
+
+
+def as_clusters(topology: Cluster | Iterable[Cluster] | None) -> list[Topology]:
+    if isinstance(topology, Topology | str | os.PathLike):
+        return [as_topology(topology)]
+    return [as_topology(cluster) for cluster in topology or ()]
+
+
+def takes_settings(source: Source) -> bool:
+    """Whether it names a Python file."""
+    is_path = isinstance(source, str | os.PathLike)
+    return is_path and re.search(r"\.py(:[^/:]*)?\Z", str(source), re.IGNORECASE) is not None
 
 
 def _bytes(size: Size) -> int:

@@ -1,0 +1,206 @@
+//! The sweep over sizes. Python's thread shows its progress, and takes its measurements.
+
+use std::sync::Arc;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+use hcclang_ir::{self as ir, Counts, Interrupt, Interrupted, Target};
+use hcclang_tuning::{Case, Control, Measure, Origin, Own, Progress, Request, Tuned, TuningError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
+use pyo3::prelude::*;
+
+use crate::generation::Scope;
+use crate::plan::Plan;
+use crate::program::Program;
+use crate::topology::Topology;
+use crate::usage;
+use crate::worker::interruptible;
+
+const MICRO: f64 = 1e6;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Options {
+    collective: String,
+    sizes: Vec<u64>,
+    dtype: String,
+    op: String,
+    in_place: bool,
+    target: String,
+    synthesis: bool,
+    seed: u64,
+    budget: Option<f64>,
+}
+
+/// A Program, or a proved Plan.
+#[derive(FromPyObject)]
+pub enum Source<'py> {
+    Program(Bound<'py, Program>),
+    Plan(Bound<'py, Plan>),
+}
+
+/// A cluster, a root, and the user's sources with their names.
+type Given<'py> = (Bound<'py, Topology>, u32, Vec<(String, Source<'py>)>);
+
+#[derive(IntoPyObject)]
+pub struct Winner {
+    plan: Plan,
+    name: String,
+    origin: &'static str,
+    synthesized_for: Option<u64>,
+    least: u64,
+    most: Option<u64>,
+    round_size: Option<u64>,
+}
+
+#[derive(IntoPyObject)]
+pub struct Sample {
+    size: u64,
+    entry: usize,
+    time_us: f64,
+    bound_us: Option<f64>,
+    hccl: Option<String>,
+    hccl_us: Option<f64>,
+}
+
+/// The winners, the samples, the number of candidates, those left out, and whether it is complete.
+type Found = (Vec<Winner>, Vec<Sample>, usize, Vec<(String, String)>, bool);
+
+fn found(Tuned { winners, samples, candidates, left_out, is_complete }: Tuned) -> Found {
+    let winners = winners.into_iter().map(|winner| {
+        let (origin, synthesized_for) = match winner.origin {
+            Origin::Own => ("source", None),
+            Origin::Library => ("library", None),
+            Origin::Synthesis(size) => ("synthesis", Some(size)),
+        };
+        Winner {
+            plan: Plan::shared(Arc::clone(winner.plan.plan())),
+            name: winner.name,
+            origin,
+            synthesized_for,
+            least: *winner.bytes.start(),
+            most: Some(*winner.bytes.end()).filter(|&most| most < u64::MAX),
+            round_size: winner.round_bytes,
+        }
+    });
+    let samples = samples.into_iter().map(|sample| {
+        let (hccl, hccl_time) = sample.hccl.unzip();
+        Sample {
+            size: sample.size,
+            entry: sample.winner,
+            time_us: sample.time * MICRO,
+            bound_us: sample.bound.map(|time| time * MICRO),
+            hccl,
+            hccl_us: hccl_time.map(|time| time * MICRO),
+        }
+    });
+    (winners.collect(), samples.collect(), candidates, left_out, is_complete)
+}
+
+/// A saved Plan for another Target, or for some counts only, lends its transfers to a Program.
+fn own(py: Python<'_>, source: &Source, target: Target) -> PyResult<Own> {
+    let proved = match source {
+        Source::Program(program) => {
+            return Ok(Own::Program(Arc::new(program.try_borrow()?.read().clone())));
+        }
+        Source::Plan(plan) => plan.get().proved(py)?,
+    };
+    let plan = proved.plan();
+    if plan.target == target && plan.counts == Counts::Any && proved.report().warnings.is_empty() {
+        return Ok(Own::Plan(proved));
+    }
+    let lifted = interruptible(py, move |stop| hcclang_codegen::to_program(&proved, stop))?;
+    Ok(Own::Program(Arc::new(lifted.map_err(usage)?)))
+}
+
+/// What the sweep's thread has for Python's.
+enum Message {
+    Progress(Progress),
+    Measure(ir::Entry, Vec<u64>, Sender<Vec<f64>>),
+    Done(Result<Vec<Tuned>, TuningError>),
+}
+
+/// Tunes each case. `watch` gets the case's index, the activity and its size. `measure`, if given,
+/// gets a Plan, a Scope and sizes, and returns seconds. A first Ctrl-C spends the budget.
+#[pyfunction]
+pub fn tune(
+    py: Python<'_>,
+    cases: Vec<Given<'_>>,
+    options: Options,
+    watch: Bound<'_, PyAny>,
+    measure: Option<Bound<'_, PyAny>>,
+) -> PyResult<Vec<Found>> {
+    const WATCH: Duration = Duration::from_millis(50);
+    let Options { sizes, in_place, synthesis: synthesizes, seed, .. } = options;
+    let (kind, target) =
+        (options.collective.parse().map_err(usage)?, options.target.parse().map_err(usage)?);
+    let (dtype, op) = (options.dtype.parse().map_err(usage)?, options.op.parse().map_err(usage)?);
+    let budget = options.budget.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let case = |(topology, root, sources): Given| {
+        let each = sources.into_iter().map(|(name, source)| Ok((name, own(py, &source, target)?)));
+        Ok(Case { topology: topology.get().0.clone(), root, own: each.collect::<PyResult<_>>()? })
+    };
+    let cases = cases.into_iter().map(case).collect::<PyResult<Vec<_>>>()?;
+
+    let (hurry, interrupt) = (Interrupt::default(), Interrupt::default());
+    let (sender, mut receiver) = channel();
+    let (flags, is_measured) = ((hurry.clone(), interrupt.clone()), measure.is_some());
+    std::thread::Builder::new().spawn(move || {
+        let ask = |entry: &ir::Entry, sizes: &[u64]| {
+            let (reply, answer) = channel();
+            drop(sender.send(Message::Measure(entry.clone(), sizes.to_vec(), reply)));
+            answer.recv().map_err(|_| Interrupted)
+        };
+        let (cases, sizes, measure) = (&cases, &sizes, is_measured.then_some::<Measure>(&ask));
+        let request = Request {
+            kind,
+            cases,
+            in_place,
+            dtype,
+            op,
+            target,
+            sizes,
+            synthesizes,
+            seed,
+            budget,
+            measure,
+        };
+        let watch = &|progress| drop(sender.send(Message::Progress(progress)));
+        let control = Control { watch, hurry: &flags.0, interrupt: &flags.1 };
+        drop(sender.send(Message::Done(hcclang_tuning::tune(&request, control))));
+    })?;
+
+    let mut serve = || loop {
+        let receiver = &mut receiver;
+        let served = match py.detach(move || receiver.recv_timeout(WATCH)) {
+            Ok(Message::Done(result)) => return result.map_err(usage),
+            Ok(Message::Progress(Progress { case, activity, size })) => {
+                watch.call1((case, activity, size)).map(drop)
+            }
+            Ok(Message::Measure(entry, sizes, reply)) => {
+                if let Some(measure) = &measure {
+                    let times =
+                        measure.call1((Plan::shared(entry.plan), Scope(entry.scope), sizes));
+                    drop(reply.send(times?.extract()?));
+                }
+                Ok(())
+            }
+            Err(RecvTimeoutError::Timeout) => Ok(()),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(PyRuntimeError::new_err(
+                    "internal error in hcclang; please report it with the message above",
+                ));
+            }
+        };
+        if let Err(error) = served.and_then(|()| py.check_signals()) {
+            if hurry.poll().is_err() || !error.is_instance_of::<PyKeyboardInterrupt>(py) {
+                return Err(error);
+            }
+            hurry.raise();
+        }
+    };
+    let tuned = serve();
+    hurry.raise();
+    interrupt.raise();
+    Ok(tuned?.into_iter().map(found).collect())
+}

@@ -1,0 +1,82 @@
+//! An algorithm that is known to suit the cluster and the Target.
+
+use std::sync::Arc;
+
+use hcclang_check::{CheckError, Proved, check, missing_paths};
+use hcclang_compile::compile_for;
+use hcclang_ir::ccu::{Demand, Windows};
+use hcclang_ir::{Counts, Entry, Interrupt, Program, Scope, Target};
+use hcclang_topology::Topology;
+
+use crate::Origin;
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub name: String,
+    pub origin: Origin,
+    pub plan: Proved,
+    pub round_bytes: Option<u64>,
+}
+
+/// A Program's Plan, or why it has none for the Target.
+pub fn compile(
+    program: &Program,
+    target: Target,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Proved, String> {
+    let plan =
+        compile_for(program, target, Some(topology), interrupt).map_err(|it| it.to_string())?;
+    check(Arc::new(plan), interrupt).map_err(|error| match error {
+        CheckError::Faults(faults) => faults.into_iter().take(1).map(|fault| fault.title).collect(),
+        other => other.to_string(),
+    })
+}
+
+impl Candidate {
+    /// Fails with the cause if the Plan cannot serve every call on the cluster.
+    pub fn new(
+        name: String,
+        origin: Origin,
+        plan: Proved,
+        topology: &Topology,
+        interrupt: &Interrupt,
+    ) -> Result<Self, String> {
+        if plan.plan().counts != Counts::Any {
+            return Err("it does not serve every count".to_owned());
+        }
+        let missing = missing_paths(&plan, topology, interrupt).map_err(|it| it.to_string())?;
+        match missing.into_iter().next() {
+            Some(fault) => Err(fault.title),
+            None => Ok(Self { name, origin, plan, round_bytes: None }),
+        }
+    }
+
+    pub fn entry(&self) -> Entry {
+        let scope = Scope { round_bytes: self.round_bytes, ..Scope::default() };
+        Entry { plan: Arc::clone(self.plan.plan()), scope }
+    }
+
+    /// Whether both do the same, whatever they are called.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|one| one.plan.plan());
+        let [steps, other_steps] =
+            [own, others].map(|plan| plan.steps().map(|(rank, step)| (rank, &step.action)));
+        let [queues, other_queues] =
+            [own, others].map(|plan| plan.ranks.iter().flat_map(|part| &part.queues).map(Vec::len));
+        (own.grain, self.round_bytes) == (others.grain, other.round_bytes)
+            && queues.eq(other_queues)
+            && steps.eq(other_steps)
+    }
+
+    /// The most instructions that it leaves in a CCU's die.
+    pub fn instructions(&self) -> usize {
+        let plan = self.plan.plan();
+        let windows = Windows::of(plan);
+        let queues = (0..)
+            .zip(&plan.ranks)
+            .flat_map(|(rank, part)| (0..part.queues.len()).map(move |queue| (rank, queue)));
+        let each = queues.map(|(rank, queue)| Demand::of(plan, &windows, rank, queue).instructions);
+        each.max().unwrap_or(0)
+    }
+}

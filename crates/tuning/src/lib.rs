@@ -1,0 +1,187 @@
+//! Picks the fastest algorithm for each range of sizes.
+//!
+//! For each cluster and root, a [`sweep`] fills a [`table`] with the times of [`candidate`]s at a few
+//! sizes, has [`choose`] cover them with few candidates, and finds where neighbours cross.
+#![allow(rustdoc::private_intra_doc_links)]
+
+mod candidate;
+mod choose;
+mod sweep;
+mod table;
+
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use hcclang_check::Proved;
+use hcclang_ir::{
+    CollectiveError, CollectiveKind, DataType, Entry, Interrupt, Interrupted, Operator, Program,
+    Rank, Target,
+};
+use hcclang_simulate::PredictError;
+use hcclang_topology::Topology;
+
+/// The most sizes that a request may name.
+pub const MAX_SIZES: usize = 256;
+
+/// What to tune, and how.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The collective. The blocks of a V variant are taken to be equal.
+    pub kind: CollectiveKind,
+    /// Each is tuned on its own.
+    pub cases: &'a [Case],
+    /// Whether input and output share memory.
+    pub in_place: bool,
+    /// The type of the elements.
+    pub dtype: DataType,
+    /// The reduction.
+    pub op: Operator,
+    /// The engine whose limits the Plans must keep.
+    pub target: Target,
+    /// The sizes of a rank's larger buffer at which candidates are compared. With none, every
+    /// fourfold from 2 KiB to 2 GiB or, if they are measured, from 128 bytes to 32 MiB.
+    pub sizes: &'a [u64],
+    /// Whether synthesis supplies candidates too.
+    pub synthesizes: bool,
+    /// Decides every random choice.
+    pub seed: u64,
+    /// After about this long, no further candidates are sought than a correct result needs.
+    pub budget: Option<Duration>,
+    /// What times the candidates, if not the time model.
+    pub measure: Option<Measure<'a>>,
+}
+
+/// Runs an entry at each size, and returns the seconds of one call.
+pub type Measure<'a> = &'a (dyn Fn(&Entry, &[u64]) -> Result<Vec<f64>, Interrupted> + Sync);
+
+/// A cluster and a root.
+#[derive(Debug, Clone)]
+pub struct Case {
+    /// All of its ranks take part.
+    pub topology: Topology,
+    /// Collectives without one ignore it.
+    pub root: Rank,
+    /// The caller's own algorithms for the collective, each with what to call it.
+    pub own: Vec<(String, Own)>,
+}
+
+/// An algorithm of the caller's.
+#[derive(Debug, Clone)]
+pub enum Own {
+    /// To be compiled for the Target.
+    Program(std::sync::Arc<Program>),
+    /// For the Target already.
+    Plan(Proved),
+}
+
+/// How a caller follows and ends the work.
+#[derive(Clone, Copy)]
+pub struct Control<'a> {
+    /// Told of the progress many times a second, from any thread.
+    pub watch: &'a (dyn Fn(Progress) + Sync),
+    /// Once this is raised, the budget counts as spent.
+    pub hurry: &'a Interrupt,
+    /// Once this and `hurry` are raised, the work ends with no result.
+    pub interrupt: &'a Interrupt,
+}
+
+/// What is being done.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Progress {
+    /// An index into the request's cases.
+    pub case: usize,
+    /// Such as "synthesizing".
+    pub activity: String,
+    /// The size that it is for, if it is for one.
+    pub size: Option<u64>,
+}
+
+/// The result for one case.
+#[derive(Debug, Clone)]
+pub struct Tuned {
+    /// Ascending. Together they serve every size.
+    pub winners: Vec<Winner>,
+    /// Ascending.
+    pub samples: Vec<Sample>,
+    /// How many algorithms were compared.
+    pub candidates: usize,
+    /// The algorithms that were left out, each with the cause.
+    pub left_out: Vec<(String, String)>,
+    /// Whether the budget allowed all that was meant. Only then is a predicted result repeatable.
+    pub is_complete: bool,
+}
+
+/// An algorithm, and the sizes that it serves.
+#[derive(Debug, Clone)]
+pub struct Winner {
+    /// What the caller or the library calls it.
+    pub name: String,
+    /// Where it came from.
+    pub origin: Origin,
+    /// Its Plan, which serves every count.
+    pub plan: Proved,
+    /// The bytes of a rank's larger buffer.
+    pub bytes: RangeInclusive<u64>,
+    /// As in [`hcclang_ir::Scope`].
+    pub round_bytes: Option<u64>,
+}
+
+/// Where an algorithm came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The caller.
+    Own,
+    /// The library.
+    Library,
+    /// A search for this size.
+    Synthesis(u64),
+}
+
+/// The times at one size, in seconds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sample {
+    /// The bytes of a rank's larger buffer.
+    pub size: u64,
+    /// An index into the winners.
+    pub winner: usize,
+    /// That winner's time.
+    pub time: f64,
+    /// What no algorithm can beat, unless times are measured.
+    pub bound: Option<f64>,
+    /// What HCCL's selector picks and its time, if that can run.
+    pub hccl: Option<(String, f64)>,
+}
+
+/// Why there is no result.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum TuningError {
+    #[error("{0} sizes are too many; the limit is {MAX_SIZES}")]
+    TooManySizes(usize),
+    #[error("no algorithm serves {size} bytes on {topology} with target {target}{cause}")]
+    NothingFits { topology: String, target: &'static str, size: u64, cause: String },
+    #[error(transparent)]
+    Collective(#[from] CollectiveError),
+    #[error(transparent)]
+    Predict(#[from] PredictError),
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+}
+
+/// Tunes each case.
+pub fn tune(request: &Request, control: Control) -> Result<Vec<Tuned>, TuningError> {
+    if request.sizes.len() > MAX_SIZES {
+        return Err(TuningError::TooManySizes(request.sizes.len()));
+    }
+    let end = request.budget.and_then(|budget| Instant::now().checked_add(budget));
+    let mut all: Vec<Tuned> = Vec::new();
+    for (index, case) in request.cases.iter().enumerate() {
+        let (now, left) = (Instant::now(), request.cases.len() - index);
+        let deadline = end.map(|end| now + end.saturating_duration_since(now).div_f64(left as f64));
+        let is_same_cluster = |other: &Case| other.topology.name() == case.topology.name();
+        let first_root = request.cases[..index].iter().position(is_same_cluster);
+        let sweep = sweep::Sweep::new(request, index, deadline, control)?;
+        all.push(sweep.run(first_root.map(|first| &all[first]))?);
+    }
+    Ok(all)
+}

@@ -1,0 +1,375 @@
+//! Tunes one cluster and root.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Instant;
+
+use hcclang_algorithms as library;
+use hcclang_check::Proved;
+use hcclang_ir::{Collective, Interrupted, Program, ccu};
+use hcclang_simulate::bound;
+use hcclang_synthesis::{self as synthesis, Ending, SynthesisError};
+
+use crate::candidate::{Candidate, compile};
+use crate::choose::{choose, crossover};
+use crate::table::{Table, on_all_cores};
+use crate::{Case, Control, Origin, Own, Progress, Request, Sample, Tuned, TuningError, Winner};
+
+/// A smaller gain than this earns no entry: if times are predicted, and if they are measured.
+const MARGINS: [f64; 2] = [0.01, 0.05];
+/// Beyond these ranks the library's mesh-chunk, with ranks cubed transfers, is not tried.
+const FEW: u32 = 32;
+
+pub struct Sweep<'a> {
+    request: &'a Request<'a>,
+    index: usize,
+    case: &'a Case,
+    control: Control<'a>,
+    deadline: Option<Instant>,
+    table: Table<'a>,
+    /// The sizes that were asked for, and those at which all candidates are compared.
+    asked: Vec<u64>,
+    sizes: BTreeSet<u64>,
+    /// By size.
+    bounds: BTreeMap<u64, f64>,
+    hccl: BTreeMap<u64, (String, usize)>,
+    left_out: Vec<(String, String)>,
+    is_complete: bool,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(
+        request: &'a Request<'a>,
+        index: usize,
+        deadline: Option<Instant>,
+        control: Control<'a>,
+    ) -> Result<Self, TuningError> {
+        let case = &request.cases[index];
+        let collective =
+            Collective::new(request.kind, case.topology.ranks(), case.root, request.in_place)?;
+        let table = Table::new(request, collective, &case.topology, control.interrupt);
+        let usual = if request.measure.is_some() { 7..=25 } else { 11..=31 };
+        let sizes = match request.sizes {
+            [] => BTreeSet::from_iter(usual.step_by(2).map(|power| 1 << power)),
+            sizes => sizes.iter().copied().collect(),
+        };
+        let mut bounds = BTreeMap::new();
+        for &size in &sizes {
+            let least =
+                bound(&table.collective, &table.call(size), &case.topology, control.interrupt)?;
+            bounds.insert(size, least.time);
+        }
+        Ok(Self {
+            request,
+            index,
+            case,
+            control,
+            deadline,
+            table,
+            asked: sizes.iter().copied().collect(),
+            sizes,
+            bounds,
+            hccl: BTreeMap::new(),
+            left_out: Vec::new(),
+            is_complete: true,
+        })
+    }
+
+    /// `model` is the result for another root of the cluster. It shows where synthesis pays.
+    pub fn run(mut self, model: Option<&Tuned>) -> Result<Tuned, TuningError> {
+        self.add_own()?;
+        self.add_hccl()?;
+        self.add_library()?;
+        match model {
+            _ if !self.request.synthesizes => {}
+            None => self.add_synthesized()?,
+            Some(model) => {
+                for winner in model.winners.iter().rev() {
+                    if let Origin::Synthesis(size) = winner.origin {
+                        self.synthesize(size)?;
+                    }
+                }
+            }
+        }
+        self.add_rounds()?;
+        let mut winners = self.winners()?;
+        if self.add_thresholds(&winners)? {
+            winners = self.winners()?;
+        }
+        Ok(self.result(&winners))
+    }
+
+    fn tell(&self, activity: &str, size: Option<u64>) {
+        (self.control.watch)(Progress { case: self.index, activity: activity.to_owned(), size });
+    }
+
+    fn margin(&self) -> f64 {
+        MARGINS[usize::from(self.request.measure.is_some())]
+    }
+
+    /// Whether to seek no more candidates, although there are some left.
+    fn gives_up(&mut self) -> bool {
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let is_served = self.asked.iter().all(|&size| self.table.least(size).is_finite());
+        let gives_up = is_served && (is_late || self.control.hurry.poll().is_err());
+        self.is_complete &= !gives_up;
+        gives_up
+    }
+
+    fn compiled(&self, program: &Program) -> Result<Proved, String> {
+        compile(program, self.request.target, &self.case.topology, self.control.interrupt)
+    }
+
+    fn built(&self, name: &str, bytes: Option<u64>) -> Result<Program, String> {
+        let Request { in_place, dtype, op, .. } = *self.request;
+        let usual = library::Request::on(&self.case.topology);
+        let request =
+            library::Request { root: self.case.root, in_place, bytes, dtype, op, ..usual };
+        library::build(name, &request, self.control.interrupt).map_err(|error| error.to_string())
+    }
+
+    /// Times a Plan at all sizes and returns its index, or notes why it is left out.
+    fn enter(
+        &mut self,
+        name: &str,
+        origin: Origin,
+        plan: Result<Proved, String>,
+    ) -> Result<Option<usize>, Interrupted> {
+        let (topology, interrupt) = (&self.case.topology, self.control.interrupt);
+        let made =
+            plan.and_then(|it| Candidate::new(name.to_owned(), origin, it, topology, interrupt));
+        interrupt.poll()?;
+        match made {
+            Ok(candidate) => self.time(candidate).map(Some),
+            Err(cause) => {
+                self.left_out.push((name.to_owned(), cause));
+                Ok(None)
+            }
+        }
+    }
+
+    fn time(&mut self, candidate: Candidate) -> Result<usize, Interrupted> {
+        self.tell(&format!("timing {}", candidate.name), None);
+        let index = self.table.add(candidate);
+        self.table.fill(&[index], &Vec::from_iter(self.sizes.iter().copied()))?;
+        Ok(index)
+    }
+
+    fn add_own(&mut self) -> Result<(), Interrupted> {
+        for (name, own) in &self.case.own {
+            let plan = match own {
+                Own::Program(program) => self.compiled(program),
+                Own::Plan(plan) => Ok(plan.clone()),
+            };
+            self.enter(name, Origin::Own, plan)?;
+        }
+        Ok(())
+    }
+
+    fn add_hccl(&mut self) -> Result<(), Interrupted> {
+        let name = format!("{}/hccl", self.request.kind);
+        let mut known = BTreeMap::new();
+        for size in self.asked.clone() {
+            let Ok(program) = self.built(&name, Some(size)) else { continue };
+            let key = (program.name().to_owned(), program.operations().len(), program.grain());
+            let index = match known.get(&key) {
+                Some(&index) => index,
+                None => self.enter(program.name(), Origin::Library, self.compiled(&program))?,
+            };
+            self.hccl.extend(index.map(|index| (size, (key.0.clone(), index))));
+            known.insert(key, index);
+        }
+        Ok(())
+    }
+
+    fn add_library(&mut self) -> Result<(), Interrupted> {
+        let mut entries = library::catalog();
+        entries.retain(|entry| entry.kind == self.request.kind && entry.family != "hccl");
+        entries.retain(|entry| entry.family != "mesh-chunk" || self.case.topology.ranks() <= FEW);
+        for batch in entries.chunks(4) {
+            if self.gives_up() {
+                break;
+            }
+            self.tell("compiling the library", None);
+            let plans = on_all_cores(batch, |entry| self.compiled(&self.built(&entry.name, None)?));
+            for (entry, plan) in batch.iter().zip(plans) {
+                if !self.gives_up() {
+                    self.enter(&entry.name, Origin::Library, plan)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Searches at both ends, and then halves. Each algorithm's time is about linear in the size, so
+    /// the least is concave: nothing beats the chord between two sizes that have been searched.
+    fn add_synthesized(&mut self) -> Result<(), Interrupted> {
+        let (sizes, last) = (self.asked.clone(), self.asked.len() - 1);
+        for end in BTreeSet::from([0, last]).into_iter().rev() {
+            self.synthesize(sizes[end])?;
+        }
+        let mut gaps = VecDeque::from([(0, last)]);
+        while let Some((low, high)) = gaps.pop_front() {
+            let least = |index: usize| self.table.least(sizes[index]);
+            let slope = (least(high) - least(low)) / (sizes[high] - sizes[low]) as f64;
+            let room = |index: usize| {
+                least(index) / (least(low) + slope * (sizes[index] - sizes[low]) as f64)
+            };
+            let open = (low + 1..high).filter(|&index| room(index) > 1.0 + self.margin());
+            if let Some(middle) = open.max_by(|&a, &b| room(a).total_cmp(&room(b))) {
+                self.synthesize(sizes[middle])?;
+                gaps.extend([(middle, high), (low, middle)]);
+            }
+        }
+        Ok(())
+    }
+
+    fn synthesize(&mut self, size: u64) -> Result<(), Interrupted> {
+        let is_optimal = self.table.least(size) <= (1.0 + self.margin() / 2.0) * self.bounds[&size];
+        if (is_optimal && self.request.measure.is_none()) || self.gives_up() {
+            return Ok(());
+        }
+        let Request { kind, dtype, op, in_place, target, seed, .. } = *self.request;
+        let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
+        let request = synthesis::Request {
+            dtype,
+            op,
+            root: self.case.root,
+            in_place,
+            target,
+            seed,
+            budget: self.deadline.map(|deadline| left(deadline) / 2),
+            ..synthesis::Request::new(kind, &self.case.topology, size)
+        };
+        let watch = |progress: synthesis::Progress| {
+            self.tell(&format!("synthesizing ({})", progress.family), Some(size));
+        };
+        match synthesis::synthesize(&request, &watch, self.control.hurry) {
+            Ok(found) => {
+                self.is_complete &= found.ending == Ending::Complete;
+                let name = found.plan.plan().name.clone();
+                self.enter(&name, Origin::Synthesis(size), Ok(found.plan))?;
+            }
+            Err(SynthesisError::Interrupted(_)) => self.is_complete = false,
+            Err(error) => self.left_out.push(("synthesis".to_owned(), error.to_string())),
+        }
+        Ok(())
+    }
+
+    /// Smaller rounds than the Target's may stay in a cache, which only a measurement can tell.
+    fn add_rounds(&mut self) -> Result<(), TuningError> {
+        let limit = self.request.measure.and(self.request.target.transfer_bytes);
+        let Some(limit) = limit else { return Ok(()) };
+        let chosen = self.sizes.iter().zip(self.chosen(self.margin())?);
+        for index in BTreeSet::from_iter(chosen.filter(|it| *it.0 > limit).map(|it| it.1)) {
+            for round in [limit / 2, limit / 4] {
+                if !self.gives_up() {
+                    let whole = self.table.candidates[index].clone();
+                    self.time(Candidate { round_bytes: Some(round), ..whole })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Compares all candidates where two winners meet, as a third may be faster there.
+    fn add_thresholds(&mut self, winners: &[(usize, u64)]) -> Result<bool, Interrupted> {
+        if self.request.measure.is_some() || winners.len() < 2 || self.gives_up() {
+            return Ok(false);
+        }
+        let thresholds = Vec::from_iter(winners[1..].iter().map(|winner| winner.1));
+        self.table.fill(&Vec::from_iter(0..self.table.candidates.len()), &thresholds)?;
+        self.sizes.extend(thresholds);
+        Ok(true)
+    }
+
+    /// A candidate for each size, which is within a margin of the fastest.
+    fn chosen(&self, margin: f64) -> Result<Vec<usize>, TuningError> {
+        if let Some(&size) = self.sizes.iter().find(|&&size| self.table.least(size).is_infinite()) {
+            let cause = |(name, cause): &(String, String)| format!("; {name} is left out: {cause}");
+            return Err(TuningError::NothingFits {
+                topology: self.case.topology.name().to_owned(),
+                target: self.request.target.name,
+                size,
+                cause: self.left_out.last().map(cause).unwrap_or_default(),
+            });
+        }
+        let all = 0..self.table.candidates.len();
+        let row = |&size: &u64| Vec::from_iter(all.clone().map(|one| self.table.time(one, size)));
+        let acceptable = self.sizes.iter().map(|&size| {
+            let hccl = self.hccl.get(&size).filter(|_| self.request.measure.is_none());
+            let hccl = hccl.map_or(f64::INFINITY, |hccl| self.table.time(hccl.1, size));
+            hccl.min((1.0 + margin) * self.table.least(size))
+        });
+        Ok(choose(&Vec::from_iter(self.sizes.iter().map(row)), &Vec::from_iter(acceptable)))
+    }
+
+    /// Each candidate that wins, and the size from which it does.
+    fn winners(&mut self) -> Result<Vec<(usize, u64)>, TuningError> {
+        // The kernels of all Plans that have been called stay in a CCU's dies.
+        let fits = |chosen: &[usize]| {
+            let runs = chosen.chunk_by(|a, b| a == b);
+            let each = runs.map(|run| self.table.candidates[run[0]].instructions());
+            !self.request.target.dies || each.sum::<usize>() <= ccu::INSTRUCTIONS
+        };
+        let mut margin = self.margin();
+        let mut chosen = self.chosen(margin)?;
+        while !fits(&chosen) && margin < 1.0 {
+            margin *= 1.5;
+            chosen = self.chosen(margin)?;
+        }
+        let points = Vec::from_iter(chosen.into_iter().zip(self.sizes.iter().copied()));
+        let mut winners = vec![(points[0].0, 0)];
+        for pair in points.windows(2).filter(|pair| pair[0].0 != pair[1].0) {
+            self.tell("finding a threshold", Some(pair[1].1));
+            winners.push((pair[1].0, self.threshold(pair[0], pair[1])?));
+        }
+        Ok(winners)
+    }
+
+    /// Where the winner at one size gives way to that at the next.
+    fn threshold(
+        &mut self,
+        (first, low): (usize, u64),
+        (second, high): (usize, u64),
+    ) -> Result<u64, Interrupted> {
+        let (base, steps) = (low.max(1) as f64, if self.gives_up() { 1 } else { 4 });
+        let between = (1..steps).map(|step| {
+            (base * (high as f64 / base).powf(f64::from(step) / f64::from(steps))) as u64
+        });
+        let sizes =
+            BTreeSet::from_iter(between.map(|size| size.clamp(low, high)).chain([low, high]));
+        let sizes = Vec::from_iter(sizes);
+        self.table.fill(&[first, second], &sizes)?;
+        let point = |&size| (size, self.table.time(first, size), self.table.time(second, size));
+        Ok(crossover(&Vec::from_iter(sizes.iter().map(point))))
+    }
+
+    fn result(mut self, winners: &[(usize, u64)]) -> Tuned {
+        let sample = |&size: &u64| {
+            let winner = winners.partition_point(|winner| winner.1 <= size) - 1;
+            let hccl = self.hccl.get(&size).map(|it| (it.0.clone(), self.table.time(it.1, size)));
+            Sample {
+                size,
+                winner,
+                time: self.table.time(winners[winner].0, size),
+                bound: self.request.measure.is_none().then(|| self.bounds[&size]),
+                hccl: hccl.filter(|hccl| hccl.1.is_finite()),
+            }
+        };
+        let samples = self.asked.iter().map(sample).collect();
+        let ends = winners[1..].iter().map(|next| next.1 - 1).chain([u64::MAX]);
+        let winners = winners.iter().zip(ends).map(|(&(index, least), most)| {
+            let Candidate { name, origin, plan, round_bytes } =
+                self.table.candidates[index].clone();
+            Winner { name, origin, plan, bytes: least..=most, round_bytes }
+        });
+        self.left_out.dedup();
+        Tuned {
+            winners: winners.collect(),
+            samples,
+            candidates: self.table.candidates.len(),
+            left_out: self.left_out,
+            is_complete: self.is_complete,
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Tuning through its public interface.

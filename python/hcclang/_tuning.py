@@ -1,0 +1,121 @@
+"""What `tune` found, and its wording."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from hcclang._sizes import show_size
+from hcclang._table import table
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunedEntry:
+    """One Plan of the Bundle."""
+
+    __module__ = "hcclang"
+
+    topology: str
+    root: int | None
+    name: str
+    origin: Literal["source", "library", "synthesis"]
+    #: The size for which synthesis found it.
+    synthesized_for: int | None
+    #: The bytes of a rank's larger buffer that it serves, both ends included.
+    least: int
+    most: int | None
+    round_size: int | None
+
+    @property
+    def label(self) -> str:
+        """Its name, with what tells it from others of that name."""
+        found, rounds = self.synthesized_for, self.round_size
+        return (
+            self.name
+            + ("" if found is None else f" for {show_size(found)}")
+            + ("" if rounds is None else f" in rounds of {show_size(rounds)}")
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunedSize:
+    """The times at one size."""
+
+    __module__ = "hcclang"
+
+    topology: str
+    root: int | None
+    size: int
+    #: An index into the entries, and that entry's time.
+    entry: int
+    time_us: float
+    #: None if times are measured.
+    bound_us: float | None
+    #: What HCCL's selector picks, and its time, unless that cannot run.
+    hccl: str | None
+    hccl_us: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """What won where."""
+
+    __module__ = "hcclang"
+
+    collective: str
+    target: str
+    #: Whether times were measured on this host's CPU runtime. Otherwise they are predicted.
+    measured: bool
+    entries: tuple[TunedEntry, ...]
+    results: tuple[TunedSize, ...]
+    candidates: int
+    seed: int
+    search_seconds: float
+    #: False if the budget or Ctrl-C cut the sweep short.
+    complete: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def details(self) -> dict[str, object]:
+        """What the command prints with `--json`."""
+        return dataclasses.asdict(self)
+
+    @property
+    def text(self) -> str:
+        """What the command prints."""
+        lines = [*self.warnings, ""] if self.warnings else []
+        for topology, group in itertools.groupby(self.results, lambda result: result.topology):
+            lines += [*self._section(topology, [*group]), ""]
+        entries = f"{len(self.entries)} {'entry' if len(self.entries) == 1 else 'entries'}"
+        ending = "" if self.complete else " The sweep was cut short; a longer one may do better."
+        return "\n".join(
+            [
+                *lines,
+                f"{entries} from {self.candidates} candidates in {self.search_seconds:.1f} s, "
+                f"with seed {self.seed}.{ending}",
+            ]
+        )
+
+    def _section(self, topology: str, results: list[TunedSize]) -> Iterator[str]:
+        """The first root stands for all."""
+        root, others = results[0].root, len({result.root for result in results}) - 1
+        head = f"{self.collective} on {topology}" + ("" if root is None else f", root {root}")
+        head += f" (and {others} more)" * bool(others) + f", for target {self.target}; times are "
+        yield head + ("measured on this host" if self.measured else "predicted")
+        entries = [one for one in self.entries if (one.topology, one.root) == (topology, root)]
+        yield from table([[f"from {show_size(one.least)}", one.label] for one in entries], {0, 1})
+        yield ""
+        rows = [["size", "winner", "time us", "of bound", "HCCL's choice", "time us", "speed-up"]]
+        for one in (result for result in results if result.root == root):
+            rows += [[show_size(one.size), self.entries[one.entry].label, f"{one.time_us:,.1f}"]]
+            rows[-1] += [f"{one.bound_us / one.time_us:.0%}" if one.bound_us else "-"]
+            if one.hccl is None or one.hccl_us is None or not one.time_us:
+                rows[-1] += ["-"] * 3
+            else:
+                family = one.hccl.partition("(")[2].removesuffix(")") or one.hccl
+                rows[-1] += [family, f"{one.hccl_us:,.1f}", f"{one.hccl_us / one.time_us:.2f}"]
+        yield from table(rows, {1, 4})
+
+    def __str__(self) -> str:
+        return self.text
