@@ -42,6 +42,8 @@ from hcclang._report import Fault, Report, Simulation
 from hcclang._sdk import Toolkit, sdk
 from hcclang._synthesize import Synthesis, synthesize
 from hcclang._topology import Description, Topology, topo
+from hcclang._tune import tune
+from hcclang._tuning import TunedEntry, TunedSize, Tuning
 from hcclang._verbs import CHECK, check, simulate, toJSON, toXML
 from hcclang._verbs import compile as compile
 
@@ -82,6 +84,9 @@ __all__ = [
     "Timing",
     "Toolkit",
     "Topology",
+    "TunedEntry",
+    "TunedSize",
+    "Tuning",
     "UsageError",
     "__version__",
     "bench",
@@ -102,4 +107,5 @@ __all__ = [
     "toJSON",
     "toXML",
     "topo",
+    "tune",
 ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import hcclang
-from hcclang import Topology, UsageError, _bench, _emulate, _generate, _sdk, _synthesize
+from hcclang import Topology, UsageError, _bench, _emulate, _generate, _sdk, _synthesize, _tune
 from hcclang._options import (
     SOURCE,
     TOPOLOGY,
@@ -111,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     add_call_options(sub)
     add_source_options(sub, needs_topology=True)
 
-    for module in (_synthesize, _generate, _sdk, _emulate, _bench):
+    for module in (_synthesize, _tune, _generate, _sdk, _emulate, _bench):
         module.register(verb)
     return parser
 
@@ -126,7 +126,9 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., object], dict[str, An
     changes = {
         key: options.pop(key) for key in ("topo_file", "down", "figures", "pod") if key in options
     }
-    if "topology" in options:
+    if isinstance(options.get("topology"), list):
+        options["topology"] = [Topology.load(one, **changes) for one in options["topology"]]
+    elif "topology" in options:
         options["topology"] = Topology.load(options["topology"], **changes)
     elif changes:
         raise UsageError("--topo-file, --down, --figure and --pod need --topology")

@@ -50,6 +50,7 @@ __all__ = [
     "submit",
     "survey",
     "synthesize",
+    "tune",
 ]
 
 __version__: str
@@ -406,6 +407,12 @@ def judge(
     roots: Sequence[Path],
     topology: Topology,
 ) -> Judgement: ...
+def tune(
+    cases: Sequence[tuple[Topology, int, Sequence[tuple[str, Program | Plan]]]],
+    options: Mapping[str, object],
+    watch: Callable[[int, str, int | None], None],
+    measure: Callable[[Plan, Scope, list[int]], list[float]] | None,
+) -> list[tuple[list[dict[str, Any]], list[dict[str, Any]], int, list[tuple[str, str]], bool]]: ...
 def synthesize(
     topology: Topology,
     options: dict[str, object],

@@ -52,7 +52,12 @@ def add_source_options(verb: argparse.ArgumentParser, needs_topology: bool = Fal
     add("--target", metavar="T", help="generic, aicpu, ccu, cpu or cpu-window")
     add("--root", type=int, metavar="R", help="the root of a rooted collective")
     add("--in-place", action="store_true", help="the in-place form")
-    add(
+    add_settings_option(verb)
+    add_cluster_options(verb)
+
+
+def add_settings_option(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument(
         "--set",
         dest="settings",
         type=_assignment,
@@ -60,7 +65,6 @@ def add_source_options(verb: argparse.ArgumentParser, needs_topology: bool = Fal
         metavar="NAME=VALUE",
         help="another argument of build(); may be repeated",
     )
-    add_cluster_options(verb)
 
 
 def add_call_options(verb: argparse.ArgumentParser) -> None:

@@ -16,6 +16,7 @@ mod prediction;
 mod program;
 mod synthesis;
 mod topology;
+mod tuning;
 mod worker;
 
 use std::fmt::Display;
@@ -60,6 +61,8 @@ mod _core {
     use crate::synthesis::synthesize;
     #[pymodule_export]
     use crate::topology::Topology;
+    #[pymodule_export]
+    use crate::tuning::tune;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
