@@ -1,8 +1,7 @@
-//! Gives each pair of ranks one layer, and each task a die.
+//! Gives each task a layer and a die.
 
 use hcclang_ir::{Piece, Place, Rank, Target};
 use hcclang_topology::Topology;
-use rustc_hash::FxHashMap;
 
 use crate::depend::Dependencies;
 use crate::task::{Task, TaskId, Work};
@@ -41,7 +40,7 @@ pub fn single_blocks(work: &mut Work, _: &Dependencies, target: &Target) -> bool
 /// A remote task has the die of its port. A local one stays with its data: on the die that brought
 /// its source, or else with its nearest neighbour in the graph.
 pub fn dies(work: &mut Work, dependencies: &Dependencies, topology: Option<&Topology>) {
-    choose_layers(work, topology);
+    topology.inspect(|topology| name_layers(work, topology));
     let tasks = &work.tasks;
     let mut dies = Vec::from_iter(
         tasks.iter().map(|task| (!task.is_local()).then(|| port(task, task.ranks().0, topology))),
@@ -72,17 +71,12 @@ pub fn dies(work: &mut Work, dependencies: &Dependencies, topology: Option<&Topo
     work.tasks.iter_mut().zip(dies).for_each(|(task, die)| task.die = die.unwrap_or(0));
 }
 
-/// A task without a layer takes the one that its pair names elsewhere, or else the topology's choice.
-fn choose_layers(work: &mut Work, topology: Option<&Topology>) {
-    let pair =
-        |task: &Task| (task.src().rank.min(task.dst.rank), task.src().rank.max(task.dst.rank));
-    let mut layers = FxHashMap::default();
-    for task in work.tasks.iter().filter(|task| task.control.layer.is_some()) {
-        layers.entry(pair(task)).or_insert(task.control.layer);
-    }
+/// A channel is acquired on one layer, so the Plan must say which.
+fn name_layers(work: &mut Work, topology: &Topology) {
     for task in work.tasks.iter_mut().filter(|task| !task.is_local()) {
-        let routed = || Some(topology?.route(task.src().rank, task.dst.rank, None).ok()?.layer);
-        let layer = *layers.entry(pair(task)).or_insert_with(routed);
-        task.control.layer = task.control.layer.or(layer);
+        let (src, dst) = (task.src().rank, task.dst.rank);
+        let routed =
+            || topology.route(src.min(dst), src.max(dst), None).ok().map(|route| route.layer);
+        task.control.layer = task.control.layer.or_else(routed);
     }
 }

@@ -97,7 +97,9 @@ struct Draft {
         }
         const bool moves = step.op >= WRITE && step.op <= FOLD && step.op != DONE;
         step.number = step.op == LAUNCH ? tasks[row[1]].size() : row[moves ? 11 : 3];
-        if (moves || step.op == OFFER || step.op == TAKE) {
+        if (step.op == OFFER || step.op == TAKE) {
+            step.src = {uint32_t(row[5]), uint32_t(Wrap(row[6], variant.plan.blocks)), 0, 0};
+        } else if (moves) {
             const bool reads = step.op == READ || step.op == READ_REDUCE;
             const bool writes = step.op == WRITE || step.op == WRITE_REDUCE;
             step.length = row[12];
