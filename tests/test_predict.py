@@ -123,9 +123,9 @@ def test_the_page_and_the_trace_show_the_source_line(command, examples, tmp_path
 @pytest.mark.parametrize("family", ["nhr", "nb", "rhd"])
 @pytest.mark.parametrize("collective", ["reducescatter", "allgather"])
 def test_logarithmic_algorithms_take_what_their_closed_forms_say(collective, family, topology):
-    cluster, name = Topology.load(topology), f"{collective}/{family}"
+    cluster, name = Topology.load(f"{topology},overlap=0"), f"{collective}/{family}"
     sent = (1 - 1 / cluster.ranks) * 2048 * MIB
-    wire, reduce = sent / (196e3 if "x" in topology else 49e3), sent / 483e3
+    wire, reduce = sent / (0.91 * 196e3 if "x" in topology else 49e3), sent / 1150e3
     form = wire + reduce * (collective == "reducescatter")
     assert time_of(name, cluster, "2G", in_place=True) == pytest.approx(form, rel=0.01)
     # Out of place, one slice is reduced while the next travels.

@@ -14,7 +14,7 @@ mod sharing;
 mod trail;
 
 use hcclang_ir::{
-    Binding, Call, Collective, CollectiveKind, Counts, Interrupt, Interrupted, Plan, Rank, Side,
+    Binding, Call, Collective, CollectiveKind, Counts, Interrupt, Interrupted, Plan, Rank, Scope,
     Step, rank_list,
 };
 use hcclang_topology::{NoPath, Topology};
@@ -108,7 +108,7 @@ pub fn predict(
         bytes,
         busy: per_second(bytes as f64 / link.bandwidth).min(1.0),
     });
-    let bytes = larger_buffer(collective, &call.lengths).saturating_mul(call.element_bytes);
+    let bytes = Scope::bytes_of(collective, call);
     Ok(Prediction {
         time,
         bytes,
@@ -136,7 +136,8 @@ pub fn count_for(plan: &Plan, bytes: u64, element_bytes: u64) -> u64 {
 
 /// The least count at which a rank's larger buffer has `bytes` or more.
 pub fn count_of_size(collective: &Collective, bytes: u64, element_bytes: u64) -> u64 {
-    bytes.div_ceil(most_blocks(collective).max(1)).div_ceil(element_bytes.max(1))
+    let blocks = Scope::bytes_of(collective, &Call::uniform(collective, 1, 1));
+    bytes.div_ceil(blocks.max(1)).div_ceil(element_bytes.max(1))
 }
 
 fn check_ranks(collective: &Collective, topology: &Topology) -> Result<(), PredictError> {
@@ -145,26 +146,6 @@ fn check_ranks(collective: &Collective, topology: &Topology) -> Result<(), Predi
     }
     let (name, ranks) = (topology.name(), topology.ranks());
     Err(PredictError::Refused(format!("this is {collective}, but topology {name} has {ranks}")))
-}
-
-fn buffers(collective: &Collective) -> impl Iterator<Item = (Rank, Side)> {
-    (0..collective.ranks()).flat_map(|rank| [(rank, Side::Input), (rank, Side::Output)])
-}
-
-fn most_blocks(collective: &Collective) -> u64 {
-    buffers(collective).map(|(rank, side)| collective.blocks(rank, side)).max().unwrap_or(0).into()
-}
-
-/// The elements in the largest input or output, without the gaps that displacements leave.
-fn larger_buffer(collective: &Collective, lengths: &[u64]) -> u64 {
-    if let [count] = lengths {
-        return most_blocks(collective) * count;
-    }
-    let elements = |(rank, side)| {
-        let blocks = 0..collective.blocks(rank, side);
-        blocks.map(|index| lengths[collective.length_of(rank, side, index) as usize]).sum()
-    };
-    buffers(collective).map(elements).max().unwrap_or(0)
 }
 
 /// Bus bandwidth over algorithm bandwidth.

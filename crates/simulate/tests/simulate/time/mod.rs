@@ -1,6 +1,8 @@
 //! Predicted times and bounds, against closed forms, brute force and SimGrid.
 
 mod bounds;
+mod contest;
+mod entries;
 mod flows;
 mod programs;
 mod runs;
