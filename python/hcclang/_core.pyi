@@ -394,7 +394,7 @@ class Judgement(TypedDict):
 def survey(folder: Path) -> tuple[bool, bool, list[tuple[int, int]]]: ...
 def judge(
     run: object,
-    known: Case | tuple[str | None, int | None, int | None, str | None],
+    known: tuple[Case, Case] | tuple[str | None, int | None, int | None, str | None],
     name: str,
     roots: Sequence[Path],
     topology: Topology,
