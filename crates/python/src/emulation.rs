@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hcclang_ir::{self as ir, Call, DataType, Interrupt, Rank, Side};
+use hcclang_ir::{self as ir, DataType, Interrupt, Rank, Side};
 use hcclang_recording::{
     self as recording, Ending, Hints, JudgeError, JudgedCall, Recording, Stop,
 };
@@ -13,14 +13,11 @@ use pyo3::types::PyBytes;
 
 use crate::collective::Collective;
 use crate::fault::Fault;
-use crate::plan::Plan;
+use crate::plan::{Plan, Sizes, call_of};
 use crate::prediction::Prediction;
 use crate::topology::Topology;
 use crate::usage;
 use crate::worker::interruptible;
-
-/// Block lengths, then the displacements of the inputs and of the outputs.
-type Sizes = (Vec<u64>, Option<Vec<Vec<u64>>>, Option<Vec<Vec<u64>>>);
 
 /// A collective with its sizes, type and operator.
 #[pyclass(frozen, module = "hcclang._core")]
@@ -42,18 +39,9 @@ impl Case {
     /// A single length stands for all.
     #[new]
     fn new(collective: &Collective, sizes: Sizes, dtype: &str, op: &str) -> PyResult<Self> {
-        let (mut lengths, input_displacements, output_displacements) = sizes;
-        if let [count] = lengths[..] {
-            lengths.resize(collective.0.lengths() as usize, count);
-        }
         let (dtype, op): (DataType, _) =
             (dtype.parse().map_err(usage)?, op.parse().map_err(usage)?);
-        let call = Call {
-            element_bytes: dtype.bytes() as u64,
-            lengths,
-            input_displacements,
-            output_displacements,
-        };
+        let call = call_of(&collective.0, sizes, dtype);
         recording::Case::new(collective.0.clone(), call, dtype, op).map(Self).map_err(usage)
     }
 
@@ -200,16 +188,10 @@ fn judged(
             .map_err(|error| error.to_string())
     });
     let JudgedCall { numbers, layout, plan, outcome, .. } = call;
-    let filled = |rank, side| {
-        let blocks = (0..layout.collective().blocks(rank, side))
-            .map(|index| layout.block(rank, side, index));
-        blocks.map(|block| block.end - block.start).sum::<u64>()
-    };
-    let larger = |rank| filled(rank, Side::Input).max(filled(rank, Side::Output));
     Judged {
         numbers,
         plan: Plan::new(ir::Plan { name: name.to_owned(), ..Arc::unwrap_or_clone(plan) }),
-        bytes: (0..layout.collective().ranks()).map(larger).max().unwrap_or(0),
+        bytes: ir::Scope::bytes_of(layout.collective(), layout.call()),
         proved: outcome.is_some(),
         same_bits: outcome.is_some_and(|outcome| outcome.same_bits),
         rank_order: outcome.is_some_and(|outcome| outcome.rank_order),
@@ -218,10 +200,10 @@ fn judged(
     }
 }
 
-/// What is known of the calls: all of it, or the user's collective, root, size and type.
+/// What is known of the calls: the first's case and the others', or the user's collective, root, size and type.
 #[derive(FromPyObject)]
 enum Known<'py> {
-    Case(PyRef<'py, Case>),
+    Cases(PyRef<'py, Case>, PyRef<'py, Case>),
     Hints(Option<String>, Option<Rank>, Option<u64>, Option<String>),
 }
 
@@ -236,7 +218,7 @@ fn judge(
     topology: &Topology,
 ) -> PyResult<Judgement> {
     let known = match known {
-        Known::Case(case) => Ok(case.0.clone()),
+        Known::Cases(first, others) => Ok([first.0.clone(), others.0.clone()]),
         Known::Hints(kind, root, size, dtype) => Err(Hints {
             kind: kind.map(|kind| kind.parse()).transpose().map_err(usage)?,
             root,
@@ -248,7 +230,9 @@ fn judge(
     let work = move |interrupt: &Interrupt| {
         let recording = Recording::read(&run.logs, &roots, interrupt)?;
         let found = match known {
-            Ok(case) => recording::judge_operator(&recording, &case, &run.ending(), interrupt)?,
+            Ok(cases) => {
+                recording::judge_operator(&recording, cases.each_ref(), &run.ending(), interrupt)?
+            }
             Err(hints) => recording::judge_program(recording, &hints, &run.ending(), interrupt)?,
         };
         Ok::<_, JudgeError>(Judgement {

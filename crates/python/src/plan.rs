@@ -52,7 +52,16 @@ impl Proof {
 }
 
 /// Block lengths, then the displacements of the inputs and of the outputs.
-type Sizes = (Vec<u64>, Option<Vec<Vec<u64>>>, Option<Vec<Vec<u64>>>);
+pub type Sizes = (Vec<u64>, Option<Vec<Vec<u64>>>, Option<Vec<Vec<u64>>>);
+
+/// A single length stands for all.
+pub fn call_of(collective: &ir::Collective, sizes: Sizes, dtype: DataType) -> Call {
+    let (mut lengths, input_displacements, output_displacements) = sizes;
+    if let [count] = lengths[..] {
+        lengths.resize(collective.lengths() as usize, count);
+    }
+    Call { element_bytes: dtype.bytes() as u64, lengths, input_displacements, output_displacements }
+}
 
 /// Each rank's input and output, the number of rounds, and the fault if there is one.
 type Run<'py> = (Vec<Bound<'py, PyByteArray>>, Vec<Bound<'py, PyByteArray>>, u64, Vec<Fault>);
@@ -84,23 +93,6 @@ impl Plan {
             Err(error) => return Err(usage(error)),
         };
         Ok(self.judgement.get_or_init(|| judgement))
-    }
-
-    /// A single length stands for all.
-    fn call(
-        &self,
-        (mut lengths, input_displacements, output_displacements): Sizes,
-        dtype: DataType,
-    ) -> Call {
-        if let [count] = lengths[..] {
-            lengths.resize(self.plan.collective.lengths() as usize, count);
-        }
-        Call {
-            element_bytes: dtype.bytes() as u64,
-            lengths,
-            input_displacements,
-            output_displacements,
-        }
     }
 
     fn with<T: Send + 'static>(
@@ -208,7 +200,7 @@ impl Plan {
 
     /// The bytes of the largest input or output of any rank, by which a Bundle chooses.
     fn bytes_of(&self, sizes: Sizes, dtype: &str) -> PyResult<u64> {
-        let call = self.call(sizes, dtype.parse().map_err(usage)?);
+        let call = call_of(&self.plan.collective, sizes, dtype.parse().map_err(usage)?);
         Ok(ir::Scope::bytes_of(&self.plan.collective, &call))
     }
 
@@ -223,8 +215,10 @@ impl Plan {
         if self.judge(py)?.is_err() {
             return Err(usage("only a proved Plan has a predicted time"));
         }
-        let (call, topology) =
-            (self.call(sizes, dtype.parse().map_err(usage)?), topology.0.clone());
+        let (call, topology) = (
+            call_of(&self.plan.collective, sizes, dtype.parse().map_err(usage)?),
+            topology.0.clone(),
+        );
         self.with(py, move |plan, interrupt| {
             Prediction::new(&plan, &call, topology, timeline, interrupt)
         })?
@@ -254,7 +248,7 @@ impl Plan {
         if self.judge(py)?.as_ref().is_err_and(|faults| faults[0].verdict == Verdict::Malformed) {
             return Err(usage("a malformed Plan cannot be run"));
         }
-        let call = self.call(sizes, dtype);
+        let call = call_of(&self.plan.collective, sizes, dtype);
         let given = |inputs: Vec<Bound<PyBytes>>| {
             Inputs::Given(inputs.iter().map(|bytes| bytes.as_bytes().to_vec()).collect())
         };

@@ -49,22 +49,27 @@ pub fn is_float(dtype: DataType) -> bool {
     matches!(dtype, DataType::Fp16 | DataType::Bf16 | DataType::Fp32 | DataType::Fp64)
 }
 
-/// The transfers that leave our own caller's buffers, write between its blocks or reduce otherwise
-/// than it asked.
-pub fn check(
-    recording: &Recording,
-    case: &Case,
-    interrupt: &Interrupt,
-) -> Result<Vec<Fault>, Interrupted> {
+/// By rank and buffer: which bytes belong to a block.
+fn in_blocks(case: &Case) -> Vec<[IntervalMap<bool>; 2]> {
     let collective = case.layout.collective();
-    let in_blocks = Vec::from_iter((0..collective.ranks()).map(|rank| {
+    Vec::from_iter((0..collective.ranks()).map(|rank| {
         let mut maps = [IntervalMap::new(false), IntervalMap::new(false)];
         for &side in Side::ALL {
             let map = &mut maps[collective.home(rank, side).0.index()];
             case.blocks(rank, side).for_each(|block| map.replace(block, true, |_, _| {}));
         }
         maps
-    }));
+    }))
+}
+
+/// The transfers that leave our own caller's buffers, write between its blocks or reduce otherwise
+/// than it asked.
+pub fn check(
+    recording: &Recording,
+    cases: [&Case; 2],
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
+    let (in_blocks, case) = (cases.map(in_blocks), cases[1]);
     let mut faults = Faults::default();
     for (id, device) in recording.devices.iter().enumerate() {
         for (index, entry) in device.entries.iter().enumerate() {
@@ -92,7 +97,8 @@ pub fn check(
                         from + i128::from(transfer.bytes)
                     )
                 };
-                let map = &in_blocks[rank as usize][hcclang_ir::BufferId::from(side).index()];
+                let map = &in_blocks[usize::from(entry.call > 1)][rank as usize]
+                    [hcclang_ir::BufferId::from(side).index()];
                 if from < 0 || place.address + transfer.bytes > end {
                     tell(
                         Verdict::Malformed,

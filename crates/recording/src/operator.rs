@@ -14,10 +14,11 @@ use crate::recording::{DeviceId, Recording};
 use crate::tokens::Tokens;
 use crate::{Case, Ending, JudgeError, JudgedCall, Judgement, Stop};
 
-/// Judges each call alone, then all in a row, then the numbers.
+/// Judges each call alone, then all in a row, then the numbers. `first` is the first call's case,
+/// and `case` that of all others; they may differ in size, if no data is moved.
 pub fn judge_operator(
     recording: &Recording,
-    case: &Case,
+    [first, case]: [&Case; 2],
     ending: &Ending,
     interrupt: &Interrupt,
 ) -> Result<Judgement, JudgeError> {
@@ -28,7 +29,7 @@ pub fn judge_operator(
         }
     }
     if judgement.faults.is_empty() && judgement.unimplemented.is_empty() {
-        judgement.faults = faults(recording, case, ending, &mut judgement, interrupt)?;
+        judgement.faults = faults(recording, [first, case], ending, &mut judgement, interrupt)?;
     }
     Ok(recording.finish(judgement))
 }
@@ -45,7 +46,7 @@ macro_rules! stop_at {
 
 fn faults(
     recording: &Recording,
-    case: &Case,
+    cases @ [_, case]: [&Case; 2],
     ending: &Ending,
     judgement: &mut Judgement,
     interrupt: &Interrupt,
@@ -56,7 +57,7 @@ fn faults(
     if job.len() != ranks {
         return Err(JudgeError::of(format!("only {} of the {ranks} ranks started", job.len())));
     }
-    stop_at!(bounds::check(recording, case, interrupt)?);
+    stop_at!(bounds::check(recording, cases, interrupt)?);
 
     let turn = |(device, entry): (DeviceId, usize)| recording.devices[device].entries[entry].call;
     let tokens = Tokens::find(recording, turn, false, interrupt)?;
@@ -72,7 +73,7 @@ fn faults(
         None => {
             let calls = Vec::from_iter((1..=made).map(seats));
             let found =
-                judge_calls(recording, case, &calls, &tokens, judgement, &mut late, interrupt)?;
+                judge_calls(recording, cases, &calls, &tokens, judgement, &mut late, interrupt)?;
             stop_at!(with_numbers(found, recording, case));
         }
     }
@@ -98,10 +99,11 @@ fn built_in(device: &Device) -> Option<&str> {
     })
 }
 
-/// `late` gets the faults that a barrier after the call would mend.
+/// `late` gets the races on an input that peers still read when its rank is done, which a barrier
+/// between calls would mend.
 fn judge_calls(
     recording: &Recording,
-    case: &Case,
+    cases: [&Case; 2],
     calls: &[Vec<Seat>],
     tokens: &Tokens,
     judgement: &mut Judgement,
@@ -115,6 +117,7 @@ fn judge_calls(
     };
     let mut digests = Vec::new();
     for (number, seats) in (1..).zip(calls) {
+        let case = cases[usize::from(number > 1)];
         let devices = seats.iter().flatten().map(|seat| &recording.devices[seat.0]);
         let homes: Homes = devices
             .clone()
@@ -141,6 +144,7 @@ fn judge_calls(
                 faults.extend(behind.into_iter().filter(|fault| fault.verdict == Verdict::Race));
             }
             Some(Verdict::Race) => {
+                lowered.use_outputs();
                 lowered.add_barrier();
                 if let Ok(outcome) = lowered.prove(interrupt)? {
                     let found = std::mem::take(&mut faults);
@@ -239,8 +243,11 @@ fn wrong_numbers(recording: &Recording, case: &Case) -> Vec<Fault> {
 fn other_bits(case: &Case, calls: &[JudgedCall]) -> Option<Fault> {
     let trees = |call: &JudgedCall| call.outcome.map(|outcome| outcome.trees);
     let rounds = is_float(case.dtype) && matches!(case.op, Operator::Sum | Operator::Prod);
-    let other = calls.iter().find(|call| rounds && trees(call) != trees(&calls[0]))?;
+    let mut calls = calls.iter().filter(|call| rounds && call.layout == case.layout);
+    let first = calls.next()?;
+    let other = calls.find(|call| trees(call) != trees(first))?;
     let fault =
         Fault::new(Verdict::WrongResult, "equal inputs do not give the same bits in every call");
-    Some(fault.note(format!("call {} reduces in another order than call 1", other.numbers[0])))
+    let [first, other] = [first, other].map(|call| call.numbers[0]);
+    Some(fault.note(format!("call {other} reduces in another order than call {first}")))
 }

@@ -171,12 +171,12 @@ def call(
     *,
     calls: int,
     data: bool,
-    moves: bool,
+    first: _core.Case | None,
     timeout: float,
 ) -> Run:
     """Calls the operator on every rank. The toolkit must record into the folder's `logs`.
 
-    With `moves`, each call gets buffers of its own.
+    Given the `first` call's case, each call gets buffers of its own.
     """
     arrays, logs = case.arrays(), folder / "logs"
     ranks = range(len(arrays))
@@ -185,10 +185,13 @@ def call(
     period, samples = case.samples() if data else (0, [])
     for rank, sample in enumerate(samples):
         (folder / f"samples-{rank}").write_bytes(sample)
-    head = [len(ranks), calls, int(moves), int(data), int(case.collective.in_place)]
-    head += [case.element_bytes, period]
+    head = [int(data), int(case.collective.in_place), case.element_bytes, period]
+    parts = [(first, first.arrays())] if first else []
+    parts += [(case, arrays)] * (calls - 1 if first else 1)
     for rank in ranks:
-        words = [*head, *_order(operator, case, rank, arrays[rank])]
+        words: list[object] = [len(ranks), calls, int(first is not None)]
+        for own, placed in parts:
+            words += [*head, *_order(operator, own, rank, placed[rank])]
         (folder / f"order-{rank}").write_text(" ".join(map(str, words)))
 
     def count(outcome: str) -> int:

@@ -79,7 +79,7 @@ class Emulator:
             }
             yield Path(name), variables | self.cluster._variables | settings
 
-    def _judge(self, run: Run, known: _core.Case | Hints, name: str) -> _core.Judgement:
+    def _judge(self, run: Run, known: tuple[_core.Case, _core.Case] | Hints, name: str) -> _core.Judgement:
         roots = [self.build.source, self.build.original] if self.build else [Path.cwd()]
         judgement = _core.judge(run, known, name, roots, self.cluster._inner)
         if judgement["unimplemented"]:
@@ -93,7 +93,7 @@ class Emulator:
         case: _core.Case,
         calls: int,
         data: bool,
-        moves: bool = False,
+        first: _core.Case | None = None,
     ) -> tuple[_core.Judgement, str]:
         """The judgement, and what the first rank at fault has printed."""
         with self._recorder(data) as (folder, variables):
@@ -105,13 +105,30 @@ class Emulator:
                 variables,
                 calls=calls,
                 data=data,
-                moves=moves,
+                first=first,
                 timeout=self.timeout,
             )
-            judgement = self._judge(run, case, str(operator))
+            judgement = self._judge(run, (first or case, case), str(operator))
             ranks = [rank for fault in judgement["faults"] for rank in fault.ranks][:1]
             printed = [tail(run.logs / f"printed-{rank}", _OPERATOR_BYTES) for rank in ranks]
             return judgement, f"rank {ranks[0]} printed:\n{printed[0]}" if any(printed) else ""
+
+    def _holds_on(
+        self, operator: caller.Operator, case: _core.Case, calls: int
+    ) -> tuple[_core.Judgement, str, str] | None:
+        """What goes wrong when each call has other buffers, and the first has half the size."""
+        halves = [length // 2 or length for length in case.lengths]
+        half = _core.Case(case.collective, (halves, None, None), case.dtype, case.op)
+        after_half = self._call(operator, case, calls, data=False, first=half)
+        if not after_half[0]["faults"]:
+            return None
+        elsewhere = self._call(operator, case, calls, data=False, first=case)
+        if elsewhere[0]["faults"]:
+            return *elsewhere, "buffers"
+        if self._call(operator, half, calls, data=False)[0]["faults"]:
+            # No one has asked for that size.
+            return None
+        return *after_half, "size"
 
     def run_operator(
         self, operator: caller.Operator, cases: Sequence[_core.Case], calls: int | None
@@ -120,7 +137,7 @@ class Emulator:
         data = self.data and not any(case.inputs_overlap for case in cases)
         lines: list[str] = []
         printed = ""
-        # One size shows whether the operator holds on to its first call's buffers.
+        # One size shows whether the operator holds on to its first call's buffers or size.
         moved = next((case for case in cases if any(case.lengths)), None)
         for case in cases:
             judgement, output = self._call(operator, case, calls or _CALLS, data)
@@ -128,10 +145,9 @@ class Emulator:
                 judgement, output = self._call(operator, case, _CALLS_WITH_STATE, data)
             made = judgement["ordered_calls"]
             if case is moved and made > 1 and not judgement["faults"]:
-                elsewhere = self._call(operator, case, made, data=False, moves=True)
-                if elsewhere[0]["faults"]:
-                    judgement, output = elsewhere
-                    lines.append("right when all calls have the same buffers, but not with others")
+                if kept := self._holds_on(operator, case, made):
+                    judgement, output, what = kept
+                    lines.append(f"right when all calls have the same {what}, but not with others")
             self._keep(judgement)
             printed = printed or output
             verdict = judgement["faults"][0].verdict if judgement["faults"] else None
@@ -150,9 +166,9 @@ class Emulator:
 
         if not self.faults:
             lines.append(ordered(judgement["ordered_calls"]))
-            kept = "" if case.collective.in_place else ", and the input is unchanged"
+            rest = "" if case.collective.in_place else ", and the input is unchanged"
             if not self.unproved:
-                lines.append(f"proved: the output is right, with the same bits in every call{kept}")
+                lines.append(f"proved: the output is right, with the same bits in every call{rest}")
             cause = ", as the input blocks overlap" if self.data else ""
             agree = "ran on numbers: they agree with the reference"
             lines.append(agree if data else f"not run on numbers{cause}")

@@ -1,8 +1,10 @@
 //! Plans that differ a little from the one that was lowered.
 
-use hcclang_ir::{Action, BufferId, Plan, Rank, Step};
+use hcclang_ir::{Action, BufferId, Place, Plan, Rank, Side, Step};
 use rustc_hash::FxHashSet;
+use smallvec::smallvec;
 
+use super::part::moving;
 use super::{Lowered, Role, plain};
 use crate::device::Deed;
 use crate::event::{QueueId, Task};
@@ -42,6 +44,19 @@ impl Lowered<'_> {
             };
             for phase in phases {
                 peers.clone().for_each(|peer| self.append(rank, 0, phase(plain(peer, SPARE))));
+            }
+        }
+    }
+
+    /// Has each rank's stream use its output at this point, as the caller's next task may.
+    pub fn use_outputs(&mut self) {
+        for rank in 0..self.plan.ranks.len() as Rank {
+            let buffer = self.plan.collective.home(rank, Side::Output).0;
+            for block in 0..self.plan.collective.blocks(rank, Side::Output) {
+                let units = self.plan.block(rank, Side::Output, block);
+                let place = Place { rank, buffer, at: units.start };
+                let width = units.end - units.start;
+                self.append(rank, 0, moving(place, smallvec![place], width, None, None));
             }
         }
     }

@@ -309,14 +309,12 @@ int main(int, char **argv)
     }
     aclrtStream stream;
     Require(aclrtCreateStream(&stream), "aclrtCreateStream");
-    const long sizes = std::ftell(order);
     std::unique_ptr<Buffers> buffers;
     std::vector<Step> steps;
 
     for (Word call = 1; call <= calls; call++) {
-        // The old buffers stay allocated, so that the new ones lie elsewhere.
+        // The old buffers stay allocated, so that the new ones lie elsewhere. Each has its part of the order.
         if (call == 1 || moves) {
-            Require(std::fseek(order, sizes, SEEK_SET), "reading the order");
             buffers.reset(new Buffers);
             steps.resize(Next());
             for (Step &step : steps) {
