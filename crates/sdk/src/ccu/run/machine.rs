@@ -208,7 +208,7 @@ impl<'a> Machine<'a> {
     fn warn_lost(&self, mask: u16, owner: &str) {
         let (name, bits) = (&self.kernel.name, bit_names(mask));
         let warning =
-            format_args!("in kernel {name}, a second record of {bits} of {owner} is lost");
+            format_args!("in {name}, a second record of {bits} of {owner} is lost");
         self.device.warn("lost", warning);
     }
 

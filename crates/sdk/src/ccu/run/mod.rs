@@ -39,7 +39,8 @@ const TURN: u64 = 1 << 14;
 /// Has a queue run a kernel.
 pub fn launch(device: &Device, queue: &Arc<Queue>, kernel: Arc<Kernel>, arguments: Vec<u64>) {
     let launch = device.next(Series::Launches);
-    let entry = Task::Launch { launch, kernel: kernel.name.clone() };
+    let name = kernel.name.strip_prefix("kernel ").unwrap_or(&kernel.name);
+    let entry = Task::Launch { launch, kernel: name.to_owned() };
     let state =
         State { launch, queue: queue.id, arguments, stack: Stack::here(), ..State::default() };
     device.enqueue(queue, Launch { kernel, state }, Some(entry));
@@ -97,7 +98,7 @@ impl Work for Launch {
 
     fn describe(&self) -> String {
         let what = self.state.obstacle.as_ref().map_or("is running", |obstacle| &obstacle.what);
-        format!("is in kernel {} on die {}, which {what}", self.kernel.name, self.kernel.die)
+        format!("is in {} on die {}, which {what}", self.kernel.name, self.kernel.die)
     }
 
     fn peer(&self) -> Option<&Peer> {

@@ -58,7 +58,7 @@ impl Machine<'_> {
         }
         let needs = if mistake.is_some() { "" } else { "needs what the toolkit lacks: " };
         let (name, die) = (&self.kernel.name, self.kernel.die);
-        format!("kernel {name} on die {die} {needs}{}", clauses.join("; "))
+        format!("{name} on die {die} {needs}{}", clauses.join("; "))
     }
 
     /// The error with which the device stops.
