@@ -220,11 +220,12 @@ extern "C" fn HcclRankGraphGetEndpointInfo(
 ) -> Status {
     host_call("HcclRankGraphGetEndpointInfo", |process| {
         let comm = Comm::find(process, comm)?;
-        let instance = comm.graph.instance_of(comm.peer(rank)?.rank, &endpoint.get()?)?;
+        let (rank, endpoint) = (comm.peer(rank)?.rank, endpoint.get()?);
+        let instance = comm.graph.instance_of(rank, &endpoint)?;
         ensure!(size == 4, Parameter, "infoLen is {size}, and each attribute has 4 bytes");
         info.set(match attribute {
             0 => instance.ports,
-            1 => instance.die,
+            1 => comm.graph.die(rank, instance, &endpoint),
             2 => instance.on_host.into(),
             _ => return refuse!(Code::Parameter, "{attribute} is no EndpointAttr"),
         })

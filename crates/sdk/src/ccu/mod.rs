@@ -2,7 +2,6 @@
 //!
 //! A kernel is host code that is traced once, at registration, into a [`kernel::Kernel`]. A launch
 //! [`run`]s that.
-#![allow(dead_code, reason = "the tracer and the interpreter are on their way")]
 
 pub mod instance;
 pub mod kernel;

@@ -27,7 +27,6 @@ pub struct Instance {
     pub on_host: bool,
     /// Of one endpoint.
     pub ports: u32,
-    pub die: u32,
 }
 
 /// One way from one rank to another.
@@ -98,10 +97,7 @@ impl Graph {
     pub fn instances(&self, rank: Rank) -> &[Instance] {
         self.instances[rank as usize].get_or_init(|| {
             let place = self.place(rank);
-            let mut instances = self.by_levels(place).unwrap_or_else(|| self.by_links(place));
-            // As on the stock server, a mesh is on die 1 and a Clos on die 0. So is a second mesh.
-            instances.iter_mut().filter(|each| each.is_mesh).take(1).for_each(|mesh| mesh.die = 1);
-            instances
+            self.by_levels(place).unwrap_or_else(|| self.by_links(place))
         })
     }
 
@@ -112,16 +108,7 @@ impl Graph {
             _ => Protocol::Roce,
         };
         let (ranks, ports) = (self.members(places), if is_mesh { 1 } else { 4 });
-        Instance {
-            layer,
-            id,
-            is_mesh,
-            ranks,
-            protocols: vec![protocol],
-            on_host: false,
-            ports,
-            die: 0,
-        }
+        Instance { layer, id, is_mesh, ranks, protocols: vec![protocol], on_host: false, ports }
     }
 
     fn by_levels(&self, place: Rank) -> Option<Vec<Instance>> {
@@ -215,6 +202,18 @@ impl Graph {
         }
     }
 
+    /// The die of one of a rank's ports. A switch that no route uses is on die 0, as on the stock
+    /// server.
+    pub fn die(&self, rank: Rank, instance: &Instance, endpoint: &EndpointDesc) -> u32 {
+        let (place, layer) = (self.place(rank), instance.layer);
+        let is_switched = |to: &Rank| self.is_direct(layer, place, *to) == Some(false);
+        let to = match endpoint.address[1] & SWITCH {
+            SWITCH => (0..self.topology.ranks()).filter(|&to| to != place).find(is_switched),
+            to => self.places.get(to as usize).copied(),
+        };
+        to.and_then(|to| self.topology.die(place, to, Some(layer))).unwrap_or(0).into()
+    }
+
     fn links(&self, layer: u8, from: Rank, to: Rank) -> Vec<Link> {
         let Some(direct) = self.is_direct(layer, self.place(from), self.place(to)) else {
             return Vec::new();
@@ -233,7 +232,8 @@ impl Graph {
                         self.endpoint(from, near, to, protocol),
                         self.endpoint(to, far, from, protocol),
                     ];
-                    Link { layer, is_mesh: near.is_mesh, protocol, die: near.die, ends }
+                    let die = self.die(from, near, &ends[0]);
+                    Link { layer, is_mesh: near.is_mesh, protocol, die, ends }
                 },
             ));
         }
