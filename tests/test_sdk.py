@@ -123,8 +123,9 @@ def test_each_header_stands_alone_in_c_and_all_that_they_declare_links(home, pat
     headers = sorted(home.rglob("*.h"))
     build("gcc", "-std=c11", "-xc", "-fsyntax-only", *STRICT, "-Wextra", *paths[:2], *headers)
     text = "".join(header.read_text() for header in headers)
-    names = re.findall(r"^(?!static|typedef)\w[\w ]* \*?((?:acl|Hc)\w+)\(", text, re.MULTILINE)
-    assert len(names) > 200
+    names = re.findall(r"^(?!static|typedef)\w[\w ]* \*?((?:acl|Hc|_?Ccu)\w+)\(", text, re.MULTILINE)
+    assert len(names) > 300
+    headers += sorted(home.rglob("*.hpp"))
     includes = "".join(f'#include "{header}"\n' for header in headers)
     table = ", ".join(f"(void *){name}" for name in names)
     (tmp_path / "all.cc").write_text(f"{includes}void *all[] = {{{table}}};\nint main() {{}}\n")
@@ -132,6 +133,63 @@ def test_each_header_stands_alone_in_c_and_all_that_they_declare_links(home, pat
     build(
         "g++", "-std=c++14", *STRICT, *paths, tmp_path / "all.cc", *libraries, "-o", tmp_path / "a"
     )
+
+
+@pytest.fixture(scope="module")
+def ccu_program(home, paths):
+    program = home.parent / "ccu"
+    flags = ["-std=c++14", "-g1", "-D_GLIBCXX_USE_CXX11_ABI=0", f"-I{home}/include/hcomm", *STRICT]
+    build("g++", *flags, *paths, SOURCES / "ccu.cc", "-lhcomm", "-pthread", "-o", program)
+    return program
+
+
+@pytest.fixture
+def ccu(launch, ccu_program):
+    defaults = {"HCCLANG_TOPOLOGY": "950:2x2", "HCCL_OP_EXPANSION_MODE": ""}
+    return lambda scenario, **options: launch(ccu_program, scenario, **(defaults | options))
+
+
+@pytest.mark.parametrize(
+    "scenario", ["Refusals", "Limits", "Costs", "Instances", "Mishaps", "Meanings", "Nests"]
+)
+def test_registering_ccu_kernels_says_just_what_is_marked(ccu, ccu_program, scenario):
+    lines = (SOURCES / "ccu.cc").read_text().splitlines()
+    start = lines.index(f"static void {scenario}()")
+    found = {n + 1: re.search(r"// (says|host): (.*)", lines[n]) for n in range(len(lines))}
+    marks = [(n, *found[n].groups()) for n in range(start + 1, lines.index("}", start) + 1) if found[n]]
+    said = ccu(scenario).stderr.splitlines()
+    places = []
+    for (number, kind, text), message in zip(marks, said, strict=True):
+        assert message.startswith("hcclang: rank 0: ")
+        assert text in message
+        if kind == "says":
+            places.append((number, re.search(r" \(at ccu\+(.*)\)$", message)[1].split()))
+    offsets = [offset for _, trail in places for offset in trail]
+    line = ["addr2line", "-e", ccu_program]
+    frames = iter(subprocess.check_output(line, input="\n".join(offsets), text=True).splitlines())
+    for number, trail in places:
+        callers = " ".join(next(frames) for _ in trail)
+        assert int(re.search(r"toolkit/ccu\.cc:(\d+)", callers)[1]) == number
+
+
+def test_the_expansion_mode_picks_the_quota(ccu):
+    small, large = "16 128 48\n", "128 1024 160\n"
+    assert ccu("Quota").stdout == small
+    assert ccu("Quota", HCCL_OP_EXPANSION_MODE="CCU_MS").stdout == large
+    assert ccu("Quota", HCCL_OP_EXPANSION_MODE="CCU_MS", MODE="6").stdout == small
+    assert ccu("Quota", HCCL_OP_EXPANSION_MODE="AI_CPU", MODE="5").stdout == large
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"HCCL_OP_EXPANSION_MODE": "AI_CPU"}, 'is "AI_CPU", and the CCU needs CCU_SCHED or'),
+        ({"MODE": "2"}, "hcclOpExpansionMode is 2, and the CCU needs 6"),
+        ({"HCCLANG_TOPOLOGY": "a2:2x2"}, "only the 950 has this"),
+    ],
+)
+def test_the_ccu_needs_its_chip_and_its_mode(ccu, setting, message):
+    assert message in ccu("Quota", status=3, **setting).stderr
 
 
 def test_securec(paths, launch, tmp_path):

@@ -211,7 +211,8 @@ impl Instance {
         ensure!(
             !state.left[die][Kind::Missions as usize].is_empty(),
             Unavailable,
-            "{name} would be kernel {} on die {die}; each takes a mission, and {quota} has {missions}",
+            "kernel {name} would be number {} on die {die}; each takes a mission, and {quota} has \
+             {missions}",
             missions + 1
         );
         for kind in Kind::ALL {
@@ -225,8 +226,8 @@ impl Instance {
             if let Some((call, stack)) = trace.first_past(kind, left) {
                 let need = trace.need(kind);
                 let reason = format!(
-                    "{name} needs {need} {kind} on die {die}, where {whose} has {all} and {left} are \
-                     left; they run out here"
+                    "kernel {name} needs {need} {kind} on die {die}, where {whose} has {all} and \
+                     {left} are left; they run out here"
                 );
                 return Err(call::blame(call, stack, Code::Unavailable, reason));
             }

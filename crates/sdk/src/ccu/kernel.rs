@@ -145,7 +145,6 @@ pub struct Instruction {
 }
 
 pub struct Kernel {
-    /// Such as "kernel Reduce", for messages.
     pub name: String,
     pub device: u32,
     pub die: u32,
@@ -184,7 +183,7 @@ impl Kernel {
         let Some(kernel) = translated.get() else {
             return refuse!(
                 Code::Internal,
-                "{name} has not been through HcommCcuKernelRegisterEnd"
+                "kernel {name} has not been through HcommCcuKernelRegisterEnd"
             );
         };
         call::concerns(kernel.device);
@@ -192,10 +191,10 @@ impl Kernel {
         ensure!(
             loaded == count as usize,
             Internal,
-            "argNum is {count}, and {name} loads {loaded} arguments"
+            "argNum is {count}, and kernel {name} loads {loaded} arguments"
         );
         match (0..count).find(|id| !kernel.arguments.contains(id)) {
-            Some(id) => refuse!(Code::Internal, "{name} has no LoadArg of argument {id}"),
+            Some(id) => refuse!(Code::Internal, "kernel {name} has no LoadArg of argument {id}"),
             None => Ok(kernel.clone()),
         }
     }

@@ -149,7 +149,6 @@ extern "C" fn HcommCcuKernelRegister(
     kernel: Out<Handle>,
 ) -> Status {
     let name = name.get().ok().filter(|name| !name.is_empty());
-    let name = name.map_or("the kernel".to_owned(), |name| format!("kernel {name}"));
     let source = Source::new(name, function, arguments, count);
     tracing("HcommCcuKernelRegister", source, |process, source| {
         kernel.require()?;
@@ -164,7 +163,7 @@ extern "C" fn HcommCcuKernelQueryResReq(
     count: u32,
     descriptor: Handle,
 ) -> Status {
-    let source = Source::new("the kernel".to_owned(), function, arguments, count);
+    let source = Source::new(None, function, arguments, count);
     tracing("HcommCcuKernelQueryResReq", source, |process, source| {
         let Descriptor { die, counts } = &*process.find(descriptor)?;
         let trace = Trace::of(&current_device(process)?, Some(*die as u32), source)?;

@@ -301,7 +301,7 @@ impl Trace {
     /// At the end of the kernel.
     pub(super) fn close_blocks(&mut self) -> Outcome {
         let is_inside = self.control.in_function || self.loops.is_in_body();
-        ensure!(!is_inside, Internal, "{} returns inside a Func or a Loop", self.name);
+        ensure!(!is_inside, Internal, "kernel {} returns inside a Func or a Loop", self.name);
         self.close_finished_ifs()?;
         for Open { shape, stack, .. } in &self.control.open {
             if *shape != Shape::Do {

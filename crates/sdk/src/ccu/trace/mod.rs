@@ -118,7 +118,7 @@ impl Trace {
         let Some(mut trace) = TRACE.take() else { unreachable!("only this function takes it") };
         if let Some(code) = trace.doomed {
             source.returned = 0;
-            return refuse!(code, "{} was refused", trace.name).map_err(Refusal::quiet);
+            return refuse!(code, "kernel {} was refused", trace.name).map_err(Refusal::quiet);
         }
         ran.map_err(|refusal| if trace.blamed { refusal.quiet() } else { refusal })?;
         trace.close_blocks()?;
@@ -151,7 +151,8 @@ impl Trace {
     fn claim(&mut self, kind: Kind, count: u32) -> Outcome<u32> {
         let (before, all) = (self.need(kind), DIE[kind as usize]);
         if count > all - before {
-            let reason = format!("{} needs more than the {all} {kind} that a die has", self.name);
+            let reason =
+                format!("kernel {} needs more than the {all} {kind} that a die has", self.name);
             return Err(self.fail(Code::Unavailable, Refusal::new(Code::Unavailable, reason)));
         }
         if count > 0 {

@@ -93,8 +93,8 @@ impl Trace {
         let (own, other) = (self.die(), 1 - self.die());
         let Some((call, stack)) = &self.operands.reserved[other as usize] else { return Ok(()) };
         let reason = format!(
-            "the reservation is on die {other}, and {} runs on die {own}, where those numbers are \
-             another's",
+            "the reservation is on die {other}, and kernel {} runs on die {own}, where those \
+             numbers are another's",
             self.name
         );
         Err(blame(call, stack, Code::Parameter, reason))
@@ -168,9 +168,10 @@ impl Trace {
         let other = match (self.asked, self.channels.first()) {
             _ if die == self.die() => return Ok(channel),
             (None, None) => return Ok(channel),
-            (Some(asked), _) => format!("{name} is registered for die {asked}"),
+            (Some(asked), _) => format!("kernel {name} is registered for die {asked}"),
             (None, Some(first)) => format!(
-                "{name} has used the one with rank {} on die {}; a kernel's channels must be on one die",
+                "kernel {name} has used the one with rank {} on die {}; a kernel's channels must \
+                 be on one die",
                 first.peer.rank,
                 self.die()
             ),

@@ -26,7 +26,7 @@ pub struct Source {
 impl Source {
     /// From the arguments of a registration, whose caller vouches for the function.
     pub fn new(
-        name: String,
+        name: Option<String>,
         function: Address,
         arguments: In<Address>,
         count: u32,
@@ -35,6 +35,7 @@ impl Source {
         ensure!(count <= 1, Parameter, "argNum is {count}, and a kernel takes 0 or 1");
         let argument = arguments.array(count as usize)?.pop();
         ensure!(argument != Some(0), Pointer, "the kernel's argument is null");
+        let name = name.unwrap_or_else(|| "CCU_KERNEL".to_owned());
         Ok(Self { name, function, argument: argument.unwrap_or(0), returned: 0 })
     }
 
@@ -49,8 +50,8 @@ impl Source {
         let threw = unsafe {
             catcher(*function, *argument, returned, thrown.as_mut_ptr().cast(), thrown.len())
         };
-        ensure!(!threw, Internal, "{name} threw: {}", text_of(&thrown));
-        ensure!(*returned == 0, Internal, "{name} returned {returned}");
+        ensure!(!threw, Internal, "kernel {name} threw: {}", text_of(&thrown));
+        ensure!(*returned == 0, Internal, "kernel {name} returned {returned}");
         Ok(())
     }
 }
