@@ -12,6 +12,7 @@ import pytest
 
 import hcclang
 from conftest import ROOT, needs_linux
+from emulating import blamed, marked_in, shared_cache
 from hcclang import UsageError, emulate
 
 pytestmark = needs_linux
@@ -36,17 +37,8 @@ def program(*words, **options):
 
 
 def marked(name):
-    (line,) = (
-        f"{path}:{number}"
-        for path in SEEDED.glob("*.cc")
-        for number, text in enumerate(path.read_text().splitlines(), 1)
-        if name in text.partition("// line:")[2].split()
-    )
+    (line,) = marked_in(SEEDED, name)
     return line
-
-
-def blamed(result):
-    return [line for fault in result.faults for line in fault.lines]
 
 
 def descendants():
@@ -63,8 +55,7 @@ def descendants():
 
 @pytest.fixture(scope="module", autouse=True)
 def own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    with shared_cache(tmp_path_factory) as patch:
         patch.setenv("MARK", str(os.getpid()))
         before = sorted(SEEDED.rglob("*"))
         yield

@@ -25,7 +25,7 @@ impl Mistake {
             Self::Unwritten => (
                 Malformed,
                 "a register is read that was never written",
-                "a new Variable or Address holds anything: assign to it, or use LoadArg",
+                "a new register holds anything; note that assigning a temporary, as in `a = GetResByChannel(...)`, renames and writes nothing",
             ),
             Self::Token => (
                 Malformed,

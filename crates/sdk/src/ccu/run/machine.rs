@@ -207,8 +207,7 @@ impl<'a> Machine<'a> {
 
     fn warn_lost(&self, mask: u16, owner: &str) {
         let (name, bits) = (&self.kernel.name, bit_names(mask));
-        let warning =
-            format_args!("in {name}, a second record of {bits} of {owner} is lost");
+        let warning = format_args!("in {name}, a second record of {bits} of {owner} is lost");
         self.device.warn("lost", warning);
     }
 
