@@ -1,0 +1,80 @@
+//! Which Plans can live on one communicator.
+//!
+//! A peer has one channel, so Plans that reach it on different layers cannot. Those that can
+//! each leave their kernels in the dies once they are called.
+
+use std::collections::BTreeMap;
+
+use hcclang_ir::Rank;
+use hcclang_ir::ccu::{Demand, INSTRUCTIONS, Windows};
+
+use crate::family::Family;
+use crate::operator::Prepared;
+
+/// By pair of ranks, the lower first: the layer of its channel.
+type Layers = BTreeMap<(Rank, Rank), Option<u8>>;
+
+struct Wiring<'a> {
+    members: Vec<&'a Prepared<'a>>,
+    layers: Layers,
+}
+
+/// Whether two Plans may be meant for one cluster.
+fn meet(one: &Prepared, other: &Prepared) -> bool {
+    let shape = |one: &Prepared| one.scope.cluster.as_ref().map(hcclang_ir::Cluster::shape);
+    one.proved.plan().ranks.len() == other.proved.plan().ranks.len()
+        && shape(one).zip(shape(other)).is_none_or(|(one, other)| one == other)
+}
+
+/// Gives each family its wiring. Warns where a cluster has several, or one may fill a die.
+pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Vec<String> {
+    let (mut wirings, mut warning) = (Vec::<Wiring>::new(), None);
+    for (roots, family) in prepared.chunk_by(Family::continues).zip(families) {
+        let layers = Layers::from_iter(roots.iter().flat_map(|one| {
+            one.proved.plan().transfers().filter_map(|(rank, transfer)| {
+                let peer =
+                    transfer.places().map(|place| place.rank).find(|&other| other != rank)?;
+                Some(((rank.min(peer), rank.max(peer)), transfer.layer))
+            })
+        }));
+        let near = |wiring: &Wiring| wiring.members.iter().any(|other| meet(&roots[0], other));
+        let agrees = |wiring: &Wiring| {
+            layers
+                .iter()
+                .all(|(pair, layer)| wiring.layers.get(pair).is_none_or(|own| own == layer))
+        };
+        family.wiring =
+            wirings.iter().position(|one| near(one) && agrees(one)).unwrap_or(wirings.len());
+        if family.wiring == wirings.len() {
+            if let Some(other) = wirings.iter().find(|wiring| near(wiring)) {
+                warning.get_or_insert(format!(
+                    "{:?} and {} reach a peer on different layers, and a peer has one channel; a communicator keeps to the layers of its first call, and runs the nearest Plan that has them",
+                    other.members[0].proved.plan().name,
+                    family.name
+                ));
+            }
+            wirings.push(Wiring { members: Vec::new(), layers: Layers::new() });
+        }
+        wirings[family.wiring].members.extend(roots);
+        wirings[family.wiring].layers.extend(layers);
+    }
+    warning.into_iter().chain(wirings.iter().find_map(|wiring| overflow(&wiring.members))).collect()
+}
+
+fn overflow(members: &[&Prepared]) -> Option<String> {
+    let mut instructions = vec![0; members[0].proved.plan().ranks.len()];
+    for plan in members.iter().map(|one| one.proved.plan()) {
+        let windows = Windows::of(plan);
+        for ((rank, part), sum) in (0..).zip(&plan.ranks).zip(&mut instructions) {
+            // Which die a queue gets is known only on the cluster.
+            let queues =
+                (0..part.queues.len()).map(|queue| Demand::of(plan, &windows, rank, queue));
+            *sum += queues.map(|demand| demand.instructions).max().unwrap_or(0);
+        }
+    }
+    let most = instructions.into_iter().max().filter(|&most| most > INSTRUCTIONS)?;
+    Some(format!(
+        "a process that calls all {} Plans for one cluster, root by root, may need {most} instructions, and a die holds {INSTRUCTIONS}; the call that finds it full returns HCCL_E_UNAVAIL",
+        members.len()
+    ))
+}
