@@ -1,5 +1,6 @@
 """Generated CCU operators on the emulated toolkit: against NumPy, and proved from recordings."""
 
+import bisect
 import random
 
 import generated
@@ -92,6 +93,35 @@ def test_one_library_serves_every_collective(seed, operator, run, tmp_path):
     assert run(*line, topology="950:3+2").startswith("ok: 3 ranks")
 
 
+def in_pieces(pieces):
+    """Takes two Variables for each piece."""
+    with HCCLANG("pieces", hcclang.Broadcast(2)) as program:
+        chunkCopy(chunkInit(0, "input"), chunkInit(0, "output"))
+        ends = [chunkSlice(chunkInit(*end), pieces) for end in [(0, "input"), (1, "output")]]
+        for source, destination in zip(*ends, strict=True):
+            chunkCopy(source, destination, lane=0)
+    return program
+
+
+def repeated(times):
+    """Takes instructions for a transfer and a fold each time."""
+    with HCCLANG("repeated", hcclang.Reduce(2)) as program:
+        own, total = chunkInit(0, "input"), chunkInit(0, "output")
+        for _ in range(times):
+            pulled = chunkCopy(chunkInit(1, "input"), chunkInit(0, "scratch", like=own), by="dst")
+            chunkCopyReduce(pulled, chunkCopy(own, total))
+    return program
+
+
+def largest_that_fits(build):
+    def is_refused(size):
+        return not hcclang.check(build(size), target="ccu")
+
+    refused = bisect.bisect_left(range(1024), True, lo=1, key=is_refused)
+    assert 100 < refused < 1024
+    return build(refused - 1)
+
+
 @pytest.fixture(scope="module")
 def entry(tmp_path_factory):
     """The reference entry for the contest's clusters, and other Plans for a small one."""
@@ -100,7 +130,8 @@ def entry(tmp_path_factory):
     others = [random_program(rng, form, 6)[0] for form in ("AllGather", "AlltoAllV")]
     others += ["allreduce/parallel", "all2all/pairwise"]
     bundle(others, folder / "others.json", target="ccu", topology="950:2x3")
-    bundle([folder / "contest.json", folder / "others.json"], folder / "all.json")
+    bundle([*map(largest_that_fits, [in_pieces, repeated])], folder / "full.json", target="ccu")
+    bundle(sorted(folder.glob("*.json")), folder / "all.json")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
         assert generate(folder / "all.json", folder / "project").target == "ccu"
@@ -137,6 +168,12 @@ def test_the_recording_is_proved(entry, call):
     result = emulate(entry / "project", topology="950:2x3", **call)
     assert (result.verdict, result.numbers_checked) == ("ok", True)
     assert (result.unproved, result.warnings) == ((), ())
+
+
+@pytest.mark.parametrize("collective", ["broadcast", "reduce"])
+def test_the_largest_plan_that_is_proved_fits_in_the_engine(entry, collective):
+    result = emulate(entry / "project", collective=collective, ranks=2, count=30_011)
+    assert (result.verdict, result.numbers_checked) == ("ok", True)
 
 
 def over_one_layer(layer):

@@ -13,10 +13,13 @@ use crate::tally::{Site, Tally};
 /// A broken rule, the particulars, and what to do.
 type Flaw = (&'static str, String, &'static str);
 
+const TWO_CHANNELS: &str = "a pair of ranks needs two channels";
+
 /// The Plan is well formed otherwise.
 pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<(), CheckError> {
     let fault = |title| Fault::new(Verdict::Malformed, title);
-    let mut tally = Tally::default();
+    // A second channel also puts its peer behind both dies, which need not be said.
+    let [mut channels, mut others] = [Tally::default(), Tally::default()];
     let mut layers = FxHashMap::default();
     for (rank, part) in (0..).zip(&plan.ranks) {
         let mut queues = FxHashMap::default();
@@ -27,12 +30,14 @@ pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<(), CheckError> {
                 if let Err((title, detail, help)) = die.step(step, &mut layers) {
                     let label = || Located { rank, queue, index, step }.label(plan, &detail);
                     let key = (title, [Site::of(Some(step)), Site::Unknown]);
+                    let tally = if title == TWO_CHANNELS { &mut channels } else { &mut others };
                     tally.add(key, [rank], || fault(title).label(label()).help(help));
                 }
             }
         }
     }
-    tally.finish()?;
+    channels.finish()?;
+    others.finish()?;
 
     let (mut tally, windows) = (Tally::default(), Windows::of(plan));
     for (rank, part) in (0..).zip(&plan.ranks) {
@@ -126,7 +131,7 @@ impl Die<'_> {
         match *layers.entry(pair).or_insert(transfer.layer) {
             known if known == transfer.layer => Ok(()),
             known => Err((
-                "a pair of ranks needs two channels",
+                TWO_CHANNELS,
                 format!(
                     "reaches rank {peer} on layer {}, and another transfer between the two takes layer {}",
                     name(transfer.layer),

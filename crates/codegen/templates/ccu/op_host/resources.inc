@@ -208,7 +208,8 @@ const Plan *Nearest(const std::vector<uint32_t> &plans, const OpParam &param, ui
     const Plan *best = nullptr;
     for (const uint32_t index : plans) {
         const Plan &plan = PLANS[index];
-        const bool serves = plan.collective == param.opType && param.root >= plan.firstRoot && param.root <= plan.lastRoot;
+        const bool serves
+            = plan.collective == param.opType && param.root >= plan.firstRoot && param.root <= plan.lastRoot;
         if (serves && (best == nullptr || Distance(plan, param, elements) < Distance(*best, param, elements))) {
             best = &plan;
         }

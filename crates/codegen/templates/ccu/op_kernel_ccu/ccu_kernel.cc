@@ -43,7 +43,9 @@ namespace {
         {
             while (loops[count].size() < 2) {
                 const size_t nth = loops[count].size();
-                loops[count].emplace_back(tiles[nth].word, ccu::Func([&] { Body(kernel, nth, count); }));
+                loops[count].emplace_back(tiles[nth].word, ccu::Func([&] {
+                    Body(kernel, nth, count);
+                }));
             }
         }
 
@@ -301,7 +303,9 @@ namespace {
             } else if (step.op == TAKE) {
                 Require(ccu::NotifyWait(channel, 0, 3));
                 inSlots[channel] = {channel, step.src.buffer, step.src.block};
-                const auto slot = [&](uint32_t nth) { return ccu::GetResByChannel<ccu::Variable>(channel, nth); };
+                const auto slot = [&](uint32_t nth) {
+                    return ccu::GetResByChannel<ccu::Variable>(channel, nth);
+                };
                 windows.emplace(inSlots[channel], Window{slot(0), slot(1)});
             } else {
                 const Window copy{};
