@@ -155,6 +155,8 @@ pub struct Kernel {
     /// Of loops: only `Transfer`, `Fold`, `Wait` and `NotifyWait`.
     pub bodies: Vec<Vec<Instruction>>,
     pub channels: Vec<Arc<Channel>>,
+    /// Its own, without reserved ones.
+    pub variables: Range<u32>,
     /// Its own, which the copies of a loop should not step out of.
     pub events: Range<u32>,
     pub buffers: Range<u32>,

@@ -92,6 +92,7 @@ impl Linker<'_> {
             bodies,
             channels: trace.channels.clone(),
             events: own(Kind::Events).start..own(Kind::Events).end - tagged,
+            variables: own(Kind::Variables),
             buffers: own(Kind::Buffers),
             engines: own(Kind::LoopEngines),
             arguments: trace.argument_ids(),
