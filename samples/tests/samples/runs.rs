@@ -40,8 +40,9 @@ fn all_fail<'a>(lines: impl Iterator<Item = &'a str>, fault: &str) {
 
 #[test]
 fn without_its_drains_every_sample_fails_a_check() {
-    // It posts no requests, so it has no drain.
-    all_fail(RUNS.lines().filter(|&line| line != "one_multi_path"), "skip-drain");
+    // One posts no requests, and the other waits for events, so they have no drain.
+    let drains = |line: &&str| !["one_multi_path", "ccu_direct_allgather"].contains(line);
+    all_fail(RUNS.lines().filter(drains), "skip-drain");
 }
 
 #[test]
@@ -75,6 +76,15 @@ fn the_lines_are_the_documented_ones() {
     ] {
         lines.push(format!("RESULT | Example={example} | Status=PASS"));
         assert_eq!(run(&mut job(line, 3)).lines, lines);
+    }
+}
+
+#[test]
+fn the_ccu_sample_prints_each_ranks_output() {
+    let lines = run(&mut job("ccu_direct_allgather", 2)).lines;
+    let numbers = "1 ".repeat(256) + &"2 ".repeat(256);
+    for rank in 0..2 {
+        assert!(lines.contains(&format!("rankId: {rank}, recvBuf: [ {numbers}]")), "{lines:?}");
     }
 }
 
