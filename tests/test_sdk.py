@@ -123,7 +123,9 @@ def test_each_header_stands_alone_in_c_and_all_that_they_declare_links(home, pat
     headers = sorted(home.rglob("*.h"))
     build("gcc", "-std=c11", "-xc", "-fsyntax-only", *STRICT, "-Wextra", *paths[:2], *headers)
     text = "".join(header.read_text() for header in headers)
-    names = re.findall(r"^(?!static|typedef)\w[\w ]* \*?((?:acl|Hc|_?Ccu)\w+)\(", text, re.MULTILINE)
+    names = re.findall(
+        r"^(?!static|typedef)\w[\w ]* \*?((?:acl|Hc|_?Ccu)\w+)\(", text, re.MULTILINE
+    )
     assert len(names) > 300
     headers += sorted(home.rglob("*.hpp"))
     includes = "".join(f'#include "{header}"\n' for header in headers)
@@ -156,7 +158,9 @@ def test_registering_ccu_kernels_says_just_what_is_marked(ccu, ccu_program, scen
     lines = (SOURCES / "ccu.cc").read_text().splitlines()
     start = lines.index(f"static void {scenario}()")
     found = {n + 1: re.search(r"// (says|host): (.*)", lines[n]) for n in range(len(lines))}
-    marks = [(n, *found[n].groups()) for n in range(start + 1, lines.index("}", start) + 1) if found[n]]
+    marks = [
+        (n, *found[n].groups()) for n in range(start + 1, lines.index("}", start) + 1) if found[n]
+    ]
     said = ccu(scenario).stderr.splitlines()
     places = []
     for (number, kind, text), message in zip(marks, said, strict=True):
@@ -173,7 +177,7 @@ def test_registering_ccu_kernels_says_just_what_is_marked(ccu, ccu_program, scen
 
 
 def test_the_expansion_mode_picks_the_quota(ccu):
-    small, large = "16 128 48\n", "128 1024 160\n"
+    small, large = "5: 16 128 48\n", "4: 128 1024 160\n"
     assert ccu("Quota").stdout == small
     assert ccu("Quota", HCCL_OP_EXPANSION_MODE="CCU_MS").stdout == large
     assert ccu("Quota", HCCL_OP_EXPANSION_MODE="CCU_MS", MODE="6").stdout == small
@@ -183,8 +187,9 @@ def test_the_expansion_mode_picks_the_quota(ccu):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ({"HCCL_OP_EXPANSION_MODE": "AI_CPU"}, 'is "AI_CPU", and the CCU needs CCU_SCHED or'),
-        ({"MODE": "2"}, "hcclOpExpansionMode is 2, and the CCU needs 6"),
+        ({"HCCL_OP_EXPANSION_MODE": "AI_CPU"}, "HCCL_OP_EXPANSION_MODE turns the CCU off"),
+        ({"HCCL_OP_EXPANSION_MODE": "ccu"}, '"ccu" is no HCCL_OP_EXPANSION_MODE'),
+        ({"MODE": "2"}, "hcclOpExpansionMode turns the CCU off"),
         ({"HCCLANG_TOPOLOGY": "a2:2x2"}, "only the 950 has this"),
     ],
 )

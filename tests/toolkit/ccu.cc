@@ -402,11 +402,13 @@ static void Nests()
     }
 }
 
-// Prints the engines, buffers and events of the communicator's own instance.
+// Prints the mode, and the engines, buffers and events of the communicator's own instance.
 static void Quota()
 {
     const Numbers has = Described(0, [](uint64_t to) { return HcommCcuInsQueryResDesc(instance, to); });
-    printf("%d %d %d\n", int(has[0]), int(has[1]), int(has[4]));
+    HcclOpExpansionMode mode;
+    MUST(HcclConfigGetInfo(comm, HCCL_CONFIG_TYPE_OP_EXPANSION_MODE, sizeof mode, &mode));
+    printf("%d: %d %d %d\n", mode, int(has[0]), int(has[1]), int(has[4]));
 }
 
 static HcclRootInfo root;

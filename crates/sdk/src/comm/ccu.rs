@@ -7,6 +7,17 @@ use crate::ccu::instance::Instance;
 use crate::ccu::resources::{CCU_MS, CCU_SCHED};
 use crate::ccu::{CHANNELS, DIES};
 
+/// `HcclOpExpansionMode`, whose numbers are not those of a config.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Aicpu = 0,
+    Aiv = 1,
+    Host = 2,
+    CcuMs = 4,
+    CcuSched = 5,
+    AivOnly = 6,
+}
+
 pub struct Share {
     /// `hcclOpExpansionMode`.
     mode: u32,
@@ -20,31 +31,51 @@ impl Share {
         Self { mode, channels: [0; 2], own: None, assigned: None }
     }
 
-    /// Whether it wants the quota of `CCU_MS`. The config goes before the environment.
-    fn wants_buffers(&self) -> Outcome<bool> {
+    /// The config goes before the environment.
+    fn mode(&self) -> Outcome<Mode> {
         let variable = std::env::var("HCCL_OP_EXPANSION_MODE").unwrap_or_default();
-        match (self.mode, variable.trim()) {
-            (5, _) | (0, "CCU_MS") => Ok(true),
-            (6, _) | (0, "CCU_SCHED" | "") => Ok(false),
-            (0, other) => refuse!(
-                Code::Unavailable,
-                "HCCL_OP_EXPANSION_MODE is {other:?}, and the CCU needs CCU_SCHED or CCU_MS"
-            ),
-            (other, _) => refuse!(
-                Code::Unavailable,
-                "hcclOpExpansionMode is {other}, and the CCU needs 6, CCU_SCHED, or 5, CCU_MS"
-            ),
-        }
+        Ok(match (self.mode, variable.trim()) {
+            (1, _) => Mode::Host,
+            (2, _) | (0, "AI_CPU" | "AICPU_TS" | "AICPU_CacheDisable") => Mode::Aicpu,
+            (3, _) | (0, "AIV") => Mode::Aiv,
+            (4, _) => Mode::AivOnly,
+            (5, _) | (0, "CCU_MS") => Mode::CcuMs,
+            (6, _) | (0, "CCU_SCHED" | "") => Mode::CcuSched,
+            (0, other) => {
+                return refuse!(
+                    Code::Parameter,
+                    "{other:?} is no HCCL_OP_EXPANSION_MODE of the 950"
+                );
+            }
+            (other, _) => return refuse!(Code::Parameter, "{other} is no hcclOpExpansionMode"),
+        })
+    }
+
+    fn ccu_mode(&self) -> Outcome<Mode> {
+        let mode = self.mode()?;
+        ensure!(
+            matches!(mode, Mode::CcuMs | Mode::CcuSched),
+            Unavailable,
+            "{} turns the CCU off; it needs CCU_SCHED, 6 in a config, or CCU_MS, 5",
+            if self.mode == 0 { "HCCL_OP_EXPANSION_MODE" } else { "hcclOpExpansionMode" }
+        );
+        Ok(mode)
     }
 }
 
 impl Comm {
+    /// As an `HcclOpExpansionMode`.
+    pub fn expansion_mode(&self) -> Outcome<u32> {
+        self.require_950()?;
+        Ok(self.ccu.lock().mode()? as u32)
+    }
+
     /// Takes one channel of each die that is listed.
     pub(super) fn claim_ccu_channels(&self, dies: &[u32]) -> Outcome {
         if dies.is_empty() {
             return Ok(());
         }
-        self.ccu.lock().wants_buffers()?;
+        self.ccu.lock().ccu_mode()?;
         let comms = self.device.comms.lock();
         let more = [0, 1].map(|die| dies.iter().filter(|&&each| each == die).count() as u32);
         for (die, more) in more.into_iter().enumerate() {
@@ -67,7 +98,8 @@ impl Comm {
             return Ok(instance);
         }
         let create = |quota, name| Instance::create(&self.device, [quota; 2], Some(name));
-        let large = share.wants_buffers()?.then(|| create(CCU_MS, "CCU_MS").ok()).flatten();
+        let large =
+            (share.ccu_mode()? == Mode::CcuMs).then(|| create(CCU_MS, "CCU_MS").ok()).flatten();
         Ok(*share.own.insert(large.map_or_else(|| create(CCU_SCHED, "CCU_SCHED"), Ok)?))
     }
 

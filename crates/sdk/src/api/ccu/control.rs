@@ -160,8 +160,8 @@ traced! {
     fn CcuLoopGroupAddLoop(trace, group: Handle, body: Handle, config: In<LoopConfig>) {
         add_loop(trace, group, body, config.get()?)
     }
-    fn CcuLoopGroupAddLoopCfg(trace, group: Handle, body: Handle, config: In<Versioned<LoopConfig>>) {
-        add_loop(trace, group, body, config.get()?.open(64, "CcuLoopCfgInit")?)
+    fn CcuLoopGroupAddLoopCfg(trace, group: Handle, body: Handle, cfg: In<Versioned<LoopConfig>>) {
+        add_loop(trace, group, body, cfg.get()?.open(64, "CcuLoopCfgInit")?)
     }
     fn CcuLoopGroupAddLoopFromVar(trace, group: Handle, body: Handle, word: Handle) {
         trace.add_loop(group, body, Word::Variable(trace.variable(word)?))

@@ -40,6 +40,13 @@ fn give(instance: Handle, instances: Out<Handle>, count: Out<u32>) -> Outcome {
 }
 
 hosted! {
+    fn HcclConfigGetInfo(process, comm: Handle, kind: i32, size: u32, mode: Out<u32>) {
+        let comm = Comm::find(process, comm)?;
+        ensure!(kind != 1, Unimplemented, "HCCL_CONFIG_TYPE_HCCL_ALGO is not emulated");
+        ensure!(kind == 0, Parameter, "{kind} is no HcclConfigType");
+        ensure!(size == 4, Parameter, "infoLen is {size}, and the mode has 4 bytes");
+        mode.set(comm.expansion_mode()?)
+    }
     fn HcclCommQueryCcuIns(process, comm: Handle, instances: Out<Handle>, count: Out<u32>) {
         give(Comm::find(process, comm)?.fixed_instance()?, instances, count)
     }
@@ -72,7 +79,8 @@ hosted! {
         count.set(process.find::<Descriptor>(handle)?.counts.lock()[Kind::of(kind)? as usize])
     }
     fn HcommCcuQueryRemainResDesc(process, handle: Handle) {
-        let (Descriptor { die, counts }, device) = (&*process.find(handle)?, current_device(process)?);
+        let Descriptor { die, counts } = &*process.find(handle)?;
+        let device = current_device(process)?;
         *counts.lock() = process.ccu.lock().remaining(&device, *die);
         Ok(())
     }
@@ -84,7 +92,7 @@ hosted! {
 
     fn HcommCcuInsCreate(process, descriptors: In<Handle>, count: u32, instance: Out<Handle>) {
         instance.require()?;
-        ensure!((1..=DIES).contains(&count), Parameter, "resDescNum is {count}, and must be 1 or 2");
+        ensure!((1..=DIES).contains(&count), Parameter, "resDescNum is {count}, not 1 or 2");
         let mut wanted = [None; DIES as usize];
         for handle in descriptors.array(count as usize)? {
             let Descriptor { die, counts } = &*process.find(handle)?;

@@ -125,8 +125,10 @@ macro_rules! not_on_the_950 {
 
 not_on_the_950! {
     CcuVariableSubVarToVar CcuVariableSubImmToVar: "cannot subtract; add the two's complement",
-    CcuVariableMulVarToVar CcuVariableMulImmToVar: "cannot multiply; pass the product as an argument",
-    CcuVariableAddImmToVar CcuAddressAddImmToAddr: "adds only registers; put the constant in a Variable",
+    CcuVariableMulVarToVar CcuVariableMulImmToVar:
+        "cannot multiply; pass the product as an argument",
+    CcuVariableAddImmToVar CcuAddressAddImmToAddr:
+        "adds only registers; put the constant in a Variable",
     CcuVariableAndVarToVar CcuVariableOrVarToVar CcuVariableXorVarToVar CcuVariableNotVar:
         "has no bitwise operations",
     CcuVariableShlVarToVar CcuVariableShrVarToVar: "cannot shift",

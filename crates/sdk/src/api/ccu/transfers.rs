@@ -111,7 +111,9 @@ traced! {
         trace.emit(Op::Notify { channel, notify, mask, slot })
     }
 
-    fn CcuLocalCopyMemToMem(trace, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16) {
+    fn CcuLocalCopyMemToMem(
+        trace, to: Handle, from: Handle, len: Handle, event: Handle, mask: u16,
+    ) {
         let ends = [trace.local(to)?, trace.local(from)?];
         transfer(trace, ends, None, (len, event, mask))
     }

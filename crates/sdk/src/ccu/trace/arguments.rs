@@ -71,8 +71,8 @@ impl Trace {
         }
         if let Some((id, got, stack)) = first_wrong {
             let reason = format!(
-                "this gets argument {got}, not {id}: with more than {TASK_ARGUMENTS} arguments, each \
-                 must be loaded just once, and outside any Func"
+                "this gets argument {got}, not {id}: with more than {TASK_ARGUMENTS} arguments, \
+                 each must be loaded just once, and outside any Func"
             );
             self.mishap("CcuLoadArg", &stack, reason);
         }

@@ -254,8 +254,8 @@ impl Trace {
             return Ok(known);
         }
         if self.control.ifs.last().is_some_and(|last| last.finished.is_some()) {
-            let reason = "a Func is first called straight after a CCU_IF, so the 950 puts the end of \
-                          that inside the Func; add an instruction between them";
+            let reason = "a Func is first called straight after a CCU_IF, so the 950 puts the \
+                          end of that inside the Func; add an instruction between them";
             self.mishap("CallFunc", &self.stack, reason);
             self.close_finished_ifs()?;
         }
@@ -278,7 +278,8 @@ impl Trace {
         if self.control.ifs.last().is_some_and(|last| last.finished.is_some()) {
             return self.translatable(refuse!(
                 Code::Internal,
-                "the Func ends with a CCU_IF, which the 950 cannot translate; add an instruction after it"
+                "the Func ends with a CCU_IF, which the 950 cannot translate; add an \
+                 instruction after it"
             ));
         }
         self.emit(Op::Return)?;

@@ -155,7 +155,7 @@ impl Trace {
         Ok(())
     }
 
-    /// Those that fill a group's words, given the engines as they stand in a word, and then its own.
+    /// Those that fill a group's words, and then its own. The engines are shifted into place.
     pub fn group_instructions(
         &self,
         group: usize,

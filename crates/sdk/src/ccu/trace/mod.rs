@@ -178,7 +178,7 @@ impl Trace {
         refusal
     }
 
-    /// Passes on what the translator would accept. For anything else it throws, so the kernel fails.
+    /// Passes on what the translator would accept. Anything else fails the kernel.
     pub fn translatable<T>(&mut self, checked: Outcome<T>) -> Outcome<T> {
         checked.map_err(|refusal| self.fail(Code::Internal, refusal))
     }
