@@ -16,7 +16,7 @@ from hcclang._collectives import Collective
 from hcclang._emulation import cache, caller
 from hcclang._emulation.emulator import Emulator
 from hcclang._emulation.findings import Emulation
-from hcclang._emulation.project import built, generated_for
+from hcclang._emulation.project import Entry, built, generated_for
 from hcclang._errors import UsageError
 from hcclang._options import TOPOLOGY, NewVerb, add_call_options, add_cluster_options
 from hcclang._sizes import Size, parse_sizes
@@ -31,6 +31,7 @@ _DEFAULT_RANKS = 8
 # Each is a process, with the threads of a device.
 _MOST_RANKS = 256
 _MOST_CALLS = 1000
+_SOURCE = re.compile(r"\.(py|xml|json)(:\w+)?$", re.I)
 
 
 def emulate(
@@ -78,8 +79,11 @@ def emulate(
     types = _core.data_type(dtype or "fp32"), _core.operator(op or "sum")
     if topology is None and ranks is None and isinstance(collective, Collective):
         ranks = collective.ranks
-    if topology is None and ranks is None and project is not None:
-        topology, ranks = generated_for(Path(project))
+    made = None if project is None else _made_for(Path(project), collective, ranks)
+    if made and topology is None:
+        topology, ranks = made.topology, made.ranks
+    if made and root is None and not command and not isinstance(collective, Collective):
+        root = made.root
     cluster = _cluster(topology, ranks)
 
     if command:
@@ -132,6 +136,16 @@ def _emulator(
         yield Emulator(tools, build, Path(project or ""), cluster, data, timeout, saved)
 
 
+def _made_for(
+    project: Path, collective: str | Collective | None, ranks: int | None
+) -> Entry | None:
+    """The first call that a generated project was made for, of those that suit the request."""
+    entries = [entry for entry in generated_for(project) if ranks in (None, entry.ranks)]
+    if collective is None or (isinstance(collective, str) and _SOURCE.search(collective)):
+        return next(iter(entries), None)
+    return next((entry for entry in entries if entry.collective == _kind(collective)), None)
+
+
 def _cluster(topology: Cluster | None, ranks: int | None) -> Topology:
     if topology is None:
         ranks = _DEFAULT_RANKS if ranks is None else ranks
@@ -164,7 +178,7 @@ def _collective(
     ranks = cluster.ranks
     if isinstance(named, Collective):
         called = named._inner
-    elif re.search(r"\.(py|xml|json)(:\w+)?$", named, re.I):
+    elif _SOURCE.search(named):
         subject = load(named, topology=cluster, root=root, in_place=in_place or None)
         if not subject.plans:
             raise UsageError(f"{named} gives no Plan; see `hcclang check`")

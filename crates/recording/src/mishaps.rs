@@ -271,7 +271,9 @@ impl Recording {
             errors,
         ];
         let faults = causes.into_iter().find(|faults| !faults.is_empty()).unwrap_or_default();
-        let mut warnings = if faults.is_empty() { self.refusals(|_| true) } else { Vec::new() };
+        // What was refused without an error may be why a kernel went astray.
+        let is_unexplained = faults.is_empty() || faults == self.mistakes(true);
+        let mut warnings = if is_unexplained { self.refusals(|_| true) } else { Vec::new() };
         if went_wrong && !lacking.is_empty() {
             return Judgement { unimplemented: lacking, ..Judgement::default() };
         }

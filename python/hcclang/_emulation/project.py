@@ -73,14 +73,39 @@ def built(project: Path, tools: cache.Tools) -> Iterator[Build]:
         yield Build(original, folder)
 
 
-def generated_for(project: Path) -> tuple[str | None, int | None]:
-    """The cluster, if it is a preset, and the ranks of a generated project's first Plan."""
+@dataclass(frozen=True)
+class Entry:
+    """A call that a generated project was made for."""
+
+    collective: str
+    ranks: int
+    topology: str | None
+    root: int | None
+
+
+def generated_for(project: Path) -> list[Entry]:
+    """What the project's `hcclang.json` lists, if it has one."""
+    path = project / "hcclang.json"
+    if not path.is_file():
+        return []
     try:
-        text = read_text(project / "README.md")
+        manifest = json.loads(read_text(path))
+        if manifest["version"] != 1:
+            raise UsageError(f"{path}: version {manifest['version']} is unknown; generate it again")
+        return [
+            Entry(
+                _core.Case.kind_named(entry["collective"]),
+                int(entry["ranks"]),
+                entry.get("topology") and str(entry["topology"]),
+                None if entry.get("root") is None else int(entry["root"]),
+            )
+            for entry in manifest["entries"]
+        ]
     except UsageError:
-        return None, None
-    plan = re.search(r'(?m)^    ".*": .* on (\d+) ranks?\b(?:.* on "(\w+:[\dx+]+|dgx1)")?', text)
-    return (plan[2], int(plan[1])) if plan and _core.STAMP in text else (None, None)
+        raise
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UsageError(f"{path}: not as `hcclang generate` wrote it: {cause}") from None
 
 
 def _scan(original: Path) -> tuple[dict[str, str], set[str]]:

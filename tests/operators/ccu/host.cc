@@ -45,7 +45,7 @@ static int Register(HcclComm comm, const void *setting, std::vector<Kernel> kern
     TRY(HcclCommQueryCcuIns(comm, &instance, &count));
     TRY(HcommCcuKernelRegisterStart(instance));
     for (Kernel kernel : kernels) {
-        TRY(HcommCcuKernelRegister(instance, 0, "Pull", (void *)kernel, &setting, 1, handles++)); // line: ThirdKernel TwoDies
+        TRY(HcommCcuKernelRegister(instance, 0, "Pull", (void *)kernel, &setting, 1, handles++)); // line: ThirdKernel
     }
     return HcommCcuKernelRegisterEnd(instance);
 }

@@ -43,7 +43,7 @@ public:
     void Exchange()
     {
         for (uint32_t peer : peers) {
-            WriteVariableWithNotify(channels[peer], args[INPUT], 0, 0, ADDRESS);
+            WriteVariableWithNotify(channels[peer], args[INPUT], 0, 0, ADDRESS); // line: TwoDies
             WriteVariableWithNotify(channels[peer], args[INPUT_TOKEN], 1, 0, TOKEN);
             if (Is("DoubleRecord")) NotifyRecord(channels[peer], 0, TOKEN); // line: DoubleRecord
             if (Is("SlotOverwritten")) WriteVariableWithNotify(channels[peer], args[INPUT], 0, 1); // line: SlotOverwritten

@@ -11,7 +11,7 @@ use crate::ccu::kernel::{Bits, Instruction, Loop, Op, Register};
 use crate::device::{Series, Step};
 
 /// The transfers and waits that a recording holds of one launch's irregular loops.
-const MOST_UNROLLED: u64 = 1 << 18;
+const MOST_UNROLLED: u64 = 1 << 17;
 
 fn field(word: u64, high: u32, low: u32) -> u64 {
     word >> low & ((1 << (high - low + 1)) - 1)

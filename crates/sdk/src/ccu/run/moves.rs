@@ -195,6 +195,10 @@ impl<'a> Machine<'a> {
             None => (&self.device.heap.arena, self.device.process.id, self.device.id),
         };
         let whose = || peer.map_or("its own".to_owned(), |peer| format!("rank {}'s", peer.rank));
+        if token & token::WIDENING != 0 && token::is_one(token & !token::WIDENING) {
+            let what = "a token that widens a loop's address step".to_owned();
+            return Err(Slip::unimplemented(&at.stack, what));
+        }
         let Some(asked) = token::range(arena, process, device, token) else {
             let instead = match token::is_one(token) {
                 true => "another rank's token".to_owned(),

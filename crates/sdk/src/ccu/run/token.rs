@@ -14,7 +14,9 @@ use crate::device::Device;
 use crate::memory::{Arena, Span, TOKENS};
 
 /// No address and no length has these bits, so neither is mistaken for a token.
-const MARK: u64 = 0x544B << 48;
+const MARK: u64 = 0x540B << 48;
+/// With these added, a loop steps an address two or four times as far, for sums that widen.
+pub const WIDENING: u64 = 3 << 53;
 /// The ranges of so many tokens are remembered.
 const REMEMBERED: u64 = 1 << 16;
 
