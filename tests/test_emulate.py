@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 import pytest
+from emulating import blamed, marked_in, shared_cache
 
 import hcclang
 from conftest import ROOT, needs_linux
-from emulating import blamed, marked_in, shared_cache
 from hcclang import UsageError, emulate
 
 pytestmark = needs_linux
@@ -301,6 +301,21 @@ def tiny(tmp_path, write):
         """,
         ).parent
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"version": 2}', "version 2 is unknown"),
+        ('{"version": 1, "entries": [{"collective": "allreduce"}]}', "it lacks 'ranks'"),
+        ('{"version": 1, "entries": [', "hcclang.json: not as .* line 1"),
+        ('\ufeff{"version": 1, "entries": [{"collective": "AllReduce", "ranks": "0"}]}', "not 0"),
+    ],
+)
+def test_a_generated_projects_list_of_calls_is_read_with_care(tmp_path, write, text, words):
+    write("hcclang.json", text)
+    with pytest.raises(UsageError, match=words):
+        emulate(tmp_path)
 
 
 def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path, monkeypatch):

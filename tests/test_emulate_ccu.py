@@ -1,15 +1,16 @@
-"""CCU kernels at run time: a hand-written operator, whose seeded faults are marked in its source."""
+"""CCU kernels at run time: a hand-written operator, with seeded faults marked in its source."""
 
 import json
+import os
 import re
 import subprocess
 
 import numpy as np
 import pytest
+from emulating import blamed, marked_in, shared_cache
 
 import hcclang
 from conftest import ROOT, needs_linux
-from emulating import blamed, marked_in, shared_cache
 from hcclang import UsageError, emulate
 from hcclang._emulation import cache
 from hcclang._emulation.project import built
@@ -76,6 +77,13 @@ def test_a_right_kernel_is_proved_run_and_timed(run, seed, transfers):
     assert call.bound_us < call.time_us
 
 
+@pytest.mark.parametrize("shape", range(4 * int(os.environ.get("HCCLANG_SOAK", "1"))))
+def test_a_random_loop_body_is_recorded_as_what_it_computes(run, monkeypatch, shape):
+    monkeypatch.setenv("SHAPE", str(shape))
+    result = run("Random", calls=1)
+    assert (result.verdict, result.numbers_checked) == ("ok", True), result
+
+
 def test_a_long_loop_is_one_fold_unless_it_is_irregular(run):
     large = {"count": 8000 * ROUND, "data": False, "calls": 1}
     assert run("Loop", **large).results[0].transfers == RANKS
@@ -88,8 +96,12 @@ def test_a_saved_recording_has_a_step_for_each_hardware_task(run, tmp_path):
     result = run("Phased", data=False, calls=1, output=tmp_path / "plan.json")
     assert hcclang.check(tmp_path / "plan.json")
     # Two launches, of 14 arguments.
-    assert json.dumps(json.loads((tmp_path / "plan.json").read_text())).count('"launch"') == RANKS * 4
-    (again,) = hcclang.predict(tmp_path / "plan.json", topology=CLUSTER, size=RANKS * 24 * ROUND).results
+    assert (
+        json.dumps(json.loads((tmp_path / "plan.json").read_text())).count('"launch"') == RANKS * 4
+    )
+    (again,) = hcclang.predict(
+        tmp_path / "plan.json", topology=CLUSTER, size=RANKS * 24 * ROUND
+    ).results
     assert again.time_us == result.time_us
 
 
@@ -113,6 +125,7 @@ def test_a_saved_recording_has_a_step_for_each_hardware_task(run, tmp_path):
         ("FewArguments", "malformed", "argNum is 2"),
         ("Endless", "hang", "rank 1, .* is still in this loop"),
         ("PhasesAtOnce", "race", "two launches of one mission"),
+        ("PairRewrites", "race", r"Variable \d+ of rank 0's die 0"),
         ("LoopMissingWait", "race", "a buffer that an earlier transfer may still use"),
         ("LoopSharedEvent", "lost-signal", "in copy 1 of loop 0"),
         ("LoopSharedBuffers", "race", "uses buffer 0 in copy 1"),

@@ -94,10 +94,15 @@ impl Recording {
 pub fn in_ccu_terms(mut fault: Fault) -> Fault {
     let noted = |words| fault.notes.iter().any(|note| note.contains(words));
     let is_bit = fault.labels.first().is_some_and(|label| label.text.contains(" of event "));
+    let is_kernels = fault.labels.first().is_some_and(|label| label.text.contains(" on die "));
     let (title, help) = match fault.verdict {
         Verdict::Race if noted(" slot ") => (
             "a slot is not ordered with its notify".to_owned(),
             "read a slot after the wait for its value, and have the peer write the next only after hearing of that".to_owned(),
+        ),
+        Verdict::Race if noted(" Variable") => (
+            "two kernels use a Variable with no order between them".to_owned(),
+            "order the uses of a reserved Variable by a tag; kernels of different rounds of registration share all of theirs".to_owned(),
         ),
         Verdict::Race if noted(" mission ") => (MISSION.0.to_owned(), MISSION.1.to_owned()),
         Verdict::LostSignal if is_bit && fault.title.contains("twice") => {
@@ -108,6 +113,9 @@ pub fn in_ccu_terms(mut fault: Fault) -> Fault {
             "an event bit is left set".to_owned(),
             "wait for it: a transfer only starts, and the next launch would take the bit for its own".to_owned(),
         ),
+        Verdict::Deadlock if is_kernels => {
+            return fault.note("a kernel is recorded only as far as it ran: the record may lie behind another of these waits");
+        }
         _ => return fault,
     };
     (fault.title, fault.help) = (title, Some(help));

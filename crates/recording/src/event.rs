@@ -181,8 +181,10 @@ pub enum Task {
 pub enum Cell {
     /// A slot of a channel, at this end or at the `far` one.
     Slot { channel: ChannelId, index: u32, far: bool },
-    /// A mission, which stands for the registers of the kernel that runs in it.
+    /// A mission, in which one kernel runs at a time.
     Mission { die: u32, mission: u32 },
+    /// All of a kernel's own Variables, which its launch needs to itself, or a reserved one.
+    Variables { die: u32, first: u32, count: u32 },
     /// On-chip buffers, as a loop leaves them.
     Buffers { address: u64, bytes: u64 },
 }

@@ -75,6 +75,11 @@ pub fn bit_names(mask: u16) -> String {
     }
 }
 
+/// `Variable 3`, `Variables 3 to 5`.
+fn numbered(noun: &str, first: u64, last: u64) -> String {
+    if first >= last { format!("{noun} {first}") } else { format!("{noun}s {first} to {last}") }
+}
+
 /// `input`, `HCCL buffer`, `buffer from main.cc:54`.
 pub fn allocation_name(recording: &Recording, device: &Device, holder: usize) -> String {
     let allocation = &device.allocations[holder];
@@ -190,12 +195,9 @@ impl Wording for Lowered<'_> {
         let name = match (holder, self.device(rank)) {
             (Some(Backing::Allocation(holder)), Some(device)) => {
                 if device.allocations[holder].kind == Memory::OnChip {
-                    return match [start, end.saturating_sub(1)].map(|byte| byte / BUFFER_BYTES) {
-                        [first, last] if first >= last => {
-                            format!("rank {rank}'s CcuBuffer {first}")
-                        }
-                        [first, last] => format!("rank {rank}'s CcuBuffers {first} to {last}"),
-                    };
+                    let [first, last] =
+                        [start, end.saturating_sub(1)].map(|byte| byte / BUFFER_BYTES);
+                    return format!("rank {rank}'s {}", numbered("CcuBuffer", first, last));
                 }
                 allocation_name(self.recording, device, holder)
             }
@@ -203,7 +205,13 @@ impl Wording for Lowered<'_> {
                 return format!("slot {start} of rank {rank}'s channel to rank {peer}");
             }
             (Some(Backing::Missions(die)), _) => {
-                return format!("the registers of mission {start} on rank {rank}'s die {die}");
+                return format!("mission {start} of rank {rank}'s die {die}");
+            }
+            (Some(Backing::Variables(die)), _) => {
+                return format!(
+                    "{} of rank {rank}'s die {die}",
+                    numbered("Variable", start, end.saturating_sub(1))
+                );
             }
             (Some(_), _) => "host memory".to_owned(),
             (None, _) => buffer.to_string(),

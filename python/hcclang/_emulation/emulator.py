@@ -79,7 +79,9 @@ class Emulator:
             }
             yield Path(name), variables | self.cluster._variables | settings
 
-    def _judge(self, run: Run, known: tuple[_core.Case, _core.Case] | Hints, name: str) -> _core.Judgement:
+    def _judge(
+        self, run: Run, known: tuple[_core.Case, _core.Case] | Hints, name: str
+    ) -> _core.Judgement:
         roots = [self.build.source, self.build.original] if self.build else [Path.cwd()]
         judgement = _core.judge(run, known, name, roots, self.cluster._inner)
         if judgement["unimplemented"]:
@@ -144,10 +146,10 @@ class Emulator:
             if judgement["stateful"] and calls is None:
                 judgement, output = self._call(operator, case, _CALLS_WITH_STATE, data)
             made = judgement["ordered_calls"]
-            if case is moved and made > 1 and not judgement["faults"]:
-                if kept := self._holds_on(operator, case, made):
-                    judgement, output, what = kept
-                    lines.append(f"right when all calls have the same {what}, but not with others")
+            tries_others = case is moved and made > 1 and not judgement["faults"]
+            if tries_others and (kept := self._holds_on(operator, case, made)):
+                judgement, output, what = kept
+                lines.append(f"right when all calls have the same {what}, but not with others")
             self._keep(judgement)
             printed = printed or output
             verdict = judgement["faults"][0].verdict if judgement["faults"] else None

@@ -38,14 +38,16 @@ static int Connect(HcclComm comm, Setting &setting)
     return 0;
 }
 
-static int Register(HcclComm comm, const void *setting, std::vector<Kernel> kernels, CcuKernelHandle *handles)
+static int Register(HcclComm comm, Setting &setting, std::vector<Kernel> kernels, CcuKernelHandle *handles)
 {
     CcuInsHandle instance;
     uint32_t count;
     TRY(HcclCommQueryCcuIns(comm, &instance, &count));
+    TRY(HcommCcuVariableAlloc(instance, 0, 1, &setting.reserved));
+    const void *argument = &setting;
     TRY(HcommCcuKernelRegisterStart(instance));
     for (Kernel kernel : kernels) {
-        TRY(HcommCcuKernelRegister(instance, 0, "Pull", (void *)kernel, &setting, 1, handles++)); // line: ThirdKernel
+        TRY(HcommCcuKernelRegister(instance, 0, "Pull", (void *)kernel, &argument, 1, handles++)); // line: ThirdKernel
     }
     return HcommCcuKernelRegisterEnd(instance);
 }
@@ -56,14 +58,14 @@ extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, Hccl
     static thread_local Setting setting;
     static thread_local CcuKernelHandle kernels[3];
     static thread_local uint64_t firstCount = count;
-    const bool isPair = Is("Pair") || Is("PairUnforked"), isPhased = Is("Phased") || Is("PhasesAtOnce");
+    const bool isPair = Is("Pair") || Is("PairUnforked") || Is("PairRewrites"), isPhased = Is("Phased") || Is("PhasesAtOnce");
     if (setting.ranks == 0) {
         setting.type = type;
         TRY(HcclGetRankId(comm, &setting.rank));
         TRY(HcclGetRankSize(comm, &setting.ranks));
         TRY(Connect(comm, setting));
         std::vector<Kernel> wanted(Is("ThirdKernel") ? 3 : 1, isPhased ? Phased : Whole);
-        TRY(Register(comm, &setting, isPair ? std::vector<Kernel>{Fetcher, Summer} : wanted, kernels));
+        TRY(Register(comm, setting, isPair ? std::vector<Kernel>{Fetcher, Summer} : wanted, kernels));
     }
     ThreadHandle main, side;
     TRY(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CCU, stream, 1, &main));
@@ -102,7 +104,8 @@ static int SumNarrow(HcclComm comm, aclrtStream stream, void *memory)
     CcuKernelHandle kernel;
     ThreadHandle thread;
     uint64_t args[2] = {(uint64_t)memory};
-    TRY(Register(comm, memory, {Narrow}, &kernel));
+    Setting unused;
+    TRY(Register(comm, unused, {Narrow}, &kernel));
     TRY(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CCU, stream, 1, &thread));
     TRY(HcommCcuGetMemToken(args[0], 72, &args[1]));
     return HcommCcuKernelLaunch(thread, kernel, args, 2);

@@ -28,6 +28,7 @@ struct Setting {
     HcclDataType type;
     // By rank.
     std::vector<ChannelHandle> channels;
+    CcuVariableHandle reserved;
 };
 
 static Func advance([](Variable from, Variable by) {
@@ -152,6 +153,66 @@ public:
         for (uint32_t copy = 0; copy < COPIES && Is("LoopPipelined"); copy++) EventWait(events[copy], stored);
     }
 
+    // In a loop of 6 rounds whose body takes the summands on random ways through buffers and memory.
+    void SumAtRandom()
+    {
+        // Places are the ranks' inputs, then stretches of memory from the output on, then buffers.
+        const uint32_t output = ranks, firstBuffer = output + 4, places = firstBuffer + 4;
+        std::vector<LocalAddr> memory;
+        for (uint32_t place = 0; place < firstBuffer; place++) {
+            memory.push_back(place < output ? Own() : At(place == output ? OUTPUT : SCRATCH));
+            for (uint32_t before = output + 1; before < place; before++) memory[place].addr += args[BYTES];
+        }
+        Array<CcuBuffer> buffers(4 * COPIES);
+        Array<Event> events(COPIES);
+        Variable tile;
+        tile = TILE;
+        std::vector<bool> holds(places);
+        for (uint32_t source = 0; source < ranks; source++) holds[source] = true;
+        // Adds to `to` if that holds a summand, and copies otherwise.
+        const auto move = [&](uint32_t to, uint32_t from) {
+            const bool isRemote = from < ranks && from != rank;
+            const Event done = events[0];
+            if (to < output || to == from || !holds[from]) return;
+            if (to >= firstBuffer && holds[to] && from == to + 1) {
+                LocalReduce(&buffers[to - firstBuffer], 2, type, type, HCCL_REDUCE_SUM, tile, done);
+            } else if (to >= firstBuffer ? holds[to] || from >= firstBuffer : holds[to] && from >= firstBuffer) {
+                return;
+            } else if (to >= firstBuffer) {
+                isRemote ? Read(channels[from], buffers[to - firstBuffer], remote[from], tile, done)
+                         : LocalCopy(buffers[to - firstBuffer], memory[from], tile, done);
+            } else if (from >= firstBuffer) {
+                LocalCopy(memory[to], buffers[from - firstBuffer], tile, done);
+            } else if (holds[to]) {
+                isRemote ? ReadReduce(channels[from], memory[to], remote[from], tile, type, HCCL_REDUCE_SUM, done)
+                         : LocalReduce(memory[to], memory[from], tile, type, HCCL_REDUCE_SUM, done);
+            } else {
+                isRemote ? Read(channels[from], memory[to], remote[from], tile, done)
+                         : LocalCopy(memory[to], memory[from], tile, done);
+            }
+            EventWait(done);
+            holds[to] = true;
+            holds[from] = false;
+        };
+        unsigned seed = std::atoi(std::getenv("SHAPE")) * 100 + rank;
+        const Func body([&] {
+            for (int tries = 0; tries < 100; tries++) {
+                const uint32_t to = rand_r(&seed) % places, from = rand_r(&seed) % places;
+                // Some copies are made in vain, so that a value has several users.
+                const bool isVain = rand_r(&seed) % 4 == 0 && to < firstBuffer && !holds[to] && holds[from];
+                move(to, from);
+                if (isVain && holds[to]) holds[to].flip(), holds[from] = true;
+            }
+            for (uint32_t from = firstBuffer; from < places; from++) {
+                for (uint32_t to = output; to < firstBuffer; to++) move(to, from);
+            }
+            for (uint32_t from = 0; from < firstBuffer; from++) move(output, from);
+        });
+        const bool isCopyMajor = rand_r(&seed) % 2;
+        const Loop loop(LoopConfig{isCopyMajor ? TILE : COPIES * TILE, 6}, body);
+        LoopGroup(LoopGroupConfig{COPIES - 1, 0, uint32_t(isCopyMajor ? 6 * TILE : TILE), 4, 1}, COPIES, {loop});
+    }
+
     void Leave()
     {
         if (Is("NoFarewell")) return;
@@ -209,7 +270,9 @@ static CcuResult Whole(void *setting)
 {
     Pull pull(setting);
     pull.Exchange();
-    if (Loops()) {
+    if (Is("Random")) {
+        pull.SumAtRandom();
+    } else if (Loops()) {
         pull.SumInLoops();
     } else {
         pull.Fetch();
@@ -236,13 +299,16 @@ static CcuResult Phased(void *setting)
     return CCU_SUCCESS;
 }
 
-// These two run side by side.
+// These two run side by side. The first tells the second the length, in a reserved Variable.
 static CcuResult Fetcher(void *setting)
 {
     Pull pull(setting);
     pull.Exchange();
     pull.Fetch();
+    Variable shared(static_cast<Setting *>(setting)->reserved);
+    shared = pull.args[BYTES];
     EventRecord("fetched");
+    if (Is("PairRewrites")) shared = pull.args[BYTES]; // line: PairRewrites
     pull.Leave();
     return CCU_SUCCESS;
 }
@@ -250,7 +316,9 @@ static CcuResult Fetcher(void *setting)
 static CcuResult Summer(void *setting)
 {
     Pull pull(setting);
+    const Variable shared(static_cast<Setting *>(setting)->reserved);
     EventWait("fetched");
+    pull.args[BYTES] = shared; // line: PairRewrites
     pull.Sum();
     return CCU_SUCCESS;
 }

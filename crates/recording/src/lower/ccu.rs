@@ -49,6 +49,11 @@ impl Part<'_, '_, '_> {
             Cell::Mission { die, mission } => {
                 unit(self, self.rank, Backing::Missions(die), mission)
             }
+            Cell::Variables { die, first, count } => {
+                let (backing, units) =
+                    (Backing::Variables(die), first.into()..(first + count).into());
+                (self.whole.slot(self.rank, backing, SlotKind::Scratch, units), count.into())
+            }
             Cell::Buffers { address, bytes } => {
                 (self.place(Place { channel: None, address }, bytes, index)?, bytes)
             }

@@ -74,6 +74,8 @@ pub enum Backing {
     Slots(Rank, Series),
     /// The missions of this die, a unit each.
     Missions(u32),
+    /// Its Variables, likewise.
+    Variables(u32),
 }
 
 #[derive(Default)]

@@ -78,7 +78,7 @@ fn a_built_in_barrier_orders_the_ranks() {
 #[test]
 fn transfers_with_done_flags_are_awaited() {
     let program = |rank: &mut Rank, waits: u8| {
-        let bit = |bit| Flag::Bits { die: 0, event: 0, mask: 1 << bit };
+        let bit = |bit: u8| Flag::Bits { die: 0, event: 0, mask: 1_u16 << bit };
         rank.task(STREAM, Task::Launch { launch: 0, kernel: "k".into() });
         rank.fold(STREAM, OUTPUT, &[(rank.rank, SCRATCH)], 64, None);
         rank.launch = Some(0);

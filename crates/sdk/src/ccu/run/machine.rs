@@ -100,6 +100,9 @@ impl<'a> Machine<'a> {
     }
 
     fn value(&mut self, value: Value, at: &Instruction) -> Checked<Word> {
+        if let Value::Register(register) = value {
+            self.touch(register, false, at);
+        }
         let die = self.chip.die(self.kernel.die);
         Ok(match value {
             Value::Constant(constant) => Word::Known(constant),
@@ -114,7 +117,6 @@ impl<'a> Machine<'a> {
                     );
                     return Err(Slip::new(Mistake::EarlySlot, &at.stack, what));
                 };
-                self.touch_slot(channel, slot, false, at);
                 word
             }
         })
@@ -146,18 +148,23 @@ impl<'a> Machine<'a> {
         match register {
             Register::Variable(index) => die.variables[index as usize] = word,
             Register::Address(index) => die.addresses[index as usize] = word,
-            Register::Slot(channel, slot) => {
-                self.port(channel).slots[slot as usize] = Some(word);
-                self.touch_slot(channel, slot, true, at);
-            }
+            Register::Slot(channel, slot) => self.port(channel).slots[slot as usize] = Some(word),
         }
+        self.touch(register, true, at);
     }
 
-    fn touch_slot(&mut self, channel: ChannelIndex, index: u32, writes: bool, at: &Instruction) {
-        let cell = Cell::Slot { channel: self.channel(channel).id, index, far: false };
-        let is_noted = self.state.noted.contains(&cell);
-        if writes || !is_noted {
-            self.state.noted.extend((!is_noted).then_some(cell));
+    /// Records an access to a register, if others than this kernel can reach it.
+    fn touch(&mut self, register: Register, writes: bool, at: &Instruction) {
+        let cell = match register {
+            Register::Slot(channel, index) => {
+                Cell::Slot { channel: self.channel(channel).id, index, far: false }
+            }
+            Register::Variable(first) if !self.kernel.variables.contains(&first) => {
+                Cell::Variables { die: self.kernel.die, first, count: 1 }
+            }
+            _ => return,
+        };
+        if self.state.noted.insert((cell, writes)) {
             self.log(self.state.queue, &at.stack, Task::Touch { cell, writes });
         }
     }

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hcclang_recording::event::{Cell, LaunchId, Mistake, QueueId, Task};
+use rustc_hash::FxHashSet;
 
 use super::TASK_ARGUMENTS;
 use super::kernel::{ChannelIndex, Instruction, Kernel, Op};
@@ -69,8 +70,8 @@ struct State {
     unrolled: u64,
     /// The span and the index of the widest jump back, of those that an endless launch made last.
     widest_loop: (usize, usize),
-    /// The slots whose reading is recorded, with no record or wait since.
-    noted: Vec<Cell>,
+    /// The accesses to shared registers that are recorded, with no record or wait since.
+    noted: FxHashSet<(Cell, bool)>,
     obstacle: Option<Obstacle>,
 }
 
@@ -160,11 +161,17 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Records that the launch has its mission, and so its registers, to itself.
+    /// Records that the launch has its mission and its registers to itself.
     fn occupy(&mut self) {
-        let Kernel { die, mission, .. } = *self.kernel;
-        let touch = Task::Touch { cell: Cell::Mission { die, mission }, writes: true };
-        self.log(self.state.queue, &self.state.stack.clone(), touch);
+        let Kernel { die, mission, ref variables, .. } = *self.kernel;
+        let own = Cell::Variables { die, first: variables.start, count: variables.len() as u32 };
+        for cell in [Cell::Mission { die, mission }, own] {
+            self.log(
+                self.state.queue,
+                &self.state.stack.clone(),
+                Task::Touch { cell, writes: true },
+            );
+        }
     }
 
     fn count(&mut self, instruction: &Instruction, next: usize) -> Checked {
