@@ -58,17 +58,17 @@ impl Trace {
         if !self.loops.is_in_body() {
             return Ok(());
         }
-        self.translatable(refuse!(
-            Code::Unsupported,
-            "{what} cannot stand in a Loop, which holds only transfers, reductions and waits"
-        ))
+        self.translatable(refuse!(Code::Unsupported, "{what} cannot stand in a Loop"))
     }
 
     pub(super) fn add_to_body(&mut self, instruction: Instruction) -> Outcome {
         match instruction.op {
             Op::Transfer { .. } | Op::Fold { .. } | Op::Wait(_) | Op::NotifyWait { .. } => {}
             Op::Record { .. } | Op::Notify { .. } => return self.forbid_in_body("a record"),
-            _ => return self.forbid_in_body("a change of a register or a Store"),
+            _ => {
+                let lacking = "a change of a register, or a Store, in a Loop is not emulated";
+                return self.translatable(refuse!(Code::Unimplemented, "{lacking}"));
+            }
         }
         self.push(None, 1)?;
         if let Some(open) = self.loops.open {
