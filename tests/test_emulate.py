@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+from emulating import blamed, marked_in, shared_cache
 
 import hcclang
 from conftest import ROOT, needs_linux
@@ -36,17 +37,8 @@ def program(*words, **options):
 
 
 def marked(name):
-    (line,) = (
-        f"{path}:{number}"
-        for path in SEEDED.glob("*.cc")
-        for number, text in enumerate(path.read_text().splitlines(), 1)
-        if name in text.partition("// line:")[2].split()
-    )
+    (line,) = marked_in(SEEDED, name)
     return line
-
-
-def blamed(result):
-    return [line for fault in result.faults for line in fault.lines]
 
 
 def descendants():
@@ -63,8 +55,7 @@ def descendants():
 
 @pytest.fixture(scope="module", autouse=True)
 def own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    with shared_cache(tmp_path_factory) as patch:
         patch.setenv("MARK", str(os.getpid()))
         before = sorted(SEEDED.rglob("*"))
         yield
@@ -310,6 +301,21 @@ def tiny(tmp_path, write):
         """,
         ).parent
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"version": 2}', "version 2 is unknown"),
+        ('{"version": 1, "entries": [{"collective": "allreduce"}]}', "it lacks 'ranks'"),
+        ('{"version": 1, "entries": [', "hcclang.json: not as .* line 1"),
+        ('\ufeff{"version": 1, "entries": [{"collective": "AllReduce", "ranks": "0"}]}', "not 0"),
+    ],
+)
+def test_a_generated_projects_list_of_calls_is_read_with_care(tmp_path, write, text, words):
+    write("hcclang.json", text)
+    with pytest.raises(UsageError, match=words):
+        emulate(tmp_path)
 
 
 def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hcclang_recording::event::{Cell, LaunchId, Mistake, QueueId, Task};
+use rustc_hash::FxHashSet;
 
 use super::TASK_ARGUMENTS;
 use super::kernel::{ChannelIndex, Instruction, Kernel, Op};
@@ -39,7 +40,8 @@ const TURN: u64 = 1 << 14;
 /// Has a queue run a kernel.
 pub fn launch(device: &Device, queue: &Arc<Queue>, kernel: Arc<Kernel>, arguments: Vec<u64>) {
     let launch = device.next(Series::Launches);
-    let entry = Task::Launch { launch, kernel: kernel.name.clone() };
+    let name = kernel.name.strip_prefix("kernel ").unwrap_or(&kernel.name);
+    let entry = Task::Launch { launch, kernel: name.to_owned() };
     let state =
         State { launch, queue: queue.id, arguments, stack: Stack::here(), ..State::default() };
     device.enqueue(queue, Launch { kernel, state }, Some(entry));
@@ -68,8 +70,8 @@ struct State {
     unrolled: u64,
     /// The span and the index of the widest jump back, of those that an endless launch made last.
     widest_loop: (usize, usize),
-    /// The slots whose reading is recorded, with no record or wait since.
-    noted: Vec<Cell>,
+    /// The accesses to shared registers that are recorded, with no record or wait since.
+    noted: FxHashSet<(Cell, bool)>,
     obstacle: Option<Obstacle>,
 }
 
@@ -97,7 +99,7 @@ impl Work for Launch {
 
     fn describe(&self) -> String {
         let what = self.state.obstacle.as_ref().map_or("is running", |obstacle| &obstacle.what);
-        format!("is in kernel {} on die {}, which {what}", self.kernel.name, self.kernel.die)
+        format!("is in {} on die {}, which {what}", self.kernel.name, self.kernel.die)
     }
 
     fn peer(&self) -> Option<&Peer> {
@@ -159,11 +161,17 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Records that the launch has its mission, and so its registers, to itself.
+    /// Records that the launch has its mission and its registers to itself.
     fn occupy(&mut self) {
-        let Kernel { die, mission, .. } = *self.kernel;
-        let touch = Task::Touch { cell: Cell::Mission { die, mission }, writes: true };
-        self.log(self.state.queue, &self.state.stack.clone(), touch);
+        let Kernel { die, mission, ref variables, .. } = *self.kernel;
+        let own = Cell::Variables { die, first: variables.start, count: variables.len() as u32 };
+        for cell in [Cell::Mission { die, mission }, own] {
+            self.log(
+                self.state.queue,
+                &self.state.stack.clone(),
+                Task::Touch { cell, writes: true },
+            );
+        }
     }
 
     fn count(&mut self, instruction: &Instruction, next: usize) -> Checked {
