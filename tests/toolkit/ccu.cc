@@ -67,8 +67,8 @@ static void Refusals()
     };
     EXPECT(CCU_E_PARA, Register(twoDies));
 
-    IN_A_LOOP(a = 1); // says: a change of a register or a Store cannot stand in a Loop
-    IN_A_LOOP(LoadArg(a, 0)); // says: cannot stand in a Loop
+    IN_A_LOOP(a = 1); // says: a change of a register, or a Store, in a Loop is not emulated
+    IN_A_LOOP(LoadArg(a, 0)); // says: in a Loop is not emulated
     IN_A_LOOP(EventRecord(e)); // says: a record cannot stand in a Loop
     IN_A_LOOP(NotifyRecord(mesh, 0)); // says: a record cannot
     IN_A_LOOP(CCU_IF(a == 0) {}); // says: CCU_IF cannot
@@ -402,11 +402,13 @@ static void Nests()
     }
 }
 
-// Prints the engines, buffers and events of the communicator's own instance.
+// Prints the mode, and the engines, buffers and events of the communicator's own instance.
 static void Quota()
 {
     const Numbers has = Described(0, [](uint64_t to) { return HcommCcuInsQueryResDesc(instance, to); });
-    printf("%d %d %d\n", int(has[0]), int(has[1]), int(has[4]));
+    HcclOpExpansionMode mode;
+    MUST(HcclConfigGetInfo(comm, HCCL_CONFIG_TYPE_OP_EXPANSION_MODE, sizeof mode, &mode));
+    printf("%d: %d %d %d\n", mode, int(has[0]), int(has[1]), int(has[4]));
 }
 
 static HcclRootInfo root;
