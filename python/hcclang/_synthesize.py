@@ -89,7 +89,7 @@ class Synthesis:
         """What the command prints."""
         share = f", {self.bound_us / self.time_us:.1%} of the bound" if self.bound_us else ""
         layers = ", ".join(f"{part:.0%} on layer {layer}" for layer, part in self.layers.items())
-        hccl = "Its choice cannot run here."
+        hccl = f"Its choice {'cannot run here' if self.ending == 'complete' else 'has no time'}."
         if self.hccl_us is not None:
             ratio = f", {self.hccl_us / self.time_us:.2f} times as long" if self.time_us else ""
             hccl = f"{self.hccl} takes {self.hccl_us:,.1f} us{ratio}."

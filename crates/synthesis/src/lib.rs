@@ -11,6 +11,7 @@
 //! writes as a Program.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod entry;
 mod judge;
 mod library;
 mod lower;
@@ -43,7 +44,6 @@ pub const MAX_RANKS: u32 = 2048;
 
 /// In the order in which they are explored. The first ones soon give a correct algorithm.
 const FAMILIES: &[Family] = &[
-    Family { name: "HCCL's choice", explore: library::selected },
     Family { name: "the library", explore: library::early },
     Family { name: "trees", explore: trees::explore },
     Family { name: "paths", explore: paths::explore },
@@ -150,9 +150,7 @@ pub enum SynthesisError {
     #[error("{topology} has {ranks} ranks; the limit for synthesis is {MAX_RANKS}")]
     TooManyRanks { topology: String, ranks: u32 },
     #[error(
-        "{topology} is cut in two: no link joins {} to the others{}",
-        rank_list(ranks),
-        if *one_way { " both ways, and a transfer needs a way back for its flags" } else { "" }
+        "{topology} is cut in two: {} {} to the others{}", if *one_way { "only one-way links join" } else { "no link joins" }, rank_list(ranks), if *one_way { ", and a transfer needs a way back for its flags" } else { "" }
     )]
     Unreachable { topology: String, ranks: Vec<Rank>, one_way: bool },
     #[error(

@@ -1,7 +1,5 @@
 //! The library's algorithms as candidates.
 
-use std::sync::OnceLock;
-
 use hcclang_algorithms::{Request, build, catalog};
 use hcclang_ir::Interrupted;
 
@@ -9,32 +7,20 @@ use crate::judge::Refusal;
 use crate::search::{Candidate, Search};
 
 /// Up to this many ranks the library costs little, and comes first. Beyond, it comes last, when
-/// the loads on the links rule out most of it.
+/// the loads on the links rule out most of it and the rest needs no proof.
 const FEW: u32 = 64;
 
-/// What HCCL's selector picks.
-pub fn selected(search: &Search) -> Result<(), Interrupted> {
-    let title = OnceLock::new();
-    let times = search.offer(&[format!("{}/hccl", search.problem.request.kind)], |name| {
-        let candidate = candidate(search, name)?;
-        title.get_or_init(|| candidate.program.name().to_owned());
-        Ok(candidate)
-    })?;
-    if let (Some(title), Some(time), Some(_)) = (title.into_inner(), times[0], search.best()) {
-        search.set_baseline(title, time);
-    }
-    Ok(())
-}
-
 pub fn early(search: &Search) -> Result<(), Interrupted> {
-    if search.problem.ranks() <= FEW { others(search) } else { Ok(()) }
+    if search.problem.ranks() <= FEW { explore(search) } else { Ok(()) }
 }
 
 pub fn late(search: &Search) -> Result<(), Interrupted> {
-    if search.problem.ranks() > FEW { others(search) } else { Ok(()) }
+    if search.problem.ranks() > FEW { explore(search) } else { Ok(()) }
 }
 
-fn others(search: &Search) -> Result<(), Interrupted> {
+fn explore(search: &Search) -> Result<(), Interrupted> {
+    search
+        .offer_baseline(|| candidate(search, &format!("{}/hccl", search.problem.request.kind)))?;
     let mut entries = catalog();
     entries.retain(|entry| entry.kind == search.problem.request.kind && entry.family != "hccl");
     // It has ranks cubed transfers.

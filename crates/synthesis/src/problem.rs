@@ -26,7 +26,7 @@ impl<'a> Problem<'a> {
             return Err(SynthesisError::TooManyRanks { topology: name, ranks });
         }
         let collective = Collective::new(kind, ranks, root, in_place)?;
-        if let Some((ranks, one_way)) = wiring::cut_off(topology, interrupt)? {
+        if let Some((ranks, one_way)) = wiring::cut_off(&request) {
             return Err(SynthesisError::Unreachable { topology: name, ranks, one_way });
         }
         let element = dtype.bytes() as u64;

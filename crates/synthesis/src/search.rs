@@ -6,7 +6,7 @@
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use hcclang_check::Proved;
@@ -79,9 +79,20 @@ impl<'a> Search<'a> {
         self.state().best.as_ref().map(|best| best.prediction.time)
     }
 
-    /// Notes what HCCL would have done.
-    pub fn set_baseline(&self, name: String, time: f64) {
-        self.state().hccl = Some((name, time));
+    /// Offers what HCCL would do, and notes its time however slow it is.
+    pub fn offer_baseline(
+        &self,
+        build: impl Fn() -> Result<Candidate, Refusal> + Sync,
+    ) -> Result<(), Interrupted> {
+        let name = OnceLock::new();
+        let times = self.offer_against(f64::INFINITY, &[()], |()| {
+            build().inspect(|built| drop(name.set(built.program.name().to_owned())))
+        })?;
+        // It took the lead unless it is slower or failed its proof.
+        let stands = |time: &f64| self.best().is_some_and(|best| best <= *time);
+        let hccl = name.into_inner().zip(times[0].filter(stands));
+        self.state().hccl = hccl;
+        Ok(())
     }
 
     /// Does `work` for each item, on all cores.
@@ -122,7 +133,15 @@ impl<'a> Search<'a> {
         recipes: &[T],
         build: impl Fn(&T) -> Result<Candidate, Refusal> + Sync,
     ) -> Result<Vec<Option<f64>>, Interrupted> {
-        let to_beat = self.best().unwrap_or(f64::INFINITY);
+        self.offer_against(self.best().unwrap_or(f64::INFINITY), recipes, build)
+    }
+
+    fn offer_against<T: Sync>(
+        &self,
+        to_beat: f64,
+        recipes: &[T],
+        build: impl Fn(&T) -> Result<Candidate, Refusal> + Sync,
+    ) -> Result<Vec<Option<f64>>, Interrupted> {
         let first = self.state().offered;
         self.state().offered += recipes.len();
         self.map(&Vec::from_iter((first..).zip(recipes)), |&(turn, recipe)| {

@@ -6,7 +6,7 @@ use hcclang_ir::{Interrupt, Interrupted, Rank};
 use hcclang_topology::{Node, Route, Topology};
 use rustc_hash::FxHashSet;
 
-use crate::problem::Problem;
+use crate::Request;
 
 /// A route that a transfer can take.
 #[derive(Debug, Clone)]
@@ -18,14 +18,12 @@ pub struct Wire {
     pub route: Route,
 }
 
-/// The distinct routes from one rank to another. Flags go both ways, so there is none without a
-/// way back.
+/// The distinct routes from one rank to another, the lowest layer first.
 pub fn between(topology: &Topology, from: Rank, to: Rank) -> Vec<Wire> {
     let mut wires: Vec<Wire> = Vec::new();
-    let Ok(route) = topology.route(from, to, None) else { return wires };
-    if from == to || topology.route(to, from, None).is_err() {
+    let Some(route) = topology.route(from, to, None).ok().filter(|_| from != to) else {
         return wires;
-    }
+    };
     let lowest = route.layer;
     wires.push(Wire { from, to, layer: None, route });
     for layer in topology.layers().iter().map(|layer| layer.number).filter(|&it| it > lowest) {
@@ -38,40 +36,39 @@ pub fn between(topology: &Topology, from: Rank, to: Rank) -> Vec<Wire> {
     wires
 }
 
-/// Those of them that the Target can use. A CCU has one channel to a peer.
-pub fn usable(problem: &Problem, from: Rank, to: Rank) -> Vec<Wire> {
-    let mut wires = between(problem.request.topology, from, to);
-    if problem.request.target.dies {
-        wires.truncate(1);
+/// Those of them that the Target can use. A CCU has one channel to a peer, which runs both ways.
+pub fn usable(request: &Request, from: Rank, to: Rank) -> Vec<Wire> {
+    let mut wires = between(request.topology, from, to);
+    if request.target.dies {
+        wires.truncate(usize::from(request.topology.route(to, from, None).is_ok()));
     }
     wires
 }
 
-/// The ranks outside the largest part that can work together, if there are any, and whether some
-/// route joins them to it one way.
-pub fn cut_off(
-    topology: &Topology,
-    interrupt: &Interrupt,
-) -> Result<Option<(Vec<Rank>, bool)>, Interrupted> {
-    let joins = |from, to| topology.route(from, to, None).is_ok();
-    let mut left = Vec::from_iter((0..topology.ranks()).rev());
-    let mut largest = Vec::new();
-    while let Some(first) = left.pop() {
-        let (mut part, mut next) = (vec![first], 0);
-        while let Some(&rank) = part.get(next) {
-            interrupt.poll()?;
-            part.extend(left.extract_if(.., |other| joins(rank, *other) && joins(*other, rank)));
-            next += 1;
-        }
-        if part.len() > largest.len() {
-            largest = part;
-        }
+/// The pairs by which a breadth-first search from rank 0 comes from one rank to a new one.
+pub fn reach(ranks: u32, leads: impl Fn(Rank, Rank) -> bool) -> Vec<(Rank, Rank)> {
+    let mut left = Vec::from_iter(1..ranks);
+    let (mut pairs, mut near) = (Vec::new(), 0);
+    for next in 0.. {
+        pairs.extend(left.extract_if(.., |far| leads(near, *far)).map(|far| (near, far)));
+        let Some(pair) = pairs.get(next) else { break };
+        near = pair.1;
     }
-    largest.sort_unstable();
-    let others = (0..topology.ranks()).filter(|rank| largest.binary_search(rank).is_err());
-    let others = Vec::from_iter(others);
-    let one_way = others.iter().any(|&a| largest.iter().any(|&b| joins(a, b) || joins(b, a)));
-    Ok((!others.is_empty()).then_some((others, one_way)))
+    pairs
+}
+
+/// If not all ranks can reach one another: the smaller side of a cut, and whether some route
+/// crosses it one way.
+pub fn cut_off(request: &Request) -> Option<(Vec<Rank>, bool)> {
+    let (topology, ranks) = (request.topology, request.topology.ranks());
+    let leads = |from, to| !usable(request, from, to).is_empty();
+    let mut trees = [reach(ranks, leads), reach(ranks, |near, far| leads(far, near))].into_iter();
+    let tree = trees.find(|tree| tree.len() + 1 < ranks as usize)?;
+    let reached = FxHashSet::from_iter(tree.into_iter().map(|pair| pair.1).chain([0]));
+    let (near, far): (Vec<_>, Vec<_>) = (0..ranks).partition(|rank| reached.contains(rank));
+    let joins = |from, to| topology.route(from, to, None).is_ok();
+    let one_way = near.iter().any(|&a| far.iter().any(|&b| joins(a, b) || joins(b, a)));
+    Some((if near.len() < far.len() { near } else { far }, one_way))
 }
 
 /// The ranks, server by server. Turning this row is the symmetry that regular clusters have.
@@ -85,15 +82,15 @@ pub fn seating(topology: &Topology) -> Vec<Rank> {
 /// A port that keeps to a few peers streams to them, where one that serves many pays the latency
 /// each time and collides with others at the receiver.
 pub fn sparse(
-    problem: &Problem,
+    request: &Request,
     degree: u32,
     interrupt: &Interrupt,
 ) -> Result<Vec<Wire>, Interrupted> {
-    let topology = problem.request.topology;
+    let topology = request.topology;
     let mut wires = Vec::new();
     for (id, link) in (0..).zip(topology.links()) {
         if let (Node::Rank(from), Node::Rank(to)) = (link.from, link.to) {
-            wires.extend(usable(problem, from, to).into_iter().find(|it| it.route.links[0] == id));
+            wires.extend(usable(request, from, to).into_iter().find(|it| it.route.links[0] == id));
         }
     }
     let mut server_of = vec![0; topology.ranks() as usize];
@@ -114,7 +111,7 @@ pub fn sparse(
         let mut members = seating(topology);
         members.retain(|rank| attached.contains(rank));
         let fabric = Fabric {
-            problem,
+            request,
             serves: &|wire| match topology.links()[wire.route.links[0] as usize].to {
                 Node::Switch(switch) => fabric_of[switch as usize] == id,
                 Node::Rank(_) => false,
@@ -126,7 +123,7 @@ pub fn sparse(
         };
         wires.append(&mut fabric.fill(degree, &wires, interrupt)?);
     }
-    connect(topology, &mut wires, interrupt)?;
+    connect(request, &mut wires, interrupt)?;
     Ok(wires)
 }
 
@@ -150,7 +147,7 @@ fn fabrics(topology: &Topology) -> Vec<u32> {
 
 /// Switches that trunks join, and the ranks on them.
 struct Fabric<'a> {
-    problem: &'a Problem<'a>,
+    request: &'a Request<'a>,
     serves: &'a dyn Fn(&Wire) -> bool,
     server_of: &'a [usize],
     members: Vec<Rank>,
@@ -175,7 +172,7 @@ impl Fabric<'_> {
         let mut chosen = Vec::new();
         for _ in 0..4 * degree + 4 {
             let ends = earlier.iter().chain(&chosen).map(|wire: &Wire| (wire.from, wire.to));
-            let hops = distances(self.problem.ranks(), ends, self.members[0]);
+            let hops = distances(self.request.topology.ranks(), ends, self.members[0]);
             let mut best = None;
             for (index, &shift) in shifts.iter().enumerate() {
                 interrupt.poll()?;
@@ -200,7 +197,7 @@ impl Fabric<'_> {
         let (from, to) = (self.members[seat], self.members[(seat + shift) % self.members.len()]);
         let has_room =
             |wire: &Wire| wire.route.links.iter().all(|&it| self.room[it as usize] > 0.0);
-        usable(self.problem, from, to).into_iter().find(|it| (self.serves)(it) && has_room(it))
+        usable(self.request, from, to).into_iter().find(|it| (self.serves)(it) && has_room(it))
     }
 
     /// A route is worth more the farther it goes.
@@ -232,10 +229,11 @@ pub fn distances(ranks: u32, ends: impl Iterator<Item = (Rank, Rank)>, start: Ra
 
 /// Adds routes until every rank reaches every other, which [`cut_off`] has shown to be possible.
 pub fn connect(
-    topology: &Topology,
+    request: &Request,
     wires: &mut Vec<Wire>,
     interrupt: &Interrupt,
 ) -> Result<(), Interrupted> {
+    let topology = request.topology;
     for forward in [true, false] {
         let facing = |a, b| if forward { (a, b) } else { (b, a) };
         loop {
@@ -245,7 +243,7 @@ pub fn connect(
             let (near, far): (Vec<_>, Vec<_>) =
                 (0..topology.ranks()).partition(|&rank| hops[rank as usize] != u32::MAX);
             let mut pairs = far.iter().flat_map(|&b| near.iter().rev().map(move |&a| facing(a, b)));
-            match pairs.find_map(|(from, to)| between(topology, from, to).into_iter().next()) {
+            match pairs.find_map(|(from, to)| usable(request, from, to).into_iter().next()) {
                 Some(wire) => wires.push(wire),
                 None => break,
             }

@@ -41,7 +41,7 @@ impl<'a> Router<'a> {
             let first = wires.len() as u32;
             for far in 0..problem.ranks() {
                 let (from, to) = if backward { (far, near) } else { (near, far) };
-                wires.append(&mut wiring::usable(problem, from, to));
+                wires.append(&mut wiring::usable(&problem.request, from, to));
             }
             onward.push(Vec::from_iter(first..wires.len() as u32));
         }

@@ -87,7 +87,12 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
         seed: problem.request.seed,
     };
     if search.best().is_none() {
-        explorer.offer(&[plain], &[Style::Free])?;
+        explorer.offer(&[plain], &[Style::Pushed])?;
+    }
+    // On a large cluster, each further candidate takes many seconds.
+    let near = if hops > OFFERED_HOPS { 0.96 } else { 0.995 };
+    if search.best().is_some_and(|best| near * best <= problem.bound) {
+        return Ok(());
     }
     let degrees = [1, 4, problem.ranks()];
     explorer.add_overlays(&degrees[..if ranks <= 64 { 3 } else { 2 }])?;
@@ -102,7 +107,7 @@ impl Explorer<'_> {
         let (topology, root) = (problem.request.topology, problem.request.root);
         let kind = problem.request.kind;
         let overlays = self.search.map(degrees, |&degree| {
-            let mut plain = wiring::sparse(problem, degree, interrupt)?;
+            let mut plain = wiring::sparse(&problem.request, degree, interrupt)?;
             plain.retain(|wire| match kind {
                 Kind::Broadcast => wire.to != root,
                 Kind::Reduce => wire.from != root,
@@ -115,7 +120,7 @@ impl Explorer<'_> {
                 !matches!(kind, Kind::AllGather | Kind::Broadcast),
             );
             let differs = favouring.len() < plain.len();
-            wiring::connect(topology, &mut favouring, interrupt)?;
+            wiring::connect(&problem.request, &mut favouring, interrupt)?;
             let overlays =
                 [Some(plain), differs.then_some(favouring)].into_iter().flatten().map(|wires| {
                     let overlay = Overlay::new(topology, &wires);

@@ -1,1 +1,69 @@
-//! Synthesis through its public interface.
+//! Tests synthesis through its public interface.
+
+mod random;
+mod search;
+mod targets;
+
+use std::sync::Arc;
+
+use hcclang_check::{check, missing_paths};
+use hcclang_ir::{Call, CollectiveKind as Kind, Counts, Interrupt};
+use hcclang_simulate::{count_for, predict};
+use hcclang_synthesis::{Outcome, Request, synthesize};
+use hcclang_topology::Topology;
+
+const KINDS: [Kind; 8] = [
+    Kind::AllReduce,
+    Kind::AllGather,
+    Kind::ReduceScatter,
+    Kind::All2All,
+    Kind::Scatter,
+    Kind::Gather,
+    Kind::Broadcast,
+    Kind::Reduce,
+];
+
+fn soak() -> u64 {
+    std::env::var("HCCLANG_SOAK").ok().and_then(|times| times.parse().ok()).unwrap_or(1)
+}
+
+/// A preset, then any links that are down: `a2:8+4 8-9`.
+fn cluster(spec: &str) -> Topology {
+    let mut words = spec.split(' ');
+    let preset = Topology::preset(words.next().unwrap()).unwrap();
+    words.fold(preset, |topology, link| topology.down(link).unwrap())
+}
+
+fn from_file(json: &str) -> Topology {
+    Topology::read("cluster.json", json, None).unwrap()
+}
+
+/// Searches, then proves and times the result afresh.
+fn found(request: &Request) -> Outcome {
+    let (interrupt, topology) = (Interrupt::default(), request.topology);
+    let Request { kind, bytes, root, in_place, target, seed, .. } = *request;
+    let what = format!(
+        "{kind} of {bytes} on {}, root {root}, in place {in_place}, {}, seed {seed}",
+        topology.name(),
+        target.name
+    );
+    let outcome =
+        synthesize(request, &|_| {}, &interrupt).unwrap_or_else(|error| panic!("{what}: {error}"));
+    let plan = outcome.plan.plan();
+    let collective = &plan.collective;
+    assert_eq!((collective.kind(), collective.in_place()), (kind, in_place), "{what}");
+    assert_eq!(collective.root(), kind.is_rooted().then_some(root), "{what}");
+    assert_eq!((&plan.counts, plan.target), (&Counts::Any, target), "{what}");
+    let proved = check(Arc::clone(plan), &interrupt).unwrap();
+    assert_eq!(missing_paths(&proved, topology, &interrupt).unwrap(), [], "{what}");
+    let element = request.dtype.bytes() as u64;
+    let call = Call::uniform(collective, count_for(plan, bytes, element), element);
+    let prediction = predict(plan, &call, topology, false, &interrupt).unwrap();
+    assert_eq!(prediction.time, outcome.prediction.time, "{what}");
+    assert!(prediction.time >= prediction.bound.time, "{what}");
+    outcome
+}
+
+fn share_of_bound(outcome: &Outcome) -> f64 {
+    outcome.prediction.bound.time / outcome.prediction.time
+}

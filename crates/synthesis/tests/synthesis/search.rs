@@ -1,0 +1,82 @@
+//! Seeds, threads, budgets, interrupts and refusals.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use hcclang_ir::{CollectiveKind as Kind, Interrupt};
+use hcclang_synthesis::{Ending, Progress, Request, SynthesisError, synthesize};
+
+use crate::{KINDS, cluster, found, from_file};
+
+fn refusal(request: &Request) -> String {
+    synthesize(request, &|_| {}, &Interrupt::default()).unwrap_err().to_string()
+}
+
+#[test]
+fn a_seed_gives_one_plan_on_any_number_of_threads() {
+    let topology = cluster("950:3+2 0-1");
+    for kind in [Kind::AllGather, Kind::All2All] {
+        let on = |threads| {
+            let threads = NonZeroUsize::new(threads);
+            found(&Request { threads, seed: 7, ..Request::new(kind, &topology, 4 << 20) })
+        };
+        let (one, many) = (on(1), on(5));
+        assert!(one.plan.plan().name.ends_with("synthesized"));
+        assert!(one.plan.plan() == many.plan.plan());
+        assert_eq!((one.candidates, one.ending), (many.candidates, Ending::Complete));
+    }
+}
+
+#[test]
+fn no_budget_at_all_still_gives_an_algorithm() {
+    // No algorithm of the library can run on the second.
+    for spec in ["950:2x4", "950:4 0-1,0-2,1-3", "950:9x8"] {
+        let topology = cluster(spec);
+        for kind in KINDS {
+            let request = Request::new(kind, &topology, 1 << 20);
+            let outcome = found(&Request { budget: Some(Duration::ZERO), ..request });
+            assert_eq!(outcome.ending, Ending::Budget);
+        }
+    }
+}
+
+#[test]
+fn an_interrupt_keeps_the_best_so_far() {
+    let (topology, interrupt) = (cluster("950:4x8 0-1"), Interrupt::default());
+    let request = Request::new(Kind::AllReduce, &topology, 1 << 30);
+    let watch = |progress: Progress| progress.best.map_or((), |_| interrupt.raise());
+    let outcome = synthesize(&request, &watch, &interrupt).unwrap();
+    assert_eq!(outcome.ending, Ending::Interrupted);
+    let at_once = synthesize(&request, &watch, &interrupt).unwrap_err();
+    assert_eq!(at_once.to_string(), "interrupted");
+}
+
+#[test]
+fn a_cut_names_the_unreachable_ranks() {
+    let topology = cluster("950:8+2 8@1,9@1");
+    for kind in KINDS {
+        let error = synthesize(&Request::new(kind, &topology, 0), &|_| {}, &Interrupt::default());
+        let Err(SynthesisError::Unreachable { ranks, one_way: false, .. }) = error else {
+            panic!()
+        };
+        assert_eq!(ranks, [8, 9]);
+    }
+    let one_way = from_file(
+        r#"{"format": "hcclang-cluster", "version": 1, "chip": "950", "ranks": 3,
+            "links": [{"from": 0, "to": 1}, {"from": 1, "to": 2, "one_way": true}]}"#,
+    );
+    assert_eq!(
+        refusal(&Request::new(Kind::Broadcast, &one_way, 64)),
+        "cluster.json is cut in two: only one-way links join rank 2 to the others, and a transfer \
+         needs a way back for its flags"
+    );
+}
+
+#[test]
+fn other_refusals_name_their_cause() {
+    let (small, huge) = (cluster("950:4"), cluster("950:257x8"));
+    let request = Request::new(Kind::Reduce, &small, 64);
+    assert!(refusal(&Request { kind: Kind::All2AllV, ..request }).starts_with("all2allv cannot"));
+    assert!(refusal(&Request { root: 4, ..request }).starts_with("root 4 is out of range"));
+    assert!(refusal(&Request { topology: &huge, ..request }).ends_with("synthesis is 2048"));
+}
