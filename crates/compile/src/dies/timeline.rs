@@ -4,7 +4,7 @@
 //! only when a job waits for nothing else, and then all news crosses together.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BTreeSet, BinaryHeap};
 
 use hcclang_ir::{Interrupt, Interrupted, Rank, ccu};
 use hcclang_topology::Topology;
@@ -38,7 +38,8 @@ type Lane = (Die, Rank, Rank);
 
 #[derive(Default)]
 struct LaneState {
-    waiting: VecDeque<JobId>,
+    /// The first written goes first, which keeps the steps of a Program that has planned them.
+    waiting: BTreeSet<JobId>,
     busy: bool,
     /// Where its last transfer is issued.
     position: usize,
@@ -151,7 +152,7 @@ impl<'a> Player<'a> {
         self.available[job as usize] = self.events.len();
         let lane = self.lane(job, task);
         let state = self.lanes.entry(lane).or_default();
-        state.waiting.push_back(job);
+        state.waiting.insert(job);
         if !state.busy {
             self.dies[lane.0.index()].idle.insert(lane);
             self.touched.insert(lane.0);
@@ -164,7 +165,7 @@ impl<'a> Player<'a> {
             let (die, state) =
                 (&mut self.dies[lane.0.index()], self.lanes.entry(lane).or_default());
             (state.busy, die.flying) = (false, die.flying - 1);
-            die.idle.extend(state.waiting.front().map(|_| lane));
+            die.idle.extend(state.waiting.first().map(|_| lane));
             self.touched.insert(lane.0);
             self.links(task).for_each(|link| self.load[link] -= 1);
             self.events.extend((!is_fold(task)).then_some(Event::Done(job)));
@@ -247,7 +248,7 @@ impl<'a> Player<'a> {
             let state = &mut self.dies[die.index()];
             for lane in std::mem::take(&mut state.idle) {
                 let lane = self.lanes.entry(lane).or_default();
-                let Some(job) = lane.waiting.pop_front() else { continue };
+                let Some(job) = lane.waiting.pop_first() else { continue };
                 (lane.busy, state.flying) = (true, state.flying + 1);
                 lane.position = lane.position.max(state.crossed).max(self.available[job as usize]);
                 started.push((lane.position, job));
