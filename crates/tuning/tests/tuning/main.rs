@@ -1,1 +1,153 @@
-//! Tuning through its public interface.
+//! Tests tuning through its public interface.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hcclang_algorithms::{self as library, catalog};
+use hcclang_compile::compile_for;
+use hcclang_ir::{
+    Call, CollectiveKind as Kind, DataType, Entry, Interrupt, Operator, Plan, Target,
+};
+use hcclang_simulate::{count_for, predict};
+use hcclang_topology::Topology;
+use hcclang_tuning::{Case, Control, Origin, Own, Request, Tuned, TuningError, tune};
+
+fn case(topology: Topology) -> [Case; 1] {
+    [Case { topology, root: 0, own: Vec::new() }]
+}
+
+fn preset(spec: &str) -> Topology {
+    Topology::preset(spec).unwrap()
+}
+
+fn request(kind: Kind, cases: &[Case]) -> Request<'_> {
+    Request {
+        kind,
+        cases,
+        in_place: false,
+        dtype: DataType::Fp32,
+        op: Operator::Sum,
+        target: Target::GENERIC,
+        sizes: &[],
+        synthesizes: false,
+        seed: 0,
+        budget: None,
+        measure: None,
+    }
+}
+
+fn attempt(request: &Request, interrupt: &Interrupt) -> Result<Vec<Tuned>, TuningError> {
+    tune(request, Control { watch: &|_| {}, hurry: interrupt, interrupt })
+}
+
+/// The first case's result, whose winners must serve each size once.
+fn tuned(request: &Request) -> Tuned {
+    let tuned = attempt(request, &Interrupt::default()).unwrap().remove(0);
+    let mut next = Some(0);
+    for winner in &tuned.winners {
+        assert!(Some(*winner.bytes.start()) == next && !winner.bytes.is_empty());
+        next = winner.bytes.end().checked_add(1);
+    }
+    assert_eq!(next, None);
+    tuned
+}
+
+fn seconds(plan: &Plan, topology: &Topology, size: u64) -> f64 {
+    let call = Call::uniform(&plan.collective, count_for(plan, size, 4), 4);
+    predict(plan, &call, topology, false, &Interrupt::default()).unwrap().time
+}
+
+#[test]
+fn no_library_algorithm_is_much_faster_at_any_size() {
+    let (interrupt, mut random) = (Interrupt::default(), fastrand::Rng::with_seed(7));
+    for (kind, spec, target) in [
+        (Kind::AllReduce, "950:2x3", Target::GENERIC),
+        (Kind::AllGather, "a2:2x4", Target::AICPU),
+        (Kind::Broadcast, "950:4+2", Target::CCU),
+    ] {
+        let cases = case(preset(spec));
+        let topology = &cases[0].topology;
+        let tuned = tuned(&Request { target, ..request(kind, &cases) });
+        let rivals = catalog().into_iter().filter(|it| it.kind == kind).filter_map(|entry| {
+            let program = library::build(&entry.name, &library::Request::on(topology), &interrupt);
+            let plan = compile_for(&program.ok()?, target, Some(topology), &interrupt).ok()?;
+            hcclang_check::check(Arc::new(plan), &interrupt).ok()
+        });
+        let rivals = Vec::from_iter(rivals);
+        for _ in 0..30 {
+            let size = 2_f64.powf(11.0 + 20.0 * random.f64()) as u64;
+            let winner = tuned.winners.iter().find(|it| it.bytes.contains(&size)).unwrap();
+            let time = seconds(winner.plan.plan(), topology, size);
+            for rival in &rivals {
+                let (name, other) = (&rival.plan().name, seconds(rival.plan(), topology, size));
+                assert!(time < 1.04 * other, "{spec}, {size}: {time} against {other} of {name}");
+            }
+        }
+        for sample in &tuned.samples {
+            assert!(sample.hccl.as_ref().is_none_or(|hccl| sample.time <= hccl.1), "{sample:?}");
+        }
+    }
+}
+
+/// Tunes with a clock on which the ring takes this long, and all else 1 us and 1 ns a byte.
+fn against_ring(ring: impl Fn(&Entry, f64) -> f64 + Sync) -> Tuned {
+    let measure = |entry: &Entry, sizes: &[u64]| {
+        let time = |&size: &u64| match entry.plan.name.as_str() {
+            "allreduce/ring" => ring(entry, size as f64),
+            _ => 1e-6 + 1e-9 * size as f64,
+        };
+        Ok(sizes.iter().map(time).collect())
+    };
+    let cases = case(preset("950:3"));
+    let usual = request(Kind::AllReduce, &cases);
+    tuned(&Request { target: Target::CPU, measure: Some(&measure), ..usual })
+}
+
+#[test]
+fn a_threshold_lies_where_the_times_cross() {
+    let tuned = against_ring(|_, size| 101e-6 + 0.5e-9 * size);
+    let [_, ring] = &tuned.winners[..] else { panic!("{} winners", tuned.winners.len()) };
+    assert_eq!((ring.name.as_str(), ring.round_bytes), ("allreduce/ring", None));
+    assert!(ring.bytes.start().abs_diff(200_000) < 4000, "{:?}", ring.bytes);
+}
+
+#[test]
+fn a_negligible_gain_earns_no_entry() {
+    assert_eq!(against_ring(|_, size| 101e-6 + 0.98e-9 * size).winners.len(), 1);
+}
+
+#[test]
+fn a_round_size_is_kept_where_it_pays() {
+    let pace = |entry: &Entry| if entry.scope.round_bytes == Some(32 << 10) { 0.3 } else { 0.5 };
+    let tuned = against_ring(|entry, size| 101e-6 + 1e-9 * pace(entry) * size);
+    assert_eq!(tuned.winners.last().unwrap().round_bytes, Some(32 << 10));
+}
+
+#[test]
+fn synthesis_wins_where_a_link_is_down_and_what_needs_it_is_left_out() {
+    let mut cases = case(preset("950:4").down("0-1").unwrap());
+    let whole = preset("950:4");
+    let mesh =
+        library::build("allgather/mesh", &library::Request::on(&whole), &Interrupt::default());
+    cases[0].own.push(("mine".to_owned(), Own::Program(Arc::new(mesh.unwrap()))));
+    let usual = request(Kind::AllGather, &cases);
+    let request = Request { synthesizes: true, sizes: &[1 << 28], ..usual };
+    let first = tuned(&request);
+    assert_eq!(first.winners[0].origin, Origin::Synthesis(1 << 28));
+    assert!(first.is_complete && first.samples[0].bound.unwrap() > 0.9 * first.samples[0].time);
+    assert!(first.left_out.iter().any(|(name, cause)| name == "mine" && cause.contains("path")));
+    assert_eq!(tuned(&request).winners[0].plan.plan(), first.winners[0].plan.plan());
+
+    let hurried = tuned(&Request { budget: Some(Duration::ZERO), ..request });
+    assert!(hurried.samples[0].time.is_finite());
+}
+
+#[test]
+fn a_spent_budget_leaves_a_result_and_an_interrupt_none() {
+    let cases = case(preset("950:2x2"));
+    let request = Request { synthesizes: true, ..request(Kind::AllReduce, &cases) };
+    assert!(!tuned(&Request { budget: Some(Duration::ZERO), ..request }).is_complete);
+    let interrupt = Interrupt::default();
+    interrupt.raise();
+    assert!(attempt(&request, &interrupt).is_err());
+}

@@ -1,0 +1,37 @@
+//! The families that are made for the CCU.
+
+use hcclang_ir::{CollectiveKind as Kind, Target};
+use hcclang_synthesis::{Outcome, Request};
+
+use crate::{cluster, found, share_of_bound, soak};
+
+fn for_ccu(kind: Kind, spec: &str, bytes: u64, in_place: bool) -> Outcome {
+    let topology = cluster(spec);
+    found(&Request { target: Target::CCU, in_place, ..Request::new(kind, &topology, bytes) })
+}
+
+#[test]
+fn large_calls_come_near_the_bound_on_any_shape() {
+    let mut cases = vec![
+        (Kind::ReduceScatter, "950:4x1", false),
+        (Kind::ReduceScatter, "950:3+2", true),
+        (Kind::ReduceScatter, "950:4 0-1", false),
+        (Kind::AllGather, "950:2x2", false),
+        (Kind::AllReduce, "950:2x2", true),
+    ];
+    if soak() > 1 {
+        let specs = ["950:2x8", "950:8+4", "950:6+2", "950:2x4 0-1", "950:8x1"];
+        cases.extend(specs.map(|spec| (Kind::ReduceScatter, spec, false)));
+    }
+    for (kind, spec, in_place) in cases {
+        let outcome = for_ccu(kind, spec, 512 << 20, in_place);
+        assert!(share_of_bound(&outcome) > 0.85, "{kind} on {spec}: {}", share_of_bound(&outcome));
+        assert!(outcome.plan.report().same_bits, "{kind} on {spec}");
+    }
+}
+
+#[test]
+fn a_small_sum_is_as_fast_as_the_contests_best() {
+    let outcome = for_ccu(Kind::ReduceScatter, "950:8+4", 512 << 10, false);
+    assert!(outcome.prediction.time < 15e-6, "{}", outcome.prediction.time);
+}
