@@ -409,7 +409,7 @@ def judge(
 ) -> Judgement: ...
 def tune(
     cases: Sequence[tuple[Topology, int, Sequence[tuple[str, Program | Plan]]]],
-    options: Mapping[str, object],
+    options: dict[str, object],
     watch: Callable[[int, str, int | None], None],
     measure: Callable[[Plan, Scope, list[int]], list[float]] | None,
 ) -> list[tuple[list[dict[str, Any]], list[dict[str, Any]], int, list[tuple[str, str]], bool]]: ...

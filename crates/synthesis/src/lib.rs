@@ -9,6 +9,9 @@
 //!
 //! The last two make a [`schedule`], to which the [`timetable`] gives an order and which [`lower`]
 //! writes as a Program.
+//!
+//! Two more are made for the CCU's dies, and share [`hubs`]: [`direct`] for small sizes, and
+//! [`cells`] for large ones.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod cells;

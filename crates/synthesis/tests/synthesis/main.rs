@@ -1,5 +1,6 @@
 //! Tests synthesis through its public interface.
 
+mod dies;
 mod random;
 mod search;
 mod targets;
