@@ -17,6 +17,9 @@ use crate::task::{Task, Work};
 const BLOCK_BYTES: f64 = (32 << 20) as f64;
 /// Nanoseconds to start any transfer.
 const START: u64 = 2000;
+/// The transfers that are issued behind the one under way in a lane. A lane that took all the done
+/// flags would hold up the others.
+const AHEAD: usize = 8;
 /// Bytes a second on a link, in a copy and in a reduction, where there is no topology.
 const RATES: [f64; 3] = [50e9, 800e9, 500e9];
 
@@ -43,6 +46,8 @@ struct LaneState {
     busy: bool,
     /// Where its last transfer is issued.
     position: usize,
+    /// The number of events at the start of each of its transfers.
+    starts: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -251,6 +256,9 @@ impl<'a> Player<'a> {
                 let Some(job) = lane.waiting.pop_first() else { continue };
                 (lane.busy, state.flying) = (true, state.flying + 1);
                 lane.position = lane.position.max(state.crossed).max(self.available[job as usize]);
+                let ahead = lane.starts.iter().nth_back(AHEAD - 1);
+                lane.position = lane.position.max(ahead.copied().unwrap_or(0));
+                lane.starts.push(self.events.len());
                 started.push((lane.position, job));
             }
         }

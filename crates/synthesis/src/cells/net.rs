@@ -17,7 +17,8 @@ pub struct Hop {
     pub links: Vec<LinkId>,
     /// Seconds for a byte, with the route to itself.
     pub pace: f64,
-    /// The parent's die, if two transfers into one cell of it must not differ in that. Else 0.
+    /// The parent's. Only a CCU's sums must keep a cell to one die in a stage, but for all others
+    /// that is a good start too: it gives both stages work, where the search would keep to one.
     pub die: u8,
 }
 
@@ -39,7 +40,6 @@ impl Net {
     /// Each pair keeps to its lowest layer.
     pub fn new(problem: &Problem, phase: Phase) -> Self {
         let (topology, ranks) = (problem.request.topology, problem.ranks());
-        let has_dies = problem.request.target.dies && phase == Phase::Sum;
         let paces = Vec::from_iter(topology.links().iter().map(|link| link.bandwidth.recip()));
         let mut neighbours = vec![Vec::new(); ranks as usize];
         let (mut hops, mut latency) = (Vec::new(), 0.0_f64);
@@ -51,7 +51,7 @@ impl Net {
                 neighbours[child as usize].extend((links.len() == 1).then_some(parent));
                 Hop {
                     pace: links.iter().map(|&link| paces[link as usize]).fold(0.0, f64::max),
-                    die: topology.die(parent, child, None).filter(|_| has_dies).unwrap_or(0),
+                    die: topology.die(parent, child, None).unwrap_or(0),
                     links,
                 }
             }));
