@@ -69,8 +69,9 @@ def tune(
             raise UsageError(f"{what}={number} is out of range")
     paths = _writable(output, clusters)
     sizes = [] if size is None else parse_sizes(size)
-    options = {"collective": kind, "sizes": sizes, "dtype": dtype, "op": op, "target": target}
-    options |= {"in_place": bool(in_place), "seed": seed, "budget": seconds(budget)}
+    options: dict[str, object] = {"collective": kind, "sizes": sizes, "dtype": dtype, "op": op}
+    options |= {"target": target, "in_place": bool(in_place)}
+    options |= {"seed": seed, "budget": seconds(budget)}
     # What is found for a cluster that was only assumed says little about this host.
     is_assumed = measure and topology is None
     options["synthesis"] = not is_assumed if synthesis is None else bool(synthesis)
