@@ -10,6 +10,9 @@ use super::net::{Hop, Net, Phase};
 /// The p of each sweep over all cells, as a power of 2. The first sweep plants the trees.
 const SWEEPS: [u32; 8] = [2, 3, 3, 4, 4, 5, 6, 6];
 
+/// A rank with fewer direct links than this may have more bandwidth through its switch.
+const FEW_LINKS: usize = 3;
+
 /// Where a rank's share of a cell goes, and when.
 #[derive(Debug, Clone, Copy)]
 pub struct Send {
@@ -223,11 +226,15 @@ impl<'a> Loads<'a> {
         true
     }
 
-    /// The cheapest relay beside a rank or its hub. Each new one costs scratch and a local pass.
+    /// The cheapest relay, mostly beside a rank or its hub. Each new one costs scratch and a local pass.
     fn relay(&self, tree: &Tree, relays: &[Option<u8>], rank: Rank) -> Option<(Send, &'a Hop)> {
         let net = self.net;
         let near = [rank, tree.hub].map(|end| &net.neighbours[end as usize]).into_iter().flatten();
-        let priced = near.filter_map(|&to| {
+        // What a small server's few links cannot carry has to leave it and come back.
+        let beside = &net.neighbours[tree.hub as usize];
+        let is_cramped = beside.len() < FEW_LINKS && beside.contains(&rank);
+        let far = (0..net.ranks).filter(|_| is_cramped);
+        let priced = near.copied().chain(far).filter_map(|to| {
             let onward = tree.sends[to as usize].filter(|send| send.stage == 1);
             let hop = onward.and(net.hop(rank, to))?;
             let weight = match relays[to as usize] {
