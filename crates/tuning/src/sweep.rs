@@ -91,6 +91,7 @@ impl<'a> Sweep<'a> {
             }
         }
         self.add_rounds()?;
+        self.confirm()?;
         let mut winners = self.winners()?;
         if self.add_thresholds(&winners)? {
             winners = self.winners()?;
@@ -266,6 +267,19 @@ impl<'a> Sweep<'a> {
                     let whole = self.table.candidates[index].clone();
                     self.time(Candidate { round_bytes: Some(round), ..whole })?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Other work on the host only ever adds to a time, so the leaders get further turns.
+    fn confirm(&mut self) -> Result<(), Interrupted> {
+        let turns = if self.request.measure.is_some() { 2 } else { 0 };
+        let all = self.table.candidates.len();
+        for candidate in (0..all).cycle().take(turns * all) {
+            if !self.gives_up() {
+                self.tell("timing the leaders again", None);
+                self.table.confirm(candidate)?;
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Each candidate's time at each size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::resume_unwind;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hcclang_ir::{Call, Collective, Interrupt, Interrupted};
@@ -9,7 +10,7 @@ use hcclang_simulate::{count_of_size, predict};
 use hcclang_topology::Topology;
 
 use crate::candidate::Candidate;
-use crate::{Measure, Request};
+use crate::{Measure, Origin, Request};
 
 pub struct Table<'a> {
     pub candidates: Vec<Candidate>,
@@ -42,10 +43,26 @@ impl<'a> Table<'a> {
 
     /// Its index, which is that of an earlier one if that does the same.
     pub fn add(&mut self, candidate: Candidate) -> usize {
-        self.candidates.iter().position(|known| known.is_like(&candidate)).unwrap_or_else(|| {
+        let Some(index) = self.candidates.iter().position(|it| it.is_like(&candidate)) else {
             self.candidates.push(candidate);
-            self.candidates.len() - 1
-        })
+            return self.candidates.len() - 1;
+        };
+        // It may win at sizes for which HCCL's selector picks another.
+        let known = &mut self.candidates[index];
+        if (known.origin, candidate.origin) == (Origin::Library, Origin::Library)
+            && known.name.contains("/hccl")
+        {
+            *known = candidate;
+        }
+        index
+    }
+
+    /// Where a time is kept. A round size changes nothing for a call that is no larger.
+    fn cell(&self, candidate: usize, size: u64) -> (usize, u64) {
+        let own = &self.candidates[candidate];
+        let is_whole = |other: &Candidate| Arc::ptr_eq(other.plan.plan(), own.plan.plan());
+        let idle = own.round_bytes.filter(|&round| size <= round);
+        (idle.and_then(|_| self.candidates.iter().position(is_whole)).unwrap_or(candidate), size)
     }
 
     pub fn call(&self, size: u64) -> Call {
@@ -55,7 +72,7 @@ impl<'a> Table<'a> {
 
     /// Infinite if it has not been timed.
     pub fn time(&self, candidate: usize, size: u64) -> f64 {
-        self.times.get(&(candidate, size)).copied().unwrap_or(f64::INFINITY)
+        self.times.get(&self.cell(candidate, size)).copied().unwrap_or(f64::INFINITY)
     }
 
     pub fn least(&self, size: u64) -> f64 {
@@ -65,7 +82,19 @@ impl<'a> Table<'a> {
     /// Times these candidates at these sizes, where that is still to do.
     pub fn fill(&mut self, candidates: &[usize], sizes: &[u64]) -> Result<(), Interrupted> {
         let cells = candidates.iter().flat_map(|&one| sizes.iter().map(move |&size| (one, size)));
-        let cells = Vec::from_iter(cells.filter(|cell| !self.times.contains_key(cell)));
+        let cells = BTreeSet::from_iter(cells.map(|(one, size)| self.cell(one, size)));
+        self.take(Vec::from_iter(cells.into_iter().filter(|cell| !self.times.contains_key(cell))))
+    }
+
+    /// Times a candidate once more wherever it is near the lead. The lesser time counts.
+    pub fn confirm(&mut self, candidate: usize) -> Result<(), Interrupted> {
+        const NEAR: f64 = 1.5;
+        let row = self.times.range((candidate, 0)..=(candidate, u64::MAX));
+        let near = row.filter(|&(cell, &time)| time <= NEAR * self.least(cell.1));
+        self.take(near.map(|near| *near.0).collect())
+    }
+
+    fn take(&mut self, cells: Vec<(usize, u64)>) -> Result<(), Interrupted> {
         let times = match self.measure {
             Some(measure) => {
                 let rows = cells.chunk_by(|a, b| a.0 == b.0).map(|row| {
@@ -81,7 +110,9 @@ impl<'a> Table<'a> {
             }),
         };
         self.interrupt.poll()?;
-        self.times.extend(cells.into_iter().zip(times));
+        for (cell, time) in cells.into_iter().zip(times) {
+            self.times.entry(cell).and_modify(|known| *known = known.min(time)).or_insert(time);
+        }
         Ok(())
     }
 }
