@@ -24,6 +24,7 @@ from hcclang import (
     UsageError,
     bundle,
     chunkCopy,
+    chunkCopyReduce,
     chunkInit,
     chunkSlice,
     emulate,

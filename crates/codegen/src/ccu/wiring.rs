@@ -48,9 +48,11 @@ pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Vec<String> {
         if family.wiring == wirings.len() {
             if let Some(other) = wirings.iter().find(|wiring| near(wiring)) {
                 warning.get_or_insert(format!(
-                    "{:?} and {} reach a peer on different layers, and a peer has one channel; a communicator keeps to the layers of its first call, and runs the nearest Plan that has them",
+                    "{:?} ({}) and {} ({}) reach a peer on different layers, and a peer has one channel; a communicator keeps to the layers of its first call, and runs the nearest Plan that has them",
                     other.members[0].proved.plan().name,
-                    family.name
+                    other.members[0].scope,
+                    family.name,
+                    roots[0].scope
                 ));
             }
             wirings.push(Wiring { members: Vec::new(), layers: Layers::new() });

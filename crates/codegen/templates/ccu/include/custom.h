@@ -103,7 +103,7 @@ struct Value {
         MOVED,  // The same, or 0 if block `a` of the input is block `b` of the output.
         BULK,   // Those of its bytes that make whole rows of tiles,
         ROWS,   // the loop word for these,
-        TAIL,   // the bytes of the one tile that may be short,
+        TAIL,   // the bytes of one further tile, which may be short or empty,
         REST,   // and the group word for that tile and the others that are left.
     } kind;
     uint64_t a;

@@ -54,7 +54,8 @@ namespace {
         uint64_t Evaluate(const Value &value) const
         {
             const uint64_t bytes = Span(value);
-            const uint64_t wholeTiles = bytes > 0 ? (bytes - 1) / TILE_BYTES : 0;
+            const uint64_t left = bytes % (TILES * TILE_BYTES);
+            const uint64_t wholeTiles = left > 0 ? (left - 1) / TILE_BYTES : 0;
             switch (value.kind) {
                 case Value::TOKEN:
                     return value.a == staged ? plan.scratchToken : tokens[value.a];
@@ -65,13 +66,13 @@ namespace {
                 case Value::MOVED:
                     return Block(INPUT, value.a) == Block(OUTPUT, value.b) ? 0 : bytes;
                 case Value::BULK:
-                    return wholeTiles / TILES * TILES * TILE_BYTES;
+                    return bytes - left;
                 case Value::ROWS:
-                    return LoopWord(wholeTiles / TILES, TILES * TILE_BYTES);
+                    return LoopWord(bytes / (TILES * TILE_BYTES), TILES * TILE_BYTES);
                 case Value::TAIL:
-                    return bytes - wholeTiles * TILE_BYTES;
+                    return left - wholeTiles * TILE_BYTES;
                 case Value::REST:
-                    return wholeTiles % TILES > 0 ? GroupWord(2, wholeTiles % TILES - 1) : GroupWord(1, 0);
+                    return wholeTiles > 0 ? GroupWord(2, wholeTiles - 1) : GroupWord(1, 0);
                 default:
                     return bytes;
             }

@@ -75,18 +75,21 @@ namespace {
                 group = GroupWord(1, TILES - 1);
                 const ccu::LoopGroup all(group, steps, TILES, {loops.at(count)[0]});
             }
-            for (uint32_t nth = 0; nth <= count; ++nth) {
-                ccu::LocalAddr &first = nth < count ? tiles[0].sources[nth] : tiles[0].dst;
-                ccu::LocalAddr &second = nth < count ? tiles[1].sources[nth] : tiles[1].dst;
-                first.addr += bulk;
-                second.addr = first.addr + tail;
-                second.token = first.token;
+            CCU_IF(tail != 0)
+            {
+                for (uint32_t nth = 0; nth <= count; ++nth) {
+                    ccu::LocalAddr &first = nth < count ? tiles[0].sources[nth] : tiles[0].dst;
+                    ccu::LocalAddr &second = nth < count ? tiles[1].sources[nth] : tiles[1].dst;
+                    first.addr += bulk;
+                    second.addr = first.addr + tail;
+                    second.token = first.token;
+                }
+                tiles[0].bytes = tail;
+                tiles[1].bytes = TILE_BYTES;
+                tiles[0].word = LoopWord(1, 0);
+                tiles[1].word = LoopWord(1, 0);
+                const ccu::LoopGroup others(rest, steps, TILES, loops.at(count));
             }
-            tiles[0].bytes = tail;
-            tiles[1].bytes = TILE_BYTES;
-            tiles[0].word = LoopWord(1, 0);
-            tiles[1].word = LoopWord(1, 0);
-            const ccu::LoopGroup others(rest, steps, TILES, loops.at(count));
         }
     };
 
@@ -278,17 +281,14 @@ namespace {
 
         void Fold(const Step &step)
         {
-            ccu::Variable &tail = OfPiece(Value::TAIL, step);
-            CCU_IF(tail != 0)
-            {
-                for (size_t nth = 0; nth < sources.size(); ++nth) {
-                    Point(folder->tiles[0].sources[nth], step, sources[nth]->src);
-                }
-                Point(folder->tiles[0].dst, step, step.dst);
-                ccu::Variable &bulk = OfPiece(Value::BULK, step);
-                ccu::Variable &rows = OfPiece(Value::ROWS, step);
-                folder->Run(sources.size(), bulk, rows, tail, OfPiece(Value::REST, step));
+            for (size_t nth = 0; nth < sources.size(); ++nth) {
+                Point(folder->tiles[0].sources[nth], step, sources[nth]->src);
             }
+            Point(folder->tiles[0].dst, step, step.dst);
+            ccu::Variable &bulk = OfPiece(Value::BULK, step);
+            ccu::Variable &rows = OfPiece(Value::ROWS, step);
+            ccu::Variable &tail = OfPiece(Value::TAIL, step);
+            folder->Run(sources.size(), bulk, rows, tail, OfPiece(Value::REST, step));
             sources.clear();
         }
 
