@@ -67,6 +67,7 @@ def unrecorded():
         ("LoopStrided", 24),
         # Each of 24 tiles is loaded three times, folded and stored.
         ("LoopPipelined", 120),
+        ("LoopAssigns", 120),
     ],
 )
 def test_a_right_kernel_is_proved_run_and_timed(run, seed, transfers):
@@ -183,7 +184,7 @@ def test_the_toolkit_alone_behaves_as_the_hardware(unrecorded):
     # The first wait takes all three records.
     said = unrecorded("SharedBit", HCCLANG_TIMEOUT="0.3")[1]
     assert "a second record of bit 0 of event 0 on die 0 is lost" in said
-    assert re.search(r"Pull on die 0, which waits for bit 0 of event 0 \(.* at program\+0x", said)
+    assert re.search(r"Pull on die 0, which waits for bit 0 of event 0 .* \(at program\+0x", said)
     said = unrecorded("Deadlock", HCCLANG_TIMEOUT="0.3")[1]
     assert "waits for bit 3 of notify 2 of the channel with rank 0" in said
 

@@ -153,6 +153,8 @@ fn judge_calls(
                     }
                     proof = Ok(outcome);
                 }
+                // The races within the call are the graver.
+                faults.sort_by_key(|fault| fault.title.contains("has exited"));
             }
             _ => {}
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -151,13 +152,23 @@ def _order(
         yield from (symbol, len(arguments), *arguments)
 
 
+def _memory(kind: str) -> int:
+    """In bytes, or 0 if the system does not say."""
+    found = re.search(rf"{kind}: *(\d+) kB", Path("/proc/meminfo").read_text())
+    return int(found[1]) << 10 if found else 0
+
+
 def _require_memory(arrays: Sequence[Sequence[_core.Array]]) -> None:
     sizes = [sum(one["bytes"] for one in own) for own in arrays]
     needed = sum(sizes) + len(sizes) * min(_SCRATCH_BYTES, max(sizes))
-    free = re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text())
-    if free and needed > int(free[1]) << 10:
+    free, before = _memory("MemAvailable"), 0
+    # The system may still be taking back what the last run's ranks had.
+    while before < free < needed <= _memory("MemTotal"):
+        time.sleep(2)
+        free, before = _memory("MemAvailable"), free + (64 << 20)
+    if 0 < free < needed:
         raise UsageError(
-            f"the ranks may need {needed >> 20:,} MiB, and {int(free[1]) >> 10:,} MiB are free; "
+            f"the ranks may need {needed >> 20:,} MiB, and {free >> 20:,} MiB are free; "
             "use --no-data, or a smaller size"
         )
 

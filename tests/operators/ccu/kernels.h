@@ -115,10 +115,11 @@ public:
         Array<Event> events(COPIES);
         LocalAddr own = Own(), output = At(OUTPUT), spare = At(SCRATCH);
         Variable tile, word, parallel, offsets;
-        tile = Is("LoopLongTile") ? 2 * TILE : TILE;
+        tile = Is("LoopLongTile") ? 2 * TILE : Is("LoopAssigns") ? 0 : TILE;
         const uint16_t stored = 0x100;
         const Func body([&] {
             if (Is("LoopPipelined")) EventWait(events[0], stored);
+            if (Is("LoopAssigns")) tile = TILE;
             for (uint32_t source = 0; source < ranks; source++) {
                 if (source == rank) {
                     LocalCopy(buffers[source], own, tile, events[0], 1 << source); // line: LoopSharedEvent LoopSharedBuffers LoopPastBuffers

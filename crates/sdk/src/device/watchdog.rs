@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::executor::Lines;
 use super::{Device, PATROL, Peer, Status, Task};
 use crate::call::{Code, Refusal};
+use crate::journal::Stack;
 
 /// How long, and for how many beats of each rank, a deadlock must last. Another thread of the
 /// host may have been about to add a task.
@@ -109,7 +110,8 @@ impl Watchdog {
 
 fn waits(heads: &[(&str, &Task)]) -> String {
     let line = |(name, task): &(&str, &Task)| {
-        format!("\n  {name} {} ({}{})", task.work.describe(), task.call, task.stack().at())
+        let place = task.work.stack().map_or_else(|| task.stack.at(), Stack::trail);
+        format!("\n  {name} {} ({}{place})", task.work.describe(), task.call)
     };
     let mut text = String::from_iter(heads.iter().take(WAITS_SHOWN).map(line));
     if heads.len() > WAITS_SHOWN {

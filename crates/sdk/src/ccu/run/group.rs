@@ -20,8 +20,8 @@ fn field(word: u64, high: u32, low: u32) -> u64 {
 /// An instruction of a loop.
 pub enum Item<'a> {
     Move(Move<'a>),
-    Wait(Bits, &'a Instruction),
-    /// A wait for a peer.
+    Wait(Bits),
+    /// A wait for a peer, or anything in a body that changes registers.
     Other,
 }
 
@@ -136,6 +136,8 @@ impl<'a> Machine<'a> {
             "runs {running} loops at once, counting copies, and its maxLoopNum reserves {} engines",
             kernel.engines.len()
         );
+        let mut bodies = loops.iter().take(count as usize).flat_map(|one| &kernel.bodies[one.body]);
+        let computes = bodies.any(|at| matches!(at.op, Op::Set { .. }));
         let family = |(nth, one): (u32, &Loop)| {
             let word = self.known(one.word, "a loop's word", at)?;
             let rounds = field(word, 12, 0);
@@ -147,7 +149,8 @@ impl<'a> Machine<'a> {
                 "has bits 52:45 of loop {nth}'s word set; a group adds its engine there, so assign the word before each group"
             );
             let items = kernel.bodies[one.body].iter().map(|at| match at.op {
-                Op::Wait(bits) => Ok(Item::Wait(bits, at)),
+                _ if computes => Ok(Item::Other),
+                Op::Wait(bits) => Ok(Item::Wait(bits)),
                 Op::NotifyWait { .. } => Ok(Item::Other),
                 _ => self.resolve(at).map(Item::Move),
             });
@@ -158,19 +161,17 @@ impl<'a> Machine<'a> {
                 copies: if nth < first_copied { 1 } else { 1 + extra },
                 copy_step,
             };
-            self.confine(&family).map(|()| family)
+            self.confine(&family, &kernel.bodies[one.body]).map(|()| family)
         };
         (0..count).zip(loops).map(family).collect()
     }
 
     /// Checks that a loop's copies keep to the kernel's events and buffers.
-    fn confine(&self, family: &Family) -> Checked {
+    fn confine(&self, family: &Family, body: &[Instruction]) -> Checked {
         let (events, buffers, last) = (&self.kernel.events, &self.kernel.buffers, family.last());
-        for item in &family.items {
-            let (bits, at) = match item {
-                Item::Move(moved) => (moved.done, moved.at),
-                Item::Wait(bits, at) => (*bits, *at),
-                Item::Other => continue,
+        for at in body {
+            let (Op::Wait(bits) | Op::Transfer { done: bits, .. } | Op::Fold { done: bits, .. }) = at.op else {
+                continue;
             };
             demand!(
                 last.event == 0 || events.contains(&last.bits(bits).event),
@@ -262,6 +263,7 @@ impl<'a> Machine<'a> {
         let tasks = self.state.tasks;
         while let Some(at) = self.kernel.bodies[strand.body].get(strand.next) {
             let is_done = match at.op {
+                Op::Set { to, sum } => self.set(to, sum, at).map(|()| true)?,
                 Op::Wait(bits) => self.wait(queue, shift.bits(bits), strand.has_arrived, at),
                 Op::NotifyWait { channel, notify, mask } => {
                     self.wait_for_peer(queue, channel, (notify, mask), strand.has_arrived, at)

@@ -39,7 +39,7 @@ fn is_closed(family: &Family) -> Checked<bool> {
         for item in &family.items {
             match item {
                 Item::Other => return Ok(false),
-                Item::Wait(bits, _) => {
+                Item::Wait(bits) => {
                     let sets = |one: &mut Move| {
                         one.done.event == bits.event && one.done.mask & bits.mask != 0
                     };

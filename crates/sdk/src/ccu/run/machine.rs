@@ -37,18 +37,7 @@ impl<'a> Machine<'a> {
         let (queue, next) = (self.state.queue, self.state.next + 1);
         let mut is_done = true;
         match at.op {
-            Op::Set { to, sum: [left, right] } => {
-                let word = match (self.value(left, at)?, self.value(right, at)?) {
-                    (Word::Known(left), Word::Known(right)) => {
-                        Word::Known(left.wrapping_add(right))
-                    }
-                    (Word::Unknown(Some(origin)), _) | (_, Word::Unknown(Some(origin))) => {
-                        Word::Unknown(Some(origin))
-                    }
-                    _ => Word::Unknown(Some(Arc::new(at.stack.clone()))),
-                };
-                self.write(to, word, at);
-            }
+            Op::Set { to, sum } => self.set(to, sum, at)?,
             Op::Load { first, count, address } => self.load(first, count, address, at)?,
             Op::Store { first, count, address } => self.store(first, count, address, at)?,
             Op::Record { die, bits } => {
@@ -89,6 +78,20 @@ impl<'a> Machine<'a> {
         }
         Ok(is_done.then_some(next))
     }
+
+    pub fn set(&mut self, to: Register, [left, right]: [Value; 2], at: &Instruction) -> Checked {
+                let word = match (self.value(left, at)?, self.value(right, at)?) {
+                    (Word::Known(left), Word::Known(right)) => {
+                        Word::Known(left.wrapping_add(right))
+                    }
+                    (Word::Unknown(Some(origin)), _) | (_, Word::Unknown(Some(origin))) => {
+                        Word::Unknown(Some(origin))
+                    }
+                    _ => Word::Unknown(Some(Arc::new(at.stack.clone()))),
+                };
+                self.write(to, word, at);
+            Ok(())
+}
 
     pub fn channel(&self, index: ChannelIndex) -> &'a Channel {
         &self.kernel.channels[index as usize]

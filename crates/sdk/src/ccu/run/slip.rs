@@ -50,7 +50,7 @@ impl Machine<'_> {
         let launch = self.state.launch;
         let mut clauses = Vec::new();
         for (stack, what) in places {
-            clauses.push(format!("{what}{}", stack.at()));
+            clauses.push(format!("{what}{}", stack.trail()));
             self.device.journal.write_at(&stack, |site| match mistake {
                 Some(mistake) => Event::Mistaken { launch, mistake, what, site },
                 None => Event::Unimplemented { call: what, site },
