@@ -67,7 +67,7 @@ static void Refusals()
     };
     EXPECT(CCU_E_PARA, Register(twoDies));
 
-    IN_A_LOOP(a = 1); // says: a change of a register, or a Store, in a Loop is not emulated
+    IN_A_LOOP(Store(a, b)); // says: a Store in a Loop is not emulated
     IN_A_LOOP(LoadArg(a, 0)); // says: in a Loop is not emulated
     IN_A_LOOP(EventRecord(e)); // says: a record cannot stand in a Loop
     IN_A_LOOP(NotifyRecord(mesh, 0)); // says: a record cannot

@@ -152,7 +152,7 @@ pub struct Kernel {
     pub mission: u32,
     /// It runs from the first to past the last.
     pub code: Vec<Instruction>,
-    /// Of loops: only `Transfer`, `Fold`, `Wait` and `NotifyWait`.
+    /// Of loops: only `Set`, `Transfer`, `Fold`, `Wait` and `NotifyWait`.
     pub bodies: Vec<Vec<Instruction>>,
     pub channels: Vec<Arc<Channel>>,
     /// Its own, without reserved ones.

@@ -170,7 +170,9 @@ impl<'a> Machine<'a> {
     fn confine(&self, family: &Family, body: &[Instruction]) -> Checked {
         let (events, buffers, last) = (&self.kernel.events, &self.kernel.buffers, family.last());
         for at in body {
-            let (Op::Wait(bits) | Op::Transfer { done: bits, .. } | Op::Fold { done: bits, .. }) = at.op else {
+            let (Op::Wait(bits) | Op::Transfer { done: bits, .. } | Op::Fold { done: bits, .. }) =
+                at.op
+            else {
                 continue;
             };
             demand!(

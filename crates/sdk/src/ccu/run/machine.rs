@@ -80,18 +80,16 @@ impl<'a> Machine<'a> {
     }
 
     pub fn set(&mut self, to: Register, [left, right]: [Value; 2], at: &Instruction) -> Checked {
-                let word = match (self.value(left, at)?, self.value(right, at)?) {
-                    (Word::Known(left), Word::Known(right)) => {
-                        Word::Known(left.wrapping_add(right))
-                    }
-                    (Word::Unknown(Some(origin)), _) | (_, Word::Unknown(Some(origin))) => {
-                        Word::Unknown(Some(origin))
-                    }
-                    _ => Word::Unknown(Some(Arc::new(at.stack.clone()))),
-                };
-                self.write(to, word, at);
-            Ok(())
-}
+        let word = match (self.value(left, at)?, self.value(right, at)?) {
+            (Word::Known(left), Word::Known(right)) => Word::Known(left.wrapping_add(right)),
+            (Word::Unknown(Some(origin)), _) | (_, Word::Unknown(Some(origin))) => {
+                Word::Unknown(Some(origin))
+            }
+            _ => Word::Unknown(Some(Arc::new(at.stack.clone()))),
+        };
+        self.write(to, word, at);
+        Ok(())
+    }
 
     pub fn channel(&self, index: ChannelIndex) -> &'a Channel {
         &self.kernel.channels[index as usize]

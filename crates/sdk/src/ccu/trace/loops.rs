@@ -64,9 +64,10 @@ impl Trace {
     pub(super) fn add_to_body(&mut self, instruction: Instruction) -> Outcome {
         match instruction.op {
             Op::Transfer { .. } | Op::Fold { .. } | Op::Wait(_) | Op::NotifyWait { .. } => {}
+            Op::Set { sum: [Value::Constant(_) | Value::Register(_), _], .. } => {}
             Op::Record { .. } | Op::Notify { .. } => return self.forbid_in_body("a record"),
             _ => {
-                let lacking = "a change of a register, or a Store, in a Loop is not emulated";
+                let lacking = "a LoadArg, a Load or a Store in a Loop is not emulated";
                 return self.translatable(refuse!(Code::Unimplemented, "{lacking}"));
             }
         }
