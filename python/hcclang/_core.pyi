@@ -49,6 +49,8 @@ __all__ = [
     "read_plans",
     "submit",
     "survey",
+    "synthesize",
+    "tune",
 ]
 
 __version__: str
@@ -269,7 +271,9 @@ class Algorithm:
     @staticmethod
     def default_for(collective: Collective) -> Algorithm: ...
     @staticmethod
-    def from_program(program: Program) -> Algorithm: ...
+    def from_program(program: Program, plan: Plan) -> Algorithm: ...
+    @staticmethod
+    def from_bundle(name: str, entries: list[tuple[Plan, Scope]]) -> Algorithm: ...
     @staticmethod
     def from_plan(plan: Plan) -> Algorithm: ...
 
@@ -403,3 +407,14 @@ def judge(
     roots: Sequence[Path],
     topology: Topology,
 ) -> Judgement: ...
+def tune(
+    cases: Sequence[tuple[Topology, int, Sequence[tuple[str, Program | Plan]]]],
+    options: dict[str, object],
+    watch: Callable[[int, str, int | None], None],
+    measure: Callable[[Plan, Scope, list[int]], list[float]] | None,
+) -> list[tuple[list[dict[str, Any]], list[dict[str, Any]], int, list[tuple[str, str]], bool]]: ...
+def synthesize(
+    topology: Topology,
+    options: dict[str, object],
+    watch: Callable[[str, int, float | None, float], None],
+) -> dict[str, Any]: ...

@@ -14,7 +14,9 @@ mod library;
 mod plan;
 mod prediction;
 mod program;
+mod synthesis;
 mod topology;
+mod tuning;
 mod worker;
 
 use std::fmt::Display;
@@ -56,7 +58,11 @@ mod _core {
     #[pymodule_export]
     use crate::program::Program;
     #[pymodule_export]
+    use crate::synthesis::synthesize;
+    #[pymodule_export]
     use crate::topology::Topology;
+    #[pymodule_export]
+    use crate::tuning::tune;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
