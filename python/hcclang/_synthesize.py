@@ -142,7 +142,8 @@ def synthesize(
     for what, number, limit in [("root", root, 2**32), ("seed", seed, 2**64)]:
         if not 0 <= number < limit:
             raise UsageError(f"{what}={number} is out of range")
-    _require_writable(output, html, cluster.name)
+    files = [cluster._variables[key] for key in ("HCCLANG_TOPOLOGY", "HCCLANG_TOPO_FILE")]
+    _require_writable(output, html, files)
     options = {"collective": collective, "size": asked, "dtype": dtype, "op": op, "root": root}
     options |= {"in_place": bool(in_place), "target": target or "generic", "seed": seed}
 
@@ -182,13 +183,13 @@ def synthesize(
 
 
 def _require_writable(
-    output: str | os.PathLike[str] | None, html: str | os.PathLike[str] | None, cluster: str
+    output: str | os.PathLike[str] | None, html: str | os.PathLike[str] | None, inputs: list[str]
 ) -> None:
     """Refuses now what would otherwise be refused after the search."""
     if output is not None and Path(output).suffix.lower() not in (".xml", ".json"):
         raise UsageError(f"{output}: the name must end in .xml or .json, which picks the format")
     paths = [Path(path) for path in (output, html) if path is not None]
-    Subject([]).require_apart(paths, [cluster])
+    Subject([]).require_apart(paths, inputs)
     if len({os.path.realpath(path) for path in paths}) < len(paths):
         raise UsageError(f"{html}: the Plan and the page need a file each")
     for path in paths:

@@ -1,8 +1,8 @@
 //! A cluster without its switches: edges from rank to rank, each with a rate of its own.
 
 use hcclang_ir::Rank;
-use hcclang_topology::{Node, Topology};
-use rustc_hash::{FxHashMap, FxHashSet};
+use hcclang_topology::Topology;
+use rustc_hash::FxHashMap;
 
 use crate::wiring::{Wire, seating};
 
@@ -59,6 +59,10 @@ impl Overlay {
         self.seats.len() as u32
     }
 
+    pub fn mean_rate(&self) -> f64 {
+        self.edges.iter().map(|edge| edge.rate).sum::<f64>() / self.edges.len() as f64
+    }
+
     /// The same with as many turns as it allows.
     pub fn with_symmetry(self) -> Self {
         let ranks = self.ranks();
@@ -108,44 +112,6 @@ impl Overlay {
     }
 }
 
-/// Drops routes that take bandwidth from the weakest ranks: those that can send the least or, without
-/// `sending`, receive the least. Links are shared equally, and such a rank needs more than its share.
-pub fn favour_weakest(topology: &Topology, wires: &mut Vec<Wire>, sending: bool) {
-    const PASSES: usize = 8;
-    let mut widths = vec![0.0; topology.ranks() as usize];
-    for link in topology.links() {
-        if let Node::Rank(rank) = if sending { link.from } else { link.to } {
-            widths[rank as usize] += link.bandwidth;
-        }
-    }
-    let weak = 1.02 * widths.iter().copied().fold(f64::INFINITY, f64::min);
-    let is_weak = |wire: &Wire| widths[if sending { wire.from } else { wire.to } as usize] <= weak;
-    for _ in 0..PASSES {
-        let mut loads = vec![0.0; topology.links().len()];
-        for (wire, rate) in wires.iter().zip(fair_rates(topology, wires)) {
-            wire.route.links.iter().for_each(|&link| loads[link as usize] += rate);
-        }
-        let is_full =
-            |link: u32| loads[link as usize] > 0.995 * topology.links()[link as usize].bandwidth;
-        let port =
-            |wire: &Wire| wire.route.links[if sending { 0 } else { wire.route.links.len() - 1 }];
-        let held_back = wires.iter().filter(|wire| is_weak(wire) && !is_full(port(wire)));
-        let links = held_back.flat_map(|wire| wire.route.links.iter().copied());
-        let mut crowded = FxHashSet::from_iter(links.filter(|&link| is_full(link)));
-        let before = wires.len();
-        // In one pass, a link and a port each lose at most one.
-        let mut spared = FxHashSet::default();
-        wires.retain(|wire| {
-            let clash = wire.route.links.iter().find(|link| crowded.contains(*link));
-            let goes = !is_weak(wire) && clash.is_some() && spared.insert(port(wire));
-            clash.filter(|_| goes).is_none_or(|link| !crowded.remove(link))
-        });
-        if wires.len() == before {
-            return;
-        }
-    }
-}
-
 /// By link: the wires on it.
 fn users(topology: &Topology, wires: &[Wire]) -> Vec<u32> {
     let mut users = vec![0; topology.links().len()];
@@ -154,7 +120,7 @@ fn users(topology: &Topology, wires: &[Wire]) -> Vec<u32> {
 }
 
 /// Max-min fair rates, by progressive filling.
-fn fair_rates(topology: &Topology, wires: &[Wire]) -> Vec<f64> {
+pub fn fair_rates(topology: &Topology, wires: &[Wire]) -> Vec<f64> {
     let mut room = Vec::from_iter(topology.links().iter().map(|link| link.bandwidth));
     let mut users = users(topology, wires);
     let mut rates = vec![0.0; wires.len()];

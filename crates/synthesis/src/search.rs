@@ -79,6 +79,13 @@ impl<'a> Search<'a> {
         self.state().best.as_ref().map(|best| best.prediction.time)
     }
 
+    /// Whether the best so far is so near the bound that more candidates are not worth their time.
+    /// On a large cluster each takes many seconds.
+    pub fn is_content(&self) -> bool {
+        let near = if self.problem.ranks() > 512 { 0.96 } else { 0.995 };
+        self.best().is_some_and(|best| near * best <= self.problem.bound)
+    }
+
     /// Offers what HCCL would do, and notes its time however slow it is.
     pub fn offer_baseline(
         &self,

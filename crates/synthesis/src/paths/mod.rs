@@ -49,6 +49,9 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
         style: Style::Free,
     };
     offer(search, &router, &[plain])?;
+    if search.is_content() {
+        return Ok(());
+    }
 
     let mut splits = Vec::new();
     let mut known = shortest.clone();

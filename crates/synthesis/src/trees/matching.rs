@@ -22,6 +22,8 @@ pub struct Taste {
     pub order: f32,
     /// Each hop that it has made.
     pub depth: f32,
+    /// How much more a neighbour counts for being fast.
+    pub speed: f32,
     pub noise: f32,
 }
 
@@ -33,8 +35,8 @@ const LOOKS: usize = 1 << 24;
 struct Cell {
     /// From when it can send the piece on; infinite until the piece is on its way.
     arrives: f64,
-    /// The edges whose senders have the piece or await it.
-    supply: u16,
+    /// The weights of the channels whose senders have the piece or await it.
+    supply: f32,
     depth: u16,
 }
 
@@ -45,6 +47,8 @@ struct Channel {
     to: usize,
     /// What turns the sender's number for a piece into the receiver's.
     shift: usize,
+    /// About 1, and more if it is fast.
+    weight: f32,
     /// The turn that its receiver sits in.
     turn: u32,
     /// Pieces that the sender has, some of which the receiver has since got.
@@ -113,12 +117,15 @@ impl<'a> Matching<'a> {
             (seat as usize % period, seat / period as u32)
         };
         let (mut inputs, mut outputs) = (vec![Vec::new(); period], vec![Vec::new(); period]);
+        let rate = overlay.mean_rate();
         let channels = overlay.first_edges().iter().enumerate().map(|(id, &edge)| {
             let ((from, senders_turn), (to, turn)) = (place(edge.from), place(edge.to));
             inputs[to].push(id);
             outputs[from].push(id);
             let shift = ((senders_turn + turns - turn) % turns) as usize * classes;
-            Channel { edge, from, to, shift, turn, offers: Vec::new(), ended: None }
+            let weight =
+                1.0 + taste.speed / (1.0 + taste.speed) * ((edge.rate / rate) as f32 - 1.0);
+            Channel { edge, from, to, shift, weight, turn, offers: Vec::new(), ended: None }
         });
         let channels = Vec::from_iter(channels);
         let cost = |id: usize| channels[id].edge.latency + channels[id].edge.busy(task.slices[0]);
@@ -131,7 +138,7 @@ impl<'a> Matching<'a> {
             pieces,
             classes,
             window: (LOOKS / (period * pieces)).max(64),
-            cells: vec![Cell { arrives: f64::INFINITY, supply: 0, depth: 0 }; period * pieces],
+            cells: vec![Cell { arrives: f64::INFINITY, supply: 0.0, depth: 0 }; period * pieces],
             copies: vec![0.0; classes],
             channels,
             inputs,
@@ -164,7 +171,7 @@ impl<'a> Matching<'a> {
         self.copies[piece % self.classes] += 1.0 / self.task.overlay.ranks() as f32;
         for channel in self.outputs[seat].iter().map(|&id| &self.channels[id]) {
             let there = (piece + channel.shift) % self.pieces;
-            self.cells[channel.to * self.pieces + there].supply += 1;
+            self.cells[channel.to * self.pieces + there].supply += channel.weight;
         }
         let arrival = Event::Arrival { seat, piece: piece as u32 };
         self.events.push(Reverse((arrives.to_bits(), arrival)));
@@ -242,7 +249,7 @@ impl<'a> Matching<'a> {
             let class = offers[at] % self.classes as u32;
             let slice = (class % slices.len() as u32) as usize;
             let excess = ((slices[slice] - room).max(0.0) / self.task.largest) as f32;
-            let cost = f32::from(cells[piece].supply)
+            let cost = cells[piece].supply
                 + taste.rarity * self.copies[class as usize]
                 + taste.order * slice as f32 / slices.len() as f32
                 + taste.depth * f32::from(self.at_sender(channel, piece).depth)

@@ -1,20 +1,22 @@
 //! AllGather, Broadcast, their reversals and AllReduce: each piece of the data takes its own tree.
 //!
-//! A [`recipe`] says how the data is cut and whether [`matching`] or [`packing`] finds the trees.
-//! Many recipes are drafted and timed roughly; the best are varied, and a few are offered.
+//! A [`recipe`] picks one of the [`overlays`], and says how the data is cut and whether
+//! [`matching`] or [`packing`] finds the trees. Many recipes are drafted and timed roughly; the
+//! best are varied, and a few are offered.
 
 mod matching;
+mod overlays;
 mod packing;
 mod recipe;
 
 use hcclang_ir::{CollectiveKind as Kind, Interrupted, Rank};
 
 use crate::lower::{Style, lower};
-use crate::overlay::{Overlay, favour_weakest};
+use crate::overlay::Overlay;
 use crate::schedule::{Hop, Schedule};
 use crate::search::{Candidate, Search};
 use crate::timetable::{Timetable, arrange};
-use crate::wiring;
+use overlays::overlays;
 use recipe::{Method, Recipe};
 
 /// What trees are wanted for.
@@ -40,8 +42,10 @@ struct Forest {
 }
 
 /// The effort is counted in hops and not in seconds, which keeps the search repeatable. These are
-/// the hops of one schedule, of all variations and of all offers, unless the least of each is more.
+/// the hops of one schedule, of one round of the survey, of all variations, and of the champions
+/// that are offered, unless the least of each is more.
 const SCHEDULE_HOPS: u64 = 1 << 17;
+const SURVEYED_HOPS: u64 = 1 << 18;
 const VARIED_HOPS: u64 = 1 << 19;
 const OFFERED_HOPS: u64 = 1 << 18;
 
@@ -89,14 +93,13 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
     if search.best().is_none() {
         explorer.offer(&[plain], &[Style::Pushed])?;
     }
-    // On a large cluster, each further candidate takes many seconds.
-    let near = if hops > OFFERED_HOPS { 0.96 } else { 0.995 };
-    if search.best().is_some_and(|best| near * best <= problem.bound) {
+    if search.is_content() {
         return Ok(());
     }
-    let degrees = [1, 4, problem.ranks()];
-    explorer.add_overlays(&degrees[..if ranks <= 64 { 3 } else { 2 }])?;
-    let mut drafts = explorer.draft(&explorer.grid(plain))?;
+    let degrees =
+        [(1, true), (4, true), (8, ranks > 16 && ranks <= 256), (ranks as u32, ranks <= 64)];
+    explorer.add_overlays(&Vec::from_iter(degrees.iter().filter(|it| it.1).map(|it| it.0)))?;
+    let mut drafts = explorer.survey(plain)?;
     explorer.vary(&mut drafts)?;
     explorer.offer_best(&drafts)
 }
@@ -104,30 +107,7 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
 impl Explorer<'_> {
     fn add_overlays(&mut self, degrees: &[u32]) -> Result<(), Interrupted> {
         let Search { problem, interrupt, .. } = self.search;
-        let (topology, root) = (problem.request.topology, problem.request.root);
-        let kind = problem.request.kind;
-        let overlays = self.search.map(degrees, |&degree| {
-            let mut plain = wiring::sparse(&problem.request, degree, interrupt)?;
-            plain.retain(|wire| match kind {
-                Kind::Broadcast => wire.to != root,
-                Kind::Reduce => wire.from != root,
-                _ => true,
-            });
-            let mut favouring = plain.clone();
-            favour_weakest(
-                topology,
-                &mut favouring,
-                !matches!(kind, Kind::AllGather | Kind::Broadcast),
-            );
-            let differs = favouring.len() < plain.len();
-            wiring::connect(&problem.request, &mut favouring, interrupt)?;
-            let overlays =
-                [Some(plain), differs.then_some(favouring)].into_iter().flatten().map(|wires| {
-                    let overlay = Overlay::new(topology, &wires);
-                    if kind.is_rooted() { overlay } else { overlay.with_symmetry() }
-                });
-            Ok(Vec::from_iter(overlays))
-        })?;
+        let overlays = self.search.map(degrees, |&it| overlays(&problem.request, it, interrupt))?;
         for overlay in overlays.into_iter().flatten() {
             if self.overlays.iter().all(|known| known.edges != overlay.edges) {
                 self.overlays.push(overlay);
@@ -136,21 +116,29 @@ impl Explorer<'_> {
         Ok(())
     }
 
-    /// Each method on each overlay, from coarse to fine.
-    fn grid(&self, plain: Recipe) -> Vec<Recipe> {
-        let mut recipes = Vec::new();
-        let counts =
-            std::iter::successors(Some(self.most), |&count| (count > 1).then(|| count.div_ceil(3)));
-        for count in counts {
+    /// Tries each method on each overlay from coarse to fine, and only the better ones at the finest.
+    fn survey(&self, plain: Recipe) -> Result<Vec<Draft>, Interrupted> {
+        let on = |overlay| Method::USUAL.map(|method| Recipe { overlay, method, ..plain });
+        let mut entrants = Vec::from_iter((0..self.overlays.len()).flat_map(on));
+        let coarser = |&count: &u32| (count > 1).then(|| count.div_ceil(3));
+        let mut drafts = Vec::new();
+        for count in
+            Vec::from_iter(std::iter::successors(Some(self.most), coarser)).into_iter().rev()
+        {
+            let room = SURVEYED_HOPS / (self.hops * u64::from(count));
+            entrants.truncate((room as usize).max(if count == 1 { 12 } else { 3 }));
             let slope = (count / 5).min(8);
-            for overlay in 0..self.overlays.len() {
-                for method in Method::USUAL {
-                    let (slices, taper) = (count - 2 * slope, [slope; 2]);
-                    recipes.push(Recipe { overlay, method, slices, taper, ..plain });
-                }
-            }
+            let cut = |recipe: &Recipe| Recipe {
+                slices: count - 2 * slope,
+                taper: [slope; 2],
+                ..*recipe
+            };
+            let round = self.draft(&Vec::from_iter(entrants.iter().map(cut)))?;
+            entrants = round.iter().map(|draft| draft.recipe).collect();
+            drafts.extend(round);
         }
-        recipes
+        drafts.sort_by(|a, b| a.time.total_cmp(&b.time));
+        Ok(drafts)
     }
 
     fn arrange(&self, recipe: &Recipe) -> Result<(Schedule, Timetable), Interrupted> {
@@ -189,8 +177,12 @@ impl Explorer<'_> {
         const GENERATIONS: usize = 24;
         const PARENTS: [usize; 12] = [0, 1, 0, 2, 0, 1, 0, 3, 0, 1, 0, 2];
         let mut random = fastrand::Rng::with_seed(self.search.problem.request.seed);
-        let mut left = VARIED_HOPS;
+        // A small cluster is soon searched out.
+        let mut left = VARIED_HOPS.min(48 * self.hops * u64::from(self.most.max(4)));
         for _ in 0..GENERATIONS {
+            if drafts[0].time < 1.01 * self.search.problem.bound {
+                break;
+            }
             let champions = Self::champions(drafts);
             let mut recipes = Vec::new();
             for parent in PARENTS.map(|nth| champions[nth % champions.len()]) {
@@ -209,7 +201,7 @@ impl Explorer<'_> {
         Ok(())
     }
 
-    /// Offers the champions, then the fastest of them in other styles and with margins.
+    /// Offers the champions, and more if the rough times prove too hopeful.
     fn offer_best(&self, drafts: &[Draft]) -> Result<(), Interrupted> {
         let room = (OFFERED_HOPS / (self.hops * u64::from(drafts[0].recipe.pieces()))) as usize;
         let mut recipes = Self::champions(drafts);
@@ -219,15 +211,18 @@ impl Explorer<'_> {
         let time = |index: usize| times[index].unwrap_or(f64::INFINITY);
         let fastest = (0..recipes.len()).min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(0);
         let fastest = recipes[fastest];
-        if room > 0 || times[0].is_none() {
+        let misled = self.search.best().is_none_or(|best| best > 1.02 * drafts[0].time);
+        if misled || room > 8 {
             self.offer(&[fastest], &styles[1..])?;
         }
-        if room > 2 {
-            // Where the Target makes each piece dear, the rough times mislead.
-            let coarse = |&most: &u32| drafts.iter().find(|it| it.recipe.pieces() <= most);
+        if misled && room > 2 {
+            // Some Targets make each piece dear.
+            let coarse = |most: u32| drafts.iter().find(|draft| draft.recipe.pieces() <= most);
             let limits = [1, 3, 8, 20, 128].into_iter().filter(|most| 2 * most <= fastest.pieces());
-            let coarse = Vec::from_iter(limits.filter_map(|most| Some(coarse(&most)?.recipe)));
-            self.offer(&coarse, &styles)?;
+            self.offer(
+                &Vec::from_iter(limits.filter_map(|most| Some(coarse(most)?.recipe))),
+                &styles,
+            )?;
             self.offer(&[0.005, 0.02].map(|margin| Recipe { margin, ..fastest }), &styles[..1])?;
         }
         Ok(())

@@ -47,10 +47,10 @@ pub fn trees(
         edges_at[0][edge.from as usize].push(id);
         edges_at[1][edge.to as usize].push(id);
     }
-    let rate = overlay.edges.iter().map(|edge| edge.rate).sum::<f64>() / overlay.edges.len() as f64;
+
     let mut packer = Packer {
         task,
-        depth_cost: f64::from(habit.depth) / rate,
+        depth_cost: f64::from(habit.depth) / overlay.mean_rate(),
         edges_at,
         edge_loads: vec![0.0; overlay.first_edges().len()],
         memory_loads: vec![0.0; overlay.period() as usize],

@@ -18,7 +18,7 @@ pub enum Method {
 
 impl Method {
     pub const USUAL: [Self; 2] = [
-        Self::Matching(Taste { rarity: 1.0, order: 1.0, depth: 0.3, noise: 0.01 }),
+        Self::Matching(Taste { rarity: 1.0, order: 1.0, depth: 0.3, speed: 1.0, noise: 0.01 }),
         Self::Packing(Habit { depth: 0.5, lag: 0.3, regrowths: 1 }),
     ];
 
@@ -70,9 +70,10 @@ impl Recipe {
             _ => value,
         };
         self.method = match self.method {
-            Method::Matching(Taste { rarity, order, depth, noise }) => {
-                let [rarity, order, depth, noise] = [rarity, order, depth, noise].map(&mut scaled);
-                Method::Matching(Taste { rarity, order, depth, noise })
+            Method::Matching(Taste { rarity, order, depth, speed, noise }) => {
+                let [rarity, order, depth, speed, noise] =
+                    [rarity, order, depth, speed, noise].map(&mut scaled);
+                Method::Matching(Taste { rarity, order, depth, speed, noise })
             }
             Method::Packing(Habit { depth, lag, regrowths }) => {
                 let [depth, lag] = [depth, lag].map(&mut scaled);
@@ -100,8 +101,9 @@ impl Recipe {
         let widths = self.widths();
         let total: u64 = widths.iter().sum();
         let grain = total * if kind == Kind::AllReduce { problem.ranks().into() } else { 1 };
-        let slices =
-            Vec::from_iter(widths.iter().map(|&it| it as f64 / grain as f64 * problem.block));
+        let slices = Vec::from_iter(
+            widths.iter().map(|&it| it as f64 / grain as f64 * problem.block.max(1.0)),
+        );
         let root = problem.collective.root();
         let task = Task {
             overlay,
