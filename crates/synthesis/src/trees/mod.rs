@@ -126,7 +126,7 @@ impl Explorer<'_> {
             Vec::from_iter(std::iter::successors(Some(self.most), coarser)).into_iter().rev()
         {
             let room = SURVEYED_HOPS / (self.hops * u64::from(count));
-            entrants.truncate((room as usize).max(if count == 1 { 12 } else { 3 }));
+            entrants.truncate((room as usize).max(if count == 1 { 24 } else { 3 }));
             let slope = (count / 5).min(8);
             let cut = |recipe: &Recipe| Recipe {
                 slices: count - 2 * slope,
@@ -205,11 +205,15 @@ impl Explorer<'_> {
     fn offer_best(&self, drafts: &[Draft]) -> Result<(), Interrupted> {
         let room = (OFFERED_HOPS / (self.hops * u64::from(drafts[0].recipe.pieces()))) as usize;
         let mut recipes = Self::champions(drafts);
-        recipes.truncate(room.clamp(1, 6));
+        recipes.truncate(room.clamp(1, 14));
         let styles = Style::all(&self.search.problem);
-        let times = self.offer(&recipes, &styles[..1])?;
+        let (first, rest) = recipes.split_at(recipes.len().min(6));
+        let mut times = self.offer(first, &styles[..1])?;
+        if self.search.best().is_none_or(|best| 0.97 * best > self.search.problem.bound) {
+            times.append(&mut self.offer(rest, &styles[..1])?);
+        }
         let time = |index: usize| times[index].unwrap_or(f64::INFINITY);
-        let fastest = (0..recipes.len()).min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(0);
+        let fastest = (0..times.len()).min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(0);
         let fastest = recipes[fastest];
         let misled = self.search.best().is_none_or(|best| best > 1.02 * drafts[0].time);
         if misled || room > 8 {

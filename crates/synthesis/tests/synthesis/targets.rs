@@ -15,7 +15,7 @@ fn assert_near(kind: Kind, spec: &str, least: f64) {
 
 #[test]
 fn gathers_and_their_reversals_reach_95_percent() {
-    let quick = ["950:3+2", "a2:4 0-1"];
+    let quick = ["950:2+1", "950:3+2", "a2:4 0-1"];
     let slow = ["dgx1", "a2:8 0-1", "a2:2x8", "a2:8+4 8-9", "a2:8+4 8@1,9@1", "950:8+4", "950:8+7"];
     for spec in quick.iter().chain(&slow[..if soak() > 1 { slow.len() } else { 0 }]) {
         assert_near(Kind::AllGather, spec, 0.95);

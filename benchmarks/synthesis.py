@@ -1,0 +1,73 @@
+"""Synthesizes each collective at 512 MiB, beside HCCL's own choice, and times the search.
+
+usage: synthesis.py [--no-1024]
+
+Times of collectives are predicted. Exits 1 if an AllGather or a ReduceScatter misses 95% of the
+bound.
+"""
+
+import sys
+
+import hcclang
+
+SIZE = "512M"
+TARGET = 0.95
+HELD_TO_TARGET = ["allgather", "reducescatter"]
+OTHERS = ["allreduce", "all2all", "broadcast", "reduce", "scatter", "gather"]
+# A preset, the links that are down, and whether the other collectives are shown too.
+CLUSTERS = [
+    ("dgx1", "", True),
+    ("a2:8", "", False),
+    ("a2:8", "0-1", False),
+    ("a2:2x8", "", False),
+    ("a2:2x8", "0-1", True),
+    ("a2:8+4", "", False),
+    ("a2:8+4", "8-9", False),
+    ("a2:8+4", "8@1,9@1", False),
+    ("a2:4x8", "", False),
+    ("950:2x8", "", True),
+    ("950:8+4", "", True),
+    ("950:8+7", "", False),
+    ("950:5+3+2", "", True),
+    ("950:3+2+2+2", "", False),
+    ("950:8+8+4", "", False),
+]
+SCALES = ["950:2x8", "950:16x8", "950:128x8"]
+
+
+def row(*cells: str) -> None:
+    cluster, collective, *figures = cells
+    print(f"{cluster:<22}{collective:<15}" + "".join(f"{x:>11}" for x in figures), flush=True)
+
+
+def run(collective: str, preset: str, down: str = "") -> float:
+    """Prints one row, and returns the share of the bound."""
+    topology = hcclang.Topology.load(preset, down=down or ())
+    found = hcclang.synthesize(collective, topology=topology, size=SIZE)
+    share, hccl = found.bound_us / found.time_us, found.hccl_us
+    row(
+        preset + f", {down} down" * bool(down),
+        collective,
+        f"{found.time_us:,.0f}",
+        f"{share:.1%}",
+        *([f"{hccl:,.0f}", f"{hccl / found.time_us:.2f}"] if hccl else ["no path", ""]),
+        f"{found.search_seconds:.1f}",
+    )
+    return share
+
+
+def main() -> int:
+    row("cluster", "collective", "time us", "of bound", "hccl us", "hccl/ours", "search s")
+    shares = []
+    for preset, down, every in CLUSTERS:
+        shares += [run(collective, preset, down) for collective in HELD_TO_TARGET]
+        for collective in OTHERS * every:
+            run(collective, preset, down)
+    print(f"\n{' and '.join(HELD_TO_TARGET)} reach at least {min(shares):.1%} of the bound\n")
+    for preset in SCALES[:-1] if "--no-1024" in sys.argv else SCALES:
+        run("allgather", preset)
+    return int(min(shares) < TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

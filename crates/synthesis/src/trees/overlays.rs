@@ -1,0 +1,125 @@
+//! The overlays on which trees are sought.
+
+use hcclang_ir::{CollectiveKind as Kind, Interrupt, Interrupted};
+use hcclang_topology::{LinkId, Node, Topology};
+use rustc_hash::FxHashSet;
+
+use crate::Request;
+use crate::overlay::{Overlay, fair_rates};
+use crate::wiring::{self, Wire};
+
+/// The plain overlay with about `degree` routes at a port, then those variants that differ from it.
+pub fn overlays(
+    request: &Request,
+    degree: u32,
+    interrupt: &Interrupt,
+) -> Result<Vec<Overlay>, Interrupted> {
+    let Request { kind, topology, root, .. } = *request;
+    let mut wires = wiring::sparse(request, degree, interrupt)?;
+    wires.retain(|wire| match kind {
+        Kind::Broadcast => wire.to != root,
+        Kind::Reduce => wire.from != root,
+        _ => true,
+    });
+    let overlay = |wires: &[Wire]| {
+        let overlay = Overlay::new(topology, wires);
+        if kind.is_rooted() { overlay } else { overlay.with_symmetry() }
+    };
+    let mut overlays = vec![overlay(&wires)];
+    // Flows share a link equally, and the weakest ranks need more than that. Either they get a second
+    // edge on each route, or others give way.
+    let (plain, sending) = (wires.len(), !matches!(kind, Kind::AllGather | Kind::Broadcast));
+    let weakest = Weakest::new(topology, sending);
+    let twins = Vec::from_iter(weakest.held_back(&wires).0.into_iter().cloned());
+    let switched = wires.iter().filter(|wire| wire.route.links.len() > 1).count();
+    if !request.target.dies && (1..switched).contains(&twins.len()) {
+        overlays.push(overlay(&[wires.clone(), twins].concat()));
+    }
+    weakest.clear_way(&mut wires);
+    if wires.len() < plain {
+        wiring::connect(request, &mut wires, interrupt)?;
+        overlays.push(overlay(&wires));
+    }
+    // A link that carries much of a rank's data loses much between transfers. A second edge on it
+    // fills those gaps.
+    let widths = widths(topology, true);
+    let is_vital = |wire: &&Wire| match wire.route.links[..] {
+        [link] => 4.0 * topology.links()[link as usize].bandwidth > widths[wire.from as usize],
+        _ => false,
+    };
+    let twins = Vec::from_iter(wires.iter().filter(is_vital).cloned());
+    if degree > 1 && !request.target.dies && !twins.is_empty() {
+        overlays.push(overlay(&[wires, twins].concat()));
+    }
+    Ok(overlays)
+}
+
+/// The bandwidth out of each rank or, without `sending`, into it.
+fn widths(topology: &Topology, sending: bool) -> Vec<f64> {
+    let mut widths = vec![0.0; topology.ranks() as usize];
+    for link in topology.links() {
+        if let Node::Rank(rank) = if sending { link.from } else { link.to } {
+            widths[rank as usize] += link.bandwidth;
+        }
+    }
+    widths
+}
+
+/// The ranks that can send the least or, without `sending`, receive the least.
+struct Weakest<'a> {
+    topology: &'a Topology,
+    sending: bool,
+    /// By rank.
+    members: Vec<bool>,
+}
+
+impl<'a> Weakest<'a> {
+    fn new(topology: &'a Topology, sending: bool) -> Self {
+        let widths = widths(topology, sending);
+        let weak = 1.02 * widths.iter().copied().fold(f64::INFINITY, f64::min);
+        Self { topology, sending, members: widths.iter().map(|&width| width <= weak).collect() }
+    }
+
+    fn owns(&self, wire: &Wire) -> bool {
+        self.members[if self.sending { wire.from } else { wire.to } as usize]
+    }
+
+    /// A wire's link at the end that counts.
+    fn port(&self, wire: &Wire) -> LinkId {
+        wire.route.links[if self.sending { 0 } else { wire.route.links.len() - 1 }]
+    }
+
+    /// Their wires at ports that are not full, and the full links that are the cause.
+    fn held_back<'b>(&self, wires: &'b [Wire]) -> (Vec<&'b Wire>, FxHashSet<LinkId>) {
+        let links = self.topology.links();
+        let mut loads = vec![0.0; links.len()];
+        for (wire, rate) in wires.iter().zip(fair_rates(self.topology, wires)) {
+            wire.route.links.iter().for_each(|&link| loads[link as usize] += rate);
+        }
+        let is_full = |link: LinkId| loads[link as usize] > 0.995 * links[link as usize].bandwidth;
+        let held =
+            Vec::from_iter(wires.iter().filter(|it| self.owns(it) && !is_full(self.port(it))));
+        let crowded = held.iter().flat_map(|wire| wire.route.links.iter().copied());
+        let crowded = crowded.filter(|&link| is_full(link)).collect();
+        (held, crowded)
+    }
+
+    /// Drops other ranks' wires from those links.
+    fn clear_way(&self, wires: &mut Vec<Wire>) {
+        const PASSES: usize = 8;
+        for _ in 0..PASSES {
+            let (mut crowded, before) = (self.held_back(wires).1, wires.len());
+            // In one pass, a link and a port each lose at most one.
+            let mut ports = FxHashSet::default();
+            wires.retain(|wire| match wire.route.links.iter().find(|it| crowded.contains(*it)) {
+                Some(link) if !self.owns(wire) && ports.insert(self.port(wire)) => {
+                    !crowded.remove(link)
+                }
+                _ => true,
+            });
+            if wires.len() == before {
+                return;
+            }
+        }
+    }
+}
