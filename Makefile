@@ -66,6 +66,8 @@ build/peers/%:
 bench: install $(MPI)
 	$(BIN)/python benchmarks/core_loop.py
 	$(BIN)/python benchmarks/against_mpi.py $(MPI)
+	$(BIN)/python benchmarks/synthesis.py
+	$(BIN)/python benchmarks/contest.py
 	cargo bench --locked -p hcclang-kernels -p hcclang-topology -p hcclang-simulate
 
 clean:

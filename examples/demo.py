@@ -16,6 +16,7 @@ from hcclang import (
     chunkSlice,
     predict,
     simulate,
+    synthesize,
     toXML,
 )
 
@@ -61,6 +62,9 @@ def main() -> None:
     page.parent.mkdir(exist_ok=True)
     print(predict([path, "allreduce"], topology="950:2x8", size="64K,4M,512M", html=page))
     print(f"\nwrote {page}: open it in a browser")
+
+    print("\n== 7. Find a faster AllGather for servers of eight and four\n")
+    print(synthesize("allgather", topology="950:8+4", size="512M"))
 
 
 if __name__ == "__main__":

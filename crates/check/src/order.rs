@@ -7,9 +7,10 @@
 use std::collections::VecDeque;
 
 use hcclang_ir::{Interrupt, Interrupted};
+use rustc_hash::FxHashSet;
 
 use crate::clocks;
-use crate::events::{EventId, Events, NONE};
+use crate::events::{EventId, Events, Kind, NONE};
 use crate::tree::Tree;
 
 /// An event that must precede another.
@@ -54,21 +55,36 @@ impl<'a> Order<'a> {
     /// Demands that `earlier` is `later` or precedes it.
     pub fn require(&mut self, earlier: EventId, later: EventId) {
         let chain = &self.events.chain(later).events;
-        if (chain.start..=later).contains(&earlier) || self.tree.is_ancestor(earlier, later) {
+        let from = self.completion_wait(earlier).unwrap_or(earlier);
+        let in_chain = |event| (chain.start..=later).contains(&event);
+        if in_chain(earlier) || in_chain(from) || self.tree.is_ancestor(earlier, later) {
             return;
         }
-        match self.search(earlier, later) {
+        match self.search(from, later) {
             Some(true) => {}
             Some(false) => self.unmet.push((earlier, later)),
             None => self.undecided.push((earlier, later)),
         }
     }
 
+    /// Only its wait follows the completion of a transfer. Asking from there keeps the clocks to a
+    /// column for each queue, and not for each transfer.
+    fn completion_wait(&self, id: EventId) -> Option<EventId> {
+        let chain = &self.events.chain(id).events;
+        let completes = id + 1 == chain.end && self.events.get(chain.start).kind == Kind::Begin;
+        completes.then(|| self.tree.links.after(self.events.get(id))).flatten()
+    }
+
     /// The demands since the last call that do not hold, by their later event.
     pub fn unmet(&mut self) -> Result<Vec<Demand>, Interrupted> {
-        let undecided = std::mem::take(&mut self.undecided);
+        let mut undecided = std::mem::take(&mut self.undecided);
         let mut unmet = std::mem::take(&mut self.unmet);
-        unmet.extend(clocks::unmet(self.events, self.tree.links, undecided, self.interrupt)?);
+        let asked = |&(from, to): &Demand| (self.completion_wait(from).unwrap_or(from), to);
+        let questions = undecided.iter().map(asked).collect();
+        let failed = clocks::unmet(self.events, self.tree.links, questions, self.interrupt)?;
+        let failed = FxHashSet::from_iter(failed);
+        undecided.retain(|demand| failed.contains(&asked(demand)));
+        unmet.append(&mut undecided);
         unmet.sort_unstable_by_key(|&(earlier, later)| (later, earlier));
         unmet.dedup();
         Ok(unmet)

@@ -111,8 +111,8 @@ fn what_does_not_fit_is_refused_with_the_limit() {
             (sketch.parts(Side::Input, parts), sketch.parts(Side::Output, parts));
         let lane = Control { lane: Some(0), ..Control::default() };
         for (part, &source) in input[0].iter().enumerate() {
-            for rank in (0..3).cycle().take(3 * times) {
-                sketch.with(Motion::Copy, source, outputs[rank][part], lane);
+            for output in outputs.iter().cycle().take(3 * times) {
+                sketch.with(Motion::Copy, source, output[part], lane);
             }
         }
         compiled(&sketch.0, None)
@@ -125,9 +125,8 @@ fn what_does_not_fit_is_refused_with_the_limit() {
 
     let mut sketch = Sketch::new(Broadcast, 2, true);
     let parts = sketch.parts(Side::Output, 2);
-    for layer in 0..2 {
-        let control = Control { layer: Some(layer as u8), ..Control::default() };
-        sketch.with(Motion::Copy, parts[0][layer], parts[1][layer], control);
+    for (layer, (&src, &dst)) in (0..).zip(parts[0].iter().zip(&parts[1])) {
+        sketch.with(Motion::Copy, src, dst, Control { layer: Some(layer), ..Control::default() });
     }
     assert!(refusal(compiled(&sketch.0, None)).contains("needs two channels"));
 }
