@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import os
 import re
-import shutil
-import sys
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -18,6 +14,7 @@ from hcclang import _core
 from hcclang._errors import UsageError
 from hcclang._files import write_text
 from hcclang._options import TOPOLOGY, add_cluster_options
+from hcclang._progress import status_line
 from hcclang._sizes import Size, parse_sizes, show_size
 from hcclang._subject import Subject
 from hcclang._topology import Cluster, as_topology
@@ -148,8 +145,9 @@ def synthesize(
     options |= {"in_place": bool(in_place), "target": target or "generic", "seed": seed}
 
     started = time.monotonic()
-    with progress() as watch:
-        found = _core.synthesize(cluster._inner, options | {"budget": seconds(budget)}, watch)
+    options |= {"budget": seconds(budget)}
+    with status_line() as show:
+        found = _core.synthesize(cluster._inner, options, lambda *state: show(_status(*state)))
     plan: _core.Plan = found.pop("plan")
     result = Synthesis(
         name=plan.name,
@@ -207,24 +205,9 @@ def seconds(budget: float | str | None) -> float | None:
     return float(match[1]) * _SECONDS[match[2]]
 
 
-@contextlib.contextmanager
-def progress() -> Iterator[Callable[[str, int, float | None, float], None]]:
-    """Keeps one line up to date, if standard error is a terminal, and clears it at the end."""
-    shown = sys.stderr is not None and sys.stderr.isatty()
-    started = time.monotonic()
-
-    def show(family: str, candidates: int, best: float | None, bound: float) -> None:
-        if shown:
-            line = f"{time.monotonic() - started:.1f} s, trying {family}: {candidates} candidates"
-            line += f", best {best:,.1f} us, {bound / best:.1%} of the bound" if best else ""
-            line = line[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
-
-    try:
-        yield show
-    finally:
-        if shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+def _status(family: str, candidates: int, best: float | None, bound: float) -> str:
+    found = f", best {best:,.1f} us, {bound / best:.1%} of the bound" if best else ""
+    return f"trying {family}: {candidates} candidates{found}"
 
 
 def register(verb: NewVerb) -> None:

@@ -74,6 +74,11 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
         Kind::Broadcast | Kind::Reduce => (1, problem.block),
         _ => return Ok(()),
     };
+    // Trees cross between a CCU's dies at every turn, and there they only ever beat a poor best.
+    if problem.request.target.dies && search.best().is_some_and(|best| 0.88 * best <= problem.bound)
+    {
+        return Ok(());
+    }
     let hops = trees * (ranks - 1);
     // Finer pieces would spend longer on being issued than on any edge.
     let steps = problem.bound / problem.request.topology.costs().step.max(1e-9);
