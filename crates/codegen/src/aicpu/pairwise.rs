@@ -11,17 +11,13 @@ use hcclang_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::operator::relays;
 use crate::placement::{relocate, with_ranks};
 use crate::{Error, prove};
 
 /// The Plan with scratch of its own for each block, if its pairs can then finish one by one.
 pub fn separate_pairs(proved: &Proved, interrupt: &Interrupt) -> Result<Option<Proved>, Error> {
-    let ranks = proved.plan().collective.ranks();
-    let relays = proved.plan().transfers().any(|(rank, transfer)| {
-        let ends = [transfer.piece.length / ranks, transfer.piece.length % ranks];
-        !ends.contains(&rank) || transfer.places().any(|place| !ends.contains(&place.rank))
-    });
-    if relays {
+    if relays(proved.plan()) {
         return Ok(None);
     }
     let unshared = unshare(proved.plan());
@@ -96,6 +92,7 @@ fn pair(plan: &Plan, members: [Rank; 2]) -> Plan {
         };
         match &mut action {
             Action::Signal(flag) | Action::Wait(flag) => flag.peer = new(flag.peer)?,
+            Action::Launch => {}
             Action::Transfer(transfer) => relocate(transfer, |Place { rank, buffer, at }| {
                 let block = u64::from(at / plan.grain == u64::from(members[1]));
                 let at = buffer.side().map_or(at, |_| block * plan.grain + at % plan.grain);

@@ -1,6 +1,7 @@
 //! A communicator: its ranks, and the resources that all of its operators share.
 
 mod board;
+mod ccu;
 mod channel;
 pub mod collective;
 pub mod graph;
@@ -26,6 +27,7 @@ use crate::call::{self, Outcome, ensure};
 use crate::device::{Device, Peer, Queue};
 use crate::memory::Span;
 use crate::process::{Object, Process};
+pub use board::Letter;
 pub use channel::Channel;
 use graph::Graph;
 pub use thread::Thread;
@@ -54,6 +56,7 @@ pub struct Comm {
     group: Arc<Group>,
     threads: Mutex<thread::Threads>,
     channels: Mutex<channel::Channels>,
+    ccu: Mutex<ccu::Share>,
     memory_tags: Mutex<Vec<String>>,
     collectives: collective::Collectives,
     /// The handles that end with it, its own first.
@@ -129,6 +132,7 @@ impl Comm {
             return;
         }
         self.handles.lock().iter().for_each(|&handle| self.device.process.forget(handle));
+        self.destroy_instances();
         self.contexts.lock().drain().for_each(|(_, context)| self.device.free(&context));
         self.device.free(&self.scratch);
         self.device.comms.lock().retain(|comm| comm.id != self.id);
