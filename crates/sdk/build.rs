@@ -8,4 +8,6 @@ fn main() {
     println!("cargo::rustc-link-arg=-Wl,-soname,libhcomm.so");
     // Its threads and signal handlers outlive a `dlclose`.
     println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
+    // Run as a program, it is the helper that plugins run in.
+    println!("cargo::rustc-link-arg=-Wl,-e,hcclangHelperStart");
 }

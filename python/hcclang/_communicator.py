@@ -7,13 +7,16 @@ import functools
 import operator
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from hcclang import _core
 from hcclang._collectives import Collective
 from hcclang._errors import UsageError
+from hcclang._plugins import File, Plugins, read_listing, setting
 from hcclang._subject import Source
+from hcclang._topology import Cluster
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -62,18 +65,30 @@ class Communicator:
 
     Rank 0 listens at `endpoint`, which is `tcp://host:port`. All ranks make the same calls in the
     same order. A call returns `out`, which it makes if none is given; `out=data` works in place.
-    `algorithm` is a library name, a program or a file, and by default is picked by the size.
+    `algorithm` is a library name, a program or a file. A call that names none gets the best plugin's,
+    or the default. `plugins` adds to those of the environment, and `topology` is the cluster that
+    they and Bundles are told of.
     """
 
     __module__ = "hcclang"
 
-    def __init__(self, endpoint: str, rank: int, ranks: int, *, timeout: float = 300) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        rank: int,
+        ranks: int,
+        *,
+        timeout: float = 300,
+        topology: Cluster | None = None,
+        plugins: File | Iterable[File] = (),
+    ) -> None:
         require_runtime()
         # NumPy takes longer to import than most proofs take, so the package does without it.
         from hcclang._calls import Calls
 
         self._rank, self._ranks = _rank("rank", rank), _rank("ranks", ranks)
-        self._inner = _core.Communicator(endpoint, self._rank, self._ranks, timeout)
+        given = setting(topology, plugins)
+        self._inner = _core.Communicator(endpoint, self._rank, self._ranks, timeout, given)
         self._calls = Calls(self._inner, self._rank, self._ranks, memory_bytes())
         _open.add(self)
 
@@ -86,6 +101,37 @@ class Communicator:
     def ranks(self) -> int:
         """How many ranks there are."""
         return self._ranks
+
+    @property
+    def last_algorithm(self) -> str | None:
+        """The name of the Plan that the latest collective was given."""
+        return self._inner.last_algorithm()
+
+    def plugins(self) -> Plugins:
+        """What loaded, what did not, and how the latest choice came about. It is no collective."""
+        return read_listing(self._inner.plugins())
+
+    @_collective
+    def reload_plugins(self) -> None:
+        """Reads the settings and all plugins anew. All ranks call this."""
+        self._inner.reload_plugins()
+
+    @_collective
+    def load_plugin(self, path: File) -> None:
+        """Adds a plugin, and loads the others anew. All ranks call this, each with its own path."""
+        self._inner.load_plugin(Path(self._text("load_plugin", path)).absolute())
+
+    @_collective
+    def unload_plugin(self, name: File) -> None:
+        """Takes out an algorithm, or a plugin by its path or file name. All ranks call this."""
+        self._inner.unload_plugin(self._text("unload_plugin", name))
+
+    def _text(self, call: str, name: File) -> str:
+        try:
+            return os.fsdecode(name)
+        except TypeError as error:
+            self._calls.refuse(call, error)
+            raise
 
     def close(self) -> None:
         """Leaves the job. Windows stay valid as arrays."""

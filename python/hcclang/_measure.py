@@ -16,6 +16,7 @@ from hcclang import _core
 from hcclang._calls import Array, Varied, as_bits
 from hcclang._errors import CommunicatorError, UsageError
 from hcclang._numbers import numpy_type
+from hcclang._plugins import setting
 
 _TIMEOUT = 300
 _BATCHES = 9
@@ -58,10 +59,14 @@ class _Rank:
         processors = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [processors[self.rank % len(processors)]])
         ranks = self.collective.ranks
+        # Only a call that names no algorithm heeds plugins.
+        given = setting()
         if self.rank == 0:
-            self.inner = _core.Communicator.host(lambda at: _answer(result=at), ranks, _TIMEOUT)
+            self.inner = _core.Communicator.host(
+                lambda at: _answer(result=at), ranks, _TIMEOUT, given
+            )
         else:
-            self.inner = _core.Communicator(job["endpoint"], self.rank, ranks, _TIMEOUT)
+            self.inner = _core.Communicator(job["endpoint"], self.rank, ranks, _TIMEOUT, given)
 
     def measure(self, lengths: list[int], *tables: list[list[int]] | None) -> tuple[float, int]:
         """The seconds of one call, and the wrong elements of all ranks."""

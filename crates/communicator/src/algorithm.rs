@@ -7,6 +7,7 @@ use hcclang_algorithms::{Manner, Request};
 use hcclang_check::Proved;
 use hcclang_ir::{Call, Cluster, Collective, CollectiveKind, Interrupt, Program, Scope, Target};
 use hcclang_runtime::Error;
+use hcclang_topology::Topology;
 
 use crate::bundled::Bundled;
 use crate::usage;
@@ -26,7 +27,8 @@ pub struct Algorithm {
 
 #[derive(Debug)]
 enum Source {
-    Library(String),
+    /// A name, and the cluster to build it for.
+    Library(String, Option<Topology>),
     Default(Collective),
     /// Perhaps with the Plan that it compiles to for some Target.
     Program(Program, Option<Proved>),
@@ -42,7 +44,11 @@ impl Algorithm {
 
     /// One of the library's, such as `allreduce/ring`, for any ranks and root.
     pub fn named(name: &str) -> Self {
-        Self::new(Source::Library(name.to_owned()))
+        Self::named_on(name, None)
+    }
+
+    pub(crate) fn named_on(name: &str, topology: Option<Topology>) -> Self {
+        Self::new(Source::Library(name.to_owned(), topology))
     }
 
     /// The default for a send/receive or a user's own collective.
@@ -74,7 +80,7 @@ impl Algorithm {
     /// What messages call it.
     pub fn name(&self) -> &str {
         match &*self.source {
-            Source::Library(name) => name,
+            Source::Library(name, _) => name,
             Source::Default(collective) => collective.name(),
             Source::Program(program, _) => program.name(),
             Source::Bundle(bundled) => bundled.name(),
@@ -85,7 +91,7 @@ impl Algorithm {
     /// The one collective that it serves, unless it is the library's or a Bundle for several.
     pub fn collective(&self) -> Option<&Collective> {
         match &*self.source {
-            Source::Library(_) => None,
+            Source::Library(..) => None,
             Source::Default(collective) => Some(collective),
             Source::Program(program, _) => Some(program.collective()),
             Source::Bundle(bundled) => bundled.collective(),
@@ -147,8 +153,9 @@ pub(crate) fn prove(
         }
         Some(Source::Program(program, _)) => program,
         Some(Source::Bundle(_)) => unreachable!("an entry was chosen before"),
-        Some(Source::Library(name)) => {
-            let request = Request { root: root.unwrap_or(0), in_place, ..Request::new(ranks) };
+        Some(Source::Library(name, topology)) => {
+            let (topology, flat) = (topology.as_ref(), Request::new(ranks));
+            let request = Request { root: root.unwrap_or(0), in_place, topology, ..flat };
             built = hcclang_algorithms::build(name, &request, interrupt).map_err(usage)?;
             require_same(name, built.collective(), collective.kind(), ranks, root)?;
             &built

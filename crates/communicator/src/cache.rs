@@ -4,7 +4,9 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Weak};
 
 use hcclang_algorithms::Manner;
-use hcclang_ir::{Call, Collective, CollectiveKind, DataType, Interrupt, Operator, Rank, Scope};
+use hcclang_ir::{
+    Call, Cluster, Collective, CollectiveKind, DataType, Interrupt, Operator, Rank, Scope,
+};
 use hcclang_runtime::Error;
 use hcclang_runtime::executor::Schedule;
 use rustc_hash::FxHashMap;
@@ -32,10 +34,12 @@ type Key = (Choice, Form, DataType, Operator, u64);
 pub struct Cache {
     rank: Rank,
     ranks: u32,
+    cluster: Option<Cluster>,
     schedules: FxHashMap<(Choice, bool, Manner), Known>,
     prepared: FxHashMap<Key, Arc<Prepared>>,
     /// Calls tend to repeat, and hashing takes a tenth of a small one.
-    latest: Option<(Key, Arc<Prepared>)>,
+    /// A V variant's has no key.
+    latest: Option<(Option<Key>, Arc<Prepared>)>,
 }
 
 struct Known {
@@ -49,10 +53,11 @@ fn choice(operation: &Operation) -> Choice {
 }
 
 impl Cache {
-    pub fn new(rank: Rank, ranks: u32) -> Self {
+    pub fn new(rank: Rank, ranks: u32, cluster: Option<Cluster>) -> Self {
         Self {
             rank,
             ranks,
+            cluster,
             schedules: FxHashMap::default(),
             prepared: FxHashMap::default(),
             latest: None,
@@ -68,10 +73,24 @@ impl Cache {
         count: u64,
     ) -> Result<&Prepared, Error> {
         let key = (choice(operation), form, operation.dtype, operation.op, count);
-        if self.latest.as_ref().is_none_or(|latest| latest.0 != key) {
-            self.latest = Some((key, self.find(operation, key)?));
+        if self.latest.as_ref().is_none_or(|latest| latest.0 != Some(key)) {
+            self.latest = Some((Some(key), self.find(operation, key)?));
         }
         Ok(&self.latest.as_ref().expect("it was just set").1)
+    }
+
+    pub fn varied(
+        &mut self,
+        operation: &Operation,
+        form: Form,
+        call: Call,
+    ) -> Result<&Prepared, Error> {
+        let prepared = Arc::new(self.prepare(operation, form, call)?);
+        Ok(&self.latest.insert((None, prepared)).1)
+    }
+
+    pub fn latest_name(&self) -> Option<&str> {
+        self.latest.as_ref().map(|latest| latest.1.name())
     }
 
     fn find(
@@ -114,7 +133,7 @@ impl Cache {
         }
     }
 
-    pub fn prepare(
+    fn prepare(
         &mut self,
         operation: &Operation,
         form: Form,
@@ -122,7 +141,10 @@ impl Cache {
     ) -> Result<Prepared, Error> {
         let (kind, own) = (operation.kind, self.collective(operation, form.in_place)?);
         let asked = self.collective(operation, false)?;
-        let chosen = operation.algorithm.map(|it| it.serving(&asked, &call, None)).transpose()?;
+        let chosen = operation
+            .algorithm
+            .map(|it| it.serving(&asked, &call, self.cluster.as_ref()))
+            .transpose()?;
         let operation = &Operation { algorithm: chosen, ..*operation };
         // Only a root can tell whether it is in place, so rooted collectives have one form.
         let in_place = match chosen.and_then(Algorithm::collective) {

@@ -25,53 +25,36 @@
 mod algorithm;
 mod bundled;
 mod cache;
+mod engine;
 mod layout;
 mod operation;
 mod prepared;
+mod selection;
 mod varied;
 
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hcclang_ir::{CollectiveKind, DataType, Rank, rank_list};
+use hcclang_ir::{CollectiveKind, DataType, Rank};
+use hcclang_plugins::digest;
+pub use hcclang_plugins::{Environment, Site};
 use hcclang_runtime::Group;
 use hcclang_runtime::executor::{Executor, Refusal};
 pub use hcclang_runtime::{Error, executor::Window};
 
 pub use algorithm::Algorithm;
 use cache::{Cache, Form};
+use engine::{Engine, Purpose, Setback};
 pub use operation::{Blocks, Buffers, Operation, Sizes};
 use prepared::Spare;
+pub use selection::{
+    Candidate, Change, Explanation, ListedAlgorithm, ListedPlugin, Listing, survey,
+};
+use selection::{Council, Selection, Shape};
 
 /// How long [`Communicator::connect`] lets a rank wait for others that are alive.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-
-/// Goes into a call's signature, so that calls for different ends never match.
-#[derive(Debug, Clone, Copy)]
-enum Purpose {
-    Data,
-    Counts(CollectiveKind),
-    Staging,
-    Window,
-    Barrier,
-    /// By rank, so that it matches nothing.
-    Refusal(Rank),
-}
-
-impl Purpose {
-    #[inline]
-    fn signature(self) -> u64 {
-        match self {
-            Self::Data => 0,
-            Self::Counts(kind) => 1 | (kind as u64) << 8,
-            Self::Staging => 2,
-            Self::Window => 3,
-            Self::Barrier => 4,
-            Self::Refusal(rank) => 5 | u64::from(rank) << 8,
-        }
-    }
-}
 
 fn usage(error: impl Display) -> Error {
     Error::Usage(error.to_string())
@@ -82,9 +65,8 @@ fn usage(error: impl Display) -> Error {
 /// A call that is refused on one rank, or on which ranks disagree, fails on all and leaves the
 /// communicator usable. After any other error it is not.
 pub struct Communicator {
-    executor: Executor,
-    cache: Cache,
-    spare: Spare,
+    engine: Engine,
+    selection: Selection,
 }
 
 impl Communicator {
@@ -95,129 +77,188 @@ impl Communicator {
 
     /// All ranks of a group call this. A group has one communicator at a time.
     pub fn over(group: Arc<Group>) -> Result<Self, Error> {
-        let cache = Cache::new(group.rank(), group.ranks());
-        Ok(Self { executor: Executor::new(group)?, cache, spare: Spare::default() })
+        let site = Site::one_server(group.ranks());
+        Self::at(group, site, Environment::default())
+    }
+
+    /// The same, for ranks that stand in for a cluster, or with plugins of their own.
+    pub fn at(group: Arc<Group>, site: Site, environment: Environment) -> Result<Self, Error> {
+        let (ranks, seats) = (group.ranks(), site.facts.server_of.len());
+        if seats != ranks as usize {
+            let cluster = &site.facts.cluster;
+            return Err(usage(format_args!("{cluster} has {seats} ranks, and the job {ranks}")));
+        }
+        let cache = Cache::new(group.rank(), ranks, site.facts.for_bundles());
+        let (mut executor, mut selection) =
+            (Executor::new(group)?, Selection::new(environment, site));
+        let is_wanted = selection.is_wanted();
+        match executor.agree(Purpose::Selection(is_wanted.into()).signature()) {
+            Err(Refusal::Failed(error)) => return Err(error),
+            Ok(()) if !is_wanted => {}
+            _ => selection.load(&mut Council::Job(&mut executor))?,
+        }
+        Ok(Self { engine: Engine { executor, cache, spare: Spare::default() }, selection })
     }
 
     /// This rank.
     pub fn rank(&self) -> Rank {
-        self.executor.group().rank()
+        self.engine.executor.group().rank()
     }
 
     /// How many ranks there are.
     pub fn ranks(&self) -> u32 {
-        self.executor.group().ranks()
+        self.engine.executor.group().ranks()
     }
 
     /// Makes a window, of which this rank has `bytes`. Large calls are faster when all ranks' buffers
     /// lie in windows.
     pub fn window(&mut self, bytes: usize) -> Result<Window, Error> {
-        self.together(&"window()", |this, _| {
-            this.executor.window(Purpose::Window.signature(), bytes)
+        self.call(|this| {
+            this.engine.together(&"window()", |engine, _| {
+                engine.executor.window(Purpose::Window.signature(), bytes)
+            })
         })
     }
 
     /// Returns when all ranks have called it.
     pub fn barrier(&mut self) -> Result<(), Error> {
-        self.together(&"barrier()", |this, _| this.executor.agree(Purpose::Barrier.signature()))
+        self.call(|this| this.agree(&"barrier()", Purpose::Barrier))
     }
 
     /// Takes the place of a call that this rank cannot make, so that the others fail too and learn why.
     pub fn refuse(&mut self, call: &str, reason: &str) -> Error {
-        let refused = self.together::<()>(&call, |_, _| Err(usage(reason).into()));
+        let refused =
+            self.call(|this| this.engine.together::<()>(&call, |_, _| Err(usage(reason).into())));
         refused.expect_err("a refusal is an error")
+    }
+
+    /// Changes the plugins, for all later calls. A plugin that cannot be loaded is no error.
+    pub fn change_plugins(&mut self, change: &Change) -> Result<(), Error> {
+        let call = match change {
+            Change::Reload => "reload_plugins()".to_owned(),
+            Change::Load(_) => "load_plugin()".to_owned(),
+            Change::Unload(name) => format!("unload_plugin({name:?})"),
+        };
+        self.call(|this| {
+            this.agree(&call, Purpose::Selection(digest(&call)))?;
+            Ok(this.selection.change(change, &mut Council::Job(&mut this.engine.executor))?)
+        })
+    }
+
+    /// What loaded, what did not, and how the latest choice came about. This asks no other rank.
+    pub fn plugins(&self) -> Listing {
+        self.selection.listing()
+    }
+
+    /// The name of the Plan that the latest collective was given.
+    pub fn last_algorithm(&self) -> Option<&str> {
+        self.engine.cache.latest_name()
     }
 
     /// Runs a collective.
     pub fn run(&mut self, operation: &Operation, mut buffers: Buffers) -> Result<(), Error> {
-        let is_window = |bytes: &[u8]| self.executor.is_window(bytes);
+        self.call(|this| this.attempt(operation, buffers.reborrow()))
+    }
+
+    /// Any call is preceded by a reload, if the files of any rank's plugins have changed.
+    #[inline]
+    fn call<T>(
+        &mut self,
+        mut call: impl FnMut(&mut Self) -> Result<T, Setback>,
+    ) -> Result<T, Error> {
+        loop {
+            let is_stale = self.selection.is_stale();
+            match if is_stale { Err(self.engine.ask_for_reload()) } else { call(self) } {
+                Ok(result) => return Ok(result),
+                Err(Setback::Failed(error)) => return Err(error),
+                Err(Setback::Reload) => {
+                    self.selection.load(&mut Council::Job(&mut self.engine.executor))?;
+                }
+            }
+        }
+    }
+
+    fn agree(&mut self, call: &dyn Display, purpose: Purpose) -> Result<(), Setback> {
+        self.engine.together(call, |engine, _| engine.executor.agree(purpose.signature()))
+    }
+
+    #[cold]
+    fn choose(&mut self, operation: &Operation, shape: Shape) -> Result<(), Setback> {
+        self.engine.together(operation, |engine, _| {
+            engine.cache.collective(operation, false)?;
+            engine.executor.agree(Purpose::Selection(digest(shape)).signature())
+        })?;
+        Ok(self.selection.choose(shape, &mut Council::Job(&mut self.engine.executor))?)
+    }
+
+    #[inline]
+    fn attempt(&mut self, operation: &Operation, mut buffers: Buffers) -> Result<(), Setback> {
+        let is_window = |bytes: &[u8]| self.engine.executor.is_window(bytes);
         let (in_place, in_windows) = match &buffers {
             Buffers::Apart { input, output } => (false, is_window(input) && is_window(output)),
             Buffers::InPlace(both) => (true, is_window(both)),
         };
-        let form = |common| Form { in_place, in_windows, common };
-        let (input, output) = match operation.sizes {
-            Sizes::Varied { input, output } => (input, output),
-            Sizes::Count(count) => {
-                return self.together(operation, |Self { executor, cache, spare }, common| {
-                    let prepared = cache.uniform(operation, form(common), count)?;
-                    prepared.run(executor, spare, Purpose::Data, buffers.reborrow())
-                });
+        let form = Form { in_place, in_windows, common: false };
+        let count = match operation.sizes {
+            Sizes::Varied { input, output } => {
+                return self.varied(operation, [input, output], form, buffers);
             }
+            Sizes::Count(count) => count,
         };
-        let mut rows = Vec::new();
-        let collective = self.together(operation, |Self { executor, cache, spare }, _| {
-            let collective = cache.collective(operation, false)?;
-            if !operation.kind.is_varied() {
-                return Err(usage(format_args!("{collective} takes one count")).into());
+        let mut operation = *operation;
+        if operation.algorithm.is_none() && count > 0 && self.selection.concerns(operation.kind) {
+            let shape = Shape::uniform(&operation, count);
+            if !self.selection.recall(shape) {
+                self.choose(&operation, shape)?;
             }
-            let row = varied::row(&collective, [input, output])?;
-            rows.resize(row.len() * collective.ranks() as usize, 0_u64);
-            let gather =
-                Operation::new(CollectiveKind::AllGather, DataType::Uint64, row.len() as u64);
-            let (input, output) = (bytemuck::cast_slice(&row), bytemuck::cast_slice_mut(&mut rows));
-            let plain = Form { in_place: false, in_windows: false, common: true };
-            let purpose = Purpose::Counts(operation.kind);
-            let prepared = cache.uniform(&gather, plain, row.len() as u64)?;
-            prepared.run(executor, spare, purpose, Buffers::Apart { input, output })?;
-            Ok(collective)
-        })?;
-        let call = varied::call(&collective, &rows, operation.dtype.bytes() as u64)?;
-        self.together(operation, |Self { executor, cache, spare }, common| {
-            let prepared = cache.prepare(operation, form(common), call.clone())?;
+            operation.algorithm = self.selection.algorithm();
+        }
+        self.engine.together(&operation, |Engine { executor, cache, spare }, common| {
+            let prepared = cache.uniform(&operation, Form { common, ..form }, count)?;
             prepared.run(executor, spare, Purpose::Data, buffers.reborrow())
         })
     }
 
-    /// Makes a call on all ranks or on none. If their first attempts do not match, that may be only
-    /// because their buffers differ in kind, so they try again in the form that suits all.
-    #[inline]
-    fn together<T>(
+    fn varied(
         &mut self,
-        call: &dyn Display,
-        mut attempt: impl FnMut(&mut Self, bool) -> Result<T, Refusal>,
-    ) -> Result<T, Error> {
-        let mut refused = None;
-        for common in [false, true] {
-            match attempt(self, common) {
-                Ok(result) => return Ok(result),
-                Err(Refusal::Mismatch) => {}
-                Err(Refusal::Failed(error @ Error::Usage(_))) => {
-                    let signature = Purpose::Refusal(self.rank()).signature();
-                    match self.executor.agree(signature) {
-                        Err(Refusal::Mismatch) => refused = Some(error),
-                        Err(Refusal::Failed(Error::Interrupted)) => return Err(Error::Interrupted),
-                        _ => return Err(error),
-                    }
+        operation: &Operation,
+        blocks: [Blocks; 2],
+        form: Form,
+        mut buffers: Buffers,
+    ) -> Result<(), Setback> {
+        let mut rows = Vec::new();
+        let collective =
+            self.engine.together(operation, |Engine { executor, cache, spare }, _| {
+                let collective = cache.collective(operation, false)?;
+                if !operation.kind.is_varied() {
+                    return Err(usage(format_args!("{collective} takes one count")).into());
                 }
-                Err(Refusal::Failed(error)) => return Err(error),
+                let row = varied::row(&collective, blocks)?;
+                rows.resize(row.len() * collective.ranks() as usize, 0_u64);
+                let gather =
+                    Operation::new(CollectiveKind::AllGather, DataType::Uint64, row.len() as u64);
+                let (input, output) =
+                    (bytemuck::cast_slice(&row), bytemuck::cast_slice_mut(&mut rows));
+                let plain = Form { in_place: false, in_windows: false, common: true };
+                let purpose = Purpose::Counts(operation.kind);
+                let prepared = cache.uniform(&gather, plain, row.len() as u64)?;
+                prepared.run(executor, spare, purpose, Buffers::Apart { input, output })?;
+                Ok(collective)
+            })?;
+        let call = varied::call(&collective, &rows, operation.dtype.bytes() as u64)?;
+        let mut operation = *operation;
+        if operation.algorithm.is_none() && self.selection.concerns(operation.kind) {
+            let shape = Shape::varied(&operation, &collective, &call);
+            if !self.selection.recall(shape) {
+                self.choose(&operation, shape)?;
             }
+            // A Bundle may have no entry for these very counts.
+            let serves = |it: &&Algorithm| it.serving(&collective, &call, None).is_ok();
+            operation.algorithm = self.selection.algorithm().filter(serves);
         }
-        Err(self.explain(call, refused))
-    }
-
-    #[cold]
-    fn explain(&mut self, call: &dyn Display, refused: Option<Error>) -> Error {
-        let note = match &refused {
-            Some(reason) => format!("refused {call}: {reason}"),
-            None => format!("called {call}"),
-        };
-        let notes = match (self.executor.swap_notes(&note), refused) {
-            (_, Some(error)) | (Err(error), _) => return error,
-            (Ok(notes), None) => notes,
-        };
-        let mut camps: Vec<(&str, Vec<Rank>)> = Vec::new();
-        for (rank, note) in (0..).zip(&notes) {
-            match camps.iter_mut().find(|camp| camp.0 == note) {
-                Some(camp) => camp.1.push(rank),
-                None => camps.push((note, vec![rank])),
-            }
-        }
-        let told = Vec::from_iter(
-            camps.iter().map(|(note, ranks)| format!("{} {note}", rank_list(ranks))),
-        );
-        let rest =
-            if camps.len() == 1 { ", but their algorithms or collectives differ" } else { "" };
-        Error::Disagreement(format!("the ranks disagree: {}{rest}", told.join("; ")))
+        self.engine.together(&operation, |Engine { executor, cache, spare }, common| {
+            let prepared = cache.varied(&operation, Form { common, ..form }, call.clone())?;
+            prepared.run(executor, spare, Purpose::Data, buffers.reborrow())
+        })
     }
 }

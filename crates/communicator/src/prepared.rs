@@ -51,6 +51,10 @@ impl Prepared {
         Ok(Self { job, user, plan, exact: matches!(operation.sizes, Sizes::Count(_)), may_stage })
     }
 
+    pub fn name(&self) -> &str {
+        &self.job.schedule().plan().name
+    }
+
     #[inline]
     pub fn run(
         &self,

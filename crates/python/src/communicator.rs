@@ -1,9 +1,10 @@
 //! One rank's end of a job, on NumPy's arrays.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use hcclang_communicator::{self as core, Blocks, Buffers, Error, Operation, Sizes};
+use hcclang_communicator::{self as core, Blocks, Buffers, Change, Error, Operation, Sizes};
 use hcclang_ir::{CollectiveKind, DataType, Operator, UnknownName};
 use hcclang_runtime::{Endpoint, Group, Listener, Patience};
 use numpy::PyUntypedArray;
@@ -14,6 +15,7 @@ use crate::arrays::with_buffers;
 use crate::collective::Collective;
 use crate::generation::Scope;
 use crate::plan::Plan;
+use crate::plugins::Setting;
 use crate::program::Program;
 use crate::usage;
 
@@ -135,12 +137,16 @@ pub struct Communicator {
 impl Communicator {
     fn start(
         py: Python<'_>,
-        timeout: f64,
+        (ranks, timeout): (u32, f64),
+        setting: Option<Setting<'_>>,
         join: impl FnOnce(Patience) -> Result<Group, Error> + Send,
     ) -> PyResult<Self> {
         let raised = Raised::default();
         let patience = raised.patience(timeout)?;
-        let inner = py.detach(|| core::Communicator::over(Arc::new(join(patience)?)));
+        let ranks = ranks.min(hcclang_runtime::MAX_RANKS);
+        let (site, environment) = setting.unwrap_or_default().split(ranks);
+        let inner =
+            py.detach(|| core::Communicator::at(Arc::new(join(patience)?), site, environment));
         let inner = inner.map_err(|error| raised.or(error))?;
         Ok(Self { rank: inner.rank(), inner: Mutex::new(Some(inner)), raised })
     }
@@ -176,16 +182,35 @@ fn named<T: Copy + std::str::FromStr<Err = UnknownName>>(
 #[pymethods]
 impl Communicator {
     #[new]
-    fn new(py: Python<'_>, endpoint: &str, rank: u32, ranks: u32, timeout: f64) -> PyResult<Self> {
-        Self::start(py, timeout, |patience| Group::join(&endpoint.parse()?, rank, ranks, patience))
+    #[pyo3(signature = (endpoint, rank, ranks, timeout, setting=None))]
+    fn new(
+        py: Python<'_>,
+        endpoint: &str,
+        rank: u32,
+        ranks: u32,
+        timeout: f64,
+        setting: Option<Setting<'_>>,
+    ) -> PyResult<Self> {
+        Self::start(py, (ranks, timeout), setting, |patience| {
+            Group::join(&endpoint.parse()?, rank, ranks, patience)
+        })
     }
 
     /// Rank 0, on a free port of the loopback interface that `tell` is given first.
     #[staticmethod]
-    fn host(py: Python<'_>, tell: &Bound<'_, PyAny>, ranks: u32, timeout: f64) -> PyResult<Self> {
+    #[pyo3(signature = (tell, ranks, timeout, setting=None))]
+    fn host(
+        py: Python<'_>,
+        tell: &Bound<'_, PyAny>,
+        ranks: u32,
+        timeout: f64,
+        setting: Option<Setting<'_>>,
+    ) -> PyResult<Self> {
         let listener = Listener::bind(&Endpoint::loopback()).map_err(usage)?;
         tell.call1((listener.endpoint().to_string(),))?;
-        Self::start(py, timeout, |patience| Group::host(listener, ranks, patience))
+        Self::start(py, (ranks, timeout), setting, |patience| {
+            Group::host(listener, ranks, patience)
+        })
     }
 
     fn close(&self) -> PyResult<()> {
@@ -194,6 +219,27 @@ impl Communicator {
 
     fn barrier(&self, py: Python<'_>) -> PyResult<()> {
         self.with(py, core::Communicator::barrier)
+    }
+
+    fn reload_plugins(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |inner| inner.change_plugins(&Change::Reload))
+    }
+
+    fn load_plugin(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        self.with(py, |inner| inner.change_plugins(&Change::Load(path)))
+    }
+
+    fn unload_plugin(&self, py: Python<'_>, name: String) -> PyResult<()> {
+        self.with(py, |inner| inner.change_plugins(&Change::Unload(name)))
+    }
+
+    /// As JSON.
+    fn plugins(&self, py: Python<'_>) -> PyResult<String> {
+        serde_json::to_string(&self.with(py, |inner| Ok(inner.plugins()))?).map_err(usage)
+    }
+
+    fn last_algorithm(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.with(py, |inner| Ok(inner.last_algorithm().map(str::to_owned)))
     }
 
     fn window(&self, py: Python<'_>, bytes: usize) -> PyResult<Window> {

@@ -129,12 +129,12 @@ pub struct CommMem {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct CommConfig {
-    size: u64,
+    pub size: u64,
     pub magic: u32,
     version: u32,
     reserved: u64,
     pub buffer_mib: u32,
-    deterministic: u32,
+    pub deterministic: u32,
     pub name: [u8; 128],
 }
 

@@ -15,6 +15,7 @@ mod ccu;
 mod comm;
 mod crash;
 mod device;
+mod helper;
 mod journal;
 mod kernel;
 mod loader;

@@ -23,13 +23,13 @@ struct Call {
     stream: Arc<Queue>,
     /// The size of the caller's elements.
     size: u64,
-    /// Data that is not reduced moves as bytes.
+    /// A type that cannot be reduced moves as bytes.
     dtype: DataType,
     op: Operator,
     terms: String,
 }
 
-fn target(process: &Process, comm: Handle, stream: Handle) -> Outcome<(Arc<Comm>, Arc<Queue>)> {
+pub fn target(process: &Process, comm: Handle, stream: Handle) -> Outcome<(Arc<Comm>, Arc<Queue>)> {
     let comm = Comm::find(process, comm)?;
     ensure!(stream != 0, Pointer, "the stream is null");
     Stream::on(&comm.device, stream).map(|stream| (comm, stream))
@@ -48,7 +48,7 @@ impl Call {
         let name = known.map_or_else(|| format!("type {dtype}"), |dtype| dtype.to_string());
         let reduction = op.map(|op| abi::reduction(dtype, op)).transpose()?;
         let terms = reduction.map_or(name.clone(), |(_, op)| format!("{name}, {op}"));
-        let (dtype, op) = reduction.unwrap_or((DataType::Uint8, Operator::Sum));
+        let (dtype, op) = reduction.unwrap_or((known.unwrap_or(DataType::Uint8), Operator::Sum));
         Ok(Self { comm, stream, size, dtype, op, terms })
     }
 

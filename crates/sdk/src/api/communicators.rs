@@ -48,8 +48,19 @@ fn request(
         mib => mib,
     };
     let expansion_mode = given.map_or(Ok(0), In::expansion_mode)?;
+    let environment = crate::comm::serve::environment(process, given)?;
     let topology = process.settings.topology.clone();
-    Ok(Request { token, rank, ranks, name, buffer_mib, expansion_mode, topology, place: None })
+    Ok(Request {
+        token,
+        rank,
+        ranks,
+        name,
+        buffer_mib,
+        expansion_mode,
+        topology,
+        place: None,
+        environment,
+    })
 }
 
 fn join(device: &Arc<Device>, request: Request, comm: Out<Handle>) -> Outcome {

@@ -11,6 +11,7 @@ mod devices;
 mod diagnostics;
 mod kernels;
 mod memory;
+mod plugins;
 mod primitives;
 mod rank_graph;
 mod resources;

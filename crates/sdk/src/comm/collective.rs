@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use hcclang_communicator::Change;
 use hcclang_ir::{CollectiveKind, DataType, Operator, Rank, rank_list};
 use hcclang_recording::event::{BuiltIn, Task};
 
@@ -32,7 +33,7 @@ pub struct Side {
     pub displacements: Option<Vec<u64>>,
 }
 
-/// What moves. Data that is not reduced counts as bytes.
+/// What moves. A type that cannot be reduced counts as bytes.
 pub struct Payload {
     pub kind: CollectiveKind,
     pub root: Rank,
@@ -43,13 +44,19 @@ pub struct Payload {
     pub output: Side,
 }
 
+/// What is done once all ranks are there.
+enum Errand {
+    Move(Payload),
+    Change(Change),
+}
+
 struct Collective {
     comm: Arc<Comm>,
     /// From 1, in the order of the calls.
     number: u64,
     /// The call as all ranks must make it.
     text: String,
-    payload: Option<Payload>,
+    errand: Option<Errand>,
     job: Option<Job>,
 }
 
@@ -67,11 +74,29 @@ impl Comm {
         };
         let (reads, writes) = (range(|payload| &payload.input), range(|payload| &payload.output));
         let entry = BuiltIn { call: call::name().to_owned(), comm: Some(self.id), reads, writes };
+        let errand = payload.filter(|_| self.device.process.settings.data).map(Errand::Move);
+        self.enqueue(stream, terms, errand, entry);
+    }
+
+    /// It is a barrier too.
+    pub fn change_plugins(self: &Arc<Self>, stream: &Arc<Queue>, change: Change) {
+        let (call, comm) = (call::name().to_owned(), Some(self.id));
+        let entry = BuiltIn { call, comm, reads: Vec::new(), writes: Vec::new() };
+        self.enqueue(stream, "", Some(Errand::Change(change)), entry);
+    }
+
+    fn enqueue(
+        self: &Arc<Self>,
+        stream: &Arc<Queue>,
+        terms: &str,
+        errand: Option<Errand>,
+        entry: BuiltIn,
+    ) {
         let work = Collective {
             comm: self.clone(),
             number: self.collectives.called.fetch_add(1, SeqCst) + 1,
             text: format!("{}({terms})", call::name()),
-            payload: payload.filter(|_| self.device.process.settings.data),
+            errand,
             job: None,
         };
         self.uses(stream);
@@ -112,10 +137,12 @@ impl Work for Collective {
         if self.job.is_none() && !self.meet()? {
             return Ok(Step::Blocked);
         }
-        if let Some(payload) = self.payload.take() {
+        if let Some(errand) = self.errand.take() {
             let comm = self.comm.clone();
-            self.job =
-                Some(Job::new(self.text.clone(), Duration::MAX, move || comm.serve(&payload)));
+            self.job = Some(Job::new(self.text.clone(), Duration::MAX, move || match errand {
+                Errand::Move(payload) => comm.serve(&payload),
+                Errand::Change(change) => comm.serve_change(&change),
+            }));
         }
         let step = self.job.as_mut().map_or(Ok(Step::Done), |job| job.step(device))?;
         if step == Step::Done {

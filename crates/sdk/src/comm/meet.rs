@@ -45,6 +45,7 @@ pub struct Request {
     pub topology: Topology,
     /// Its rank in the topology, unless its device says that.
     pub place: Option<Rank>,
+    pub environment: hcclang_communicator::Environment,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -201,11 +202,12 @@ pub fn meet(device: &Arc<Device>, request: Request) -> Outcome<Arc<Comm>> {
     if device.comms.lock().is_empty() {
         device.recover();
     }
-    let group = gather(device, &request)?;
+    let (group, environment) = (gather(device, &request)?, request.environment.clone());
     let id = decode(&group.all_gather(Tag::Card as u32, &encode(&fastrand::u64(..)))?[0])?;
     let scratch = device.allocate(u64::from(request.buffer_mib) << 21, Memory::Scratch(id))?;
     let comm =
         assemble(device, group, request, id, &scratch).inspect_err(|_| device.free(&scratch))?;
+    comm.start_server(environment).inspect_err(|_| device.free(&scratch))?;
     comm.register(comm.clone());
     let place = comm.graph.place(rank);
     device.journal.write(Event::Communicator { comm: id, rank, ranks, device: place });

@@ -7,7 +7,7 @@ pub mod collective;
 pub mod graph;
 pub mod meet;
 pub mod pairs;
-mod serve;
+pub mod serve;
 mod thread;
 
 use std::sync::Arc;
@@ -131,6 +131,7 @@ impl Comm {
         if self.own().left().swap(true, SeqCst) {
             return;
         }
+        self.stop_server();
         self.handles.lock().iter().for_each(|&handle| self.device.process.forget(handle));
         self.destroy_instances();
         self.contexts.lock().drain().for_each(|(_, context)| self.device.free(&context));

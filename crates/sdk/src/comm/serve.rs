@@ -1,17 +1,58 @@
 //! Hands a built-in collective to our own communicator.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering::SeqCst;
 
-use hcclang_communicator::{Blocks, Buffers, Communicator, Operation, Sizes};
+use hcclang_communicator::{
+    Blocks, Buffers, Change, Communicator, Environment, Error, Operation, Site, Sizes,
+};
 use hcclang_ir::CollectiveKind;
-use parking_lot::Mutex;
+use hcclang_plugins::Settings;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::Comm;
 use super::collective::{Payload, Side};
-use crate::call::Outcome;
+use crate::abi::CommConfig;
+use crate::call::{Outcome, say};
+use crate::helper;
+use crate::pointers::{In, text_of};
+use crate::process::Process;
 
-/// Made by the first collective, which all ranks reach together.
-pub(super) type Server = Mutex<Option<Communicator>>;
+/// Made by all ranks together: as they meet if any has plugins to load, or else by the first collective.
+#[derive(Default)]
+pub(super) struct Server {
+    environment: Mutex<Environment>,
+    communicator: Mutex<Option<Communicator>>,
+}
+
+/// `HcclCommConfig`, up to the last field that bears on the choice of algorithms.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct LongConfig {
+    start: CommConfig,
+    udi: [u8; 128],
+    numbers: [u32; 4],
+    job: u64,
+    zero_copy: u8,
+    timeout: i32,
+    algo: [u8; 1600],
+}
+
+/// The settings of a new communicator. Its config beats `HcclSetConfig`, and that the variables.
+pub fn environment(process: &Process, config: Option<In<CommConfig>>) -> Outcome<Environment> {
+    let start = config.map(In::get).transpose()?;
+    let is_long = start.is_some_and(|start| start.size >= size_of::<LongConfig>() as u64);
+    // SAFETY: the config says that it is that large.
+    let long = config.filter(|_| is_long).map(|it| unsafe { it.cast::<LongConfig>() });
+    let long = long.map(In::get).transpose()?;
+    let algo = long.map(|long| text_of(&long.algo)).filter(|text| !text.is_empty());
+    let of_process = Some(process.deterministic.load(SeqCst) as u32).filter(|&level| level > 0);
+    let level = start.map(|start| start.deterministic).filter(|&level| level <= 2).or(of_process);
+    let given = [("HCCL_ALGO", algo), ("HCCL_DETERMINISTIC", level.map(|level| level.to_string()))];
+    let variables =
+        given.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())));
+    Ok(Environment { variables: variables.collect(), helper: helper::program(), more: Vec::new() })
+}
 
 impl Side {
     fn blocks(&self) -> Blocks<'_> {
@@ -26,6 +67,46 @@ impl Side {
 }
 
 impl Comm {
+    /// All ranks call this as they meet.
+    pub(super) fn start_server(&self, environment: Environment) -> Outcome {
+        let is_wanted =
+            self.device.process.settings.data && !Settings::read(&environment).is_idle();
+        *self.collectives.server.environment.lock() = environment;
+        if self.group.all_gather(super::Tag::Card as u32, &[is_wanted.into()])?.contains(&vec![1]) {
+            drop(self.communicator()?);
+        }
+        Ok(())
+    }
+
+    fn communicator(&self) -> Outcome<MappedMutexGuard<'_, Communicator>> {
+        let server = &self.collectives.server;
+        let mut made = server.communicator.lock();
+        if made.is_none() {
+            let devices = (0..self.ranks()).map(|rank| self.graph.place(rank)).collect();
+            let site = Site::on(&self.graph.topology, devices, Vec::new());
+            *made = Some(Communicator::at(
+                self.group.clone(),
+                site,
+                server.environment.lock().clone(),
+            )?);
+        }
+        Ok(MutexGuard::map(made, |made| made.as_mut().expect("it was just made")))
+    }
+
+    /// Ends the helpers, unless a collective is stuck in the communicator.
+    pub(super) fn stop_server(&self) {
+        drop(self.collectives.server.communicator.try_lock().and_then(|mut made| made.take()));
+    }
+
+    /// An unknown name is no reason to stop the device.
+    pub(super) fn serve_change(&self, change: &Change) -> Outcome {
+        match self.communicator()?.change_plugins(change) {
+            Err(Error::Usage(cause)) => say(format_args!("{}: {cause}", self.device.who())),
+            done => done?,
+        }
+        Ok(())
+    }
+
     pub(super) fn serve(&self, payload: &Payload) -> Outcome {
         let Payload { kind, root, dtype, op, count, ref input, ref output } = *payload;
         let sizes = match kind.is_varied() {
@@ -33,11 +114,7 @@ impl Comm {
             false => Sizes::Count(count),
         };
         let operation = Operation { root, op, sizes, ..Operation::new(kind, dtype, count) };
-        let mut server = self.collectives.server.lock();
-        let communicator = match &mut *server {
-            Some(communicator) => communicator,
-            None => server.insert(Communicator::over(self.group.clone())?),
-        };
+        let mut communicator = self.communicator()?;
         let (from, to) = (input.memory(), output.memory());
         if kind == CollectiveKind::Broadcast {
             let both = if self.rank == root { from } else { to };

@@ -1,0 +1,313 @@
+//! Chooses the algorithm for one call. All ranks do so together, and come to the same.
+
+use hcclang_algorithms::Manner;
+use hcclang_check::Proved;
+use hcclang_ir::{Binding, Call, CollectiveKind, DataType, Interrupt, Operator, Query, Scope};
+use hcclang_plugins::wire::Context;
+use hcclang_plugins::{Body, Cause, Product, Proof, Site, digest};
+use hcclang_runtime::Error;
+use rustc_hash::FxHashMap;
+
+use super::council::Council;
+use super::listing::{Candidate, Explanation};
+use super::registry::{Registry, first_cause, is_built_in};
+use crate::{Algorithm, algorithm, usage};
+
+const DEFAULT: &str = "default";
+
+#[derive(Debug)]
+pub struct Choice {
+    /// `None` is the default.
+    pub algorithm: Option<Algorithm>,
+    /// Its place in the registry, if it is a plugin's.
+    pub entry: Option<usize>,
+    pub explanation: Explanation,
+}
+
+/// An algorithm, with the Plans by which it is judged.
+#[derive(Clone)]
+pub struct Ready(Algorithm, Vec<Proved>);
+
+/// What has been proved, so that calls that get the same algorithm share its Plans.
+pub type Known = FxHashMap<u64, Ready>;
+
+pub struct Chooser<'a, 'b> {
+    pub registry: &'a mut Registry,
+    pub known: &'a mut Known,
+    pub site: &'a Site,
+    pub context: &'a Context,
+    pub council: &'a mut Council<'b>,
+}
+
+enum Contender {
+    Entry(usize, i32),
+    Library(String),
+    Default,
+}
+
+/// An algorithm, or why it is passed over.
+type Attempt = Result<Ready, String>;
+
+impl Chooser<'_, '_> {
+    pub fn choose(mut self, call: String) -> Result<Choice, Error> {
+        let scores = self.scores()?;
+        let (mut candidates, mut winner) = (Vec::new(), None);
+        for (contender, merit) in self.ranking(&scores) {
+            let (name, entry, score) = match &contender {
+                &Contender::Entry(entry, score) => (self.name(entry), Some(entry), Some(score)),
+                Contender::Library(name) => (name.clone(), None, None),
+                Contender::Default => (DEFAULT.to_owned(), None, None),
+            };
+            let attempt = match contender {
+                Contender::Entry(..) if winner.is_some() => Err("outranked".to_owned()),
+                _ if winner.is_some() => continue,
+                Contender::Entry(entry, _) => self.run(entry)?.and_then(|it| self.admit(it)),
+                Contender::Library(name) => self.build(&name)?.and_then(|it| self.admit(it)),
+                Contender::Default => Ok(None),
+            };
+            let outcome = attempt.map(|algorithm| {
+                winner = Some((algorithm, entry, name.clone()));
+                format!("chosen: {merit}")
+            });
+            candidates.push(Candidate { name, score, outcome: outcome.unwrap_or_else(|why| why) });
+        }
+        for (entry, score) in scores.into_iter().enumerate() {
+            if let Err(outcome) = score {
+                candidates.push(Candidate { name: self.name(entry), score: None, outcome });
+            }
+        }
+        let (algorithm, entry, name) = winner.expect("the default always serves");
+        if self.registry.verbose && self.council.rank() == 0 {
+            self.council.log(format_args!("{call} runs {name}"));
+        }
+        Ok(Choice {
+            algorithm,
+            entry,
+            explanation: Explanation { call, algorithm: name, candidates },
+        })
+    }
+
+    fn name(&self, entry: usize) -> String {
+        self.registry.entries[entry].registration.name.clone()
+    }
+
+    /// Why an algorithm is not scored for this call.
+    fn barred(&self, index: usize) -> Option<String> {
+        let (entry, Context { facts, collective, .. }) =
+            (&self.registry.entries[index], self.context);
+        let topologies = &entry.registration.topologies;
+        if let Some(state) = self.registry.inactive(index) {
+            Some(entry.fault.as_ref().map_or(state.to_owned(), |cause| format!("{state}: {cause}")))
+        } else if entry.registration.collectives & collective == 0 {
+            Some(format!("not for {}", self.context.kind()))
+        } else {
+            let applies = topologies.is_empty() || topologies.iter().any(|it| facts.answers_to(it));
+            (!applies).then(|| format!("not for {} ({})", facts.cluster, facts.topology))
+        }
+    }
+
+    /// By algorithm: its score, or why it has none. The ranks confer after each fault, so that none
+    /// waits for more than one time-out.
+    fn scores(&mut self) -> Result<Vec<Result<i32, String>>, Error> {
+        let mut scores = vec![None; self.registry.entries.len()];
+        loop {
+            let is_due = |&entry: &usize| scores[entry].is_none() && self.barred(entry).is_none();
+            let due = Vec::from_iter((0..scores.len()).filter(is_due));
+            if due.is_empty() {
+                break;
+            }
+            let (registry, context) = (&mut *self.registry, self.context);
+            let own = self.council.work(|interrupt| {
+                let mut own = Vec::new();
+                while own.len() < due.len() && own.last().is_none_or(Result::is_ok) {
+                    own.push(score(registry, due[own.len()], context, interrupt));
+                }
+                own
+            })?;
+            let all: Vec<Vec<Result<i32, Cause>>> = self.council.exchange(own)?;
+            for (nth, &entry) in
+                due[..all.iter().map(Vec::len).min().unwrap_or(0)].iter().enumerate()
+            {
+                let given = Vec::from_iter(all.iter().map(|own| &own[nth]));
+                let fault = first_cause(given.iter().map(|it| it.as_ref().err().map(|it| &**it)));
+                let differs = || {
+                    let rank = given.iter().position(|score| *score != given[0])?;
+                    let (first, other) = (given[0].as_ref().ok()?, given[rank].as_ref().ok()?);
+                    Some(format!(
+                        "its score changes for equal input: {first} on rank 0, and {other} on rank {rank}"
+                    ))
+                };
+                match fault.or_else(differs) {
+                    Some(cause) => self.registry.set_aside(entry, cause, self.council),
+                    None => scores[entry] = given[0].as_ref().ok().copied(),
+                }
+            }
+        }
+        let told = |(entry, score)| match (self.barred(entry), score) {
+            (None, Some(score @ 0..)) => Ok(score),
+            (why, _) => Err(why.unwrap_or_else(|| "not applicable".to_owned())),
+        };
+        Ok(scores.into_iter().enumerate().map(told).collect())
+    }
+
+    /// Best first, each with what speaks for it.
+    fn ranking(&self, scores: &[Result<i32, String>]) -> Vec<(Contender, &'static str)> {
+        let scored =
+            scores.iter().enumerate().filter_map(|(at, it)| Some((at, *it.as_ref().ok()?)));
+        let (mut scored, mut ranking) = (Vec::from_iter(scored), Vec::new());
+        scored.sort_by_key(|&(_, score)| std::cmp::Reverse(score));
+        let (kind, registry) = (self.context.kind(), &*self.registry);
+        for name in &registry.policy.force {
+            if let Some(nth) = scored.iter().position(|&(entry, _)| self.name(entry) == *name) {
+                let (entry, score) = scored.remove(nth);
+                ranking.push((Contender::Entry(entry, score), "it is forced"));
+            } else if name.starts_with(&format!("{kind}/")) && is_built_in(name) {
+                ranking.push((Contender::Library(name.clone()), "it is forced"));
+            }
+        }
+        for (nth, &(entry, score)) in scored.iter().enumerate() {
+            let merit = match scored.get(nth + 1) {
+                Some(next) if next.1 == score => "the first to register among the highest scores",
+                _ => "the highest score",
+            };
+            ranking.push((Contender::Entry(entry, score), merit));
+        }
+        let families = registry.preference.families(kind, registry.facts.servers());
+        for family in families.into_iter().map_while(|family| family) {
+            ranking.push((Contender::Library(format!("{kind}/{family}")), "by HCCL_ALGO"));
+        }
+        ranking.push((Contender::Default, "no other serves this call"));
+        ranking
+    }
+
+    fn admit(&self, Ready(algorithm, plans): Ready) -> Result<Option<Algorithm>, String> {
+        use DataType::{Bf16, Fp16, Fp32, Fp64};
+        let rounds = matches!(self.context.dtype(), Fp16 | Bf16 | Fp32 | Fp64)
+            && matches!(self.context.op(), Operator::Sum | Operator::Prod);
+        if self.context.strict && rounds && !plans.iter().all(|it| it.report().rank_order) {
+            return Err("it does not reduce in rank order, and HCCL_DETERMINISTIC is strict".into());
+        }
+        plans.first().map_or(Ok(()), |proved| bind(proved, self.context))?;
+        Ok(Some(algorithm))
+    }
+
+    /// One of the library's.
+    fn build(&mut self, name: &str) -> Result<Attempt, Error> {
+        if !is_built_in(name) {
+            return Ok(Err("the library has no such algorithm".to_owned()));
+        }
+        let key = digest((name, self.context.root));
+        if let Some(known) = self.known.get(&key) {
+            return Ok(Ok(known.clone()));
+        }
+        let goal = self.context.goal(self.context.kind() == CollectiveKind::Broadcast);
+        let (goal, plain) = (goal.map_err(usage)?, Manner { windows: false, in_parts: false });
+        let built = Algorithm::named_on(name, self.site.whole.clone());
+        let proof = self.council.work(|stop| algorithm::prove(Some(&built), &goal, plain, stop))?;
+        // The ranks' clusters may differ in more than they have compared.
+        let failures = self.council.exchange(proof.as_ref().err().map(Error::to_string))?;
+        Ok(match (first_cause(failures.iter().map(Option::as_deref)), proof) {
+            (None, Ok(proved)) => Ok(self.keep(key, built, vec![proved])),
+            (cause, _) => Err(cause.unwrap_or_default()),
+        })
+    }
+
+    fn keep(&mut self, key: u64, algorithm: Algorithm, plans: Vec<Proved>) -> Ready {
+        self.known.entry(key).or_insert(Ready(algorithm, plans)).clone()
+    }
+
+    /// Has rank 0 run a plugin's executor, and every rank prove what it made.
+    fn run(&mut self, index: usize) -> Result<Attempt, Error> {
+        let (entry, context, site) = (&self.registry.entries[index], self.context, self.site);
+        let (registration, nth) = (&entry.registration, entry.nth);
+        let made = match &mut self.registry.bodies[entry.plugin] {
+            Some(Body::Bundle(bundled)) => {
+                let entries = serving(&bundled.entries, context);
+                let plans = entries.iter().map(|entry| entry.0.clone()).collect();
+                let key = digest((index, Vec::from_iter(entries.iter().map(|it| it.2))));
+                let entries = entries.into_iter().map(|entry| (entry.0.clone(), entry.1.clone()));
+                let algorithm = Algorithm::from_bundle(&registration.name, entries.collect())?;
+                return Ok(Ok(self.keep(key, algorithm, plans)));
+            }
+            Some(Body::Library(library)) if self.council.rank() == 0 => self
+                .council
+                .work(|stop| library.execute((nth, registration), context, site, stop))?,
+            _ => Ok(None),
+        };
+        let made: Result<Option<Product>, Cause> = self.council.exchange(made)?.swap_remove(0);
+        let proof = match made {
+            Ok(None) => return Ok(Err("its executor does not support this call".to_owned())),
+            Ok(Some(product)) => {
+                let sizes = registration.recorded.then_some((context.count, context.data_type));
+                let key = digest((index, context.collective, context.root, sizes, &product));
+                if let Some(known) = self.known.get(&key) {
+                    return Ok(Ok(known.clone()));
+                }
+                let proof = self.council.work(|stop| product.prove(registration, context, stop))?;
+                proof.map(|proof| (key, proof))
+            }
+            Err(cause) => Err(cause),
+        };
+        Ok(match proof {
+            Ok((key, Proof { plan, program })) => {
+                let algorithm = match program {
+                    Some(program) => Algorithm::from_compiled(program, plan.clone()),
+                    None => Algorithm::from_plan(plan.clone()),
+                };
+                Ok(self.keep(key, algorithm, vec![plan]))
+            }
+            Err(cause) => {
+                self.registry.set_aside(index, cause.clone(), self.council);
+                Err(format!("set aside: {cause}"))
+            }
+        })
+    }
+}
+
+fn score(
+    registry: &mut Registry,
+    index: usize,
+    context: &Context,
+    interrupt: &Interrupt,
+) -> Result<i32, Cause> {
+    let entry = &registry.entries[index];
+    match &mut registry.bodies[entry.plugin] {
+        Some(Body::Library(library)) => library.score(entry.nth, context, interrupt),
+        Some(Body::Bundle(it)) if !serving(&it.entries, context).is_empty() => Ok(it.score),
+        _ => Ok(-1),
+    }
+}
+
+/// Says why a Plan cannot take the call's count.
+fn bind(proved: &Proved, context: &Context) -> Result<(), String> {
+    let plan = proved.plan();
+    let call = Call::uniform(&plan.collective, context.count, context.dtype().bytes() as u64);
+    Binding::new(plan, &call).map(drop).map_err(|error| error.to_string())
+}
+
+/// The entry of a Bundle that serves a call, with its position. The context of a V variant stands
+/// for many sizes, so that gets the entries for all.
+fn serving<'a>(
+    entries: &'a [(Proved, Scope)],
+    context: &Context,
+) -> Vec<(&'a Proved, &'a Scope, usize)> {
+    let (kind, cluster) = (context.kind(), context.facts.for_bundles());
+    let query = Query {
+        kind: Some(kind),
+        ranks: Some(context.ranks()),
+        root: Some(context.root),
+        in_place: None,
+        cluster: cluster.as_ref(),
+        bytes: (!kind.is_varied()).then_some(context.bytes),
+    };
+    let entry = |(proved, scope): &(Proved, Scope)| hcclang_ir::Entry {
+        plan: proved.plan().clone(),
+        scope: scope.clone(),
+    };
+    let bundle =
+        hcclang_ir::Bundle { name: String::new(), entries: entries.iter().map(entry).collect() };
+    let binds = |&nth: &usize| bind(&entries[nth].0, context).is_ok();
+    let found = bundle.matching(&query).into_iter().filter(binds);
+    let found = found.take(if kind.is_varied() { usize::MAX } else { 1 });
+    found.map(|nth| (&entries[nth].0, &entries[nth].1, nth)).collect()
+}

@@ -1,0 +1,71 @@
+//! What a user is told of plugins and choices.
+
+use serde::Serialize;
+
+/// What loaded and what did not. It is the same on all ranks.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// In the order of registration.
+    pub plugins: Vec<ListedPlugin>,
+    /// Those of the plugins that loaded, in the same order.
+    pub algorithms: Vec<ListedAlgorithm>,
+    /// What was wrong with the settings.
+    pub problems: Vec<String>,
+    /// The latest choice.
+    pub choice: Option<Explanation>,
+}
+
+/// A library or a Bundle.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ListedPlugin {
+    /// On the first rank that lists it.
+    pub path: String,
+    /// Why it is set aside.
+    pub fault: Option<String>,
+}
+
+/// One algorithm of a plugin.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ListedAlgorithm {
+    /// As it was registered.
+    pub name: String,
+    /// Its plugin's path.
+    pub plugin: String,
+    /// What it serves.
+    pub collectives: Vec<&'static str>,
+    /// Where it applies. If there are none, everywhere.
+    pub topologies: Vec<String>,
+    /// `described`, `recorded` or `bundle`.
+    pub executor: &'static str,
+    /// `active`, `disabled`, `unloaded`, `overridden` or `set aside`.
+    pub state: &'static str,
+    /// Why it is set aside.
+    pub fault: Option<String>,
+}
+
+/// How an algorithm was chosen for a call.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The call.
+    pub call: String,
+    /// The winner's name, or `default`.
+    pub algorithm: String,
+    /// In the order in which they were tried, and then those that were not.
+    pub candidates: Vec<Candidate>,
+}
+
+/// One algorithm's part in a choice.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// A plugin's algorithm, one of the library's, or `default`.
+    pub name: String,
+    /// If it was scored.
+    pub score: Option<i32>,
+    /// Why it won, or did not.
+    pub outcome: String,
+}

@@ -1,0 +1,46 @@
+//! A plugin that is data.
+
+use std::path::Path;
+
+use hcclang_check::Proved;
+use hcclang_ir::{Interrupt, Scope};
+
+use crate::wire::{Registration, bit};
+use crate::{Cause, product, trust};
+
+/// The entries of a Bundle that a job can use.
+#[derive(Debug)]
+pub struct Bundled {
+    /// Proved within their round sizes.
+    pub entries: Vec<(Proved, Scope)>,
+    /// For any call that an entry serves.
+    pub score: i32,
+}
+
+/// Proves the entries for this many ranks, or all.
+pub fn open(
+    path: &Path,
+    score: i32,
+    ranks: Option<u32>,
+    interrupt: &Interrupt,
+) -> Result<(Bundled, Registration), Cause> {
+    const NEITHER: &str = "it is neither a shared library nor a Bundle";
+    let text = trust::text(path, trust::MOST_FILE_BYTES);
+    let text = text.map_err(|cause| format!("{NEITHER}: {cause}"))?;
+    let read = hcclang_formats::read_bundle(&path.to_string_lossy(), &text, interrupt);
+    let bundle = read.map_err(|error| error.to_string())?.ok_or(NEITHER)?;
+    let name = match &*bundle.name {
+        "" => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        name => name.to_owned(),
+    };
+    let (mut entries, mut collectives) = (Vec::new(), 0);
+    for entry in &bundle.entries {
+        let (plan, scope) = (entry.limited_plan(), &entry.scope);
+        collectives |= bit(plan.collective.kind());
+        if ranks.is_none_or(|ranks| ranks == plan.collective.ranks()) {
+            let blame = |cause| format!("its entry {:?}, for {scope}: {cause}", entry.plan.name);
+            entries.push((product::proved(plan, interrupt).map_err(blame)?, scope.clone()));
+        }
+    }
+    Ok((Bundled { entries, score }, Registration { name, collectives, ..Default::default() }))
+}

@@ -1,0 +1,227 @@
+//! The processes that run plugin code, and how they are kept within their time and memory.
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use hcclang_ir::Interrupt;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{SendFlags, send};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+
+use crate::wire::{Reply, Request};
+use crate::{Cause, Settings};
+
+/// How often a helper's memory is looked at.
+const PATROL: Duration = Duration::from_millis(5);
+const MOST_REPLY_BYTES: usize = 256 << 20;
+/// A helper must load no plugins of its own, and record only when told to.
+const HIDDEN: [&str; 7] = [
+    "HCCL_ALGO_PLUGINS",
+    "HCCL_PLUGIN_ALG_DIR",
+    "HCCLANG_PLUGIN_CONFIG",
+    "HCCLANG_PLUGIN_FORCE",
+    "HCCLANG_PLUGIN_WATCH",
+    "HCCLANG_RECORD",
+    "LD_PRELOAD",
+];
+
+/// How helpers are started, and what they may take.
+#[derive(Debug, Clone)]
+pub struct Terms {
+    program: Option<PathBuf>,
+    pub timeout: Duration,
+    pub memory_mib: u64,
+}
+
+impl From<&Settings> for Terms {
+    fn from(settings: &Settings) -> Self {
+        let Settings { timeout, memory_mib, .. } = *settings;
+        Self { program: settings.helper.clone(), timeout, memory_mib }
+    }
+}
+
+/// Dropping it ends the process, and all that it started.
+#[derive(Debug)]
+pub struct Helper {
+    child: Child,
+    socket: UnixStream,
+    received: Vec<u8>,
+    /// One forked from this process must leave its helpers alone.
+    parent: u32,
+}
+
+/// The dynamic loader of this process. It runs a library that has an entry point as a program.
+fn loader() -> Option<String> {
+    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    let mut paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    let is_loader = |name: &str| name.starts_with("ld-linux") || name.starts_with("ld-2.");
+    let path = paths.find(|path| path.rsplit('/').next().is_some_and(is_loader))?;
+    Some(path.trim_end_matches(" (deleted)").to_owned())
+}
+
+impl Helper {
+    pub fn start(terms: &Terms, variables: &[(String, OsString)]) -> Result<Self, Cause> {
+        let program = terms.program.as_deref().ok_or(
+            "there is no helper to run it; set ASCEND_HOME_PATH to a toolkit of `hcclang sdk`",
+        )?;
+        let cannot = |error| format!("cannot start the helper, {}: {error}", program.display());
+        let (socket, theirs) = UnixStream::pair().map_err(cannot)?;
+        socket.set_write_timeout(Some(terms.timeout)).map_err(cannot)?;
+        let mut command = Command::new(loader().ok_or("plugins need glibc's dynamic loader")?);
+        // In a group of its own, Ctrl-C does not pass for a crash.
+        command.arg(program).stdin(OwnedFd::from(theirs)).process_group(0);
+        for name in HIDDEN {
+            command.env_remove(name);
+        }
+        // Operators look there for the descriptor of their kernel.
+        if std::env::var_os("ASCEND_HOME_PATH").is_none() {
+            let beside = program.with_file_name("toolkit");
+            let home = if beside.is_dir() { Some(&*beside) } else { program.ancestors().nth(2) };
+            command.env("ASCEND_HOME_PATH", home.unwrap_or(Path::new("/")));
+        }
+        let child = command.envs(variables.iter().cloned()).spawn().map_err(cannot)?;
+        Ok(Self { child, socket, received: Vec::new(), parent: std::process::id() })
+    }
+
+    /// A helper that has ended is found out when its reply is due.
+    pub fn send(&mut self, request: &Request) -> Result<(), Cause> {
+        let line = serde_json::to_string(request).map_err(|error| error.to_string())? + "\n";
+        let mut rest = line.as_bytes();
+        while let (false, Ok(sent)) = (
+            rest.is_empty(),
+            rustix::io::retry_on_intr(|| send(&self.socket, rest, SendFlags::NOSIGNAL)),
+        ) {
+            rest = &rest[sent..];
+        }
+        Ok(())
+    }
+
+    /// After an error, the helper is of no more use.
+    pub fn ask(
+        &mut self,
+        request: &Request,
+        terms: &Terms,
+        interrupt: &Interrupt,
+    ) -> Result<Reply, Cause> {
+        self.send(request)?;
+        await_replies(std::slice::from_mut(self), terms, interrupt, |_| true)
+    }
+
+    /// Takes in what has arrived. `Err(None)` says that no more will.
+    fn receive(&mut self) -> Result<Option<Reply>, Option<Cause>> {
+        let mut bytes = [0; 1 << 16];
+        let read = self.socket.read(&mut bytes).ok().filter(|&read| read > 0).ok_or(None)?;
+        self.received.extend(&bytes[..read]);
+        if self.received.len() > MOST_REPLY_BYTES {
+            return Err(Some(format!("it answered with more than {MOST_REPLY_BYTES} bytes")));
+        }
+        if bytes[read - 1] != b'\n' {
+            return Ok(None);
+        }
+        let reply = serde_json::from_slice(&std::mem::take(&mut self.received));
+        reply.map(Some).map_err(|_| Some("it garbled its helper's answer".to_owned()))
+    }
+
+    /// How it ended, if it has. It is not reaped, so its number stays its own.
+    fn fate(&self) -> Option<Cause> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let Ok(status) = waitid(WaitId::Pid(Pid::from_child(&self.child)), options) else {
+            return Some("it ended its process".to_owned());
+        };
+        let status = status?;
+        let Some(signal) = status.terminating_signal() else {
+            return Some(format!("it exited with status {}", status.exit_status().unwrap_or(0)));
+        };
+        Some(match Signal::from_named_raw(signal) {
+            Some(Signal::SEGV) => "it crashed with a segmentation fault".to_owned(),
+            Some(Signal::BUS) => "it crashed with a bus error".to_owned(),
+            Some(Signal::FPE) => "it crashed with an arithmetic fault".to_owned(),
+            Some(Signal::ILL) => "it crashed with an illegal instruction".to_owned(),
+            Some(Signal::ABORT) => {
+                "it aborted, as after an uncaught exception or a failed assertion".to_owned()
+            }
+            _ => format!("it was killed by signal {signal}"),
+        })
+    }
+
+    /// The memory that it has touched, without the files that it maps.
+    fn kib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()));
+        let status = status.unwrap_or_default();
+        let field = |name: &str| {
+            let line = status.lines().find_map(|line| line.strip_prefix(name))?;
+            line.split_whitespace().next()?.parse::<u64>().ok()
+        };
+        match ["RssAnon:", "RssShmem:", "VmSwap:"].map(field) {
+            [None, ..] => field("VmRSS:").unwrap_or(0),
+            all => all.into_iter().flatten().sum(),
+        }
+    }
+}
+
+/// Waits until each helper has replied, or one has with a reply that `ends` the wait. Returns the
+/// last reply. The limit on memory holds for all of them together.
+pub fn await_replies(
+    helpers: &mut [Helper],
+    terms: &Terms,
+    interrupt: &Interrupt,
+    ends: impl Fn(&Reply) -> bool,
+) -> Result<Reply, Cause> {
+    let (since, mut patrolled) = (Instant::now(), Instant::now());
+    let (mut due, mut open) = (helpers.len(), vec![true; helpers.len()]);
+    let pause = Timespec::try_from(PATROL).unwrap_or_default();
+    // What the toolkit itself takes for each further rank of a recording.
+    let most_kib = (terms.memory_mib + 8 * (helpers.len() as u64 - 1)) << 10;
+    loop {
+        let listed = Vec::from_iter((0..helpers.len()).filter(|&nth| open[nth]));
+        let socket = |&nth: &usize| PollFd::new(&helpers[nth].socket, PollFlags::IN);
+        let mut sockets = Vec::from_iter(listed.iter().map(socket));
+        let _ = poll(&mut sockets, Some(&pause));
+        let ready = listed.iter().zip(sockets).filter(|(_, socket)| !socket.revents().is_empty());
+        for nth in Vec::from_iter(ready.map(|(&nth, _)| nth)) {
+            match helpers[nth].receive() {
+                Ok(None) => {}
+                Ok(Some(reply)) if due == 1 || ends(&reply) => return Ok(reply),
+                Ok(Some(_)) => (due, open[nth]) = (due - 1, false),
+                Err(None) => open[nth] = false,
+                Err(Some(cause)) => return Err(cause),
+            }
+        }
+        if patrolled.elapsed() < PATROL {
+            continue;
+        }
+        patrolled = Instant::now();
+        interrupt.poll().map_err(|error| error.to_string())?;
+        if let Some(cause) = helpers.iter().find_map(Helper::fate) {
+            return Err(cause);
+        }
+        if helpers.iter().map(Helper::kib).sum::<u64>() > most_kib {
+            return Err(format!("it took more than {} MiB of memory", terms.memory_mib));
+        }
+        if since.elapsed() > terms.timeout {
+            return Err(format!("it did not return within {} s", terms.timeout.as_secs_f64()));
+        }
+    }
+}
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        if std::process::id() != self.parent {
+            return;
+        }
+        // Where someone else has reaped it, its number may be another's by now.
+        let own = Pid::from_child(&self.child);
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if waitid(WaitId::Pid(own), options).is_ok() {
+            let _ = kill_process_group(own, Signal::KILL);
+            let _ = self.child.kill();
+            let _ = self.child.wait();
+        }
+    }
+}

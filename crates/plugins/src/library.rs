@@ -1,0 +1,217 @@
+//! A plugin that is code.
+
+use std::ffi::OsString;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use hcclang_ir::Interrupt;
+
+use crate::helper::{Helper, Terms, await_replies};
+use crate::wire::{Context, Registration, Reply, Request};
+use crate::{Cause, Product, Site, trust};
+
+/// Each is a process.
+const MOST_RECORDED_RANKS: u32 = 256;
+/// What the toolkit's threads may reserve for their stacks.
+const STACKS_MIB: u64 = 256;
+
+/// A library, with the helper that has loaded it. A helper that a fault ends is started anew for
+/// the library's other algorithms.
+#[derive(Debug)]
+pub struct Library {
+    /// The library itself, and then those that implement its algorithms, with their fingerprints.
+    files: Vec<(PathBuf, u64)>,
+    /// The score of a hit, if it is a selector in HCCL's format.
+    pub(crate) selector: Option<i32>,
+    terms: Terms,
+    helper: Option<Helper>,
+    /// By algorithm: the last context that it scored, and the score.
+    scored: Vec<Option<(Context, i32)>>,
+}
+
+type Registered = Vec<(Registration, Option<PathBuf>)>;
+
+fn unexpected(reply: Reply) -> Cause {
+    match reply {
+        Reply::Failed(cause) => cause,
+        _ => "it garbled its helper's answer".to_owned(),
+    }
+}
+
+impl Library {
+    pub(crate) fn open(
+        file: (PathBuf, u64),
+        selector: Option<i32>,
+        terms: Terms,
+        interrupt: &Interrupt,
+    ) -> Result<(Self, Registered), Cause> {
+        let mut library = Self { files: vec![file], selector, terms, helper: None, scored: vec![] };
+        let registered = library.start(interrupt)?;
+        library.scored.resize(registered.len(), None);
+        Ok((library, registered))
+    }
+
+    pub(crate) fn depend_on(&mut self, file: (PathBuf, u64)) {
+        if !self.files.contains(&file) {
+            self.files.push(file);
+        }
+    }
+
+    /// Whether it is a selector in HCCL's format, whose names count only within one collective.
+    pub fn is_selector(&self) -> bool {
+        self.selector.is_some()
+    }
+
+    fn load_request(&self) -> Request {
+        Request::Load {
+            path: self.files[0].0.clone(),
+            selector: self.is_selector(),
+            most_data: (2 * self.terms.memory_mib + STACKS_MIB) << 20,
+        }
+    }
+
+    fn start(&mut self, interrupt: &Interrupt) -> Result<Registered, Cause> {
+        let mut helper = Helper::start(&self.terms, &[])?;
+        let reply = helper.ask(&self.load_request(), &self.terms, interrupt);
+        match reply.map_err(|cause| format!("while loading, {cause}"))? {
+            Reply::Loaded(registered) => {
+                self.helper = Some(helper);
+                Ok(registered)
+            }
+            reply => Err(unexpected(reply)),
+        }
+    }
+
+    /// A new helper must get the code that the ranks agreed on.
+    fn require_unchanged(&self) -> Result<(), Cause> {
+        let is_kept = |(path, before): &&(PathBuf, u64)| {
+            trust::fingerprint(path).is_ok_and(|(now, _)| now == *before)
+        };
+        self.files.iter().find(|file| !is_kept(file)).map_or(Ok(()), |(path, _)| {
+            Err(format!("{} has changed since it was loaded; reload it", path.display()))
+        })
+    }
+
+    fn ask(&mut self, request: &Request, interrupt: &Interrupt) -> Result<Reply, Cause> {
+        if self.helper.is_none() {
+            self.require_unchanged()?;
+            self.start(interrupt)?;
+        }
+        let mut helper = self.helper.take().expect("it was just started");
+        let reply = helper.ask(request, &self.terms, interrupt)?;
+        self.helper = Some(helper);
+        Ok(reply)
+    }
+
+    /// An algorithm's score, or -1. It is asked twice, and in between for its last context again.
+    pub fn score(
+        &mut self,
+        algorithm: usize,
+        context: &Context,
+        interrupt: &Interrupt,
+    ) -> Result<i32, Cause> {
+        let earlier = self.scored[algorithm].take();
+        let mut ask = |context: &Context| {
+            let reply = self.ask(&Request::Score(algorithm, context.clone()), interrupt);
+            match reply.map_err(|cause| format!("in scoring, {cause}"))? {
+                Reply::Score(..0) => Ok(-1),
+                Reply::Score(score) => Ok(self.selector.unwrap_or(score)),
+                reply => Err(format!("in scoring, {}", unexpected(reply))),
+            }
+        };
+        let latest = (context.clone(), ask(context)?);
+        for (context, before) in earlier.iter().chain([&latest]) {
+            let now = ask(context)?;
+            if now != *before {
+                return Err(format!("its score changes for equal input: {before}, then {now}"));
+            }
+        }
+        Ok(self.scored[algorithm].insert(latest).1)
+    }
+
+    /// Runs an executor. `None` says that it does not serve the call.
+    pub fn execute(
+        &mut self,
+        (algorithm, registration): (usize, &Registration),
+        context: &Context,
+        site: &Site,
+        interrupt: &Interrupt,
+    ) -> Result<Option<Product>, Cause> {
+        let reply = match registration.recorded {
+            true => self.record(algorithm, context, site, interrupt),
+            false => self.ask(&Request::Describe(algorithm, context.clone()), interrupt),
+        };
+        match reply.map_err(|cause| format!("in its executor, {cause}"))? {
+            Reply::Made(product) => Ok(Some(product)),
+            Reply::Declined => Ok(None),
+            reply => Err(format!("in its executor, {}", unexpected(reply))),
+        }
+    }
+
+    /// Runs it under the emulated toolkit, without data and with a fresh helper for each rank.
+    fn record(
+        &self,
+        algorithm: usize,
+        context: &Context,
+        site: &Site,
+        interrupt: &Interrupt,
+    ) -> Result<Reply, Cause> {
+        let (terms, ranks) = (&self.terms, context.ranks());
+        if ranks > MOST_RECORDED_RANKS {
+            return Err(format!("at most {MOST_RECORDED_RANKS} ranks can be recorded"));
+        }
+        self.require_unchanged()?;
+        let logs = Folder::new()?;
+        let own = [("HCCLANG_RECORD", logs.0.clone().into()), ("HCCLANG_NO_DATA", "1".into())];
+        let variables = site.variables.iter().map(|(name, value)| (&**name, value.into()));
+        let variables: Vec<(String, OsString)> =
+            variables.chain(own).map(|(name, value)| (name.to_owned(), value)).collect();
+        let helpers = (0..ranks).map(|_| Helper::start(terms, &variables));
+        let mut helpers = helpers.collect::<Result<Vec<_>, _>>()?;
+        helpers.iter_mut().try_for_each(|helper| helper.send(&self.load_request()))?;
+        let is_failure = |reply: &Reply| !matches!(reply, Reply::Loaded(_) | Reply::Launched);
+        let loaded = await_replies(&mut helpers, terms, interrupt, is_failure)?;
+        if is_failure(&loaded) {
+            return Ok(loaded);
+        }
+        let root =
+            match helpers[0].ask(&Request::Root { device: site.devices[0] }, terms, interrupt)? {
+                Reply::Root(root) => root,
+                reply => return Ok(reply),
+            };
+        for ((rank, helper), &device) in (0..).zip(&mut helpers).zip(&site.devices) {
+            let (context, root) = (context.clone(), root.clone());
+            helper.send(&Request::Launch { algorithm, context, rank, device, root })?;
+        }
+        let stuck = match await_replies(&mut helpers, terms, interrupt, is_failure)? {
+            Reply::Launched => false,
+            Reply::Stuck => true,
+            reply => return Ok(reply),
+        };
+        drop(helpers);
+        let mut judge = Helper::start(terms, &variables)?;
+        judge.ask(&self.load_request(), terms, interrupt)?;
+        judge.ask(&Request::Judge { algorithm, context: context.clone(), stuck }, terms, interrupt)
+    }
+}
+
+/// A private folder that lasts as long as this does.
+struct Folder(PathBuf);
+
+impl Folder {
+    fn new() -> Result<Self, Cause> {
+        let name = format!("hcclang-{}-{:016x}", std::process::id(), fastrand::u64(..));
+        let path = std::env::temp_dir().join(name);
+        match DirBuilder::new().mode(0o700).create(&path) {
+            Ok(()) => Ok(Self(path)),
+            Err(error) => Err(format!("cannot make {}: {error}", path.display())),
+        }
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.0);
+    }
+}

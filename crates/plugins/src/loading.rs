@@ -1,0 +1,157 @@
+//! From the paths in the settings to plugins.
+
+use std::path::{Path, PathBuf};
+
+use hcclang_ir::{CollectiveKind, Interrupt};
+
+use crate::wire::{Registration, UPSTREAM, bit};
+use crate::{Bundled, Cause, Library, Settings, Watch, bundle, digest, trust};
+
+/// What stands behind a plugin's algorithms.
+#[derive(Debug)]
+pub enum Body {
+    /// Code.
+    Library(Library),
+    /// Plans, which count as one algorithm.
+    Bundle(Bundled),
+}
+
+/// A plugin that has loaded.
+#[derive(Debug)]
+pub struct Plugin {
+    /// Equal on ranks that have the same plugin, wherever its files are.
+    pub digest: u64,
+    /// In its own order, each with the cause if it cannot be used.
+    pub algorithms: Vec<(Registration, Option<Cause>)>,
+    /// What scores them and makes their Plans.
+    pub body: Body,
+}
+
+/// All that the settings list.
+#[derive(Debug)]
+pub struct Loaded {
+    /// In the order of registration, by the paths that the user gave.
+    pub plugins: Vec<(PathBuf, Result<Plugin, Cause>)>,
+    /// On their files, if the settings ask for one.
+    pub watch: Option<Watch>,
+}
+
+/// A file to load, its score and, if it is a selector, its collective.
+type Source = (PathBuf, Result<(i32, Option<CollectiveKind>), Cause>);
+
+/// Loads all at once, so that those that hang cost one time-out together. Of a Bundle, only the
+/// entries for `ranks` count.
+pub fn load(settings: &Settings, ranks: Option<u32>, interrupt: &Interrupt) -> Loaded {
+    let mut sources: Vec<Source> = Vec::new();
+    let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    for (path, score) in &settings.plugins {
+        let found = match path.is_dir() {
+            true => {
+                selectors(path, *score).unwrap_or_else(|cause| vec![(path.clone(), Err(cause))])
+            }
+            false => vec![(path.clone(), Ok((*score, None)))],
+        };
+        for source in found {
+            if sources.iter().all(|known| resolved(&known.0) != resolved(&source.0)) {
+                sources.push(source);
+            }
+        }
+    }
+    let watched = settings.plugins.iter().map(|plugin| &plugin.0).chain(&settings.config);
+    let watch = settings.watch.then(|| Watch::start(watched.cloned().collect()));
+    let plugins = std::thread::scope(|scope| {
+        let threads = Vec::from_iter(sources.into_iter().map(|(path, how)| {
+            let own = path.clone();
+            let work = move || open(&own, how?, settings, ranks, interrupt);
+            (path, std::thread::Builder::new().spawn_scoped(scope, work))
+        }));
+        Vec::from_iter(threads.into_iter().map(|(path, thread)| {
+            let joined = thread.ok().and_then(|thread| thread.join().ok());
+            (path, joined.unwrap_or_else(|| Err("the thread that loads it failed".to_owned())))
+        }))
+    });
+    Loaded { plugins, watch }
+}
+
+/// The selectors in a folder of HCCL's layout, by the names of their folders.
+fn selectors(root: &Path, score: i32) -> Result<Vec<Source>, Cause> {
+    trust::require_private(root)?;
+    let folders = std::fs::read_dir(root).map_err(trust::unreadable)?.flatten();
+    let mut found = Vec::from_iter(folders.filter_map(|folder| {
+        let name = folder.file_name().to_string_lossy().to_lowercase();
+        let path = folder.path().join(format!("libhccl_plugin_{name}_selector.so"));
+        match UPSTREAM.iter().find(|known| known.1.eq_ignore_ascii_case(&name)) {
+            Some(known) => Some((path, Ok((score, Some(known.0))))),
+            None if path.exists() => {
+                let served = Vec::from_iter(UPSTREAM.iter().map(|known| known.1)).join(", ");
+                Some((path, Err(format!("plugins in this format serve only {served}"))))
+            }
+            None => None,
+        }
+    }));
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    if found.is_empty() {
+        return Err(
+            "it has no selector, such as AllReduce/libhccl_plugin_allreduce_selector.so".into()
+        );
+    }
+    Ok(found)
+}
+
+fn open(
+    path: &Path,
+    (score, selects): (i32, Option<CollectiveKind>),
+    settings: &Settings,
+    ranks: Option<u32>,
+    interrupt: &Interrupt,
+) -> Result<Plugin, Cause> {
+    let admit = |path: &Path| {
+        let path = trust::admit(path, &settings.allowed)?;
+        trust::fingerprint(&path).map(|(print, is_code)| ((path, print), is_code))
+    };
+    let (file, is_code) = admit(path)?;
+    let mut prints = vec![file.1];
+    if !is_code && selects.is_none() {
+        let (bundled, registration) = bundle::open(&file.0, score, ranks, interrupt)?;
+        let (digest, flaw) = (digest((prints, score)), flaw(&registration));
+        let algorithms = vec![(registration, flaw)];
+        return Ok(Plugin { digest, algorithms, body: Body::Bundle(bundled) });
+    }
+    let (mut library, registered) =
+        Library::open(file, selects.map(|_| score), settings.into(), interrupt)?;
+    if registered.is_empty() {
+        return Err("it registers no algorithm".to_owned());
+    }
+    let mut algorithms = Vec::new();
+    for (mut registration, implementation) in registered {
+        registration.collectives = selects.map_or(registration.collectives, bit);
+        let missing = implementation.and_then(|path| match admit(&path) {
+            Ok((file, _)) => {
+                prints.push(file.1);
+                library.depend_on(file);
+                None
+            }
+            Err(cause) => Some(format!("its implementation, {}: {cause}", path.display())),
+        });
+        let flaw = flaw(&registration).or(missing);
+        algorithms.push((registration, flaw));
+    }
+    let registrations = Vec::from_iter(algorithms.iter().map(|algorithm| &algorithm.0));
+    let digest = digest((prints, library.selector, registrations));
+    Ok(Plugin { digest, algorithms, body: Body::Library(library) })
+}
+
+fn flaw(Registration { name, collectives, recorded, .. }: &Registration) -> Option<Cause> {
+    let is_bad = |letter: char| letter.is_control() || matches!(letter, ',' | '*');
+    let kinds = || CollectiveKind::ALL.iter().filter(|&&kind| bit(kind) & collectives != 0);
+    let flaw = if name.is_empty() || name.len() > 127 || name.contains(is_bad) {
+        "a name has 1 to 127 bytes, and no comma, star or control character"
+    } else if kinds().next().is_none() {
+        "it serves no collective that plugins can"
+    } else if *recorded && kinds().any(|kind| kind.is_varied()) {
+        "an executor that is recorded cannot serve a V variant"
+    } else {
+        return None;
+    };
+    Some(flaw.to_owned())
+}

@@ -1,0 +1,137 @@
+//! What an executor makes, and its proof.
+
+use std::sync::Arc;
+
+use hcclang_check::{CheckError, Proved};
+use hcclang_ir::{
+    Chunk, Control, Fault, Initiator, Interrupt, Motion, Plan, Program, Side, Source, Target,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::Cause;
+use crate::wire::{Context, Instruction, Registration};
+
+const REDUCE: u32 = 1;
+const PUSH: u32 = 2;
+const PULL: u32 = 4;
+
+/// An algorithm for one call, which nobody has vouched for.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Product {
+    /// The calls of the builder.
+    Described(Vec<Instruction>),
+    /// A Plan in JSON.
+    Recorded(String),
+}
+
+/// A product that is right.
+#[derive(Debug)]
+pub struct Proof {
+    /// For plain buffers.
+    pub plan: Proved,
+    /// If there is one, it can be compiled for other buffers too.
+    pub program: Option<Program>,
+}
+
+/// The first fault, in one line.
+pub fn tell(faults: &[Fault]) -> Cause {
+    let Some(fault) = faults.first() else { return Cause::new() };
+    let label = fault.labels.first().map(|label| match &label.source {
+        Some(source) => format!("{} ({source})", label.text),
+        None => label.text.clone(),
+    });
+    let evidence = label.iter().chain(fault.notes.first());
+    evidence.fold(format!("{}: {}", fault.verdict, fault.title), |text, more| text + "; " + more)
+}
+
+pub fn proved(plan: Arc<Plan>, interrupt: &Interrupt) -> Result<Proved, Cause> {
+    hcclang_check::check(plan, interrupt).map_err(|error| match error {
+        CheckError::Faults(faults) => tell(&faults),
+        error => error.to_string(),
+    })
+}
+
+impl Product {
+    /// Proves that it does what the call asks. All ranks come to the same verdict.
+    pub fn prove(
+        &self,
+        algorithm: &Registration,
+        context: &Context,
+        interrupt: &Interrupt,
+    ) -> Result<Proof, Cause> {
+        let (name, goal) = (&algorithm.name, context.goal(algorithm.in_place)?);
+        match self {
+            Self::Described(instructions) => {
+                let program = build(Program::new(name, goal), instructions, interrupt)?;
+                let plan = hcclang_compile::compile(&program, Target::CPU, interrupt);
+                let plan = proved(Arc::new(plan.map_err(|error| error.to_string())?), interrupt)?;
+                Ok(Proof { plan, program: Some(program) })
+            }
+            Self::Recorded(text) => {
+                let read = hcclang_formats::read(name, text, 0, interrupt);
+                let plan = read.map_err(|error| error.to_string())?.plans.swap_remove(0);
+                if plan.collective != context.goal(plan.collective.in_place())? {
+                    return Err(format!("its Plan is {}, and not {goal}", plan.collective));
+                }
+                let plan = proved(Arc::new(Plan { name: name.clone(), ..plan }), interrupt)?;
+                Ok(Proof { plan, program: None })
+            }
+        }
+    }
+}
+
+fn build(
+    mut program: Program,
+    instructions: &[Instruction],
+    interrupt: &Interrupt,
+) -> Result<Program, Cause> {
+    let mut chunks = Vec::with_capacity(instructions.len());
+    for (number, &instruction) in (1..).zip(instructions) {
+        interrupt.poll().map_err(|error| error.to_string())?;
+        let made = follow(&mut program, &chunks, instruction);
+        chunks.push(made.map_err(|cause| format!("call {number} of the builder: {cause}"))?);
+    }
+    program.end_group();
+    Ok(program)
+}
+
+fn follow(
+    program: &mut Program,
+    chunks: &[Option<Chunk>],
+    instruction: Instruction,
+) -> Result<Option<Chunk>, Box<dyn std::error::Error>> {
+    let chunk = |handle: u32| {
+        let made = chunks.get((handle as usize).wrapping_sub(1)).copied().flatten();
+        made.ok_or_else(|| format!("{handle} is no chunk of this builder"))
+    };
+    match instruction {
+        Instruction::Buffer(rank, side) => {
+            let side = Side::ALL.get(side as usize).ok_or("there is no such buffer")?;
+            return Ok(Some(program.buffer(rank, *side)?));
+        }
+        Instruction::Scratch(rank, like) => return Ok(Some(program.scratch(rank, chunk(like)?)?)),
+        Instruction::Slice(whole, first, count, parts) => {
+            let part = chunk(whole)?.split(parts)?.join(first..first.saturating_add(count));
+            let misfit = || format!("there are no {count} parts from part {first} among {parts}");
+            return Ok(Some(part.ok_or_else(misfit)?));
+        }
+        Instruction::Transfer(src, dst, flags) => {
+            let by = match flags & !REDUCE {
+                0 => None,
+                PUSH => Some(Initiator::Src),
+                PULL => Some(Initiator::Dst),
+                _ => return Err(format!("{flags} is no valid set of flags").into()),
+            };
+            let motion = if flags & REDUCE == 0 { Motion::Copy } else { Motion::Reduce };
+            let line = program.sources().len() as u32 + 1;
+            let source = program.add_source(Source { file: "transfer".into(), line, step: None });
+            let control = Control { by, ..Control::default() };
+            program.push(motion, chunk(src)?, chunk(dst)?, control, source)?;
+        }
+        Instruction::Order(0) => program.begin_group()?,
+        Instruction::Order(1) => program.end_group(),
+        Instruction::Order(2) => program.end_stage()?,
+        Instruction::Order(other) => return Err(format!("{other} is no HcclangOrder").into()),
+    }
+    Ok(None)
+}

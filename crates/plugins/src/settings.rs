@@ -1,0 +1,244 @@
+//! The environment and the config file.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Cause, DEFAULT_SCORE, Preference, trust};
+
+const FORMAT: &str = "hcclang-plugins";
+const MOST_CONFIG_BYTES: u64 = 1 << 20;
+const MOST_PLUGINS: usize = 64;
+
+/// Where settings come from.
+#[derive(Debug, Clone, Default)]
+pub struct Environment {
+    /// These take the place of the process's variables of the same names.
+    pub variables: Vec<(String, OsString)>,
+    /// The emulated toolkit's library, which runs as the helper. By default it is the one under
+    /// `ASCEND_HOME_PATH`.
+    pub helper: Option<PathBuf>,
+    /// Plugins to load after all others.
+    pub more: Vec<PathBuf>,
+}
+
+impl Environment {
+    /// An empty variable counts as unset.
+    fn raw(&self, name: &str) -> Option<OsString> {
+        let own = self.variables.iter().find(|own| own.0 == name).map(|own| own.1.clone());
+        own.or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        let text = self.raw(name)?.to_string_lossy().trim().to_owned();
+        Some(text).filter(|text| !text.is_empty())
+    }
+
+    fn paths(&self, name: &str) -> Vec<PathBuf> {
+        let all = self.raw(name).unwrap_or_default();
+        std::env::split_paths(&all).filter(|path| !path.as_os_str().is_empty()).collect()
+    }
+}
+
+/// The settings that decide a choice, and on which the ranks must therefore agree.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    /// Algorithms that come first wherever they apply.
+    pub force: Vec<String>,
+    /// Algorithms and libraries that are never chosen; `*` is all plugins.
+    pub disable: Vec<String>,
+    /// The names that a later plugin may take over; `*` is all.
+    pub overrides: Vec<String>,
+    /// `HCCL_ALGO`, if it is valid.
+    pub algo: Option<String>,
+    /// Whether floating-point numbers must be reduced in rank order.
+    pub strict: bool,
+}
+
+/// All that is asked for.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// In the order of registration, each with its score if it has no score function.
+    pub(crate) plugins: Vec<(PathBuf, i32)>,
+    /// A plugin must be under a folder of each list.
+    pub(crate) allowed: Vec<Vec<PathBuf>>,
+    pub(crate) config: Option<PathBuf>,
+    pub(crate) helper: Option<PathBuf>,
+    pub(crate) memory_mib: u64,
+    pub(crate) watch: bool,
+    /// How long plugin code may take over one request.
+    pub timeout: Duration,
+    /// Whether to log each choice.
+    pub verbose: bool,
+    /// How to choose.
+    pub policy: Policy,
+    /// What was wrong with the settings, and what was done about it.
+    pub problems: Vec<String>,
+}
+
+/// Each key of the config file that has a variable, which wins.
+const VARIABLES: [(&str, &str); 6] = [
+    ("force", "HCCLANG_PLUGIN_FORCE"),
+    ("disable", "HCCLANG_PLUGIN_DISABLE"),
+    ("timeout", "HCCLANG_PLUGIN_TIMEOUT"),
+    ("memory-mib", "HCCLANG_PLUGIN_MEMORY_MIB"),
+    ("watch", "HCCLANG_PLUGIN_WATCH"),
+    ("verbose", "HCCLANG_PLUGIN_VERBOSE"),
+];
+
+impl Settings {
+    /// Never fails: what cannot be used becomes a problem.
+    pub fn read(environment: &Environment) -> Self {
+        let toolkit = environment.raw("ASCEND_HOME_PATH").map(PathBuf::from);
+        let toolkit = toolkit.filter(|home| home.join("include/hcclang").is_dir());
+        let mut settings = Self {
+            plugins: Vec::new(),
+            allowed: Vec::new(),
+            config: environment.raw("HCCLANG_PLUGIN_CONFIG").map(PathBuf::from),
+            helper: environment.helper.clone().or(toolkit.map(|it| it.join("lib64/libhcomm.so"))),
+            memory_mib: 1024,
+            watch: false,
+            timeout: Duration::from_secs(10),
+            verbose: false,
+            policy: Policy::default(),
+            problems: Vec::new(),
+        };
+        let configured = settings.config.clone().map_or(Ok(()), |path| {
+            settings.configure(&path).map_err(|cause| format!("{}: {cause}", path.display()))
+        });
+        for (key, variable) in VARIABLES {
+            let set = environment.text(variable).map(|text| settings.set(key, &text.into(), None));
+            if let Some(Err(cause)) = set {
+                settings.problems.push(format!("{variable}: {cause}; it is ignored"));
+            }
+        }
+        let listed = ["HCCL_ALGO_PLUGINS", "HCCL_PLUGIN_ALG_DIR"].map(|it| environment.paths(it));
+        let listed = listed.into_iter().flatten().chain(environment.more.iter().cloned());
+        settings.plugins.extend(listed.map(|path| (path, DEFAULT_SCORE)));
+        if environment.raw("HCCLANG_PLUGIN_ALLOW").is_some() {
+            settings.allowed.push(environment.paths("HCCLANG_PLUGIN_ALLOW"));
+        }
+        let too_many = settings.plugins.len() > MOST_PLUGINS;
+        let too_many = too_many.then(|| format!("more than {MOST_PLUGINS} plugins are listed"));
+        // A config that cannot be read may have had an allow-list.
+        if let Some(cause) = configured.err().or(too_many) {
+            settings.problems.push(format!("{cause}; no plugin is loaded"));
+            settings.plugins.clear();
+        }
+        settings.read_hccl(environment);
+        settings
+    }
+
+    /// Whether every call gets the default, and there is nothing to say.
+    pub fn is_idle(&self) -> bool {
+        let Policy { force, algo, .. } = &self.policy;
+        let is_quiet = self.problems.is_empty() && !self.watch && !self.verbose;
+        self.plugins.is_empty() && force.is_empty() && algo.is_none() && is_quiet
+    }
+
+    fn read_hccl(&mut self, environment: &Environment) {
+        if let Some(text) = environment.text("HCCL_ALGO") {
+            match Preference::parse(&text) {
+                Ok(_) => self.policy.algo = Some(text),
+                Err(cause) => self.problems.push(format!("HCCL_ALGO: {cause}; it is ignored")),
+            }
+        }
+        let level = environment.text("HCCL_DETERMINISTIC").unwrap_or_default().to_lowercase();
+        self.policy.strict = !matches!(&*level, "" | "false" | "0" | "true" | "1");
+        if self.policy.strict && !matches!(&*level, "strict" | "2") {
+            self.problems.push(format!(
+                "HCCL_DETERMINISTIC: {level:?} is not false, true or strict; it counts as strict"
+            ));
+        }
+    }
+
+    fn configure(&mut self, path: &Path) -> Result<(), Cause> {
+        let text = trust::text(&trust::admit(path, &[])?, MOST_CONFIG_BYTES)?;
+        let Value::Object(keys) = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| format!("it is not JSON: {error}"))?
+        else {
+            return Err("it is not a JSON object".to_owned());
+        };
+        for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
+            let plain = key.to_lowercase().replace('_', "-");
+            self.set(&plain, value, Some(path)).map_err(|cause| format!("`{key}`: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, key: &str, value: &Value, file: Option<&Path>) -> Result<(), Cause> {
+        let path = |value: &Value| match value.as_str().filter(|text| !text.is_empty()) {
+            Some(text) => Ok(file.and_then(Path::parent).unwrap_or(Path::new("")).join(text)),
+            None => Err(format!("{value} is not a path")),
+        };
+        match key {
+            "format" if text(value).eq_ignore_ascii_case(FORMAT) => {}
+            "format" => return Err(format!("this is {value}, and not {FORMAT}")),
+            "version" if text(value) == "1" => {}
+            "version" => return Err(format!("it is {value}, and this HCCLang reads only 1")),
+            "plugins" => {
+                for item in items(value) {
+                    let field = |name: &str| {
+                        let mut fields = item.as_object().into_iter().flatten();
+                        fields.find(|field| field.0.eq_ignore_ascii_case(name)).map(|it| it.1)
+                    };
+                    let score = field("score").map(|score| number(score, 0.0, i32::MAX.into()));
+                    let score = score.transpose()?.map_or(DEFAULT_SCORE, |score| score as i32);
+                    self.plugins.push((path(field("path").unwrap_or(item))?, score));
+                }
+            }
+            "allow" => self.allowed.push(items(value).iter().map(path).collect::<Result<_, _>>()?),
+            "force" => self.policy.force = names(value)?,
+            "disable" => self.policy.disable = names(value)?,
+            "override" => {
+                self.policy.overrides = match switch(value) {
+                    Ok(all) => Vec::from_iter(all.then(|| "*".to_owned())),
+                    Err(_) => names(value)?,
+                }
+            }
+            "timeout" => self.timeout = Duration::from_secs_f64(number(value, 0.001, 86_400.0)?),
+            "memory-mib" => self.memory_mib = number(value, 32.0, 1_048_576.0)? as u64,
+            "watch" => self.watch = switch(value)?,
+            "verbose" => self.verbose = switch(value)?,
+            _ => {
+                let file = file.unwrap_or(Path::new("")).display();
+                self.problems.push(format!("{file}: there is no setting `{key}`; it is ignored"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())
+}
+
+/// One value stands for a list of it.
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+fn names(value: &Value) -> Result<Vec<String>, Cause> {
+    let mut names = Vec::new();
+    for item in items(value) {
+        let listed = item.as_str().ok_or_else(|| format!("{item} is not a name"))?.split(',');
+        names.extend(listed.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned));
+    }
+    Ok(names)
+}
+
+fn number(value: &Value, least: f64, most: f64) -> Result<f64, Cause> {
+    let number = text(value).parse().ok().filter(|number| (least..=most).contains(number));
+    number.ok_or_else(|| format!("{value} is not a number from {least} to {most}"))
+}
+
+fn switch(value: &Value) -> Result<bool, Cause> {
+    match &*text(value).to_lowercase() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err(format!("{value} is neither true nor false")),
+    }
+}

@@ -1,0 +1,51 @@
+//! Notices that plugins' files have changed.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crate::digest;
+
+const PERIOD: Duration = Duration::from_millis(100);
+/// A folder in HCCL's layout has its files this deep.
+const DEPTH: u32 = 2;
+
+/// A thread that looks at some files, until they change or this is dropped.
+#[derive(Debug)]
+pub struct Watch(Arc<AtomicBool>);
+
+fn stamp(path: &Path, depth: u32) -> u64 {
+    let Ok(about) = path.metadata() else { return 0 };
+    let own = digest((about.ino(), about.len(), about.ctime(), about.ctime_nsec()));
+    let inside = (depth > 0).then(|| std::fs::read_dir(path).ok()).flatten();
+    let inside = inside.into_iter().flatten().flatten();
+    inside.map(|entry| stamp(&entry.path(), depth - 1)).fold(own, u64::wrapping_add)
+}
+
+impl Watch {
+    pub(crate) fn start(paths: Vec<PathBuf>) -> Self {
+        let look = move || Vec::from_iter(paths.iter().map(|path| stamp(path, DEPTH)));
+        let (watch, first) = (Self(Arc::default()), look());
+        let changed = Arc::downgrade(&watch.0);
+        let _ = std::thread::Builder::new().name("hcclang-watch".to_owned()).spawn(move || {
+            let mut last = first.clone();
+            while let ((), Some(changed)) = (std::thread::sleep(PERIOD), changed.upgrade()) {
+                // A file that is still being written is left alone.
+                let before = std::mem::replace(&mut last, look());
+                if last == before && last != first {
+                    return changed.store(true, Relaxed);
+                }
+            }
+        });
+        watch
+    }
+
+    /// Whether they have changed, and then stayed as they are for a moment.
+    #[inline]
+    pub fn has_fired(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}

@@ -1,0 +1,198 @@
+//! What a rank and its helpers tell each other, as lines of JSON. Both ends come from one build, so
+//! this is no released format. The numbers, however, are those of `hcclang/plugin.h`.
+
+use std::path::PathBuf;
+
+use hcclang_ir::CollectiveKind::{self, *};
+use hcclang_ir::{Collective, DataType, Operator, Rank};
+use serde::{Deserialize, Serialize};
+
+use crate::Cause;
+
+/// The collectives that plugins serve, by the number of their bit.
+pub const COLLECTIVES: [CollectiveKind; 11] = [
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    All2All,
+    Scatter,
+    Gather,
+    Broadcast,
+    Reduce,
+    AllGatherV,
+    ReduceScatterV,
+    All2AllV,
+];
+
+/// Those that HCCL's own plugin format serves, each with its name and its `HcclCMDType` there.
+pub const UPSTREAM: [(CollectiveKind, &str, i32); 7] = [
+    (Broadcast, "Broadcast", 1),
+    (AllReduce, "AllReduce", 2),
+    (Reduce, "Reduce", 3),
+    (AllGather, "AllGather", 6),
+    (ReduceScatter, "ReduceScatter", 7),
+    (All2All, "AllToAll", 10),
+    (Scatter, "Scatter", 12),
+];
+
+const TYPES: [DataType; 12] = {
+    use DataType::*;
+    [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16]
+};
+const OPERATORS: [Operator; 4] = [Operator::Sum, Operator::Prod, Operator::Max, Operator::Min];
+
+/// The most calls that an executor may make of its builder.
+pub const MOST_INSTRUCTIONS: usize = 1 << 22;
+/// The most algorithms of one library.
+pub const MOST_ALGORITHMS: usize = 1024;
+
+/// A collective's bit, or 0 if no plugin can serve it.
+pub fn bit(kind: CollectiveKind) -> u64 {
+    COLLECTIVES.iter().position(|&known| known == kind).map_or(0, |nth| 1 << nth)
+}
+
+/// A call, as far as all ranks see it alike.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the header explains them")]
+pub struct Context {
+    pub collective: u64,
+    pub data_type: u32,
+    pub reduce_op: u32,
+    pub count: u64,
+    pub bytes: u64,
+    pub root: Rank,
+    pub strict: bool,
+    pub facts: Facts,
+}
+
+/// What a plugin learns of the cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Facts {
+    /// The shape of a server, such as `MESH_1D`.
+    pub topology: String,
+    /// The preset or the file.
+    pub cluster: String,
+    /// By rank, counted from 0 without gaps.
+    pub server_of: Vec<u32>,
+    /// For each net layer, the sizes of its groups. Empty if no cluster was given.
+    pub layers: Vec<Vec<u32>>,
+}
+
+impl Context {
+    /// The numbers of a type and an operator.
+    pub fn numbers(dtype: DataType, op: Operator) -> (u32, u32) {
+        let dtype = TYPES.iter().position(|&known| known == dtype).unwrap_or_default();
+        (dtype as u32, OPERATORS.iter().position(|&known| known == op).unwrap_or_default() as u32)
+    }
+
+    /// Which collective.
+    pub fn kind(&self) -> CollectiveKind {
+        COLLECTIVES[self.collective.trailing_zeros() as usize]
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DataType {
+        TYPES[self.data_type as usize]
+    }
+
+    /// How they are reduced.
+    pub fn op(&self) -> Operator {
+        OPERATORS[self.reduce_op as usize]
+    }
+
+    /// How many ranks take part.
+    pub fn ranks(&self) -> u32 {
+        self.facts.server_of.len() as u32
+    }
+
+    /// What an executor must achieve. All2AllV is never in place.
+    pub fn goal(&self, in_place: bool) -> Result<Collective, Cause> {
+        let (kind, ranks) = (self.kind(), self.ranks());
+        Collective::new(kind, ranks, self.root, in_place && kind != All2AllV)
+            .map_err(|error| error.to_string())
+    }
+}
+
+impl Facts {
+    /// How many servers have a rank.
+    pub fn servers(&self) -> u32 {
+        self.server_of.iter().max().map_or(0, |last| last + 1)
+    }
+}
+
+/// One algorithm of a plugin.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Registration {
+    /// What users call it.
+    pub name: String,
+    /// The [bits](bit) of its collectives.
+    pub collectives: u64,
+    /// Where it applies. If there are none, everywhere.
+    pub topologies: Vec<String>,
+    /// Whether its executor works in place.
+    pub in_place: bool,
+    /// Whether its executor makes the toolkit's calls.
+    pub recorded: bool,
+}
+
+/// One call of the builder. A chunk is the number, from 1, of the call that made it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Instruction {
+    /// A rank, and which of its buffers.
+    #[serde(rename = "b")]
+    Buffer(Rank, u32),
+    /// A rank, and a chunk of the same size.
+    #[serde(rename = "n")]
+    Scratch(Rank, u32),
+    /// A chunk, its first part, how many parts, and of how many.
+    #[serde(rename = "s")]
+    Slice(u32, u64, u64, u64),
+    /// The source, the destination and the flags.
+    #[serde(rename = "t")]
+    Transfer(u32, u32, u32),
+    /// The start or the end of a group, or the end of a stage.
+    #[serde(rename = "o")]
+    Order(u32),
+}
+
+/// What a helper is to do. An algorithm is its position in the library.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Request {
+    /// Always the first. `selector` says that the library is in HCCL's format.
+    #[expect(missing_docs, reason = "see above")]
+    Load { path: PathBuf, selector: bool, most_data: u64 },
+    /// Asks for a score.
+    Score(usize, Context),
+    /// Runs an executor that describes its transfers.
+    Describe(usize, Context),
+    /// Asks for the root info of a recording.
+    #[expect(missing_docs, reason = "see above")]
+    Root { device: u32 },
+    /// Runs, as one rank, an executor that makes the toolkit's calls.
+    #[expect(missing_docs, reason = "see above")]
+    Launch { algorithm: usize, context: Context, rank: Rank, device: u32, root: Vec<u8> },
+    /// Makes a Plan of what all ranks did. `stuck` says that they did not all finish.
+    #[expect(missing_docs, reason = "see above")]
+    Judge { algorithm: usize, context: Context, stuck: bool },
+}
+
+/// A helper's answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    /// The library's algorithms; for a selector, each with the library that implements it.
+    Loaded(Vec<(Registration, Option<PathBuf>)>),
+    /// Negative if it does not apply.
+    Score(i32),
+    /// An executor's work.
+    Made(crate::Product),
+    /// The executor does not serve this call.
+    Declined,
+    /// The root info.
+    Root(Vec<u8>),
+    /// The rank's stream has finished.
+    Launched,
+    /// It has not, and never will.
+    Stuck,
+    /// The plugin is at fault.
+    Failed(Cause),
+}

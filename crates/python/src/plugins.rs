@@ -1,0 +1,59 @@
+//! Plugins and choices, for the `plugins` verb and the communicator.
+
+use std::path::PathBuf;
+
+use hcclang_communicator::{Environment, Operation, Site, survey};
+use hcclang_ir::{CollectiveKind, DataType};
+use hcclang_simulate::count_of_size;
+use pyo3::prelude::*;
+
+use crate::topology::Topology;
+use crate::usage;
+use crate::worker::interruptible;
+
+/// The helper, a config file, more plugins, and a cluster with the toolkit's variables for it.
+#[derive(FromPyObject, Default)]
+pub struct Setting<'py>(
+    Option<PathBuf>,
+    Option<PathBuf>,
+    Vec<PathBuf>,
+    Option<(PyRef<'py, Topology>, Vec<(String, String)>)>,
+);
+
+impl Setting<'_> {
+    pub fn split(self, ranks: u32) -> (Site, Environment) {
+        let Self(helper, config, more, cluster) = self;
+        let site = match cluster {
+            Some((it, variables)) => Site::on(&it.0, (0..it.0.ranks()).collect(), variables),
+            None => Site::one_server(ranks),
+        };
+        let config = config.map(|path| ("HCCLANG_PLUGIN_CONFIG".to_owned(), path.into()));
+        (site, Environment { variables: Vec::from_iter(config), helper, more })
+    }
+}
+
+/// A collective, its ranks and root, the bytes of the larger buffer, the type and the operator.
+type Call = (String, u32, u32, u64, String, String);
+
+/// What loaded and, given a call, how it is chosen for; as JSON.
+#[pyfunction]
+fn survey_plugins(py: Python<'_>, setting: Setting<'_>, call: Option<Call>) -> PyResult<String> {
+    let operation = |(kind, ranks, root, bytes, dtype, op): Call| {
+        let kind: CollectiveKind = kind.parse().map_err(usage)?;
+        let dtype: DataType = dtype.parse().map_err(usage)?;
+        let collective = hcclang_ir::Collective::new(kind, ranks, root, false).map_err(usage)?;
+        let count = count_of_size(&collective, bytes, dtype.bytes() as u64);
+        let op = op.parse().map_err(usage)?;
+        PyResult::Ok((ranks, Operation { root, op, ..Operation::new(kind, dtype, count) }))
+    };
+    let (ranks, operation) = call.map(operation).transpose()?.unzip();
+    let (site, environment) = setting.split(ranks.unwrap_or(1));
+    let listing = interruptible(py, move |interrupt| {
+        survey(environment, operation.as_ref().map(|operation| (site, operation)), interrupt)
+    })?;
+    serde_json::to_string(&listing.map_err(usage)?).map_err(usage)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(survey_plugins, module)?)
+}

@@ -1,0 +1,35 @@
+//! `hcclang/reload.h`.
+
+use hcclang_communicator::Change;
+
+use super::collectives::target;
+use crate::abi::Handle;
+use crate::call::{Outcome, Status, host_call};
+use crate::pointers::Text;
+
+fn change(
+    name: &'static str,
+    comm: Handle,
+    stream: Handle,
+    change: impl FnOnce() -> Outcome<Change>,
+) -> Status {
+    host_call(name, |process| {
+        let (comm, stream) = target(process, comm, stream)?;
+        change().map(|change| comm.change_plugins(&stream, change))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclangReloadPlugins(comm: Handle, stream: Handle) -> Status {
+    change("HcclangReloadPlugins", comm, stream, || Ok(Change::Reload))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclangLoadPlugin(path: Text, comm: Handle, stream: Handle) -> Status {
+    change("HcclangLoadPlugin", comm, stream, || path.path().map(Change::Load))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclangUnloadPlugin(name: Text, comm: Handle, stream: Handle) -> Status {
+    change("HcclangUnloadPlugin", comm, stream, || name.get().map(Change::Unload))
+}

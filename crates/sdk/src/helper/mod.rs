@@ -1,0 +1,182 @@
+//! The process that runs a plugin's code.
+//!
+//! This library has an entry point, so the dynamic loader runs it as a program. A plugin that makes
+//! the toolkit's calls thus finds them loaded already. The process answers [`Request`]s on the socket
+//! that is its standard input, until its rank ends it.
+//!
+//! No frame here catches anything. An exception that a plugin lets out finds no handler, and the C++
+//! runtime prints its message and aborts.
+
+mod abi;
+mod native;
+mod recorder;
+mod selector;
+
+use std::arch::naked_asm;
+use std::ffi::{CStr, CString, c_void};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use hcclang_plugins::Cause;
+use hcclang_plugins::wire::{Context, Reply, Request};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{self, PidfdFlags, Resource, Rlimit, Signal};
+
+use abi::Launch;
+use native::Native;
+use selector::Selector;
+
+/// The file of this library.
+pub fn program() -> Option<PathBuf> {
+    // SAFETY: `dladdr` only compares the address, and names a loaded file by a string.
+    let name = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(program as *const c_void, &mut found) != 0)
+            .then(|| CStr::from_ptr(found.dli_fname))?
+    };
+    std::path::absolute(std::ffi::OsStr::from_bytes(name.to_bytes())).ok()
+}
+
+/// The loader has set up the C library by now, and leaves a stack that is not yet aligned for a call.
+// SAFETY: both versions clear the frame pointer and align the stack, and `serve` never returns.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hcclangHelperStart() -> ! {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!("xor ebp, ebp", "and rsp, -16", "call {}", sym serve);
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!("mov x29, #0", "mov x30, #0", "bl {}", sym serve);
+}
+
+extern "C-unwind" fn serve() -> ! {
+    let status = isolate().and_then(|socket| {
+        let mut plugin = None;
+        for line in BufReader::new(&socket).lines() {
+            let reply = answer(&mut plugin, serde_json::from_str(&line?)?);
+            // SAFETY: it has no preconditions. The rank ends this process without notice.
+            unsafe { libc::fflush(std::ptr::null_mut()) };
+            let line = serde_json::to_string(&reply.unwrap_or_else(Reply::Failed))? + "\n";
+            (&socket).write_all(line.as_bytes())?;
+        }
+        Ok(())
+    });
+    // SAFETY: it ends the process, without the plugin's destructors.
+    unsafe { libc::_exit(status.is_err().into()) }
+}
+
+/// Lets go of the job's files, sees to it that this process ends with the job, and gives the socket.
+fn isolate() -> std::io::Result<File> {
+    // SAFETY: nothing in this process uses those descriptors yet. An old kernel lacks the call.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+    let socket = File::from(rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::thread::set_name(c"hcclang-plugin")?;
+    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    // A death signal would come when the thread that started this process ends.
+    let parent =
+        process::getppid().and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()).ok());
+    let watched = socket.try_clone()?;
+    std::thread::Builder::new().stack_size(1 << 17).spawn(move || {
+        let ends = parent.iter().map(|parent| PollFd::new(parent, PollFlags::IN));
+        let mut ends = Vec::from_iter(ends.chain([PollFd::new(&watched, PollFlags::RDHUP)]));
+        let _ = rustix::io::retry_on_intr(|| poll(&mut ends, None));
+        // Only a helper that a rank has started leads a group, which this names.
+        let _ = process::kill_process_group(process::getpid(), Signal::KILL);
+    })?;
+    Ok(socket)
+}
+
+enum Plugin {
+    Native(Native),
+    Selector(Selector),
+}
+
+impl Plugin {
+    fn in_place(&self, algorithm: usize, context: &Context) -> bool {
+        match self {
+            Self::Native(native) => native.registration(algorithm).in_place,
+            Self::Selector(_) => context.kind() == hcclang_ir::CollectiveKind::Broadcast,
+        }
+    }
+
+    fn launch(&self, algorithm: usize, context: &Context, launch: &Launch) -> Result<i32, Cause> {
+        match self {
+            Self::Native(native) => native.launch(algorithm, context, launch),
+            Self::Selector(selector) => selector.launch(algorithm, context, launch),
+        }
+    }
+}
+
+fn answer(plugin: &mut Option<Plugin>, request: Request) -> Result<Reply, Cause> {
+    match (request, &mut *plugin) {
+        (Request::Load { path, selector, most_data }, None) => {
+            // The rank watches the memory only while it waits, and only now and then.
+            let limit = Rlimit { current: Some(most_data), maximum: Some(most_data) };
+            let _ = process::setrlimit(Resource::Data, limit);
+            let (loaded, registered) = match selector {
+                true => Selector::load(&path).map(|(it, all)| (Plugin::Selector(it), all))?,
+                false => Native::load(&path).map(|(it, all)| (Plugin::Native(it), all))?,
+            };
+            *plugin = Some(loaded);
+            Ok(Reply::Loaded(registered))
+        }
+        (Request::Score(nth, context), Some(Plugin::Native(it))) => it.score(nth, &context),
+        (Request::Score(nth, context), Some(Plugin::Selector(it))) => it.score(nth, &context),
+        (Request::Describe(nth, context), Some(Plugin::Native(it))) => it.describe(nth, &context),
+        (Request::Root { device }, _) => recorder::root(device),
+        (Request::Launch { algorithm, context, rank, device, root }, Some(plugin)) => {
+            let case = recorder::case(&context, plugin.in_place(algorithm, &context))?;
+            let launch = |launch: &Launch| plugin.launch(algorithm, &context, launch);
+            recorder::run(&case, (rank, device), &root, launch)
+        }
+        (Request::Judge { algorithm, context, stuck }, Some(plugin)) => {
+            recorder::judge(&recorder::case(&context, plugin.in_place(algorithm, &context))?, stuck)
+        }
+        _ => Err("its helper was asked out of turn".to_owned()),
+    }
+}
+
+/// A library that stays loaded.
+struct Library(*mut c_void);
+
+impl Library {
+    fn open(path: &Path) -> Result<Self, Cause> {
+        let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
+        // SAFETY: running this library is what the process is for. An error is a string.
+        unsafe {
+            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
+            if handle.is_null() {
+                let error = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+                let error = error.trim_start_matches(&format!("{}: ", path.display()));
+                return Err(format!("cannot load it: {error}"));
+            }
+            Ok(Self(handle))
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `F` must be a pointer to a function, of the type that the interface gives this name.
+    unsafe fn function<F: Copy>(&self, name: &CStr) -> Result<F, Cause> {
+        // SAFETY: the handle is open, and the caller vouches for the type.
+        unsafe {
+            let address = libc::dlsym(self.0, name.as_ptr());
+            if address.is_null() {
+                return Err(format!("it has no extern \"C\" symbol {}", name.to_string_lossy()));
+            }
+            Ok(std::mem::transmute_copy(&address))
+        }
+    }
+}
+
+/// The reply to an executor that has returned something other than success.
+fn refusal(status: i32) -> Result<Reply, Cause> {
+    const NOT_SUPPORTED: i32 = 5;
+    if status == NOT_SUPPORTED {
+        Ok(Reply::Declined)
+    } else {
+        Err(format!("it returned error {status}"))
+    }
+}

@@ -1,0 +1,205 @@
+//! A plugin of `hcclang/plugin.h`.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
+
+use hcclang_ir::Interrupt;
+use hcclang_plugins::wire::{
+    self, Instruction, MOST_ALGORITHMS, MOST_INSTRUCTIONS, Registration, Reply,
+};
+use hcclang_plugins::{Cause, Product, digest};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+use super::abi::{self, Algorithm, Builder, Context, Host, Launch};
+use super::{Library, refusal};
+
+const MOST_TEXT: usize = 1000;
+
+// What the plugin has told the host during its latest call.
+static ADDED: Mutex<Vec<(Algorithm, Registration)>> = Mutex::new(Vec::new());
+static INSTRUCTIONS: Mutex<Vec<Instruction>> = Mutex::new(Vec::new());
+static FAILURE: Mutex<Option<Cause>> = Mutex::new(None);
+
+static HOST: Host = Host { size: size_of::<Host>() as u32, abi: abi::VERSION, add, fail };
+
+fn blame(cause: Cause) {
+    FAILURE.lock().get_or_insert(cause);
+}
+
+/// What a call of the plugin gave, unless it has owned up to a fault.
+fn heed<T>(result: T) -> Result<T, Cause> {
+    FAILURE.lock().take().map_or(Ok(result), Err)
+}
+
+/// # Safety
+///
+/// The pointer must be null or a string.
+unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller says so.
+    let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy());
+    text.unwrap_or_default().chars().take(MOST_TEXT).collect()
+}
+
+unsafe extern "C" fn fail(cause: *const c_char) {
+    // SAFETY: the header asks for a string.
+    blame(unsafe { text(cause) }.replace(char::is_control, " "));
+}
+
+unsafe extern "C" fn add(given: *const Algorithm) {
+    if given.is_null() {
+        return blame("it adds a null pointer".to_owned());
+    }
+    // SAFETY: the struct has the size that it starts with, and zeros are valid for the rest. The
+    // header asks for strings.
+    let (algorithm, name, topologies) = unsafe {
+        let mut own: Algorithm = std::mem::zeroed();
+        let known = (given.cast::<u32>().read() as usize).min(size_of::<Algorithm>());
+        (&raw mut own).cast::<u8>().copy_from(given.cast(), known & !7);
+        (own, text(own.name), text(own.topologies))
+    };
+    let mut added = ADDED.lock();
+    if algorithm.score.is_none() || algorithm.describe.is_some() == algorithm.launch.is_some() {
+        return blame(format!(
+            "algorithm {name:?} needs its `size`, `score`, and one of `describe` and `launch`"
+        ));
+    }
+    if algorithm.flags & !abi::IN_PLACE != 0 {
+        return blame(format!("algorithm {name:?} has flags that this HCCLang does not know"));
+    }
+    if added.len() == MOST_ALGORITHMS {
+        return blame(format!("it adds more than {MOST_ALGORITHMS} algorithms"));
+    }
+    let topologies = topologies.split(',').map(str::trim).filter(|name| !name.is_empty());
+    let registration = Registration {
+        name,
+        collectives: algorithm.collectives,
+        topologies: topologies.map(str::to_owned).collect(),
+        in_place: algorithm.flags & abi::IN_PLACE != 0,
+        recorded: algorithm.launch.is_some(),
+    };
+    added.push((algorithm, registration));
+}
+
+/// Takes down a call of the builder, and gives its number.
+fn note(instruction: Instruction) -> u32 {
+    let mut instructions = INSTRUCTIONS.lock();
+    if instructions.len() < MOST_INSTRUCTIONS {
+        instructions.push(instruction);
+    } else {
+        FAILURE.lock().get_or_insert_with(|| {
+            format!("it calls the builder more than {MOST_INSTRUCTIONS} times")
+        });
+    }
+    instructions.len() as u32
+}
+
+fn builder() -> Builder {
+    extern "C" fn buffer(_: *const Builder, rank: u32, which: u32) -> u32 {
+        note(Instruction::Buffer(rank, which))
+    }
+    extern "C" fn scratch(_: *const Builder, rank: u32, like: u32) -> u32 {
+        note(Instruction::Scratch(rank, like))
+    }
+    extern "C" fn slice(_: *const Builder, whole: u32, first: u64, count: u64, parts: u64) -> u32 {
+        note(Instruction::Slice(whole, first, count, parts))
+    }
+    extern "C" fn transfer(_: *const Builder, src: u32, dst: u32, flags: u32) {
+        note(Instruction::Transfer(src, dst, flags));
+    }
+    extern "C" fn order(_: *const Builder, what: u32) {
+        note(Instruction::Order(what));
+    }
+    Builder { size: size_of::<Builder>() as u32, buffer, scratch, slice, transfer, order }
+}
+
+pub struct Native {
+    algorithms: Vec<(Algorithm, Registration)>,
+    /// What has been proved here.
+    rehearsed: FxHashSet<u64>,
+}
+
+impl Native {
+    pub fn load(path: &Path) -> Result<(Self, Vec<(Registration, Option<PathBuf>)>), Cause> {
+        type Register = unsafe extern "C-unwind" fn(&Host) -> i32;
+        let library = Library::open(path)?;
+        // SAFETY: these are the header's types, and the second is that of this version.
+        let status = unsafe {
+            let version =
+                library.function::<unsafe extern "C-unwind" fn() -> u32>(c"HcclangPluginAbi")?();
+            if version != abi::VERSION {
+                let own = abi::VERSION;
+                return Err(format!("it has ABI version {version}, and this HCCLang serves {own}"));
+            }
+            library.function::<Register>(c"HcclangPluginRegister")?(&HOST)
+        };
+        if heed(status).map_err(|cause| format!("while loading, {cause}"))? != 0 {
+            return Err(format!("HcclangPluginRegister returned error {status}"));
+        }
+        let algorithms = std::mem::take(&mut *ADDED.lock());
+        let registered = algorithms.iter().map(|algorithm| (algorithm.1.clone(), None)).collect();
+        Ok((Self { algorithms, rehearsed: FxHashSet::default() }, registered))
+    }
+
+    pub fn registration(&self, nth: usize) -> &Registration {
+        &self.algorithms[nth].1
+    }
+
+    fn algorithm(&self, nth: usize) -> Result<Algorithm, Cause> {
+        let known = self.algorithms.get(nth).ok_or("it registers other algorithms each time")?;
+        Ok(known.0)
+    }
+
+    pub fn score(&self, nth: usize, call: &wire::Context) -> Result<Reply, Cause> {
+        let Algorithm { score, data, .. } = self.algorithm(nth)?;
+        // SAFETY: these are the arguments that the header promises.
+        let score =
+            score.map(|score| Context::lend(call, |context| unsafe { score(data, context) }));
+        heed(Reply::Score(score.unwrap_or(-1)))
+    }
+
+    /// Makes an executor for one use.
+    fn with_executor(
+        &self,
+        nth: usize,
+        call: &wire::Context,
+        work: impl FnOnce(Algorithm, *mut c_void, &Context) -> Option<i32>,
+    ) -> Result<i32, Cause> {
+        let algorithm @ Algorithm { create, destroy, data, .. } = self.algorithm(nth)?;
+        // SAFETY: this is the argument that the header promises.
+        let executor = heed(create.map_or(data, |create| unsafe { create(data) }))?;
+        if create.is_some() && executor.is_null() {
+            return Err("`create` returned a null pointer".to_owned());
+        }
+        let status = Context::lend(call, |context| work(algorithm, executor, context));
+        // SAFETY: as above.
+        destroy.into_iter().for_each(|destroy| unsafe { destroy(executor) });
+        heed(status)?.ok_or_else(|| "it registers other algorithms each time".to_owned())
+    }
+
+    pub fn launch(&self, nth: usize, call: &wire::Context, launch: &Launch) -> Result<i32, Cause> {
+        self.with_executor(nth, call, |algorithm, executor, context| {
+            // SAFETY: these are the arguments that the header promises.
+            algorithm.launch.map(|function| unsafe { function(executor, context, launch) })
+        })
+    }
+
+    pub fn describe(&mut self, nth: usize, call: &wire::Context) -> Result<Reply, Cause> {
+        INSTRUCTIONS.lock().clear();
+        let status = self.with_executor(nth, call, |algorithm, executor, context| {
+            // SAFETY: these are the arguments that the header promises.
+            algorithm.describe.map(|function| unsafe { function(executor, context, &builder()) })
+        })?;
+        if status != 0 {
+            return refusal(status);
+        }
+        let product = Product::Described(std::mem::take(&mut *INSTRUCTIONS.lock()));
+        // The ranks prove it for themselves. This shows that doing so keeps within the limits.
+        let key = digest((nth, call.collective, call.root, &product));
+        if !self.rehearsed.contains(&key) {
+            product.prove(self.registration(nth), call, &Interrupt::default())?;
+            self.rehearsed.insert(key);
+        }
+        Ok(Reply::Made(product))
+    }
+}

@@ -1,0 +1,200 @@
+"""The `plugins` verb."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hcclang import _core
+from hcclang._errors import UsageError
+from hcclang._options import TOPOLOGY, NewVerb, add_cluster_options
+from hcclang._sizes import Size, parse_sizes
+from hcclang._table import table
+from hcclang._topology import Cluster, as_topology
+
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedPlugin:
+    path: str
+    #: Why it is set aside.
+    fault: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedAlgorithm:
+    name: str
+    #: Its plugin's path.
+    plugin: str
+    collectives: list[str]
+    #: Where it applies; if there are none, everywhere.
+    topologies: list[str]
+    #: `described`, `recorded` or `bundle`.
+    executor: str
+    #: `active`, `disabled`, `unloaded`, `overridden` or `set aside`.
+    state: str
+    fault: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    name: str
+    score: int | None
+    #: Why it won, or did not.
+    outcome: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    call: str
+    #: The winner's name, or `default`.
+    algorithm: str
+    candidates: tuple[Candidate, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugins:
+    """What loaded, what did not, and the latest choice. It is true if nothing is at fault."""
+
+    __module__ = "hcclang"
+
+    plugins: tuple[ListedPlugin, ...]
+    algorithms: tuple[ListedAlgorithm, ...]
+    #: What was wrong with the settings.
+    problems: tuple[str, ...]
+    choice: Choice | None
+
+    @property
+    def details(self) -> dict[str, object]:
+        """What `--json` prints."""
+        return dataclasses.asdict(self)
+
+    @property
+    def text(self) -> str:
+        """What the command prints."""
+        lines = [f"warning: {problem}" for problem in self.problems]
+        for plugin in self.plugins:
+            state = f"set aside: {plugin.fault}" if plugin.fault else "loaded"
+            rows = [
+                [
+                    one.name,
+                    ", ".join(one.collectives),
+                    "on " + (", ".join(one.topologies) or "any topology"),
+                    one.executor,
+                    f"{one.state}: {one.fault}" if one.fault else one.state,
+                ]
+                for one in self.algorithms
+                if one.plugin == plugin.path
+            ]
+            lines += [f"{plugin.path}: {state}", *table(rows, set(range(5)))]
+        if not self.plugins:
+            lines.append("no plugin is loaded")
+        if self.choice:
+            rows = [
+                [one.name, "" if one.score is None else str(one.score), one.outcome]
+                for one in self.choice.candidates
+            ]
+            lines += [f"{self.choice.call} runs {self.choice.algorithm}", *table(rows, {0, 2})]
+        return "\n".join(lines)
+
+    def __bool__(self) -> bool:
+        faults = [one.fault for one in self.plugins] + [one.fault for one in self.algorithms]
+        return not self.problems and not any(faults)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def read_listing(text: str) -> Plugins:
+    found = json.loads(text)
+    if choice := found["choice"]:
+        candidates = tuple(Candidate(**one) for one in choice.pop("candidates"))
+        choice = Choice(**choice, candidates=candidates)
+    return Plugins(
+        plugins=tuple(ListedPlugin(**one) for one in found["plugins"]),
+        algorithms=tuple(ListedAlgorithm(**one) for one in found["algorithms"]),
+        problems=tuple(found["problems"]),
+        choice=choice,
+    )
+
+
+def setting(
+    topology: Cluster | None = None,
+    plugins: File | Iterable[File] = (),
+    config: File | None = None,
+) -> _core._Setting:
+    """What the core needs to load plugins."""
+    helper = importlib.util.find_spec("hcclang._libhcomm")
+    paths = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+    cluster = None if topology is None else as_topology(topology)
+    return (
+        Path(helper.origin) if helper and helper.origin else None,
+        None if config is None else Path(config).absolute(),
+        [Path(path).absolute() for path in paths],
+        cluster and (cluster._inner, [*cluster._variables.items()]),
+    )
+
+
+def plugins(
+    collective: str | None = None,
+    *,
+    size: Size | None = None,
+    dtype: str | None = None,
+    op: str | None = None,
+    root: int | None = None,
+    ranks: int | None = None,
+    topology: Cluster | None = None,
+    load: File | Iterable[File] = (),
+    config: File | None = None,
+) -> Plugins:
+    """`hcclang plugins`: loads the plugins as a job would, and says what loaded and what did not.
+
+    Given a collective, it also chooses for that call, proves the winner, and explains the choice.
+    `load` adds plugins to those of the environment, and `config` replaces its config file.
+    """
+    if not hasattr(_core, "survey_plugins"):
+        raise UsageError("plugins need Linux")
+    if collective is None:
+        if any(option is not None for option in (size, dtype, op, root, ranks, topology)):
+            raise UsageError("the options of a call need a collective, such as allreduce")
+        return read_listing(_core.survey_plugins(setting(None, load, config), None))
+    cluster = None if topology is None else as_topology(topology)
+    if cluster is not None and ranks not in (None, cluster.ranks):
+        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    ranks = ranks if cluster is None else cluster.ranks
+    sizes = [] if size is None else parse_sizes(size)
+    if ranks is None or len(sizes) != 1 or sizes[0] == 0:
+        raise UsageError("a call needs one --size above 0, and --ranks N or --topology TOPOLOGY")
+    if not 1 <= ranks <= _core.MAX_RANKS:
+        raise UsageError(f"a job has from 1 to {_core.MAX_RANKS} ranks, not {ranks}")
+    if not 0 <= (root or 0) < ranks:
+        raise UsageError(f"root={root} is out of range")
+    call = collective, ranks, root or 0, sizes[0], dtype or "fp32", op or "sum"
+    return read_listing(_core.survey_plugins(setting(cluster, load, config), call))
+
+
+def register(verb: NewVerb) -> None:
+    """Adds the verb to the command."""
+    sub = verb(
+        plugins,
+        "List the plugins that loaded and those that did not, and explain a choice.",
+        "allreduce --size 1M --ranks 8 --load libmy_algo.so",
+        TOPOLOGY,
+    )
+    add = sub.add_argument
+    add("collective", nargs="?", default=None, metavar="COLLECTIVE", help="choose for this call")
+    add("--size", metavar="S", help="the bytes of a rank's larger buffer")
+    add("--dtype", help="fp32 by default")
+    add("--op", help="sum (the default), prod, max or min")
+    add("--root", type=int, metavar="R", help="the root of a rooted collective")
+    add("--ranks", type=int, metavar="N", help="on one server")
+    add("--topology", help="the cluster; gives the ranks")
+    add("--load", action="append", metavar="PATH", help="one more plugin; may be repeated")
+    add("--config", metavar="FILE", help="instead of HCCLANG_PLUGIN_CONFIG")
+    add_cluster_options(sub)
