@@ -37,6 +37,7 @@ from hcclang._errors import CheckError, CommunicatorError, UsageError
 from hcclang._generate import Generation, generate
 from hcclang._library import Algorithm
 from hcclang._library import list as list
+from hcclang._plugins import Plugins, plugins
 from hcclang._predict import predict
 from hcclang._report import Fault, Report, Simulation
 from hcclang._sdk import Toolkit, sdk
@@ -68,6 +69,7 @@ __all__ = [
     "Fault",
     "Gather",
     "Generation",
+    "Plugins",
     "Prediction",
     "Reduce",
     "ReduceScatter",
@@ -92,6 +94,7 @@ __all__ = [
     "emulate",
     "generate",
     "group",
+    "plugins",
     "predict",
     "sdk",
     "simulate",

@@ -12,6 +12,8 @@ mod generation;
 mod language;
 mod library;
 mod plan;
+#[cfg(target_os = "linux")]
+mod plugins;
 mod prediction;
 mod program;
 mod topology;
@@ -65,6 +67,8 @@ mod _core {
         module.add("open_program", crate::language::open_program(module.py())?)?;
         #[cfg(target_os = "linux")]
         crate::communicator::register(module)?;
+        #[cfg(target_os = "linux")]
+        crate::plugins::register(module)?;
         module.add("MAX_FILE_BYTES", hcclang_formats::MAX_FILE_BYTES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
