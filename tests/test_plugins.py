@@ -26,6 +26,7 @@ pytestmark = needs_linux
 
 SOURCES = ROOT / "tests" / "plugins"
 DEFAULT = "allreduce/one-shot"
+SOAK = int(os.environ.get("HCCLANG_SOAK", "1"))
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 
 
@@ -73,7 +74,7 @@ def library(home, tmp_path_factory):
 
 @pytest.fixture
 def job(endpoint):
-    """Runs a function on each rank, and returns the results. `plugins` may be a function of the rank."""
+    """Runs a function on each rank. `plugins` may be a function of the rank."""
 
     def job(body, plugins=(), ranks=3, **options):
         def rank(number):
@@ -440,7 +441,7 @@ FAULTS = {
 def test_a_faulty_library_is_logged_and_set_aside(job, library, fault, configure, capfd):
     macros, cause = FAULTS[fault]
     faulty = library(NAME="Bad", **{"SCORE": 99} | macros)
-    # A limit that is meant to be hit holds for this library alone, or a slow machine might hit it too.
+    # Under a tight limit, a slow machine might fail a sound library too.
     limits = {"loop": {"timeout": 0.5}, "memory": {"memory-mib": 32}}.get(fault.split()[0], {})
     configure(**limits)
     plugins, name = ([faulty], DEFAULT) if limits else ([faulty, library()], "Test")
@@ -596,6 +597,29 @@ def test_a_folder_in_hccls_format_loads(job, library, tmp_path, monkeypatch):
     assert alike(job(lambda comm: [total(comm), total(comm, 99)])) == ["Test", DEFAULT]
 
 
+@pytest.mark.parametrize("target", ["aicpu", "ccu"][: 1 + (SOAK > 1)])
+def test_a_generated_plugin_loads(job, home, tmp_path, monkeypatch, target):
+    choices = [{"1KiB": "allreduce/ring"}, "broadcast/star", "gather/star"]
+    hcclang.bundle(choices, tmp_path / "my algo.json", topology="950:3", target=target)
+    made = hcclang.generate(tmp_path / "my algo.json", tmp_path / "project", plugin=True)
+    assert made.symbols == ("HcclAlgoPluginAllReduce", "HcclAlgoPluginBroadcast")
+    assert "has no gather, so that is left out" in made.text
+    compile_("env", f"ASCEND_HOME_PATH={home}", "bash", tmp_path / "project/build.sh", "--debug")
+    moved = (tmp_path / "project/build/plugins").rename(tmp_path / "moved")
+    monkeypatch.setenv("HCCL_PLUGIN_ALG_DIR", str(moved))
+
+    def body(comm):
+        names = [total(comm, 256), total(comm, 255), total(comm, 256, np.int64)]
+        assert comm.broadcast(np.full(5, comm.rank), root=2).tolist() == [2] * 5
+        return [*names, comm.last_algorithm, bool(comm.plugins())]
+
+    assert alike(job(body)) == ["MyAlgo", DEFAULT, DEFAULT, "MyAlgo", True]
+    elsewhere = hcclang.plugins("allreduce", size="1M", topology="950:2+1")
+    assert elsewhere.choice.candidates[1].outcome == "not applicable"
+    with pytest.raises(UsageError, match="plugin format has no all2allv"):
+        hcclang.generate("all2allv/mesh", tmp_path / "other", ranks=2, plugin=True)
+
+
 # Programs without Python, and the examples
 
 
@@ -632,3 +656,8 @@ def test_the_rust_example_moves_data(job, examples, tmp_path):
         return names | {comm.last_algorithm}
 
     assert alike(job(body, [plugin])) == {"Direct"}
+
+
+def test_the_guide_names_real_tests():
+    guide = (ROOT / "docs" / "plugins.md").read_text().partition("| Id |")[2]
+    assert {f"test_{name}" for name in re.findall(r"`(\w+)`", guide)} <= set(globals())

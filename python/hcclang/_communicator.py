@@ -65,9 +65,9 @@ class Communicator:
 
     Rank 0 listens at `endpoint`, which is `tcp://host:port`. All ranks make the same calls in the
     same order. A call returns `out`, which it makes if none is given; `out=data` works in place.
-    `algorithm` is a library name, a program or a file. A call that names none gets the best plugin's,
-    or the default. `plugins` adds to those of the environment, and `topology` is the cluster that
-    they and Bundles are told of.
+    `algorithm` is a library name, a program or a file. A call that names none gets the best
+    plugin's, or the default. `plugins` adds to those of the environment, and `topology` is the
+    cluster that they and Bundles are told of.
     """
 
     __module__ = "hcclang"

@@ -56,6 +56,7 @@ def generate(
     target: str | None = None,
     into: str | os.PathLike[str] | None = None,
     symbol: str | None = None,
+    plugin: bool = False,
     force: bool = False,
     topology: Cluster | None = None,
     ranks: int | None = None,
@@ -67,12 +68,15 @@ def generate(
 
     `target` is "aicpu" or "ccu": by default the template's, or a saved Plan's, or else "aicpu".
     `into` is a copy of the competition's template, which gets only the files that an entrant may
-    change. The operator serves every root that the source can be built for, unless `root` is
+    change. With `plugin`, the project is in HCCL's own plugin format.
+    The operator serves every root that the source can be built for, unless `root` is
     given, and calls in place too, unless `in_place` is False. Raises `CheckError` if the source is
     at fault, and `UsageError` rather than overwrite an edited file without `force`.
     """
     if target is not None and target.lower() not in _TARGETS:
         raise UsageError(f"cannot generate an operator for target {target!r}; use aicpu or ccu")
+    if plugin and (output is None or into is not None or in_place is False):
+        raise UsageError("--plugin needs -o DIR, and takes neither --into nor --out-of-place")
     if output is None and into is None:
         raise UsageError("give -o DIR for a whole project, or --into TEMPLATE")
     if target is None and into is not None:
@@ -108,8 +112,9 @@ def generate(
         if output is not None and os.path.realpath(output) == os.path.realpath(into):
             output = None
     if output is not None:
+        title = subjects[0].bundle or entries[0][0].name
         made, symbols, plans, warnings = _core.generate_operator(
-            entries, engine, symbol, in_place is not False, False
+            entries, engine, symbol, in_place is not False, False, title if plugin else None
         )
         files |= _project.in_folder(Path(output), [*made, _manifest(engine, entries, cluster)])
     subjects[0].require_apart(files)
@@ -173,6 +178,7 @@ def register(verb: NewVerb) -> None:
     add("-o", "--output", metavar="DIR", help="write a whole project there")
     add("--into", metavar="TEMPLATE", help="write an entrant's files into their template")
     add("--symbol", metavar="NAME", help="export this name instead of the standard one")
+    add("--plugin", action="store_true", help="write it as a plugin that HCCL's broker loads")
     add("--force", action="store_true", help="overwrite files that were edited")
     add(
         "--out-of-place",

@@ -117,6 +117,6 @@ def write(files: Mapping[Path, str], force: bool) -> None:
 
 def remove_stale(folder: Path, files: Mapping[Path, str]) -> None:
     """Removes an earlier operator's files for another collective or target, unless edited."""
-    for path in folder.glob("op_*/*"):
+    for path in [*folder.glob("op_*/*"), *folder.glob("selector/*")]:
         if path not in files and _is_generated(_text_of(path)):
             path.unlink()

@@ -105,7 +105,7 @@ int Sum(void *send, void *receive, uint64_t count, HcclDataType type, HcclReduce
         wish.localEndpoint = links->srcEndpointDesc;
         wish.remoteEndpoint = links->dstEndpointDesc;
         wish.notifyNum = 2;
-        TRY(HcclChannelAcquire(comm, COMM_ENGINE_CPU, &wish, 1, &channels[peer]));
+        TRY(HcclChannelAcquire(comm, COMM_ENGINE_AICPU_TS, &wish, 1, &channels[peer]));
         TRY(HcclChannelGetHcclBuffer(comm, channels[peer], &offers[peer], &room));
 #ifdef DEADLOCK
         TRY(HcommChannelNotifyWaitOnThread(thread, channels[peer], 1, 0));

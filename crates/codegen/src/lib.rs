@@ -18,6 +18,7 @@ mod family;
 mod lift;
 mod operator;
 mod placement;
+mod plugin;
 mod project;
 mod rows;
 mod signature;
@@ -30,6 +31,7 @@ use hcclang_ir::{Interrupted, Scope};
 pub use aicpu::{aicpu, suits_aicpu};
 pub use ccu::{ccu, program_for_ccu};
 pub use lift::to_program;
+pub use plugin::plugin;
 
 /// A phrase near the top of each generated file that can hold a comment. Whoever writes the file may
 /// put a checksum in its place, to tell later whether the file was edited.

@@ -256,7 +256,7 @@ pub fn render(
     })
 }
 
-fn fill(
+pub fn fill(
     wanted: &[(&'static str, &'static str)],
     sources: &[(&'static str, &'static str)],
     context: &Value,

@@ -134,7 +134,9 @@ fn program_for_operator(py: Python<'_>, plan: &Plan, target: &str) -> PyResult<O
 /// Each file's path and text, the exported symbols, a line for each algorithm, and the warnings.
 type Project = (Vec<(String, String)>, Vec<String>, Vec<String>, Vec<String>);
 
+/// With `plugin`, which is the algorithm's title, the project is in HCCL's plugin format.
 #[pyfunction]
+#[pyo3(signature = (entries, target, symbol, in_place, for_template, plugin=None))]
 fn generate_operator(
     py: Python<'_>,
     entries: Entries<'_>,
@@ -142,6 +144,7 @@ fn generate_operator(
     symbol: Option<String>,
     in_place: bool,
     for_template: bool,
+    plugin: Option<String>,
 ) -> PyResult<Project> {
     let plans =
         entries.iter().map(|(plan, scope)| Ok((plan.get().proved(py)?, scope.get().0.clone())));
@@ -154,7 +157,10 @@ fn generate_operator(
     let project = interruptible(py, move |interrupt| {
         let request =
             codegen::Request { plans: &plans, symbol: symbol.as_deref(), in_place, for_template };
-        engine(&request, interrupt)
+        match &plugin {
+            Some(title) => codegen::plugin(&request, title, engine, interrupt),
+            None => engine(&request, interrupt),
+        }
     })?;
     let codegen::Project { files, symbols, plans, warnings } = project.map_err(usage)?;
     Ok((files.into_iter().map(|file| (file.path, file.text)).collect(), symbols, plans, warnings))

@@ -1,0 +1,128 @@
+//! An operator in HCCL's own plugin format: one implementation, and a selector for each collective.
+
+use hcclang_check::Proved;
+use hcclang_ir::CollectiveKind::{self, *};
+use hcclang_ir::{Interrupt, Scope};
+use minijinja::value::Serde;
+use minijinja::{Value, context};
+use serde::Serialize;
+
+use crate::family::most_blocks;
+use crate::project::fill;
+use crate::signature::Signature;
+use crate::{Error, File, Project, Request, STAMP, refuse};
+
+/// The collectives that HCCL's broker can call, each with the name of its folder.
+const OPERATORS: [(CollectiveKind, &str); 7] = [
+    (AllReduce, "AllReduce"),
+    (AllGather, "AllGather"),
+    (ReduceScatter, "ReduceScatter"),
+    (All2All, "AllToAll"),
+    (Broadcast, "Broadcast"),
+    (Reduce, "Reduce"),
+    (Scatter, "Scatter"),
+];
+/// These take the places of the operator's own.
+const FRAME: [(&str, &str); 3] = [
+    ("CMakeLists.txt", include_str!("../templates/plugin/CMakeLists.txt")),
+    ("README.md", include_str!("../templates/plugin/README.md")),
+    ("build.sh", include_str!("../templates/plugin/build.sh")),
+];
+const SELECTOR: [(&str, &str); 1] =
+    [("selector.cc", include_str!("../templates/plugin/selector/selector.cc"))];
+
+#[derive(Serialize)]
+struct Selector {
+    operator: &'static str,
+    stem: &'static str,
+    library: String,
+    /// The function's name in the operator's source, and as it is exported.
+    written: String,
+    symbol: String,
+    reduces: bool,
+    rows: Vec<String>,
+}
+
+/// A plugin whose implementation is what `engine` generates. `title` gives the algorithm its name,
+/// unless the request has a symbol.
+pub fn plugin(
+    request: &Request,
+    title: &str,
+    engine: fn(&Request, &Interrupt) -> Result<Project, Error>,
+    interrupt: &Interrupt,
+) -> Result<Project, Error> {
+    if request.for_template || !request.in_place {
+        return refuse("a plugin is a whole project, and must serve calls in place too");
+    }
+    let kind = |entry: &(Proved, Scope)| entry.0.plan().collective.kind();
+    let is_served = |entry: &_| OPERATORS.iter().any(|operator| operator.0 == kind(entry));
+    let (plans, others): (Vec<_>, Vec<_>) = request.plans.iter().cloned().partition(is_served);
+    let unserved = CollectiveKind::ALL.iter().filter(|&&one| others.iter().any(|it| kind(it) == one));
+    let unserved = Vec::from_iter(unserved.map(|one| one.name())).join(", ");
+    let unserved = (!others.is_empty()).then(|| format!("HCCL's plugin format has no {unserved}"));
+    if let (Some(cause), []) = (&unserved, &plans[..]) {
+        return refuse(format!("{cause}; a Bundle of it is a plugin for HCCLang itself"));
+    }
+    let mut project = engine(&Request { plans: &plans, ..*request }, interrupt)?;
+    project.warnings.extend(unserved.map(|cause| format!("{cause}, so that is left out")));
+
+    let name = request.symbol.map_or_else(|| name_of(title), str::to_owned);
+    let selector = |(own, operator): (CollectiveKind, &'static str)| {
+        let mut rows = Vec::from_iter(plans.iter().filter(|it| kind(it) == own).map(row));
+        rows.dedup();
+        let signature = Signature::of(own, false);
+        (!rows.is_empty()).then(|| Selector {
+            operator,
+            stem: signature.stem,
+            library: format!("hccl_plugin_{}_selector", operator.to_lowercase()),
+            written: request.symbol.map_or_else(|| signature.standard_symbol(), str::to_owned),
+            symbol: request.symbol.map_or_else(|| format!("HcclAlgoPlugin{operator}"), str::to_owned),
+            reduces: signature.names().any(|name| name == "op"),
+            rows,
+        })
+    };
+    let selectors = Vec::from_iter(OPERATORS.into_iter().filter_map(selector));
+    let ccu = plans[0].0.plan().target.dies;
+    let render = |templates, one: Option<&Selector>| {
+        let (one, selectors) = (Value::from(Serde(one)), Value::from(Serde(&selectors)));
+        let plans = Value::from(Serde(&project.plans));
+        let context = context! { stamp => STAMP, name => &name, ccu, plans, selectors, one };
+        fill(templates, templates, &context)
+            .map_err(|error| Error::Refused(format!("internal error in a template: {error}")))
+    };
+    let mut files = render(&FRAME[..], None)?;
+    for one in &selectors {
+        let path = format!("selector/{}.cc", one.stem);
+        files.extend(render(&SELECTOR[..], Some(one))?.pop().map(|file| File { path, ..file }));
+    }
+    let is_kept = |file: &File| !file.path.starts_with("test/") && FRAME.iter().all(|it| it.0 != file.path);
+    files.extend(project.files.into_iter().filter(is_kept));
+    Ok(Project { files, symbols: selectors.into_iter().map(|one| one.symbol).collect(), ..project })
+}
+
+/// `allreduce/ring` gives `AllreduceRing`.
+fn name_of(title: &str) -> String {
+    let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let mut name = String::from_iter(words.map(|word| word[..1].to_uppercase() + &word[1..]));
+    name.truncate(80);
+    if name.is_empty() { "Hcclang".to_owned() } else { name }
+}
+
+/// The calls that a Plan serves, as the selector's `Served`.
+fn row((proved, scope): &(Proved, Scope)) -> String {
+    let plan = proved.plan();
+    let any = |number: Option<usize>| number.map_or("ANY".to_owned(), |number| number.to_string());
+    let servers = scope.cluster.as_ref().and_then(|cluster| cluster.layers.first());
+    let is_uneven = |layer: &Vec<u32>| layer.iter().any(|&size| size != layer[0]);
+    let uneven = scope.cluster.as_ref().map(|cluster| cluster.layers.iter().any(is_uneven).into());
+    format!(
+        "{}, {}, {}, {}, {}, {}u, {}u",
+        plan.collective.ranks(),
+        any(plan.collective.root().map(|root| root as usize)),
+        any(servers.map(Vec::len)),
+        any(uneven),
+        most_blocks(plan),
+        scope.bytes.start(),
+        scope.bytes.end()
+    )
+}
