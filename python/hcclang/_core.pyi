@@ -48,8 +48,8 @@ __all__ = [
     "read_counts",
     "read_plans",
     "submit",
-    "survey_plugins",
     "survey",
+    "survey_plugins",
 ]
 
 __version__: str
@@ -356,6 +356,7 @@ def generate_operator(
     symbol: str | None,
     in_place: bool,
     for_template: bool,
+    plugin: str | None = None,
 ) -> tuple[list[tuple[str, str]], list[str], list[str], list[str]]: ...
 
 @type_check_only
