@@ -254,8 +254,8 @@ impl Trace {
             return Ok(known);
         }
         if self.control.ifs.last().is_some_and(|last| last.finished.is_some()) {
-            let reason = "a Func is first called straight after a CCU_IF, so the 950 puts the end of \
-                          that inside the Func; add an instruction between them";
+            let reason = "a Func is first called straight after a CCU_IF, so the 950 puts the \
+                          end of that inside the Func; add an instruction between them";
             self.mishap("CallFunc", &self.stack, reason);
             self.close_finished_ifs()?;
         }
@@ -278,7 +278,8 @@ impl Trace {
         if self.control.ifs.last().is_some_and(|last| last.finished.is_some()) {
             return self.translatable(refuse!(
                 Code::Internal,
-                "the Func ends with a CCU_IF, which the 950 cannot translate; add an instruction after it"
+                "the Func ends with a CCU_IF, which the 950 cannot translate; add an \
+                 instruction after it"
             ));
         }
         self.emit(Op::Return)?;
@@ -301,7 +302,7 @@ impl Trace {
     /// At the end of the kernel.
     pub(super) fn close_blocks(&mut self) -> Outcome {
         let is_inside = self.control.in_function || self.loops.is_in_body();
-        ensure!(!is_inside, Internal, "{} returns inside a Func or a Loop", self.name);
+        ensure!(!is_inside, Internal, "kernel {} returns inside a Func or a Loop", self.name);
         self.close_finished_ifs()?;
         for Open { shape, stack, .. } in &self.control.open {
             if *shape != Shape::Do {
