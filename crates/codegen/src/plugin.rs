@@ -57,7 +57,8 @@ pub fn plugin(
     let kind = |entry: &(Proved, Scope)| entry.0.plan().collective.kind();
     let is_served = |entry: &_| OPERATORS.iter().any(|operator| operator.0 == kind(entry));
     let (plans, others): (Vec<_>, Vec<_>) = request.plans.iter().cloned().partition(is_served);
-    let unserved = CollectiveKind::ALL.iter().filter(|&&one| others.iter().any(|it| kind(it) == one));
+    let unserved =
+        CollectiveKind::ALL.iter().filter(|&&one| others.iter().any(|it| kind(it) == one));
     let unserved = Vec::from_iter(unserved.map(|one| one.name())).join(", ");
     let unserved = (!others.is_empty()).then(|| format!("HCCL's plugin format has no {unserved}"));
     if let (Some(cause), []) = (&unserved, &plans[..]) {
@@ -76,7 +77,9 @@ pub fn plugin(
             stem: signature.stem,
             library: format!("hccl_plugin_{}_selector", operator.to_lowercase()),
             written: request.symbol.map_or_else(|| signature.standard_symbol(), str::to_owned),
-            symbol: request.symbol.map_or_else(|| format!("HcclAlgoPlugin{operator}"), str::to_owned),
+            symbol: request
+                .symbol
+                .map_or_else(|| format!("HcclAlgoPlugin{operator}"), str::to_owned),
             reduces: signature.names().any(|name| name == "op"),
             rows,
         })
@@ -95,14 +98,16 @@ pub fn plugin(
         let path = format!("selector/{}.cc", one.stem);
         files.extend(render(&SELECTOR[..], Some(one))?.pop().map(|file| File { path, ..file }));
     }
-    let is_kept = |file: &File| !file.path.starts_with("test/") && FRAME.iter().all(|it| it.0 != file.path);
+    let is_kept =
+        |file: &File| !file.path.starts_with("test/") && FRAME.iter().all(|it| it.0 != file.path);
     files.extend(project.files.into_iter().filter(is_kept));
     Ok(Project { files, symbols: selectors.into_iter().map(|one| one.symbol).collect(), ..project })
 }
 
 /// `allreduce/ring` gives `AllreduceRing`.
 fn name_of(title: &str) -> String {
-    let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let words =
+        title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
     let mut name = String::from_iter(words.map(|word| word[..1].to_uppercase() + &word[1..]));
     name.truncate(80);
     if name.is_empty() { "Hcclang".to_owned() } else { name }

@@ -18,6 +18,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hcclang_plugins::Cause;
 use hcclang_plugins::wire::{Context, Reply, Request};
@@ -27,6 +29,13 @@ use rustix::process::{self, PidfdFlags, Resource, Rlimit, Signal};
 use abi::Launch;
 use native::Native;
 use selector::Selector;
+
+static RUNNING: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process is a helper.
+pub fn is_running() -> bool {
+    RUNNING.load(Relaxed)
+}
 
 /// The file of this library.
 pub fn program() -> Option<PathBuf> {
@@ -51,6 +60,7 @@ unsafe extern "C" fn hcclangHelperStart() -> ! {
 }
 
 extern "C-unwind" fn serve() -> ! {
+    RUNNING.store(true, Relaxed);
     let status = isolate().and_then(|socket| {
         let mut plugin = None;
         for line in BufReader::new(&socket).lines() {

@@ -116,7 +116,7 @@ pub fn judge(case: &Case, stuck: bool) -> Result<Reply, Cause> {
         let (interrupt, logs) = (&Interrupt::default(), Settings::from_environment()?.record);
         let recording = Recording::read(&logs.unwrap_or_default(), &[], interrupt)?;
         let ending = Ending { stop: stuck.then_some(Stop::Stuck), ..Ending::default() };
-        let judgement = judge_operator(&recording, case, &ending, interrupt)?;
+        let judgement = judge_operator(&recording, [case; 2], &ending, interrupt)?;
         if let faults @ [_, ..] = &[judgement.unimplemented, judgement.faults].concat()[..] {
             return Err(tell(faults).into());
         }

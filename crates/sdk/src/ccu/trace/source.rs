@@ -41,7 +41,7 @@ impl Source {
 
     pub(super) fn run(&mut self) -> Outcome {
         static FOUND: OnceLock<Option<Catcher>> = OnceLock::new();
-        let Some(catcher) = FOUND.get_or_init(load_catcher) else {
+        let Some(catcher) = FOUND.get_or_init(|| load_catcher().or_else(in_helper)) else {
             return refuse!(Code::Internal, "the toolkit lacks lib64/{CATCHER}; run `hcclang sdk`");
         };
         let Self { name, function, argument, returned } = self;
@@ -54,6 +54,24 @@ impl Source {
         ensure!(*returned == 0, Internal, "kernel {name} returned {returned}");
         Ok(())
     }
+}
+
+/// A plugin's helper may run straight from the Python package, which has no catcher. An exception then
+/// ends the helper, and its rank reports that.
+fn in_helper() -> Option<Catcher> {
+    unsafe extern "C" fn call(
+        kernel: Address,
+        argument: Address,
+        result: *mut c_int,
+        _: *mut c_char,
+        _: usize,
+    ) -> bool {
+        type Kernel = unsafe extern "C-unwind" fn(Address) -> c_int;
+        // SAFETY: it is a kernel, and one that takes no argument ignores the register.
+        unsafe { *result = std::mem::transmute::<Address, Kernel>(kernel)(argument) };
+        false
+    }
+    crate::helper::is_running().then_some(call)
 }
 
 fn load_catcher() -> Option<Catcher> {
