@@ -140,7 +140,10 @@ def test_without_a_plugin_no_helper_starts(job, monkeypatch, capfd):
 
 
 def test_plugins_load_at_start_up_and_are_listed(job, library, monkeypatch, command):
-    first, second = library(NAME="A", TWIN="B"), library(NAME="C", TOPOLOGIES='"CLOS, dgx1"')
+    first, second = (
+        library(NAME="A", TWIN="B", AT_LOAD='puts("no JSON")'),
+        library(NAME="C", TOPOLOGIES='"CLOS, dgx1"'),
+    )
     monkeypatch.setenv("HCCL_ALGO_PLUGINS", f"{first}::{second}:{first}")
     listing = alike(job(Communicator.plugins))
     assert [(one.name, one.plugin, one.topologies) for one in listing.algorithms] == [

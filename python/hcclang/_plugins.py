@@ -137,7 +137,7 @@ def setting(
         Path(helper.origin) if helper and helper.origin else None,
         None if config is None else Path(config).absolute(),
         [Path(path).absolute() for path in paths],
-        cluster and (cluster._inner, [*cluster._variables.items()]),
+        None if cluster is None else (cluster._inner, [*cluster._variables.items()]),
     )
 
 

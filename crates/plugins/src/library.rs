@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use hcclang_ir::Interrupt;
 
 use crate::helper::{Helper, Terms, await_replies};
-use crate::wire::{Context, Registration, Reply, Request};
+use crate::wire::{Context, Registered, Registration, Reply, Request};
 use crate::{Cause, Product, Site, trust};
 
 /// Each is a process.
@@ -29,8 +29,6 @@ pub struct Library {
     /// By algorithm: the last context that it scored, and the score.
     scored: Vec<Option<(Context, i32)>>,
 }
-
-type Registered = Vec<(Registration, Option<PathBuf>)>;
 
 fn unexpected(reply: Reply) -> Cause {
     match reply {

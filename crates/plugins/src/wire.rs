@@ -135,6 +135,9 @@ pub struct Registration {
     pub recorded: bool,
 }
 
+/// A library's algorithms; for a selector, each with the library that implements it.
+pub type Registered = Vec<(Registration, Option<PathBuf>)>;
+
 /// One call of the builder. A chunk is the number, from 1, of the call that made it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Instruction {
@@ -179,8 +182,8 @@ pub enum Request {
 /// A helper's answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
-    /// The library's algorithms; for a selector, each with the library that implements it.
-    Loaded(Vec<(Registration, Option<PathBuf>)>),
+    /// What the library has.
+    Loaded(Registered),
     /// Negative if it does not apply.
     Score(i32),
     /// An executor's work.

@@ -11,13 +11,15 @@ use crate::topology::Topology;
 use crate::usage;
 use crate::worker::interruptible;
 
+type Variables = Vec<(String, String)>;
+
 /// The helper, a config file, more plugins, and a cluster with the toolkit's variables for it.
 #[derive(FromPyObject, Default)]
 pub struct Setting<'py>(
     Option<PathBuf>,
     Option<PathBuf>,
     Vec<PathBuf>,
-    Option<(PyRef<'py, Topology>, Vec<(String, String)>)>,
+    Option<(PyRef<'py, Topology>, Variables)>,
 );
 
 impl Setting<'_> {

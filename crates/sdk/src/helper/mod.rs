@@ -82,6 +82,8 @@ fn isolate() -> std::io::Result<File> {
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     let socket = File::from(rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    // What the job prints may be read by a program.
+    let _ = rustix::stdio::dup2_stdout(rustix::stdio::stderr());
     rustix::thread::set_name(c"hcclang-plugin")?;
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     // A death signal would come when the thread that started this process ends.

@@ -1,11 +1,11 @@
 //! A plugin of `hcclang/plugin.h`.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hcclang_ir::Interrupt;
 use hcclang_plugins::wire::{
-    self, Instruction, MOST_ALGORITHMS, MOST_INSTRUCTIONS, Registration, Reply,
+    self, Instruction, MOST_ALGORITHMS, MOST_INSTRUCTIONS, Registered, Registration, Reply,
 };
 use hcclang_plugins::{Cause, Product, digest};
 use parking_lot::Mutex;
@@ -120,7 +120,7 @@ pub struct Native {
 }
 
 impl Native {
-    pub fn load(path: &Path) -> Result<(Self, Vec<(Registration, Option<PathBuf>)>), Cause> {
+    pub fn load(path: &Path) -> Result<(Self, Registered), Cause> {
         type Register = unsafe extern "C-unwind" fn(&Host) -> i32;
         let library = Library::open(path)?;
         // SAFETY: these are the header's types, and the second is that of this version.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use hcclang_ir::CollectiveKind::*;
 use hcclang_plugins::Cause;
-use hcclang_plugins::wire::{Context, MOST_ALGORITHMS, Registration, Reply, UPSTREAM};
+use hcclang_plugins::wire::{Context, MOST_ALGORITHMS, Registered, Registration, Reply, UPSTREAM};
 
 use super::Library;
 use super::abi::Launch;
@@ -115,7 +115,7 @@ impl Param {
 }
 
 impl Selector {
-    pub fn load(path: &Path) -> Result<(Self, Vec<(Registration, Option<PathBuf>)>), Cause> {
+    pub fn load(path: &Path) -> Result<(Self, Registered), Cause> {
         type Query = unsafe extern "C-unwind" fn(&mut c_int) -> *const Entry;
         let (library, mut count) = (Library::open(path)?, 0);
         // SAFETY: these are the types of HCCL's interface.
