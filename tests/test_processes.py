@@ -73,8 +73,10 @@ def test_survivors_name_a_killed_rank(start, victim, count):
 
 
 def test_a_rank_may_end_as_soon_as_its_last_call_returns(start):
-    # Rank 1 is stopped within the call, and goes on only when rank 0 has ended.
+    # Rank 1 is stopped within the call, and goes on only when rank 0 has ended. A first
+    # call proves the Plan, since that waits for a thread as the call waits for its peer.
     script = """
+        comm.all_reduce([0])
         if rank == 0:
             sys.stdin.readline()
         print("calling")
