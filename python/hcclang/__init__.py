@@ -41,7 +41,10 @@ from hcclang._plugins import Plugins, plugins
 from hcclang._predict import predict
 from hcclang._report import Fault, Report, Simulation
 from hcclang._sdk import Toolkit, sdk
+from hcclang._synthesize import Synthesis, synthesize
 from hcclang._topology import Description, Topology, topo
+from hcclang._tune import tune
+from hcclang._tuning import TunedEntry, TunedSize, Tuning
 from hcclang._verbs import CHECK, check, simulate, toJSON, toXML
 from hcclang._verbs import compile as compile
 
@@ -79,9 +82,13 @@ __all__ = [
     "SendRecv",
     "Simulation",
     "Slices",
+    "Synthesis",
     "Timing",
     "Toolkit",
     "Topology",
+    "TunedEntry",
+    "TunedSize",
+    "Tuning",
     "UsageError",
     "__version__",
     "bench",
@@ -99,7 +106,9 @@ __all__ = [
     "sdk",
     "simulate",
     "submit",
+    "synthesize",
     "toJSON",
     "toXML",
     "topo",
+    "tune",
 ]

@@ -50,6 +50,8 @@ __all__ = [
     "submit",
     "survey",
     "survey_plugins",
+    "synthesize",
+    "tune",
 ]
 
 __version__: str
@@ -422,3 +424,14 @@ def judge(
     roots: Sequence[Path],
     topology: Topology,
 ) -> Judgement: ...
+def tune(
+    cases: Sequence[tuple[Topology, int, Sequence[tuple[str, Program | Plan]]]],
+    options: dict[str, object],
+    watch: Callable[[int, str, int | None], None],
+    measure: Callable[[Plan, Scope, list[int]], list[float]] | None,
+) -> list[tuple[list[dict[str, Any]], list[dict[str, Any]], int, list[tuple[str, str]], bool]]: ...
+def synthesize(
+    topology: Topology,
+    options: dict[str, object],
+    watch: Callable[[str, int, float | None, float], None],
+) -> dict[str, Any]: ...

@@ -16,7 +16,9 @@ mod plan;
 mod plugins;
 mod prediction;
 mod program;
+mod synthesis;
 mod topology;
+mod tuning;
 mod worker;
 
 use std::fmt::Display;
@@ -58,7 +60,11 @@ mod _core {
     #[pymodule_export]
     use crate::program::Program;
     #[pymodule_export]
+    use crate::synthesis::synthesize;
+    #[pymodule_export]
     use crate::topology::Topology;
+    #[pymodule_export]
+    use crate::tuning::tune;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

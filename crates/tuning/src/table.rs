@@ -1,0 +1,138 @@
+//! Each candidate's time at each size.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hcclang_ir::{Call, Collective, Interrupt, Interrupted};
+use hcclang_simulate::{count_of_size, predict};
+use hcclang_topology::Topology;
+
+use crate::candidate::Candidate;
+use crate::{Measure, Origin, Request};
+
+pub struct Table<'a> {
+    pub candidates: Vec<Candidate>,
+    /// By candidate and size: seconds, which are infinite if it cannot run.
+    times: BTreeMap<(usize, u64), f64>,
+    pub collective: Collective,
+    topology: &'a Topology,
+    element_bytes: u64,
+    measure: Option<Measure<'a>>,
+    interrupt: &'a Interrupt,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(
+        request: &Request<'a>,
+        collective: Collective,
+        topology: &'a Topology,
+        interrupt: &'a Interrupt,
+    ) -> Self {
+        Self {
+            candidates: Vec::new(),
+            times: BTreeMap::new(),
+            collective,
+            topology,
+            element_bytes: request.dtype.bytes() as u64,
+            measure: request.measure,
+            interrupt,
+        }
+    }
+
+    /// Its index, which is that of an earlier one if that does the same.
+    pub fn add(&mut self, candidate: Candidate) -> usize {
+        let Some(index) = self.candidates.iter().position(|it| it.is_like(&candidate)) else {
+            self.candidates.push(candidate);
+            return self.candidates.len() - 1;
+        };
+        // It may win at sizes for which HCCL's selector picks another.
+        let known = &mut self.candidates[index];
+        if (known.origin, candidate.origin) == (Origin::Library, Origin::Library)
+            && known.name.contains("/hccl")
+        {
+            *known = candidate;
+        }
+        index
+    }
+
+    /// Where a time is kept. A round size changes nothing for a call that is no larger.
+    fn cell(&self, candidate: usize, size: u64) -> (usize, u64) {
+        let own = &self.candidates[candidate];
+        let is_whole = |other: &Candidate| Arc::ptr_eq(other.plan.plan(), own.plan.plan());
+        let idle = own.round_bytes.filter(|&round| size <= round);
+        (idle.and_then(|_| self.candidates.iter().position(is_whole)).unwrap_or(candidate), size)
+    }
+
+    pub fn call(&self, size: u64) -> Call {
+        let count = count_of_size(&self.collective, size, self.element_bytes);
+        Call::uniform(&self.collective, count, self.element_bytes)
+    }
+
+    /// Infinite if it has not been timed.
+    pub fn time(&self, candidate: usize, size: u64) -> f64 {
+        self.times.get(&self.cell(candidate, size)).copied().unwrap_or(f64::INFINITY)
+    }
+
+    pub fn least(&self, size: u64) -> f64 {
+        (0..self.candidates.len()).map(|one| self.time(one, size)).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Times these candidates at these sizes, where that is still to do.
+    pub fn fill(&mut self, candidates: &[usize], sizes: &[u64]) -> Result<(), Interrupted> {
+        let cells = candidates.iter().flat_map(|&one| sizes.iter().map(move |&size| (one, size)));
+        let cells = BTreeSet::from_iter(cells.map(|(one, size)| self.cell(one, size)));
+        self.take(Vec::from_iter(cells.into_iter().filter(|cell| !self.times.contains_key(cell))))
+    }
+
+    /// Times a candidate once more wherever it is near the lead. The lesser time counts.
+    pub fn confirm(&mut self, candidate: usize) -> Result<(), Interrupted> {
+        const NEAR: f64 = 1.5;
+        let row = self.times.range((candidate, 0)..=(candidate, u64::MAX));
+        let near = row.filter(|&(cell, &time)| time <= NEAR * self.least(cell.1));
+        self.take(near.map(|near| *near.0).collect())
+    }
+
+    fn take(&mut self, cells: Vec<(usize, u64)>) -> Result<(), Interrupted> {
+        let times = match self.measure {
+            Some(measure) => {
+                let rows = cells.chunk_by(|a, b| a.0 == b.0).map(|row| {
+                    let sizes = Vec::from_iter(row.iter().map(|cell| cell.1));
+                    measure(&self.candidates[row[0].0].entry(), &sizes)
+                });
+                rows.collect::<Result<Vec<_>, _>>()?.concat()
+            }
+            None => on_all_cores(&cells, |&(one, size)| {
+                let plan = self.candidates[one].entry().limited_plan();
+                predict(&plan, &self.call(size), self.topology, false, self.interrupt)
+                    .map_or(f64::INFINITY, |prediction| prediction.time)
+            }),
+        };
+        self.interrupt.poll()?;
+        for (cell, time) in cells.into_iter().zip(times) {
+            self.times.entry(cell).and_modify(|known| *known = known.min(time)).or_insert(time);
+        }
+        Ok(())
+    }
+}
+
+/// Does `work` for each item.
+pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take_turns = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        Vec::from_iter(turns.map_while(|turn| Some((turn, work(items.get(turn)?)))))
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut done = std::thread::scope(|scope| {
+        let others = Vec::from_iter((1..cores.min(items.len())).map(|_| scope.spawn(take_turns)));
+        let mut done = take_turns();
+        for other in others {
+            done.append(&mut other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        }
+        done
+    });
+    done.sort_unstable_by_key(|done| done.0);
+    done.into_iter().map(|done| done.1).collect()
+}
