@@ -6,7 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import hcclang
-from hcclang import Topology, UsageError, _bench, _emulate, _generate, _sdk, _synthesize, _tune
+from hcclang import (
+    Topology,
+    UsageError,
+    _bench,
+    _emulate,
+    _generate,
+    _plugins,
+    _sdk,
+    _synthesize,
+    _tune,
+)
 from hcclang._options import (
     SOURCE,
     TOPOLOGY,
@@ -111,7 +121,7 @@ def _parser() -> argparse.ArgumentParser:
     add_call_options(sub)
     add_source_options(sub, needs_topology=True)
 
-    for module in (_synthesize, _tune, _generate, _sdk, _emulate, _bench):
+    for module in (_synthesize, _tune, _generate, _sdk, _emulate, _bench, _plugins):
         module.register(verb)
     return parser
 

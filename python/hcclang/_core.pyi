@@ -49,6 +49,7 @@ __all__ = [
     "read_plans",
     "submit",
     "survey",
+    "survey_plugins",
     "synthesize",
     "tune",
 ]
@@ -277,6 +278,12 @@ class Algorithm:
     @staticmethod
     def from_plan(plan: Plan) -> Algorithm: ...
 
+_Setting: TypeAlias = tuple[
+    Path | None, Path | None, list[Path], tuple[Topology, list[tuple[str, str]]] | None
+]
+
+def survey_plugins(setting: _Setting, call: tuple[str, int, int, int, str, str] | None) -> str: ...
+
 @final
 class Window:
     @property
@@ -284,9 +291,18 @@ class Window:
 
 @final
 class Communicator:
-    def __new__(cls, endpoint: str, rank: int, ranks: int, timeout: float) -> Communicator: ...
+    def __new__(
+        cls, endpoint: str, rank: int, ranks: int, timeout: float, setting: _Setting | None = None
+    ) -> Communicator: ...
     @staticmethod
-    def host(tell: Callable[[str], object], ranks: int, timeout: float) -> Communicator: ...
+    def host(
+        tell: Callable[[str], object], ranks: int, timeout: float, setting: _Setting | None = None
+    ) -> Communicator: ...
+    def reload_plugins(self) -> None: ...
+    def load_plugin(self, path: Path) -> None: ...
+    def unload_plugin(self, name: str) -> None: ...
+    def plugins(self) -> str: ...
+    def last_algorithm(self) -> str | None: ...
     def close(self) -> None: ...
     def barrier(self) -> None: ...
     def window(self, bytes: int) -> Window: ...
@@ -342,6 +358,7 @@ def generate_operator(
     symbol: str | None,
     in_place: bool,
     for_template: bool,
+    plugin: str | None = None,
 ) -> tuple[list[tuple[str, str]], list[str], list[str], list[str]]: ...
 
 @type_check_only
