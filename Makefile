@@ -68,6 +68,7 @@ bench: install $(MPI)
 	$(BIN)/python benchmarks/against_mpi.py $(MPI)
 	$(BIN)/python benchmarks/synthesis.py
 	$(BIN)/python benchmarks/contest.py
+	$(BIN)/python benchmarks/plugins.py
 	cargo bench --locked -p hcclang-kernels -p hcclang-topology -p hcclang-simulate
 
 clean:

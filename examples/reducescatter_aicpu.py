@@ -1,4 +1,4 @@
-"""The contest's reference ReduceScatter for the AICPU: pull from every peer, then sum in rank order.
+"""The contest's reference ReduceScatter for the AICPU: pull from all, then sum in rank order.
 
 Peers cannot address a rank's input there, so the compiler first copies it to scratch.
 """

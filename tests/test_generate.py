@@ -156,7 +156,7 @@ def test_into_writes_only_an_entrants_files(tmp_path):
     (template / ENTRANT[0]).write_text("// my own work\n")
     with pytest.raises(UsageError, match=r"custom\.h"):
         generate("reducescatter/mesh", into=template, ranks=4)
-    with pytest.raises(UsageError, match="no copy of the AICPU template"):
+    with pytest.raises(UsageError, match="no copy of a template"):
         generate("reducescatter/mesh", into=tmp_path, ranks=4)
 
 

@@ -217,3 +217,22 @@ def test_into_writes_only_an_entrants_files(tmp_path):
         generate("reducescatter/ring", into=tmp_path, target="aicpu", ranks=2)
     generate("reducescatter/ring", tmp_path, target="aicpu", ranks=2)
     assert not [*tmp_path.glob("op_kernel_ccu/*")]
+
+
+@pytest.mark.parametrize(
+    "verb",
+    [
+        lambda **options: hcclang.check("allgather/mesh", **options),
+        lambda **options: hcclang.synthesize("allgather", size="1M", **options),
+        lambda **options: hcclang.tune("allgather", size="1M", **options),
+    ],
+)
+def test_a_cluster_without_a_ccu_is_refused(verb):
+    with pytest.raises(UsageError, match="a2:2x4 has no CCU"):
+        verb(target="ccu", topology="a2:2x4")
+
+
+def test_a_comparison_across_targets_says_so():
+    saved = hcclang.toXML("allgather/ring", target="ccu", topology="950:4")
+    [warning] = predict([saved, "allgather/mesh"], topology="950:4", size="1K").warnings
+    assert "different targets, ccu and generic" in warning

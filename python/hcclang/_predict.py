@@ -66,6 +66,7 @@ def predict(
     warnings = [f"warning: {warning}" for warning in cluster.warnings]
     allowance = _TIMELINE_TRANSFERS if outputs else -1
     runs: list[_Run] = []
+    targets: set[str] = set()
     for source, optional in _expand(sources):
         if optional and str(source).endswith("/mesh-chunk") and cluster.ranks > _MESH_CHUNK_RANKS:
             warnings.append(f"warning: {source} is left out: it has ranks cubed transfers")
@@ -93,6 +94,7 @@ def predict(
                 warnings.append(f"warning: {source} is left out: {_cause(error)}")
                 break
             for chosen in _chosen(subject, asked, counts, dtype):
+                targets.add(chosen.plans[0].target)
                 transfers = chosen.plans[0].measure()[0]
                 timeline = transfers <= allowance
                 run = _run(source, chosen, cluster._inner, asked, counts, dtype, timeline)
@@ -103,6 +105,9 @@ def predict(
                 runs.append(run)
     if not runs:
         raise UsageError("\n".join(["there is nothing to predict", *warnings]))
+    if len(targets) > 1:
+        names = " and ".join(sorted(targets))
+        warnings.append(f"warning: these Plans are for different targets, {names}; give --target")
 
     runs = sorted(_named_apart(runs), key=lambda run: (run.result.size, run.result.time_us))
     for path, drawn_on in [(html, cluster._inner), (trace, None)]:

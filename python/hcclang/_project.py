@@ -53,9 +53,13 @@ def in_folder(folder: Path, files: Iterable[tuple[str, str]]) -> dict[Path, str]
     return {folder / name: _sealed(text) for name, text in files}
 
 
-def template_target(folder: Path) -> str | None:
+def template_target(folder: Path) -> str:
     """The target whose template a folder is a copy of."""
-    return next((name for name, files in _TEMPLATES.items() if (folder / files[0]).is_file()), None)
+    for target, files in _TEMPLATES.items():
+        if (folder / files[0]).is_file():
+            return target
+    marks = " nor ".join(files[0] for files in _TEMPLATES.values())
+    raise UsageError(f"{folder}: this is no copy of a template: it has neither {marks}")
 
 
 def in_template(folder: Path, files: Iterable[tuple[str, str]], target: str) -> dict[Path, str]:

@@ -13,7 +13,7 @@ from hcclang._context import HCCLANG
 from hcclang._errors import UsageError
 from hcclang._files import read_text
 from hcclang._script import load_program
-from hcclang._topology import Cluster, as_topology
+from hcclang._topology import Cluster, as_topology, require_engine
 
 Source = HCCLANG | str | os.PathLike[str]
 # What messages call a Plan that was given as text.
@@ -130,6 +130,7 @@ def load(
     cluster = None if topology is None else as_topology(topology)
     if cluster is not None and ranks not in (None, cluster.ranks):
         raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    require_engine(cluster, target)
     ranks = ranks if cluster is None else cluster.ranks
     for what, number in [("ranks", ranks), ("root", root)]:
         if number is not None and not 0 <= number < 2**32:
@@ -169,7 +170,8 @@ def load(
         said = f"{path}: " * bool(path) + f"{plan.name!r} is {plan.collective}"
         if cluster is not None and key == "ranks":
             raise UsageError(f"{said}, but {cluster.name} has {value} ranks")
-        hint = f"; leave that out, or give build() a parameter `{key}`" if program else ""
+        advice = "add --in-place" if value is False else "leave that out"
+        hint = f"; {advice}, or give build() a parameter `{key}`" if program else ""
         raise MismatchError(f"{said}, but {key}={value}{hint}")
     return subject
 

@@ -17,7 +17,7 @@ from hcclang._options import TOPOLOGY, add_cluster_options
 from hcclang._progress import status_line
 from hcclang._sizes import Size, parse_sizes, show_size
 from hcclang._subject import Subject
-from hcclang._topology import Cluster, as_topology
+from hcclang._topology import Cluster, as_topology, require_engine
 
 if TYPE_CHECKING:
     from hcclang._options import NewVerb
@@ -133,6 +133,7 @@ def synthesize(
     cluster = as_topology(f"950:{ranks}" if topology is None else topology)
     if ranks not in (None, cluster.ranks):
         raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    require_engine(cluster, target)
     asked, *others = parse_sizes(size)
     if others:
         raise UsageError("an algorithm is found for one size; `hcclang tune` takes several")

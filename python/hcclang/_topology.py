@@ -103,6 +103,12 @@ def as_topology(cluster: Cluster) -> Topology:
     return cluster if isinstance(cluster, Topology) else Topology.load(cluster)
 
 
+def require_engine(cluster: Topology | None, target: str | None) -> None:
+    """Refuses a target that the cluster's chips do not have."""
+    if cluster is not None and (target or "").lower() == "ccu" and not cluster._inner.has_ccu:
+        raise UsageError(f"{cluster.name} has no CCU, which only the 950 has; use target aicpu")
+
+
 def unwrap(cluster: Cluster | None) -> _core.Topology | None:
     return None if cluster is None else as_topology(cluster)._inner
 

@@ -21,7 +21,7 @@ from hcclang._proof import require
 from hcclang._sizes import Size, parse_sizes, show_size
 from hcclang._subject import MismatchError, Source, Subject, is_library_name, load
 from hcclang._synthesize import seconds
-from hcclang._topology import Cluster, Topology, as_topology
+from hcclang._topology import Cluster, Topology, as_topology, require_engine
 from hcclang._tuning import TunedEntry, TunedSize, Tuning
 
 if TYPE_CHECKING:
@@ -63,6 +63,8 @@ def tune(
     if (kind := _core.collective_name(collective)) is None:
         raise UsageError(f"unknown collective {collective!r}; `hcclang list` shows them")
     clusters = _clusters(topology, ranks)
+    for cluster in clusters:
+        require_engine(cluster, target)
     target = (target or ("cpu" if measure else "generic")).lower()
     for what, number, limit in [("root", root or 0, 2**32), ("seed", seed, 2**64)]:
         if not 0 <= number < limit:
@@ -254,7 +256,7 @@ def register(verb: NewVerb) -> None:
     sub = verb(
         tune,
         "Pick the fastest algorithm for each range of sizes, and write a Bundle.",
-        "allreduce ring.py --topology 950:2x8 --topology 950:8+4 -o tuned.json",
+        "allreduce ring.py --in-place --topology 950:2x8 --topology 950:8+4 -o tuned.json",
         "The candidates are the sources, the library and synthesis. Ctrl-C ends a predicted sweep\n"
         f"with its best so far.\n{SOURCE}{TOPOLOGY}",
     )

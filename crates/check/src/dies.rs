@@ -127,17 +127,19 @@ impl Die<'_> {
             return refuse("has both ends on other ranks".to_owned());
         }
         let pair = (self.rank.min(peer), self.rank.max(peer));
-        let name = |layer: Option<u8>| layer.map_or("the default".to_owned(), |n| n.to_string());
+        let name = |layer: Option<u8>| {
+            layer.map_or("the default layer".to_owned(), |n| format!("layer {n}"))
+        };
         match *layers.entry(pair).or_insert(transfer.layer) {
             known if known == transfer.layer => Ok(()),
             known => Err((
                 TWO_CHANNELS,
                 format!(
-                    "reaches rank {peer} on layer {}, and another transfer between the two takes layer {}",
+                    "reaches rank {peer} on {}, and another transfer between the two takes {}",
                     name(transfer.layer),
                     name(known)
                 ),
-                "target ccu has one channel for each peer, so keep each pair to one layer",
+                "target ccu has one channel for each peer, so keep each pair to one layer, or synthesize for that target",
             )),
         }
     }

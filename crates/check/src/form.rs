@@ -35,7 +35,14 @@ pub fn check(
     for (rank, part) in (0..).zip(&plan.ranks) {
         if let Err((title, detail)) = resources(plan, part) {
             tally.add((title, [Site::Unknown; 2]), [rank], || {
-                fault(title).note(format!("rank {rank} {detail}"))
+                let fault = fault(title).note(format!("rank {rank} {detail}"));
+                match plan.target.queues {
+                    Some(most) if part.queues.len() > most as usize => fault.help(format!(
+                        "a saved Plan keeps its queues; compile its source for target {}",
+                        plan.target.name
+                    )),
+                    _ => fault,
+                }
             });
         }
     }

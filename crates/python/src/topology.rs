@@ -60,6 +60,12 @@ impl Topology {
         self.0.name()
     }
 
+    /// A chip that no file names is taken for a 950, as the emulated toolkit takes it.
+    #[getter]
+    fn has_ccu(&self) -> bool {
+        matches!(self.0.chip(), topology::Chip::Ascend950 | topology::Chip::Other)
+    }
+
     #[getter]
     fn ranks(&self) -> u32 {
         self.0.ranks()

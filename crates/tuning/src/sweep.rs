@@ -80,7 +80,7 @@ impl<'a> Sweep<'a> {
         self.add_hccl()?;
         self.add_library()?;
         match model {
-            _ if !self.request.synthesizes => {}
+            _ if !self.request.synthesizes || self.request.kind.is_varied() => {}
             None => self.add_synthesized()?,
             Some(model) => {
                 for winner in model.winners.iter().rev() {

@@ -161,7 +161,7 @@ HcclResult ExecOp(const OpParam &param)
 {% if varied %}
     // The other ranks would not know of a second round.
     if (param.opType == HCCL_CMD_ALLTOALLV && rounds > 1) {
-        HCCL_ERROR("a block has more than %lu bytes; export the plan as HcclAlltoAllVC", plan.sliceBytes);
+        HCCL_ERROR("a block has more than %lu bytes; generate with --symbol HcclAlltoAllVC", plan.sliceBytes);
         return HCCL_E_NOT_SUPPORT;
     }
 {% endif %}

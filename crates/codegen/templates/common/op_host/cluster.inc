@@ -180,7 +180,7 @@ HcclResult SuitedPlans(HcclComm comm, const OpParam &param, std::vector<uint32_t
         }
     }
     if (suited.empty()) {
-        HCCL_ERROR("no plan was generated for this cluster of %u ranks %s", param.rankSize, cluster.c_str());
+        HCCL_ERROR("no plan was generated for this cluster of %u ranks; try another topology", param.rankSize);
         return HCCL_E_NOT_SUPPORT;
     }
     return HCCL_SUCCESS;
