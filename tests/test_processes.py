@@ -265,3 +265,8 @@ def test_bench_runs_a_bundle(command, tmp_path):
     assert "--collective one of allreduce, gather" in command(
         "bench", "b.json", "--size=8", status=2
     )
+
+
+def test_bench_takes_the_text_of_a_plan():
+    text = hcclang.toXML("allgather/ring", topology="950:2")
+    assert hcclang.bench(text, size="1K").verdict == "ok"

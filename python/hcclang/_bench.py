@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcclang import _core, _library
@@ -139,7 +139,7 @@ def bench(
         raise UsageError(f"a job has from 1 to {_core.MAX_RANKS} ranks, not {ranks}")
     dtype, op = type_name(dtype), _core.operator(op)
     default = (
-        isinstance(source, str) and not Path(source).is_file() and _core.collective_name(source)
+        isinstance(source, str) and not os.path.lexists(source) and _core.collective_name(source)
     )
     if default and target is not None:
         raise UsageError(f"the default {default} picks its own target; name an algorithm")
