@@ -168,7 +168,8 @@ def test_the_config_names_plugins(library, tmp_path, monkeypatch):
             ("A", "active"),
             ("B", "disabled"),
         ]
-        assert listing, listing.text
+        (problem,) = listing.problems
+        assert "a.so is a library, which scores itself" in problem
 
 
 @pytest.mark.parametrize(
@@ -188,6 +189,38 @@ def test_a_bad_config_loads_nothing(library, write, text, cause):
     assert "config.json: " in problem
     assert cause in problem
     assert not listing.plugins
+
+
+def test_a_misspelt_allow_loads_nothing(library, configure):
+    for key in ["allowed", "allow_list", "AllowList", "alow", "allwo", "pluginAllow", "whitelist"]:
+        configure(**{key: ["/nowhere"]})
+        listing = hcclang.plugins(load=library())
+        assert not listing.plugins
+        assert re.search(f"`{key}`: .* `allow`; no plugin is loaded", listing.problems[0])
+    configure(comment="ours", shallow=True, all=1)
+    assert chosen(library()) == "Test"
+
+
+def test_a_score_on_a_library_gets_a_warning(library, configure):
+    configure(plugins=[{"path": library(), "score": 100}, library(NAME="A")])
+    (problem,) = hcclang.plugins().problems
+    assert problem == f"{library()} is a library, which scores itself; its `score` is ignored"
+
+
+def test_default_is_no_name_for_an_algorithm(library):
+    (algorithm,) = hcclang.plugins(load=library(NAME="default")).algorithms
+    assert algorithm.fault == "that name stands for the built-in choice"
+
+
+def test_a_disabled_plugin_is_not_loaded(job, library, tmp_path, configure, capfd):
+    path = library(DIARY=f'"{tmp_path / "diary"}"')
+    for name in (path.name, path, "*"):
+        configure(disable=[name, "Test"])
+        algorithm, listing = alike(job(lambda comm: (total(comm), comm.plugins()), [path]))
+        assert (algorithm, bool(listing)) == (DEFAULT, True)
+        assert listing.text.startswith(f"{path}: disabled\n")
+    assert not (tmp_path / "diary").exists()
+    assert capfd.readouterr().err == ""
 
 
 def test_the_allow_list_is_checked_on_the_resolved_path(library, tmp_path, configure, monkeypatch):
@@ -372,7 +405,8 @@ def test_ranks_choose_alike_when_a_library_loads_on_only_some(job, library, tmp_
         assert alike(found)[0] == name
     logged = capfd.readouterr().err
     for rank, lacking in itertools.product(range(3), ["rank 1", "ranks 0-1", "rank 2"]):
-        assert f"rank {rank}: plugin {high} is set aside: it is not loaded (on {lacking})" in logged
+        cause = f"it is not loaded there, or differs (on {lacking})"
+        assert f"rank {rank}: plugin {high} is set aside: {cause}" in logged
 
 
 def test_a_cached_call_does_not_enter_the_plugin(job, library, tmp_path):
@@ -482,6 +516,11 @@ def test_a_crash_spares_the_other_algorithms_of_its_library(job, library):
     assert alike(found) == ["Test", "Twin", "Twin"]
 
 
+def test_what_a_plugin_prints_outlives_its_crash(library, capfd):
+    assert chosen(library(AT_SCORE='printf("last words"); CRASH')) == "default"
+    assert "last words" in capfd.readouterr().err
+
+
 def test_a_score_that_drifts_is_found_at_a_later_call(job, library):
     drifting = library(SCORE="++counter > 2")
     assert alike(job(lambda comm: [total(comm), total(comm, 9)], [drifting])) == ["Test", DEFAULT]
@@ -533,6 +572,42 @@ def test_unloading_and_reloading_take_effect_at_one_call(job, library, tmp_path)
         return [*names, total(comm)]
 
     assert alike(job(body)) == [DEFAULT, "A", DEFAULT, "B"]
+
+
+def test_watching_outlasts_a_broken_config(job, library, tmp_path, configure):
+    first, second = library(NAME="A"), library(NAME="B")
+    configure(watch=True, plugins=[first])
+
+    def body(comm):
+        assert total(comm) == "A"
+        for text in ("{", "[]"):
+            (tmp_path / "config.json").write_text(text)
+            cause = "not JSON" if text == "{" else "not a JSON object"
+            eventually(lambda cause=cause: total(comm) == DEFAULT and cause in comm.plugins().text)
+        configure(watch=True, plugins=[second])
+        eventually(lambda: total(comm) == "B")
+
+    job(body, ranks=1)
+
+
+def test_relative_paths_outlast_a_change_of_folder(job, library, tmp_path, write, monkeypatch):
+    (tmp_path / "ok").mkdir()
+    for name in "AB":
+        shutil.copy(library(NAME=name), tmp_path / "ok" / f"{name}.so")
+    write("config.json", '{"plugins": ["ok/A.so"]}')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HCCLANG_PLUGIN_CONFIG", "config.json")
+    monkeypatch.setenv("HCCL_ALGO_PLUGINS", "./ok/B.so")
+    monkeypatch.setenv("HCCLANG_PLUGIN_ALLOW", "ok")
+
+    def body(comm):
+        before = comm.plugins()
+        os.chdir("ok")
+        comm.reload_plugins()
+        assert comm.plugins() == before
+        return [(one.name, one.state) for one in before.algorithms]
+
+    assert job(body, ranks=1) == [[("A", "active"), ("B", "active")]]
 
 
 def test_reloading_under_load_loses_no_call(job, library, tmp_path, configure):

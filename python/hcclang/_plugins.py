@@ -25,6 +25,8 @@ class ListedPlugin:
     path: str
     #: Why it is set aside.
     fault: str | None
+    #: Whether the settings disable all of it, so that it is not loaded.
+    disabled: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +82,8 @@ class Plugins:
         """What the command prints."""
         lines = [f"warning: {problem}" for problem in self.problems]
         for plugin in self.plugins:
-            state = f"set aside: {plugin.fault}" if plugin.fault else "loaded"
+            state = "disabled" if plugin.disabled else "loaded"
+            state = f"set aside: {plugin.fault}" if plugin.fault else state
             rows = [
                 [
                     one.name,

@@ -34,14 +34,21 @@ pub struct Loaded {
     pub plugins: Vec<(PathBuf, Result<Plugin, Cause>)>,
     /// On their files, if the settings ask for one.
     pub watch: Option<Watch>,
+    /// What loading showed to be wrong with the settings.
+    pub problems: Vec<String>,
 }
 
 /// A file to load, its score and, if it is a selector, its collective.
 type Source = (PathBuf, Result<(i32, Option<CollectiveKind>), Cause>);
 
 /// Loads all at once, so that those that hang cost one time-out together. Of a Bundle, only the
-/// entries for `ranks` count.
-pub fn load(settings: &Settings, ranks: Option<u32>, interrupt: &Interrupt) -> Loaded {
+/// entries for `ranks` count. A file that `is_disabled` is not opened.
+pub fn load(
+    settings: &Settings,
+    is_disabled: impl Fn(&Path) -> bool,
+    ranks: Option<u32>,
+    interrupt: &Interrupt,
+) -> Loaded {
     let mut sources: Vec<Source> = Vec::new();
     let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     for (path, score) in &settings.plugins {
@@ -61,6 +68,7 @@ pub fn load(settings: &Settings, ranks: Option<u32>, interrupt: &Interrupt) -> L
     let watch = settings.watch.then(|| Watch::start(watched.cloned().collect()));
     let plugins = std::thread::scope(|scope| {
         let threads = Vec::from_iter(sources.into_iter().map(|(path, how)| {
+            let how = if is_disabled(&path) { Err("it is disabled".to_owned()) } else { how };
             let own = path.clone();
             let work = move || open(&own, how?, settings, ranks, interrupt);
             (path, std::thread::Builder::new().spawn_scoped(scope, work))
@@ -70,7 +78,15 @@ pub fn load(settings: &Settings, ranks: Option<u32>, interrupt: &Interrupt) -> L
             (path, joined.unwrap_or_else(|| Err("the thread that loads it failed".to_owned())))
         }))
     });
-    Loaded { plugins, watch }
+    let ignored_score = |(path, plugin): &(PathBuf, Result<Plugin, Cause>)| {
+        let Body::Library(library) = &plugin.as_ref().ok()?.body else { return None };
+        let is_scored = settings.scored.iter().any(|scored| resolved(scored) == resolved(path));
+        (is_scored && !library.is_selector()).then(|| {
+            format!("{} is a library, which scores itself; its `score` is ignored", path.display())
+        })
+    };
+    let problems = plugins.iter().filter_map(ignored_score).collect();
+    Loaded { plugins, watch, problems }
 }
 
 /// The selectors in a folder of HCCL's layout, by the names of their folders.
@@ -146,6 +162,8 @@ fn flaw(Registration { name, collectives, recorded, .. }: &Registration) -> Opti
     let kinds = || CollectiveKind::ALL.iter().filter(|&&kind| bit(kind) & collectives != 0);
     let flaw = if name.is_empty() || name.len() > 127 || name.contains(is_bad) {
         "a name has 1 to 127 bytes, and no comma, star or control character"
+    } else if name == "default" {
+        "that name stands for the built-in choice"
     } else if kinds().next().is_none() {
         "it serves no collective that plugins can"
     } else if *recorded && kinds().any(|kind| kind.is_varied()) {

@@ -63,6 +63,8 @@ pub struct Policy {
 pub struct Settings {
     /// In the order of registration, each with its score if it has no score function.
     pub(crate) plugins: Vec<(PathBuf, i32)>,
+    /// Those to which the config gives a score.
+    pub(crate) scored: Vec<PathBuf>,
     /// A plugin must be under a folder of each list.
     pub(crate) allowed: Vec<Vec<PathBuf>>,
     pub(crate) config: Option<PathBuf>,
@@ -92,12 +94,19 @@ const VARIABLES: [(&str, &str); 6] = [
 impl Settings {
     /// Never fails: what cannot be used becomes a problem.
     pub fn read(environment: &Environment) -> Self {
-        let toolkit = environment.raw("ASCEND_HOME_PATH").map(PathBuf::from);
+        Self::read_in(environment, Path::new(""), false)
+    }
+
+    /// With relative paths that start at `folder`. If the files `were_watched`, a config that cannot
+    /// be used does not end that.
+    pub fn read_in(environment: &Environment, folder: &Path, were_watched: bool) -> Self {
+        let toolkit = environment.raw("ASCEND_HOME_PATH").map(|home| folder.join(home));
         let toolkit = toolkit.filter(|home| home.join("include/hcclang").is_dir());
         let mut settings = Self {
             plugins: Vec::new(),
+            scored: Vec::new(),
             allowed: Vec::new(),
-            config: environment.raw("HCCLANG_PLUGIN_CONFIG").map(PathBuf::from),
+            config: environment.raw("HCCLANG_PLUGIN_CONFIG").map(|path| folder.join(path)),
             helper: environment.helper.clone().or(toolkit.map(|it| it.join("lib64/libhcomm.so"))),
             memory_mib: 1024,
             watch: false,
@@ -109,6 +118,7 @@ impl Settings {
         let configured = settings.config.clone().map_or(Ok(()), |path| {
             settings.configure(&path).map_err(|cause| format!("{}: {cause}", path.display()))
         });
+        settings.watch |= were_watched && configured.is_err();
         for (key, variable) in VARIABLES {
             let set = environment.text(variable).map(|text| settings.set(key, &text.into(), None));
             if let Some(Err(cause)) = set {
@@ -117,9 +127,10 @@ impl Settings {
         }
         let listed = ["HCCL_ALGO_PLUGINS", "HCCL_PLUGIN_ALG_DIR"].map(|it| environment.paths(it));
         let listed = listed.into_iter().flatten().chain(environment.more.iter().cloned());
-        settings.plugins.extend(listed.map(|path| (path, DEFAULT_SCORE)));
+        settings.plugins.extend(listed.map(|path| (folder.join(path), DEFAULT_SCORE)));
         if environment.raw("HCCLANG_PLUGIN_ALLOW").is_some() {
-            settings.allowed.push(environment.paths("HCCLANG_PLUGIN_ALLOW"));
+            let allowed = environment.paths("HCCLANG_PLUGIN_ALLOW");
+            settings.allowed.push(allowed.iter().map(|path| folder.join(path)).collect());
         }
         let too_many = settings.plugins.len() > MOST_PLUGINS;
         let too_many = too_many.then(|| format!("more than {MOST_PLUGINS} plugins are listed"));
@@ -162,11 +173,14 @@ impl Settings {
         else {
             return Err("it is not a JSON object".to_owned());
         };
+        // `watch` counts even after a key that is wrong.
+        let mut outcome = Ok(());
         for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
             let plain = key.to_lowercase().replace('_', "-");
-            self.set(&plain, value, Some(path)).map_err(|cause| format!("`{key}`: {cause}"))?;
+            let set = self.set(&plain, value, Some(path));
+            outcome = outcome.and(set.map_err(|cause| format!("`{key}`: {cause}")));
         }
-        Ok(())
+        outcome
     }
 
     fn set(&mut self, key: &str, value: &Value, file: Option<&Path>) -> Result<(), Cause> {
@@ -186,8 +200,9 @@ impl Settings {
                         fields.find(|field| field.0.eq_ignore_ascii_case(name)).map(|it| it.1)
                     };
                     let score = field("score").map(|score| number(score, 0.0, i32::MAX.into()));
-                    let score = score.transpose()?.map_or(DEFAULT_SCORE, |score| score as i32);
-                    self.plugins.push((path(field("path").unwrap_or(item))?, score));
+                    let (score, path) = (score.transpose()?, path(field("path").unwrap_or(item))?);
+                    self.scored.extend(score.map(|_| path.clone()));
+                    self.plugins.push((path, score.map_or(DEFAULT_SCORE, |score| score as i32)));
                 }
             }
             "allow" => self.allowed.push(items(value).iter().map(path).collect::<Result<_, _>>()?),
@@ -203,6 +218,9 @@ impl Settings {
             "memory-mib" => self.memory_mib = number(value, 32.0, 1_048_576.0)? as u64,
             "watch" => self.watch = switch(value)?,
             "verbose" => self.verbose = switch(value)?,
+            _ if resembles_allow(key) => {
+                return Err("there is no such setting, and it may be meant as `allow`".to_owned());
+            }
             _ => {
                 let file = file.unwrap_or(Path::new("")).display();
                 self.problems.push(format!("{file}: there is no setting `{key}`; it is ignored"));
@@ -210,6 +228,15 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// To ignore such a key would be to load plugins without the list that the user meant.
+fn resembles_allow(key: &str) -> bool {
+    key.replace("plugins", "-").replace("plugin", "-").split(['-', ' ', '.']).any(|word| {
+        let is_near = |meant: &&str| strsim::osa_distance(word, meant) <= 1;
+        word.starts_with("allow")
+            || ["allow", "allowed", "allowlist", "whitelist"].iter().any(is_near)
+    })
 }
 
 fn text(value: &Value) -> String {

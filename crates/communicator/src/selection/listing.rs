@@ -24,6 +24,8 @@ pub struct ListedPlugin {
     pub path: String,
     /// Why it is set aside.
     pub fault: Option<String>,
+    /// Whether the settings disable all of it, so that it is not loaded.
+    pub disabled: bool,
 }
 
 /// One algorithm of a plugin.

@@ -68,6 +68,8 @@ impl Shape {
 
 pub struct Selection {
     environment: Environment,
+    /// The working folder at the start, where the settings' relative paths begin.
+    folder: PathBuf,
     site: Site,
     /// Only a listing may not know them.
     ranks: Option<u32>,
@@ -85,6 +87,7 @@ impl Selection {
         Self {
             ranks: Some(site.facts.server_of.len() as u32),
             environment,
+            folder: std::env::current_dir().unwrap_or_default(),
             site,
             registry: None,
             watch: None,
@@ -96,7 +99,7 @@ impl Selection {
     }
 
     pub fn is_wanted(&self) -> bool {
-        !Settings::read(&self.environment).is_idle()
+        !Settings::read_in(&self.environment, &self.folder, false).is_idle()
     }
 
     /// Whether there is a choice to make for a call that names no algorithm.
@@ -113,9 +116,9 @@ impl Selection {
 
     /// Reads the settings and the files anew, and keeps out what was unloaded.
     pub fn load(&mut self, council: &mut Council) -> Result<(), Error> {
+        let settings = Settings::read_in(&self.environment, &self.folder, self.watch.is_some());
         (self.registry, self.watch) = (None, None);
         self.forget();
-        let settings = Settings::read(&self.environment);
         let (mut registry, watch) =
             Registry::load(settings, (&self.site.facts, self.ranks), council)?;
         self.unloaded.iter().for_each(|name| _ = registry.unload(name));
@@ -133,10 +136,10 @@ impl Selection {
         match change {
             Change::Reload => self.unloaded.clear(),
             Change::Load(path) => {
-                if !self.environment.more.contains(path) {
+                let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+                if !self.environment.more.contains(&path) {
                     self.environment.more.push(path.clone());
                 }
-                let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
                 let paths = council.exchange(path.to_string_lossy().into_owned())?;
                 let registry = self.registry.as_ref();
                 self.unloaded

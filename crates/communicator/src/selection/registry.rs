@@ -70,6 +70,16 @@ fn is_meant(path: &str, name: &str) -> bool {
         && Path::new(path).ancestors().take(levels).any(|above| above.ends_with(&tail))
 }
 
+/// Whether any of the names stands for a whole plugin.
+fn covers(names: &[String], path: &str) -> bool {
+    names.iter().any(|name| name == "*" || is_meant(path, name))
+}
+
+/// A plugin's path as it is listed.
+fn shown(path: &Path) -> String {
+    std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into_owned()
+}
+
 impl Registry {
     /// Loads this rank's plugins, and keeps those that all ranks have.
     pub fn load(
@@ -78,13 +88,16 @@ impl Registry {
         council: &mut Council,
     ) -> Result<(Self, Option<Watch>), Error> {
         settings.timeout = settings.timeout.min(council.most_time());
+        // What one rank disables, none may run.
+        let disabled = council.exchange(settings.policy.disable.clone())?.concat();
+        let is_disabled = |path: &Path| covers(&disabled, &shown(path));
         let loaded =
-            council.work(|interrupt| hcclang_plugins::load(&settings, ranks, interrupt))?;
+            council.work(|stop| hcclang_plugins::load(&settings, is_disabled, ranks, stop))?;
+        settings.problems.extend(loaded.problems);
         let offer = |(path, plugin): &(PathBuf, Result<Plugin, Cause>)| {
             let faults = |it: &Plugin| it.algorithms.iter().map(|one| one.1.clone()).collect();
-            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             let offer = plugin.as_ref().map(|it| (it.digest, faults(it))).map_err(Cause::clone);
-            (path.to_string_lossy().into_owned(), offer)
+            (shown(path), offer)
         };
         let Settings { policy, problems, verbose, .. } = settings;
         let offers = loaded.plugins.iter().map(offer).collect();
@@ -105,7 +118,7 @@ impl Registry {
         }
         registry.find_unknown_names();
         registry.problems.iter().for_each(|problem| council.log(format_args!("{problem}")));
-        for ListedPlugin { path, fault } in &registry.plugins {
+        for ListedPlugin { path, fault, .. } in &registry.plugins {
             fault
                 .iter()
                 .for_each(|it| council.log(format_args!("plugin {path} is set aside: {it}")));
@@ -170,6 +183,11 @@ impl Registry {
     }
 
     fn admit(&mut self, path: &str, offer: &Offer, all: &[Hello], own: &mut Vec<Plugin>) {
+        if covers(&self.policy.disable, path) {
+            self.digests.push(None);
+            self.plugins.push(ListedPlugin { path: path.to_owned(), fault: None, disabled: true });
+            return self.bodies.push(None);
+        }
         let digest = digest_of(offer);
         let same = |hello: &'_ Hello| {
             let mut offers = hello.offers.iter().filter_map(|it| it.1.as_ref().ok());
@@ -181,7 +199,7 @@ impl Registry {
                 Some(Err(cause)) if faults.is_none() => Some(&**cause),
                 _ if faults.is_some() || digest.is_none() => None,
                 Some(_) => Some("the file has other contents"),
-                None => Some("it is not loaded"),
+                None => Some("it is not loaded there, or differs"),
             }
         });
         let is_copy = || "it is a copy of an earlier plugin".to_owned();
@@ -191,7 +209,11 @@ impl Registry {
             None => own.iter().position(|it| Some(it.digest) == digest).ok_or_else(is_copy),
         };
         self.digests.push(digest);
-        self.plugins.push(ListedPlugin { path: path.to_owned(), fault: plugin.clone().err() });
+        self.plugins.push(ListedPlugin {
+            path: path.to_owned(),
+            fault: plugin.clone().err(),
+            disabled: false,
+        });
         let Ok(Plugin { algorithms, body, .. }) = plugin.map(|nth| own.remove(nth)) else {
             return self.bodies.push(None);
         };
@@ -230,6 +252,10 @@ impl Registry {
     }
 
     fn find_unknown_names(&mut self) {
+        // Any name may be that of an algorithm in a plugin that was not opened.
+        if self.plugins.iter().any(|plugin| plugin.disabled) {
+            return;
+        }
         for name in &self.policy.force {
             if !is_built_in(name) && self.entries.iter().all(|it| it.registration.name != *name) {
                 self.problems.push(format!("{name:?} is forced, but no algorithm has that name"));

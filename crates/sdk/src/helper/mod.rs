@@ -30,6 +30,10 @@ use abi::Launch;
 use native::Native;
 use selector::Selector;
 
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
 static RUNNING: AtomicBool = AtomicBool::new(false);
 
 /// Whether this process is a helper.
@@ -84,6 +88,8 @@ fn isolate() -> std::io::Result<File> {
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     // What the job prints may be read by a program.
     let _ = rustix::stdio::dup2_stdout(rustix::stdio::stderr());
+    // SAFETY: the C library's own stream, as yet unused. A crash would lose what it buffers.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0) };
     rustix::thread::set_name(c"hcclang-plugin")?;
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     // A death signal would come when the thread that started this process ends.
