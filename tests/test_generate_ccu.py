@@ -2,6 +2,7 @@
 
 import bisect
 import random
+import shutil
 
 import generated
 import pytest
@@ -136,6 +137,8 @@ def entry(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
         assert generate(folder / "all.json", folder / "project").target == "ccu"
+        # A frozen file, which must be read the same for good.
+        shutil.copy(ROOT / "tests/operators/hcclang-v1.json", folder / "project/hcclang.json")
         yield folder
 
 
@@ -175,6 +178,11 @@ def test_the_recording_is_proved(entry, call):
 def test_the_largest_plan_that_is_proved_fits_in_the_engine(entry, collective):
     result = emulate(entry / "project", collective=collective, ranks=2, count=30_011)
     assert (result.verdict, result.numbers_checked) == ("ok", True)
+
+
+def test_a_manifest_of_version_1_gives_the_call(entry):
+    result = emulate(entry / "project", collective="reducescatter", size="1K")
+    assert (result.verdict, result.topology) == ("ok", "950:8+4")
 
 
 def over_one_layer(layer):

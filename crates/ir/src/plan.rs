@@ -175,9 +175,7 @@ impl Step {
     /// The first other rank that it involves, when `rank` performs it.
     pub fn peer(&self, rank: Rank) -> Option<Rank> {
         match &self.action {
-            Action::Transfer(transfer) => {
-                transfer.places().map(|place| place.rank).find(|&other| other != rank)
-            }
+            Action::Transfer(transfer) => transfer.peer(rank),
             Action::Signal(flag) | Action::Wait(flag) => {
                 Some(flag.peer).filter(|&peer| peer != rank)
             }
@@ -252,6 +250,11 @@ impl Transfer {
     /// The destination, then the sources.
     pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
         std::iter::once(self.dst).chain(self.sources.iter().copied())
+    }
+
+    /// The first rank other than `rank` whose memory it addresses.
+    pub fn peer(&self, rank: Rank) -> Option<Rank> {
+        self.places().map(|place| place.rank).find(|&other| other != rank)
     }
 }
 

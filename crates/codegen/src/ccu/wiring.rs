@@ -32,8 +32,7 @@ pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Vec<String> {
     for (roots, family) in prepared.chunk_by(Family::continues).zip(families) {
         let layers = Layers::from_iter(roots.iter().flat_map(|one| {
             one.proved.plan().transfers().filter_map(|(rank, transfer)| {
-                let peer =
-                    transfer.places().map(|place| place.rank).find(|&other| other != rank)?;
+                let peer = transfer.peer(rank)?;
                 Some(((rank.min(peer), rank.max(peer)), transfer.layer))
             })
         }));

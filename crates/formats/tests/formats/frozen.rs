@@ -125,3 +125,13 @@ fn a_custom_collective() {
         Collective::custom("mine".into(), vec![2, 1], vec![vec![], vec![both, vec![]]]);
     assert_frozen(CUSTOM, &idle(collective.unwrap(), Origin::Imported, Counts::Multiples));
 }
+
+#[test]
+fn a_plan_for_the_ccu() {
+    let files = [include_str!("samples/ccu.xml"), include_str!("samples/ccu.json")];
+    let plan = only_plan(files[0]);
+    assert_eq!(plan.target, Target::CCU);
+    assert_eq!(Vec::from_iter(plan.ranks.iter().map(|part| part.queues.len())), [2, 2, 1]);
+    assert_eq!(plan.ranks[2].queues[0][0].action, Action::Launch);
+    assert_frozen(files, &plan);
+}

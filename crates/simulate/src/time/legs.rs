@@ -113,7 +113,7 @@ impl Legs<'_> {
     }
 
     pub fn peer(self) -> Option<Rank> {
-        self.transfer.places().map(|place| place.rank).find(|&rank| rank != self.rank)
+        self.transfer.peer(self.rank)
     }
 
     pub fn kind(self) -> SpanKind {
