@@ -45,3 +45,9 @@ def write_text(path: Path, text: str) -> None:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def require_folder(path: Path) -> None:
+    """Refuses, before long work, a file that could not be written after it."""
+    if not Path(os.path.realpath(path)).parent.is_dir():
+        raise UsageError(f"{path}: cannot write: there is no such directory")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 from hcclang import _core
 from hcclang._errors import UsageError
-from hcclang._files import write_text
+from hcclang._files import require_folder, write_text
 from hcclang._options import TOPOLOGY, add_cluster_options
 from hcclang._progress import status_line
 from hcclang._sizes import Size, parse_sizes, show_size
@@ -192,8 +192,7 @@ def _require_writable(
     if len({os.path.realpath(path) for path in paths}) < len(paths):
         raise UsageError(f"{html}: the Plan and the page need a file each")
     for path in paths:
-        if not Path(os.path.realpath(path)).parent.is_dir():
-            raise UsageError(f"{path}: cannot write: there is no such directory")
+        require_folder(path)
 
 
 def seconds(budget: float | str | None) -> float | None:

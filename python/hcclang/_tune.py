@@ -14,7 +14,7 @@ from hcclang._bundle import as_clusters, takes_settings
 from hcclang._communicator import memory_bytes, require_runtime
 from hcclang._context import HCCLANG
 from hcclang._errors import CommunicatorError, UsageError
-from hcclang._files import write_text
+from hcclang._files import require_folder, write_text
 from hcclang._options import SOURCE, TOPOLOGY, add_cluster_options, add_settings_option
 from hcclang._progress import status_line
 from hcclang._proof import require
@@ -152,8 +152,7 @@ def _writable(output: str | os.PathLike[str] | None, clusters: list[Topology]) -
     for path in paths:
         if path.suffix.lower() != ".json":
             raise UsageError(f"{path}: a Bundle is JSON, so the name must end in .json")
-        if not Path(os.path.realpath(path)).parent.is_dir():
-            raise UsageError(f"{path}: cannot write: there is no such directory")
+        require_folder(path)
     return paths
 
 

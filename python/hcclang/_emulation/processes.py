@@ -97,8 +97,11 @@ class Family:
             _signal(left, signal.SIGSTOP)
             _signal(left, signal.SIGKILL)
             time.sleep(0.005)
+        # A process looks dead once its first thread is, while others may still be freeing memory.
         for child in self.children:
-            child.poll()
+            child.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(max(0, deadline - time.monotonic()))
 
 
 def _numbered(folder: str) -> list[str]:
