@@ -110,6 +110,11 @@ impl Communicator {
         self.engine.executor.group().ranks()
     }
 
+    /// Its ranks, for messages between two of them. Any thread may send those, during a call too.
+    pub fn group(&self) -> &Arc<Group> {
+        self.engine.executor.group()
+    }
+
     /// Makes a window, of which this rank has `bytes`. Large calls are faster when all ranks' buffers
     /// lie in windows.
     pub fn window(&mut self, bytes: usize) -> Result<Window, Error> {

@@ -135,6 +135,11 @@ pub struct Communicator {
 }
 
 impl Communicator {
+    /// For messages between two ranks. The rank stays in the job as long as this lives.
+    pub fn group(&self, py: Python<'_>) -> PyResult<Arc<Group>> {
+        self.with(py, |inner| Ok(inner.group().clone()))
+    }
+
     fn start(
         py: Python<'_>,
         (ranks, timeout): (u32, f64),
@@ -196,17 +201,19 @@ impl Communicator {
         })
     }
 
-    /// Rank 0, on a free port of the loopback interface that `tell` is given first.
+    /// Rank 0, on a free port that `tell` is given first. `at` is the loopback interface by default.
     #[staticmethod]
-    #[pyo3(signature = (tell, ranks, timeout, setting=None))]
+    #[pyo3(signature = (tell, ranks, timeout, setting=None, at=None))]
     fn host(
         py: Python<'_>,
         tell: &Bound<'_, PyAny>,
         ranks: u32,
         timeout: f64,
         setting: Option<Setting<'_>>,
+        at: Option<&str>,
     ) -> PyResult<Self> {
-        let listener = Listener::bind(&Endpoint::loopback()).map_err(usage)?;
+        let endpoint = at.map_or_else(|| Ok(Endpoint::loopback()), str::parse).map_err(usage)?;
+        let listener = Listener::bind(&endpoint).map_err(usage)?;
         tell.call1((listener.endpoint().to_string(),))?;
         Self::start(py, (ranks, timeout), setting, |patience| {
             Group::host(listener, ranks, patience)

@@ -108,7 +108,7 @@ impl Executor {
     }
 
     /// Its ranks.
-    pub fn group(&self) -> &Group {
+    pub fn group(&self) -> &Arc<Group> {
         &self.group
     }
 

@@ -49,6 +49,27 @@ impl Group {
         unpack(letters.remove(0))
     }
 
+    /// A message with that tag from any of these ranks, if one has come. Fails if none can come,
+    /// because they are gone or the job is over.
+    pub fn try_receive(&self, from: &[Rank], tag: u32) -> Result<Option<(Rank, Vec<u8>)>, Error> {
+        from.iter().try_for_each(|&peer| self.require_rank(peer))?;
+        // Found before the look at the mailbox, since a rank may send and then end.
+        let gone = Option::<Vec<_>>::from_iter(from.iter().map(|&it| Some((it, self.fate(it)?))));
+        let loss = self.board.first_loss();
+        let mut inbox = self.mailbox.collect()?;
+        let topic = Space::Pairs.topic(tag);
+        if let Some((peer, it)) = from.iter().find_map(|&it| Some((it, inbox.take(it, topic)?))) {
+            return Ok(Some((peer, unpack(it)?.0)));
+        }
+        let gone = gone.and_then(|gone| gone.first().copied());
+        loss.or_else(|| gone.map(|(rank, how)| self.board.post(rank, how))).map_or(Ok(None), Err)
+    }
+
+    /// Sleeps until a message may have come, and 10 ms at most.
+    pub fn await_mail(&self) {
+        self.mailbox.pause(None);
+    }
+
     /// Every rank's bytes, in rank order. All ranks call it, a barrier or a share in one order, and
     /// all fail if their tags differ.
     pub fn all_gather(&self, tag: u32, bytes: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
