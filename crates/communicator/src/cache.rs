@@ -162,7 +162,8 @@ impl Cache {
             Entry::Occupied(known) => known.get().schedule.clone(),
             Entry::Vacant(unknown) => {
                 let proved = algorithm::prove(chosen, &wanted, manner, &Interrupt::default())?;
-                let schedule = Arc::new(Schedule::new(&proved, self.rank));
+                let schedule =
+                    Arc::new(Schedule::new(&proved, self.rank, &vec![0; self.ranks as usize]));
                 unknown
                     .insert(Known { schedule, algorithm: chosen.map(Algorithm::lifetime) })
                     .schedule

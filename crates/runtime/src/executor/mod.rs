@@ -5,7 +5,9 @@
 //! peers keep up.
 
 mod arena;
+mod messages;
 mod moving;
+mod relay;
 mod schedule;
 mod script;
 mod window;
@@ -21,6 +23,7 @@ use crate::group::Space;
 use crate::{Error, Group, Loss};
 use arena::{Arena, LINE_BYTES};
 use moving::Mover;
+pub use relay::{Fold, Parcel, Position, Relay, Relayed, Stage};
 pub use schedule::Schedule;
 use schedule::Wave;
 pub use script::Job;
@@ -222,7 +225,10 @@ impl Executor {
         for op in &script.ops {
             match *op {
                 Op::Announce(wave) => self.announce(wave),
-                Op::Agree => self.compare(signature, last_waves)?,
+                Op::Meet => self.compare(signature, last_waves)?,
+                Op::Agree | Op::Start { .. } | Op::Finish(_) => {
+                    unreachable!("a group is on one host")
+                }
                 Op::Await(peer, wave) => self.wait(peer, wave, last_waves)?,
                 Op::Move(ref it) => {
                     if it.bytes > QUICK_BYTES {

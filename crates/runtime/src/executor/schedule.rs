@@ -5,13 +5,17 @@
 //! A rank's part of a wave is its waits, then its transfers, with one announcement that stands for
 //! all its signals. Flags within a rank vanish, and those between ranks become "has that rank
 //! announced that wave?", which one counter per rank answers.
+//!
+//! Ranks on several hosts take only the order of the transfers from this; see [`messages`].
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use hcclang_check::Proved;
-use hcclang_ir::{Action, BufferId, Flag, FlagKind, Plan, Rank, Side, Transfer};
+use hcclang_ir::{Action, BufferId, Flag, FlagKind, Place, Plan, Rank, Side, Transfer};
 use rustc_hash::FxHashMap;
+
+use super::messages::{self, Message};
 
 /// Counts a rank's waves from 1. Zero is its entry.
 pub type Wave = u32;
@@ -21,6 +25,16 @@ pub enum Turn {
     Await(Rank, Wave),
     Announce(Wave),
     Transfer(Transfer),
+    /// This rank's end of a message. They are numbered as they start.
+    Start(Message),
+    Finish(usize),
+}
+
+/// What a rank does, and what all ranks know alike of each other.
+pub struct Itinerary {
+    pub turns: Vec<Turn>,
+    pub last_waves: Vec<Wave>,
+    pub needs_windows: bool,
 }
 
 /// One rank's part of a proved Plan, for all the calls that it serves.
@@ -31,6 +45,7 @@ pub struct Schedule {
     pub(super) turns: Vec<Turn>,
     /// By rank: its last announcement. A rank that made it owes the others nothing.
     pub(super) last_waves: Vec<Wave>,
+    pub(super) spans_hosts: bool,
     needs_windows: bool,
     writes_input: bool,
     /// Equal on ranks that have the same Plan, whatever its name and lines.
@@ -38,20 +53,42 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// `hosts` numbers each rank's host.
+    ///
     /// # Panics
     ///
-    /// If the Plan has no such rank.
-    pub fn new(proved: &Proved, rank: Rank) -> Self {
+    /// If the Plan has no such rank, or another number of ranks.
+    pub fn new(proved: &Proved, rank: Rank, hosts: &[u32]) -> Self {
         let plan = proved.plan().clone();
-        assert!(rank < plan.collective.ranks(), "{} has no rank {rank}", plan.collective);
-        let (turns, last_waves) = Rehearsal::new(&plan, rank).run();
-        let needs_windows = plan.transfers().any(|(rank, transfer)| {
-            transfer.places().any(|place| place.rank != rank && place.buffer.side().is_some())
-        });
+        let ranks = plan.collective.ranks();
+        assert!(rank < ranks && hosts.len() == ranks as usize, "{} does not fit", plan.collective);
+        let mut rehearsal = Rehearsal::new(&plan, rank);
+        rehearsal.order = hosts.iter().any(|&host| host != hosts[0]).then(Vec::new);
+        let (turns, spans_hosts) = (rehearsal.run(), rehearsal.order.is_some());
+        let is_lent = |rank, place: Place| place.rank != rank && place.buffer.side().is_some();
+        let Itinerary { turns, last_waves, needs_windows } = match &rehearsal.order {
+            Some(order) => messages::lower(&plan, order, rank, hosts),
+            None => Itinerary {
+                turns,
+                last_waves: rehearsal.last_waves,
+                needs_windows: plan
+                    .transfers()
+                    .any(|(rank, it)| it.places().any(|place| is_lent(rank, place))),
+            },
+        };
         let writes_input =
             plan.transfers().any(|(_, transfer)| transfer.dst.buffer == BufferId::INPUT);
         let fingerprint = fingerprint(&plan);
-        Self { plan, rank, turns, last_waves, needs_windows, writes_input, fingerprint }
+        Self {
+            plan,
+            rank,
+            turns,
+            last_waves,
+            spans_hosts,
+            needs_windows,
+            writes_input,
+            fingerprint,
+        }
     }
 
     /// The Plan.
@@ -59,7 +96,7 @@ impl Schedule {
         &self.plan
     }
 
-    /// Whether any rank addresses a peer's input or output, which must then lie in windows.
+    /// Whether any rank addresses a neighbour's input or output, which must then lie in windows.
     pub fn needs_windows(&self) -> bool {
         self.needs_windows
     }
@@ -115,6 +152,8 @@ struct Rehearsal<'a> {
     waits: Vec<(Rank, Wave)>,
     transfers: Vec<Turn>,
     announced: Option<usize>,
+    /// All ranks' transfers, if they are wanted.
+    order: Option<Vec<(Rank, &'a Transfer)>>,
 }
 
 impl<'a> Rehearsal<'a> {
@@ -136,10 +175,11 @@ impl<'a> Rehearsal<'a> {
             waits: Vec::new(),
             transfers: Vec::new(),
             announced: None,
+            order: None,
         }
     }
 
-    fn run(mut self) -> (Vec<Turn>, Vec<Wave>) {
+    fn run(&mut self) -> Vec<Turn> {
         let mut turns = Vec::new();
         while !self.runnable.is_empty() {
             self.wave += 1;
@@ -156,7 +196,7 @@ impl<'a> Rehearsal<'a> {
             }
         }
         assert!(self.blocked.is_empty(), "a proved Plan cannot deadlock");
-        (turns, self.last_waves)
+        turns
     }
 
     /// Takes a queue's next step, unless it has ended or must wait.
@@ -186,6 +226,7 @@ impl<'a> Rehearsal<'a> {
                 }
             }
             Action::Transfer(transfer) => {
+                self.order.iter_mut().for_each(|order| order.push((rank, transfer)));
                 if rank == self.own {
                     self.transfers.push(Turn::Transfer((**transfer).clone()));
                 }

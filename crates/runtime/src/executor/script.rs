@@ -5,15 +5,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hcclang_ir::{
-    Binding, BufferId, Call, DataType, Operator, Place, Rank, Round, Side, SizeError, Transfer,
+    Binding, BufferId, Call, DataType, Operator, Piece, Place, Rank, Round, Side, SizeError,
+    Transfer,
 };
 
+use rustc_hash::FxHashMap;
+
 use super::arena::{HEAD_BYTES, LINE_BYTES};
+use super::messages::Message;
 use super::schedule::{Schedule, Turn, Wave};
 
-/// A rank's input, its output and its bank are three areas.
-pub const AREAS: usize = 3;
+/// A rank's input, its output, its bank, and its private room for messages that it is to fold.
+pub const AREAS: usize = 4;
 pub const BANK: usize = 2;
+pub const LANDING: usize = 3;
 
 /// When all ranks' buffers together are this large, a result will have left the cache by the time the
 /// user reads it.
@@ -22,14 +27,14 @@ const STREAM_BYTES: usize = 32 << 20;
 /// Where some bytes start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Spot {
-    /// `rank * AREAS`, plus a user buffer's index or [`BANK`].
+    /// `rank * AREAS`, plus a user buffer's index, [`BANK`] or [`LANDING`].
     pub area: usize,
     pub offset: usize,
 }
 
 impl Spot {
     pub fn is_users(self) -> bool {
-        self.area % AREAS != BANK
+        self.area % AREAS < BANK
     }
 
     fn is_clear_of(self, other: Self, bytes: usize) -> bool {
@@ -40,11 +45,21 @@ impl Spot {
 #[derive(Debug, Clone)]
 pub enum Op {
     Announce(Wave),
-    /// Waits until all ranks have entered the round, and compares their calls. Nothing before it
-    /// writes a user's buffer, touches a peer's, or waits.
+    /// Waits until the ranks of this host have entered the round, and compares their calls. Nothing
+    /// before it writes a user's buffer, touches a peer's, sends or waits.
+    Meet,
+    /// The same for the other hosts. Nothing before it writes a user's buffer, or receives.
     Agree,
     Await(Rank, Wave),
     Move(Move),
+    /// Starts a send or a receive. They are numbered as they start.
+    Start {
+        peer: Rank,
+        sends: bool,
+        spot: Spot,
+        bytes: usize,
+    },
+    Finish(usize),
 }
 
 /// Folds the sources, and puts the result in each destination. Two of its spots are equal, both only
@@ -60,6 +75,9 @@ pub struct Move {
     pub streams: bool,
 }
 
+/// By rank and slot, where it starts in a bank; and the round.
+type Frame<'a> = (&'a [Vec<usize>], Round<'a>);
+
 /// What one rank does in one round.
 #[derive(Debug, Default)]
 pub struct Script {
@@ -69,7 +87,13 @@ pub struct Script {
     /// The last move, unless a wait has come since.
     open: Option<usize>,
     announced: bool,
+    met: bool,
     agreed: bool,
+    /// By message: the numbers of its sends or receives.
+    messages: Vec<Range<usize>>,
+    /// Where each room for a message starts.
+    landings: FxHashMap<BufferId, usize>,
+    pub landing_bytes: usize,
 }
 
 /// A schedule with the sizes, type and operator of one call.
@@ -159,12 +183,21 @@ impl Script {
         self.ops.clear();
         self.sources.clear();
         self.destinations.clear();
-        (self.open, self.announced, self.agreed) = (None, false, false);
+        self.messages.clear();
+        self.landings.clear();
+        (self.open, self.announced, self.met, self.landing_bytes) = (None, false, false, 0);
+        self.agreed = !schedule.spans_hosts;
         for turn in &schedule.turns {
             match *turn {
                 Turn::Announce(wave) => {
                     self.announced = true;
                     self.ops.push(Op::Announce(wave));
+                }
+                Turn::Start(message) => self.start(schedule.rank, message, slots, round),
+                Turn::Finish(message) => {
+                    self.agree();
+                    self.open = None;
+                    self.ops.extend(self.messages[message].clone().map(Op::Finish));
                 }
                 Turn::Await(peer, wave) => {
                     self.agree();
@@ -185,6 +218,11 @@ impl Script {
             self.ops.iter().filter_map(|op| if let Op::Move(it) = op { Some(it) } else { None });
         let read = moves
             .flat_map(|it| self.sources[it.sources.clone()].iter().map(|&spot| (spot, it.bytes)));
+        let sent = self.ops.iter().filter_map(|op| match *op {
+            Op::Start { sends: true, spot, bytes, .. } => Some((spot, bytes)),
+            _ => None,
+        });
+        let read = read.chain(sent);
         // By start, each with the furthest end so far.
         let mut read = Vec::from_iter(
             read.map(|(spot, bytes)| ((spot.area, spot.offset), (spot.area, spot.offset + bytes))),
@@ -209,36 +247,87 @@ impl Script {
         }
     }
 
-    fn agree(&mut self) {
-        if !std::mem::replace(&mut self.agreed, true) {
+    fn meet(&mut self) {
+        if !std::mem::replace(&mut self.met, true) {
             self.ops.extend((!self.announced).then_some(Op::Announce(0)));
+            self.ops.push(Op::Meet);
+            self.open = None;
+        }
+    }
+
+    fn agree(&mut self) {
+        self.meet();
+        if !std::mem::replace(&mut self.agreed, true) {
             self.ops.push(Op::Agree);
             self.open = None;
         }
     }
 
+    /// Where block `nth` of a piece starts, which has this many bytes.
+    fn spot(&self, (slots, round): Frame, piece: Piece, at: Place, nth: u32, bytes: usize) -> Spot {
+        let rank = at.rank as usize;
+        let offset = || round.range(piece, at, nth).start as usize;
+        let (area, offset) = match at.buffer.slot_index().map(|slot| slots[rank].get(slot)) {
+            None => (at.buffer.index(), offset()),
+            Some(Some(start)) => (BANK, start + offset()),
+            // A sender knows only that its peer's room is in one piece.
+            Some(None) => {
+                (LANDING, self.landings.get(&at.buffer).unwrap_or(&0) + nth as usize * bytes)
+            }
+        };
+        Spot { area: rank * AREAS + area, offset }
+    }
+
+    /// Blocks that follow each other at both ends travel as one.
+    fn start(&mut self, own: Rank, message: Message, slots: &[Vec<usize>], round: Round) {
+        let Message { piece, src, dst } = message;
+        let (sends, read) = (src.rank == own, round.range(piece, src, 0));
+        let (bytes, peer) = ((read.end - read.start) as usize, if sends { dst } else { src }.rank);
+        if sends {
+            self.meet()
+        } else {
+            self.agree()
+        }
+        if !sends && dst.buffer.slot_index() >= Some(slots[own as usize].len()) {
+            self.landings.insert(dst.buffer, self.landing_bytes);
+            self.landing_bytes += (bytes * piece.blocks as usize).next_multiple_of(LINE_BYTES);
+        }
+        let first = self.messages.last().map_or(0, |numbers| numbers.end);
+        let (before, mut ends) = (self.ops.len(), None);
+        for nth in (0..piece.blocks).filter(|_| bytes > 0) {
+            let spots = [src, dst].map(|at| self.spot((slots, round), piece, at, nth, bytes));
+            match self.ops.last_mut() {
+                Some(Op::Start { bytes: run, .. }) if ends == Some(spots) => *run += bytes,
+                _ => self.ops.push(Op::Start {
+                    peer,
+                    sends,
+                    spot: spots[usize::from(!sends)],
+                    bytes,
+                }),
+            }
+            ends = Some(spots.map(|spot| Spot { offset: spot.offset + bytes, ..spot }));
+        }
+        self.messages.push(first..first + self.ops.len() - before);
+    }
+
     fn transfer(&mut self, own: Rank, transfer: &Transfer, slots: &[Vec<usize>], round: Round) {
         let is_lent = |place: Place| place.rank != own && place.buffer.side().is_some();
-        if transfer.dst.buffer.side().is_some() || transfer.places().any(is_lent) {
+        if transfer.dst.buffer.side().is_some() {
             self.agree();
+        } else if transfer.places().any(is_lent) {
+            self.meet();
         }
         for nth in 0..transfer.piece.blocks {
-            let range = |place| round.range(transfer.piece, place, nth);
-            let spot = |place: Place| {
-                let (rank, offset) = (place.rank as usize, range(place).start as usize);
-                match place.buffer.slot_index() {
-                    Some(slot) => {
-                        Spot { area: rank * AREAS + BANK, offset: slots[rank][slot] + offset }
-                    }
-                    None => Spot { area: rank * AREAS + place.buffer.index(), offset },
-                }
-            };
-            let written = range(transfer.dst);
+            let written = round.range(transfer.piece, transfer.dst, nth);
             if !written.is_empty() {
-                let (first, nth) = (self.sources.len(), self.destinations.len());
-                self.sources.extend(transfer.sources.iter().copied().map(spot));
-                self.destinations.push(spot(transfer.dst));
                 let bytes = (written.end - written.start) as usize;
+                let spot =
+                    |this: &Self, at| this.spot((slots, round), transfer.piece, at, nth, bytes);
+                let (first, nth) = (self.sources.len(), self.destinations.len());
+                for &src in &transfer.sources {
+                    self.sources.push(spot(self, src));
+                }
+                self.destinations.push(spot(self, transfer.dst));
                 self.push(Move {
                     bytes,
                     sources: first..self.sources.len(),
