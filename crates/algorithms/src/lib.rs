@@ -1,7 +1,7 @@
 //! The library of collective algorithms.
 //!
 //! [`build`] makes a whole Program from a name in the [`catalog`]. [`all_reduce`] and its siblings
-//! add the same algorithms to someone else's Program, in place on one chunk per member. [`on_one_host`]
+//! add the same algorithms to someone else's Program, in place on one chunk per member. [`on_hosts`]
 //! makes the runtime's defaults.
 //!
 //! An algorithm is written once, as an AllGather: the data is cut into pieces, and each spreads
@@ -34,7 +34,7 @@ pub use embed::{
 };
 pub use error::AlgorithmError;
 pub use family::{Entry, catalog, is_name};
-pub use host::{Manner, on_one_host};
+pub use host::{Manner, on_hosts};
 use memory::Buffers;
 use select::Call;
 use write::Lines;

@@ -10,7 +10,7 @@ use hcclang_runtime::Error;
 use hcclang_topology::Topology;
 
 use crate::bundled::Bundled;
-use crate::usage;
+use crate::{Site, usage};
 
 /// Below this many bytes in a rank's larger buffer, copying through scratch beats addressing
 /// windows, which takes one more exchange.
@@ -118,6 +118,43 @@ impl Algorithm {
     }
 }
 
+/// What the choice of a Plan goes by, beside the call.
+pub(crate) struct Setting {
+    /// By rank.
+    pub hosts: Vec<u32>,
+    topology: Option<Topology>,
+    cluster: Option<Cluster>,
+    is_assumed: bool,
+}
+
+impl Setting {
+    pub fn new(hosts: &[u32], site: &Site) -> Self {
+        let (topology, cluster) = (site.whole.clone(), site.facts.for_bundles());
+        Self { hosts: hosts.to_vec(), topology, cluster, is_assumed: site.is_assumed }
+    }
+
+    /// The algorithm or, of a Bundle, the entry that serves a call here.
+    pub fn entry<'a>(
+        &self,
+        of: &'a Algorithm,
+        collective: &Collective,
+        call: &Call,
+    ) -> Result<&'a Algorithm, Error> {
+        match of.serving(collective, call, self.cluster.as_ref()) {
+            Err(_) if self.is_assumed => of.serving(collective, call, None),
+            found => found,
+        }
+    }
+
+    /// Messages go from and to any buffer, so only a neighbour needs a copy in scratch. The default
+    /// for several hosts makes those copies itself.
+    fn target(&self, is_default: bool, manner: Manner) -> Target {
+        let hosts = self.hosts.iter().max().map_or(1, |last| *last as usize + 1);
+        let is_direct = hosts > 1 && (is_default || hosts == self.hosts.len());
+        if manner.windows || is_direct { Target::CPU_WINDOW } else { Target::CPU }
+    }
+}
+
 /// How to go about a call whose larger buffer has this many bytes.
 pub(crate) fn manner(
     algorithm: Option<&Algorithm>,
@@ -140,13 +177,14 @@ pub(crate) fn manner(
 pub(crate) fn prove(
     algorithm: Option<&Algorithm>,
     collective: &Collective,
-    manner: Manner,
+    (setting, manner): (&Setting, Manner),
     interrupt: &Interrupt,
 ) -> Result<Proved, Error> {
     let (ranks, root, in_place) = (collective.ranks(), collective.root(), collective.in_place());
-    let target = if manner.windows { Target::CPU_WINDOW } else { Target::CPU };
+    let source = algorithm.map(|algorithm| &*algorithm.source);
+    let target = setting.target(matches!(source, None | Some(Source::Default(_))), manner);
     let built;
-    let program = match algorithm.map(|algorithm| &*algorithm.source) {
+    let program = match source {
         Some(Source::Plan(proved)) => return Ok(proved.clone()),
         Some(Source::Program(_, Some(proved))) if proved.plan().target == target => {
             return Ok(proved.clone());
@@ -154,15 +192,17 @@ pub(crate) fn prove(
         Some(Source::Program(program, _)) => program,
         Some(Source::Bundle(_)) => unreachable!("an entry was chosen before"),
         Some(Source::Library(name, topology)) => {
-            let (topology, flat) = (topology.as_ref(), Request::new(ranks));
+            let (topology, flat) =
+                (topology.as_ref().or(setting.topology.as_ref()), Request::new(ranks));
             let request = Request { root: root.unwrap_or(0), in_place, topology, ..flat };
             built = hcclang_algorithms::build(name, &request, interrupt).map_err(usage)?;
             require_same(name, built.collective(), collective.kind(), ranks, root)?;
             &built
         }
         None | Some(Source::Default(_)) => {
-            built = hcclang_algorithms::on_one_host(collective.clone(), manner, interrupt)
-                .map_err(usage)?;
+            built =
+                hcclang_algorithms::on_hosts(collective.clone(), &setting.hosts, manner, interrupt)
+                    .map_err(usage)?;
             &built
         }
     };

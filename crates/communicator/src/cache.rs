@@ -4,13 +4,12 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Weak};
 
 use hcclang_algorithms::Manner;
-use hcclang_ir::{
-    Call, Cluster, Collective, CollectiveKind, DataType, Interrupt, Operator, Rank, Scope,
-};
+use hcclang_ir::{Call, Collective, CollectiveKind, DataType, Interrupt, Operator, Rank, Scope};
 use hcclang_runtime::Error;
 use hcclang_runtime::executor::Schedule;
 use rustc_hash::FxHashMap;
 
+use crate::algorithm::Setting;
 use crate::prepared::Prepared;
 use crate::{Algorithm, Operation, algorithm, usage};
 
@@ -34,7 +33,7 @@ type Key = (Choice, Form, DataType, Operator, u64);
 pub struct Cache {
     rank: Rank,
     ranks: u32,
-    cluster: Option<Cluster>,
+    setting: Setting,
     schedules: FxHashMap<(Choice, bool, Manner), Known>,
     prepared: FxHashMap<Key, Arc<Prepared>>,
     /// Calls tend to repeat, and hashing takes a tenth of a small one.
@@ -53,11 +52,11 @@ fn choice(operation: &Operation) -> Choice {
 }
 
 impl Cache {
-    pub fn new(rank: Rank, ranks: u32, cluster: Option<Cluster>) -> Self {
+    pub fn new(rank: Rank, setting: Setting) -> Self {
         Self {
             rank,
-            ranks,
-            cluster,
+            ranks: setting.hosts.len() as u32,
+            setting,
             schedules: FxHashMap::default(),
             prepared: FxHashMap::default(),
             latest: None,
@@ -141,10 +140,8 @@ impl Cache {
     ) -> Result<Prepared, Error> {
         let (kind, own) = (operation.kind, self.collective(operation, form.in_place)?);
         let asked = self.collective(operation, false)?;
-        let chosen = operation
-            .algorithm
-            .map(|it| it.serving(&asked, &call, self.cluster.as_ref()))
-            .transpose()?;
+        let chosen =
+            operation.algorithm.map(|it| self.setting.entry(it, &asked, &call)).transpose()?;
         let operation = &Operation { algorithm: chosen, ..*operation };
         // Only a root can tell whether it is in place, so rooted collectives have one form.
         let in_place = match chosen.and_then(Algorithm::collective) {
@@ -161,9 +158,13 @@ impl Cache {
         let schedule = match self.schedules.entry((choice(operation), in_place, manner)) {
             Entry::Occupied(known) => known.get().schedule.clone(),
             Entry::Vacant(unknown) => {
-                let proved = algorithm::prove(chosen, &wanted, manner, &Interrupt::default())?;
-                let schedule =
-                    Arc::new(Schedule::new(&proved, self.rank, &vec![0; self.ranks as usize]));
+                let proved = algorithm::prove(
+                    chosen,
+                    &wanted,
+                    (&self.setting, manner),
+                    &Interrupt::default(),
+                )?;
+                let schedule = Arc::new(Schedule::new(&proved, self.rank, &self.setting.hosts));
                 unknown
                     .insert(Known { schedule, algorithm: chosen.map(Algorithm::lifetime) })
                     .schedule

@@ -44,6 +44,7 @@ use hcclang_runtime::executor::{Executor, Refusal};
 pub use hcclang_runtime::{Error, executor::Window};
 
 pub use algorithm::Algorithm;
+use algorithm::Setting;
 use cache::{Cache, Form};
 use engine::{Engine, Purpose, Setback};
 pub use operation::{Blocks, Buffers, Operation, Sizes};
@@ -77,7 +78,7 @@ impl Communicator {
 
     /// All ranks of a group call this. A group has one communicator at a time.
     pub fn over(group: Arc<Group>) -> Result<Self, Error> {
-        let site = Site::one_server(group.ranks());
+        let site = Site::of_hosts(group.hosts());
         Self::at(group, site, Environment::default())
     }
 
@@ -88,7 +89,7 @@ impl Communicator {
             let cluster = &site.facts.cluster;
             return Err(usage(format_args!("{cluster} has {seats} ranks, and the job {ranks}")));
         }
-        let cache = Cache::new(group.rank(), ranks, site.facts.for_bundles());
+        let cache = Cache::new(group.rank(), Setting::new(group.hosts(), &site));
         let (mut executor, mut selection) =
             (Executor::new(group)?, Selection::new(environment, site));
         let is_wanted = selection.is_wanted();

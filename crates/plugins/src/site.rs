@@ -14,6 +14,8 @@ pub struct Site {
     pub facts: Facts,
     /// The cluster, if the ranks are all of its own, in its order.
     pub whole: Option<Topology>,
+    /// Nobody named the cluster, so a Bundle's entry for another will do if there is none for it.
+    pub is_assumed: bool,
     /// Each rank's device in the emulated toolkit.
     pub(crate) devices: Vec<Rank>,
     /// What gives the toolkit this cluster, beyond the environment.
@@ -24,12 +26,26 @@ impl Site {
     /// One server whose ranks are a full mesh.
     pub fn one_server(ranks: u32) -> Self {
         let cluster = format!("950:{ranks}");
-        let unset = ["HCCLANG_TOPO_FILE", "HCCLANG_FIGURES", "HCCLANG_DOWN", "HCCLANG_POD"];
-        let mut variables = Vec::from(unset.map(|name| (name.to_owned(), String::new())));
-        variables.push(("HCCLANG_TOPOLOGY".to_owned(), cluster.clone()));
+        let variables = preset(&cluster);
         let (topology, server_of) = ("MESH_1D".to_owned(), vec![0; ranks as usize]);
         let facts = Facts { topology, cluster, server_of, layers: Vec::new() };
-        Self { facts, whole: None, devices: (0..ranks).collect(), variables }
+        Self { facts, whole: None, is_assumed: true, devices: (0..ranks).collect(), variables }
+    }
+
+    /// A server for each host, given each rank's.
+    pub fn of_hosts(hosts: &[u32]) -> Self {
+        let ranks = hosts.len() as Rank;
+        let several = hosts.iter().any(|&host| host != hosts[0]);
+        let Some(Ok(topology)) = several.then(|| Topology::of_hosts(hosts)) else {
+            return Self::one_server(ranks);
+        };
+        // The toolkit makes the preset, whose devices are numbered server by server.
+        let mut devices = vec![0; hosts.len()];
+        (0..)
+            .zip(topology.servers().concat())
+            .for_each(|(device, rank)| devices[rank as usize] = device);
+        let site = Self::on(&topology, (0..ranks).collect(), preset(topology.name()));
+        Self { devices, is_assumed: true, ..site }
     }
 
     /// These devices of a cluster, by rank. With `variables`, the emulated toolkit makes that cluster.
@@ -52,8 +68,15 @@ impl Site {
             layers: topology.layers().iter().map(|layer| sizes(&layer.instances)).collect(),
         };
         let whole = devices.iter().copied().eq(0..topology.ranks()).then(|| topology.clone());
-        Self { facts, whole, devices, variables }
+        Self { facts, whole, is_assumed: false, devices, variables }
     }
+}
+
+/// What gives the toolkit a preset, and nothing else that the environment says.
+fn preset(name: &str) -> Vec<(String, String)> {
+    let unset = ["HCCLANG_TOPO_FILE", "HCCLANG_FIGURES", "HCCLANG_DOWN", "HCCLANG_POD"];
+    let all = unset.map(|unset| (unset, "")).into_iter().chain([("HCCLANG_TOPOLOGY", name)]);
+    all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 impl Facts {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use hcclang_communicator::{self as core, Blocks, Buffers, Change, Error, Operation, Sizes};
+use hcclang_communicator::{self as core, Blocks, Buffers, Change, Error, Operation, Site, Sizes};
 use hcclang_ir::{CollectiveKind, DataType, Operator, UnknownName};
+use hcclang_runtime::launch::Seat;
 use hcclang_runtime::{Endpoint, Group, Listener, Patience};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
@@ -17,6 +18,7 @@ use crate::generation::Scope;
 use crate::plan::Plan;
 use crate::plugins::Setting;
 use crate::program::Program;
+use crate::topology::Topology;
 use crate::usage;
 
 pyo3::import_exception!(hcclang._errors, CommunicatorError);
@@ -25,7 +27,14 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Algorithm>()?;
     module.add_class::<Communicator>()?;
     module.add_class::<Window>()?;
+    module.add_function(wrap_pyfunction!(launcher_seat, module)?)?;
     module.add("MAX_RANKS", hcclang_runtime::MAX_RANKS)
+}
+
+/// The launcher that started this process, if one did, its rank and the number of ranks.
+#[pyfunction]
+fn launcher_seat() -> PyResult<Option<(&'static str, u32, u32)>> {
+    Ok(Seat::from_environment().map_err(usage)?.map(|seat| (seat.launcher, seat.rank, seat.ranks)))
 }
 
 /// What a call may name instead of the default.
@@ -117,8 +126,7 @@ impl Raised {
         raised.unwrap_or_else(|| {
             let ranks = match &error {
                 Error::Usage(_) => return usage(error),
-                Error::Lost { rank, .. } => vec![*rank],
-                Error::Timeout { on, .. } => on.clone(),
+                Error::Lost { ranks, .. } | Error::Timeout { on: ranks, .. } => ranks.clone(),
                 _ => Vec::new(),
             };
             CommunicatorError::new_err((error.to_string(), ranks))
@@ -131,7 +139,11 @@ pub struct Communicator {
     /// `None` once it is closed.
     inner: Mutex<Option<core::Communicator>>,
     raised: Raised,
+    #[pyo3(get)]
     rank: u32,
+    /// By rank.
+    #[pyo3(get)]
+    hosts: Vec<u32>,
 }
 
 impl Communicator {
@@ -142,18 +154,21 @@ impl Communicator {
 
     fn start(
         py: Python<'_>,
-        (ranks, timeout): (u32, f64),
+        timeout: f64,
         setting: Option<Setting<'_>>,
         join: impl FnOnce(Patience) -> Result<Group, Error> + Send,
     ) -> PyResult<Self> {
         let raised = Raised::default();
         let patience = raised.patience(timeout)?;
-        let ranks = ranks.min(hcclang_runtime::MAX_RANKS);
-        let (site, environment) = setting.unwrap_or_default().split(ranks);
-        let inner =
-            py.detach(|| core::Communicator::at(Arc::new(join(patience)?), site, environment));
+        let (site, environment) = setting.unwrap_or_default().split();
+        let inner = py.detach(|| {
+            let group = Arc::new(join(patience)?);
+            let site = site.unwrap_or_else(|| Site::of_hosts(group.hosts()));
+            core::Communicator::at(group, site, environment)
+        });
         let inner = inner.map_err(|error| raised.or(error))?;
-        Ok(Self { rank: inner.rank(), inner: Mutex::new(Some(inner)), raised })
+        let (rank, hosts) = (inner.rank(), inner.group().hosts().to_vec());
+        Ok(Self { rank, hosts, inner: Mutex::new(Some(inner)), raised })
     }
 
     /// Does `work` while other threads of Python run.
@@ -196,9 +211,29 @@ impl Communicator {
         timeout: f64,
         setting: Option<Setting<'_>>,
     ) -> PyResult<Self> {
-        Self::start(py, (ranks, timeout), setting, |patience| {
+        Self::start(py, timeout, setting, |patience| {
             Group::join(&endpoint.parse()?, rank, ranks, patience)
         })
+    }
+
+    /// The rank that a launcher says this process is.
+    #[staticmethod]
+    fn launched(
+        py: Python<'_>,
+        endpoint: Option<&str>,
+        timeout: f64,
+        setting: Setting<'_>,
+    ) -> PyResult<Self> {
+        Self::start(py, timeout, Some(setting), |patience| {
+            Seat::required()?.join(endpoint.map(str::parse).transpose()?.as_ref(), patience)
+        })
+    }
+
+    /// A server for each host.
+    fn topology(&self) -> PyResult<Topology> {
+        hcclang_topology::Topology::of_hosts(&self.hosts)
+            .map(|it| Topology(it.into()))
+            .map_err(usage)
     }
 
     /// Rank 0, on a free port that `tell` is given first. `at` is the loopback interface by default.
@@ -215,9 +250,7 @@ impl Communicator {
         let endpoint = at.map_or_else(|| Ok(Endpoint::loopback()), str::parse).map_err(usage)?;
         let listener = Listener::bind(&endpoint).map_err(usage)?;
         tell.call1((listener.endpoint().to_string(),))?;
-        Self::start(py, (ranks, timeout), setting, |patience| {
-            Group::host(listener, ranks, patience)
-        })
+        Self::start(py, timeout, setting, |patience| Group::host(listener, ranks, patience))
     }
 
     fn close(&self) -> PyResult<()> {

@@ -23,12 +23,11 @@ pub struct Setting<'py>(
 );
 
 impl Setting<'_> {
-    pub fn split(self, ranks: u32) -> (Site, Environment) {
+    /// The site, if a cluster is named.
+    pub fn split(self) -> (Option<Site>, Environment) {
         let Self(helper, config, more, cluster) = self;
-        let site = match cluster {
-            Some((it, variables)) => Site::on(&it.0, (0..it.0.ranks()).collect(), variables),
-            None => Site::one_server(ranks),
-        };
+        let site =
+            cluster.map(|(it, variables)| Site::on(&it.0, (0..it.0.ranks()).collect(), variables));
         let config = config.map(|path| ("HCCLANG_PLUGIN_CONFIG".to_owned(), path.into()));
         (site, Environment { variables: Vec::from_iter(config), helper, more })
     }
@@ -49,7 +48,8 @@ fn survey_plugins(py: Python<'_>, setting: Setting<'_>, call: Option<Call>) -> P
         PyResult::Ok((ranks, Operation { root, op, ..Operation::new(kind, dtype, count) }))
     };
     let (ranks, operation) = call.map(operation).transpose()?.unzip();
-    let (site, environment) = setting.split(ranks.unwrap_or(1));
+    let (site, environment) = setting.split();
+    let site = site.unwrap_or_else(|| Site::one_server(ranks.unwrap_or(1)));
     let listing = interruptible(py, move |interrupt| {
         survey(environment, operation.as_ref().map(|operation| (site, operation)), interrupt)
     })?;

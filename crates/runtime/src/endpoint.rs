@@ -1,7 +1,7 @@
 //! The address at which ranks find each other.
 
 use std::fmt;
-use std::net::{Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::str::FromStr;
 
 use crate::Error;
@@ -22,6 +22,11 @@ impl Endpoint {
     /// The port. Zero stands for any, and suits only a [`Listener`].
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// Whether its very name says that it is this host's alone.
+    pub(crate) fn is_plainly_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
     pub(crate) fn addresses(&self) -> Result<Vec<SocketAddr>, Error> {
@@ -73,6 +78,8 @@ impl Listener {
         let bind = || {
             let socket = TcpListener::bind(&*addresses)?;
             socket.set_nonblocking(true)?;
+            // All ranks may connect at once.
+            rustix::net::listen(&socket, i32::MAX)?;
             let port = socket.local_addr()?.port();
             Ok::<_, std::io::Error>(Self {
                 socket,
@@ -80,6 +87,10 @@ impl Listener {
             })
         };
         bind().map_err(Error::cannot(format_args!("listen on {endpoint}")))
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.socket.local_addr().is_ok_and(|address| address.ip().is_loopback())
     }
 
     /// What the other ranks are to be given.

@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use hcclang_ir::{Rank, rank_list};
+use serde::{Deserialize, Serialize};
 
 /// A call that failed. The message names the ranks concerned.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The arguments are wrong. Nothing was sent.
@@ -15,12 +16,13 @@ pub enum Error {
     /// The ranks made calls that do not match.
     #[error("{0}")]
     Disagreement(String),
-    /// A rank that was needed is gone.
-    #[error("rank {rank} {how}")]
+    /// Ranks that were needed are gone.
+    #[error("{} {how}", rank_list(ranks))]
     Lost {
-        /// The first rank that was missed. Others may have failed because of it.
-        rank: Rank,
-        /// What became of it.
+        /// The first that was missed, and any that were lost with it on other hosts. More may have
+        /// failed because of them.
+        ranks: Vec<Rank>,
+        /// What became of them.
         how: Loss,
     },
     /// A wait lasted too long.
@@ -44,7 +46,7 @@ pub enum Error {
 }
 
 /// What became of a rank.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum Loss {
     /// Its process ended without a goodbye.
@@ -59,6 +61,22 @@ pub enum Loss {
     /// Another rank's wait for it timed out.
     #[error("did not answer in time")]
     Silent,
+    /// Its whole host has fallen silent, or was never reached.
+    #[error("cannot be reached over the network")]
+    CutOff,
+}
+
+impl Loss {
+    const ALL: [Self; 5] = [Self::Died, Self::Left, Self::GaveUp, Self::Silent, Self::CutOff];
+
+    /// For an atomic, in which zero is no loss.
+    pub(crate) fn code(self) -> u8 {
+        self as u8 + 1
+    }
+
+    pub(crate) fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|loss| loss.code() == code)
+    }
 }
 
 fn from(ranks: &[Rank]) -> String {
@@ -66,6 +84,10 @@ fn from(ranks: &[Rank]) -> String {
 }
 
 impl Error {
+    pub(crate) fn lost(rank: Rank, how: Loss) -> Self {
+        Self::Lost { ranks: vec![rank], how }
+    }
+
     /// For `map_err`: says what could not be done, and the system's reason.
     pub(crate) fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Self {
         move |cause| Self::System(format!("cannot {what}: {cause}"))

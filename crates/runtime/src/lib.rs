@@ -1,7 +1,8 @@
-//! Ranks as real processes, or threads, on one Linux host.
+//! Ranks as real processes, or threads, on Linux hosts.
 //!
-//! A [`Group`] is the ranks that found each other at an [`Endpoint`]. They share [`Region`]s of
-//! memory, which have no name and so cannot outlive them. [`one_sided`] and the Plan
+//! A [`Group`] is the ranks that found each other at an [`Endpoint`]. Those of a host share
+//! [`Region`]s of memory, which have no name and so cannot outlive them; UCX joins the hosts.
+//! [`one_sided`] and the Plan
 //! [`executor`] stand on these, and [`launch`] starts the ranks of a program.
 #![allow(unsafe_code, reason = "other processes read and write this memory")]
 #![deny(clippy::undocumented_unsafe_blocks)]
@@ -11,12 +12,13 @@ mod error;
 pub mod executor;
 mod group;
 pub mod launch;
+mod network;
 pub mod one_sided;
 mod region;
 mod transport;
 
 pub use endpoint::{Endpoint, Listener};
 pub use error::{Error, Loss};
-pub use group::{Group, MAX_RANKS, Patience, Wait};
+pub use group::{Group, Identity, MAX_RANKS, Patience, Wait};
 pub use hcclang_ir::Rank;
 pub use region::Region;

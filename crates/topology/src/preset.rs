@@ -43,6 +43,23 @@ impl Topology {
         }
         Ok(topology)
     }
+
+    /// A 950 server for each host, given each rank's, named as the preset of that shape. Unlike
+    /// there, a server's ranks need not follow each other.
+    pub fn of_hosts(hosts: &[u32]) -> Result<Self, TopologyError> {
+        let mut servers = std::collections::BTreeMap::<u32, Server>::new();
+        for (rank, &host) in (0..).zip(hosts) {
+            let devices = servers.entry(host).or_default();
+            devices.push((devices.len() as u32, rank));
+        }
+        let servers = Vec::from_iter(servers.into_values());
+        let terms = servers.chunk_by(|a, b| a.len() == b.len()).map(|run| match run.len() {
+            1 => run[0].len().to_string(),
+            count => format!("{count}x{}", run[0].len()),
+        });
+        let name = format!("950:{}", Vec::from_iter(terms).join("+"));
+        Ok(servers::wire(&name, Chip::Ascend950, servers, &[])?.finish())
+    }
 }
 
 /// Reads `2x8` as `[2, 8]`. The product is within the limit on ranks.

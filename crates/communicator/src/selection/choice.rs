@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::council::Council;
 use super::listing::{Candidate, Explanation};
 use super::registry::{Registry, first_cause, is_built_in};
+use crate::algorithm::Setting;
 use crate::{Algorithm, algorithm, usage};
 
 const DEFAULT: &str = "default";
@@ -203,7 +204,8 @@ impl Chooser<'_, '_> {
         let goal = self.context.goal(self.context.kind() == CollectiveKind::Broadcast);
         let (goal, plain) = (goal.map_err(usage)?, Manner { windows: false, in_parts: false });
         let built = Algorithm::named_on(name, self.site.whole.clone());
-        let proof = self.council.work(|stop| algorithm::prove(Some(&built), &goal, plain, stop))?;
+        let how = (&Setting::new(&vec![0; goal.ranks() as usize], self.site), plain);
+        let proof = self.council.work(|stop| algorithm::prove(Some(&built), &goal, how, stop))?;
         // The ranks' clusters may differ in more than they have compared.
         let failures = self.council.exchange(proof.as_ref().err().map(Error::to_string))?;
         Ok(match (first_cause(failures.iter().map(Option::as_deref)), proof) {

@@ -9,7 +9,7 @@ use hcclang_ir::CollectiveKind::{self, *};
 use hcclang_ir::DataType;
 
 use crate::model::Case;
-use crate::{cases, on_ranks};
+use crate::{cases, on_hosts, on_ranks, possible};
 
 const KINDS: [CollectiveKind; 11] = [
     AllReduce,
@@ -101,9 +101,9 @@ fn call(
 }
 
 /// All ranks draw the same calls; each draws its own delays, and now and then its own kind of buffer.
-fn mixed_calls(ranks: u32, calls: u64) {
-    let library = hcclang_algorithms::catalog();
-    on_ranks(ranks, |mut communicator| {
+fn mixed_calls(hosts: &[u32], calls: u64) {
+    let (library, ranks) = (hcclang_algorithms::catalog(), hosts.len() as u32);
+    on_hosts(hosts, |mut communicator| {
         let (mut all, mut own) =
             (Rng::with_seed(ranks.into()), Rng::with_seed(99 + u64::from(communicator.rank())));
         let named = KINDS.map(|kind| {
@@ -138,14 +138,23 @@ fn mixed_calls(ranks: u32, calls: u64) {
 
 #[test]
 fn ten_thousand_mixed_calls_are_exact() {
-    mixed_calls(2, cases(10_000));
-    mixed_calls(3, cases(10_000));
+    mixed_calls(&[0; 2], cases(10_000));
+    mixed_calls(&[0; 3], cases(10_000));
 }
 
 #[test]
 fn mixed_calls_are_exact_on_any_number_of_ranks() {
     for ranks in [1, 4, 5, 8] {
-        mixed_calls(ranks, cases(400));
+        mixed_calls(&vec![0; ranks], cases(400));
+    }
+}
+
+#[test]
+fn mixed_calls_are_exact_on_several_hosts() {
+    for hosts in
+        possible(&[&[0, 1], &[0, 0, 1, 1], &[0, 1, 0, 1, 1], &[0, 1, 2], &[0, 0, 1, 2, 2, 2]])
+    {
+        mixed_calls(hosts, cases(400));
     }
 }
 
@@ -153,7 +162,7 @@ fn mixed_calls_are_exact_on_any_number_of_ranks() {
 fn calls_too_large_for_the_cache_are_exact() {
     const ELEMENTS: usize = 3_000_001;
     let ring = Algorithm::named("allreduce/ring");
-    on_ranks(3, |mut communicator| {
+    let calls = |mut communicator: Communicator| {
         let mut rng = Rng::with_seed(3);
         let (mut plain, mut window) =
             (vec![0; 2 * ELEMENTS + 99], communicator.window(8 * ELEMENTS + 396).unwrap());
@@ -174,15 +183,24 @@ fn calls_too_large_for_the_cache_are_exact() {
             call(&mut communicator, &case, algorithm, false, cast_slice_mut(&mut window[4..]));
             call(&mut communicator, &case, algorithm, true, cast_slice_mut(&mut window[..]));
         }
-    });
+    };
+    possible(&[&[0, 0, 0], &[0, 1, 1]]).into_iter().for_each(|hosts| drop(on_hosts(hosts, calls)));
 }
 
 #[test]
-fn the_default_sums_in_rank_order_at_any_size_and_in_any_buffers() {
+fn the_default_sums_by_host_in_rank_order_at_any_size_and_in_any_buffers() {
     let value = |rank: u32, n: usize| {
         Rng::with_seed(u64::from(rank) << 32 | n as u64).f32() * 10_f32.powi(rank as i32 % 3)
     };
-    on_ranks(5, |mut communicator| {
+    let calls = |mut communicator: Communicator| {
+        let hosts = communicator.group().hosts().to_vec();
+        let partial = |n, host| {
+            (0..5)
+                .filter(|&rank| hosts[rank as usize] == host)
+                .map(|rank| value(rank, n))
+                .reduce(|a, b| a + b)
+        };
+        let total = |n| (0..5).filter_map(|host| partial(n, host)).reduce(|a, b| a + b);
         let mut window = communicator.window(4 * 70_000).unwrap();
         for (count, in_window) in [(9, false), (70_000, false), (70_000, true)] {
             let mut plain = vec![0.0; count];
@@ -190,12 +208,12 @@ fn the_default_sums_in_rank_order_at_any_size_and_in_any_buffers() {
             data.iter_mut().enumerate().for_each(|(n, x)| *x = value(communicator.rank(), n));
             let sum = Operation::new(AllReduce, DataType::Fp32, count as u64);
             communicator.run(&sum, Buffers::InPlace(cast_slice_mut(data))).unwrap();
-            assert!(
-                (0..count)
-                    .all(|n| data[n] == (1..5).fold(value(0, n), |sum, rank| sum + value(rank, n)))
-            );
+            assert!((0..count).all(|n| Some(data[n]) == total(n)));
         }
-    });
+    };
+    for hosts in possible(&[&[0; 5], &[0, 1, 0, 1, 0], &[0, 0, 1, 2, 2]]) {
+        on_hosts(hosts, calls);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use hcclang_ir::CollectiveKind::*;
 use hcclang_ir::{DataType, Operator};
 use hcclang_runtime::Loss;
 
-use crate::{on_ranks, with_timeout};
+use crate::{on_hosts, on_ranks, possible, with_timeout};
 
 fn sum(communicator: &mut Communicator) -> Result<u8, Error> {
     let mut data = [1];
@@ -20,7 +20,8 @@ fn sum(communicator: &mut Communicator) -> Result<u8, Error> {
 #[test]
 fn any_disagreement_fails_on_all_ranks_and_changes_nothing() {
     let (ring, mesh) = (Algorithm::named("allreduce/ring"), Algorithm::named("allreduce/mesh"));
-    for count in [6, 600_000] {
+    let layouts = possible(&[&[0, 0, 0], &[0, 0, 1], &[0, 1, 1]]);
+    for (count, hosts) in layouts.into_iter().flat_map(|hosts| [(6, hosts), (600_000, hosts)]) {
         let usual = Operation::new(AllReduce, DataType::Int32, count);
         let broadcast = Operation { kind: Broadcast, ..usual };
         let pairs = [
@@ -35,7 +36,7 @@ fn any_disagreement_fails_on_all_ranks_and_changes_nothing() {
                 Operation { algorithm: Some(&mesh), ..usual },
             ),
         ];
-        on_ranks(3, |mut communicator| {
+        on_hosts(hosts, |mut communicator| {
             let (mut plain, mut window) =
                 (vec![0; 4 * count as usize], communicator.window(4 * count as usize).unwrap());
             for (memory, (most, odd)) in
@@ -126,25 +127,29 @@ fn an_algorithm_for_another_call_is_refused() {
 
 #[test]
 fn a_rank_that_has_left_is_named_in_every_later_call() {
-    let results = on_ranks(4, |mut communicator| {
-        assert_eq!(sum(&mut communicator), Ok(4));
-        (communicator.rank() != 2).then(|| [sum(&mut communicator), sum(&mut communicator)])
-    });
-    let lost = Err(Error::Lost { rank: 2, how: Loss::Left });
-    assert!(results.iter().flatten().flatten().all(|result| *result == lost), "{results:?}");
+    for hosts in possible(&[&[0; 4], &[0, 0, 1, 1], &[0, 1, 2, 3]]) {
+        let results = on_hosts(hosts, |mut communicator| {
+            assert_eq!(sum(&mut communicator), Ok(4));
+            (communicator.rank() != 2).then(|| [sum(&mut communicator), sum(&mut communicator)])
+        });
+        let lost = Err(Error::Lost { ranks: vec![2], how: Loss::Left });
+        assert!(results.iter().flatten().flatten().all(|result| *result == lost), "{results:?}");
+    }
 }
 
 #[test]
 fn a_silent_rank_is_named_at_the_time_out() {
-    let end = Barrier::new(3);
-    let errors = with_timeout(3, Duration::from_secs(2), |mut communicator| {
-        let error = (communicator.rank() != 1).then(|| sum(&mut communicator).unwrap_err());
-        end.wait();
-        error
-    });
-    let names_it = |error: &Error| match error {
-        Error::Timeout { on, .. } => on == &[1],
-        error => *error == Error::Lost { rank: 1, how: Loss::Silent },
-    };
-    assert!(errors.iter().flatten().all(names_it), "{errors:?}");
+    for hosts in possible(&[&[0; 3], &[0, 1, 1]]) {
+        let end = Barrier::new(3);
+        let errors = with_timeout(hosts, Duration::from_secs(2), |mut communicator| {
+            let error = (communicator.rank() != 1).then(|| sum(&mut communicator).unwrap_err());
+            end.wait();
+            error
+        });
+        let names_it = |error: &Error| match error {
+            Error::Timeout { on, .. } => on == &[1],
+            error => *error == Error::Lost { ranks: vec![1], how: Loss::Silent },
+        };
+        assert!(errors.iter().flatten().all(names_it), "{errors:?}");
+    }
 }

@@ -8,33 +8,31 @@ mod quiet;
 #[path = "../../../compile/tests/compile/random.rs"]
 #[allow(dead_code, reason = "shared with the compiler's tests")]
 mod random;
+#[path = "../../../runtime/tests/runtime/ranks.rs"]
+mod ranks;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use hcclang_communicator::Communicator;
-use hcclang_runtime::{Endpoint, Group, Listener};
+use ranks::possible;
 
 /// Runs `body` as every rank, each on a thread, and returns what each gave.
 fn on_ranks<T: Send>(ranks: u32, body: impl Fn(Communicator) -> T + Sync) -> Vec<T> {
-    with_timeout(ranks, Duration::from_secs(120), body)
+    on_hosts(&vec![0; ranks as usize], body)
+}
+
+/// The same, given each rank's host.
+fn on_hosts<T: Send>(hosts: &[u32], body: impl Fn(Communicator) -> T + Sync) -> Vec<T> {
+    with_timeout(hosts, Duration::from_secs(120), body)
 }
 
 fn with_timeout<T: Send>(
-    ranks: u32,
+    hosts: &[u32],
     timeout: Duration,
     body: impl Fn(Communicator) -> T + Sync,
 ) -> Vec<T> {
-    let listener = Listener::bind(&Endpoint::loopback()).unwrap();
-    let endpoint = &listener.endpoint().clone();
-    let run =
-        &|group: Result<Group, _>| body(Communicator::over(Arc::new(group.unwrap())).unwrap());
-    std::thread::scope(|scope| {
-        let guest = |rank| scope.spawn(move || run(Group::join(endpoint, rank, ranks, timeout)));
-        let guests = Vec::from_iter((1..ranks).map(guest));
-        let first = run(Group::host(listener, ranks, timeout));
-        [first].into_iter().chain(guests.into_iter().map(|guest| guest.join().unwrap())).collect()
-    })
+    ranks::on_hosts(hosts, timeout, |group| body(Communicator::over(Arc::new(group)).unwrap()))
 }
 
 /// `HCCLANG_SOAK=50` runs fifty times as many random cases.

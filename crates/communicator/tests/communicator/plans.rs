@@ -10,7 +10,7 @@ use hcclang_ir::{Call, Counts, DataType, Interrupt, Operator, Plan, Side, Target
 use hcclang_simulate::{Inputs, run_values};
 
 use crate::random::{CRAMPED, Writer};
-use crate::{cases, on_ranks};
+use crate::{cases, on_hosts, possible};
 
 /// A Plan, a call, and each rank's input and output by the simulator.
 struct Trial {
@@ -83,20 +83,28 @@ impl Trial {
     }
 }
 
-/// Back to back, with each rank's buffers in a window or not as it likes.
+/// Back to back, with each rank's buffers in a window or not as it likes: on one host, on two, and
+/// on one each.
 fn run_all(trials: &[Trial]) {
     for ranks in 1..=16 {
         let trials = Vec::from_iter(trials.iter().filter(|trial| trial.inputs.len() == ranks));
         let bytes = |trial: &&Trial| trial.inputs.iter().chain(&trial.outputs).map(Vec::len).max();
         let Some(most) = trials.iter().filter_map(bytes).max() else { continue };
-        on_ranks(ranks as u32, |mut communicator| {
+        let calls = |mut communicator: Communicator| {
             let (mut plain, mut window) =
                 (vec![0; 2 * most], communicator.window(2 * most).unwrap());
             let mut rng = Rng::with_seed(communicator.rank().into());
             for trial in &trials {
                 trial.run(&mut communicator, if rng.bool() { &mut plain } else { &mut window });
             }
-        });
+        };
+        let layouts = [1, 2, ranks as u32]
+            .map(|hosts| Vec::from_iter((0..ranks as u32).map(|rank| rank % hosts)));
+        for hosts in possible(
+            &layouts.each_ref().map(Vec::as_slice)[..ranks.min(if ranks > 8 { 2 } else { 3 })],
+        ) {
+            on_hosts(hosts, calls);
+        }
     }
 }
 

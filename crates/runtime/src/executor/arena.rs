@@ -1,6 +1,6 @@
 //! Each rank's two banks, which successive rounds use in turn.
 //!
-//! A rank ends a round only when all have entered it. So when it enters the next, all have ended the
+//! A rank ends a round only when all on its host have entered it. So when it enters the next, all have ended the
 //! one before, and that one's bank is free on every rank.
 //!
 //! Each time, the free banks also pass on to the next rank. A cache line moves to the core that reads
@@ -35,7 +35,9 @@ pub type Places = [[AtomicU64; 2]; 2];
 
 pub struct Arena {
     regions: Vec<Region>,
-    /// For even and odd rounds, by rank: where its bank starts.
+    /// By rank of this host: which of them it is.
+    seats: Vec<usize>,
+    /// For even and odd rounds, by seat: where its bank starts.
     starts: [Vec<usize>; 2],
     /// The rounds begun, which is the same on all ranks.
     round: u64,
@@ -45,14 +47,19 @@ impl Arena {
     /// All ranks call this with one size.
     pub fn new(group: &Group, bank_bytes: usize) -> Result<Self, Error> {
         let stride = (LEAD_BYTES + bank_bytes.max(LINE_BYTES)).next_multiple_of(4096);
-        let regions = group.share_in(Space::Executor, 0, &Region::new(2 * stride)?)?;
+        let regions = group.share(Space::Executor, 0, &Region::new(2 * stride)?)?;
+        let count = |seats: &mut usize, it: &Option<_>| {
+            Some(std::mem::replace(seats, *seats + usize::from(it.is_some())))
+        };
+        let seats = regions.iter().scan(0, count).collect();
+        let regions = Vec::from_iter(regions.into_iter().flatten());
         assert!(
             regions.iter().all(|region| region.len() == 2 * stride),
             "ranks agree on a size first"
         );
         let starts = [LEAD_BYTES, LEAD_BYTES + stride]
             .map(|offset| regions.iter().map(|region| region.as_ptr() as usize + offset).collect());
-        Ok(Self { regions, starts, round: 0 })
+        Ok(Self { regions, seats, starts, round: 0 })
     }
 
     pub fn bank_bytes(&self) -> usize {
@@ -73,10 +80,10 @@ impl Arena {
         self.round << 32 | u64::from(wave)
     }
 
-    /// A rank's bank for the current round.
+    /// The bank of a rank of this host, for the current round.
     #[inline]
     pub fn bank(&self, rank: Rank) -> *mut u8 {
-        self.starts[self.round as usize & 1][rank as usize] as *mut u8
+        self.starts[self.round as usize & 1][self.seats[rank as usize]] as *mut u8
     }
 
     #[inline]

@@ -1,10 +1,11 @@
 //! Runs proved Plans on the ranks of a [`Group`].
 //!
 //! A [`Schedule`] is one rank's part of a Plan, a [`Job`] binds it to the sizes of a call, and an
-//! [`Executor`] runs jobs. A job of one round allocates nothing, and makes no system call while its
-//! peers keep up.
+//! [`Executor`] runs jobs. On one host, a job of one round allocates nothing, and makes no system
+//! call while its peers keep up.
 
 mod arena;
+mod courier;
 mod messages;
 mod moving;
 mod relay;
@@ -13,21 +14,24 @@ mod script;
 mod window;
 
 use std::cell::Cell;
-use std::ptr::{from_mut, from_ref};
+use std::collections::BTreeSet;
+use std::ptr::{from_mut, from_ref, slice_from_raw_parts_mut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use hcclang_ir::{Binding, Rank, Target};
 
 use crate::group::Space;
-use crate::{Error, Group, Loss};
+use crate::{Error, Group, Loss, Region};
 use arena::{Arena, LINE_BYTES};
+use courier::Courier;
 use moving::Mover;
 pub use relay::{Fold, Parcel, Position, Relay, Relayed, Stage};
 pub use schedule::Schedule;
 use schedule::Wave;
 pub use script::Job;
-use script::{AREAS, BANK, Op, Script};
+use script::{AREAS, BANK, LANDING, Op, Script};
 pub use window::Window;
 use window::Windows;
 
@@ -82,6 +86,10 @@ pub struct Executor {
     /// Where this rank's buffers are, if the job needs windows.
     places: Option<[[u64; 2]; 2]>,
     spare: Script,
+    /// If there are other hosts.
+    courier: Option<Courier>,
+    /// Room for the messages that are to be folded.
+    landing: Option<Region>,
     /// An announcement has yet to wake those who sleep. Ringing must wait until it has left this core,
     /// so it is put off until this rank would wait anyway, or has much to do.
     unrung: Cell<bool>,
@@ -99,6 +107,8 @@ impl Executor {
         let areas = vec![0; group.ranks() as usize * AREAS];
         let (windows, spare) = Default::default();
         Ok(Self {
+            courier: Courier::new(&group),
+            landing: None,
             group,
             arena,
             windows,
@@ -132,9 +142,12 @@ impl Executor {
     pub fn agree(&mut self, signature: u64) -> Result<(), Refusal> {
         self.guarded(|this| {
             this.places = None;
+            this.courier.iter_mut().for_each(|courier| courier.enter_call(signature));
             this.enter(signature);
             this.announce(0);
-            this.compare(signature, &[])
+            this.compare(signature, &[])?;
+            this.ring();
+            this.courier.as_mut().map_or(Ok(()), |it| it.agree().and_then(|()| Ok(it.end_round()?)))
         })
     }
 
@@ -162,16 +175,18 @@ impl Executor {
         let buffers = [input, from_mut(output).cast_const()];
         let places =
             schedule.needs_windows().then(|| buffers.map(|bytes| self.windows.find(bytes)));
-        let fault =
-            if (schedule.rank, schedule.last_waves.len()) != (own, self.group.ranks() as usize) {
-                Some("is for another rank or group")
-            } else if input.len() < job.user_bytes[0] || output.len() < job.user_bytes[1] {
-                Some("needs larger buffers")
-            } else if schedule.writes_input() && !writable {
-                Some("writes its input")
-            } else {
-                places.filter(|found| found.contains(&None)).map(|_| "needs its buffers in windows")
-            };
+        let fault = if (schedule.rank, schedule.last_waves.len())
+            != (own, self.group.ranks() as usize)
+            || schedule.hosts.as_deref() != self.courier.as_ref().map(|_| self.group.hosts())
+        {
+            Some("is for another rank or group")
+        } else if input.len() < job.user_bytes[0] || output.len() < job.user_bytes[1] {
+            Some("needs larger buffers")
+        } else if schedule.writes_input() && !writable {
+            Some("writes its input")
+        } else {
+            places.filter(|found| found.contains(&None)).map(|_| "needs its buffers in windows")
+        };
         if let Some(fault) = fault {
             return Err(Error::Usage(format!("{:?} {fault}", schedule.plan().name)).into());
         }
@@ -183,9 +198,12 @@ impl Executor {
         self.places = places.map(|found| found.map(Option::unwrap_or_default));
         self.areas[own as usize * AREAS..][..2]
             .copy_from_slice(&buffers.map(|bytes| bytes.expose_provenance()));
-        self.guarded(|this| match &job.only_round {
-            Some(script) => this.round(job, signature, script),
-            None => this.rounds(job, signature),
+        self.guarded(|this| {
+            this.courier.iter_mut().for_each(|courier| courier.enter_call(signature));
+            match &job.only_round {
+                Some(script) => this.round(job, signature, script),
+                None => this.rounds(job, signature),
+            }
         })
     }
 
@@ -203,6 +221,7 @@ impl Executor {
         result.inspect_err(|refusal| {
             if let Refusal::Failed(error) = refusal {
                 self.broken = Some(self.group.fail(error));
+                self.courier.iter_mut().for_each(Courier::give_up);
             }
         })
     }
@@ -221,14 +240,15 @@ impl Executor {
     #[inline]
     fn round(&mut self, job: &Job, signature: u64, script: &Script) -> Result<(), Refusal> {
         self.enter(signature);
+        if script.landing_bytes > 0 {
+            self.make_landing(script.landing_bytes)?;
+        }
         let last_waves = &job.schedule.last_waves;
         for op in &script.ops {
             match *op {
                 Op::Announce(wave) => self.announce(wave),
                 Op::Meet => self.compare(signature, last_waves)?,
-                Op::Agree | Op::Start { .. } | Op::Finish(_) => {
-                    unreachable!("a group is on one host")
-                }
+                Op::Agree | Op::Start { .. } | Op::Finish(_) => self.carry(op)?,
                 Op::Await(peer, wave) => self.wait(peer, wave, last_waves)?,
                 Op::Move(ref it) => {
                     if it.bytes > QUICK_BYTES {
@@ -242,17 +262,42 @@ impl Executor {
                 }
             }
         }
+        self.courier.as_mut().map_or(Ok(()), |courier| Ok(courier.end_round()?))
+    }
+
+    fn make_landing(&mut self, bytes: usize) -> Result<(), Error> {
+        if self.landing.as_ref().is_none_or(|landing| landing.len() < bytes) {
+            let landing = self.landing.insert(Region::new(bytes.next_power_of_two())?.view());
+            self.areas[self.group.rank() as usize * AREAS + LANDING] = landing.as_ptr() as usize;
+        }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn carry(&mut self, op: &Op) -> Result<(), Refusal> {
+        self.ring();
+        let courier = self.courier.as_mut().expect("the schedule is for these hosts");
+        match *op {
+            Op::Start { peer, sends, spot, bytes } => {
+                let start = (self.areas[spot.area] + spot.offset) as *mut u8;
+                // SAFETY: as for a move. The script finishes the message before anything conflicts
+                // with it, and a round that ends early ends in a veto or in giving up.
+                unsafe { courier.start(peer, sends, slice_from_raw_parts_mut(start, bytes)) };
+                Ok(())
+            }
+            Op::Finish(number) => Ok(courier.finish(number)?),
+            _ => courier.agree(),
+        }
     }
 
     /// Begins a round. Peers learn of it with the first announcement.
     #[inline]
     fn enter(&mut self, signature: u64) {
         self.arena.next_round();
-        for (rank, areas) in (0..).zip(self.areas.as_chunks_mut::<AREAS>().0) {
-            areas[BANK] = self.arena.bank(rank) as usize;
-        }
         let own = self.group.rank();
+        for &rank in self.group.neighbours().iter().chain([&own]) {
+            self.areas[rank as usize * AREAS + BANK] = self.arena.bank(rank) as usize;
+        }
         if let Some(places) = &self.places {
             for (shared, &number) in
                 self.arena.places(own).as_flattened().iter().zip(places.as_flattened())
@@ -280,11 +325,11 @@ impl Executor {
         }
     }
 
-    /// Waits for every rank's entry, and learns where its buffers are.
+    /// Waits for every neighbour's entry, and learns where its buffers are.
     #[inline]
     fn compare(&mut self, signature: u64, last_waves: &[Wave]) -> Result<(), Refusal> {
         let mut matches = true;
-        for peer in self.group.others() {
+        for &peer in self.group.neighbours() {
             self.wait(peer, 0, last_waves)?;
             matches &= self.arena.head(peer).signature.load(Relaxed) == signature;
             if self.places.is_some() {
@@ -295,7 +340,11 @@ impl Executor {
                 }
             }
         }
-        if matches { Ok(()) } else { Err(Refusal::Mismatch) }
+        if matches {
+            return Ok(());
+        }
+        self.ring();
+        Err(self.courier.as_mut().map_or(Refusal::Mismatch, Courier::veto))
     }
 
     #[inline]
@@ -310,23 +359,45 @@ impl Executor {
     fn block(&self, peer: Rank, wave: Wave, last_waves: &[Wave]) -> Result<(), Error> {
         let has_reached =
             |rank, wave| self.arena.head(rank).progress.has_reached(self.arena.position(wave));
-        self.group.wait_patrolling(peer, &mut || has_reached(peer, wave), |since| {
+        let (group, neighbours) = (&*self.group, || self.group.neighbours().iter().copied());
+        let patrol = |since| {
             // A rank that has done its part of the round may end as it likes.
             let owes =
                 |rank| !has_reached(rank, last_waves.get(rank as usize).copied().unwrap_or(0));
-            let lost = self.group.others().filter_map(|rank| Some((rank, self.group.fate(rank)?)));
+            let lost = neighbours().filter_map(|rank| Some((rank, group.fate(rank)?)));
             if let Some(lost) =
                 lost.filter(|&(rank, _)| owes(rank)).min_by_key(|lost| lost.1 != Loss::Died)
             {
                 return Ok(Some(lost));
             }
-            let absent =
-                || Vec::from_iter(self.group.others().filter(|&rank| !has_reached(rank, 0)));
+            if let Some(lost) = self.courier.as_ref().and_then(Courier::crashed_outside) {
+                return Ok(Some(lost));
+            }
+            let absent = || {
+                let far = group.network().into_iter().flat_map(|network| network.latecomers());
+                let near = neighbours().filter(|&rank| !has_reached(rank, 0));
+                Vec::from_iter(BTreeSet::from_iter(near.chain(far)))
+            };
             match wave {
-                0 => self.group.still_patient(since, "the same call", absent),
-                _ => self.group.still_patient(since, "a step of the call", || vec![peer]),
+                0 => group.still_patient(since, "the same call", absent),
+                _ => group.still_patient(since, "a step of the call", || vec![peer]),
             }
             .map(|()| None)
+        };
+        let Some(courier) = &self.courier else {
+            return group.wait_patrolling(peer, &mut || has_reached(peer, wave), patrol);
+        };
+        let mut done = || {
+            courier.progress();
+            has_reached(peer, wave)
+        };
+        // No sleep ends on both the bell and the network.
+        group.wait_napping(&mut done, patrol, |done| match courier.progress() {
+            true => {
+                courier.nap(Duration::from_micros(200));
+                false
+            }
+            false => group.sleep_unless(peer, done),
         })
     }
 }

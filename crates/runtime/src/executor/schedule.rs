@@ -45,7 +45,8 @@ pub struct Schedule {
     pub(super) turns: Vec<Turn>,
     /// By rank: its last announcement. A rank that made it owes the others nothing.
     pub(super) last_waves: Vec<Wave>,
-    pub(super) spans_hosts: bool,
+    /// By rank, if there are several.
+    pub(super) hosts: Option<Vec<u32>>,
     needs_windows: bool,
     writes_input: bool,
     /// Equal on ranks that have the same Plan, whatever its name and lines.
@@ -64,7 +65,7 @@ impl Schedule {
         assert!(rank < ranks && hosts.len() == ranks as usize, "{} does not fit", plan.collective);
         let mut rehearsal = Rehearsal::new(&plan, rank);
         rehearsal.order = hosts.iter().any(|&host| host != hosts[0]).then(Vec::new);
-        let (turns, spans_hosts) = (rehearsal.run(), rehearsal.order.is_some());
+        let turns = rehearsal.run();
         let is_lent = |rank, place: Place| place.rank != rank && place.buffer.side().is_some();
         let Itinerary { turns, last_waves, needs_windows } = match &rehearsal.order {
             Some(order) => messages::lower(&plan, order, rank, hosts),
@@ -78,17 +79,9 @@ impl Schedule {
         };
         let writes_input =
             plan.transfers().any(|(_, transfer)| transfer.dst.buffer == BufferId::INPUT);
+        let hosts = rehearsal.order.map(|_| hosts.to_vec());
         let fingerprint = fingerprint(&plan);
-        Self {
-            plan,
-            rank,
-            turns,
-            last_waves,
-            spans_hosts,
-            needs_windows,
-            writes_input,
-            fingerprint,
-        }
+        Self { plan, rank, turns, last_waves, hosts, needs_windows, writes_input, fingerprint }
     }
 
     /// The Plan.

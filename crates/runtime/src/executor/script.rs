@@ -186,7 +186,7 @@ impl Script {
         self.messages.clear();
         self.landings.clear();
         (self.open, self.announced, self.met, self.landing_bytes) = (None, false, false, 0);
-        self.agreed = !schedule.spans_hosts;
+        self.agreed = schedule.hosts.is_none();
         for turn in &schedule.turns {
             match *turn {
                 Turn::Announce(wave) => {

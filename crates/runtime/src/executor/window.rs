@@ -63,7 +63,7 @@ fn is_dropped(region: &Region) -> &AtomicBool {
     unsafe { &*region.as_ptr().cast() }
 }
 
-/// Every rank's part of every window, numbered in the order in which they were made.
+/// This host's parts of every window, numbered in the order in which they were made.
 #[derive(Default)]
 pub struct Windows {
     made: u64,
@@ -82,12 +82,13 @@ impl Windows {
     pub fn share(&mut self, group: &Group, part: &Region) -> Result<Window, Error> {
         self.parts.retain(|_, region| !is_dropped(region).load(Ordering::Acquire));
         self.own.retain(|_, own| self.parts.contains_key(&(group.rank(), own.1)));
-        let regions = group.share_in(Space::Executor, 1, part)?;
+        let regions = group.share(Space::Executor, 1, part)?;
         let window = Window { region: part.view(), process: std::process::id() };
         let range = window.as_ptr_range();
         self.made += 1;
         self.own.insert(range.start as usize, (range.end as usize, self.made));
-        self.parts.extend((0..).zip(regions).map(|(rank, region)| ((rank, self.made), region)));
+        self.parts
+            .extend((0..).zip(regions).filter_map(|(rank, it)| Some(((rank, self.made), it?))));
         Ok(window)
     }
 

@@ -1,4 +1,4 @@
-//! The memory that all ranks of a group share: their bells, who has left, and the first loss.
+//! The memory that the ranks of a group on one host share: their bells, who has left, and the first loss.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
@@ -6,13 +6,13 @@ use hcclang_ir::Rank;
 
 use super::MAX_RANKS;
 use super::signalling::Bell;
-use crate::{Error, Loss, Region};
+use crate::{Loss, Region};
 
 /// All zero bytes are a valid one.
 #[repr(C)]
 struct Layout {
     seats: [Seat; MAX_RANKS as usize],
-    /// Zero, or a rank in the low half and one more than an index into [`LOSSES`] in the high.
+    /// Zero, or a rank in the low half and the code of its loss in the high.
     first_loss: AtomicU32,
 }
 
@@ -23,8 +23,7 @@ struct Seat {
     left: AtomicBool,
 }
 
-const LOSSES: [Loss; 4] = [Loss::Died, Loss::Left, Loss::GaveUp, Loss::Silent];
-
+#[derive(Clone)]
 pub struct Board(Region);
 
 impl Board {
@@ -55,17 +54,14 @@ impl Board {
 
     /// Posts a loss unless one is posted, and returns the first. So a rank that fails because of
     /// another is never blamed in its place.
-    pub fn post(&self, rank: Rank, how: Loss) -> Error {
-        let index = LOSSES.iter().position(|&known| known == how).expect("every loss is listed");
-        let word = (index as u32 + 1) << 16 | rank;
-        let first = &self.layout().first_loss;
+    pub fn post(&self, rank: Rank, how: Loss) -> (Rank, Loss) {
+        let (first, word) = (&self.layout().first_loss, u32::from(how.code()) << 16 | rank);
         let _ = first.compare_exchange(0, word, Ordering::AcqRel, Ordering::Acquire);
         self.first_loss().expect("a loss is posted")
     }
 
-    pub fn first_loss(&self) -> Option<Error> {
+    pub fn first_loss(&self) -> Option<(Rank, Loss)> {
         let word = self.layout().first_loss.load(Ordering::Acquire);
-        let how = *LOSSES.get(((word >> 16) as usize).checked_sub(1)?)?;
-        Some(Error::Lost { rank: word & 0xffff, how })
+        Some((word & 0xffff, Loss::from_code((word >> 16) as u8)?))
     }
 }

@@ -1,4 +1,4 @@
-//! The control channel: small messages and regions, never payload.
+//! The control channel: messages, and between ranks of one host regions too.
 
 use std::fmt::Display;
 use std::os::fd::BorrowedFd;
@@ -29,7 +29,8 @@ impl Space {
 type Message = (Vec<u8>, Vec<Region>);
 
 impl Group {
-    /// Sends a peer a message, and regions that this rank made. It does not wait for the peer.
+    /// Sends a peer a message and, if it is on this host, regions that this rank made. It does not
+    /// wait for the peer.
     pub fn send(
         &self,
         peer: Rank,
@@ -38,6 +39,11 @@ impl Group {
         regions: &[&Region],
     ) -> Result<(), Error> {
         self.require_rank(peer)?;
+        if !regions.is_empty() && self.network_to(peer).is_some() {
+            return Err(Error::Usage(format!(
+                "rank {peer} is on another host, and can map no region"
+            )));
+        }
         self.post_packed([peer], Space::Pairs.topic(tag), bytes, regions)
     }
 
@@ -55,22 +61,22 @@ impl Group {
         from.iter().try_for_each(|&peer| self.require_rank(peer))?;
         // Found before the look at the mailbox, since a rank may send and then end.
         let gone = Option::<Vec<_>>::from_iter(from.iter().map(|&it| Some((it, self.fate(it)?))));
-        let loss = self.board.first_loss();
+        let loss = self.first_loss();
         let mut inbox = self.mailbox.collect()?;
         let topic = Space::Pairs.topic(tag);
         if let Some((peer, it)) = from.iter().find_map(|&it| Some((it, inbox.take(it, topic)?))) {
             return Ok(Some((peer, unpack(it)?.0)));
         }
         let gone = gone.and_then(|gone| gone.first().copied());
-        loss.or_else(|| gone.map(|(rank, how)| self.board.post(rank, how))).map_or(Ok(None), Err)
+        loss.or_else(|| gone.map(|(rank, how)| self.lose(rank, how))).map_or(Ok(None), Err)
     }
 
     /// Sleeps until a message may have come, and 10 ms at most.
     pub fn await_mail(&self) {
-        self.mailbox.pause(None);
+        self.mailbox.pause();
     }
 
-    /// Every rank's bytes, in rank order. All ranks call it, a barrier or a share in one order, and
+    /// Every rank's bytes, in rank order. All ranks call it or a barrier in one order, and
     /// all fail if their tags differ.
     pub fn all_gather(&self, tag: u32, bytes: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
         let messages = self.exchange(Space::Everyone, tag, bytes, &[])?;
@@ -82,22 +88,19 @@ impl Group {
         self.all_gather(tag, &[]).map(drop)
     }
 
-    /// Every rank's region, in rank order and mapped here.
-    pub fn share(&self, tag: u32, region: &Region) -> Result<Vec<Region>, Error> {
-        self.share_in(Space::Everyone, tag, region)
-    }
-
-    pub(crate) fn share_in(
+    /// Every rank's region, mapped here, by rank. Those of other hosts are missing.
+    pub(crate) fn share(
         &self,
         space: Space,
         tag: u32,
         region: &Region,
-    ) -> Result<Vec<Region>, Error> {
+    ) -> Result<Vec<Option<Region>>, Error> {
         let messages = self.exchange(space, tag, &[], &[region])?;
         let only = |(rank, (_, regions)): (Rank, Message)| {
             let refuse =
                 || Error::Disagreement(format!("rank {rank} shared no memory at step {tag}"));
-            regions.into_iter().next().ok_or_else(refuse)
+            let is_near = self.network_to(rank).is_none();
+            is_near.then(|| regions.into_iter().next().ok_or_else(refuse)).transpose()
         };
         (0..).zip(messages).map(only).collect()
     }
@@ -142,15 +145,25 @@ impl Group {
             let most = MAX_FILES - 1;
             return Err(Error::Usage(format!("a message holds at most {most} regions")));
         }
-        let spilled = (bytes.len() >= MAX_BYTES).then(|| Region::new(bytes.len())).transpose()?;
+        let (far, near): (Vec<_>, Vec<_>) =
+            peers.into_iter().partition(|&it| self.network_to(it).is_some());
+        for (network, peer) in
+            self.network.iter().flat_map(|it| far.iter().map(move |&peer| (it, peer)))
+        {
+            network.fate(peer).map_or(Ok(()), |how| Err(self.lose(peer, how)))?;
+            network.post(peer, topic, &[bytes, &[0]]);
+        }
+        let spilled = (bytes.len() >= MAX_BYTES && !near.is_empty())
+            .then(|| Region::new(bytes.len()))
+            .transpose()?;
         if let Some(region) = &spilled {
             // SAFETY: the region is new, has this size, and is nobody else's yet.
             unsafe { region.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         }
-        let packet = if spilled.is_some() { vec![1] } else { [bytes, &[0]].concat() };
+        let packet = if bytes.len() >= MAX_BYTES { vec![1] } else { [bytes, &[0]].concat() };
         let files = regions.iter().copied().chain(&spilled).map(Region::file);
         let files = files.collect::<Result<Vec<_>, _>>()?;
-        peers.into_iter().try_for_each(|peer| self.post(peer, topic, &packet, &files))
+        near.into_iter().try_for_each(|peer| self.post(peer, topic, &packet, &files))
     }
 
     pub(super) fn post(
@@ -166,14 +179,14 @@ impl Group {
                 Ok(()) => return Ok(()),
                 Err(Undelivered::Busy) => drop(self.mailbox.collect()?),
                 Err(Undelivered::Gone | Undelivered::Stranger) => {
-                    return Err(self.board.post(peer, self.fate(peer).unwrap_or(Loss::Died)));
+                    return Err(self.lose(peer, self.fate(peer).unwrap_or(Loss::Died)));
                 }
                 Err(Undelivered::Failed(errno)) => {
                     return Err(Error::cannot(format_args!("send to rank {peer}"))(errno));
                 }
             }
             self.still_patient(since, "room for a control message", || vec![peer])?;
-            self.mailbox.pause(None);
+            self.mailbox.pause();
         }
     }
 
@@ -200,10 +213,10 @@ impl Group {
                 return Ok(letters.into_iter().flatten().collect());
             }
             if let Some((rank, how)) = gone.into_iter().find(|(rank, _)| missing.contains(rank)) {
-                return Err(self.board.post(rank, how));
+                return Err(self.lose(rank, how));
             }
             impatient?;
-            self.mailbox.pause(None);
+            self.mailbox.pause();
             let overdue = missing.iter().filter(|_| since.elapsed() > super::wait::PATROL);
             gone = overdue.filter_map(|&rank| Some((rank, self.fate(rank)?))).collect();
             impatient = self.still_patient(since, &what, || missing);

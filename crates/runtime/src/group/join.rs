@@ -1,30 +1,29 @@
 //! How ranks find each other.
 //!
-//! Rank 0 tells whoever connects to its port where its mailbox is, and reads nothing there, so a
-//! stray connection can do no harm. The ranks then introduce themselves by mailbox, where the kernel
-//! vouches for their user, and rank 0 sends each the addresses of all.
+//! Each tells rank 0, over TCP, where it is, and learns where all are. The ranks of a host then meet
+//! by mailbox, where the kernel vouches for their user. UCX is loaded only if there are several hosts.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hcclang_ir::Rank;
-use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use rustix::process::{PidfdFlags, Resource, Rlimit, getpid, getrlimit, pidfd_open, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
+use serde::de::DeserializeOwned;
 
-use super::mailbox::{Address, Letter, Mailbox, Undelivered};
-use super::{Board, Group, Life, MAX_RANKS, Patience, Peer, Space};
+use super::line::{self, Answer, Cards, GUEST_BYTES, Hello, Line, Roster, VERSION};
+use super::mailbox::{Mailbox, Undelivered};
+use super::{Board, Group, Identity, Life, MAX_RANKS, PATROL, Patience, Peer, Space, admit};
+use crate::network::{Home, Network, Workers};
 use crate::{Endpoint, Error, Listener, Loss, Region};
 
-/// The version that follows it, padded to [`VERSION_BYTES`], and then rank 0's address make the greeting.
-const MAGIC: &[u8; 8] = b"HCCLang\n";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-const VERSION_BYTES: usize = 24;
-/// The steps of joining. A newcomer has no rank yet, so all sign the first as 0.
-const HELLO: u32 = 0;
-const WELCOME: u32 = 1;
-const PROCESS: u32 = 2;
+/// The steps of meeting.
+const BOARD: u32 = 0;
+const PROCESS: u32 = 1;
+const NETWORK: u32 = 2;
 
 impl Group {
     /// Joins the job at an endpoint, and returns when all its ranks have. They may start in any order.
@@ -34,44 +33,7 @@ impl Group {
         ranks: u32,
         patience: impl Into<Patience>,
     ) -> Result<Self, Error> {
-        require_size(rank, ranks)?;
-        if endpoint.port() == 0 {
-            return Err(Error::Usage(format!("{endpoint} needs a port from 1 to 65535")));
-        }
-        if rank == 0 {
-            return Self::host(Listener::bind(endpoint)?, ranks, patience);
-        }
-        let (patience, mailbox, since) = (patience.into(), Mailbox::open()?, Instant::now());
-        let host = find_host(endpoint, rank, &patience)?;
-        let hello = [&mailbox.address().0[..], &rank.to_le_bytes(), &ranks.to_le_bytes()].concat();
-        let refuse = |cause| Error::System(format!("rank {rank} cannot join {endpoint}: {cause}"));
-        while let Err(undelivered) = host.send((0, Space::Joining.topic(HELLO)), &hello, &[]) {
-            match undelivered {
-                Undelivered::Busy => mailbox.pause(None),
-                Undelivered::Gone => return Err(refuse("rank 0 has ended, or is on another host")),
-                Undelivered::Stranger => return Err(refuse("its rank 0 belongs to another user")),
-                Undelivered::Failed(errno) => return Err(refuse(&errno.to_string())),
-            }
-            patience.check(since, rank, "a turn to join", || vec![0])?;
-        }
-        // Rank 0 knows who is missing, so let its time-out come first.
-        let heard = Instant::now() + Duration::from_secs(1);
-        let Letter { bytes, files } = loop {
-            let gone = host.is_gone();
-            if let Some(letter) = mailbox.collect()?.take(0, Space::Joining.topic(WELCOME)) {
-                break letter;
-            }
-            if gone {
-                return Err(Error::Lost { rank: 0, how: Loss::Died });
-            }
-            patience.check(heard, rank, "the list of ranks", || vec![0])?;
-            mailbox.pause(None);
-        };
-        let Some(board) = files.first() else {
-            return Err(Error::Disagreement(String::from_utf8_lossy(&bytes).into_owned()));
-        };
-        let addresses = bytes.as_chunks().0.iter().copied().map(Address).collect();
-        Self::meet(rank, patience, mailbox, Region::map(board)?, addresses)
+        Self::join_as(&Identity::from_environment(), endpoint, rank, ranks, patience)
     }
 
     /// Joins as rank 0, at an endpoint that is already held.
@@ -80,64 +42,126 @@ impl Group {
         ranks: u32,
         patience: impl Into<Patience>,
     ) -> Result<Self, Error> {
-        require_size(0, ranks)?;
-        let (patience, mailbox) = (patience.into(), Mailbox::open()?);
-        let board = Region::new(Board::BYTES)?;
-        let mut guests = Vec::new();
-        let admitted = admit(&listener, ranks, &patience, &mailbox, &mut guests);
-        // The port is free before any rank goes on, so the next job can use it.
-        drop(listener);
-        if let Err(error) = admitted {
-            welcome(&guests, format!("the job did not start: {error}").as_bytes(), &[]);
-            return Err(error);
-        }
-        guests.sort_by_key(|guest| guest.0);
-        let addresses = Vec::from_iter(
-            [mailbox.address()].into_iter().chain(guests.iter().map(|guest| guest.1)),
-        );
-        let list = Vec::from_iter(addresses.iter().flat_map(|address| address.0));
-        welcome(&guests, &list, &[board.file()?]);
-        Self::meet(0, patience, mailbox, board.view(), addresses)
+        Self::host_as(&Identity::from_environment(), listener, ranks, patience)
     }
 
-    /// Has all ranks swap descriptors of their processes, and the processors that they may use.
+    /// [`join`](Self::join), with an identity other than the environment's.
+    pub fn join_as(
+        identity: &Identity,
+        endpoint: &Endpoint,
+        rank: Rank,
+        ranks: u32,
+        patience: impl Into<Patience>,
+    ) -> Result<Self, Error> {
+        let (hello, mailbox) = prepare(identity, rank, ranks)?;
+        if endpoint.port() == 0 {
+            return Err(Error::Usage(format!("{endpoint} needs a port from 1 to 65535")));
+        }
+        if rank == 0 {
+            return Self::host_as(identity, Listener::bind(endpoint)?, ranks, patience);
+        }
+        let patience = patience.into();
+        let mut line = find_host(endpoint, rank, &patience)?;
+        line.send(&hello);
+        let roster: Roster = await_answer(&mut line, rank, &patience)?;
+        let Some(first_host) = roster.first_host else {
+            return Self::meet(rank, patience, mailbox, roster, None);
+        };
+        let address = if roster.seats[rank as usize].0 == 0 { first_host } else { line.address()? };
+        let started = Workers::start(address);
+        line.send(&started.as_ref().map(|started| &started.1));
+        let cards = await_answer(&mut line, rank, &patience)?;
+        Self::meet(rank, patience, mailbox, roster, Some((started?.0, cards)))
+    }
+
+    /// [`host`](Self::host), with an identity other than the environment's.
+    pub fn host_as(
+        identity: &Identity,
+        listener: Listener,
+        ranks: u32,
+        patience: impl Into<Patience>,
+    ) -> Result<Self, Error> {
+        let ((hello, mailbox), patience) = (prepare(identity, 0, ranks)?, patience.into());
+        let (roster, far) = admit::admit(listener, &hello, !identity.host.is_empty(), &patience)?;
+        Self::meet(0, patience, mailbox, roster, far)
+    }
+
     fn meet(
         rank: Rank,
         patience: Patience,
         mailbox: Mailbox,
-        board: Region,
-        addresses: Vec<Address>,
+        roster: Roster,
+        far: Option<(Workers, Cards)>,
     ) -> Result<Self, Error> {
-        let peers = addresses.into_iter().map(|address| Peer { address, life: Life::Mailbox });
-        let (board, peers, process) = (Board::on(board), peers.collect(), std::process::id());
-        let mut group = Self { rank, patience, mailbox, board, peers, crowded: false, process };
+        let hosts = Arc::<[u32]>::from_iter(roster.seats.iter().map(|seat| seat.0));
+        let is_near =
+            |&other: &Rank| other != rank && hosts[other as usize] == hosts[rank as usize];
+        let neighbours = Vec::from_iter((0..hosts.len() as Rank).filter(is_near));
+        let board = share_board(rank, &neighbours, &roster, &mailbox, &patience)?;
+        let mailbox = Arc::new(if far.is_some() { mailbox.with_slot()? } else { mailbox });
+        let start = |(workers, cards): (Workers, Cards)| {
+            let (hosts, mailbox, board) = (hosts.clone(), mailbox.clone(), board.clone());
+            Network::start(
+                Home { rank, hosts, mailbox, board, timeout: patience.timeout },
+                workers,
+                &cards,
+            )
+        };
+        let network = far.map(start).transpose()?;
+        let peer = |seat: &(_, _)| Peer { address: seat.1, life: Life::Mailbox };
+        let (peers, process) = (roster.seats.iter().map(peer).collect(), std::process::id());
+        let mut group = Self {
+            rank,
+            patience,
+            mailbox,
+            board,
+            peers,
+            hosts,
+            neighbours,
+            network,
+            crowded: false,
+            process,
+        };
+        group.meet_neighbours()?;
+        if let Some(network) = &group.network {
+            let (far, topic) = (network.far(), Space::Joining.topic(NETWORK));
+            far.iter().for_each(|&peer| network.post(peer, topic, &[]));
+            group.await_letters(far, topic, "a connection through UCX")?;
+            // A rank that waits on the network has no use for spinning, and hosts may be containers.
+            group.crowded = true;
+        }
+        Ok(group)
+    }
+
+    /// Has the ranks of this host swap descriptors of their processes, and the processors that they may use.
+    fn meet_neighbours(&mut self) -> Result<(), Error> {
         let handle = pidfd_open(getpid(), PidfdFlags::empty())
             .map_err(Error::cannot("watch processes, which needs Linux 5.3"))?;
         let allowed = sched_getaffinity(None).map_err(Error::cannot("list the processors"))?;
         let mut processors =
             Vec::from_iter((0..CpuSet::MAX_CPU).map(|n| u8::from(allowed.is_set(n))));
         // Process ids repeat between containers; with an address in this process, they do not.
-        let identity = [u64::from(process), MAGIC.as_ptr() as u64].map(u64::to_le_bytes).concat();
-        let (topic, others) = (Space::Joining.topic(PROCESS), Vec::from_iter(group.others()));
-        let card = [&identity[..], &processors].concat();
+        let identity =
+            [u64::from(self.process), VERSION.as_ptr() as u64].map(u64::to_le_bytes).concat();
+        let (topic, card) = (Space::Joining.topic(PROCESS), [&identity[..], &processors].concat());
+        let mut circle = self.neighbours.clone();
+        circle.rotate_left(self.neighbours.partition_point(|&other| other < self.rank));
         // One peer at a time, so that threads of one process never hold all their descriptors at once.
-        for distance in 1..group.ranks() {
-            let [to, from] =
-                [distance, group.ranks() - distance].map(|step| (rank + step) % group.ranks());
-            group.post(to, topic, &card, &[handle.as_fd()])?;
-            let mut letter = group.await_letters(&[from], topic, "a greeting")?.remove(0);
+        for (&to, &from) in circle.iter().zip(circle.iter().rev()) {
+            self.post(to, topic, &card, &[handle.as_fd()])?;
+            let mut letter = self.await_letters(&[from], topic, "a greeting")?.remove(0);
             let (theirs, allowed) = letter.bytes.split_at(identity.len().min(letter.bytes.len()));
             processors.iter_mut().zip(allowed).for_each(|(any, allowed)| *any |= allowed);
             let process = letter.files.pop().filter(|_| theirs != identity);
-            group.peers[from as usize].life = process.map_or(Life::Shared, Life::Process);
+            self.peers[from as usize].life = process.map_or(Life::Shared, Life::Process);
         }
-        group.peers[rank as usize].life = Life::Shared;
-        group.crowded = others.len() >= processors.iter().filter(|&&any| any != 0).count();
-        Ok(group)
+        self.peers[self.rank as usize].life = Life::Shared;
+        self.crowded = circle.len() >= processors.iter().filter(|&&any| any != 0).count();
+        Ok(())
     }
 }
 
-fn require_size(rank: Rank, ranks: u32) -> Result<(), Error> {
+fn prepare(identity: &Identity, rank: Rank, ranks: u32) -> Result<(Hello, Mailbox), Error> {
     if !(1..=MAX_RANKS).contains(&ranks) {
         return Err(Error::Usage(format!("a job has from 1 to {MAX_RANKS} ranks, not {ranks}")));
     }
@@ -147,106 +171,114 @@ fn require_size(rank: Rank, ranks: u32) -> Result<(), Error> {
             "rank {rank} is out of range; use a rank from 0 to {last}"
         )));
     }
-    Ok(())
+    // A peer takes up to four sockets, and the usual soft limit is 1,024.
+    let (files, wanted) = (getrlimit(Resource::Nofile), 512 + 8 * u64::from(ranks));
+    if files.current.is_some_and(|current| current < wanted) {
+        let current = Some(files.maximum.map_or(wanted, |most| most.min(wanted)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..files });
+    }
+    let (mailbox, job) = (Mailbox::open()?, identity.job.clone());
+    Ok((Hello { job, rank, ranks, place: identity.place(), mailbox: mailbox.address() }, mailbox))
 }
 
-/// Greets connections until every rank has introduced itself. A refused one is among `guests` too.
-fn admit(
-    listener: &Listener,
-    ranks: u32,
-    patience: &Patience,
+/// The first rank of a host makes it.
+fn share_board(
+    rank: Rank,
+    neighbours: &[Rank],
+    roster: &Roster,
     mailbox: &Mailbox,
-    guests: &mut Vec<(Rank, Address)>,
-) -> Result<(), Error> {
-    let version = format!("{VERSION:VERSION_BYTES$}");
-    let greeting = [&MAGIC[..], version.as_bytes(), &mailbox.address().0].concat();
-    let (since, mut patrolled) = (Instant::now(), Instant::now());
-    let endpoint = listener.endpoint();
+    patience: &Patience,
+) -> Result<Board, Error> {
+    let (topic, since) = (Space::Joining.topic(BOARD), Instant::now());
+    let address = |rank: Rank| roster.seats[rank as usize].1;
+    let stranger = |other| {
+        Error::System(format!(
+            "rank {rank} and rank {other} share a host, but belong to different users"
+        ))
+    };
+    let Some(&first) = neighbours.first().filter(|&&first| first < rank) else {
+        let board = Region::new(Board::BYTES)?;
+        for &other in neighbours {
+            // One that this misses is missed again, when there is a board to post that on.
+            if let Err(Undelivered::Stranger) =
+                address(other).send((rank, topic), &[], &[board.file()?])
+            {
+                return Err(stranger(other));
+            }
+        }
+        return Ok(Board::on(board.view()));
+    };
     loop {
-        // A bounded number, so that a flood of strays cannot keep the ranks waiting.
-        for mut connection in listener.socket.incoming().map_while(Result::ok).take(64) {
-            let _ = connection.write_all(&greeting);
+        let found = address(first).connect().err();
+        let letter = mailbox.collect()?.take(first, topic);
+        match (letter.and_then(|mut letter| letter.files.pop()), found) {
+            (Some(board), _) => return Ok(Board::on(Region::map(&board)?)),
+            (_, Some(Undelivered::Gone)) => return Err(Error::lost(first, Loss::Died)),
+            (_, Some(Undelivered::Stranger)) => return Err(stranger(first)),
+            _ => patience.check(since, rank, "a greeting", || vec![first])?,
         }
-        while let Some(hello) = mailbox.collect()?.take(0, Space::Joining.topic(HELLO)) {
-            let Some((&address, numbers)) = hello.bytes.split_first_chunk() else { continue };
-            let &[rank, theirs] = numbers.as_chunks().0 else { continue };
-            let [rank, theirs] = [rank, theirs].map(u32::from_le_bytes);
-            let twice = guests.iter().any(|guest| guest.0 == rank);
-            guests.push((rank, Address(address)));
-            if theirs != ranks {
-                return Err(Error::Disagreement(format!(
-                    "rank 0 counts {ranks} ranks at {endpoint}, but rank {rank} counts {theirs}"
-                )));
-            }
-            if twice {
-                return Err(Error::Disagreement(format!(
-                    "two ranks at {endpoint} are rank {rank}"
-                )));
-            }
-        }
-        if guests.len() + 1 == ranks as usize {
-            return Ok(());
-        }
-        if patrolled.elapsed() > 10 * super::wait::PATROL {
-            patrolled = Instant::now();
-            if let Some(&(rank, _)) = guests.iter().find(|guest| guest.1.is_gone()) {
-                return Err(Error::Lost { rank, how: Loss::Died });
-            }
-        }
-        let missing =
-            || (1..ranks).filter(|&rank| guests.iter().all(|guest| guest.0 != rank)).collect();
-        patience.check(since, 0, format_args!("a connection to {endpoint}"), missing)?;
-        mailbox.pause(Some(listener.socket.as_fd()));
+        mailbox.pause();
     }
 }
 
-/// Sends each guest the list and the board, or a refusal without one. A guest that this misses
-/// finds out by its own wait.
-fn welcome(guests: &[(Rank, Address)], bytes: &[u8], board: &[BorrowedFd]) {
-    for (_, address) in guests {
-        let _ = address.send((0, Space::Joining.topic(WELCOME)), bytes, board);
+fn await_answer<T: DeserializeOwned>(
+    line: &mut Line,
+    rank: Rank,
+    patience: &Patience,
+) -> Result<T, Error> {
+    // Rank 0 knows who is missing, so let its time-out come first.
+    let since = Instant::now() + Duration::from_secs(1);
+    loop {
+        if let Some(answer) = line.receive::<Answer<T>>().map_err(|_| Error::lost(0, Loss::Died))? {
+            return answer;
+        }
+        patience.check(since, rank, "the list of ranks", || vec![0])?;
+        line::pause([line.as_fd()]);
     }
 }
 
-/// Rank 0's mailbox, once rank 0 listens.
-fn find_host(endpoint: &Endpoint, rank: Rank, patience: &Patience) -> Result<Address, Error> {
+/// A line to rank 0, once it listens.
+fn find_host(endpoint: &Endpoint, rank: Rank, patience: &Patience) -> Result<Line, Error> {
     let (addresses, since) = (endpoint.addresses()?, Instant::now());
-    let greeting = loop {
-        if let Some(greeting) = addresses.iter().find_map(read_greeting) {
-            break greeting;
+    let wait = || patience.check(since, rank, format_args!("an answer at {endpoint}"), || vec![0]);
+    loop {
+        // Rank 0 may hold its port long before it greets.
+        while let Some(mut line) = addresses.iter().find_map(connect) {
+            let version = loop {
+                match line.version() {
+                    Ok(None) => wait()?,
+                    greeted => break greeted.map(|version| version.unwrap_or_default().to_owned()),
+                }
+                line::pause([line.as_fd()]);
+            };
+            match version {
+                Err(error) if error.kind() == ErrorKind::InvalidData => {
+                    return Err(Error::Disagreement(format!(
+                        "another program listens at {endpoint}"
+                    )));
+                }
+                Err(_) => break,
+                Ok(theirs) => {
+                    line.greet();
+                    return (theirs == VERSION).then_some(line).ok_or_else(|| {
+                        Error::Disagreement(format!(
+                            "rank 0 at {endpoint} runs HCCLang {theirs}, but rank {rank} runs {VERSION}"
+                        ))
+                    });
+                }
+            }
         }
-        patience.check(since, rank, format_args!("an answer at {endpoint}"), || vec![0])?;
-        std::thread::sleep(
-            (since.elapsed() / 8).clamp(Duration::from_millis(1), 2 * super::wait::PATROL),
-        );
-    };
-    let parts = greeting.strip_prefix(MAGIC).and_then(<[u8]>::split_last_chunk);
-    let Some((version, &address)) = parts else {
-        return Err(Error::Disagreement(format!("another program listens at {endpoint}")));
-    };
-    match String::from_utf8_lossy(version).trim_end() {
-        VERSION => Ok(Address(address)),
-        theirs => Err(Error::Disagreement(format!(
-            "rank 0 at {endpoint} runs HCCLang {theirs}, but rank {rank} runs {VERSION}"
-        ))),
+        wait()?;
+        std::thread::sleep((since.elapsed() / 8).clamp(Duration::from_millis(1), 2 * PATROL));
     }
 }
 
-/// What the listener says, if there is one and it speaks soon. Rank 0 may hold its port long before
-/// it greets; a connection that is given up meanwhile is one more stray to it.
-fn read_greeting(address: &SocketAddr) -> Option<Vec<u8>> {
-    const SOON: Duration = Duration::from_millis(500);
-    let connection = TcpStream::connect_timeout(address, SOON).ok()?;
+fn connect(address: &SocketAddr) -> Option<Line> {
+    let stream = TcpStream::connect_timeout(address, Duration::from_millis(500)).ok()?;
     // With nobody listening on a port in the ephemeral range, a socket can connect to itself.
-    if connection.local_addr().ok()? == *address {
-        rustix::net::sockopt::set_socket_linger(&connection, Some(Duration::ZERO)).ok()?;
+    if stream.local_addr().ok()? == *address {
+        rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO)).ok()?;
         return None;
     }
-    connection.set_read_timeout(Some(SOON)).ok()?;
-    let mut greeting = Vec::new();
-    let length = MAGIC.len() + VERSION_BYTES + size_of::<Address>();
-    match connection.take(length as u64).read_to_end(&mut greeting) {
-        Err(error) if error.kind() != ErrorKind::WouldBlock => None,
-        _ => (!greeting.is_empty()).then_some(greeting),
-    }
+    Line::new(stream, GUEST_BYTES * MAX_RANKS as usize).ok()
 }

@@ -2,7 +2,8 @@
 //!
 //! Each rank listens on an abstract Unix socket with a random name. A message is one packet on a
 //! connection of its own, so a rank holds one descriptor however many peers it has. Both ends ask
-//! the kernel who the other is, and deal only with their own user.
+//! the kernel who the other is, and deal only with their own user. Messages from other hosts are
+//! delivered to the same inbox.
 
 use std::collections::VecDeque;
 use std::io::{IoSlice, IoSliceMut};
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use hcclang_ir::Rank;
 use rustc_hash::FxHashMap;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::io::Errno;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
@@ -29,7 +30,7 @@ pub const MAX_FILES: usize = 253;
 const HEADER: usize = 12;
 
 /// Where a rank's mailbox is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Address(pub [u8; 16]);
 
 /// What a message is about. Messages of one sender and topic arrive in order.
@@ -54,6 +55,8 @@ pub enum Undelivered {
 pub struct Mailbox {
     address: Address,
     socket: OwnedFd,
+    /// Readable from a delivery until the next collection.
+    slot: Option<OwnedFd>,
     inbox: Mutex<Inbox>,
 }
 
@@ -70,7 +73,7 @@ impl Address {
         SocketAddrUnix::new_abstract_name(name.as_bytes())
     }
 
-    fn connect(self) -> Result<OwnedFd, Undelivered> {
+    pub fn connect(self) -> Result<OwnedFd, Undelivered> {
         let socket = new_socket()?;
         net::connect(&socket, &self.socket()?)?;
         if is_own_user(&socket) { Ok(socket) } else { Err(Undelivered::Stranger) }
@@ -129,7 +132,7 @@ impl Mailbox {
             let socket = new_socket()?;
             net::bind(&socket, &address.socket()?)?;
             net::listen(&socket, i32::MAX)?;
-            Ok::<_, Errno>(Self { address, socket, inbox: Mutex::default() })
+            Ok::<_, Errno>(Self { address, socket, slot: None, inbox: Mutex::default() })
         };
         open().map_err(Error::cannot("open the control channel"))
     }
@@ -138,9 +141,27 @@ impl Mailbox {
         self.address
     }
 
+    /// One that takes deliveries too.
+    pub fn with_slot(self) -> Result<Self, Error> {
+        let slot = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        Ok(Self { slot: Some(slot.map_err(Error::cannot("open the control channel"))?), ..self })
+    }
+
+    /// Adds a message that came over the network.
+    pub fn deliver(&self, from: Rank, topic: Topic, bytes: Vec<u8>) {
+        let mut inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
+        inbox
+            .letters
+            .entry((from, topic))
+            .or_default()
+            .push_back(Letter { bytes, files: Vec::new() });
+        self.slot.iter().for_each(|slot| _ = rustix::io::write(slot, &1_u64.to_ne_bytes()));
+    }
+
     /// All that has arrived.
     pub fn collect(&self) -> Result<MutexGuard<'_, Inbox>, Error> {
         let mut inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
+        self.slot.iter().for_each(|slot| _ = rustix::io::read(slot, &mut [0; 8]));
         loop {
             let accepted = match net::accept_with(&self.socket, FLAGS) {
                 Ok(connection) => Some(connection),
@@ -160,13 +181,13 @@ impl Mailbox {
         }
     }
 
-    /// Sleeps until a message may have come, `other` is readable, or a short while has passed.
-    pub fn pause(&self, other: Option<BorrowedFd>) {
+    /// Sleeps until a message may have come, or a short while has passed.
+    pub fn pause(&self) {
         // Neither a late packet nor a message that another thread collects ends the sleep.
         let idle = self.inbox.lock().is_ok_and(|inbox| inbox.open.is_empty());
         let most = if idle { Duration::from_millis(10) } else { Duration::from_micros(100) };
         let mut watched = vec![PollFd::new(&self.socket, PollFlags::IN)];
-        watched.extend(other.map(|other| PollFd::from_borrowed_fd(other, PollFlags::IN)));
+        watched.extend(self.slot.iter().map(|slot| PollFd::new(slot, PollFlags::IN)));
         let _ = poll(&mut watched, most.try_into().ok().as_ref());
     }
 }

@@ -1,23 +1,31 @@
 //! The ranks of one job.
 
+mod admit;
 mod board;
 mod control;
+mod identity;
 mod join;
+mod line;
 mod mailbox;
 mod signalling;
 mod wait;
 
 use std::fmt;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use hcclang_ir::Rank;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::network::Network;
 use crate::{Error, Loss};
-use board::Board;
+pub(crate) use board::Board;
 pub(crate) use control::Space;
-use mailbox::{Address, Mailbox};
+pub use identity::Identity;
+use mailbox::Address;
+pub(crate) use mailbox::Mailbox;
 pub(crate) use signalling::Progress;
+pub(crate) use wait::PATROL;
 pub use wait::{Patience, Wait};
 
 /// The most ranks in a group.
@@ -43,14 +51,20 @@ mod sync {
 
 /// One rank's membership of a job. Dropping it says goodbye.
 ///
-/// The ranks are processes or threads of one user on one host. Every wait ends: when a rank that it
+/// The ranks are processes or threads, of one user on each host. Every wait ends: when a rank that it
 /// needs is gone, or at the time-out.
 pub struct Group {
     rank: Rank,
     patience: Patience,
-    mailbox: Mailbox,
+    mailbox: Arc<Mailbox>,
     board: Board,
+    /// By rank. It means something only for those of this host.
     peers: Vec<Peer>,
+    hosts: Arc<[u32]>,
+    /// The other ranks of this host.
+    neighbours: Vec<Rank>,
+    /// To the other hosts, if there are any.
+    network: Option<Arc<Network>>,
     /// Whether the ranks outnumber their processors, so that spinning only keeps a peer waiting.
     crowded: bool,
     /// The process that joined. One forked from it must not say goodbye in its name.
@@ -98,6 +112,38 @@ impl Group {
         self.peers.len() as u32
     }
 
+    /// Each rank's host. They are numbered from 0, in the order of their first ranks.
+    pub fn hosts(&self) -> &[u32] {
+        &self.hosts
+    }
+
+    #[inline]
+    pub(crate) fn neighbours(&self) -> &[Rank] {
+        &self.neighbours
+    }
+
+    pub(crate) fn network(&self) -> Option<&Arc<Network>> {
+        self.network.as_ref()
+    }
+
+    /// The network, if that rank is on another host.
+    pub(crate) fn network_to(&self, rank: Rank) -> Option<&Arc<Network>> {
+        self.network().filter(|_| self.hosts[rank as usize] != self.hosts[self.rank as usize])
+    }
+
+    /// Posts a loss, for all ranks on all hosts, and returns the error for the first that was posted.
+    pub(crate) fn lose(&self, rank: Rank, how: Loss) -> Error {
+        self.lost(self.board.post(rank, how))
+    }
+
+    fn first_loss(&self) -> Option<Error> {
+        self.board.first_loss().map(|loss| self.lost(loss))
+    }
+
+    fn lost(&self, (rank, how): (Rank, Loss)) -> Error {
+        self.network_to(rank).map_or_else(|| Error::lost(rank, how), |it| it.lost(rank, how))
+    }
+
     /// The longest that any one wait lasts.
     pub fn timeout(&self) -> std::time::Duration {
         self.patience.timeout
@@ -105,15 +151,15 @@ impl Group {
 
     /// Tells the others that this rank will not do its part, so that their waits fail and name it.
     pub fn give_up(&self) {
-        self.board.post(self.rank, Loss::GaveUp);
+        self.lose(self.rank, Loss::GaveUp);
     }
 
     /// Tells the others that an error has put this rank out of step, and returns what to answer
     /// from now on.
     pub(crate) fn fail(&self, error: &Error) -> Error {
         match error {
-            Error::Timeout { on, .. } if !on.is_empty() => self.board.post(on[0], Loss::Silent),
-            _ => self.board.post(self.rank, Loss::GaveUp),
+            Error::Timeout { on, .. } if !on.is_empty() => self.lose(on[0], Loss::Silent),
+            _ => self.lose(self.rank, Loss::GaveUp),
         }
     }
 
@@ -124,6 +170,9 @@ impl Group {
 
     /// What became of a rank, if it is gone.
     pub(crate) fn fate(&self, rank: Rank) -> Option<Loss> {
+        if let Some(network) = self.network_to(rank) {
+            return network.fate(rank);
+        }
         // A goodbye precedes the end of its process, so ask for it last.
         let dead = self.peers[rank as usize].is_dead();
         if self.board.has_left(rank) { Some(Loss::Left) } else { dead.then_some(Loss::Died) }
@@ -137,6 +186,7 @@ impl Drop for Group {
                 self.give_up();
             }
             self.board.leave(self.rank);
+            self.network.iter().for_each(|network| network.close());
         }
     }
 }

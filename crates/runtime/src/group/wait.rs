@@ -80,7 +80,8 @@ impl Group {
         self.wait_patrolling(wait.bell, &mut done, |since| {
             let fates = Vec::from_iter(self.others().map(|rank| (rank, self.fate(rank))));
             let deserted = wait.on.is_none() && fates.iter().all(|(_, fate)| fate.is_some());
-            let died = fates.iter().find(|(_, fate)| *fate == Some(Loss::Died));
+            let died =
+                fates.iter().find(|(_, fate)| matches!(fate, Some(Loss::Died | Loss::CutOff)));
             let left = fates.iter().find(|&&(rank, _)| deserted || wait.on == Some(rank));
             match died.or(left) {
                 Some(&(rank, Some(how))) => Ok(Some((rank, how))),
@@ -93,9 +94,10 @@ impl Group {
 
     /// Fails if any rank has died or given up. For loops that poll without a wait.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let died = self.others().find(|&rank| self.fate(rank) == Some(Loss::Died));
-        died.map(|rank| self.board.post(rank, Loss::Died))
-            .or(self.board.first_loss())
+        let mut gone = self.others().filter_map(|rank| Some((rank, self.fate(rank)?)));
+        gone.find(|gone| gone.1 != Loss::Left)
+            .map(|(rank, how)| self.lose(rank, how))
+            .or(self.first_loss())
             .map_or(Ok(()), Err)
     }
 
@@ -106,7 +108,10 @@ impl Group {
     /// If there is no such rank.
     #[inline]
     pub fn ring(&self, bell: Rank) {
-        self.board.bell(bell).ring();
+        match self.network_to(bell) {
+            None => self.board.bell(bell).ring(),
+            Some(network) => network.ring(bell),
+        }
     }
 
     /// Like [`wait`](Self::wait), but `patrol` says when to fail: with an error, or with a rank that
@@ -116,7 +121,28 @@ impl Group {
         &self,
         bell: Rank,
         done: &mut impl FnMut() -> bool,
+        patrol: impl FnMut(Instant) -> Result<Option<(Rank, Loss)>, Error>,
+    ) -> Result<(), Error> {
+        self.wait_napping(done, patrol, |done| self.sleep_unless(bell, done))
+    }
+
+    /// Sleeps for a short while or until the bell rings, and says whether `done` was seen to hold.
+    pub(crate) fn sleep_unless(&self, bell: Rank, done: &mut impl FnMut() -> bool) -> bool {
+        let mut held = false;
+        self.board.bell(bell).sleep_unless(|| {
+            held = done();
+            held
+        });
+        held
+    }
+
+    /// The same, with another way to sleep.
+    #[inline]
+    pub(crate) fn wait_napping<D: FnMut() -> bool>(
+        &self,
+        done: &mut D,
         mut patrol: impl FnMut(Instant) -> Result<Option<(Rank, Loss)>, Error>,
+        mut nap: impl FnMut(&mut D) -> bool,
     ) -> Result<(), Error> {
         if done() || (!self.crowded && spin(done)) {
             return Ok(());
@@ -138,15 +164,10 @@ impl Group {
                     return Ok(());
                 }
                 if let Some((rank, how)) = found? {
-                    return Err(self.board.post(rank, how));
+                    return Err(self.lose(rank, how));
                 }
             }
-            let mut held = false;
-            self.board.bell(bell).sleep_unless(|| {
-                held = done();
-                held
-            });
-            if held || done() {
+            if nap(done) || done() {
                 return Ok(());
             }
         }
@@ -159,7 +180,7 @@ impl Group {
         what: impl fmt::Display,
         on: impl FnOnce() -> Vec<Rank>,
     ) -> Result<(), Error> {
-        self.board.first_loss().map_or(Ok(()), Err)?;
+        self.first_loss().map_or(Ok(()), Err)?;
         self.patience.check(since, self.rank, what, on)
     }
 }

@@ -4,14 +4,24 @@ use std::time::Duration;
 
 use hcclang_ir::Rank;
 
+use super::Seat;
 use crate::Endpoint;
+
+/// Which ranks this process is to run.
+#[derive(Debug)]
+pub enum Part {
+    All,
+    /// The one that the command line names.
+    One(Rank),
+    /// The one that another launcher names.
+    Seated(Seat),
+}
 
 #[derive(Debug)]
 pub struct Job {
     pub endpoint: Endpoint,
     pub ranks: u32,
-    /// The only rank to run, in the one-rank form.
-    pub rank: Option<Rank>,
+    pub part: Part,
     pub rest: Vec<String>,
     pub wait_timeout: Duration,
     pub job_timeout: Option<Duration>,
@@ -22,30 +32,57 @@ impl Job {
         let words = std::env::args_os().skip(1).map(|word| word.into_string());
         let words = words.collect::<Result<Vec<_>, _>>();
         let words = words.map_err(|word| format!("the argument {word:?} is not UTF-8"))?;
-        let [endpoint, ranks, rest @ ..] = &words[..] else {
-            return Err("an endpoint and a number of ranks are required".to_owned());
-        };
-        let endpoint: Endpoint = endpoint.parse().map_err(|error| format!("{error}"))?;
+        let (endpoint, ranks, part, rest) = read(&words)?;
         if endpoint.port() == 0 {
             return Err(format!("{endpoint} needs a port from 1 to 65535"));
         }
-        let ranks = number("nranks", ranks)?;
-        let is_number = |word: &str| word.parse::<i128>().is_ok();
-        let (rank, rest) = match rest {
-            [rank, device, rest @ ..] if is_number(rank) && is_number(device) => {
-                // There is no device to pick, but scripts that name one keep working.
-                number("device", device)?;
-                (Some(number("rank", rank)?), rest)
-            }
-            _ => (None, rest),
-        };
-        if let Some(rank) = rank.filter(|&rank| rank >= ranks) {
-            return Err(format!("there is no rank {rank} among {ranks}"));
-        }
         let wait_timeout = seconds("HCCLANG_TIMEOUT")?.unwrap_or(Duration::from_secs(60));
         let job_timeout = seconds("HCCLANG_JOB_TIMEOUT")?;
-        Ok(Self { endpoint, ranks, rank, rest: rest.to_vec(), wait_timeout, job_timeout })
+        Ok(Self { endpoint, ranks, part, rest: rest.to_vec(), wait_timeout, job_timeout })
     }
+}
+
+fn read(words: &[String]) -> Result<(Endpoint, u32, Part, &[String]), String> {
+    let text = |error: crate::Error| error.to_string();
+    let is_number = |word: &str| word.parse::<i128>().is_ok();
+    if let [endpoint, ranks, rank, device, rest @ ..] = words
+        && is_number(rank)
+        && is_number(device)
+    {
+        let (endpoint, ranks) = (endpoint.parse().map_err(text)?, number("nranks", ranks)?);
+        // There is no device to pick, but scripts that name one keep working.
+        number("device", device)?;
+        return match number("rank", rank)? {
+            rank if rank < ranks => Ok((endpoint, ranks, Part::One(rank), rest)),
+            rank => Err(format!("there is no rank {rank} among {ranks}")),
+        };
+    }
+    // A launcher's only process is free to start ranks of its own.
+    let Some(seat) = Seat::from_environment().map_err(text)?.filter(|seat| seat.ranks > 1) else {
+        let [endpoint, ranks, rest @ ..] = words else {
+            return Err("an endpoint and a number of ranks are required".to_owned());
+        };
+        return Ok((endpoint.parse().map_err(text)?, number("nranks", ranks)?, Part::All, rest));
+    };
+    let (endpoint, rest) = match words {
+        [endpoint, rest @ ..] if endpoint.contains("://") => (endpoint.parse(), rest),
+        _ => (seat.endpoint(), words),
+    };
+    let rest = match rest {
+        [ranks, rest @ ..] if is_number(ranks) && rest.len() + 1 < words.len() => {
+            match number("nranks", ranks)? {
+                ranks if ranks == seat.ranks => rest,
+                ranks => {
+                    return Err(format!(
+                        "nranks is {ranks}, but {} started {}",
+                        seat.launcher, seat.ranks
+                    ));
+                }
+            }
+        }
+        _ => rest,
+    };
+    Ok((endpoint.map_err(text)?, seat.ranks, Part::Seated(seat), rest))
 }
 
 fn number(name: &str, word: &str) -> Result<u32, String> {

@@ -12,11 +12,12 @@
 //! ```
 //!
 //! `hello tcp://127.0.0.1:29500 4` forks four ranks, and `hello tcp://127.0.0.1:29500 4 2 0` is
-//! rank 2 of four.
+//! rank 2 of four. So is the third process of `mpirun -n 4 hello`.
 
 mod arguments;
 mod parent;
 mod rank;
+mod seat;
 mod signals;
 
 use std::fmt::{Debug, Display};
@@ -25,7 +26,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use crate::Group;
-use arguments::Job;
+use arguments::{Job, Part};
+pub use seat::Seat;
 
 /// The most ranks that one launcher starts.
 pub const MAX_RANKS: u32 = 128;
@@ -116,7 +118,8 @@ impl Launcher {
             std::io::stderr(),
             "error: {cause}\n\
              usage: {program} tcp://ip:port <nranks>{own}\n       \
-             {program} tcp://ip:port <nranks> <rank> <device>{own}\n"
+             {program} tcp://ip:port <nranks> <rank> <device>{own}\n       \
+             mpirun|torchrun|srun ... {program} [tcp://ip:port]{own}\n"
         );
         ExitCode::FAILURE
     }
@@ -141,8 +144,16 @@ impl Launcher {
             Some((key, value)) => (format!("{name} {value}"), format!("{name} {key}={value}")),
             None => (name.clone(), name.clone()),
         };
-        if let Some(rank) = job.rank {
-            let joined = Group::join(&job.endpoint, rank, job.ranks, job.wait_timeout);
+        let one = match &job.part {
+            Part::All => None,
+            &Part::One(rank) => {
+                Some((rank, Group::join(&job.endpoint, rank, job.ranks, job.wait_timeout)))
+            }
+            Part::Seated(seat) => {
+                Some((seat.rank, seat.join(Some(&job.endpoint), job.wait_timeout)))
+            }
+        };
+        if let Some((rank, joined)) = one {
             return rank::run(rank, &label, joined, body).into();
         }
         let status = parent::run(job, &label, body);

@@ -138,9 +138,7 @@ fn join(
         Some(listener) => Group::host(listener, job.ranks, patience),
         None => Group::join(&job.endpoint, rank, job.ranks, patience),
     };
-    joined.map_err(|error| {
-        obituary.read().map_or(error, |rank| Error::Lost { rank, how: Loss::Died })
-    })
+    joined.map_err(|error| obituary.read().map_or(error, |rank| Error::lost(rank, Loss::Died)))
 }
 
 /// Passes on whole lines. It reads on when nobody takes them, or the rank would block.

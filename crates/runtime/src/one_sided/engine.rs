@@ -12,7 +12,7 @@ use super::error::require;
 use super::request::{Completions, Extent, Local, Remote, Request};
 use super::strict::{BOARD_BYTES, Mode, Strict};
 use super::{Result, Value, lock};
-use crate::transport::{self, Key, Memory, Registration, SharedMemory, Transport};
+use crate::transport::{self, Key, Memory, Registration, Transport};
 use crate::{Group, Wait};
 
 /// What ranks say to each other on the control channel. The numbers are its tags.
@@ -49,7 +49,7 @@ pub struct Engine {
     /// Dropped first, so that what it still holds lands before the group's goodbye.
     pub strict: Option<Strict>,
     pub group: Arc<Group>,
-    pub transport: Arc<dyn Transport>,
+    pub transport: Transport,
     /// Strict mode's board, and then single words.
     control: Arc<Memory>,
     controls: Vec<Arc<Key>>,
@@ -61,7 +61,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn start(group: Arc<Group>, mode: Mode) -> Result<Self> {
-        let transport: Arc<dyn Transport> = Arc::new(SharedMemory(group.clone()));
+        let transport = Transport(group.clone());
         let control = Arc::new(Memory::new(BOARD_BYTES + 8 * CONTROL_WORDS)?);
         let mut engine = Self {
             strict: None,
@@ -110,7 +110,7 @@ impl Engine {
             self.grant(step, peer, own, terms.as_bytes())?;
         }
         let accept = |&peer: &Rank| match peer == self.rank() {
-            true => Ok((own.0.clone(), terms.into())),
+            true => Ok((own.key.clone(), terms.into())),
             false => self.accept(step, peer),
         };
         let grants = ranks.iter().map(accept).collect::<Result<Vec<_>>>()?;
@@ -147,7 +147,7 @@ impl Engine {
             strict.damage(&mut request);
         }
         let mut completions = Completions::default();
-        completions.execute(&request, &*self.transport);
+        completions.execute(&request, &self.transport);
         completions.report()?;
         request.observes().map_or(Ok(()), |extent| self.looked_at(extent))
     }

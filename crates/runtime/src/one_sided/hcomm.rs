@@ -110,7 +110,7 @@ impl Hcomm {
         let mut registered = lock(&self.registered);
         let index = (1..registered.len()).find(|&index| *registered[index].0 == *tag);
         let index = index.ok_or_else(|| refusal!("mem_unreg", "mem_reg was not given {tag:?}"))?;
-        registered.remove(index).1.revoke();
+        self.engine.transport.revoke(registered.remove(index).1);
         Ok(())
     }
 
@@ -174,7 +174,7 @@ impl Hcomm {
     pub fn sym_win_deregister(&self, window: Window) -> Result {
         let teams = Arc::strong_count(&self.teams) - 1;
         require!("sym_win_deregister", teams == 0, "{teams} team(s) must be destroyed first");
-        window.registration.revoke();
+        self.engine.transport.revoke(window.registration);
         Ok(())
     }
 }

@@ -101,7 +101,7 @@ impl Queue {
             state.deferred_blocks -= request.blocks;
             match &self.engine.strict {
                 Some(strict) => strict.hold(self.lane, request),
-                None => state.completions.execute(&request, &*self.engine.transport),
+                None => state.completions.execute(&request, &self.engine.transport),
             }
         }
     }

@@ -8,7 +8,7 @@ use hcclang_ir::{DataType, Operator, Rank};
 use super::buffer::{aligned, bytes_of};
 use super::error::require;
 use super::{LocalAddr, MAX_BYTES, RemoteAddr, Result, Value};
-use crate::transport::{self, Atomic, Bytes, Fold, Key, Memory, Revoked, Transport};
+use crate::transport::{self, Atomic, Bytes, Fault, Fold, Key, Memory, Transport};
 
 /// When a request may be executed, among those of its queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -207,7 +207,7 @@ impl Request {
         [remote, local, self.then.as_ref().map(|(word, _)| word.extent())].into_iter().flatten()
     }
 
-    pub fn execute(&self, transport: &dyn Transport) -> Result<(), Revoked> {
+    pub fn execute(&self, transport: &Transport) -> Result<(), Fault> {
         let Remote { key, offset, len } = &self.remote;
         match &self.action {
             Action::Write(src) => transport.put(key, *offset, src.bytes())?,
@@ -227,10 +227,12 @@ impl Request {
                 }
             }
         }
-        transport.flush(key.owner);
+        if !matches!(self.action, Action::Read(_)) {
+            transport.wake(key.owner);
+        }
         if let Some((word, op)) = &self.then {
             transport.atomic(&word.key, word.offset, word.len, *op)?;
-            transport.flush(word.key.owner);
+            transport.wake(word.key.owner);
         }
         Ok(())
     }
@@ -240,19 +242,27 @@ impl Request {
 #[derive(Debug, Default)]
 pub struct Completions {
     count: usize,
-    failure: Option<Rank>,
+    failure: Option<Fault>,
 }
 
 impl Completions {
-    pub fn execute(&mut self, request: &Request, transport: &dyn Transport) {
+    pub fn execute(&mut self, request: &Request, transport: &Transport) {
+        // After one time-out, each later request would take another.
+        if matches!(self.failure, Some(Fault::Failed(_))) {
+            return;
+        }
         match request.execute(transport) {
             Ok(()) => self.count += usize::from(request.config.cqe),
-            Err(Revoked(owner)) => self.failure = self.failure.or(Some(owner)),
+            Err(fault) => self.failure = self.failure.take().or(Some(fault)),
         }
     }
 
     pub fn report(&mut self) -> Result<usize> {
         let Self { count, failure } = std::mem::take(self);
-        failure.map_or(Ok(count), |owner| Err(super::Error::Completion(owner)))
+        match failure {
+            None => Ok(count),
+            Some(Fault::Revoked(owner)) => Err(super::Error::Completion(owner)),
+            Some(Fault::Failed(error)) => Err(error.into()),
+        }
     }
 }

@@ -6,7 +6,7 @@ use hcclang_runtime::one_sided::{
     ChannelDesc, DataType, Error, Hcomm, MAX_BYTES, Mode, Operator, PathMode, Protocol,
 };
 
-use crate::{BYTES, End, Result, both_modes, end, groups, job, pair_of, refused};
+use crate::{BYTES, End, Result, both_modes, end, groups, job, job_on, setups, pair_of, refused};
 
 fn on_channel(
     adjust: impl Fn(ChannelDesc) -> ChannelDesc + Sync,
@@ -191,8 +191,8 @@ fn an_address_serves_only_the_channels_that_were_given_it() {
 
 #[test]
 fn a_request_to_deregistered_memory_fails_at_its_drain() {
-    for mode in both_modes() {
-        job(2, mode, |hcomm| {
+    for (hosts, mode) in setups(2) {
+        job_on(&hosts, mode, |hcomm| {
             let End { buffer, channel, remote, .. } = end(hcomm, |desc| desc)?;
             refused(hcomm.mem_free(buffer.clone()), "still registered");
             refused(hcomm.mem_unreg("HcclBuffer"), "was not given");

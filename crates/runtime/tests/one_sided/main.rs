@@ -3,14 +3,16 @@
 mod limits;
 mod model;
 mod ordering;
+#[path = "../runtime/ranks.rs"]
+mod ranks;
 mod teams;
 
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use hcclang_runtime::Group;
 use hcclang_runtime::one_sided::{Buffer, Channel, ChannelDesc, Error, Hcomm, Mode, RemoteMem};
-use hcclang_runtime::{Endpoint, Group, Listener};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -22,28 +24,25 @@ fn both_modes() -> [Mode; 2] {
     [Mode::Plain, Mode::strict(1)]
 }
 
+/// Both modes, on one host and on two.
+fn setups(ranks: u32) -> Vec<(Vec<u32>, Mode)> {
+    let layouts = [1, 2].map(|hosts| Vec::from_iter((0..ranks).map(|rank| rank * hosts / ranks)));
+    let possible = ranks::possible(&[&layouts[0], &layouts[1]]);
+    possible.into_iter().flat_map(|hosts| both_modes().map(|mode| (hosts.to_vec(), mode))).collect()
+}
+
 fn groups<T: Send>(ranks: u32, timeout: Duration, body: impl Fn(Arc<Group>) -> T + Sync) -> Vec<T> {
-    let listener = Listener::bind(&Endpoint::loopback()).unwrap();
-    let (endpoint, body, mut listener) = (&listener.endpoint().clone(), &body, Some(listener));
-    thread::scope(|scope| {
-        let threads = Vec::from_iter((0..ranks).map(|rank| {
-            let listener = listener.take();
-            scope.spawn(move || {
-                let group = match listener {
-                    Some(listener) => Group::host(listener, ranks, timeout),
-                    None => Group::join(endpoint, rank, ranks, timeout),
-                };
-                body(Arc::new(group.unwrap()))
-            })
-        }));
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
+    ranks::on_hosts(&vec![0; ranks as usize], timeout, |group| body(Arc::new(group)))
 }
 
 /// What each rank returns.
 fn job<T: Send>(ranks: u32, mode: Mode, body: impl Fn(&Hcomm) -> Result<T> + Sync) -> Vec<T> {
-    groups(ranks, Duration::from_secs(20), |group| {
-        body(&Hcomm::with_mode(group, mode).unwrap()).unwrap()
+    job_on(&vec![0; ranks as usize], mode, body)
+}
+
+fn job_on<T: Send>(hosts: &[u32], mode: Mode, body: impl Fn(&Hcomm) -> Result<T> + Sync) -> Vec<T> {
+    ranks::on_hosts(hosts, Duration::from_secs(20), |group| {
+        body(&Hcomm::with_mode(Arc::new(group), mode).unwrap()).unwrap()
     })
 }
 

@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 use hcclang_runtime::one_sided::{ChannelDesc, Config, DataType, Hcomm, Mode, Operator, Protocol};
 
-use crate::{BYTES, Result, both_modes, end, job, soak};
+use crate::{BYTES, Result, both_modes, end, job, job_on, setups, soak};
 
 const TYPES: [DataType; 7] = {
     use DataType::{Bf16, Fp16, Fp32, Int8, Int16, Int32, Uint32};
@@ -134,8 +134,8 @@ fn reductions_of_every_type_leave_their_neighbours_alone() {
 #[test]
 fn contended_reductions_and_additions_lose_nothing() {
     const ROUNDS: i32 = 3000;
-    for mode in both_modes() {
-        let sums = job(4, mode, |hcomm| {
+    for (hosts, mode) in setups(4) {
+        let sums = job_on(&hosts, mode, |hcomm| {
             let (buffer, fetched) = (hcomm.mem_alloc(BYTES)?, hcomm.mem_alloc(4)?);
             hcomm.mem_reg("data", &buffer)?;
             let peers = if hcomm.rank() == 0 { 1..4 } else { 0..1 };
@@ -160,8 +160,8 @@ fn contended_reductions_and_additions_lose_nothing() {
 
 #[test]
 fn threads_share_a_channel_under_its_lock() {
-    for mode in both_modes() {
-        let counts = job(2, mode, |hcomm| {
+    for (hosts, mode) in setups(2) {
+        let counts = job_on(&hosts, mode, |hcomm| {
             let (end, word) = (end(hcomm, |desc| desc)?, hcomm.mem_alloc(8)?);
             let increment = |_| {
                 end.channel.lock()?;

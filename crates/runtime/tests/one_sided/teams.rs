@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hcclang_runtime::one_sided::{Hcomm, MAX_BYTES, Mode, RemoteAction, TeamDesc, Window};
 
-use crate::{Result, both_modes, job, refused};
+use crate::{Result, both_modes, job, job_on, setups, refused};
 
 fn window(hcomm: &Hcomm, bytes: usize) -> Result<Window> {
     hcomm.sym_win_register(&hcomm.mem_alloc(bytes)?)
@@ -13,8 +13,8 @@ fn window(hcomm: &Hcomm, bytes: usize) -> Result<Window> {
 #[test]
 fn a_growing_signal_covers_each_put_in_turn() {
     const STEPS: usize = 40;
-    for mode in both_modes() {
-        job(3, mode, |hcomm| {
+    for (hosts, mode) in setups(3) {
+        job_on(&hosts, mode, |hcomm| {
             let (send, recv) = (window(hcomm, 8 * STEPS)?, window(hcomm, 8 * STEPS + 8)?);
             let team = hcomm.team_create(&TeamDesc::new(0..3))?;
             let (ain, signal, rank) = (team.ain(0)?, recv.at(8 * STEPS), team.rank());
@@ -63,8 +63,8 @@ fn only_a_flush_of_its_own_channel_completes_a_put() {
 
 #[test]
 fn a_team_numbers_its_own_members_and_windows_may_differ() {
-    for mode in both_modes() {
-        let got = job(4, mode, |hcomm| {
+    for (hosts, mode) in setups(4) {
+        let got = job_on(&hosts, mode, |hcomm| {
             let rank = hcomm.rank();
             let data = window(hcomm, 16 + rank as usize)?;
             data.buffer().store(0, 100 + rank).and(hcomm.barrier())?;
@@ -84,8 +84,8 @@ fn a_team_numbers_its_own_members_and_windows_may_differ() {
 
 #[test]
 fn barriers_are_separate_and_a_time_out_takes_nothing_back() {
-    for mode in both_modes() {
-        job(2, mode, |hcomm| {
+    for (hosts, mode) in setups(2) {
+        job_on(&hosts, mode, |hcomm| {
             let team = hcomm.team_create(&TeamDesc { barrier_count: 2, ..TeamDesc::new(0..2) })?;
             let (ain, rank) = (team.ain(0)?, hcomm.rank() as usize);
             let late =

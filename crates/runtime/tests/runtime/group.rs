@@ -10,7 +10,7 @@ use hcclang_runtime::{Endpoint, Error, Group, Listener, Loss, Patience, Region, 
 
 use crate::{TIMEOUT, on_ranks};
 
-fn listen() -> (Listener, Endpoint) {
+pub fn listen() -> (Listener, Endpoint) {
     let listener = Listener::bind(&Endpoint::loopback()).unwrap();
     let endpoint = listener.endpoint().clone();
     (listener, endpoint)
@@ -117,7 +117,7 @@ fn a_wait_names_the_first_rank_that_was_lost() {
         2 => Ok(()),
         rank => group.wait(Wait { bell: rank, on: Some(rank + 1), what: &"nothing" }, || false),
     });
-    let lost = Err(Error::Lost { rank: 2, how: Loss::Left });
+    let lost = Err(Error::Lost { ranks: vec![2], how: Loss::Left });
     assert_eq!(results, [lost.clone(), lost, Ok(())]);
 }
 

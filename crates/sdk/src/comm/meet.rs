@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use hcclang_ir::Rank;
 use hcclang_recording::Event;
 use hcclang_recording::event::Memory;
-use hcclang_runtime::{Endpoint, Group, Listener, MAX_RANKS, Patience};
+use hcclang_runtime::{Endpoint, Group, Identity, Listener, MAX_RANKS, Patience};
 use hcclang_topology::Topology;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
@@ -97,7 +97,7 @@ fn host(address: &SocketAddr, ranks: u32, patience: Patience) -> Outcome<Group> 
                 }
             }
         });
-        let group = Group::host(listener, ranks, patience);
+        let group = Group::host_as(&Identity::default(), listener, ranks, patience);
         over.store(true, Relaxed);
         Ok(group?)
     })
@@ -131,7 +131,13 @@ fn gather(device: &Arc<Device>, request: &Request) -> Outcome<Group> {
     let address = SocketAddr::from_abstract_name(name).map_err(system)?;
     match rank {
         0 => host(&address, ranks, patience),
-        _ => Ok(Group::join(&ask_port(&address, timeout)?, rank, ranks, patience)?),
+        _ => Ok(Group::join_as(
+            &Identity::default(),
+            &ask_port(&address, timeout)?,
+            rank,
+            ranks,
+            patience,
+        )?),
     }
 }
 

@@ -23,7 +23,7 @@ const REMEMBERED: usize = 1 << 16;
 
 pub struct Demands {
     own: Rank,
-    transport: Arc<dyn Transport>,
+    transport: Transport,
     boards: Vec<Arc<Key>>,
     waits: Vec<Extent>,
     polls: FxHashMap<Extent, Instant>,
@@ -31,7 +31,7 @@ pub struct Demands {
 }
 
 impl Demands {
-    pub fn new(own: Rank, transport: Arc<dyn Transport>, boards: Vec<Arc<Key>>) -> Self {
+    pub fn new(own: Rank, transport: Transport, boards: Vec<Arc<Key>>) -> Self {
         let (polls, looks) = Default::default();
         Self { own, transport, boards, waits: Vec::new(), polls, looks }
     }
@@ -78,7 +78,7 @@ impl Demands {
         }
     }
 
-    // A board is never deregistered, so reaching one cannot fail.
+    // A board is never deregistered. One that is lost with its host reads as empty.
     fn publish(&self) {
         let extents = self.waits.iter().chain(self.polls.keys()).take(CAPACITY);
         let encode = |at: &Extent| [at.owner.into(), at.memory, at.start as u64, at.end as u64];
@@ -86,7 +86,7 @@ impl Demands {
         for (offset, words) in [(8, &words[..]), (0, &[words.len() as u64 / 4])] {
             let bytes = Vec::from_iter(bytes_of(words).iter().map(|&byte| AtomicU8::new(byte)));
             let _ = self.transport.put(&self.boards[self.own as usize], offset, &bytes);
-            self.transport.flush(self.own);
+            self.transport.wake(self.own);
         }
     }
 

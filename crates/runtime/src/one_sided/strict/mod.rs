@@ -52,7 +52,7 @@ impl Pauses {
 
 struct State {
     own: Rank,
-    transport: Arc<dyn Transport>,
+    transport: Transport,
     random: fastrand::Rng,
     flights: BTreeMap<u64, Flight>,
     demands: Demands,
@@ -68,10 +68,10 @@ impl State {
     fn land(&mut self, lane: u64, choose: impl FnOnce(&Flight) -> Vec<bool>) {
         let Some(flight) = self.flights.get_mut(&lane) else { return };
         for request in flight.take(choose(flight), &mut self.random) {
-            flight.completions.execute(&request, &*self.transport);
+            flight.completions.execute(&request, &self.transport);
             if let Some(extent) = request.observes() {
                 self.demands.looked_at(extent);
-                self.transport.flush(self.own);
+                self.transport.wake(self.own);
             }
         }
         if flight.abandoned && flight.held.is_empty() {
@@ -154,7 +154,7 @@ pub struct Strict {
 impl Strict {
     pub fn start(
         own: Rank,
-        transport: Arc<dyn Transport>,
+        transport: Transport,
         boards: Vec<Arc<Key>>,
         seed: u64,
         inject: Option<Inject>,

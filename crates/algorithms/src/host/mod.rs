@@ -1,6 +1,9 @@
-//! Algorithms for ranks that share a host, where every rank reaches every other at the same cost.
+//! The communicator's defaults.
 //!
-//! They all reduce in rank order, so a result's bits depend on neither the size nor the manner.
+//! On one host, every rank reaches every other at the same cost. They all reduce in rank order
+//! there, so a result's bits depend on neither the size nor the manner.
+
+mod across;
 
 use hcclang_ir::{
     Block, Chunk, Collective, CollectiveKind, Control, Initiator, Interrupt, Motion, Program, Rank,
@@ -11,35 +14,46 @@ use rustc_hash::FxHashMap;
 use crate::AlgorithmError;
 use crate::write::{Lines, Operation, Pen};
 
-/// How to go about a collective on one host.
+/// How to go about a collective.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Manner {
-    /// Peers address the user's buffers. Otherwise each rank offers what they need in its scratch,
+    /// Ranks of one host address the user's buffers. Otherwise each rank offers what they need in its scratch,
     /// once for all of them.
     pub windows: bool,
-    /// Each rank reduces one part of an AllReduce or a Reduce, and hands out the result. Otherwise
-    /// each rank makes its whole output itself, which takes one exchange fewer.
+    /// Each rank sees to one part of an AllReduce or a Reduce, or between hosts of a Broadcast, and
+    /// hands out the result. Otherwise there is one exchange fewer.
     pub in_parts: bool,
 }
 
-/// A Program for any collective, a user's own too.
-pub fn on_one_host(
+/// A Program for any collective, a user's own too. `hosts` numbers each rank's host.
+pub fn on_hosts(
     collective: Collective,
+    hosts: &[u32],
     manner: Manner,
     interrupt: &Interrupt,
 ) -> Result<Program, AlgorithmError> {
-    use CollectiveKind::{All2All, AllReduce, Reduce};
+    use CollectiveKind::{All2All, AllReduce, Broadcast, Reduce};
     let kind = collective.kind();
-    let in_parts = manner.in_parts && matches!(kind, AllReduce | Reduce);
+    let spans = hosts.iter().any(|&host| host != hosts[0]);
+    let in_parts =
+        manner.in_parts && (matches!(kind, AllReduce | Reduce) || spans && kind == Broadcast);
     // What one rank overwrites while another still needs it has to be offered.
     let overwritten =
-        collective.in_place() && (kind == All2All || (kind == AllReduce && !in_parts));
-    let name = format!("{}/{}", collective.name(), if in_parts { "two-shot" } else { "one-shot" });
+        collective.in_place() && (kind == All2All || (kind == AllReduce && !in_parts && !spans));
+    let family = match (spans, in_parts) {
+        (false, false) => "one-shot",
+        (false, true) => "two-shot",
+        (true, false) => "by-host",
+        (true, true) => "by-host-in-parts",
+    };
+    let name = format!("{}/{family}", collective.name());
     let mut program = Program::new(name.clone(), collective.clone());
     let pen = Pen::new(&mut program, None, Lines::numbered(name), interrupt);
     let mut writer =
         Writer { pen, windows: manner.windows && !overwritten, operations: Vec::new() };
-    if in_parts {
+    if spans {
+        writer.across(&collective, hosts, in_parts)?
+    } else if in_parts {
         writer.two_shot(&collective)?
     } else {
         writer.one_shot(&collective)?
@@ -125,12 +139,13 @@ impl Writer<'_> {
 
     /// Where peers can read a chunk.
     fn offer(&mut self, chunk: Chunk) -> Written<Chunk> {
-        if self.windows {
-            return Ok(chunk);
-        }
-        let offer = self.pen.scratch(chunk.rank(), chunk)?;
-        self.add(Motion::Copy, chunk, offer, Initiator::Dst)?;
-        Ok(offer)
+        if self.windows { Ok(chunk) } else { self.set_aside(chunk.rank(), chunk) }
+    }
+
+    /// A copy in a rank's scratch.
+    fn set_aside(&mut self, rank: Rank, chunk: Chunk) -> Written<Chunk> {
+        let copy = self.pen.scratch(rank, chunk)?;
+        self.add(Motion::Copy, chunk, copy, Initiator::Dst).map(|()| copy)
     }
 
     /// Has the destination's rank fold the sources in order. It may be one of them.

@@ -1,0 +1,195 @@
+//! Rank 0's side of joining.
+//!
+//! A connection counts for nothing until it has said a whole hello of this version and job, so
+//! neither a stray nor another job's rank can harm this one.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::os::fd::AsFd;
+use std::time::Instant;
+
+use hcclang_ir::Rank;
+use serde::Serialize;
+
+use super::line::{self, Answer, Cards, GUEST_BYTES, Hello, Line, Roster, VERSION};
+use super::{MAX_RANKS, Patience};
+use crate::network::{Card, Workers};
+use crate::{Endpoint, Error, Listener, Loss};
+
+pub struct Door<'a> {
+    own: &'a Hello,
+    patience: &'a Patience,
+    endpoint: Endpoint,
+    /// Whether ranks of other hosts may join.
+    is_open: bool,
+    /// A refused one is among them too.
+    guests: Vec<(Hello, Line)>,
+    /// What the ranks that were turned away were of.
+    strangers: BTreeSet<String>,
+}
+
+/// Returns when all ranks have joined, or have been told why the job does not start.
+pub fn admit(
+    listener: Listener,
+    own: &Hello,
+    pretends: bool,
+    patience: &Patience,
+) -> Result<(Roster, Option<(Workers, Cards)>), Error> {
+    // On the loopback interface, a rank that claims another host could be any local user.
+    let is_open = pretends || !listener.is_loopback();
+    let (endpoint, (guests, strangers)) = (listener.endpoint().clone(), Default::default());
+    let mut door = Door { own, patience, endpoint, is_open, guests, strangers };
+    let admitted = door.admit(&listener);
+    // The port is free before any rank goes on, so the next job can use it.
+    drop(listener);
+    let roster = admitted.and_then(|()| door.roster());
+    let roster = door.answer(roster)?;
+    let Some(address) = roster.first_host else { return Ok((roster, None)) };
+    let (workers, card) = match Workers::start(address) {
+        Ok((workers, card)) => (Some(workers), Ok(card)),
+        Err(error) => (None, Err(error)),
+    };
+    let cards = door.collect(card);
+    let cards = door.answer(cards)?;
+    Ok((roster, workers.map(|workers| (workers, cards))))
+}
+
+impl Door<'_> {
+    fn admit(&mut self, listener: &Listener) -> Result<(), Error> {
+        let (since, mut unknown) = (Instant::now(), VecDeque::new());
+        loop {
+            // A bounded number, so that a flood of strays cannot keep the ranks waiting.
+            for stream in listener.socket.incoming().map_while(Result::ok).take(64) {
+                unknown.extend(Line::new(stream, GUEST_BYTES).ok());
+                unknown.back_mut().into_iter().for_each(Line::greet);
+            }
+            for line in std::mem::take(&mut unknown) {
+                unknown.extend(self.hear(line)?);
+            }
+            unknown.drain(..unknown.len().saturating_sub(MAX_RANKS as usize));
+            if self.guests.len() + 1 == self.own.ranks as usize {
+                self.guests.sort_by_key(|guest| guest.0.rank);
+                return Ok(());
+            }
+            for (hello, line) in &mut self.guests {
+                line.receive::<()>().map_err(|_| Error::lost(hello.rank, Loss::Died))?;
+            }
+            let is_missing = |&rank: &Rank| self.guests.iter().all(|guest| guest.0.rank != rank);
+            let missing = || (1..self.own.ranks).filter(is_missing).collect();
+            self.patience.check(since, 0, self.awaited(listener), missing)?;
+            line::pause(unknown.iter().map(Line::as_fd).chain([listener.socket.as_fd()]));
+        }
+    }
+
+    fn awaited(&self, listener: &Listener) -> String {
+        let mut remarks =
+            Vec::from_iter(self.strangers.iter().map(|it| format!("it turned away {it}")));
+        if listener.is_loopback() && !self.endpoint.is_plainly_loopback() {
+            remarks.push("that is a loopback address here".to_owned());
+        }
+        let remarks =
+            if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join("; ")) };
+        format!("a connection to {}{remarks}", self.endpoint)
+    }
+
+    /// Gives back a connection that has more to say.
+    fn hear(&mut self, mut line: Line) -> Result<Option<Line>, Error> {
+        let hello: Hello = match line.version() {
+            Ok(None) => return Ok(Some(line)),
+            Ok(Some(VERSION)) => match line.receive() {
+                Ok(Some(hello)) => hello,
+                Ok(None) => return Ok(Some(line)),
+                Err(_) => return Ok(None),
+            },
+            Ok(Some(other)) => return Ok(self.turn_away(format!("a rank of HCCLang {other:?}"))),
+            Err(_) => return Ok(None),
+        };
+        let (Self { own, endpoint, .. }, rank, theirs) = (&*self, hello.rank, hello.ranks);
+        let refusal = if hello.job != own.job {
+            let (ours, theirs) = (&own.job, &hello.job);
+            let why = format!(
+                "rank 0 at {endpoint} is of job {ours:?}, but rank {rank} of job {theirs:?}"
+            );
+            Some((why, format!("a rank of job {theirs:?}")))
+        } else if hello.place != own.place && !self.is_open {
+            let why = format!(
+                "rank 0 listens on the loopback address {endpoint}, but rank {rank} is on another host"
+            );
+            Some((why, "a rank of another host".to_owned()))
+        } else {
+            None
+        };
+        if let Some((why, who)) = refusal {
+            line.send(&Answer::<Roster>::Err(Error::Disagreement(why)));
+            return Ok(self.turn_away(who));
+        }
+        let (ranks, twice) = (own.ranks, self.guests.iter().any(|guest| guest.0.rank == rank));
+        let fault = if theirs != ranks {
+            Some(format!(
+                "rank 0 counts {ranks} ranks at {endpoint}, but rank {rank} counts {theirs}"
+            ))
+        } else {
+            (twice || !(1..ranks).contains(&rank))
+                .then(|| format!("two ranks at {endpoint} are rank {rank}"))
+        };
+        self.guests.push((hello, line));
+        fault.map_or(Ok(None), |fault| Err(Error::Disagreement(fault)))
+    }
+
+    fn turn_away(&mut self, who: String) -> Option<Line> {
+        if self.strangers.len() < 4 {
+            self.strangers.insert(who);
+        }
+        None
+    }
+
+    fn roster(&self) -> Result<Roster, Error> {
+        let mut places = Vec::new();
+        let hellos = [self.own].into_iter().chain(self.guests.iter().map(|guest| &guest.0));
+        let seats = hellos.map(|hello| {
+            if !places.contains(&&hello.place) {
+                places.push(&hello.place);
+            }
+            (places.iter().position(|&it| *it == hello.place).unwrap_or(0) as u32, hello.mailbox)
+        });
+        let far = self.guests.iter().find(|guest| guest.0.place != self.own.place);
+        Ok(Roster {
+            seats: seats.collect(),
+            first_host: far.map(|far| far.1.address()).transpose()?,
+        })
+    }
+
+    /// Hears every rank out, so that each is listening when it is told of a failure.
+    fn collect(&mut self, own: Answer<Card>) -> Result<Cards, Error> {
+        let (since, mut cards) = (Instant::now(), vec![None; self.guests.len()]);
+        loop {
+            let mut silent = Vec::new();
+            for ((hello, line), card) in self.guests.iter_mut().zip(&mut cards) {
+                if card.is_none() {
+                    *card = line.receive().map_err(|_| Error::lost(hello.rank, Loss::Died))?;
+                    silent.extend(card.is_none().then_some((hello.rank, &*line)));
+                }
+            }
+            if silent.is_empty() {
+                let signed = |(rank, card): (Rank, Answer<Card>)| {
+                    card.map_err(|error| Error::System(format!("rank {rank}: {error}")))
+                };
+                return (0..)
+                    .zip([own].into_iter().chain(cards.into_iter().flatten()))
+                    .map(signed)
+                    .collect();
+            }
+            self.patience
+                .check(since, 0, "UCX to start", || silent.iter().map(|it| it.0).collect())?;
+            line::pause(silent.iter().map(|it| it.1.as_fd()));
+        }
+    }
+
+    fn answer<T: Serialize>(&mut self, answer: Answer<T>) -> Answer<T> {
+        let told = answer.as_ref().map_err(|error| match error {
+            Error::Interrupted => Error::lost(0, Loss::GaveUp),
+            error => error.clone(),
+        });
+        self.guests.iter_mut().for_each(|guest| guest.1.send(&told));
+        answer
+    }
+}

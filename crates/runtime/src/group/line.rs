@@ -1,0 +1,140 @@
+//! What a rank and rank 0 say to each other over TCP, until all have joined.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{IpAddr, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use hcclang_ir::Rank;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::mailbox::Address;
+use crate::Error;
+use crate::network::Card;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Both ends start with this and their padded version, in every release. Messages follow.
+const MAGIC: &[u8; 8] = b"HCCLang\n";
+const GREETING_BYTES: usize = 32;
+/// Far above what a rank says of itself, which bounds what a stray can make rank 0 hold.
+pub const GUEST_BYTES: usize = 64 << 10;
+
+/// A rank's first message.
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub job: String,
+    pub rank: Rank,
+    pub ranks: u32,
+    pub place: String,
+    pub mailbox: Address,
+}
+
+/// Rank 0's answer. On several hosts, each rank then sends its [`Card`], and gets those of all.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Roster {
+    /// By rank: its host, numbered in the order of their first ranks, and its mailbox.
+    pub seats: Vec<(u32, Address)>,
+    /// Where other hosts reach rank 0's. `None` if there is only one host.
+    pub first_host: Option<IpAddr>,
+}
+
+pub type Answer<T> = Result<T, Error>;
+pub type Cards = Vec<Card>;
+
+/// A connection that is never waited on.
+pub struct Line {
+    stream: TcpStream,
+    unread: Vec<u8>,
+    version: Option<String>,
+    most: usize,
+}
+
+impl Line {
+    /// It takes messages of at most this many bytes.
+    pub fn new(stream: TcpStream, most: usize) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        stream.set_write_timeout(Some(Duration::from_secs(10)))?;
+        stream.set_nonblocking(true)?;
+        Ok(Self { stream, unread: Vec::new(), version: None, most })
+    }
+
+    /// This end's.
+    pub fn address(&self) -> Result<IpAddr, Error> {
+        let own = self.stream.local_addr().map_err(Error::cannot("find this host's address"))?;
+        Ok(own.ip().to_canonical())
+    }
+
+    /// A failure shows at the next read.
+    fn write(&mut self, bytes: &[u8]) {
+        let _ = self.stream.set_nonblocking(false).and_then(|()| self.stream.write_all(bytes));
+        let _ = self.stream.set_nonblocking(true);
+    }
+
+    pub fn greet(&mut self) {
+        let room = GREETING_BYTES - MAGIC.len();
+        self.write(&[MAGIC, format!("{VERSION:room$}").as_bytes()].concat());
+    }
+
+    pub fn send(&mut self, message: &impl Serialize) {
+        let bytes = postcard::to_stdvec(message).expect("memory takes any message");
+        self.write(&[&(bytes.len() as u32).to_le_bytes()[..], &bytes].concat());
+    }
+
+    /// Whether this many bytes have come. Fails if they never will.
+    fn has(&mut self, bytes: usize) -> io::Result<bool> {
+        let missing = bytes.saturating_sub(self.unread.len());
+        match (&self.stream).take(missing as u64).read_to_end(&mut self.unread) {
+            _ if self.unread.len() >= bytes => Ok(true),
+            Ok(_) => Err(ErrorKind::UnexpectedEof.into()),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The other end's, once it has greeted. Another program gives `InvalidData`.
+    pub fn version(&mut self) -> io::Result<Option<&str>> {
+        if self.version.is_none() {
+            let whole = self.has(GREETING_BYTES);
+            if self.unread.iter().zip(MAGIC).any(|(theirs, ours)| theirs != ours) {
+                return Err(ErrorKind::InvalidData.into());
+            }
+            if whole? {
+                let greeting = std::mem::take(&mut self.unread);
+                self.version =
+                    Some(String::from_utf8_lossy(&greeting[MAGIC.len()..]).trim_end().into());
+            }
+        }
+        Ok(self.version.as_deref())
+    }
+
+    /// The next message, if all of it has come.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        if !self.has(4)? {
+            return Ok(None);
+        }
+        let len = u32::from_le_bytes(self.unread.as_chunks().0[0]) as usize;
+        if len > self.most {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        if !self.has(4 + len)? {
+            return Ok(None);
+        }
+        let message = postcard::from_bytes(&std::mem::take(&mut self.unread)[4..]);
+        message.map(Some).map_err(|_| ErrorKind::InvalidData.into())
+    }
+}
+
+impl AsFd for Line {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
+    }
+}
+
+/// Sleeps until one of these is readable, or a short while has passed.
+pub fn pause<'a>(sockets: impl IntoIterator<Item = BorrowedFd<'a>>) {
+    use rustix::event::{PollFd, PollFlags, poll};
+    let watch = |socket| PollFd::from_borrowed_fd(socket, PollFlags::IN);
+    let mut watched = Vec::from_iter(sockets.into_iter().map(watch));
+    let _ = poll(&mut watched, super::PATROL.try_into().ok().as_ref());
+}

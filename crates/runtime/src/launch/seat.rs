@@ -1,0 +1,163 @@
+//! What another launcher says of this process: `torchrun`, `mpirun` or `srun`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::fd::BorrowedFd;
+
+use hcclang_ir::Rank;
+
+use crate::{Endpoint, Error, Group, Identity, Patience};
+
+/// Ports that a job's name picks from: above those of most services, below those that Linux hands out.
+const PORTS: std::ops::Range<u16> = 20_000..32_768;
+
+/// This process's place in a job that a launcher started.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Seat {
+    /// Which launcher, for messages.
+    pub launcher: &'static str,
+    /// This one.
+    pub rank: Rank,
+    /// How many there are.
+    pub ranks: u32,
+    /// Alike on all of them.
+    job: String,
+    /// Rank 0's host, if the launcher tells.
+    first_host: Option<String>,
+    /// Tells apart jobs on one host whose launcher gives them no name.
+    salt: Option<i32>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn number(name: &str) -> Result<Option<u32>, Error> {
+    let parse = |text: String| {
+        text.parse()
+            .map_err(|_| Error::Usage(format!("{name} must be a whole number, not {text:?}")))
+    };
+    variable(name).map(parse).transpose()
+}
+
+impl Seat {
+    /// `None` if no launcher started this process. One that may run inside another comes first.
+    pub fn from_environment() -> Result<Option<Self>, Error> {
+        // Slurm also sets its variables for a batch script and for `salloc`'s shell, which are no tasks.
+        let is_task =
+            variable("SLURM_STEP_ID").is_some_and(|id| id.parse::<i32>().is_ok_and(|id| id >= 0));
+        let is_slurms = is_task && variable("MPI_LOCALNRANKS").is_none();
+        let launchers = [
+            (
+                "torchrun",
+                ["RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"],
+                true,
+                &["TORCHELASTIC_RUN_ID", "MASTER_PORT"][..],
+            ),
+            (
+                "mpirun",
+                ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"],
+                true,
+                &["PMIX_NAMESPACE"],
+            ),
+            ("mpirun", ["PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"], !is_slurms, &[]),
+            (
+                "srun",
+                ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""],
+                is_task,
+                &["SLURM_JOB_ID", "SLURM_STEP_ID"],
+            ),
+        ];
+        for (launcher, [own, all, near], applies, names) in launchers {
+            if !applies || variable(own).is_none() || variable(all).is_none() {
+                continue;
+            }
+            let [rank, ranks] = [number(own)?, number(all)?].map(Option::unwrap_or_default);
+            if rank >= ranks {
+                return Err(Error::Usage(format!("{own} is {rank}, but {all} is {ranks}")));
+            }
+            let is_alone = match launcher {
+                "srun" => number("SLURM_STEP_NUM_NODES")? == Some(1),
+                _ => number(near)? == Some(ranks),
+            };
+            let nodes = variable("SLURM_STEP_NODELIST").filter(|_| launcher == "srun");
+            let first_host = match is_alone {
+                true => Some("127.0.0.1".to_owned()),
+                false => variable("MASTER_ADDR").or(nodes.as_deref().map(first_node)),
+            };
+            let job = Vec::from_iter(names.iter().copied().filter_map(variable)).join(".");
+            let salt = if is_alone && names.is_empty() { hydra_proxy() } else { None };
+            return Ok(Some(Self { launcher, rank, ranks, job, first_host, salt }));
+        }
+        Ok(None)
+    }
+
+    /// The same, or else an error that says what is missing.
+    pub fn required() -> Result<Self, Error> {
+        Self::from_environment()?.ok_or_else(|| {
+            Error::Usage("give an endpoint, a rank and the number of ranks, or start this with mpirun, torchrun or srun".to_owned())
+        })
+    }
+
+    /// `HCCLANG_ENDPOINT`, or else rank 0's host with a port that follows from the job's name.
+    pub fn endpoint(&self) -> Result<Endpoint, Error> {
+        if let Some(endpoint) = variable("HCCLANG_ENDPOINT") {
+            return endpoint
+                .parse()
+                .map_err(|error| Error::Usage(format!("HCCLANG_ENDPOINT: {error}")));
+        }
+        let Some(host) = &self.first_host else {
+            return Err(Error::Usage(format!(
+                "{} does not say where rank 0 is; set HCCLANG_ENDPOINT=tcp://ITS_ADDRESS:PORT on all ranks",
+                self.launcher
+            )));
+        };
+        let mut hasher = DefaultHasher::new();
+        (self.identity().job, self.salt).hash(&mut hasher);
+        let port = PORTS.start + (hasher.finish() % PORTS.len() as u64) as u16;
+        let is_bare = host.contains(':') && !host.starts_with('[');
+        if is_bare { format!("tcp://[{host}]:{port}") } else { format!("tcp://{host}:{port}") }
+            .parse()
+    }
+
+    fn identity(&self) -> Identity {
+        let mut identity = Identity::from_environment();
+        if identity.job.is_empty() {
+            identity.job.clone_from(&self.job);
+        }
+        identity
+    }
+
+    /// Joins the launcher's job, at that endpoint or else at [its own](Self::endpoint).
+    pub fn join(
+        &self,
+        endpoint: Option<&Endpoint>,
+        patience: impl Into<Patience>,
+    ) -> Result<Group, Error> {
+        let endpoint = endpoint.map_or_else(|| self.endpoint(), |given| Ok(given.clone()))?;
+        Group::join_as(&self.identity(), &endpoint, self.rank, self.ranks, patience)
+    }
+}
+
+/// The first of a list such as `gpu[07-09,12],login`.
+fn first_node(list: &str) -> String {
+    let (mut name, mut rest) = (String::new(), list);
+    loop {
+        let end = rest.find([',', '[']).unwrap_or(rest.len());
+        name.push_str(&rest[..end]);
+        let Some((range, after)) = rest[end..].strip_prefix('[').and_then(|it| it.split_once(']'))
+        else {
+            return name;
+        };
+        name.push_str(range.split([',', '-']).next().unwrap_or(range));
+        rest = after;
+    }
+}
+
+/// The process that MPICH's launcher has on this host.
+fn hydra_proxy() -> Option<i32> {
+    let socket = variable("PMI_FD")?.parse().ok().filter(|&socket| socket >= 0)?;
+    // SAFETY: the descriptor is only asked a question, which fails if it is closed or no socket.
+    let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+    Some(rustix::net::sockopt::socket_peercred(socket).ok()?.pid.as_raw_pid())
+}

@@ -1,0 +1,238 @@
+//! One-sided operations on the memory of other hosts.
+//!
+//! Over TCP, UCX has the target write wherever a put points, with no check of its key. So memory
+//! that was granted stays mapped until every holder has let go of it, even if it is revoked.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hcclang_ir::{DataType, Operator, Rank};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::service::{Note, Service};
+use super::ucx::{Mapped, RemoteKey};
+use super::{Network, Request, Worker, lock};
+use crate::Error;
+use crate::transport::{Atomic, Bytes, Fault, Fold, Memory, copy_out, serial, shared};
+
+/// What a peer needs to reach a registration.
+#[derive(Serialize, Deserialize)]
+pub struct Grant {
+    address: u64,
+    key: Vec<u8>,
+}
+
+/// Registrations are named by their serials.
+#[derive(Serialize, Deserialize)]
+pub enum Errand {
+    /// UCX has no reductions, so the owner makes them. The operands follow.
+    Reduce {
+        serial: u64,
+        offset: usize,
+        dtype: usize,
+        op: usize,
+        ticket: u64,
+    },
+    Reduced {
+        ticket: u64,
+    },
+    Revoked(u64),
+    Released(u64),
+    /// Only wakes those who wait, which a put over RDMA does not.
+    Landed,
+}
+
+#[derive(Default)]
+pub struct Lending {
+    /// This rank's registrations that others hold, each with a holder for each grant.
+    lent: FxHashMap<u64, (Mapped, Arc<Memory>, Vec<Rank>)>,
+    /// Of those that this rank holds.
+    revoked: FxHashSet<(Rank, u64)>,
+    reduced: FxHashSet<u64>,
+}
+
+/// A registration of a rank on another host.
+pub struct Far {
+    network: Arc<Network>,
+    owner: Rank,
+    serial: u64,
+    address: u64,
+    key: Option<RemoteKey>,
+}
+
+impl Service {
+    pub(super) fn run(&mut self, network: &Network, peer: Rank, errand: Errand, bytes: &mut [u8]) {
+        let lending = &mut self.lending;
+        match errand {
+            Errand::Reduce { serial, offset, dtype, op, ticket } => {
+                if let Some((_, memory, _)) = lending.lent.get(&serial) {
+                    memory.reduce(offset, shared(bytes), (DataType::ALL[dtype], Operator::ALL[op]));
+                }
+                self.send(network, peer, &Note::Memory(Errand::Reduced { ticket }), &[]);
+            }
+            Errand::Reduced { ticket } => drop(lending.reduced.insert(ticket)),
+            Errand::Revoked(serial) => drop(lending.revoked.insert((peer, serial))),
+            Errand::Released(serial) => {
+                let Some((_, _, holders)) = lending.lent.get_mut(&serial) else { return };
+                holders.iter().position(|&it| it == peer).map(|nth| holders.swap_remove(nth));
+                if holders.is_empty() {
+                    lending.lent.remove(&serial);
+                }
+            }
+            Errand::Landed => {}
+        }
+    }
+}
+
+impl Network {
+    pub fn lend(&self, peer: Rank, serial: u64, memory: &Arc<Memory>) -> Result<Grant, Error> {
+        let Service { worker, lending, .. } = &mut *lock(&self.service);
+        let (mapped, _, holders) = match lending.lent.entry(serial) {
+            std::collections::hash_map::Entry::Occupied(lent) => lent.into_mut(),
+            new => new.or_insert((
+                Mapped::new(worker.context(), memory.region())?,
+                memory.clone(),
+                Vec::new(),
+            )),
+        };
+        holders.push(peer);
+        Ok(Grant { address: memory.region().as_ptr() as u64, key: mapped.key.clone() })
+    }
+
+    /// Holders hear of it before any later control message.
+    pub fn revoke(&self, serial: u64) {
+        let mut service = lock(&self.service);
+        let holders = service.lending.lent.get(&serial).map(|lent| lent.2.clone());
+        for peer in holders.unwrap_or_default() {
+            service.send(self, peer, &Note::Memory(Errand::Revoked(serial)), &[]);
+        }
+    }
+
+    pub fn borrow(self: &Arc<Self>, owner: Rank, serial: u64, grant: &Grant) -> Result<Far, Error> {
+        let worker = &mut lock(&self.service).worker;
+        // An owner that is gone by now is missed at the first use, as on one host.
+        let key =
+            (!worker.has_failed(owner)).then(|| worker.unpack(owner, &grant.key)).transpose()?;
+        Ok(Far { network: self.clone(), owner, serial, address: grant.address, key })
+    }
+
+    /// Wakes those who wait at a peer.
+    pub fn ring(&self, peer: Rank) {
+        lock(&self.service).send(self, peer, &Note::Memory(Errand::Landed), &[]);
+    }
+
+    /// Waits for a request, and then for `also`. However that ends, the request has ended.
+    fn complete(
+        &self,
+        peer: Rank,
+        request: &mut Request,
+        mut also: impl FnMut(&mut Lending) -> bool,
+    ) -> Result<(), Error> {
+        let since = Instant::now();
+        loop {
+            let mut service = lock(&self.service);
+            service.step(self);
+            service.worker.has_ended(request);
+            let error = match (&*request, self.fate(peer)) {
+                (Request::Done, _) if also(&mut service.lending) => return Ok(()),
+                (_, Some(how)) => Some(self.lost(peer, how)),
+                (&Request::Failed(status), _) if !service.worker.has_failed(peer) => {
+                    Some(service.worker.error(status, &format!("reach the memory of rank {peer}")))
+                }
+                _ => (since.elapsed() >= self.home.timeout).then(|| Error::Timeout {
+                    rank: self.home.rank,
+                    on: vec![peer],
+                    what: "the end of a request".to_owned(),
+                    waited: self.home.timeout,
+                }),
+            };
+            if let Some(error) = error {
+                if !service.worker.has_ended(request) {
+                    service.worker.disconnect(peer);
+                }
+                return Err(error);
+            }
+            drop(service);
+            match since.elapsed() {
+                waited if waited < Duration::from_millis(2) => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_micros(100)),
+            }
+        }
+    }
+}
+
+/// Each of these has landed when it returns. The ranges have been checked.
+impl Far {
+    /// Starts a request unless the registration is revoked, and waits for it.
+    fn request(&self, start: impl FnOnce(&mut Worker, &RemoteKey) -> Request) -> Result<(), Fault> {
+        let mut service = lock(&self.network.service);
+        if service.lending.revoked.contains(&(self.owner, self.serial)) {
+            return Err(Fault::Revoked(self.owner));
+        }
+        let mut request = match &self.key {
+            Some(key) => start(&mut service.worker, key),
+            None => service.worker.flush(self.owner),
+        };
+        drop(service);
+        Ok(self.network.complete(self.owner, &mut request, |_| true)?)
+    }
+
+    pub fn put(&self, offset: usize, src: &Bytes) -> Result<(), Fault> {
+        let at = self.address + offset as u64;
+        // SAFETY: the bytes are borrowed until the request has ended.
+        self.request(|worker, key| unsafe { worker.put(self.owner, key, at, raw(src)) })?;
+        self.request(|worker, _| worker.flush(self.owner))
+    }
+
+    pub fn get(&self, dst: &Bytes, offset: usize) -> Result<(), Fault> {
+        let at = self.address + offset as u64;
+        // SAFETY: as in `put`, and atomics may be changed through a shared slice.
+        self.request(|worker, key| unsafe { worker.get(self.owner, key, at, raw(dst)) })
+    }
+
+    pub fn atomic(&self, offset: usize, width: usize, op: Atomic) -> Result<u64, Fault> {
+        let (mut words, what) = ([0; 2], (self.address + offset as u64, width, op));
+        let place = &raw mut words;
+        // SAFETY: the words live until the request has ended.
+        self.request(|worker, key| unsafe { worker.atomic(self.owner, key, what, place) })?;
+        Ok(words[1] & u64::MAX >> (64 - 8 * width))
+    }
+
+    pub fn reduce(&self, offset: usize, src: &Bytes, (dtype, op): Fold) -> Result<(), Fault> {
+        self.request(|_, _| Request::Done)?;
+        let mut operands = vec![0; src.len()];
+        copy_out(&mut operands, src);
+        let dtype = DataType::ALL.iter().position(|&it| it == dtype).expect("all are listed");
+        let op = Operator::ALL.iter().position(|&it| it == op).expect("all are listed");
+        let (Self { network, owner, .. }, ticket) = (self, serial());
+        let errand = Errand::Reduce { serial: self.serial, offset, dtype, op, ticket };
+        lock(&network.service).send(network, *owner, &Note::Memory(errand), &[&operands]);
+        Ok(network.complete(*owner, &mut Request::Done, |it| it.reduced.remove(&ticket))?)
+    }
+}
+
+fn raw(bytes: &Bytes) -> *mut [u8] {
+    std::ptr::slice_from_raw_parts_mut(bytes.as_ptr().cast_mut().cast(), bytes.len())
+}
+
+impl Drop for Far {
+    fn drop(&mut self) {
+        if std::process::id() == self.network.process {
+            let mut service = lock(&self.network.service);
+            self.key.take().into_iter().for_each(|key| service.worker.forget(key));
+            service.send(
+                &self.network,
+                self.owner,
+                &Note::Memory(Errand::Released(self.serial)),
+                &[],
+            );
+        }
+    }
+}
+
+impl std::fmt::Debug for Far {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Far(rank {}, serial {})", self.owner, self.serial)
+    }
+}

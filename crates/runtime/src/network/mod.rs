@@ -1,0 +1,238 @@
+//! A rank's connections to the ranks of other hosts.
+//!
+//! It has two of UCX's workers. The *service* worker carries notes, one-sided operations and
+//! heartbeats, and has a thread that answers for this rank whatever the program does. The *data*
+//! worker carries the messages of Plans, and is driven by the thread that is in the call: the other
+//! would wake for each packet, and take the processor from it.
+
+mod memory;
+mod service;
+mod ucx;
+mod watch;
+
+use std::mem::ManuallyDrop;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use hcclang_ir::Rank;
+
+use crate::group::{Board, Mailbox, PATROL};
+use crate::{Error, Loss};
+pub use memory::{Far, Grant};
+use service::{Note, Service};
+use ucx::Context;
+pub use ucx::{Request, Worker};
+use watch::Watch;
+
+/// The tag of a rank's last message on the data worker. All others leave this bit clear.
+const FAREWELL: u64 = 1 << 63;
+/// How long a rank that leaves waits for its last messages to arrive.
+const LINGER: Duration = Duration::from_secs(10);
+
+/// The addresses of a rank's service worker and its data worker.
+pub type Card = [Vec<u8>; 2];
+
+/// The workers of a rank that has yet to learn of its peers'.
+pub struct Workers([Worker; 2]);
+
+impl Workers {
+    pub fn start(address: IpAddr) -> Result<(Self, Card), Error> {
+        let context = Context::new(address)?;
+        let (mut service, mut data) = (Worker::new(&context)?, Worker::new(&context)?);
+        let card = [service.address()?, data.address()?];
+        Ok((Self([service, data]), card))
+    }
+}
+
+/// What a network shares with its group.
+pub struct Home {
+    pub rank: Rank,
+    /// By rank.
+    pub hosts: Arc<[u32]>,
+    pub mailbox: Arc<Mailbox>,
+    pub board: Board,
+    pub timeout: Duration,
+}
+
+pub struct Network {
+    home: Home,
+    /// The ranks of other hosts.
+    far: Vec<Rank>,
+    service: ManuallyDrop<Mutex<Service>>,
+    /// Gone once a call has failed, so that nothing is left that uses its buffers.
+    data: ManuallyDrop<Mutex<Option<Worker>>>,
+    /// By rank: zero, or what became of it.
+    fates: Box<[AtomicU8]>,
+    /// By rank: how many calls it was last heard to have entered.
+    calls: Box<[AtomicU64]>,
+    closed: AtomicBool,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    /// One forked from this process shares its sockets, and must leave them alone.
+    process: u32,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Network {
+    /// Starts the service, which runs until [`close`](Self::close).
+    pub fn start(
+        home: Home,
+        Workers(mut workers): Workers,
+        cards: &[Card],
+    ) -> Result<Arc<Self>, Error> {
+        for (nth, worker) in workers.iter_mut().enumerate() {
+            worker.introduce(cards.iter().map(|card| card[nth].clone()));
+        }
+        let ([service, data], hosts) = (workers, &home.hosts);
+        let is_far = |&rank: &Rank| hosts[rank as usize] != hosts[home.rank as usize];
+        let network = Arc::new(Self {
+            far: (0..hosts.len() as Rank).filter(is_far).collect(),
+            service: ManuallyDrop::new(
+                Service::new(service, Watch::new(hosts.len(), home.timeout)).into(),
+            ),
+            data: ManuallyDrop::new(Some(data).into()),
+            fates: hosts.iter().map(|_| 0.into()).collect(),
+            calls: hosts.iter().map(|_| 0.into()).collect(),
+            closed: false.into(),
+            thread: Mutex::default(),
+            process: std::process::id(),
+            home,
+        });
+        let served = network.clone();
+        let thread = std::thread::Builder::new().name("hcclang-network".to_owned());
+        let thread = thread.spawn(move || while served.serve() {});
+        *lock(&network.thread) = Some(thread.map_err(Error::cannot("start a thread"))?);
+        Ok(network)
+    }
+
+    /// One turn of the service's thread. Says whether there is to be another.
+    fn serve(&self) -> bool {
+        let (alive, mut service) = (ucx::before_exit(), lock(&self.service));
+        if self.closed.load(Ordering::Relaxed) {
+            return false;
+        }
+        let (is_busy, is_due) = (service.step(self), service.keep_watch(self));
+        let alarm = if is_busy { None } else { service.worker.arm() };
+        drop(service);
+        // Between calls, the data worker still has bytes to push out, and peers to answer.
+        if is_due && let Ok(mut data) = self.data.try_lock() {
+            data.iter_mut().for_each(tend);
+        }
+        drop(alive);
+        alarm.map_or_else(std::thread::yield_now, |alarm| alarm.sleep(PATROL));
+        true
+    }
+
+    pub fn far(&self) -> &[Rank] {
+        &self.far
+    }
+
+    pub fn data(&self) -> MutexGuard<'_, Option<Worker>> {
+        lock(&self.data)
+    }
+
+    pub fn fate(&self, rank: Rank) -> Option<Loss> {
+        Loss::from_code(self.fates[rank as usize].load(Ordering::Acquire))
+    }
+
+    /// Its first fate stands.
+    fn seal(&self, rank: Rank, how: Loss) {
+        let fate = &self.fates[rank as usize];
+        let _ = fate.compare_exchange(0, how.code(), Ordering::AcqRel, Ordering::Acquire);
+    }
+
+    /// The error for a loss. If that is of a host, it names all that were lost with it.
+    pub fn lost(&self, rank: Rank, how: Loss) -> Error {
+        let host = |rank: Rank| self.home.hosts[rank as usize];
+        let shares_it = |&other: &Rank| match how {
+            _ if other == rank => true,
+            Loss::CutOff => host(other) == host(rank) || self.fate(other) == Some(how),
+            Loss::Died => self.fate(other) == Some(how),
+            _ => false,
+        };
+        Error::Lost { ranks: (0..self.fates.len() as Rank).filter(shares_it).collect(), how }
+    }
+
+    /// Counts a call of this rank, which its heartbeats tell of.
+    #[inline]
+    pub fn enter_call(&self) {
+        self.calls[self.home.rank as usize].fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// The ranks of other hosts that are not known to have entered this rank's call.
+    pub fn latecomers(&self) -> impl Iterator<Item = Rank> {
+        let calls = |rank: Rank| self.calls[rank as usize].load(Ordering::Relaxed);
+        self.far.iter().copied().filter(move |&rank| calls(rank) < calls(self.home.rank))
+    }
+
+    /// Sends a control message, which the peer finds in its mailbox.
+    pub fn post(&self, peer: Rank, topic: u64, parts: &[&[u8]]) {
+        let mut service = lock(&self.service);
+        service.send(self, peer, &Note::Letter(topic), parts);
+        service.worker.wake();
+    }
+
+    /// Says goodbye, once all that was sent has arrived: a peer that hears it waits for no more.
+    pub fn close(&self) {
+        let (since, most) = (Instant::now(), LINGER.min(self.home.timeout));
+        let is_silent =
+            |rank| matches!(self.home.board.first_loss(), Some((it, Loss::Silent)) if it == rank);
+        let knock = |worker: &mut Worker, tag: u64| {
+            let peers = Vec::from_iter(self.far.iter().filter(|&&it| worker.is_connected(it)));
+            Vec::from_iter(peers.into_iter().map(|&peer| (peer, worker.knock(peer, tag))))
+        };
+        let settle = |worker: &mut Worker, knocks: &mut Vec<(Rank, Request)>| {
+            knocks.retain_mut(|(peer, request)| {
+                !worker.has_ended(request) && self.fate(*peer).is_none() && !is_silent(*peer)
+            });
+            knocks.is_empty() || since.elapsed() > most
+        };
+        let pause = || std::thread::sleep(since.elapsed().min(PATROL) / 16);
+        if let Some(worker) = &mut *self.data() {
+            let mut knocks = knock(worker, FAREWELL);
+            while !settle(worker, &mut knocks) {
+                tend(worker);
+                pause();
+            }
+        }
+        let mut service = lock(&self.service);
+        service.pass_on_loss(self);
+        self.far.iter().for_each(|&peer| service.send(self, peer, &Note::Goodbye, &[]));
+        let mut knocks = knock(&mut service.worker, self.home.rank.into());
+        self.closed.store(true, Ordering::Relaxed);
+        service.worker.wake();
+        while !settle(&mut service.worker, &mut knocks) {
+            service.step(self);
+            service.keep_watch(self);
+            self.data().iter_mut().for_each(tend);
+            pause();
+        }
+        drop(service);
+        lock(&self.thread).take().map(JoinHandle::join);
+    }
+}
+
+/// Makes progress on the data worker outside a call.
+fn tend(worker: &mut Worker) {
+    while worker.progress() {}
+    while worker.probe(FAREWELL, u64::MAX).is_some() {
+        let _ = worker.discard(FAREWELL);
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        if std::process::id() == self.process {
+            // SAFETY: neither is used again.
+            unsafe {
+                ManuallyDrop::drop(&mut self.data);
+                ManuallyDrop::drop(&mut self.service);
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The notes that ranks of different hosts send each other, and what is done about them.
+
+use std::sync::atomic::Ordering;
+
+use hcclang_ir::Rank;
+use serde::{Deserialize, Serialize};
+
+use super::memory::{Errand, Lending};
+use super::watch::Watch;
+use super::{Network, Request, Worker};
+use crate::Loss;
+
+/// A message is a note, and then any bytes that go with it. Its tag is its sender.
+#[derive(Serialize, Deserialize)]
+pub enum Note {
+    /// A control message, with its topic.
+    Letter(u64),
+    /// With the number of calls that the sender has entered.
+    Beat(u64),
+    /// The first loss on the sender's host.
+    Loss(Rank, Loss),
+    Goodbye,
+    Memory(Errand),
+}
+
+struct Parcel {
+    peer: Rank,
+    request: Request,
+    bytes: Vec<u8>,
+}
+
+pub struct Service {
+    /// Dropped before the memory that its requests use.
+    pub worker: Worker,
+    pub watch: Watch,
+    pub lending: Lending,
+    outgoing: Vec<Parcel>,
+    /// In the order of their arrival.
+    incoming: Vec<Parcel>,
+    has_passed_on: bool,
+}
+
+impl Service {
+    pub fn new(worker: Worker, watch: Watch) -> Self {
+        let (lending, outgoing, incoming) = Default::default();
+        Self { worker, watch, lending, outgoing, incoming, has_passed_on: false }
+    }
+
+    /// A note that cannot be sent is dropped: the watch finds out why.
+    pub fn send(&mut self, network: &Network, peer: Rank, note: &Note, rest: &[&[u8]]) {
+        if network.fate(peer).is_none() {
+            let mut bytes = postcard::to_stdvec(note).expect("memory takes any note");
+            bytes.reserve(rest.iter().map(|part| part.len()).sum());
+            rest.iter().for_each(|part| bytes.extend_from_slice(part));
+            // SAFETY: the bytes are kept, unchanged, until the request or the worker ends.
+            let request = unsafe { self.worker.send(peer, network.home.rank.into(), &bytes[..]) };
+            self.outgoing.push(Parcel { peer, request, bytes });
+        }
+    }
+
+    /// Does what can be done now, and says whether that was anything.
+    pub fn step(&mut self, network: &Network) -> bool {
+        let mut busy = self.worker.progress();
+        self.outgoing.retain_mut(|parcel| !self.worker.has_ended(&mut parcel.request));
+        while let Some((tag, len)) = self.worker.probe(0, 0) {
+            let mut bytes = vec![0; len];
+            // SAFETY: the bytes are kept, unread, until the request or the worker ends.
+            let request = unsafe { self.worker.receive(tag, &mut bytes[..]) };
+            self.watch.hear(tag as Rank);
+            self.incoming.push(Parcel { peer: tag as Rank, request, bytes });
+        }
+        let mut delayed = Vec::new();
+        for mut parcel in std::mem::take(&mut self.incoming) {
+            if delayed.contains(&parcel.peer) || !self.worker.has_ended(&mut parcel.request) {
+                delayed.push(parcel.peer);
+                self.incoming.push(parcel);
+            } else if matches!(parcel.request, Request::Done) {
+                self.open(network, parcel.peer, parcel.bytes);
+                busy = true;
+            }
+        }
+        if busy {
+            // A put or an atomic may have landed.
+            network.home.board.bell(network.home.rank).ring();
+        }
+        busy
+    }
+
+    fn open(&mut self, network: &Network, peer: Rank, mut bytes: Vec<u8>) {
+        // A knock is empty.
+        let Ok((note, rest)) = postcard::take_from_bytes(&bytes) else { return };
+        let start = bytes.len() - rest.len();
+        match note {
+            Note::Letter(topic) => {
+                bytes.drain(..start);
+                network.home.mailbox.deliver(peer, topic, bytes);
+            }
+            Note::Beat(calls) => network.calls[peer as usize].store(calls, Ordering::Relaxed),
+            Note::Loss(rank, how) => self.watch.hear_of(rank, how),
+            Note::Goodbye => self.watch.hear_goodbye(network, peer),
+            Note::Memory(errand) => self.run(network, peer, errand, &mut bytes[start..]),
+        }
+    }
+
+    /// Says whether a patrol was due.
+    pub fn keep_watch(&mut self, network: &Network) -> bool {
+        let Some(beats) = self.watch.patrol(network, &self.worker) else { return false };
+        if beats {
+            let beat =
+                Note::Beat(network.calls[network.home.rank as usize].load(Ordering::Relaxed));
+            network.far.iter().for_each(|&peer| self.send(network, peer, &beat, &[]));
+        }
+        self.pass_on_loss(network);
+        true
+    }
+
+    /// Tells the other hosts, once, of the loss on this one's board.
+    pub fn pass_on_loss(&mut self, network: &Network) {
+        if let Some((rank, how)) = network.home.board.first_loss().filter(|_| !self.has_passed_on) {
+            self.has_passed_on = true;
+            network
+                .far
+                .iter()
+                .for_each(|&peer| self.send(network, peer, &Note::Loss(rank, how), &[]));
+        }
+    }
+}

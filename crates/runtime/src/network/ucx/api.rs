@@ -1,0 +1,213 @@
+//! The part of UCX's C interface that is used, loaded at run time.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard};
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+
+use crate::Error;
+
+/// The oldest release that has all of this.
+pub const VERSION: (c_uint, c_uint) = (1, 13);
+
+pub type Handle = *mut c_void;
+/// 0 is success, 1 "in progress", and a negative one an error.
+pub type Status = i8;
+
+pub const IN_PROGRESS: Status = 1;
+pub const CANCELLED: Status = -16;
+
+/// Each of these structures starts with a mask of the fields that are given, and UCX reads no others.
+#[repr(C)]
+pub struct ContextParams {
+    mask: u64,
+    features: u64,
+    unused: [u64; 4],
+    mt_workers_shared: c_int,
+}
+
+impl ContextParams {
+    /// For workers on several threads.
+    pub fn shared(features: u64) -> Self {
+        Self { mask: 1 | 1 << 5, features, unused: [0; 4], mt_workers_shared: 1 }
+    }
+}
+
+#[repr(C)]
+pub struct WorkerParams {
+    pub mask: u64,
+    pub thread_mode: c_int,
+    pub processors: [u64; 16],
+    pub events: c_uint,
+    pub user_data: usize,
+    pub event_fd: c_int,
+    pub flags: u64,
+}
+
+#[repr(C)]
+pub struct EndpointParams {
+    pub mask: u64,
+    pub address: *const u8,
+    pub error_mode: c_int,
+    pub on_error: unsafe extern "C" fn(*mut c_void, Handle, Status),
+    pub argument: *mut c_void,
+}
+
+#[repr(C)]
+pub struct MapParams {
+    pub mask: u64,
+    pub address: *mut u8,
+    pub length: usize,
+    pub flags: c_uint,
+}
+
+#[repr(C)]
+pub struct RequestParams {
+    pub mask: u32,
+    pub flags: u32,
+    pub request: usize,
+    pub callback: usize,
+    pub datatype: u64,
+    pub user_data: usize,
+    pub reply: usize,
+    pub later_fields: [usize; 8],
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Envelope {
+    pub tag: u64,
+    pub length: usize,
+}
+
+type Params = *const RequestParams;
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        pub struct Api {
+            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        impl Api {
+            /// # Safety
+            ///
+            /// The library is UCX's, and stays loaded.
+            unsafe fn find(library: &Library) -> Result<Self, libloading::Error> {
+                // SAFETY: these are the types that `ucp.h` declares.
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name))?,)* }) }
+            }
+        }
+    };
+}
+
+functions! {
+    ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
+    ucs_status_string(Status) -> *const c_char;
+    ucp_config_read(*const c_char, *const c_char, *mut Handle) -> Status;
+    ucp_config_modify(Handle, *const c_char, *const c_char) -> Status;
+    ucp_config_release(Handle);
+    ucp_init_version(c_uint, c_uint, *const ContextParams, Handle, *mut Handle) -> Status;
+    ucp_cleanup(Handle);
+    ucp_mem_map(Handle, *const MapParams, *mut Handle) -> Status;
+    ucp_mem_unmap(Handle, Handle) -> Status;
+    ucp_rkey_pack(Handle, Handle, *mut *mut u8, *mut usize) -> Status;
+    ucp_rkey_buffer_release(*mut u8);
+    ucp_ep_rkey_unpack(Handle, *const u8, *mut Handle) -> Status;
+    ucp_rkey_destroy(Handle);
+    ucp_worker_create(Handle, *const WorkerParams, *mut Handle) -> Status;
+    ucp_worker_destroy(Handle);
+    ucp_worker_get_address(Handle, *mut *mut u8, *mut usize) -> Status;
+    ucp_worker_release_address(Handle, *mut u8);
+    ucp_worker_get_efd(Handle, *mut c_int) -> Status;
+    ucp_worker_arm(Handle) -> Status;
+    ucp_worker_signal(Handle) -> Status;
+    ucp_worker_progress(Handle) -> c_uint;
+    ucp_ep_create(Handle, *const EndpointParams, *mut Handle) -> Status;
+    ucp_ep_close_nbx(Handle, Params) -> Handle;
+    ucp_ep_flush_nbx(Handle, Params) -> Handle;
+    ucp_tag_send_nbx(Handle, *const u8, usize, u64, Params) -> Handle;
+    ucp_tag_send_sync_nbx(Handle, *const u8, usize, u64, Params) -> Handle;
+    ucp_tag_recv_nbx(Handle, *mut u8, usize, u64, u64, Params) -> Handle;
+    ucp_tag_probe_nb(Handle, u64, u64, c_int, *mut Envelope) -> Handle;
+    ucp_put_nbx(Handle, *const u8, usize, u64, Handle, Params) -> Handle;
+    ucp_get_nbx(Handle, *mut u8, usize, u64, Handle, Params) -> Handle;
+    ucp_atomic_op_nbx(Handle, c_int, *const u8, usize, u64, Handle, Params) -> Handle;
+    ucp_request_check_status(Handle) -> Status;
+    ucp_request_cancel(Handle, Handle);
+    ucp_request_free(Handle);
+}
+
+impl Api {
+    /// Loads the library, once in a process.
+    pub fn get() -> Result<&'static Self, Error> {
+        static API: OnceLock<Result<Api, Error>> = OnceLock::new();
+        API.get_or_init(load).as_ref().map_err(Error::clone)
+    }
+
+    /// Fails, and says what could not be done, unless the status is success.
+    pub fn check(&self, status: Status, what: &str) -> Result<(), Error> {
+        if status == 0 { Ok(()) } else { Err(self.error(status, what)) }
+    }
+
+    pub fn error(&self, status: Status, what: &str) -> Error {
+        // SAFETY: UCX has a constant string for any status.
+        let cause = unsafe { CStr::from_ptr((self.ucs_status_string)(status)) };
+        Error::System(format!("UCX cannot {what}: {}", cause.to_string_lossy()))
+    }
+}
+
+/// Taken for good when the process exits, since UCX then frees what its calls use.
+static EXIT: RwLock<()> = RwLock::new(());
+static LOADER: OnceLock<u32> = OnceLock::new();
+
+/// Holds up the process's exit, or never returns if that has begun. For threads that nobody awaits.
+pub fn before_exit() -> RwLockReadGuard<'static, ()> {
+    EXIT.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+extern "C" fn at_exit() {
+    // A forked process has none of those threads, and may have a copy of their hold.
+    if LOADER.get() == Some(&std::process::id()) {
+        std::mem::forget(EXIT.write());
+    }
+}
+
+fn load() -> Result<Api, Error> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        let (major, minor) = VERSION;
+        Error::System(format!(
+            "a job on several hosts needs UCX {major}.{minor} or later ({cause}); install it with \
+             `apt install libucx0`, `dnf install ucx` or `conda install ucx`, or name its \
+             libucp.so.0 in HCCLANG_UCX"
+        ))
+    };
+    let failed =
+        |error: libloading::Error| refuse(std::error::Error::source(&error).unwrap_or(&error));
+    let name = std::env::var_os("HCCLANG_UCX").filter(|name| !name.is_empty());
+    let name = name.unwrap_or_else(|| "libucp.so.0".into());
+    // UCX takes these over as it loads. The program's own handling is put back.
+    let signals = [libc::SIGHUP, libc::SIGILL, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE];
+    // SAFETY: zeros are an action, and each that is set is the one that was read. The library is the
+    // one that the user calls UCX, and is never unloaded.
+    unsafe {
+        let actions = signals.map(|signal| {
+            let mut action = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            (signal, action)
+        });
+        let library = Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL);
+        for (signal, action) in actions {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+        let api =
+            Api::find(&std::mem::ManuallyDrop::new(library.map_err(failed)?)).map_err(failed)?;
+        let (mut major, mut minor, mut patch) = (0, 0, 0);
+        (api.ucp_get_version)(&mut major, &mut minor, &mut patch);
+        if (major, minor) < VERSION {
+            return Err(refuse(&format_args!("this is {major}.{minor}.{patch}")));
+        }
+        LOADER.get_or_init(std::process::id);
+        libc::atexit(at_exit);
+        Ok(api)
+    }
+}

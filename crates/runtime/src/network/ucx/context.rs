@@ -1,0 +1,154 @@
+//! UCX as this rank has set it up, and the memory that it has been told of.
+
+use std::ffi::CString;
+use std::net::IpAddr;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use super::api::{self, Api, ContextParams, Handle, MapParams};
+use crate::{Error, Region};
+
+pub struct Context {
+    pub(super) api: &'static Api,
+    pub(super) raw: Handle,
+}
+
+// SAFETY: it is made with `mt_workers_shared`, so UCX locks what its workers share.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+impl Context {
+    /// Uses the interface that has this address, and any RDMA ports.
+    pub fn new(address: IpAddr) -> Result<Arc<Self>, Error> {
+        let (api, settings) = (Api::get()?, settings(address)?);
+        let (mut config, mut raw) = (null_mut(), null_mut());
+        // Tags, puts and gets, atomics of both widths, and sleeping.
+        let params = ContextParams::shared(0b1_1111);
+        // SAFETY: each pointer is valid for its call, and the configuration is released once.
+        unsafe {
+            api.check((api.ucp_config_read)(null(), null(), &mut config), "read its settings")?;
+            for (name, value) in settings {
+                let modify = |name: &str| {
+                    let [name, value] =
+                        [name, &value].map(|it| CString::new(it).unwrap_or_default());
+                    (api.ucp_config_modify)(config, name.as_ptr(), value.as_ptr()) == 0
+                };
+                // Older releases know a transport's settings without its name; newer ones refuse that.
+                let _ = name.strip_prefix("TCP_").is_some_and(modify) || modify(name);
+            }
+            let (major, minor) = api::VERSION;
+            let status = (api.ucp_init_version)(major, minor, &params, config, &mut raw);
+            (api.ucp_config_release)(config);
+            api.check(status, &format!("start at {address}"))?;
+        }
+        Ok(Arc::new(Self { api, raw }))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: its workers and mappings each hold it, so they are gone.
+        unsafe { (self.api.ucp_cleanup)(self.raw) }
+    }
+}
+
+/// Those that the user has not set, without their `UCX_`.
+fn settings(address: IpAddr) -> Result<Vec<(&'static str, String)>, Error> {
+    let is_set = |name: &str| std::env::var_os(format!("UCX_{name}")).is_some();
+    let rdma = rdma_ports();
+    let mut settings = vec![
+        // Ranks that can share memory do so themselves, and the others are to be taken at their word.
+        ("TLS", "^sm,self"),
+        // Ranks of one host change the same words with the processor's atomics.
+        ("ATOMIC_MODE", "cpu"),
+        ("TCP_CONN_NB", "y"),
+        ("TCP_AF_PRIO", if address.is_ipv4() { "inet" } else { "inet6" }),
+        ("TCP_RX_SEG_SIZE", "256K"),
+    ];
+    if rdma.is_empty() {
+        // Over TCP a rendezvous saves no copy, and costs a round trip.
+        settings.extend([("RNDV_THRESH", "inf"), ("ZCOPY_THRESH", "2K")]);
+    }
+    let mut settings = Vec::from_iter(settings.into_iter().map(|it| (it.0, it.1.to_owned())));
+    if !is_set("NET_DEVICES") {
+        settings.push(("NET_DEVICES", [vec![interface(address)?], rdma].concat().join(",")));
+    }
+    settings.retain(|(name, _)| !is_set(name));
+    Ok(settings)
+}
+
+/// UCX listens on an interface's first address, so that must be the one that was given.
+fn interface(address: IpAddr) -> Result<String, Error> {
+    let all = if_addrs::get_if_addrs().map_err(Error::cannot("list the network interfaces"))?;
+    let holds =
+        |it: &&if_addrs::Interface| it.ip() == address || address.is_loopback() && it.is_loopback();
+    let refuse = |cause: String| Error::Usage(format!("{cause}; name one in UCX_NET_DEVICES"));
+    let name =
+        &all.iter().find(holds).ok_or_else(|| refuse(format!("no interface has {address}")))?.name;
+    let first = all.iter().find(|it| it.name == *name && it.ip().is_ipv4() == address.is_ipv4());
+    match first.filter(|first| !holds(first)) {
+        None => Ok(name.clone()),
+        Some(first) => Err(Error::Usage(format!(
+            "UCX would listen on {}, the first address of {name}, and not on {address}; \
+             set UCX_NET_DEVICES={name} to allow that",
+            first.ip()
+        ))),
+    }
+}
+
+/// The active ones, as UCX names them.
+fn rdma_ports() -> Vec<String> {
+    let entries = |path: &std::path::Path| std::fs::read_dir(path).into_iter().flatten().flatten();
+    let mut ports = Vec::new();
+    for device in entries("/sys/class/infiniband".as_ref()) {
+        for port in entries(&device.path().join("ports")) {
+            let state = std::fs::read_to_string(port.path().join("state"));
+            if state.is_ok_and(|state| state.trim_end().ends_with(" ACTIVE")) {
+                ports.push(format!(
+                    "{}:{}",
+                    device.file_name().display(),
+                    port.file_name().display()
+                ));
+            }
+        }
+    }
+    ports
+}
+
+/// Memory that peers with its key can reach.
+pub struct Mapped {
+    context: Arc<Context>,
+    raw: Handle,
+    _region: Region,
+    pub key: Vec<u8>,
+}
+
+// SAFETY: the handle belongs to the context, which any thread may use.
+unsafe impl Send for Mapped {}
+
+impl Mapped {
+    pub fn new(context: &Arc<Context>, region: &Region) -> Result<Self, Error> {
+        let (api, mut raw, mut key, mut len) = (context.api, null_mut(), null_mut(), 0);
+        // The flag leaves untouched pages alone, where the device can.
+        let params =
+            MapParams { mask: 0b111, address: region.as_ptr(), length: region.len(), flags: 1 };
+        // SAFETY: the region outlives the mapping, and the key is copied before it is released.
+        unsafe {
+            api.check((api.ucp_mem_map)(context.raw, &params, &mut raw), "register memory")?;
+            let mut mapped =
+                Self { context: context.clone(), raw, _region: region.view(), key: Vec::new() };
+            api.check((api.ucp_rkey_pack)(context.raw, raw, &mut key, &mut len), "make a key")?;
+            mapped.key = std::slice::from_raw_parts(key, len).to_vec();
+            (api.ucp_rkey_buffer_release)(key);
+            Ok(mapped)
+        }
+    }
+}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        // SAFETY: it is this context's, and is unmapped once.
+        unsafe { (self.context.api.ucp_mem_unmap)(self.context.raw, self.raw) };
+    }
+}

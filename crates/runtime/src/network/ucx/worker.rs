@@ -1,0 +1,385 @@
+//! One of UCX's workers, with its endpoints by rank.
+
+use std::ffi::c_void;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::ptr::{from_ref, null_mut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use hcclang_ir::Rank;
+use rustc_hash::FxHashSet;
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::Context;
+use super::api::{
+    Api, CANCELLED, EndpointParams, Envelope, Handle, IN_PROGRESS, RequestParams, Status,
+    WorkerParams,
+};
+use crate::Error;
+use crate::transport::Atomic;
+
+/// Dropping it ends all its requests, and with them all use of their memory.
+pub struct Worker {
+    api: &'static Api,
+    raw: Handle,
+    events: RawFd,
+    links: Box<[Link]>,
+    open: FxHashSet<Handle>,
+    context: Arc<Context>,
+}
+
+// SAFETY: it is made for use by any thread, one at a time, which `&mut` ensures.
+unsafe impl Send for Worker {}
+
+struct Link {
+    address: Vec<u8>,
+    /// Made at its first use.
+    endpoint: Handle,
+    failed: AtomicBool,
+}
+
+/// An operation, which only its worker can bring up to date.
+#[derive(Debug)]
+#[must_use]
+pub enum Request {
+    Open(usize),
+    Done,
+    Failed(Status),
+}
+
+/// A peer's memory. Its worker must [forget](Worker::forget) it.
+#[derive(Debug)]
+pub struct RemoteKey(usize);
+
+/// Lets a thread sleep for a worker without holding it. It is valid as long as the worker.
+#[derive(Clone, Copy)]
+pub struct Alarm(RawFd);
+
+impl Alarm {
+    pub fn sleep(self, most: Duration) {
+        // SAFETY: it is only polled. At worst that ends the sleep early.
+        let events = unsafe { BorrowedFd::borrow_raw(self.0) };
+        let _ = poll(&mut [PollFd::new(&events, PollFlags::IN)], most.try_into().ok().as_ref());
+    }
+}
+
+unsafe extern "C" fn on_error(failed: *mut c_void, _: Handle, _: Status) {
+    // SAFETY: the flag is in `links`, which never moves and outlives the endpoint.
+    unsafe { &*failed.cast::<AtomicBool>() }.store(true, Relaxed);
+}
+
+const PLAIN: RequestParams = RequestParams {
+    mask: 0,
+    flags: 0,
+    request: 0,
+    callback: 0,
+    datatype: 0,
+    user_data: 0,
+    reply: 0,
+    later_fields: [0; 8],
+};
+
+impl Worker {
+    pub fn new(context: &Arc<Context>) -> Result<Self, Error> {
+        let (api, mut raw) = (context.api, null_mut());
+        // Any thread, one at a time; and no warning of requests that were given up.
+        let params = WorkerParams {
+            mask: 1 | 1 << 5,
+            thread_mode: 1,
+            processors: [0; 16],
+            events: 0,
+            user_data: 0,
+            event_fd: 0,
+            flags: 1,
+        };
+        // SAFETY: the pointers are valid for the calls, and the worker holds its context.
+        unsafe {
+            api.check((api.ucp_worker_create)(context.raw, &params, &mut raw), "make a worker")?;
+            let (links, open) = Default::default();
+            let mut worker = Self { api, raw, events: 0, links, open, context: context.clone() };
+            api.check((api.ucp_worker_get_efd)(raw, &mut worker.events), "wait for events")?;
+            Ok(worker)
+        }
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// What peers reach it by.
+    pub fn address(&mut self) -> Result<Vec<u8>, Error> {
+        let (api, mut start, mut len) = (self.api, null_mut(), 0);
+        // SAFETY: the address is copied before it is released.
+        unsafe {
+            api.check((api.ucp_worker_get_address)(self.raw, &mut start, &mut len), "name itself")?;
+            let address = std::slice::from_raw_parts(start, len).to_vec();
+            (api.ucp_worker_release_address)(self.raw, start);
+            Ok(address)
+        }
+    }
+
+    /// Tells it, once, of all ranks' addresses.
+    pub fn introduce(&mut self, addresses: impl Iterator<Item = Vec<u8>>) {
+        assert!(self.links.is_empty(), "endpoints point into the links");
+        let link = |address| Link { address, endpoint: null_mut(), failed: false.into() };
+        self.links = addresses.map(link).collect();
+    }
+
+    /// Does what can be done now, and says whether that was anything.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        // SAFETY: the worker is alive, and open requests' memory is too, as their callers promised.
+        unsafe { (self.api.ucp_worker_progress)(self.raw) != 0 }
+    }
+
+    /// `None` if there is progress to make first.
+    pub fn arm(&mut self) -> Option<Alarm> {
+        // SAFETY: the worker is alive.
+        (unsafe { (self.api.ucp_worker_arm)(self.raw) } == 0).then_some(Alarm(self.events))
+    }
+
+    /// Ends a sleep on its alarm.
+    pub fn wake(&mut self) {
+        // SAFETY: the worker is alive.
+        unsafe { (self.api.ucp_worker_signal)(self.raw) };
+    }
+
+    /// Whether the connection has broken, or could not be made.
+    pub fn has_failed(&self, peer: Rank) -> bool {
+        self.links[peer as usize].failed.load(Relaxed)
+    }
+
+    /// Whether anything was ever sent there.
+    pub fn is_connected(&self, peer: Rank) -> bool {
+        !self.links[peer as usize].endpoint.is_null()
+    }
+
+    fn endpoint(&mut self, peer: Rank) -> Result<Handle, Status> {
+        let link = &mut self.links[peer as usize];
+        if link.failed.load(Relaxed) {
+            return Err(CANCELLED);
+        }
+        if link.endpoint.is_null() {
+            let (address, argument) =
+                (link.address.as_ptr(), from_ref(&link.failed).cast_mut().cast());
+            let params = EndpointParams { mask: 0b111, address, error_mode: 1, on_error, argument };
+            let mut endpoint = null_mut();
+            // SAFETY: the address is a worker's, on a trusted network.
+            let status = unsafe { (self.api.ucp_ep_create)(self.raw, &params, &mut endpoint) };
+            if status != 0 {
+                link.failed.store(true, Relaxed);
+                return Err(status);
+            }
+            link.endpoint = endpoint;
+        }
+        Ok(link.endpoint)
+    }
+
+    fn track(&mut self, result: Handle) -> Request {
+        match result.addr() as isize {
+            0 => Request::Done,
+            status @ -100..0 => Request::Failed(status as Status),
+            _ => {
+                self.open.insert(result);
+                Request::Open(result.expose_provenance())
+            }
+        }
+    }
+
+    fn start(&mut self, peer: Rank, start: impl FnOnce(&Api, Handle) -> Handle) -> Request {
+        let api = self.api;
+        self.endpoint(peer)
+            .map_or_else(Request::Failed, |endpoint| self.track(start(api, endpoint)))
+    }
+
+    /// Brings a request up to date, and says whether it has ended, well or badly.
+    #[inline]
+    pub fn has_ended(&mut self, request: &mut Request) -> bool {
+        let Request::Open(address) = *request else { return true };
+        let raw = address as Handle;
+        // SAFETY: the request is open, and is freed once.
+        unsafe {
+            *request = match (self.api.ucp_request_check_status)(raw) {
+                IN_PROGRESS => return false,
+                0 => Request::Done,
+                status => Request::Failed(status),
+            };
+            self.open.remove(&raw);
+            (self.api.ucp_request_free)(raw);
+        }
+        true
+    }
+
+    pub fn error(&self, status: Status, what: &str) -> Error {
+        self.api.error(status, what)
+    }
+
+    /// # Safety
+    ///
+    /// The bytes stay as they are until the request ends, or the worker does.
+    pub unsafe fn send(&mut self, peer: Rank, tag: u64, bytes: *const [u8]) -> Request {
+        // SAFETY: the caller's promise.
+        self.start(peer, |api, to| unsafe {
+            (api.ucp_tag_send_nbx)(to, bytes.cast(), bytes.len(), tag, &PLAIN)
+        })
+    }
+
+    /// An empty message.
+    pub fn signal(&mut self, peer: Rank, tag: u64) -> Request {
+        // SAFETY: there are no bytes.
+        unsafe { self.send(peer, tag, from_ref(&[0; 0][..])) }
+    }
+
+    /// An empty message that ends only once it is received, and so once all before it have arrived.
+    pub fn knock(&mut self, peer: Rank, tag: u64) -> Request {
+        // SAFETY: there are no bytes.
+        self.start(peer, |api, to| unsafe {
+            (api.ucp_tag_send_sync_nbx)(to, [0; 0].as_ptr(), 0, tag, &PLAIN)
+        })
+    }
+
+    /// Takes the oldest message with this very tag, now or when it comes.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else uses the bytes until the request ends, or the worker does.
+    pub unsafe fn receive(&mut self, tag: u64, bytes: *mut [u8]) -> Request {
+        let receive = self.api.ucp_tag_recv_nbx;
+        // SAFETY: the caller's promise. A longer message is cut off.
+        let result = unsafe { receive(self.raw, bytes.cast(), bytes.len(), tag, u64::MAX, &PLAIN) };
+        self.track(result)
+    }
+
+    /// Takes it, and none of its bytes.
+    pub fn discard(&mut self, tag: u64) -> Request {
+        // SAFETY: there are no bytes.
+        unsafe { self.receive(tag, &mut [0; 0][..]) }
+    }
+
+    /// The tag and the length of the oldest message that has begun to arrive, that no receive has
+    /// taken, and whose tag has these bits under the mask.
+    pub fn probe(&mut self, bits: u64, mask: u64) -> Option<(u64, usize)> {
+        let mut envelope = Envelope::default();
+        // SAFETY: the message is left where it is.
+        let found = unsafe { (self.api.ucp_tag_probe_nb)(self.raw, bits, mask, 0, &mut envelope) };
+        (!found.is_null()).then_some((envelope.tag, envelope.length))
+    }
+
+    pub fn unpack(&mut self, peer: Rank, key: &[u8]) -> Result<RemoteKey, Error> {
+        let (api, mut raw) = (self.api, null_mut());
+        let endpoint = self.endpoint(peer).map_err(|status| api.error(status, "reach a peer"))?;
+        // SAFETY: that peer packed it, on a trusted network.
+        api.check(
+            unsafe { (api.ucp_ep_rkey_unpack)(endpoint, key.as_ptr(), &mut raw) },
+            "use a key",
+        )?;
+        Ok(RemoteKey(raw.expose_provenance()))
+    }
+
+    pub fn forget(&mut self, key: RemoteKey) {
+        // SAFETY: it is destroyed once, and each request that used it has ended.
+        unsafe { (self.api.ucp_rkey_destroy)(key.0 as Handle) }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes stay mapped until the request ends, and the key covers as many at that address.
+    pub unsafe fn put(
+        &mut self,
+        peer: Rank,
+        key: &RemoteKey,
+        at: u64,
+        bytes: *const [u8],
+    ) -> Request {
+        // SAFETY: the caller's promise.
+        self.start(peer, |api, to| unsafe {
+            (api.ucp_put_nbx)(to, bytes.cast(), bytes.len(), at, key.0 as Handle, &PLAIN)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`put`](Self::put), and the bytes may be written.
+    pub unsafe fn get(
+        &mut self,
+        peer: Rank,
+        key: &RemoteKey,
+        at: u64,
+        bytes: *mut [u8],
+    ) -> Request {
+        // SAFETY: the caller's promise.
+        self.start(peer, |api, to| unsafe {
+            (api.ucp_get_nbx)(to, bytes.cast(), bytes.len(), at, key.0 as Handle, &PLAIN)
+        })
+    }
+
+    /// Changes a word of 4 or 8 bytes. The second of `words` gets the old value.
+    ///
+    /// # Safety
+    ///
+    /// As for [`get`](Self::get), of `words`.
+    pub unsafe fn atomic(
+        &mut self,
+        peer: Rank,
+        key: &RemoteKey,
+        (at, width, op): (u64, usize, Atomic),
+        words: *mut [u64; 2],
+    ) -> Request {
+        const { assert!(cfg!(target_endian = "little"), "a narrow word is the start of a wide one") };
+        let (code, operand, swap) = match op {
+            Atomic::Add(value) => (0, value, 0),
+            Atomic::Store(value) => (1, value, 0),
+            Atomic::CompareSwap { compare, swap } => (2, compare, swap),
+            Atomic::And(value) => (3, value, 0),
+            Atomic::Or(value) => (4, value, 0),
+        };
+        let (datatype, reply) = ((width as u64) << 3, words.expose_provenance() + 8);
+        let params = RequestParams { mask: 1 << 3 | 1 << 5, datatype, reply, ..PLAIN };
+        // SAFETY: the caller's promise.
+        self.start(peer, |api, to| unsafe {
+            words.write([operand, swap]);
+            (api.ucp_atomic_op_nbx)(to, code, words.cast(), 1, at, key.0 as Handle, &params)
+        })
+    }
+
+    /// Ends when all earlier puts have landed.
+    pub fn flush(&mut self, peer: Rank) -> Request {
+        // SAFETY: the endpoint is alive.
+        self.start(peer, |api, to| unsafe { (api.ucp_ep_flush_nbx)(to, &PLAIN) })
+    }
+
+    /// Breaks a connection for good. Its requests end without the peer's help.
+    pub fn disconnect(&mut self, peer: Rank) {
+        let link = &mut self.links[peer as usize];
+        link.failed.store(true, Relaxed);
+        let endpoint = std::mem::replace(&mut link.endpoint, null_mut());
+        if !endpoint.is_null() {
+            let force = RequestParams { mask: 1 << 4, flags: 1, ..PLAIN };
+            // SAFETY: the endpoint is alive, and is not used again.
+            let result = unsafe { (self.api.ucp_ep_close_nbx)(endpoint, &force) };
+            let (mut request, since) = (self.track(result), Instant::now());
+            while !self.has_ended(&mut request) && since.elapsed() < Duration::from_secs(1) {
+                self.progress();
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        (0..self.links.len() as Rank).for_each(|peer| self.disconnect(peer));
+        // UCX warns of each message that was never taken.
+        while let Some((tag, _)) = self.probe(0, 0) {
+            let _ = self.discard(tag);
+        }
+        // SAFETY: the requests are open, and nothing uses them or the worker again.
+        unsafe {
+            for &request in &self.open {
+                (self.api.ucp_request_cancel)(self.raw, request);
+                (self.api.ucp_request_free)(request);
+            }
+            (self.api.ucp_worker_destroy)(self.raw);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Finds out what has become of the ranks of other hosts.
+//!
+//! A process that ends closes its connections, but a host that is cut off just falls silent, so
+//! ranks send heartbeats. Silence is counted in this rank's own beats, not in seconds: a job that is
+//! suspended as a whole goes on afterwards.
+
+use std::time::{Duration, Instant};
+
+use hcclang_ir::Rank;
+
+use super::{Network, Worker};
+use crate::Loss;
+use crate::group::PATROL;
+
+/// News is held back this long. The last messages of a rank arrive meanwhile, and the ranks of a
+/// host that dies are missed together.
+const GRACE: Duration = Duration::from_millis(100);
+/// A connection that breaks after this many beats of silence did not end with its process.
+const QUIET_BEATS: u32 = 6;
+
+pub struct Watch {
+    beat: Duration,
+    /// A host whose ranks are all silent for this many beats is cut off.
+    limit: u32,
+    /// By rank: the beats since it was heard, or `None` if it never was.
+    silence: Vec<Option<u32>>,
+    beats: u32,
+    beaten: Option<Instant>,
+    patrolled: Instant,
+    /// Since when there is news, the ranks that are gone, and the first loss that a peer told of.
+    news: Option<(Instant, Vec<(Rank, Loss)>, Option<(Rank, Loss)>)>,
+}
+
+impl Watch {
+    pub fn new(ranks: usize, timeout: Duration) -> Self {
+        let beat = (timeout / 20).clamp(PATROL, Duration::from_secs(1));
+        let limit = ((timeout / 2).div_duration_f64(beat) as u32).max(QUIET_BEATS);
+        let (silence, patrolled) = (vec![None; ranks], Instant::now());
+        Self { beat, limit, silence, beats: 0, beaten: None, patrolled, news: None }
+    }
+
+    pub fn hear(&mut self, peer: Rank) {
+        self.silence[peer as usize] = Some(0);
+    }
+
+    pub fn hear_of(&mut self, rank: Rank, how: Loss) {
+        self.news.get_or_insert_with(no_news).2.get_or_insert((rank, how));
+    }
+
+    /// A rank that leaves because of a loss must not be missed before that is.
+    pub fn hear_goodbye(&mut self, network: &Network, peer: Rank) {
+        match &mut self.news {
+            Some((_, gone, _)) => {
+                gone.retain(|it| it.0 != peer);
+                gone.push((peer, Loss::Left));
+            }
+            None => network.seal(peer, Loss::Left),
+        }
+    }
+
+    /// `None` unless a patrol is due, and then whether a heartbeat is.
+    pub fn patrol(&mut self, network: &Network, worker: &Worker) -> Option<bool> {
+        if self.patrolled.elapsed() < PATROL / 2 {
+            return None;
+        }
+        self.patrolled = Instant::now();
+        let beats = self.beaten.is_none_or(|beaten| beaten.elapsed() >= self.beat);
+        if beats {
+            (self.beats, self.beaten) = (self.beats.saturating_add(1), Some(self.patrolled));
+            self.silence.iter_mut().flatten().for_each(|silence| *silence += 1);
+        }
+        let host = |rank: Rank| network.home.hosts[rank as usize] as usize;
+        let present = || network.far.iter().copied().filter(|&rank| network.fate(rank).is_none());
+        let mut is_heard = vec![false; self.silence.len()];
+        for rank in present() {
+            is_heard[host(rank)] |= self.silence[rank as usize].unwrap_or(self.beats) <= self.limit;
+        }
+        for rank in present().filter(|&rank| worker.has_failed(rank) || !is_heard[host(rank)]) {
+            let was_heard = self.silence[rank as usize].is_some_and(|beats| beats < QUIET_BEATS);
+            let gone = &mut self.news.get_or_insert_with(no_news).1;
+            if gone.iter().all(|it| it.0 != rank) {
+                gone.push((rank, if was_heard { Loss::Died } else { Loss::CutOff }));
+            }
+        }
+        if let Some((_, gone, loss)) = self.news.take_if(|news| news.0.elapsed() >= GRACE) {
+            let (left, lost): (Vec<_>, Vec<_>) =
+                gone.into_iter().partition(|it| it.1 == Loss::Left);
+            lost.into_iter().for_each(|(rank, how)| network.seal(rank, how));
+            loss.into_iter().for_each(|(rank, how)| _ = network.home.board.post(rank, how));
+            left.into_iter().for_each(|(rank, how)| network.seal(rank, how));
+        }
+        Some(beats)
+    }
+}
+
+fn no_news<A: Default, B: Default>() -> (Instant, A, B) {
+    (Instant::now(), A::default(), B::default())
+}
