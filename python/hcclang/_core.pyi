@@ -19,6 +19,7 @@ __all__ = [
     "Communicator",
     "Fault",
     "Group",
+    "Mail",
     "Plan",
     "Prediction",
     "Program",
@@ -38,6 +39,7 @@ __all__ = [
     "collective_name",
     "data_type",
     "draw",
+    "first_serving",
     "generate_operator",
     "group",
     "is_library_name",
@@ -327,6 +329,17 @@ class Communicator:
         repeats: int | None = None,
         /,
     ) -> float | None: ...
+
+@final
+class Mail:
+    def __new__(cls, communicator: Communicator) -> Mail: ...
+    def send(self, peer: int, tag: int, bytes: NDArray[Any]) -> None: ...
+    def take(self, senders: Sequence[int], tag: int) -> tuple[int, NDArray[Any]] | None: ...
+    def pause(self) -> None: ...
+    def give_up(self) -> None: ...
+    def close(self) -> None: ...
+
+def first_serving(entries: list[tuple[Plan, Scope]], sizes: _Sizes, dtype: str) -> int: ...
 
 STAMP: str
 

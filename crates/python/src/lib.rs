@@ -11,11 +11,14 @@ mod fault;
 mod generation;
 mod language;
 mod library;
+#[cfg(target_os = "linux")]
+mod mail;
 mod plan;
 #[cfg(target_os = "linux")]
 mod plugins;
 mod prediction;
 mod program;
+mod serving;
 mod synthesis;
 mod topology;
 mod tuning;
@@ -60,6 +63,8 @@ mod _core {
     #[pymodule_export]
     use crate::program::Program;
     #[pymodule_export]
+    use crate::serving::first_serving;
+    #[pymodule_export]
     use crate::synthesis::synthesize;
     #[pymodule_export]
     use crate::topology::Topology;
@@ -75,6 +80,8 @@ mod _core {
         crate::communicator::register(module)?;
         #[cfg(target_os = "linux")]
         crate::plugins::register(module)?;
+        #[cfg(target_os = "linux")]
+        module.add_class::<crate::mail::Mail>()?;
         module.add("MAX_FILE_BYTES", hcclang_formats::MAX_FILE_BYTES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

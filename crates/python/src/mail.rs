@@ -1,0 +1,97 @@
+//! Messages between two ranks of a communicator.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use hcclang_runtime::{Error, Group};
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use crate::communicator::Communicator;
+use crate::usage;
+
+pyo3::import_exception!(hcclang._errors, CommunicatorError);
+
+fn explain(error: Error) -> PyErr {
+    let ranks = match &error {
+        Error::Usage(_) => return usage(error),
+        Error::Interrupted => return pyo3::exceptions::PyKeyboardInterrupt::new_err(()),
+        Error::Lost { rank, .. } => vec![*rank],
+        Error::Timeout { on, .. } => on.clone(),
+        _ => Vec::new(),
+    };
+    CommunicatorError::new_err((error.to_string(), ranks))
+}
+
+/// A sender and its bytes.
+type Letter<'py> = (u32, Bound<'py, PyArray1<u8>>);
+
+/// Any thread may use it, during a collective too.
+#[pyclass(frozen, module = "hcclang._core")]
+pub struct Mail {
+    /// `None` once it is closed.
+    group: Mutex<Option<Arc<Group>>>,
+}
+
+impl Mail {
+    /// Does `work` while other threads of Python run.
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Group) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
+        let group = self.group.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let group = group.ok_or_else(|| usage("the communicator is closed"))?;
+        py.detach(move || work(&group)).map_err(explain)
+    }
+}
+
+#[pymethods]
+impl Mail {
+    #[new]
+    fn new(py: Python<'_>, communicator: &Communicator) -> PyResult<Self> {
+        Ok(Self { group: Mutex::new(Some(communicator.group(py)?)) })
+    }
+
+    /// Returns once the bytes are copied, whether or not the peer expects them.
+    fn send(
+        &self,
+        py: Python<'_>,
+        peer: u32,
+        tag: u32,
+        bytes: PyReadonlyArray1<'_, u8>,
+    ) -> PyResult<()> {
+        let bytes = bytes.as_slice().map_err(usage)?;
+        self.with(py, |group| group.send(peer, tag, bytes, &[]))
+    }
+
+    /// A message with that tag from one of these ranks, if one has come. Fails if none can.
+    fn take<'py>(
+        &self,
+        py: Python<'py>,
+        senders: Vec<u32>,
+        tag: u32,
+    ) -> PyResult<Option<Letter<'py>>> {
+        let letter = self.with(py, |group| group.try_receive(&senders, tag))?;
+        Ok(letter.map(|(sender, bytes)| (sender, PyArray1::from_vec(py, bytes))))
+    }
+
+    /// Sleeps until a message may have come, and some milliseconds at most.
+    fn pause(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |group| {
+            group.await_mail();
+            Ok(())
+        })
+    }
+
+    /// Ends the job, and with it every wait of this rank and of the others.
+    fn give_up(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |group| {
+            group.give_up();
+            Ok(())
+        })
+    }
+
+    fn close(&self) {
+        *self.group.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}

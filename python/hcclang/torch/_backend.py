@@ -1,0 +1,248 @@
+"""The methods that torch.distributed calls."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch._C import _distributed_c10d as c10d
+
+from hcclang._errors import UsageError
+from hcclang._plugins import Plugins, read_listing
+from hcclang.torch._member import Member
+from hcclang.torch._options import Options
+from hcclang.torch._work import Work
+
+NAME = "hcclang"
+_OPERATORS = {int(op): name for name, op in dist.ReduceOp.RedOpType.__members__.items()}
+_T = TypeVar("_T")
+
+
+def _only(tensors: list[_T]) -> _T:
+    if len(tensors) != 1:
+        raise UsageError(f"a rank gives one tensor or list, not {len(tensors)}")
+    return tensors[0]
+
+
+def _pairs(outputs: list[Tensor], inputs: list[Tensor]) -> Iterable[tuple[Tensor, Tensor]]:
+    if len(outputs) != len(inputs):
+        raise UsageError(f"there are {len(inputs)} inputs, but {len(outputs)} outputs")
+    return zip(outputs, inputs, strict=True)
+
+
+def _flat(lists: list[list[Tensor]]) -> list[Tensor]:
+    return [tensor for tensors in lists for tensor in tensors]
+
+
+def _op(opts: Any) -> str:
+    return "SUM" if opts is None else _OPERATORS[int(opts.reduceOp.op)]
+
+
+class _Methods:
+    """What `opts` says is read at once, since C++ may free it before the call runs."""
+
+    def __init__(self, member: Member) -> None:
+        self.member, self._do = member, member.collectives
+        # This runs at exit too, while threads can still end.
+        weakref.finalize(self, member.close)
+
+    def _call(self, name: str, outputs: list[Tensor], opts: Any, body: Callable[[], Any]) -> Work:
+        return self.member.call(name, outputs, getattr(opts, "asyncOp", True), body)
+
+    def getBackendName(self) -> str:
+        return NAME
+
+    def allreduce(self, tensors: list[Tensor], opts: Any = None) -> Work:
+        op, do = _op(opts), self._do.all_reduce
+        return self._call("all_reduce", tensors, opts, lambda: do(_only(tensors), op))
+
+    def allreduce_coalesced(self, tensors: list[Tensor], opts: Any = None) -> Work:
+        op, do = _op(opts), self._do.all_reduce
+        return self._call("all_reduce", tensors, opts, lambda: [do(one, op) for one in tensors])
+
+    def reduce(self, tensors: list[Tensor], opts: Any) -> Work:
+        op, root, do = _op(opts), opts.rootRank, self._do.reduce
+        return self._call("reduce", tensors, opts, lambda: do(_only(tensors), op, root))
+
+    def broadcast(self, tensors: list[Tensor], opts: Any) -> Work:
+        root, do = opts.rootRank, self._do.broadcast
+        return self._call("broadcast", tensors, opts, lambda: do(_only(tensors), root))
+
+    def allgather(self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any = None) -> Work:
+        do = self._do.all_gather
+        return self._call("all_gather", _flat(lists), opts, lambda: do(_only(lists), _only(inputs)))
+
+    def allgather_coalesced(
+        self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any = None
+    ) -> Work:
+        do = self._do.all_gather_coalesced
+        return self._call("all_gather", _flat(lists), opts, lambda: do(lists, inputs))
+
+    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        return self.all_gather_single_coalesced([output], [input], opts)
+
+    def all_gather_single_coalesced(
+        self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None
+    ) -> Work:
+        do = self._do.all_gather_single
+        return self._call(
+            "all_gather", outputs, opts, lambda: [do(*pair) for pair in _pairs(outputs, inputs)]
+        )
+
+    def gather(self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any) -> Work:
+        outputs, root, do = _flat(lists), opts.rootRank, self._do.gather
+        return self._call("gather", outputs, opts, lambda: do(outputs, _only(inputs), root))
+
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work:
+        root, do = opts.rootRank, self._do.gather_single
+        return self._call("gather", [output], opts, lambda: do(output, input, root))
+
+    def scatter(self, outputs: list[Tensor], lists: list[list[Tensor]], opts: Any) -> Work:
+        inputs, root, do = _flat(lists), opts.rootRank, self._do.scatter
+        return self._call("scatter", outputs, opts, lambda: do(_only(outputs), inputs, root))
+
+    def reduce_scatter(
+        self, outputs: list[Tensor], lists: list[list[Tensor]], opts: Any = None
+    ) -> Work:
+        op, do = _op(opts), self._do.reduce_scatter
+        return self._call(
+            "reduce_scatter", outputs, opts, lambda: do(_only(outputs), _only(lists), op)
+        )
+
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        return self.reduce_scatter_single_coalesced([output], [input], opts)
+
+    def reduce_scatter_single_coalesced(
+        self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None
+    ) -> Work:
+        op, do = _op(opts), self._do.reduce_scatter_single
+        return self._call(
+            "reduce_scatter",
+            outputs,
+            opts,
+            lambda: [do(*pair, op) for pair in _pairs(outputs, inputs)],
+        )
+
+    def all_to_all_single(
+        self, output: Tensor, input: Tensor, got: list[int], sent: list[int], opts: Any = None
+    ) -> Work:
+        got, sent, do = [*got], [*sent], self._do.all_to_all_single
+        return self._call("all_to_all", [output], opts, lambda: do(output, input, got, sent))
+
+    def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
+        do = self._do.all_to_all
+        return self._call("all_to_all", outputs, opts, lambda: do(outputs, inputs))
+
+    def barrier(self, opts: Any = None) -> Work:
+        timeout = timedelta(0) if opts is None else opts.timeout
+        return self.member.barrier(getattr(opts, "asyncOp", True), timeout)
+
+    def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> None:
+        self.member.barrier(False, opts if isinstance(opts, timedelta) else opts.timeout)
+
+    def send(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
+        return self.member.send(_only(tensors), peer, tag)
+
+    def recv(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
+        return self.member.receive(_only(tensors), peer, tag)
+
+    def recv_anysource(self, tensors: list[Tensor], tag: int) -> Work:
+        return self.member.receive(_only(tensors), None, tag)
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        raise UsageError("hcclang set_timeout: a group keeps the time-out that it was made with")
+
+    def abort(self) -> None:
+        self.member.abort()
+
+    def shutdown(self) -> None:
+        self.member.close()
+
+    # What earlier releases of PyTorch call these.
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+
+class _Backend(_Methods, c10d.Backend):  # type: ignore[misc]
+    """The CPU's backend within a process group, which may have others for other devices."""
+
+    def __init__(self, member: Member, rank: int, ranks: int) -> None:
+        c10d.Backend.__init__(self, rank, ranks)
+        _Methods.__init__(self, member)
+
+
+class _Group(_Methods, dist.ProcessGroup):  # type: ignore[misc]
+    """A whole process group, for releases of PyTorch in which Python cannot make a backend."""
+
+    supports_coalescing = supports_splitting = False
+
+    def __init__(self, member: Member, rank: int, ranks: int) -> None:
+        dist.ProcessGroup.__init__(self, rank, ranks)
+        _Methods.__init__(self, member)
+        self._name = self._description = ""
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu")]
+
+    def _get_backend(self, device: torch.device) -> _Group:
+        if device.type != "cpu":
+            raise RuntimeError(f"hcclang is no backend for {device}")
+        return self
+
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+
+def _create(given: Any, options: object) -> _Methods:
+    if not isinstance(options, Options | None):
+        raise TypeError(f"pg_options must be hcclang.torch.Options, not {type(options).__name__}")
+    rank, ranks = given.group_rank, given.group_size
+    global_ranks = [*(given.global_ranks_in_group or range(ranks))]
+    member = Member(given.store, rank, global_ranks, given.timeout, options or Options())
+    can_be_made = "rank" in (c10d.Backend.__init__.__doc__ or "")
+    return (_Backend if can_be_made else _Group)(member, rank, ranks)
+
+
+def register() -> None:
+    dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu"])
+
+
+def _member_of(group: dist.ProcessGroup | None) -> Member:
+    group = group or dist.group.WORLD
+    if isinstance(group, dist.ProcessGroup) and torch.device("cpu") in group._device_types:
+        backend = group._get_backend(torch.device("cpu"))
+        # TORCH_DISTRIBUTED_DEBUG=DETAIL wraps it.
+        backend = getattr(backend, "wrapped_pg", backend)
+        if isinstance(backend, _Methods):
+            return backend.member
+    raise UsageError(f"this rank is in no such group with the backend {NAME!r}")
+
+
+def last_algorithm(group: dist.ProcessGroup | None = None) -> str | None:
+    """The name of the Plan that the group's latest collective was given. It waits for that."""
+    member = _member_of(group)
+    return member.ask("last_algorithm", member.inner.last_algorithm)
+
+
+def plugins(group: dist.ProcessGroup | None = None) -> Plugins:
+    """What the group loaded, what it did not, and how its latest choice came about."""
+    member = _member_of(group)
+    return read_listing(member.ask("plugins", member.inner.plugins))

@@ -1,0 +1,134 @@
+"""One call of the communicator, on any arrays and with the algorithm that the user named."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hcclang import _core
+from hcclang._errors import UsageError
+from hcclang.torch._algorithms import Algorithm
+from hcclang.torch._arrays import Array, packed
+
+_ROOTED = {"broadcast", "reduce", "gather", "scatter"}
+_REMEMBERED_CALLS = 4096
+
+
+class Calls:
+    def __init__(
+        self, inner: _core.Communicator, rank: int, ranks: int, named: dict[str, Algorithm]
+    ) -> None:
+        self.rank, self.ranks = rank, ranks
+        self._inner, self._named = inner, named
+        self._choose = functools.lru_cache(_REMEMBERED_CALLS)(self._choose_anew)
+        self._ready: dict[_core.Plan, _core.Algorithm] = {}
+        self._warned: set[str] = set()
+        gather = _core.Collective.built_in("allgather", ranks, 0, False)
+        self._plain_gather = _core.Algorithm.default_for(gather)
+        #: Whether the other ranks know of it, if an error is raised now.
+        self._is_in_step = False
+
+    def together(self, name: str, call: Callable[[], object]) -> None:
+        """Has a call that only this rank refuses fail on all. They would else match the next."""
+        self._is_in_step = False
+        try:
+            call()
+        except Exception as error:
+            if not self._is_in_step:
+                self._inner.refuse(f"{name}()", str(error).partition("\n")[0])
+            raise
+
+    def in_step(self, call: Callable[[], object]) -> None:
+        """For a call that fails on all ranks if it fails on one."""
+        self._is_in_step = True
+        call()
+
+    def exchange(self, numbers: list[int]) -> Array:
+        """A row of each rank's numbers. No plugin or named algorithm is asked."""
+        row, rows = np.array(numbers, np.int64), np.empty((self.ranks, len(numbers)), np.int64)
+        self._run("allgather", row, rows, "int64", "sum", 0, row.size, None, self._plain_gather)
+        return rows
+
+    def make(
+        self,
+        kind: str,
+        data: Array | None,
+        out: Array | None,
+        dtype: str,
+        lengths: Sequence[int],
+        op: str = "sum",
+        root: int = 0,
+    ) -> None:
+        """`lengths` has the count of a block or, for a V variant, those of all ranks' blocks."""
+        algorithm = padded = varied = None
+        if kind in self._named and any(lengths):
+            algorithm, padded = self._choose(kind, root, tuple(lengths), dtype)
+        if kind.endswith("v"):
+            varied = [(counts, None) for counts in self._own_counts(kind, [*lengths])]
+        given = None if data is None else packed(data)
+        taken = given if out is data else None if out is None else packed(out)
+        if given is not None and padded:
+            given = taken = np.pad(given.ravel(), (0, padded - given.size))
+        elif given is not None and taken is not None and given is not taken:
+            # The communicator would use the rest of the larger input as it likes.
+            if given.size > taken.size and np.may_share_memory(given, taken):
+                given = given.copy()
+        call = dtype, op, root, padded or lengths[0], varied, algorithm
+        if not self._run(kind, given, taken, *call):
+            # The two overlap, but not as in place.
+            apart = None if given is None else given.copy()
+            if not self._run(kind, apart, taken, *call):
+                raise UsageError("another call is using these tensors")
+        if out is not None and taken is not None and taken is not out:
+            out[...] = taken.ravel()[: out.size].reshape(out.shape)
+
+    def _run(
+        self,
+        kind: str,
+        data: Array | None,
+        out: Array | None,
+        dtype: str,
+        op: str,
+        root: int,
+        count: int,
+        varied: Sequence[tuple[list[int], None]] | None,
+        algorithm: _core.Algorithm | None,
+    ) -> bool:
+        self._is_in_step = True
+        seconds = self._inner.run(kind, data, out, dtype, op, root, count, varied, algorithm)
+        self._is_in_step = False
+        return seconds is not None
+
+    def _own_counts(self, kind: str, lengths: list[int]) -> tuple[list[int], list[int]]:
+        """Those of this rank's input blocks, and of its output blocks."""
+        rank, ranks = self.rank, self.ranks
+        if kind == "all2allv":
+            return lengths[rank * ranks : (rank + 1) * ranks], lengths[rank::ranks]
+        return ([lengths[rank]], lengths) if kind == "allgatherv" else (lengths, [lengths[rank]])
+
+    def _choose_anew(
+        self, kind: str, root: int, lengths: tuple[int, ...], dtype: str
+    ) -> tuple[_core.Algorithm | None, int | None]:
+        """PyTorch makes calls of its own, which must not fail for want of a Plan."""
+        named = self._named[kind]
+        fit = named.fit(root if kind in _ROOTED else None, ([*lengths], None, None), dtype)
+        if isinstance(fit, str):
+            if kind not in self._warned:
+                self._warned.add(kind)
+                warnings.warn(
+                    f"hcclang: {kind} calls that {named.name!r} cannot take run as if no "
+                    f"algorithm were named. Of the first: {fit}",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
+            return None, None
+        if fit.plan not in self._ready:
+            self._ready[fit.plan] = (
+                _core.Algorithm.from_plan(fit.plan)
+                if fit.program is None
+                else _core.Algorithm.from_program(fit.program, fit.plan)
+            )
+        return self._ready[fit.plan], fit.padded

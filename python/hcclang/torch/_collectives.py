@@ -1,0 +1,211 @@
+"""PyTorch's collectives in terms of the communicator's. Each blocks, and writes its results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hcclang._errors import UsageError
+from hcclang.torch._arrays import NUMBERS, PARTS, Array, joined, spread, view
+from hcclang.torch._calls import Calls
+
+_ARITHMETIC = {"SUM": "sum", "AVG": "sum", "PRODUCT": "prod", "MIN": "min", "MAX": "max"}
+_BITWISE = {"BAND": "and", "BOR": "or", "BXOR": "xor"}
+_LOGICAL = {"SUM": "max", "MAX": "max", "BOR": "max", "BXOR": "xor"}
+_LOGICAL |= {"PRODUCT": "min", "MIN": "min", "BAND": "min"}
+_FOLDS = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+#: For each type, the operators that it has, as the runtime or `_FOLDS` names them.
+_OPERATORS = (
+    {dtype: _ARITHMETIC | ({} if dtype.is_floating_point else _BITWISE) for dtype in NUMBERS}
+    | {dtype: {"SUM": "sum", "AVG": "sum"} for dtype in PARTS if dtype.is_complex}
+    | {torch.bool: _LOGICAL}
+)
+# Of all ranks' elements, a bitwise reduction holds this many at a time.
+_GATHERED = 1 << 20
+
+
+def _views(*tensors: Tensor) -> tuple[list[Array], str]:
+    """The arrays, and the runtime's name for the type of them all."""
+    arrays, dtype = [view(tensor) for tensor in tensors], tensors[0].dtype
+    for tensor in tensors:
+        if tensor.dtype != dtype:
+            raise UsageError(f"the tensors are of two types, {dtype} and {tensor.dtype}")
+    return arrays, NUMBERS[PARTS[dtype]]
+
+
+def _require_size(what: str, array: Array, size: int) -> None:
+    if array.size != size:
+        raise UsageError(f"{what} must have {size} elements, not {array.size}")
+
+
+class Collectives:
+    def __init__(self, calls: Calls) -> None:
+        self._calls, self._rank, self._ranks = calls, calls.rank, calls.ranks
+
+    def _require_list(self, tensors: Sequence[object]) -> None:
+        if len(tensors) != self._ranks:
+            raise UsageError(f"the list must have {self._ranks} entries, not {len(tensors)}")
+
+    def all_reduce(self, tensor: Tensor, op: str) -> None:
+        array = view(tensor)
+        self._combine("allreduce", array, array, tensor.dtype, [array.size], op)
+
+    def reduce(self, tensor: Tensor, op: str, root: int) -> None:
+        array = view(tensor)
+        out = array if self._rank == root else None
+        self._combine("reduce", array, out, tensor.dtype, [array.size], op, root)
+
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, op: str) -> None:
+        (out, data), _ = _views(output, input)
+        _require_size("the input", data, out.size * self._ranks)
+        self._combine("reducescatter", data, out, input.dtype, [out.size], op)
+
+    def reduce_scatter(self, output: Tensor, inputs: list[Tensor], op: str) -> None:
+        self._require_list(inputs)
+        (out, *parts), _ = _views(output, *inputs)
+        _require_size("the output", out, parts[self._rank].size)
+        kind, lengths = _variant("reducescatter", [part.size for part in parts])
+        self._combine(kind, joined(parts), out, output.dtype, lengths, op)
+
+    def _combine(
+        self,
+        kind: str,
+        data: Array,
+        out: Array | None,
+        dtype: torch.dtype,
+        lengths: list[int],
+        op: str,
+        root: int = 0,
+    ) -> None:
+        part = PARTS[dtype]
+        if (operator := _OPERATORS.get(dtype, {}).get(op)) is None:
+            raise UsageError(f"ReduceOp.{op} is not supported for {dtype}")
+        if operator in _FOLDS:
+            total = self._fold_bits(data.ravel(), NUMBERS[part], _FOLDS[operator])
+            if kind.startswith("reducescatter"):
+                blocks = lengths * self._ranks if kind == "reducescatter" else lengths
+                total = total[sum(blocks[: self._rank]) :]
+            spread(total, [] if out is None else [out])
+            return
+        self._calls.make(kind, data, out, NUMBERS[part], lengths, operator, root)
+        if op == "AVG" and out is not None and out.size:
+            if part.is_floating_point:
+                torch.from_numpy(out).view(part).div_(self._ranks)
+            else:
+                wide = out.astype(np.int64 if part.is_signed else np.uint64)
+                out[...] = (wide - np.fmod(wide, self._ranks)) // self._ranks
+
+    def _fold_bits(self, flat: Array, dtype: str, fold: np.ufunc) -> Array:
+        """Plans have no bitwise operators, so each rank folds all ranks' data."""
+        sizes = self._calls.exchange([flat.size]).ravel().tolist()
+        if len(set(sizes)) > 1:
+            raise UsageError(f"the ranks' tensors differ in size: {sizes}")
+        total, step = np.empty_like(flat), _GATHERED // self._ranks
+        for start in range(0, flat.size, step):
+            piece = flat[start : start + step]
+            rows = np.empty((self._ranks, piece.size), flat.dtype)
+            self._calls.make("allgather", piece, rows, dtype, [piece.size])
+            fold.reduce(rows, out=total[start : start + step])
+        return total
+
+    def broadcast(self, tensor: Tensor, root: int) -> None:
+        [array], dtype = _views(tensor)
+        self._calls.make("broadcast", array, array, dtype, [array.size], root=root)
+
+    def all_gather_single(self, output: Tensor, input: Tensor) -> None:
+        (out, data), dtype = _views(output, input)
+        _require_size("the output", out, data.size * self._ranks)
+        self._calls.make("allgather", data, out, dtype, [data.size])
+
+    def all_gather(self, outputs: list[Tensor], input: Tensor) -> None:
+        self._require_list(outputs)
+        (data, *parts), dtype = _views(input, *outputs)
+        _require_size("the input", data, parts[self._rank].size)
+        sizes = [part.size for part in parts]
+        kind, lengths = _variant("allgather", sizes)
+        flat = np.empty(sum(sizes), data.dtype)
+        self._calls.make(kind, data, flat, dtype, lengths)
+        spread(flat, parts)
+
+    def all_gather_coalesced(self, outputs: list[list[Tensor]], inputs: list[Tensor]) -> None:
+        self._require_list(outputs)
+        if any(len(row) != len(inputs) for row in outputs):
+            raise UsageError(f"each rank's list must have {len(inputs)} tensors")
+        for index, input in enumerate(inputs):
+            self.all_gather([row[index] for row in outputs], input)
+
+    def gather_single(self, output: Tensor, input: Tensor, root: int) -> None:
+        (data, *out), dtype = _views(input, *[output] * (self._rank == root))
+        if out:
+            _require_size("the output", out[0], data.size * self._ranks)
+        self._calls.make("gather", data, out[0] if out else None, dtype, [data.size], root=root)
+
+    def gather(self, outputs: list[Tensor], input: Tensor, root: int) -> None:
+        (data, *parts), dtype = self._rooted(input, outputs, root)
+        flat = np.empty(data.size * self._ranks, data.dtype) if parts else None
+        self._calls.make("gather", data, flat, dtype, [data.size], root=root)
+        if flat is not None:
+            spread(flat, parts)
+
+    def scatter(self, output: Tensor, inputs: list[Tensor], root: int) -> None:
+        (out, *parts), dtype = self._rooted(output, inputs, root)
+        data = joined(parts) if parts else None
+        self._calls.make("scatter", data, out, dtype, [out.size], root=root)
+
+    def _rooted(self, own: Tensor, parts: list[Tensor], root: int) -> tuple[list[Array], str]:
+        if self._rank != root:
+            return _views(own)
+        self._require_list(parts)
+        arrays, dtype = _views(own, *parts)
+        for array in arrays:
+            _require_size("each tensor of the list", array, arrays[0].size)
+        return arrays, dtype
+
+    def all_to_all_single(
+        self, output: Tensor, input: Tensor, output_splits: list[int], input_splits: list[int]
+    ) -> None:
+        (out, data), dtype = _views(output, input)
+        sent = self._counts("input", data, input_splits)
+        self._all_to_all(data, out, dtype, sent, self._counts("output", out, output_splits))
+
+    def all_to_all(self, outputs: list[Tensor], inputs: list[Tensor]) -> None:
+        self._require_list(outputs)
+        self._require_list(inputs)
+        arrays, dtype = _views(*inputs, *outputs)
+        sizes, ranks = [array.size for array in arrays], self._ranks
+        flat = np.empty(sum(sizes[ranks:]), arrays[0].dtype)
+        self._all_to_all(joined(arrays[:ranks]), flat, dtype, sizes[:ranks], sizes[ranks:])
+        spread(flat, arrays[ranks:])
+
+    def _counts(self, side: str, array: Array, splits: list[int]) -> list[int]:
+        """The elements for each rank, given its rows."""
+        rows, *rest = array.shape or (1,)
+        parts = splits or [rows // self._ranks] * self._ranks
+        if len(parts) != self._ranks or min(parts) < 0 or sum(parts) != rows:
+            into = f"into {splits}" if splits else "evenly"
+            raise UsageError(
+                f"the {side}'s {rows} rows cannot be split {into} among {self._ranks} ranks"
+            )
+        return [part * math.prod(rest) for part in parts]
+
+    def _all_to_all(
+        self, data: Array, out: Array, dtype: str, sent: list[int], got: list[int]
+    ) -> None:
+        # No rank can tell alone whether all blocks are equal.
+        sends, receives = np.hsplit(self._calls.exchange(sent + got), 2)
+        for sender, receiver in np.argwhere(sends != receives.T):
+            raise UsageError(
+                f"rank {sender} sends rank {receiver} {sends[sender, receiver]} elements, "
+                f"but that expects {receives[receiver, sender]}"
+            )
+        kind, lengths = _variant("all2all", sends.ravel().tolist())
+        self._calls.make(kind, data, out, dtype, lengths)
+
+
+def _variant(kind: str, lengths: list[int]) -> tuple[str, list[int]]:
+    """The V variant, unless all blocks are equal."""
+    return (kind, lengths[:1]) if len(set(lengths)) == 1 else (f"{kind}v", lengths)

@@ -1,0 +1,94 @@
+"""Lets the ranks of a process group find each other through torch's store."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from datetime import timedelta
+
+import torch.distributed as dist
+
+from hcclang import _core
+from hcclang._errors import CommunicatorError, UsageError
+
+# A store outlives a group, and torchrun's a failed attempt, so a fixed key could hold the endpoint
+# of an earlier one. Each rank therefore draws a number that is new, and rank 0 answers to that.
+_TICKETS = "hcclang/tickets"
+_ANSWER = "hcclang/endpoint/{}"
+_POLL_SECONDS = 0.01
+
+
+def join(
+    store: dist.Store, rank: int, ranks: int, timeout: timedelta, setting: _core._Setting
+) -> _core.Communicator:
+    seconds = timeout.total_seconds()
+    if rank == 0:
+        with contextlib.ExitStack() as stack:
+            inner = _core.Communicator.host(
+                lambda endpoint: stack.enter_context(_answering(store, ranks, endpoint)),
+                ranks,
+                seconds,
+                setting,
+                f"tcp://{_own_address(store)}:0",
+            )
+    else:
+        key = _ANSWER.format(store.add(_TICKETS, 1))
+        try:
+            store.wait([key], timeout)
+        except RuntimeError as error:
+            raise CommunicatorError(f"rank {rank} heard nothing of rank 0: {error}", [0]) from None
+        inner = _core.Communicator(store.get(key).decode(), rank, ranks, seconds, setting)
+    # No rank draws a ticket for its next group while rank 0 still answers for this one.
+    inner.barrier()
+    return inner
+
+
+@contextlib.contextmanager
+def _answering(store: dist.Store, ranks: int, endpoint: str) -> Iterator[None]:
+    joined = threading.Event()
+    # Some of the latest tickets may be of ranks that came first.
+    first = max(store.add(_TICKETS, 0) - ranks + 1, 0)
+
+    def answer() -> None:
+        answered = first
+        while not joined.is_set():
+            drawn = store.add(_TICKETS, 0)
+            for ticket in range(answered + 1, drawn + 1):
+                store.set(_ANSWER.format(ticket), endpoint)
+            answered = drawn
+            joined.wait(_POLL_SECONDS)
+
+    thread = threading.Thread(target=answer, name="hcclang-joining", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        joined.set()
+        thread.join()
+
+
+def _own_address(store: dist.Store) -> str:
+    """This host's address on the route to the store, as an endpoint spells it."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    if given := os.environ.get("HCCLANG_ADDRESS"):
+        try:
+            address = ipaddress.ip_address(given)
+        except ValueError:
+            raise UsageError(f"HCCLANG_ADDRESS={given} is no IP address") from None
+        if address.is_unspecified:
+            raise UsageError(f"HCCLANG_ADDRESS={given} must be one address of this host")
+    elif isinstance(store, dist.TCPStore):
+        routes = socket.getaddrinfo(store.host, store.port, type=socket.SOCK_DGRAM)
+        family, _, _, _, target = min(routes, key=lambda route: route[0] != socket.AF_INET)
+        # This only looks up the route; nothing is sent.
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect(target)
+            address = ipaddress.ip_address(probe.getsockname()[0])
+    else:
+        return "127.0.0.1"
+    return f"[{address}]" if address.version == 6 else str(address)

@@ -1,0 +1,28 @@
+"""What a user may set for one process group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from hcclang._plugins import File
+from hcclang._subject import Source
+from hcclang._topology import Cluster
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The `pg_options` of `init_process_group` and `new_group`. All ranks give the same.
+
+    `algorithms` maps collectives, such as "allreduce", to sources. `plugins` adds to those of the
+    environment, and `topology` is the cluster that sources, plugins and Bundles are told of.
+    """
+
+    __module__ = "hcclang.torch"
+
+    algorithms: Mapping[str, Source] = field(default_factory=dict)
+    topology: Cluster | None = None
+    plugins: File | Iterable[File] = ()
+
+    # DeviceMesh looks for a time-out here.
+    _timeout = None

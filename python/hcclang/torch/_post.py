@@ -1,0 +1,176 @@
+"""Sends and receives. A send is copied at once, and receives are matched in the order posted."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import count
+
+import numpy as np
+import torch
+
+from hcclang import _core
+from hcclang._errors import CommunicatorError, UsageError
+from hcclang.torch._arrays import packed, view
+from hcclang.torch._work import Work
+
+#: Users' tags are below this one.
+ROLL_CALL = 2**31
+# How often receives that no thread waits for are looked after.
+_POLL_SECONDS = 0.005
+
+#: A sender, or None for any, and a tag.
+_Key = tuple[int | None, int]
+#: Words the failure of a call, given its name.
+Explain = Callable[[str, Exception], Exception]
+
+
+class Receive(Work):
+    def __init__(self, post: Post, tensor: torch.Tensor, key: _Key, number: int) -> None:
+        super().__init__("recv", [tensor])
+        self._post, self.key, self.number = post, key, number
+        self.array, self.sender = view(tensor), key[0]
+        #: The group's time-out starts only when someone asks for the result.
+        self.deadline = float("inf")
+
+    def _start_clock(self) -> None:
+        self.deadline = min(self.deadline, time.monotonic() + self._post.timeout)
+
+    def advance(self, seconds: float | None) -> bool:
+        if seconds is None:
+            self._start_clock()
+        return self._post.attend(self, seconds)
+
+    def is_completed(self) -> bool:
+        return self._post.attend(self, 0)
+
+    def get_future(self) -> torch.futures.Future:
+        self._start_clock()
+        return super().get_future()
+
+    def source_rank(self) -> int:
+        if self.sender is None:
+            raise UsageError("hcclang recv: the sender is known only once the message has come")
+        return self.sender
+
+    _source_rank = source_rank
+
+
+class Post:
+    def __init__(
+        self, mail: _core.Mail, rank: int, ranks: int, timeout: float, explain: Explain
+    ) -> None:
+        self._mail, self._rank, self._explain = mail, rank, explain
+        self._others = [other for other in range(ranks) if other != rank] or [rank]
+        self.timeout = timeout
+        self._lock = threading.Lock()
+        self._posted: dict[_Key, deque[Receive]] = {}
+        self._numbers = count()
+        #: The threads that wait for a receive, and so look after all.
+        self._attending: set[int] = set()
+        self._thread: threading.Thread | None = None
+
+    def send(self, tensor: torch.Tensor, peer: int, tag: int) -> None:
+        self._mail.send(peer, tag, packed(view(tensor)).reshape(-1).view(np.uint8))
+
+    def receive(self, tensor: torch.Tensor, sender: int | None, tag: int) -> Receive:
+        with self._lock:
+            work = Receive(self, tensor, (sender, tag), next(self._numbers))
+            self._posted.setdefault(work.key, deque()).append(work)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._serve, name="hcclang", daemon=True)
+                self._thread.start()
+        return work
+
+    def attend(self, work: Receive, seconds: float | None) -> bool:
+        """Whether it ends within that time."""
+        end = float("inf") if seconds is None else time.monotonic() + seconds
+        self._attending.add(threading.get_ident())
+        try:
+            while work.finisher is None:
+                if self._sweep() or work.finisher is not None:
+                    continue
+                if time.monotonic() >= end:
+                    return False
+                self._mail.pause()
+            return True
+        finally:
+            self._attending.discard(threading.get_ident())
+
+    def _serve(self) -> None:
+        """Ends when no receive has been posted for a while, so an idle group costs nothing."""
+        idle = 0.0
+        while True:
+            time.sleep(_POLL_SECONDS)
+            with self._lock:
+                idle = 0 if self._posted else idle + _POLL_SECONDS
+                if self._thread is None or idle > 1:
+                    self._thread = None
+                    return
+            while not self._attending and self._sweep():
+                pass
+
+    def _sweep(self) -> bool:
+        """Looks once for each kind of message that is expected. Returns whether a receive ended."""
+        with self._lock:
+            ended = [outcome for key in [*self._posted] if (outcome := self._look(key))]
+        # Callbacks may post receives.
+        for work, error in ended:
+            work.finish(error and self._explain("recv", error))
+        return bool(ended)
+
+    def _look(self, key: _Key) -> tuple[Receive, Exception | None] | None:
+        if key not in self._posted:
+            return None
+        senders, tag = self._others if key[0] is None else [key[0]], key[1]
+        try:
+            letter = self._mail.take(senders, tag)
+        except (CommunicatorError, UsageError) as error:
+            return self._withdraw(self._posted[key][0]), error
+        if letter is None:
+            now = time.monotonic()
+            if late := next((work for work in self._posted[key] if work.deadline <= now), None):
+                whom = "any rank" if key[0] is None else f"rank {key[0]}"
+                text = f"rank {self._rank} waited {self.timeout:g} s for tag {tag} from {whom}"
+                return self._withdraw(late), CommunicatorError(text, senders)
+            return None
+        sender, data = letter
+        keys = (sender, tag), (None, tag) if sender in self._others else key
+        oldest = (self._posted[one][0] for one in keys if one in self._posted)
+        work = self._withdraw(min(oldest, key=lambda work: work.number))
+        work.sender, array = sender, work.array
+        if data.size != array.nbytes:
+            text = f"rank {sender} sent {data.size} bytes, but the tensor has {array.nbytes}"
+            return work, UsageError(text)
+        array[...] = data.view(array.dtype).reshape(array.shape)
+        return work, None
+
+    def _withdraw(self, work: Receive) -> Receive:
+        self._posted[work.key].remove(work)
+        if not self._posted[work.key]:
+            del self._posted[work.key]
+        return work
+
+    def roll_call(self, seconds: float) -> None:
+        """A barrier with a time-out of its own. That ends the job, and names all who are absent."""
+        absent, end = [*self._others], time.monotonic() + seconds
+        for rank in absent:
+            self._mail.send(rank, ROLL_CALL, np.empty(0, np.uint8))
+        while absent := [rank for rank in absent if not self._mail.take([rank], ROLL_CALL)]:
+            if time.monotonic() >= end:
+                self._mail.give_up()
+                raise CommunicatorError(f"rank {self._rank} waited {seconds:g} s", absent)
+            self._mail.pause()
+
+    def close(self) -> None:
+        """Fails the receives that are left."""
+        with self._lock:
+            left = [work for works in self._posted.values() for work in works]
+            self._posted.clear()
+            thread, self._thread = self._thread, None
+        for work in left:
+            work.finish(CommunicatorError("hcclang recv: the process group was destroyed"))
+        if thread is not None and thread is not threading.current_thread():
+            thread.join()
