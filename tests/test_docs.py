@@ -16,6 +16,8 @@ import hcclang
 from conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The heavy tests run this one.
+PAGES.remove(ROOT / "docs" / "pytorch.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -24,6 +24,7 @@ __all__ = [
     "Prediction",
     "Program",
     "Proof",
+    "Relay",
     "Scope",
     "Slices",
     "Topology",
@@ -338,6 +339,19 @@ class Mail:
     def pause(self) -> None: ...
     def give_up(self) -> None: ...
     def close(self) -> None: ...
+
+_Position: TypeAlias = tuple[int, int]
+_Stage: TypeAlias = tuple[
+    list[tuple[int, _Position, _Position, _Position | None]],
+    list[tuple[int, _Position, int, bool]],
+]
+
+@final
+class Relay:
+    def __new__(cls, plan: Plan, rank: int) -> Relay: ...
+    def lower(
+        self, sizes: _Sizes, dtype: str, shift: int | None
+    ) -> tuple[list[int], list[_Stage]]: ...
 
 def first_serving(entries: list[tuple[Plan, Scope]], sizes: _Sizes, dtype: str) -> int: ...
 

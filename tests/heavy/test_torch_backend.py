@@ -67,7 +67,8 @@ def every_collective(group, dtype, shape, form=lambda tensor: tensor, async_op=F
 @on_ranks(3)
 def test_every_collective_and_type_agrees_with_gloo(rank):
     gloo = dist.new_group(backend="gloo")
-    cases = [(dtype, (5, 3)) for dtype in TYPES]
+    # The Gloo of older releases lacks some complex calls.
+    cases = [(dtype, (5, 3)) for dtype in (TYPES if torch.__version__ >= "2.16" else TYPES[:-2])]
     cases += [(torch.float32, shape) for shape in [(), (1,), (70001, 3)]]
     for dtype, shape in cases:
         expected = every_collective(gloo, dtype, shape)
@@ -217,7 +218,9 @@ def test_functional_collectives_meshes_and_dtensors(rank):
     same(functional.reduce_scatter_tensor(mine, "sum", 0, world) + 0, total.split(2)[rank])
     swapped = torch.cat([one.split(2)[rank] for one in inputs])
     same(functional.all_to_all_single(mine, None, None, world) + 0, swapped)
-    same([one + 0 for one in functional.all_reduce_coalesced([mine] * 2, "sum", world)], [total] * 2)
+    same(
+        [one + 0 for one in functional.all_reduce_coalesced([mine] * 2, "sum", world)], [total] * 2
+    )
 
     mesh = dist.init_device_mesh("cpu", (2, 2), mesh_dim_names=("outer", "inner"))
     assert dist.get_backend(mesh.get_group("outer")) == "hcclang"
@@ -338,7 +341,7 @@ def test_what_is_refused_is_named_on_all_ranks_and_the_job_goes_on(rank):
         dist.all_to_all_single(good.clone(), good, [2 - rank, 2 + rank], [2, 2])
     with pytest.raises(UsageError, match="a tag is from 0"):
         dist.send(good, 1 - rank, tag=-1)
-    with pytest.raises((UsageError, NotImplementedError), match=r"(?i)sparse"):
+    with pytest.raises(UsageError, match="sparse_coo tensors are not supported"):
         dist.all_reduce(good.to_sparse())
     dist.all_reduce(good)
     same(good, torch.full((4,), 2.0))

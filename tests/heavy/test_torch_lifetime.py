@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -88,13 +89,12 @@ def test_a_rank_that_does_not_join_is_named(rank, absent):
 
 @on_ranks(3, backend=None)
 def test_one_store_serves_one_group_after_another(rank, port):
-    import socket
-
     listener = socket.create_server(("127.0.0.1", port)).detach() if rank == 0 else None
     if rank == 0:
         Path("listening").touch()
     await_file("listening")
-    store = dist.TCPStore("127.0.0.1", port, 3, rank == 0, PATIENCE, master_listen_fd=listener)
+    given = {"master_listen_fd": listener, "use_libuv": False}
+    store = dist.TCPStore("127.0.0.1", port, 3, rank == 0, PATIENCE, **given)
     for attempt in range(6):
         time.sleep(0.05 * (attempt % 3 == rank))
         dist.init_process_group("hcclang", None, PATIENCE, 3, rank, store)

@@ -20,6 +20,7 @@ dist = torch.distributed
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
+MSCCL = Path(__file__).with_name("halves.xml")
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 PATIENCE = timedelta(seconds=30)
 _context = multiprocessing.get_context("forkserver")
@@ -33,6 +34,7 @@ def free_port():
 
 
 def _rank(module, name, rank, ranks, backend, folder, arguments):
+    faulthandler.enable()
     faulthandler.dump_traceback_later(80)
     os.environ.update(LOOPBACK)
     os.chdir(folder)

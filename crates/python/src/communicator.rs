@@ -95,7 +95,7 @@ type Varied = [(Vec<u64>, Option<Vec<u64>>); 2];
 
 /// What a signal handler raised while this rank waited.
 #[derive(Clone, Default)]
-struct Raised(Arc<Mutex<Option<PyErr>>>);
+pub struct Raised(Arc<Mutex<Option<PyErr>>>);
 
 impl Raised {
     fn patience(&self, seconds: f64) -> PyResult<Patience> {
@@ -112,7 +112,7 @@ impl Raised {
         }))
     }
 
-    fn or(&self, error: Error) -> PyErr {
+    pub fn or(&self, error: Error) -> PyErr {
         let raised = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         raised.unwrap_or_else(|| {
             let ranks = match &error {
@@ -130,7 +130,7 @@ impl Raised {
 pub struct Communicator {
     /// `None` once it is closed.
     inner: Mutex<Option<core::Communicator>>,
-    raised: Raised,
+    pub raised: Raised,
     rank: u32,
 }
 

@@ -18,6 +18,8 @@ mod plan;
 mod plugins;
 mod prediction;
 mod program;
+#[cfg(target_os = "linux")]
+mod relay;
 mod serving;
 mod synthesis;
 mod topology;
@@ -82,6 +84,8 @@ mod _core {
         crate::plugins::register(module)?;
         #[cfg(target_os = "linux")]
         module.add_class::<crate::mail::Mail>()?;
+        #[cfg(target_os = "linux")]
+        module.add_class::<crate::relay::Relay>()?;
         module.add("MAX_FILE_BYTES", hcclang_formats::MAX_FILE_BYTES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

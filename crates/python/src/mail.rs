@@ -6,21 +6,8 @@ use hcclang_runtime::{Error, Group};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::communicator::Communicator;
+use crate::communicator::{Communicator, Raised};
 use crate::usage;
-
-pyo3::import_exception!(hcclang._errors, CommunicatorError);
-
-fn explain(error: Error) -> PyErr {
-    let ranks = match &error {
-        Error::Usage(_) => return usage(error),
-        Error::Interrupted => return pyo3::exceptions::PyKeyboardInterrupt::new_err(()),
-        Error::Lost { rank, .. } => vec![*rank],
-        Error::Timeout { on, .. } => on.clone(),
-        _ => Vec::new(),
-    };
-    CommunicatorError::new_err((error.to_string(), ranks))
-}
 
 /// A sender and its bytes.
 type Letter<'py> = (u32, Bound<'py, PyArray1<u8>>);
@@ -30,6 +17,7 @@ type Letter<'py> = (u32, Bound<'py, PyArray1<u8>>);
 pub struct Mail {
     /// `None` once it is closed.
     group: Mutex<Option<Arc<Group>>>,
+    raised: Raised,
 }
 
 impl Mail {
@@ -41,7 +29,7 @@ impl Mail {
     ) -> PyResult<T> {
         let group = self.group.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let group = group.ok_or_else(|| usage("the communicator is closed"))?;
-        py.detach(move || work(&group)).map_err(explain)
+        py.detach(move || work(&group)).map_err(|error| self.raised.or(error))
     }
 }
 
@@ -49,7 +37,8 @@ impl Mail {
 impl Mail {
     #[new]
     fn new(py: Python<'_>, communicator: &Communicator) -> PyResult<Self> {
-        Ok(Self { group: Mutex::new(Some(communicator.group(py)?)) })
+        let group = Mutex::new(Some(communicator.group(py)?));
+        Ok(Self { group, raised: communicator.raised.clone() })
     }
 
     /// Returns once the bytes are copied, whether or not the peer expects them.

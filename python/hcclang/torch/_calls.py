@@ -72,10 +72,9 @@ class Calls:
         taken = given if out is data else None if out is None else packed(out)
         if given is not None and padded:
             given = taken = np.pad(given.ravel(), (0, padded - given.size))
-        elif given is not None and taken is not None and given is not taken:
-            # The communicator would use the rest of the larger input as it likes.
-            if given.size > taken.size and np.may_share_memory(given, taken):
-                given = given.copy()
+        # In place, the communicator would use the rest of a larger input as it likes.
+        if given is not None and taken is not None and given.size > taken.size:
+            given = given.copy() if np.may_share_memory(given, taken) else given
         call = dtype, op, root, padded or lengths[0], varied, algorithm
         if not self._run(kind, given, taken, *call):
             # The two overlap, but not as in place.

@@ -12,6 +12,7 @@ from hcclang._errors import CommunicatorError
 
 # PyTorch's way to say "the group's own".
 _NO_TIMEOUT = timedelta(0)
+_CAN_FAIL = hasattr(torch.futures.Future, "_set_exception")
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -83,7 +84,8 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._future = torch.futures.Future()
                 if self.finisher is not None:
                     self._resolve(self._future)
-            return self._future
+        # Older releases hide the exception from C++, and DDP would take it for a tensor.
+        return self._future if _CAN_FAIL else self._future.then(lambda future: future.value())
 
 
 def finished(name: str, outputs: list[torch.Tensor]) -> Work:
