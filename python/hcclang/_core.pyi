@@ -19,10 +19,12 @@ __all__ = [
     "Communicator",
     "Fault",
     "Group",
+    "Mail",
     "Plan",
     "Prediction",
     "Program",
     "Proof",
+    "Relay",
     "Scope",
     "Slices",
     "Topology",
@@ -38,6 +40,7 @@ __all__ = [
     "collective_name",
     "data_type",
     "draw",
+    "first_serving",
     "generate_operator",
     "group",
     "is_library_name",
@@ -327,6 +330,30 @@ class Communicator:
         repeats: int | None = None,
         /,
     ) -> float | None: ...
+
+@final
+class Mail:
+    def __new__(cls, communicator: Communicator) -> Mail: ...
+    def send(self, peer: int, tag: int, bytes: NDArray[Any]) -> None: ...
+    def take(self, senders: Sequence[int], tag: int) -> tuple[int, NDArray[Any]] | None: ...
+    def pause(self) -> None: ...
+    def give_up(self) -> None: ...
+    def close(self) -> None: ...
+
+_Position: TypeAlias = tuple[int, int]
+_Stage: TypeAlias = tuple[
+    list[tuple[int, _Position, _Position, _Position | None]],
+    list[tuple[int, _Position, int, bool]],
+]
+
+@final
+class Relay:
+    def __new__(cls, plan: Plan, rank: int) -> Relay: ...
+    def lower(
+        self, sizes: _Sizes, dtype: str, shift: int | None
+    ) -> tuple[list[int], list[_Stage]]: ...
+
+def first_serving(entries: list[tuple[Plan, Scope]], sizes: _Sizes, dtype: str) -> int: ...
 
 STAMP: str
 
