@@ -40,7 +40,7 @@ def test_output_does_not_depend_on_where_the_source_is(command, examples, tmp_pa
 
 def test_options_reach_the_function_that_asks(command, examples):
     scatter = ("check", examples / "scatter_pipeline.py", "--ranks", 3, "--json")
-    assert "root 2" in command(*scatter, "--root", 2)["text"]
+    assert "root 2" in command(*scatter[:-1], "--root", 2)
     assert command(*scatter, "--set", "pieces=9")["transfers"] > command(*scatter)["transfers"]
     assert "in-place" in command("check", examples / "all2all_mesh.py", "--ranks", 3, "--in-place")
 

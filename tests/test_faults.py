@@ -82,6 +82,23 @@ def test_wrong_results(write, change, line, title, evidence, target):
     assert path.read_text().splitlines()[line - 1].strip() in fault.text
 
 
+@pytest.mark.parametrize(
+    ("parts", "title"),
+    [
+        (0, "a block of an output is never written"),
+        (1, "an output is only partly written"),
+    ],
+)
+def test_what_is_left_unwritten_is_named_by_its_extent(parts, title):
+    with hcclang.HCCLANG("gaps", hcclang.Gather(2)) as program:
+        output = hcclang.chunkSlice(hcclang.chunkInit(0, "output"), 4)
+        hcclang.chunkCopy(hcclang.chunkInit(0, "input"), output[:2])
+        for nth in range(parts):
+            half = hcclang.chunkSlice(hcclang.chunkInit(1, "input"), 2)[nth]
+            hcclang.chunkCopy(half, output[2 + nth])
+    assert [fault.title for fault in hcclang.check(program).faults] == [title]
+
+
 def test_an_output_that_nothing_writes_is_laid_at_the_program():
     program = hcclang.HCCLANG("idle", hcclang.AllReduce(2))
     with pytest.raises(CheckError, match="never written") as raised:

@@ -142,6 +142,11 @@ def entry(tmp_path_factory):
         yield folder
 
 
+def test_a_reduction_that_cannot_be_served_is_named(entry):
+    options = {"topology": "950:4x1", "size": "1K", "dtype": "fp64", "op": "max", "data": False}
+    assert "cannot reduce fp64 by max" in emulate(entry / "project", **options).printed
+
+
 @pytest.mark.parametrize("topology", CONTEST)
 def test_the_reference_entry_passes_the_contest_as_fast_as_its_plan(entry, topology):
     for size in ["512KiB", "512MiB", (400 << 20) + 4]:

@@ -272,7 +272,7 @@ def test_calls_outside_a_context(call):
         (lambda: All2AllV(2, in_place=True), "cannot be in place"),
         (lambda: SendRecv(2, [(0, 2)]), "out of range"),
         (lambda: Collective("c", [1, 1], [[]]), "one entry for each rank"),
-        (lambda: Collective("c", [1], [[[(0, 1)]]]), "input has 1 blocks"),
+        (lambda: Collective("c", [1], [[[(0, 1)]]]), "input has 1 block$"),
         (lambda: Collective("c", [1], [[[(0, 0), (0, 0)]]]), "twice"),
         (lambda: Collective("c", [1], [[[]]]), "is empty"),
     ],

@@ -18,7 +18,8 @@ def test_list(command):
 def test_every_name_is_a_source(topology):
     cluster = Topology.load(topology)
     for entry in hcclang.list():
-        result = simulate(entry.name, topology=cluster, target="aicpu", root=1)
+        root = 1 if entry.collective in ("scatter", "gather", "broadcast", "reduce") else None
+        result = simulate(entry.name, topology=cluster, target="aicpu", root=root)
         assert result.verdict == "ok", result
 
 

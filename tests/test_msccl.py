@@ -41,3 +41,9 @@ def test_nothing_is_claimed_of_results_that_are_not_judged(corpus):
     text = (corpus / "allgather-ring-4n.xml").read_text().replace('"allgather"', '"custom"')
     report = hcclang.check(text)
     assert (report.verdict, report.same_bits, report.rank_order) == ("ok", False, False)
+
+
+def test_an_operator_is_not_told_of_another_runtimes_limits(corpus, tmp_path):
+    path = corpus / "allgather-ring-4n.xml"
+    assert "RCCL" in str(hcclang.check(path).warnings)
+    assert hcclang.generate(path, tmp_path).warnings == ()

@@ -19,7 +19,7 @@ CALL = ["--topology", "950:3+2", "--down", "0-1", "--size", "8M"]
 def test_other_verbs_take_the_plan_and_agree_on_its_time(command, tmp_path):
     options = ["--target", "aicpu", "--html", "page.html", "--json"]
     found = command("synthesize", "ReduceScatter", *CALL, "-o", "plan.xml", *options)
-    assert (found["name"], found["ending"]) == ("reducescatter/synthesized", "complete")
+    assert (found["name"], found["complete"]) == ("reducescatter/synthesized", True)
     [predicted] = command("predict", "plan.xml", *CALL, "--json")["results"]
     assert (predicted["time_us"], predicted["bound_us"]) == (found["time_us"], found["bound_us"])
     assert command("simulate", "plan.xml", "--count", 1009, "--json")["verdict"] == "ok"
@@ -47,7 +47,7 @@ def test_the_report_says_what_was_found():
 
 def test_a_budget_too_short_says_so_and_gives_a_correct_plan(command):
     text = command("synthesize", "all2all", *CALL, "--budget", "0ms", "-o", "plan.json")
-    assert "The budget cut the search short" in text
+    assert "The search was cut short" in text
     command("check", "plan.json", *CALL[:4])
 
 
@@ -89,7 +89,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_the_best(command, tmp_path):
                 assert select.select([ours], [], [], 60)[0], shown
                 shown += os.read(ours, 4096)
             search.send_signal(signal.SIGINT)
-            assert b"this is its best so far" in search.communicate(timeout=60)[0]
+            assert b"The search was cut short" in search.communicate(timeout=60)[0]
         finally:
             search.kill()
             os.close(ours)

@@ -42,7 +42,8 @@ from hcclang._predict import predict
 from hcclang._report import Fault, Report, Simulation
 from hcclang._sdk import Toolkit, sdk
 from hcclang._synthesize import Synthesis, synthesize
-from hcclang._topology import Description, Topology, topo
+from hcclang._topo import Description, topo
+from hcclang._topology import Topology
 from hcclang._tune import tune
 from hcclang._tuning import TunedEntry, TunedSize, Tuning
 from hcclang._verbs import CHECK, check, simulate, toJSON, toXML

@@ -1,7 +1,6 @@
 """Makes a Bundle from sources and size thresholds."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,9 +11,17 @@ from hcclang._errors import UsageError
 from hcclang._files import write_text
 from hcclang._proof import prove, require
 from hcclang._report import Report
-from hcclang._sizes import Size, parse_sizes
-from hcclang._subject import Source, Subject, load, load_roots
-from hcclang._topology import Cluster, Topology, as_topology
+from hcclang._sizes import Size, one_size
+from hcclang._subject import (
+    Source,
+    Subject,
+    load,
+    load_roots,
+    require_takers,
+    root_for,
+    takes_settings,
+)
+from hcclang._topology import Cluster, Topology, as_clusters
 
 #: A source for all sizes, or sources by the size from which each one serves.
 Choice = Source | Mapping[Size, Source]
@@ -42,9 +49,13 @@ def bundle(
     path = Path(output)
     single = isinstance(sources, HCCLANG | str | os.PathLike | Mapping)
     choices: list[Choice] = [sources] if single else [*sources]  # type: ignore[list-item, misc]
-    round_bytes = None if round_size is None else _bytes(round_size)
+    round_bytes = None if round_size is None else one_size(round_size)
     if round_bytes == 0:
         raise UsageError("round_size cannot be 0; leave it out for no limit")
+
+    ranges = [one for choice in choices for one in _ranges(choice)]
+    named = [source for source, _, _ in ranges]
+    require_takers(named, settings)
 
     def load_one(source: Source, cluster: Topology | None, size: int, root: int | None) -> Subject:
         return load(
@@ -52,7 +63,7 @@ def bundle(
             target=target,
             topology=cluster,
             ranks=ranks,
-            root=root,
+            root=root_for(source, root, named),
             in_place=in_place,
             settings=settings if takes_settings(source) else None,
             call=(size, "fp32", "sum"),
@@ -63,9 +74,9 @@ def bundle(
     each: list[Topology | None] = [*clusters]
     for cluster in each or [None]:
         inner = None if cluster is None else cluster._inner
-        for source, least, most in (one for choice in choices for one in _ranges(choice)):
+        for source, least, most in ranges:
             for subject in load_roots(partial(load_one, source, cluster, least), root):
-                subject.require_apart([path], [one.name for one in clusters])
+                subject.require_apart([path], [file for one in clusters for file in one._files])
                 require(subject)
                 for plan, scope in subject.entries():
                     if narrowed := scope.narrowed(least, most, inner, round_bytes):
@@ -77,31 +88,12 @@ def bundle(
     return prove(Subject([*plans], bundle=path.stem, scopes=[*scopes]))
 
 
-def as_clusters(topology: Cluster | Iterable[Cluster] | None) -> list[Topology]:
-    if isinstance(topology, Topology | str | os.PathLike):
-        return [as_topology(topology)]
-    return [as_topology(cluster) for cluster in topology or ()]
-
-
-def takes_settings(source: Source) -> bool:
-    """Whether it names a Python file."""
-    is_path = isinstance(source, str | os.PathLike)
-    return is_path and re.search(r"\.py(:[^/:]*)?\Z", str(source), re.IGNORECASE) is not None
-
-
-def _bytes(size: Size) -> int:
-    sizes = parse_sizes(size)
-    if len(sizes) != 1:
-        raise UsageError(f"expected one size, not {size!r}")
-    return sizes[0]
-
-
 def _ranges(choice: Choice) -> Iterator[tuple[Source, int, int | None]]:
     """Each source, with the least and the most bytes that it serves."""
     if not isinstance(choice, Mapping):
         yield choice, 0, None
         return
-    by_size = {_bytes(size): source for size, source in choice.items()}
+    by_size = {one_size(size): source for size, source in choice.items()}
     if len(by_size) < len(choice):
         raise UsageError(f"two of the thresholds {[*choice]} are the same size")
     sizes = sorted(by_size)

@@ -6,33 +6,17 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import Any
 
-from hcclang import CheckError, CommunicatorError, Comparison, Description, Report, UsageError
+from hcclang import CheckError, CommunicatorError, Description, Plugins, UsageError
 from hcclang._arguments import parse
+from hcclang._progress import status_line
 
 
-@runtime_checkable
-class _Shown(Protocol):
-    """A result that words itself: `details` as JSON, `text` for people."""
-
-    @property
-    def details(self) -> dict[str, object]: ...
-    @property
-    def text(self) -> str: ...
-
-
-def _present(result: object) -> tuple[dict[str, object], str]:
+def _present(result: Any) -> tuple[dict[str, object], str]:
     """A verb's result as JSON and as text."""
-    match result:
-        case _Shown():
-            return result.details, result.text
-        case Report():
-            plain = {key: x for key, x in vars(result).items() if key not in ("inputs", "outputs")}
-            return plain | {"faults": [vars(fault) for fault in result.faults]}, result.text
-        case Comparison():
-            return vars(result) | {"results": [vars(one) for one in result.results]}, str(result)
-    assert isinstance(result, list)
+    if not isinstance(result, list):
+        return result.details, result.text
     width = max(len(algorithm.name) for algorithm in result)
     rows = (f"{algorithm.name:<{width}}  {algorithm.summary}" for algorithm in result)
     return {"algorithms": [vars(algorithm) for algorithm in result]}, "\n".join(rows)
@@ -42,7 +26,8 @@ def _run(arguments: Sequence[str]) -> int:
     as_json = "--json" in itertools.takewhile(lambda argument: argument != "--", arguments)
     try:
         verb, options = parse(arguments)
-        result = verb(**options)
+        with status_line():
+            result = verb(**options)
     except CheckError as error:
         result = error.report
     except (UsageError, CommunicatorError, MemoryError) as error:
@@ -55,7 +40,8 @@ def _run(arguments: Sequence[str]) -> int:
     if as_json:
         print(json.dumps(data, indent=2))
     else:
-        print(text, file=sys.stdout if result or isinstance(result, Description) else sys.stderr)
+        is_listing = isinstance(result, Description | Plugins)
+        print(text, file=sys.stdout if result or is_listing else sys.stderr)
         for key in ("output", "html", "trace"):
             if result and key in options:
                 print(f"wrote {options[key]}")

@@ -4,8 +4,10 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
+from hcclang._result import Result
 from hcclang._sizes import show_size
 from hcclang._table import table
+from hcclang._words import counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Result):
     """Predictions by size, the fastest first."""
 
     topology: str
@@ -44,8 +46,10 @@ class Comparison:
     results: tuple[Prediction, ...]
     warnings: tuple[str, ...]
 
-    def __str__(self) -> str:
-        parts = [f"Predicted times on {self.topology}, {self.ranks} rank{'s' * (self.ranks > 1)}"]
+    @property
+    def text(self) -> str:
+        """What the command prints."""
+        parts = [f"Predicted times on {self.topology}, {counted(self.ranks, 'rank')}"]
         by_size = itertools.groupby(self.results, lambda result: result.size)
         parts += [_ranking(size, [*results]) for size, results in by_size]
         if len(self.results) == 1:

@@ -16,12 +16,23 @@ from hcclang._collectives import Collective
 from hcclang._emulation import cache, caller
 from hcclang._emulation.emulator import Emulator
 from hcclang._emulation.findings import Emulation
-from hcclang._emulation.project import Entry, built, generated_for
+from hcclang._emulation.project import built
 from hcclang._errors import UsageError
-from hcclang._options import TOPOLOGY, NewVerb, add_call_options, add_cluster_options
-from hcclang._sizes import Size, parse_sizes
+from hcclang._files import plan_writer
+from hcclang._manifest import Entry, generated_for
+from hcclang._options import (
+    TOPOLOGY,
+    NewVerb,
+    add_call_options,
+    add_cluster_options,
+    add_options,
+    require_in_range,
+)
+from hcclang._progress import doing
+from hcclang._sizes import Size, parse_sizes, seconds
 from hcclang._subject import load
-from hcclang._topology import Cluster, Topology, as_topology
+from hcclang._topology import Cluster, Topology, cluster_of
+from hcclang._words import counted
 
 if TYPE_CHECKING:
     from hcclang._numbers import Counts
@@ -52,7 +63,7 @@ def emulate(
     ranks: int | None = None,
     data: bool = True,
     calls: int | None = None,
-    timeout: float = 20.0,
+    timeout: float | str = 20.0,
     output: str | os.PathLike[str] | None = None,
 ) -> Emulation:
     """`hcclang emulate`: runs an operator without an NPU, proves it and predicts its time.
@@ -62,18 +73,18 @@ def emulate(
     """
     if project is None and not command:
         raise UsageError("give a project's folder, or `--` and a command")
+    timeout = seconds(timeout)
     if not (math.isfinite(timeout) and timeout > 0):
         raise UsageError(f"the timeout is a number of seconds above 0, not {timeout}")
     if calls is not None and not 1 <= calls <= _MOST_CALLS:
         raise UsageError(f"calls must be from 1 to {_MOST_CALLS}, not {calls}")
-    if root is not None and not 0 <= root < 2**32:
-        raise UsageError(f"root={root} is out of range")
+    require_in_range(root=root, count=count)
     if [size, count].count(None) + (counts is None) < 2:
         raise UsageError("give only one of --size, --count and --counts")
     sizes = None if size is None else parse_sizes(size)
     saved = None if output is None else Path(output)
-    if saved and saved.suffix.lower() not in (".xml", ".json"):
-        raise UsageError(f"{saved}: the name must end in .xml or .json, which picks the format")
+    if saved:
+        plan_writer(saved)
     if sizes and len(sizes) > 1 and (saved or command):
         raise UsageError(f"{'a Plan' if saved else 'a program'} has one size; give only one")
     types = _core.data_type(dtype or "fp32"), _core.operator(op or "sum")
@@ -81,7 +92,7 @@ def emulate(
         ranks = collective.ranks
     made = None if project is None else _made_for(Path(project), collective, ranks)
     if made and topology is None:
-        topology, ranks = made.topology, made.ranks
+        topology, ranks = made.cluster(Path(project or "")), made.ranks
     if made and root is None and not command and not isinstance(collective, Collective):
         root = made.root
     cluster = _cluster(topology, ranks)
@@ -105,8 +116,6 @@ def emulate(
             if not called.varied:
                 raise UsageError(f"{called} takes one count; counts are for the V variants")
             return [_core.Case(called, read_counts(counts), *types)]
-        if count is not None and not 0 <= count < 2**64:
-            raise UsageError(f"count={count} is out of range")
         asked = sizes or parse_sizes(_DEFAULT_SIZE)
         lengths = [_core.Case.count_for(called, one, types[0]) for one in asked]
         lengths = lengths if count is None else [count]
@@ -131,8 +140,9 @@ def _emulator(
     saved: Path | None,
 ) -> Iterator[Emulator]:
     with contextlib.ExitStack() as stack:
-        tools = stack.enter_context(cache.tools())
-        build = None if project is None else stack.enter_context(built(Path(project), tools))
+        with doing(f"building {project or 'the toolkit'}"):
+            tools = stack.enter_context(cache.tools())
+            build = None if project is None else stack.enter_context(built(Path(project), tools))
         yield Emulator(tools, build, Path(project or ""), cluster, data, timeout, saved)
 
 
@@ -154,9 +164,7 @@ def _cluster(topology: Cluster | None, ranks: int | None) -> Topology:
         full, rest = divmod(ranks, 8)
         servers = f"{full}x8" if full > 1 and not rest else "+".join(["8"] * full + [str(rest)])
         topology = f"950:{servers.removesuffix('+0')}"
-    cluster = as_topology(topology)
-    if ranks not in (None, cluster.ranks):
-        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    cluster = cluster_of(topology, ranks)
     if cluster.ranks > _MOST_RANKS:
         raise UsageError(f"{cluster.name} has {cluster.ranks} ranks; emulate runs {_MOST_RANKS}")
     return cluster
@@ -194,7 +202,7 @@ def _collective(
         # HcclBroadcast has one buffer.
         called = _core.Collective.built_in(called.name, called.ranks, called.root or 0, True)
     if called.ranks != ranks:
-        raise UsageError(f"this is {called}, but {cluster.name} has {ranks} ranks")
+        raise UsageError(f"this is {called}, but {cluster.name} has {counted(ranks, 'rank')}")
     if pairs is not None or root not in (None, called.root) or in_place > called.in_place:
         option = "pairs" if pairs is not None else "in-place" if root is None else "root"
         raise UsageError(f"--{option} does not suit {called}")
@@ -216,32 +224,26 @@ def register(verb: NewVerb) -> None:
     sub = verb(
         emulate,
         "Build and run an operator without an NPU, prove it and predict its time.",
-        "my_operator --collective reducescatter --size 512K,512M --topology 950:2x8\n"
-        "         hcclang emulate --ranks 4 -- ./my_test",
-        "After `--` comes a test program to run instead; with a PROJECT, it can use that one.\n"
-        + TOPOLOGY,
+        "ring-operator --size 512K,4M",
+        "After `--` comes a test program to run instead: hcclang emulate --ranks 4 -- ./my_test\n"
+        "With a PROJECT, it can use that one.\n" + TOPOLOGY,
+        first="generate allreduce/ring --ranks 4 -o ring-operator",
     )
     add = sub.add_argument
     add("project", nargs="?", default=None, metavar="PROJECT", help="an operator's folder")
-    add("--collective", metavar="C", help="such as allreduce; or a source that defines one")
-    add("--size", action="append", metavar="S", help="a rank's larger buffer, or a comma list")
-    add("--count", type=int, metavar="N", help="instead: the elements of one block")
+    add(
+        "--collective", metavar="COLLECTIVE", help="such as allreduce; or a source that defines one"
+    )
+    add_options(sub, "size", "count")
     add_call_options(sub)
-    add("--root", type=int, metavar="R", help="the root of a rooted collective")
-    add("--in-place", action="store_true", help="the in-place form")
+    add_options(sub, "root", "in_place")
     add("--pairs", metavar="A-B,...", help="who sends to whom in a sendrecv; by default 0-1,2-3...")
     add("--symbol", metavar="NAME", help="the function, if it has no usual name")
     add("--no-data", dest="data", action="store_false", help="move no data: only prove and predict")
     add("--calls", type=int, metavar="N", help="the calls in a row; by default 2")
-    add("--timeout", type=float, metavar="SECONDS", help="a longer silence is a hang (20)")
+    add("--timeout", metavar="TIME", help="a longer silence is a hang; by default 20s")
     add("-o", "--output", metavar="FILE", help="save one call's Plan, as .xml or .json")
-    add(
-        "--ranks",
-        type=int,
-        metavar="N",
-        help="in servers of 8; by default the project's, or 8",
-    )
-    add("--topology", help="the cluster; gives the ranks")
+    add_options(sub, "ranks", "topology", ranks="in servers of 8; by default the project's, or 8")
     add_cluster_options(sub)
     _take_command(sub)
 

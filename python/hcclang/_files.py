@@ -2,10 +2,14 @@
 
 import os
 import secrets
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hcclang import _core
 from hcclang._errors import UsageError
+from hcclang._progress import doing
+
+File = str | os.PathLike[str]
 
 
 def require_file(path: Path) -> None:
@@ -47,7 +51,34 @@ def write_text(path: Path, text: str) -> None:
             draft.unlink()
 
 
-def require_folder(path: Path) -> None:
-    """Refuses, before long work, a file that could not be written after it."""
-    if not Path(os.path.realpath(path)).parent.is_dir():
-        raise UsageError(f"{path}: cannot write: there is no such directory")
+def require_apart(outputs: Iterable[Path], inputs: Iterable[File]) -> None:
+    """Refuses outputs that would overwrite an input."""
+    read = set(map(os.path.realpath, inputs))
+    for output in outputs:
+        if os.path.realpath(output) in read:
+            raise UsageError(f"{output}: this is the source; write to another file")
+
+
+def writable(*files: File | None) -> list[Path]:
+    """Those that are given. Refuses, before long work, what could not be written after it."""
+    paths = [Path(file) for file in files if file is not None]
+    for nth, path in enumerate(paths):
+        if not Path(os.path.realpath(path)).parent.is_dir():
+            raise UsageError(f"{path}: cannot write: there is no such directory")
+        if os.path.realpath(path) in map(os.path.realpath, paths[:nth]):
+            raise UsageError(f"{path}: this is named for two outputs, which need a file each")
+    return paths
+
+
+def plan_writer(file: File) -> Callable[[_core.Plan], None]:
+    """What saves a Plan there, in the format that the name asks for."""
+    formats = {".xml": _core.Plan.to_xml, ".json": _core.Plan.to_json}
+    if (text_of := formats.get(Path(file).suffix.lower())) is None:
+        raise UsageError(f"{file}: the name must end in .xml or .json, which picks the format")
+    [path] = writable(file)
+
+    def save(plan: _core.Plan) -> None:
+        with doing(f"writing {path}"):
+            write_text(path, text_of(plan))
+
+    return save

@@ -1,27 +1,36 @@
 """The `generate` verb."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from hcclang import _core, _project
 from hcclang._errors import UsageError
-from hcclang._options import NewVerb, add_source_options
+from hcclang._manifest import manifest
+from hcclang._options import NewVerb, add_options, add_source_options
+from hcclang._progress import doing
 from hcclang._proof import require
+from hcclang._result import Result
 from hcclang._subject import Source, Subject, load, load_roots
-from hcclang._topology import Cluster, Topology, as_topology
+from hcclang._topology import Cluster, as_topology
+from hcclang._words import as_warnings
 
 Entry = tuple[_core.Plan, _core.Scope]
+#: Files with their texts, symbols, a line for each algorithm, and warnings.
+_Project = tuple[list[tuple[str, str]], list[str], list[str], list[str]]
 _TARGETS = ("aicpu", "ccu")
+# A Plan is compiled for every count, and one that is in place then for separate buffers.
+_TURNS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generation:
+class Generation(Result):
     """What `generate` wrote."""
 
+    verdict: Literal["ok"] = "ok"
     target: str
     #: The functions that the library exports.
     symbols: tuple[str, ...]
@@ -29,11 +38,6 @@ class Generation:
     plans: tuple[str, ...]
     files: tuple[Path, ...]
     warnings: tuple[str, ...]
-
-    @property
-    def details(self) -> dict[str, object]:
-        """All of it, as the command prints it with `--json`."""
-        return {"verdict": "ok", **vars(self), "files": [str(path) for path in self.files]}
 
     @property
     def text(self) -> str:
@@ -44,9 +48,6 @@ class Generation:
         whole = {path.parent for path in self.files if path.name == "build.sh"}
         files = (f"wrote {path}" for path in self.files if whole.isdisjoint(path.parents[:2]))
         return "\n".join([*self.warnings, head, *plans, *files])
-
-    def __str__(self) -> str:
-        return self.text
 
 
 def generate(
@@ -102,10 +103,14 @@ def generate(
     entries = [entry for subject in subjects for entry in _suited(subject, engine)]
     remarks = list(subjects[0].warnings)
     files: dict[Path, str] = {}
+
+    def operator(for_template: bool, title: str | None = None) -> _Project:
+        with doing("writing the operator"):
+            both_forms = in_place is not False
+            return _core.generate_operator(entries, engine, symbol, both_forms, for_template, title)
+
     if into is not None:
-        made, symbols, plans, warnings = _core.generate_operator(
-            entries, engine, symbol, in_place is not False, True
-        )
+        made, symbols, plans, warnings = operator(for_template=True)
         files |= _project.in_template(Path(into), made, engine)
         if missing := _project.undeclared(Path(into), symbols):
             remarks.append(f"the template's include/hccl.h does not declare {', '.join(missing)}")
@@ -113,10 +118,10 @@ def generate(
             output = None
     if output is not None:
         title = subjects[0].bundle or entries[0][0].name
-        made, symbols, plans, warnings = _core.generate_operator(
-            entries, engine, symbol, in_place is not False, False, title if plugin else None
+        made, symbols, plans, warnings = operator(False, title if plugin else None)
+        files |= _project.in_folder(
+            Path(output), [*made, manifest(Path(output), engine, entries, cluster)]
         )
-        files |= _project.in_folder(Path(output), [*made, _manifest(engine, entries, cluster)])
     subjects[0].require_apart(files)
     _project.write(files, force)
     if output is not None:
@@ -126,7 +131,7 @@ def generate(
         symbols=tuple(symbols),
         plans=tuple(plans),
         files=tuple(files),
-        warnings=tuple(f"warning: {warning}" for warning in remarks + warnings),
+        warnings=as_warnings(remarks + warnings),
     )
 
 
@@ -135,43 +140,34 @@ def _suited(subject: Subject, target: str) -> Iterator[Entry]:
     require(subject)
     for saved, scope in subject.entries():
         plan = saved
-        while (program := _core.program_for_operator(plan, target)) is not None:
-            topology = subject.topology or _preset(scope.cluster)
-            plan = program.compile(target, topology)
+        for turns_left in range(_TURNS, -1, -1):
+            with doing(f"compiling for target {target}"):
+                if (program := _core.program_for_operator(plan, target)) is None:
+                    break
+                if not turns_left:
+                    raise UsageError(f"{plan.name!r} has no form that target {target} can run")
+                topology = subject.topology or _preset(scope)
+                plan = program.compile(target, topology)
             anew = dataclasses.replace(subject, plans=[plan], program=program, bundle=None)
             require(dataclasses.replace(anew, topology=topology))
         yield plan, scope
 
 
-def _preset(name: str | None) -> _core.Topology | None:
+def _preset(scope: _core.Scope) -> _core.Topology | None:
     """The cluster that a Bundle names, unless that was read from a file."""
     try:
-        return None if name is None else _core.Topology.preset(name)
+        whole = None if scope.cluster is None else _core.Topology.preset(scope.cluster)
+        return whole.down(",".join(scope.down)) if whole and scope.down else whole
     except UsageError:
         return None
-
-
-def _manifest(target: str, entries: list[Entry], cluster: Topology | None) -> tuple[str, str]:
-    """What the project serves, for `emulate`."""
-    served = [
-        {
-            "collective": plan.collective.name,
-            "ranks": plan.collective.ranks,
-            "topology": scope.cluster or (cluster and cluster.name),
-            "root": plan.collective.root,
-        }
-        for plan, scope in entries
-    ]
-    manifest = {"version": 1, "note": _core.STAMP, "engine": target, "entries": served}
-    return "hcclang.json", json.dumps(manifest, indent=2) + "\n"
 
 
 def register(verb: NewVerb) -> None:
     """Adds the verb to the command."""
     sub = verb(
         generate,
-        "Prove it and write a custom HCCL operator in C++. The target is aicpu or ccu.",
-        "ring.py --ranks 8 --target aicpu -o ring-operator",
+        "Prove it and write a custom HCCL operator in C++.",
+        "allreduce/ring --ranks 8 --target aicpu -o ring-operator",
     )
     add = sub.add_argument
     add("source", metavar="SOURCE")
@@ -179,11 +175,11 @@ def register(verb: NewVerb) -> None:
     add("--into", metavar="TEMPLATE", help="write an entrant's files into their template")
     add("--symbol", metavar="NAME", help="export this name instead of the standard one")
     add("--plugin", action="store_true", help="write it as a plugin that HCCL's broker loads")
-    add("--force", action="store_true", help="overwrite files that were edited")
+    add_options(sub, "force")
     add(
         "--out-of-place",
         dest="in_place",
         action="store_false",
         help="serve no calls in place, and so keep no scratch for them",
     )
-    add_source_options(sub)
+    add_source_options(sub, target="aicpu or ccu", root="only this root; by default every one")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hcclang import _core
 from hcclang._errors import UsageError
+from hcclang._options import COLLECTIVE, NewVerb
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,9 @@ def list(collective: str | None = None) -> builtins.list[Algorithm]:
         known = ", ".join(dict.fromkeys(algorithm.collective for algorithm in algorithms))
         raise UsageError(f"the library has no collective {collective!r}; use one of {known}")
     return chosen
+
+
+def register(verb: NewVerb) -> None:
+    """Adds the verb to the command."""
+    sub = verb(list, "List the library's algorithms.", "allreduce", COLLECTIVE)
+    sub.add_argument("collective", nargs="?", default=None, metavar="COLLECTIVE")

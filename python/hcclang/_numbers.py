@@ -15,9 +15,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from hcclang import _core
 from hcclang._errors import UsageError
 from hcclang._files import read_text
+from hcclang._progress import doing
 from hcclang._proof import locate, page, prove
 from hcclang._report import Simulation
 from hcclang._subject import Subject
+from hcclang._words import counted
 
 Counts = ArrayLike | Mapping[str, ArrayLike] | os.PathLike[str]
 _Sizes = tuple[list[int], list[list[int]] | None, list[list[int]] | None]
@@ -50,7 +52,8 @@ def run(
     for plan in subject.plans:
         try:
             sizes = call_sizes(plan, count, counts, arrays)
-            ins, outs, rounds, found = plan.run(sizes, name, op, seed % 2**64, buffers)
+            with doing("running on numbers"):
+                ins, outs, rounds, found = plan.run(sizes, name, op, seed % 2**64, buffers)
         except UsageError:
             # The proof's verdict matters more. A program that misplaces data even compiles to a
             # Plan that serves only some counts.
@@ -119,7 +122,8 @@ def call_sizes(
         if len(sizes[0]) != collective.lengths:
             where = f"{counts}: " if isinstance(counts, str | os.PathLike) else ""
             raise UsageError(
-                f"{where}{collective} takes {collective.lengths} counts, not {len(sizes[0])}"
+                f"{where}{collective} takes {counted(collective.lengths, 'count')}, "
+                f"not {len(sizes[0])}"
             )
         return sizes
     if collective.lengths > _MOST_LENGTHS:

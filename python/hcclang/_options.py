@@ -2,24 +2,39 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
+
+from hcclang import _core
+from hcclang._errors import UsageError
 
 SOURCE = """\
-SOURCE is a Python file, whose function build() returns a program (FILE.py:NAME picks another
-function) or which makes one program as it runs; a name from `hcclang list`; a Plan in XML or JSON;
-a Bundle; or an MSCCL XML file.
+SOURCE is a name from `hcclang list`, a Plan in XML or JSON, a Bundle, an MSCCL XML file or a
+Python file. That makes one program as it runs, or has a function build() that returns one and is
+given ranks, topology, root and in_place if it asks (FILE.py:NAME picks another function).
 """
 TOPOLOGY = """\
 TOPOLOGY is a preset (950:8, 950:2x8, 950:8+4, 950:4x1, a2:4x8, a3:2x16, mesh2d:2x4, dgx1), an HCCL
 rank table, or a cluster file.
 """
+COLLECTIVE = """\
+COLLECTIVE is allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast, reduce and
+so on, in any usual spelling.
+"""
 
 
 class NewVerb(Protocol):
-    """Adds the verb that calls `function`, and returns its parser."""
+    """Adds the verb that calls `function`, and returns its parser.
+
+    `example` has arguments that work in any folder, once the command line `first` has run.
+    """
 
     def __call__(
-        self, function: Callable[..., object], summary: str, example: str, terms: str = ...
+        self,
+        function: Callable[..., object],
+        summary: str,
+        example: str,
+        terms: str = ...,
+        first: str = ...,
     ) -> argparse.ArgumentParser: ...
 
 
@@ -28,6 +43,40 @@ def _assignment(text: str) -> tuple[str, str]:
     if not equals or not name:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
+
+
+_ASSIGNMENTS = {"type": _assignment, "action": "append", "metavar": "NAME=VALUE"}
+_SHARED: dict[str, dict[str, Any]] = {
+    "ranks": {"type": int, "metavar": "N", "help": "how many ranks take part"},
+    "topology": {"help": "the cluster; gives the ranks"},
+    "target": {"metavar": "T", "help": "generic (the default), aicpu, ccu, cpu or cpu-window"},
+    "root": {"type": int, "metavar": "R", "help": "the root of a rooted collective; by default 0"},
+    "in_place": {"action": "store_true", "help": "the in-place form"},
+    "set": _ASSIGNMENTS | {"dest": "settings", "help": "an argument of build(); may be repeated"},
+    "size": {
+        "action": "append",
+        "metavar": "S",
+        "help": "the bytes of a rank's larger buffer, such as 512K, or a comma list",
+    },
+    "count": {"type": int, "metavar": "N", "help": "instead of a size: the elements of one block"},
+    "counts": {"metavar": "FILE", "help": "each block's elements, for a V variant"},
+    "dtype": {"help": "int8 to int64, uint8 to uint64, fp16, bf16, fp32 (the default) or fp64"},
+    "op": {"help": "sum (the default), prod, max or min"},
+    "seed": {"type": int, "metavar": "N", "help": "decides every random choice; by default 0"},
+    "budget": {"metavar": "TIME", "help": "end the search after this long, such as 10s or 2m"},
+    "html": {"metavar": "FILE", "help": "write a self-contained page"},
+    "force": {"action": "store_true", "help": "overwrite files that were edited"},
+    "attribute": _ASSIGNMENTS | {"dest": "attributes"},
+}
+ONE_SIZE = "the bytes of a rank's larger buffer, such as 512K"
+FULL_MESH = "without a topology: a full mesh of so many 950s"
+
+
+def add_options(verb: argparse.ArgumentParser, *names: str, **helps: str) -> None:
+    """Adds shared options: `names` as they are, and `helps` with other words."""
+    for name in dict.fromkeys([*names, *helps]):
+        words: dict[str, Any] = {"help": helps[name]} if name in helps else {}
+        verb.add_argument(f"--{name.replace('_', '-')}", **_SHARED[name] | words)
 
 
 def add_cluster_options(verb: argparse.ArgumentParser) -> None:
@@ -45,30 +94,22 @@ def add_cluster_options(verb: argparse.ArgumentParser) -> None:
     add("--pod", action="store_true", help="the POD form factor")
 
 
-def add_source_options(verb: argparse.ArgumentParser, needs_topology: bool = False) -> None:
-    add = verb.add_argument
-    add("--ranks", type=int, metavar="N", help="passed to build(ranks)")
-    add("--topology", required=needs_topology, help="passed to build(topology); gives the ranks")
-    add("--target", metavar="T", help="generic, aicpu, ccu, cpu or cpu-window")
-    add("--root", type=int, metavar="R", help="the root of a rooted collective")
-    add("--in-place", action="store_true", help="the in-place form")
-    add_settings_option(verb)
+def add_source_options(verb: argparse.ArgumentParser, **helps: str) -> None:
+    add_options(verb, "ranks", "topology", "target", "root", "in_place", "set", **helps)
     add_cluster_options(verb)
 
 
-def add_settings_option(verb: argparse.ArgumentParser) -> None:
-    verb.add_argument(
-        "--set",
-        dest="settings",
-        type=_assignment,
-        action="append",
-        metavar="NAME=VALUE",
-        help="another argument of build(); may be repeated",
-    )
-
-
 def add_call_options(verb: argparse.ArgumentParser) -> None:
-    add = verb.add_argument
-    add("--counts", metavar="FILE", help="each block's elements, for a V variant")
-    add("--dtype", help="int8 to int64, uint8 to uint64, fp16, bf16, fp32 (the default) or fp64")
-    add("--op", help="sum (the default), prod, max or min")
+    add_options(verb, "counts", "dtype", "op")
+
+
+def require_in_range(**numbers: int | None) -> None:
+    """Refuses what the core could not take: a seed or a count has 64 bits, and all else 32."""
+    for name, number in numbers.items():
+        if number is not None and not 0 <= number < 2 ** (64 if name in ("seed", "count") else 32):
+            raise UsageError(f"{name}={number} is out of range")
+
+
+def require_rooted(collective: str, root: int | None) -> None:
+    if root is not None and not _core.is_rooted(collective):
+        raise UsageError(f"{collective} has no root, but root={root}; leave that out")

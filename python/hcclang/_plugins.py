@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.util
 import json
 import os
@@ -12,12 +11,21 @@ from pathlib import Path
 
 from hcclang import _core
 from hcclang._errors import UsageError
-from hcclang._options import TOPOLOGY, NewVerb, add_cluster_options
+from hcclang._files import File as File
+from hcclang._options import (
+    COLLECTIVE,
+    ONE_SIZE,
+    TOPOLOGY,
+    NewVerb,
+    add_cluster_options,
+    add_options,
+    require_rooted,
+)
+from hcclang._result import Result
 from hcclang._sizes import Size, parse_sizes
 from hcclang._table import table
-from hcclang._topology import Cluster, as_topology
-
-File = str | os.PathLike[str]
+from hcclang._topology import Cluster, as_topology, cluster_of
+from hcclang._words import as_warnings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,26 +69,21 @@ class Choice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plugins:
+class Plugins(Result):
     """What loaded, what did not, and the latest choice. It is true if nothing is at fault."""
 
     __module__ = "hcclang"
 
     plugins: tuple[ListedPlugin, ...]
     algorithms: tuple[ListedAlgorithm, ...]
-    #: What was wrong with the settings.
-    problems: tuple[str, ...]
+    #: What is wrong with the settings, or doubtful in a plugin.
+    warnings: tuple[str, ...]
     choice: Choice | None
-
-    @property
-    def details(self) -> dict[str, object]:
-        """What `--json` prints."""
-        return dataclasses.asdict(self)
 
     @property
     def text(self) -> str:
         """What the command prints."""
-        lines = [f"warning: {problem}" for problem in self.problems]
+        lines = [*self.warnings]
         for plugin in self.plugins:
             state = "disabled" if plugin.disabled else "loaded"
             state = f"set aside: {plugin.fault}" if plugin.fault else state
@@ -108,10 +111,7 @@ class Plugins:
 
     def __bool__(self) -> bool:
         faults = [one.fault for one in self.plugins] + [one.fault for one in self.algorithms]
-        return not self.problems and not any(faults)
-
-    def __str__(self) -> str:
-        return self.text
+        return not self.warnings and not any(faults)
 
 
 def read_listing(text: str) -> Plugins:
@@ -122,7 +122,7 @@ def read_listing(text: str) -> Plugins:
     return Plugins(
         plugins=tuple(ListedPlugin(**one) for one in found["plugins"]),
         algorithms=tuple(ListedAlgorithm(**one) for one in found["algorithms"]),
-        problems=tuple(found["problems"]),
+        warnings=as_warnings(found["problems"]),
         choice=choice,
     )
 
@@ -167,9 +167,8 @@ def plugins(
         if any(option is not None for option in (size, dtype, op, root, ranks, topology)):
             raise UsageError("the options of a call need a collective, such as allreduce")
         return read_listing(_core.survey_plugins(setting(None, load, config), None))
-    cluster = None if topology is None else as_topology(topology)
-    if cluster is not None and ranks not in (None, cluster.ranks):
-        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    require_rooted(_core.Case.kind_named(collective), root)
+    cluster = None if topology is None else cluster_of(topology, ranks)
     ranks = ranks if cluster is None else cluster.ranks
     sizes = [] if size is None else parse_sizes(size)
     if ranks is None or len(sizes) != 1 or sizes[0] == 0:
@@ -187,17 +186,13 @@ def register(verb: NewVerb) -> None:
     sub = verb(
         plugins,
         "List the plugins that loaded and those that did not, and explain a choice.",
-        "allreduce --size 1M --ranks 8 --load libmy_algo.so",
-        TOPOLOGY,
+        "allreduce --size 1M --ranks 4 --load tuned.json",
+        COLLECTIVE + TOPOLOGY,
+        first="tune allreduce --ranks 4 --target cpu --size 1M -o tuned.json",
     )
     add = sub.add_argument
     add("collective", nargs="?", default=None, metavar="COLLECTIVE", help="choose for this call")
-    add("--size", metavar="S", help="the bytes of a rank's larger buffer")
-    add("--dtype", help="fp32 by default")
-    add("--op", help="sum (the default), prod, max or min")
-    add("--root", type=int, metavar="R", help="the root of a rooted collective")
-    add("--ranks", type=int, metavar="N", help="on one server")
-    add("--topology", help="the cluster; gives the ranks")
+    add_options(sub, "size", "dtype", "op", "root", "ranks", "topology", size=ONE_SIZE)
     add("--load", action="append", metavar="PATH", help="one more plugin; may be repeated")
     add("--config", metavar="FILE", help="instead of HCCLANG_PLUGIN_CONFIG")
     add_cluster_options(sub)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -14,19 +13,36 @@ from hcclang import _core, _library
 from hcclang._comparison import Comparison, Prediction
 from hcclang._context import HCCLANG
 from hcclang._errors import CheckError, UsageError
-from hcclang._files import write_text
+from hcclang._files import writable, write_text
+from hcclang._options import (
+    FULL_MESH,
+    NewVerb,
+    add_call_options,
+    add_options,
+    add_source_options,
+    require_rooted,
+)
+from hcclang._progress import doing
 from hcclang._proof import require
 from hcclang._sizes import Size, parse_sizes
-from hcclang._subject import Source, Subject, is_library_name, load
-from hcclang._topology import Cluster, as_topology
+from hcclang._subject import (
+    Source,
+    Subject,
+    as_sources,
+    is_library_name,
+    load,
+    require_takers,
+    root_for,
+    takes_settings,
+)
+from hcclang._topology import Cluster, cluster_of
+from hcclang._words import as_warnings
 
 if TYPE_CHECKING:
     from hcclang._numbers import Counts, _Sizes
 
 # The transfers that a page or a trace shows in timelines, all algorithms and sizes together.
-_TIMELINE_TRANSFERS = 400_000
-# Past this, mesh-chunk would take longer than all the rest of a comparison, unless asked for.
-_MESH_CHUNK_RANKS = 32
+TIMELINE_TRANSFERS = 400_000
 
 
 class _Run(NamedTuple):
@@ -39,7 +55,7 @@ class _Run(NamedTuple):
 def predict(
     sources: Source | Iterable[Source],
     *,
-    topology: Cluster,
+    topology: Cluster | None = None,
     size: Size | Iterable[Size] | None = None,
     counts: Counts | None = None,
     dtype: str = "fp32",
@@ -55,89 +71,93 @@ def predict(
     """`hcclang predict`: proves each source, and predicts its time on a cluster at each size.
 
     A collective's name stands for all of the library's algorithms that apply. `size` is the bytes
-    of a rank's larger buffer; a V variant may take `counts` instead. Raises `CheckError` if a
-    source is at fault or needs a path that the cluster lacks.
+    of a rank's larger buffer; a V variant may take `counts` instead. `ranks` alone stands for a
+    full mesh of 950s. Raises `CheckError` if a source is at fault or needs a missing path.
     """
     if (size is None) == (counts is None):
         raise UsageError("give exactly one of --size and, for a V variant, --counts")
-    cluster = as_topology(topology)
+    cluster = cluster_of(topology, ranks)
     sizes = [None] if size is None else parse_sizes(size)[::-1]
-    outputs = [Path(path) for path in (html, trace) if path is not None]
-    warnings = [f"warning: {warning}" for warning in cluster.warnings]
-    allowance = _TIMELINE_TRANSFERS if outputs else -1
+    outputs = writable(html, trace)
+    named = _expand(sources)
+    require_takers(named, settings)
+    for source in filter(is_library_name, named):
+        require_rooted(str(source).partition("/")[0], root_for(source, root, named))
+    warnings: list[str] = []
+    allowance = TIMELINE_TRANSFERS if outputs else -1
     runs: list[_Run] = []
     targets: set[str] = set()
-    for source, optional in _expand(sources):
-        if optional and str(source).endswith("/mesh-chunk") and cluster.ranks > _MESH_CHUNK_RANKS:
-            warnings.append(f"warning: {source} is left out: it has ranks cubed transfers")
+    for nth, (source, optional) in enumerate(named.items(), 1):
+        if optional and cluster.ranks > (most := _core.library_entry(str(source))[2]):
+            warnings.append(f"{source} is left out: past {most} ranks, only its name asks for it")
             continue
-        subject = None
+        subject, task = None, f"{nth} of {len(named)}"
         for asked in sizes:
             try:
-                # A selector's choice depends on the size.
-                if subject is None or (is_library_name(source) and "hccl" in str(source).lower()):
+                if subject is None or subject.is_selected:
                     subject = load(
                         source,
                         target=target,
                         topology=cluster,
-                        ranks=ranks,
-                        root=root,
+                        root=root_for(source, root, named),
                         in_place=in_place,
-                        settings=None if is_library_name(source) else settings,
+                        settings=settings if takes_settings(source) else None,
                         call=(asked, dtype, op),
                     )
-                    subject.require_apart(outputs, [cluster.name])
+                    subject.require_apart(outputs, cluster._files)
                     require(subject)
             except (CheckError, UsageError) as error:
                 if not optional:
                     raise
-                warnings.append(f"warning: {source} is left out: {_cause(error)}")
+                warnings.append(f"{source} is left out: {_cause(error)}")
                 break
+            warnings += subject.warnings
             for chosen in _chosen(subject, asked, counts, dtype):
                 targets.add(chosen.plans[0].target)
                 transfers = chosen.plans[0].measure()[0]
                 timeline = transfers <= allowance
-                run = _run(source, chosen, cluster._inner, asked, counts, dtype, timeline)
+                with doing(f"{task}: timing {chosen.plans[0].name}"):
+                    run = _run(source, chosen, cluster._inner, asked, counts, dtype, timeline)
                 allowance -= timeline * transfers * run.result.rounds
                 if outputs and not timeline:
-                    name = run.result.name
-                    warnings.append(f"warning: {name} has too many transfers for a timeline")
+                    warnings.append(f"{run.result.name} has too many transfers for a timeline")
                 runs.append(run)
     if not runs:
-        raise UsageError("\n".join(["there is nothing to predict", *warnings]))
+        raise UsageError("\n".join(["there is nothing to predict", *as_warnings(warnings)]))
     if len(targets) > 1:
         names = " and ".join(sorted(targets))
-        warnings.append(f"warning: these Plans are for different targets, {names}; give --target")
+        warnings.append(f"these Plans are for different targets, {names}; give --target")
 
     runs = sorted(_named_apart(runs), key=lambda run: (run.result.size, run.result.time_us))
     for path, drawn_on in [(html, cluster._inner), (trace, None)]:
         if path is not None:
-            write_text(Path(path), _core.draw([_entry(run) for run in runs], drawn_on))
+            with doing(f"writing {path}"):
+                write_text(Path(path), _core.draw([_entry(run) for run in runs], drawn_on))
     return Comparison(
         topology=cluster.name,
         ranks=cluster.ranks,
         results=tuple(run.result for run in runs),
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=as_warnings(warnings),
     )
 
 
 def _cause(error: CheckError | UsageError) -> str:
-    """In one line. A library algorithm's only fault is a missing path, which a note names."""
-    notes = re.findall(r"= note: (.* has no path .*)", str(error))
-    return str(notes[0] if notes else error).partition("\n")[0]
+    """In one line. A library algorithm can only miss a path or a limit, which a note names."""
+    if isinstance(error, UsageError):
+        return str(error)
+    fault = error.report.faults[0]
+    return fault.notes[0] if fault.notes else fault.title
 
 
-def _expand(sources: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
+def _expand(sources: Source | Iterable[Source]) -> dict[Source, bool]:
     """Each source once, and whether it may be left out if it does not apply."""
-    if isinstance(sources, HCCLANG | str | os.PathLike):
-        sources = [sources]
     named: dict[Source, bool] = {}
-    for source in sources:
+    for source in as_sources(sources):
         if isinstance(source, str) and _core.collective_name(source) and not Path(source).is_file():
             named = {entry.name: True for entry in _library.list(source)} | named
         else:
             named[source] = False
-    return iter(named.items())
+    return named
 
 
 def _lengths(plan: _core.Plan, size: int | None, counts: Counts | None, dtype: str) -> _Sizes:
@@ -169,7 +189,7 @@ def _run(
 ) -> _Run:
     plan = subject.plans[0]
     inner = plan.predict(_lengths(plan, size, counts, dtype), dtype, cluster, timeline)
-    name = plan.name.partition(" (")[0] if is_library_name(source) else plan.name
+    name = _core.library_entry(str(source))[0] if is_library_name(source) else plan.name
     figures = inner.figures()
     result = Prediction(
         name=subject.bundle or name,
@@ -197,3 +217,18 @@ def _named_apart(runs: list[_Run]) -> Iterator[_Run]:
 
 def _entry(run: _Run) -> tuple[str, str, _core.Prediction, dict[tuple[str, int], str]]:
     return run.result.algorithm, run.result.collective, run.inner, run.lines
+
+
+def register(verb: NewVerb) -> None:
+    """Adds the verb to the command."""
+    sub = verb(
+        predict,
+        "Predict and compare times on a cluster.",
+        "allreduce --topology 950:2x8 --size 64K,512M --html page.html",
+    )
+    add = sub.add_argument
+    add("sources", nargs="+", metavar="SOURCE", help="a collective stands for all its algorithms")
+    add_options(sub, "size", "html")
+    add("--trace", metavar="FILE", help="write a trace for Perfetto")
+    add_call_options(sub)
+    add_source_options(sub, ranks=FULL_MESH)

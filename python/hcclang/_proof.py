@@ -1,20 +1,22 @@
 """Has a Subject proved, and words the outcome."""
 
 from hcclang import _core
-from hcclang._errors import CheckError
+from hcclang._progress import doing
 from hcclang._report import Fault, Report
 from hcclang._subject import Subject
+from hcclang._words import as_warnings
 
 
 def prove(subject: Subject) -> Report:
     """The report on the first wrong Plan, or on all of them if none is."""
-    remarks = tuple(f"warning: {remark}" for remark in subject.warnings)
+    remarks = as_warnings(subject.warnings + subject.runtime_warnings)
     if not subject.plans:
         faults = tuple(locate(subject, fault) for fault in subject.faults)
         summary = [f"{faults[0].verdict}: {subject.path or 'the text'} gives no Plan"]
         return Report(verdict=faults[0].verdict, faults=faults, text=page(faults, (), summary))
 
-    proofs = [(plan, plan.prove(subject.topology)) for plan in subject.plans]
+    with doing("proving"):
+        proofs = [(plan, plan.prove(subject.topology)) for plan in subject.plans]
     plan, proof = next((pair for pair in proofs if pair[1].faults), proofs[0])
     written = subject.as_written(plan, proof.faults[0].verdict) if proof.faults else None
     found = written.prove(subject.topology).faults if written else []
@@ -64,9 +66,7 @@ def prove(subject: Subject) -> Report:
 
 def require(subject: Subject) -> Report:
     """The report on a Subject that must be right."""
-    if not (report := prove(subject)):
-        raise CheckError(report)
-    return report
+    return prove(subject)._or_raise()
 
 
 def _entries(subject: Subject) -> list[str]:
@@ -92,15 +92,7 @@ def locate(subject: Subject, fault: _core.Fault, warning: bool = False) -> Fault
     """The fault with the text of its lines. One that has no line is laid at the program's first."""
     if subject.line is not None and not fault.lines:
         fault = fault.at(*subject.line, "in this program")
-    excerpts = [subject.excerpt(file, line) for file, line in fault.lines]
-    lines = (f"{path}:{line}" for (path, _), (_, line) in zip(excerpts, fault.lines, strict=True))
-    return Fault(
-        verdict=fault.verdict,
-        title=fault.title,
-        ranks=tuple(fault.ranks),
-        lines=tuple(dict.fromkeys(lines)),
-        text=fault.render(excerpts, warning),
-    )
+    return Fault._of(fault, [subject.excerpt(file, line) for file, line in fault.lines], warning)
 
 
 def page(faults: tuple[Fault, ...], warnings: tuple[str, ...], summary: list[str]) -> str:

@@ -5,8 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from hcclang._errors import CheckError
+from hcclang._result import Result
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from hcclang import _core
 
 Verdict = Literal["ok", "malformed", "deadlock", "lost-signal", "race", "wrong-result"]
 
@@ -20,15 +25,30 @@ class Fault:
     ranks: tuple[int, ...]
     #: The lines involved, as `file:line`, the most telling first.
     lines: tuple[str, ...]
+    #: Further evidence, a line each.
+    notes: tuple[str, ...]
     #: All of it with its evidence, as the command prints it.
     text: str = field(repr=False)
+
+    @staticmethod
+    def _of(fault: _core.Fault, excerpts: list[tuple[str, str | None]], warning: bool) -> Fault:
+        """`excerpts` has, for each of its lines, the path to show and the text."""
+        places = zip(excerpts, fault.lines, strict=True)
+        return Fault(
+            verdict=fault.verdict,
+            title=fault.title,
+            ranks=tuple(fault.ranks),
+            lines=tuple(dict.fromkeys(f"{path}:{line}" for (path, _), (_, line) in places)),
+            notes=tuple(fault.notes),
+            text=fault.render(excerpts, warning),
+        )
 
     def __str__(self) -> str:
         return self.text
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(Result):
     """The outcome of a proof. A file too malformed to give a Plan leaves the figures at 0.
 
     For a Bundle, each figure is the largest of any Plan, and each property must hold for all.
@@ -59,13 +79,17 @@ class Report:
     def __bool__(self) -> bool:
         return self.verdict == "ok"
 
-    def __str__(self) -> str:
-        return self.text
+    def _or_raise(self) -> Report:
+        if not self:
+            raise CheckError(self)
+        return self
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Simulation(Report):
     """A Report with a run on numbers. There are no arrays if a fault kept the Plan from running."""
+
+    _UNLISTED = ("inputs", "outputs")
 
     dtype: str
     op: str

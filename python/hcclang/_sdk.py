@@ -14,7 +14,9 @@ from pathlib import Path
 
 from hcclang._errors import UsageError
 from hcclang._files import read_text, write_text
-from hcclang._options import NewVerb
+from hcclang._options import NewVerb, add_options
+from hcclang._progress import doing
+from hcclang._result import Result
 
 _FILES = Path(__file__).with_name("toolkit")
 _MANIFEST = ".hcclang-sdk.json"
@@ -49,17 +51,12 @@ _LINKS = {
 
 
 @dataclass(frozen=True)
-class Toolkit:
+class Toolkit(Result):
     """An emulated toolkit on disk: its folder, and the edited files that were left as they were."""
 
     __module__ = "hcclang"
     path: Path
     kept: tuple[str, ...]
-
-    @property
-    def details(self) -> dict[str, object]:
-        """What `--json` prints."""
-        return {"path": str(self.path), "kept": list(self.kept)}
 
     @property
     def text(self) -> str:
@@ -152,7 +149,8 @@ def sdk(directory: str | os.PathLike[str], *, force: bool = False) -> Toolkit:
     try:
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".hcclang-", dir=home) as stage:
-            _stage(Path(stage))
+            with doing("laying out the toolkit"):
+                _stage(Path(stage))
             return Toolkit(home, _install(Path(stage), home, force))
     except OSError as error:
         raise UsageError(f"{home}: cannot write: {error.strerror}") from None
@@ -162,4 +160,4 @@ def register(verb: NewVerb) -> None:
     """Adds the verb to the command."""
     sub = verb(sdk, "Lay out the emulated toolkit, to use as ASCEND_HOME_PATH.", "toolkit", "")
     sub.add_argument("directory", metavar="DIR")
-    sub.add_argument("--force", action="store_true", help="replace files that were edited")
+    add_options(sub, "force")

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import linecache
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,12 @@ from pathlib import Path
 from hcclang import _core
 from hcclang._context import HCCLANG
 from hcclang._errors import UsageError
-from hcclang._files import read_text
+from hcclang._files import read_text, require_apart
+from hcclang._options import require_in_range, require_rooted
+from hcclang._progress import doing
 from hcclang._script import load_program
-from hcclang._topology import Cluster, as_topology, require_engine
+from hcclang._topology import Cluster, cluster_of, require_engine
+from hcclang._words import counted
 
 Source = HCCLANG | str | os.PathLike[str]
 # What messages call a Plan that was given as text.
@@ -40,8 +44,14 @@ class Subject:
     #: The file that it came from, and the text of that file if it holds the Plans.
     path: Path | None = None
     text: str = ""
-    #: The importer's remarks, and the faults for which it made no Plan.
+    #: Whether the Plans' steps name their lines in that text.
+    has_own_lines: bool = False
+    #: Whether it is a library selector's pick, which another call may change.
+    is_selected: bool = False
+    #: Doubts about its file and its cluster; and about running an MSCCL file on its own runtimes.
     warnings: list[str] = field(default_factory=list)
+    runtime_warnings: list[str] = field(default_factory=list)
+    #: Those for which the importer made no Plan.
     faults: list[_core.Fault] = field(default_factory=list)
     #: A Bundle's name, and the scope of each Plan.
     bundle: str | None = None
@@ -59,8 +69,8 @@ class Subject:
                 key = plan.collective.name, plan.collective.ranks, plan.collective.root
                 chosen.setdefault((*key, self.topology or scope.cluster), (plan, scope))
         if not chosen:
-            size = bytes_of(self.plans[0])
-            raise UsageError(f"{self.path or _TEXT}: no Plan of the Bundle serves {size} bytes")
+            size = counted(bytes_of(self.plans[0]), "byte")
+            raise UsageError(f"{self.path or _TEXT}: no Plan of the Bundle serves {size}")
         plans, scopes = zip(*chosen.values(), strict=True)
         return dataclasses.replace(self, plans=[*plans], scopes=[*scopes])
 
@@ -74,7 +84,7 @@ class Subject:
         if self.program is not None:
             # Merged and staged transfers would blur which line is wrong.
             return self.program.compile_verbatim() if verdict == "wrong-result" else None
-        if self.bundle is not None:
+        if self.bundle is not None or self.has_own_lines:
             return None
         root = plan.collective.root or 0
         plans, _, _ = _core.read_plans(str(self.path or _TEXT), self.text, root, True)
@@ -83,10 +93,7 @@ class Subject:
 
     def require_apart(self, outputs: Iterable[Path], others: Iterable[str] = ()) -> None:
         """Refuses outputs that would overwrite the source, or one of the other inputs."""
-        inputs = {os.path.realpath(path) for path in (self.path, *others) if path is not None}
-        for output in outputs:
-            if os.path.realpath(output) in inputs:
-                raise UsageError(f"{output}: this is the source; write to another file")
+        require_apart(outputs, filter(None, [self.path, *others]))
 
     def excerpt(self, file: str, line: int) -> tuple[str, str | None]:
         """The path to show for a line that a Plan names, and its text if that can be trusted."""
@@ -110,6 +117,36 @@ def is_library_name(source: Source) -> bool:
     return isinstance(source, str) and _core.is_library_name(source) and not os.path.lexists(source)
 
 
+def is_text(source: Source) -> bool:
+    """Whether it is the text of a Plan or a Bundle."""
+    return isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith(("<", "{"))
+
+
+def takes_settings(source: Source) -> bool:
+    """Whether it names a Python file."""
+    is_path = isinstance(source, str | os.PathLike)
+    return is_path and re.search(r"\.py(:[^/:]*)?\Z", str(source), re.IGNORECASE) is not None
+
+
+def as_sources(sources: Source | Iterable[Source]) -> list[Source]:
+    return [sources] if isinstance(sources, HCCLANG | str | os.PathLike) else [*sources]
+
+
+def require_takers(sources: Iterable[Source], settings: Mapping[str, object] | None) -> None:
+    """Refuses settings that none of the sources could take."""
+    if settings and not any(map(takes_settings, sources)):
+        raise UsageError("settings are only for a Python file with a function that takes them")
+
+
+def root_for(source: Source, root: int | None, sources: Iterable[Source]) -> int | None:
+    """Among several sources, the root is not for library algorithms without one, unless all are."""
+
+    def lacks_root(one: Source) -> bool:
+        return is_library_name(one) and not _core.is_rooted(str(one).partition("/")[0])
+
+    return None if lacks_root(source) and not all(map(lacks_root, sources)) else root
+
+
 def load(
     source: Source,
     *,
@@ -127,41 +164,43 @@ def load(
     `call` has the bytes, the type and the operator that the library's selectors go by.
     Without `retarget`, a saved Plan keeps its own target. Of a Bundle, the options pick entries.
     """
-    cluster = None if topology is None else as_topology(topology)
-    if cluster is not None and ranks not in (None, cluster.ranks):
-        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
+    cluster = None if topology is None else cluster_of(topology, ranks)
     require_engine(cluster, target)
     ranks = ranks if cluster is None else cluster.ranks
-    for what, number in [("ranks", ranks), ("root", root)]:
-        if number is not None and not 0 <= number < 2**32:
-            raise UsageError(f"{what}={number} is out of range")
+    require_in_range(ranks=ranks, root=root)
     given = {"ranks": ranks, "root": root, "in_place": in_place, "topology": cluster}
     options = {key: value for key, value in given.items() if value is not None}
     inner = None if cluster is None else cluster._inner
     target_name = target or "generic"
+    doubts = [] if cluster is None else cluster.warnings
 
     program, path = _find_program(source, options, settings or {})
     if program is not None:
-        plan = program._program.compile(target_name, inner)
-        subject = Subject([plan], program._program, program._line, inner, path)
+        with doing("compiling"):
+            plan = program._program.compile(target_name, inner)
+        subject = Subject([plan], program._program, program._line, inner, path, warnings=doubts)
     elif is_library_name(source):
         if ranks is None:
             raise UsageError(f"{source} needs --ranks N or --topology TOPOLOGY")
-        built = _core.build_algorithm(str(source), ranks, root or 0, bool(in_place), inner, call)
-        subject = Subject([built.compile(target_name, inner)], built, None, inner)
-        # The library serves collectives without a root too, whatever root a comparison names.
-        options.pop("root", None)
+        name, is_selected, _ = _core.library_entry(str(source))
+        require_rooted(name.partition("/")[0], root)
+        with doing("compiling"):
+            built = _core.build_algorithm(name, ranks, root or 0, bool(in_place), inner, call)
+            plan = built.compile(target_name, inner)
+        subject = Subject([plan], built, None, inner, is_selected=is_selected, warnings=doubts)
     else:
         if path and not os.path.lexists(path) and (kind := _core.collective_name(str(source))):
             raise UsageError(f"{source} is a collective; pick one of `hcclang list {kind}`")
-        text = str(source) if path is None else read_text(path)
-        target = target if retarget else None
-        if bundle := _core.Bundle.read(str(path or _TEXT), text):
-            return _from_bundle(bundle, path, target, inner, ranks, root, in_place)
-        plans, warnings, faults = _core.read_plans(str(path or _TEXT), text, root or 0, False)
+        target, name = target if retarget else None, str(path or _TEXT)
+        with doing(f"reading {name}"):
+            text = str(source) if path is None else read_text(path)
+            if bundle := _core.Bundle.read(name, text):
+                return _from_bundle(bundle, path, target, inner, ranks, root, in_place)
+            plans, remarks, faults = _core.read_plans(name, text, root or 0, False)
         plans = [plan.for_target(target) if target else plan for plan in plans]
-        chosen = [plan for plan in plans if plan.collective.in_place == in_place]
-        subject = Subject(chosen or plans, None, None, inner, path, text, warnings, faults)
+        plans = [plan for plan in plans if plan.collective.in_place == in_place] or plans
+        remarks["warnings"] += doubts
+        subject = Subject(plans, None, None, inner, path, text, faults=faults, **remarks)
 
     options.pop("topology", None)
     for plan, (key, value) in itertools.product(subject.plans, options.items()):
@@ -169,7 +208,7 @@ def load(
             continue
         said = f"{path}: " * bool(path) + f"{plan.name!r} is {plan.collective}"
         if cluster is not None and key == "ranks":
-            raise UsageError(f"{said}, but {cluster.name} has {value} ranks")
+            raise UsageError(f"{said}, but {cluster.name} has {counted(cluster.ranks, 'rank')}")
         advice = "add --in-place" if value is False else "leave that out"
         hint = f"; {advice}, or give build() a parameter `{key}`" if program else ""
         raise MismatchError(f"{said}, but {key}={value}{hint}")
@@ -197,7 +236,10 @@ def _from_bundle(
         )
     plans = [plan.for_target(target) if target else plan for plan, _ in entries]
     scopes = [scope for _, scope in entries]
-    return Subject(plans, topology=topology, path=path, bundle=bundle.name, scopes=scopes)
+    doubts = bundle.warnings + (topology.warnings if topology else [])
+    return Subject(
+        plans, None, None, topology, path, warnings=doubts, bundle=bundle.name, scopes=scopes
+    )
 
 
 def load_roots(load_one: Callable[[int | None], Subject], root: int | None) -> list[Subject]:
@@ -230,13 +272,12 @@ def _find_program(
     program, path = None, None
     if isinstance(source, HCCLANG):
         program = source
-    elif not isinstance(source, str) or not source.lstrip("\ufeff \t\r\n").startswith(("<", "{")):
+    elif not is_text(source):
         name, colon, function = os.fspath(source).rpartition(":")
         if colon and name.lower().endswith(".py"):
             return load_program(Path(name), function, options, settings), Path(name)
         path = Path(source)
         if path.suffix.lower() == ".py":
             return load_program(path, None, options, settings), path
-    if settings:
-        raise UsageError("settings are only for a Python file with a function that takes them")
+    require_takers([], settings)
     return program, path

@@ -1,18 +1,17 @@
-"""Clusters, and the `topo` verb."""
+"""Clusters."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hcclang import _core
 from hcclang._errors import UsageError
 from hcclang._files import read_text
+from hcclang._words import counted
 
 
 class Topology:
@@ -22,6 +21,8 @@ class Topology:
     _inner: _core.Topology
     #: The environment variables from which the emulated toolkit makes the same cluster.
     _variables: dict[str, str]
+    #: What it was loaded from, and the keywords that were given. Files are absolute Paths.
+    _options: dict[str, Any]
 
     def __init__(self, *_: object) -> None:
         raise TypeError('make a topology with Topology.load("950:2x8")')
@@ -63,7 +64,20 @@ class Topology:
             "HCCLANG_DOWN": ",".join(links),
             "HCCLANG_POD": str(int(pod)),
         }
+        options = {
+            "topology": name if is_preset else Path(name).absolute(),
+            "topo_file": topo_file and Path(topo_file).absolute(),
+            "down": links,
+            "figures": {key: str(value) for key, value in (figures or {}).items()},
+            "pod": bool(pod),
+        }
+        topology._options = {key: value for key, value in options.items() if value}
         return topology
+
+    @property
+    def _files(self) -> list[str]:
+        """Those that it was read from."""
+        return [str(option) for option in self._options.values() if isinstance(option, Path)]
 
     @property
     def name(self) -> str:
@@ -93,7 +107,7 @@ class Topology:
         return self._inner.groups(types, engine)
 
     def __repr__(self) -> str:
-        return f"<Topology {self.name!r}: {self.ranks} ranks>"
+        return f"<Topology {self.name!r}: {counted(self.ranks, 'rank')}>"
 
 
 Cluster = Topology | str | os.PathLike[str]
@@ -101,6 +115,22 @@ Cluster = Topology | str | os.PathLike[str]
 
 def as_topology(cluster: Cluster) -> Topology:
     return cluster if isinstance(cluster, Topology) else Topology.load(cluster)
+
+
+def as_clusters(topology: Cluster | Iterable[Cluster] | None) -> list[Topology]:
+    if isinstance(topology, Topology | str | os.PathLike):
+        return [as_topology(topology)]
+    return [as_topology(cluster) for cluster in topology or ()]
+
+
+def cluster_of(topology: Cluster | None, ranks: int | None) -> Topology:
+    """The cluster that is given, which must have those ranks, or else a full mesh of them."""
+    if topology is None and ranks is None:
+        raise UsageError("give --topology TOPOLOGY, or --ranks N for a full mesh")
+    cluster = as_topology(f"950:{ranks}" if topology is None else topology)
+    if ranks not in (None, cluster.ranks):
+        raise UsageError(f"{cluster.name} has {counted(cluster.ranks, 'rank')}, but ranks={ranks}")
+    return cluster
 
 
 def require_engine(cluster: Topology | None, target: str | None) -> None:
@@ -111,48 +141,3 @@ def require_engine(cluster: Topology | None, target: str | None) -> None:
 
 def unwrap(cluster: Cluster | None) -> _core.Topology | None:
     return None if cluster is None else as_topology(cluster)._inner
-
-
-@dataclass(frozen=True, kw_only=True)
-class Description:
-    """A cluster as one rank sees it. It is false if a match was asked for and there is none."""
-
-    ranks: int
-    #: For each net layer, the sizes of its groups.
-    layers: list[list[int]]
-    #: The rank's physical levels, innermost first.
-    levels: list[dict[str, Any]]
-    #: For each algorithm level, the rank's group.
-    groups: list[list[int]]
-    #: None if no match was asked for.
-    matched: bool | None
-    #: All that `--json` prints.
-    details: dict[str, Any] = field(repr=False)
-    text: str = field(repr=False)
-
-    def __bool__(self) -> bool:
-        return self.matched is not False
-
-    def __str__(self) -> str:
-        return self.text
-
-
-def topo(
-    topology: Cluster,
-    *,
-    match: str | None = None,
-    rank: int = 0,
-    engine: str | None = None,
-) -> Description:
-    """`hcclang topo`: a rank's levels and, with `match`, its groups.
-
-    `match` is one to three algorithm types, as in "mesh,nhr", or "concurrent".
-    """
-    if not 0 <= rank < 2**32:
-        raise UsageError(f"{rank} is not a rank")
-    as_json, text = as_topology(topology)._inner.describe(rank, match, engine)
-    details = json.loads(as_json)
-    lists = {key: details[key] for key in ("layers", "levels", "groups")}
-    return Description(
-        ranks=details["ranks"], matched=details["matched"], details=details, text=text, **lists
-    )

@@ -5,31 +5,47 @@ from __future__ import annotations
 import dataclasses
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcclang import _core
-from hcclang._bundle import as_clusters, takes_settings
 from hcclang._communicator import memory_bytes, require_runtime
 from hcclang._context import HCCLANG
 from hcclang._errors import CommunicatorError, UsageError
-from hcclang._files import require_folder, write_text
-from hcclang._options import SOURCE, TOPOLOGY, add_cluster_options, add_settings_option
-from hcclang._progress import status_line
+from hcclang._files import require_apart, writable, write_text
+from hcclang._options import (
+    COLLECTIVE,
+    FULL_MESH,
+    SOURCE,
+    TOPOLOGY,
+    add_cluster_options,
+    add_options,
+    require_in_range,
+    require_rooted,
+)
+from hcclang._progress import doing, status_line
 from hcclang._proof import require
-from hcclang._sizes import Size, parse_sizes, show_size
-from hcclang._subject import MismatchError, Source, Subject, is_library_name, load
-from hcclang._synthesize import seconds
-from hcclang._topology import Cluster, Topology, as_topology, require_engine
+from hcclang._sizes import Size, parse_sizes, seconds, show_size
+from hcclang._subject import (
+    MismatchError,
+    Source,
+    as_sources,
+    is_library_name,
+    is_text,
+    load,
+    require_takers,
+    takes_settings,
+)
+from hcclang._topology import Cluster, Topology, as_clusters, cluster_of, require_engine
 from hcclang._tuning import TunedEntry, TunedSize, Tuning
+from hcclang._words import as_warnings
 
 if TYPE_CHECKING:
     from hcclang._options import NewVerb
 
 _Own = tuple[str, _core.Program | _core.Plan]
 _BUFFERS = {"cpu": "plain", "cpu-window": "window"}
-_ROOTED = ("scatter", "gather", "broadcast", "reduce")
 # Past this, a Plan for each root would take too long, and too much room.
 _ALL_ROOTS = 64
 
@@ -60,37 +76,35 @@ def tune(
     `measure`, on real processes. Raises `CheckError` if a source is at fault.
     """
     started = time.monotonic()
-    if (kind := _core.collective_name(collective)) is None:
-        raise UsageError(f"unknown collective {collective!r}; `hcclang list` shows them")
+    kind = _core.Case.kind_named(collective)
     clusters = _clusters(topology, ranks)
     for cluster in clusters:
         require_engine(cluster, target)
     target = (target or ("cpu" if measure else "generic")).lower()
-    for what, number, limit in [("root", root or 0, 2**32), ("seed", seed, 2**64)]:
-        if not 0 <= number < limit:
-            raise UsageError(f"{what}={number} is out of range")
+    require_in_range(root=root, seed=seed)
+    require_rooted(kind, root)
     paths = _writable(output, clusters)
     sizes = [] if size is None else parse_sizes(size)
     options: dict[str, object] = {"collective": kind, "sizes": sizes, "dtype": dtype, "op": op}
     options |= {"target": target, "in_place": bool(in_place)}
-    options |= {"seed": seed, "budget": seconds(budget)}
+    options |= {"seed": seed, "budget": None if budget is None else seconds(budget)}
     # What is found for a cluster that was only assumed says little about this host.
     is_assumed = measure and topology is None
     options["synthesis"] = not is_assumed if synthesis is None else bool(synthesis)
     timer = _timer(clusters, target, dtype, op) if measure else None
 
     cases = [(cluster, one) for cluster in clusters for one in _roots(kind, cluster, root)]
-    given = [sources] if isinstance(sources, HCCLANG | str | os.PathLike) else [*sources]
-    if settings and not any(map(takes_settings, given)):
-        raise UsageError("settings are only for a Python file with a function that takes them")
+    given = as_sources(sources)
+    require_takers(given, settings)
+    warnings = [warning for cluster in clusters for warning in cluster.warnings]
     own: list[list[_Own]] = [[] for _ in cases]
     for source in given:
         for known, found in zip(
-            own, _load(source, kind, cases, bool(in_place), settings, paths), strict=True
+            own, _load(source, kind, cases, bool(in_place), settings, paths, warnings), strict=True
         ):
             known += found
 
-    with status_line() as show:
+    with status_line(), doing("tuning") as show:
 
         def watch(case: int, activity: str, size: int | None) -> None:
             cluster, root = cases[case]
@@ -101,10 +115,9 @@ def tune(
         asked = [(it._inner, at or 0, mine) for (it, at), mine in zip(cases, own, strict=True)]
         swept = _core.tune(asked, options, watch, timer)
 
-    warnings = [warning for cluster in clusters for warning in cluster.warnings]
     entries: list[TunedEntry] = []
     results, saved = [], []
-    for (cluster, at), (winners, samples, _, left_out, _) in zip(cases, swept, strict=True):
+    for (cluster, at), (winners, samples, *_) in zip(cases, swept, strict=True):
         where: dict[str, Any] = {"topology": cluster.name, "root": at}
         for sample in samples:
             results.append(TunedSize(**where, **sample | {"entry": len(entries) + sample["entry"]}))
@@ -112,10 +125,12 @@ def tune(
             plan = winner.pop("plan")
             entries.append(entry := TunedEntry(**where, **winner))
             meant = None if topology is None else cluster._inner
-            scope = _core.Scope().narrowed(entry.least, entry.most, meant, entry.round_size)
+            scope = _core.Scope().narrowed(
+                entry.min_bytes, entry.max_bytes, meant, entry.round_bytes
+            )
             assert scope is not None
             saved.append((plan, scope))
-        warnings += _remarks(cluster.name, left_out)
+    warnings += _remarks(cases, [case[3] for case in swept])
     for path in paths:
         write_text(path, _core.Bundle(path.stem, saved).to_json())
     return Tuning(
@@ -128,39 +143,35 @@ def tune(
         seed=seed,
         search_seconds=time.monotonic() - started,
         complete=all(case[4] for case in swept),
-        warnings=tuple(f"warning: {warning}" for warning in dict.fromkeys(warnings)),
+        warnings=as_warnings(warnings),
     )
 
 
 def _clusters(topology: Cluster | Iterable[Cluster] | None, ranks: int | None) -> list[Topology]:
-    clusters = as_clusters(topology)
-    if not clusters and ranks is None:
-        raise UsageError("give --topology TOPOLOGY, once or more, or --ranks N for a full mesh")
+    clusters = [cluster_of(one, ranks) for one in as_clusters(topology)]
     names = [cluster.name for cluster in clusters]
-    for cluster in clusters:
-        if ranks not in (None, cluster.ranks):
-            raise UsageError(f"{cluster.name} has {cluster.ranks} ranks, but ranks={ranks}")
-        if names.count(cluster.name) > 1:
-            raise UsageError(f"{cluster.name} is given twice, and a Bundle could not tell which")
-    return clusters or [as_topology(f"950:{ranks}")]
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"{name} is given twice, and a Bundle could not tell which")
+    return clusters or [cluster_of(None, ranks)]
 
 
 def _writable(output: str | os.PathLike[str] | None, clusters: list[Topology]) -> list[Path]:
     """Refuses now what would otherwise be refused after the sweep."""
-    paths = [] if output is None else [Path(output)]
-    Subject([]).require_apart(paths, [cluster.name for cluster in clusters])
-    for path in paths:
-        if path.suffix.lower() != ".json":
-            raise UsageError(f"{path}: a Bundle is JSON, so the name must end in .json")
-        require_folder(path)
+    if output is not None and Path(output).suffix.lower() != ".json":
+        raise UsageError(f"{output}: a Bundle is JSON, so the name must end in .json")
+    paths = writable(output)
+    require_apart(paths, [file for cluster in clusters for file in cluster._files])
     return paths
 
 
 def _roots(kind: str, cluster: Topology, root: int | None) -> list[int | None]:
-    if kind not in _ROOTED:
+    if not _core.is_rooted(kind):
         return [None]
     if root is not None and root >= cluster.ranks:
-        raise UsageError(f"root={root} is not one of the {cluster.ranks} ranks of {cluster.name}")
+        raise UsageError(
+            f"root={root} is not one of the ranks of {cluster.name}, which has {cluster.ranks}"
+        )
     if root is None and cluster.ranks > _ALL_ROOTS:
         raise UsageError(f"every root is tuned on up to {_ALL_ROOTS} ranks; pick one with --root")
     return [*range(cluster.ranks)] if root is None else [root]
@@ -173,10 +184,10 @@ def _load(
     in_place: bool,
     settings: Mapping[str, object] | None,
     outputs: list[Path],
+    warnings: list[str],
 ) -> list[list[_Own]]:
     """What a source has for each case. It must be right, and must serve some case."""
-    is_text = isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith(("<", "{"))
-    name = None if isinstance(source, HCCLANG) or is_text else os.fspath(source)
+    name = None if isinstance(source, HCCLANG) or is_text(source) else os.fspath(source)
     is_built = takes_settings(source) or is_library_name(source)
     found: list[list[_Own]] = []
     held, subject = "", None
@@ -194,6 +205,7 @@ def _load(
             found.append([])
             continue
         subject.require_apart(outputs)
+        warnings += subject.warnings
         # A missing path is no fault of the source's.
         require(dataclasses.replace(subject, topology=None))
         held = f"{name or 'the source'} is {subject.plans[0].collective}"
@@ -210,12 +222,19 @@ def _load(
     return found
 
 
-def _remarks(cluster: str, left_out: list[tuple[str, str]]) -> list[str]:
-    """Those with one cause share a line."""
-    names: dict[str, list[str]] = {}
-    for name, cause in left_out:
-        names.setdefault(cause, []).append(name)
-    return [f"left out on {cluster}: {', '.join(names[cause])}: {cause}" for cause in names]
+def _remarks(
+    cases: list[tuple[Topology, int | None]], left_out: list[list[tuple[str, str]]]
+) -> Iterator[str]:
+    """Algorithms with one cause share a line, and so do the roots for which that line holds."""
+    roots: dict[tuple[str, str], list[int]] = {}
+    for (cluster, root), pairs in zip(cases, left_out, strict=True):
+        for cause in dict.fromkeys(cause for _, cause in pairs):
+            names = ", ".join(dict.fromkeys(name for name, own in pairs if own == cause))
+            known = roots.setdefault((cluster.name, f"{names}: {cause}"), [])
+            known += [] if root is None else [root]
+    for (name, remark), own in roots.items():
+        which = f", root{'s' * (len(own) > 1)} {', '.join(map(str, own))}" if own else ""
+        yield f"left out on {name}{which}: {remark}"
 
 
 def _timer(
@@ -255,25 +274,18 @@ def register(verb: NewVerb) -> None:
     sub = verb(
         tune,
         "Pick the fastest algorithm for each range of sizes, and write a Bundle.",
-        "allreduce ring.py --in-place --topology 950:2x8 --topology 950:8+4 -o tuned.json",
+        "allreduce --topology 950:4 --topology 950:2x2 --size 64K,64M -o tuned.json",
         "The candidates are the sources, the library and synthesis. Ctrl-C ends a predicted sweep\n"
-        f"with its best so far.\n{SOURCE}{TOPOLOGY}",
+        f"with its best so far.\n{COLLECTIVE}{SOURCE}{TOPOLOGY}",
     )
     add = sub.add_argument
     add("collective", metavar="COLLECTIVE")
     add("sources", nargs="*", default=(), metavar="SOURCE", help="algorithms of your own")
     add("-o", "--output", metavar="FILE", help="a .json file for the Bundle")
     add("--topology", action="append", help="a cluster; may be repeated")
-    add("--ranks", type=int, metavar="N", help="without a topology, a full mesh")
-    add("--target", metavar="T", help="generic, aicpu, ccu, cpu or cpu-window")
-    add("--size", action="append", metavar="S", help="the sizes to compare at, as a comma list")
+    add_options(sub, ranks=FULL_MESH, size="the sizes to compare at, as a comma list")
     add("--measure", action="store_true", help="time on this host's CPU runtime")
     add("--no-synthesis", dest="synthesis", action="store_false", help="search for no new ones")
-    add("--root", type=int, metavar="R", help="only this root; by default every one")
-    add("--in-place", action="store_true", help="the in-place form")
-    add("--dtype", help="int8 to int64, uint8 to uint64, fp16, bf16, fp32 (the default) or fp64")
-    add("--op", help="sum (the default), prod, max or min")
-    add("--seed", type=int, metavar="N", help="decides every random choice; by default 0")
-    add("--budget", metavar="TIME", help="seek no more candidates after this long, such as 2m")
-    add_settings_option(sub)
+    add_options(sub, root="only this root; by default every one")
+    add_options(sub, "target", "in_place", "dtype", "op", "seed", "budget", "set")
     add_cluster_options(sub)

@@ -1,13 +1,14 @@
 """What `tune` found, and its wording."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from hcclang._result import Result
 from hcclang._sizes import show_size
 from hcclang._table import table
+from hcclang._words import CUT_SHORT, counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,14 +24,14 @@ class TunedEntry:
     #: The size for which synthesis found it.
     synthesized_for: int | None
     #: The bytes of a rank's larger buffer that it serves, both ends included.
-    least: int
-    most: int | None
-    round_size: int | None
+    min_bytes: int
+    max_bytes: int | None
+    round_bytes: int | None
 
     @property
     def label(self) -> str:
         """Its name, with what tells it from others of that name."""
-        found, rounds = self.synthesized_for, self.round_size
+        found, rounds = self.synthesized_for, self.round_bytes
         return (
             self.name
             + ("" if found is None else f" for {show_size(found)}")
@@ -58,7 +59,7 @@ class TunedSize:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tuning:
+class Tuning(Result):
     """What won where."""
 
     __module__ = "hcclang"
@@ -77,23 +78,18 @@ class Tuning:
     warnings: tuple[str, ...]
 
     @property
-    def details(self) -> dict[str, object]:
-        """What the command prints with `--json`."""
-        return dataclasses.asdict(self)
-
-    @property
     def text(self) -> str:
         """What the command prints."""
         lines = [*self.warnings, ""] if self.warnings else []
         for topology, group in itertools.groupby(self.results, lambda result: result.topology):
             lines += [*self._section(topology, [*group]), ""]
-        entries = f"{len(self.entries)} {'entry' if len(self.entries) == 1 else 'entries'}"
-        ending = "" if self.complete else " The sweep was cut short; a longer one may do better."
+        entries = counted(len(self.entries), "entry", "entries")
+        ending = "" if self.complete else CUT_SHORT
         return "\n".join(
             [
                 *lines,
-                f"{entries} from {self.candidates} candidates in {self.search_seconds:.1f} s, "
-                f"with seed {self.seed}.{ending}",
+                f"{entries} from {counted(self.candidates, 'candidate')} in "
+                f"{self.search_seconds:.1f} s, with seed {self.seed}.{ending}",
             ]
         )
 
@@ -104,7 +100,9 @@ class Tuning:
         head += f" (and {others} more)" * bool(others) + f", for target {self.target}; times are "
         yield head + ("measured on this host" if self.measured else "predicted")
         entries = [one for one in self.entries if (one.topology, one.root) == (topology, root)]
-        yield from table([[f"from {show_size(one.least)}", one.label] for one in entries], {0, 1})
+        yield from table(
+            [[f"from {show_size(one.min_bytes)}", one.label] for one in entries], {0, 1}
+        )
         yield ""
         rows = [["size", "winner", "time us", "of bound", "HCCL's choice", "time us", "speed-up"]]
         for one in (result for result in results if result.root == root):
@@ -116,6 +114,3 @@ class Tuning:
                 family = one.hccl.partition("(")[2].removesuffix(")") or one.hccl
                 rows[-1] += [family, f"{one.hccl_us:,.1f}", f"{one.hccl_us / one.time_us:.2f}"]
         yield from table(rows, {1, 4})
-
-    def __str__(self) -> str:
-        return self.text

@@ -5,23 +5,29 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from hcclang import _core
 from hcclang._context import open_context
 from hcclang._errors import CheckError, UsageError
-from hcclang._files import write_text
-from hcclang._proof import prove
+from hcclang._files import plan_writer
+from hcclang._options import (
+    ONE_SIZE,
+    NewVerb,
+    add_call_options,
+    add_options,
+    add_source_options,
+)
+from hcclang._proof import prove, require
 from hcclang._report import Report, Simulation
+from hcclang._sizes import Size, one_size
 from hcclang._subject import Source, Subject, load
-from hcclang._topology import Cluster
+from hcclang._topology import Cluster, as_topology
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from hcclang._numbers import Counts
-
-_R = TypeVar("_R", bound=Report)
 
 
 def CHECK(
@@ -37,8 +43,8 @@ def CHECK(
     """
     source = open_context("CHECK") if program is None else program
     if count is None:
-        return _require(check(source, target=target, topology=topology))
-    return _require(simulate(source, target=target, topology=topology, count=count))
+        return check(source, target=target, topology=topology)._or_raise()
+    return simulate(source, target=target, topology=topology, count=count)._or_raise()
 
 
 def toXML(
@@ -104,10 +110,7 @@ def compile(
 
     Raises `CheckError`, and leaves the file alone, if the source is at fault.
     """
-    path = Path(output)
-    writer = {".xml": _core.Plan.to_xml, ".json": _core.Plan.to_json}.get(path.suffix.lower())
-    if writer is None:
-        raise UsageError(f"{path}: the name must end in .xml or .json, which picks the format")
+    save = plan_writer(output)
     subject = load(
         source,
         target=target,
@@ -117,16 +120,17 @@ def compile(
         in_place=in_place,
         settings=settings,
     )
-    subject.require_apart([path])
+    subject.require_apart([Path(output)], as_topology(topology)._files if topology else [])
     plan = _only(subject)
-    report = _require(prove(subject))
-    write_text(path, writer(plan))
+    report = require(subject)
+    save(plan)
     return report
 
 
 def simulate(
     source: Source,
     *,
+    size: Size | None = None,
     count: int | None = None,
     counts: Counts | None = None,
     dtype: DTypeLike | None = None,
@@ -142,12 +146,16 @@ def simulate(
 ) -> Simulation:
     """`hcclang simulate`: proves a source, runs it on numbers and compares with a reference.
 
-    `count` is the elements of one block; the V variants take `counts`. `inputs` has an array for
-    each rank, and gives the count and the type; without it, inputs are drawn from `seed`.
+    `size` is the bytes of a rank's larger buffer, and `count` the elements of one block; the V
+    variants take `counts`. `inputs` has an array for each rank, and gives the count and the type;
+    without it, inputs are drawn from `seed`.
     """
     # NumPy takes longer to import than most proofs take.
-    from hcclang._numbers import run
+    from hcclang._numbers import run, type_name
 
+    if size is not None and any(other is not None for other in (count, counts, inputs)):
+        raise UsageError("give only one of --size, --count and --counts")
+    asked = None if size is None else one_size(size)
     subject = load(
         source,
         target=target,
@@ -157,17 +165,16 @@ def simulate(
         in_place=in_place,
         settings=settings,
     )
+    if asked is not None and subject.plans:
+        name = type_name("fp32" if dtype is None else dtype)
+        if len(found := {plan.count_for(asked, name) for plan in subject.plans}) > 1:
+            raise UsageError("that size is another count for each of these Plans; give --count")
+        count = found.pop()
     if subject.bundle is not None:
         from hcclang._bundle_numbers import run_bundle
 
         return run_bundle(subject, count, counts, dtype, op, inputs, seed)
     return run(subject, count=count, counts=counts, dtype=dtype, op=op, inputs=inputs, seed=seed)
-
-
-def _require(report: _R) -> _R:
-    if not report:
-        raise CheckError(report)
-    return report
 
 
 def _plan(subject: Subject, proved: bool) -> _core.Plan:
@@ -187,3 +194,25 @@ def _only(subject: Subject) -> _core.Plan:
             "and a Plan file holds one"
         )
     return subject.plans[0]
+
+
+def register(verb: NewVerb) -> None:
+    """Adds the verbs to the command."""
+    sub = verb(check, "Prove an algorithm right.", "allreduce/ring --ranks 8")
+    sub.add_argument("source", metavar="SOURCE")
+    add_source_options(sub)
+
+    sub = verb(compile, "Prove it and write its Plan.", "allreduce/ring --ranks 8 -o ring.xml")
+    sub.add_argument("source", metavar="SOURCE")
+    sub.add_argument("-o", "--output", required=True, metavar="FILE", help="a .xml or .json file")
+    add_source_options(sub)
+
+    sub = verb(
+        simulate,
+        "Prove it, run it on numbers and compare with a reference.",
+        "allreduce/ring --ranks 8 --count 1000 --dtype bf16",
+    )
+    sub.add_argument("source", metavar="SOURCE")
+    add_options(sub, "size", "count", "seed", size=ONE_SIZE)
+    add_call_options(sub)
+    add_source_options(sub)

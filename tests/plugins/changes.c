@@ -37,6 +37,7 @@ int main(int count, char **arguments)
     config.hcclDeterministic = atoi(arguments[3]);
     CHECK(aclrtSetDevice(rank));
     CHECK(HcclCommInitRootInfoConfig(3, &root, rank, &config, &comm));
+    CHECK(chdir("/"));
     CHECK(aclrtCreateStream(&stream));
     CHECK(aclrtMalloc(&memory, 4, ACL_MEM_MALLOC_HUGE_FIRST));
     Sum(rank);

@@ -1,6 +1,6 @@
 //! Why an algorithm cannot be built.
 
-use hcclang_ir::{CollectiveError, CollectiveKind, Interrupted, ProgramError, Rank};
+use hcclang_ir::{CollectiveError, CollectiveKind, Interrupted, ProgramError, Rank, counted};
 
 /// A request that the library cannot serve. Each message says what to do.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -10,9 +10,15 @@ pub enum AlgorithmError {
     UnknownName { name: String, near: Vec<String> },
     #[error("{kind} has no family {family:?}; use one of {}", known.join(", "))]
     UnknownFamily { kind: CollectiveKind, family: String, known: Vec<&'static str> },
-    #[error("{topology} has {has} ranks, not {ranks}; ask for {has}, or use another topology")]
+    #[error(
+        "{topology} has {}, not {ranks}; ask for {has}, or use another topology",
+        counted(has, "rank")
+    )]
     RankCount { ranks: u32, topology: String, has: u32 },
-    #[error("rank {rank} is not in {topology}, which has {has} ranks; use the program's topology")]
+    #[error(
+        "rank {rank} is not in {topology}, which has {}; use the program's topology",
+        counted(has, "rank")
+    )]
     RankOutsideTopology { rank: Rank, topology: String, has: u32 },
     #[error("there are no members; give one chunk for each rank that takes part")]
     NoMembers,

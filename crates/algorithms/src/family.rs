@@ -137,17 +137,38 @@ pub struct Entry {
     pub summary: &'static str,
     /// Whether it needs a topology to find its groups or fabrics. Without one it runs as a flat family.
     pub needs_topology: bool,
+    /// Whether it picks another family by the size, the type and the operator of the call.
+    pub is_selector: bool,
+    /// On more ranks it takes longer to build than all the others, so it is compared only if it is
+    /// asked for by name.
+    pub compared_up_to: u32,
+}
+
+impl Entry {
+    /// The entry for a name in any spelling.
+    pub fn named(name: &str) -> Result<Self, AlgorithmError> {
+        parse(name).map(|(kind, family)| Self::new(kind, &FAMILIES[family as usize]))
+    }
+
+    fn new(kind: CollectiveKind, row: &Row) -> Self {
+        let (&Row { summary, needs_topology, .. }, family) = (row, row.spellings[0]);
+        Self {
+            name: format!("{kind}/{family}"),
+            kind,
+            family,
+            summary,
+            needs_topology,
+            is_selector: row.family == Family::Hccl,
+            // It has ranks cubed transfers.
+            compared_up_to: if row.family == Family::MeshChunk { 32 } else { u32::MAX },
+        }
+    }
 }
 
 /// Every algorithm, by collective.
 pub fn catalog() -> Vec<Entry> {
-    let entries = CollectiveKind::ALL.iter().flat_map(|&kind| {
-        serving(kind).map(move |&Row { spellings, summary, needs_topology, .. }| {
-            let family = spellings[0];
-            Entry { name: format!("{kind}/{family}"), kind, family, summary, needs_topology }
-        })
-    });
-    entries.collect()
+    let entries = |&kind| serving(kind).map(move |row| Entry::new(kind, row));
+    CollectiveKind::ALL.iter().flat_map(entries).collect()
 }
 
 /// Whether `text` has the shape `collective/family`, be that family known or not.

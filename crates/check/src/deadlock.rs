@@ -1,6 +1,6 @@
 //! Explains a run that is stuck, by its causes: cycles of waits, and waits that nothing signals.
 
-use hcclang_ir::{Fault, Origin, Verdict};
+use hcclang_ir::{Fault, Origin, Verdict, counted};
 
 use crate::events::{EventId, Events, Kind, NONE};
 use crate::tally::{Site, Tally};
@@ -99,7 +99,10 @@ fn cycle_fault(
         fault = fault.label(events.label(wait, &more));
     }
     if cycle.len() > SHOWN {
-        fault = fault.note(format!("the cycle goes on through {} more waits", cycle.len() - SHOWN));
+        fault = fault.note(format!(
+            "the cycle goes on through {}",
+            counted(cycle.len() - SHOWN, "more wait")
+        ));
     }
     if events.plan.origin == Origin::Imported && cycle.iter().any(|&wait| events.get(wait).pacing) {
         fault = fault.help("a connection holds only a few messages: receive between the sends, or in another thread block");

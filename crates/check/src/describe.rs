@@ -70,6 +70,7 @@ fn transfer(plan: &Plan, transfer: &Transfer) -> String {
         let first = memory(plan, place.rank, place.buffer, ranges.next().unwrap_or_default());
         match ranges.count() {
             0 => first,
+            1 => format!("{first} (and the same of the next block)"),
             more => format!("{first} (and the same of the next {more} blocks)"),
         }
     };

@@ -4,7 +4,7 @@
 
 use hcclang_ir::{
     Action, Counts, Fault, Flag, FlagKind, Interrupt, Place, Plan, Rank, RankPlan, Shape, SlotKind,
-    Transfer, Verdict, limits,
+    Transfer, Verdict, counted, limits,
 };
 
 use crate::describe::{Located, fraction, unit_bytes};
@@ -89,7 +89,8 @@ fn header(plan: &Plan) -> Result<(), Flaw> {
     rule!(
         ranks == plan.collective.ranks() as usize,
         "the ranks do not match the collective",
-        "the Plan has {ranks} ranks, for {}",
+        "the Plan has {}, for {}",
+        counted(ranks, "rank"),
         plan.collective
     );
     rule!(
@@ -137,7 +138,8 @@ fn resources(plan: &Plan, part: &RankPlan) -> Result<(), Flaw> {
         rule!(
             width <= widest && slot.shape.units() <= limits::BUFFER_UNITS,
             "a slot is too large",
-            "has slot{index} with {blocks} blocks of width {}",
+            "has slot{index} with {} of width {}",
+            counted(blocks, "block"),
             fraction(plan, width)
         );
     }
@@ -212,10 +214,10 @@ fn transfer(plan: &Plan, rank: Rank, transfer: &Transfer) -> Result<(), Flaw> {
     rule!(
         piece.from <= piece.to && piece.blocks > 0 && (!any || piece.to <= plan.grain),
         "a piece is not part of a block",
-        "moves {}..{} of {} blocks",
+        "moves {}..{} of {}",
         fraction(plan, piece.from),
         fraction(plan, piece.to),
-        piece.blocks
+        counted(piece.blocks, "block")
     );
     let lengths = plan.collective.lengths();
     rule!(
@@ -323,11 +325,11 @@ fn place(plan: &Plan, rank: Rank, transfer: &Transfer, place: Place) -> Result<u
     rule!(
         !beyond && !crosses_blocks,
         "a transfer runs out of its buffer",
-        "needs {} blocks of width {} from block {block}, offset {} of rank {owner}'s {buffer}, which has {} blocks of width {}",
-        piece.blocks,
+        "needs {} of width {} from block {block}, offset {} of rank {owner}'s {buffer}, which has {} of width {}",
+        counted(piece.blocks, "block"),
         fraction(plan, piece.width()),
         fraction(plan, offset),
-        shape.blocks,
+        counted(shape.blocks, "block"),
         fraction(plan, shape.width)
     );
 

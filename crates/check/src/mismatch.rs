@@ -26,6 +26,12 @@ pub struct Mismatch<'a> {
     pub writer: EventId,
 }
 
+impl Mismatch<'_> {
+    fn is_unwritten(&self) -> bool {
+        self.side == Side::Output && self.actual == Value::UNTOUCHED
+    }
+}
+
 /// The most telling thing that is wrong with a value.
 #[derive(Clone, Copy)]
 struct Cause {
@@ -46,13 +52,20 @@ pub fn tell(
     let mut allowance = 1_usize << 22;
     // Copies of a wrong value are blamed on the first of them.
     mismatches.sort_by_key(|found| events.all.get(found.writer as usize).map(|writer| writer.time));
+    let mut unwritten: FxHashMap<(Rank, u32), u64> = FxHashMap::default();
+    for found in mismatches.iter().filter(|found| found.is_unwritten()) {
+        *unwritten.entry((found.rank, found.block)).or_default() +=
+            found.units.end - found.units.start;
+    }
     let mut causes: FxHashMap<(Value, Contributions), Cause> = FxHashMap::default();
     let mut turns: FxHashMap<Key, usize> = FxHashMap::default();
     let mut explained = Vec::new();
     for found in &mismatches {
         interrupt.poll()?;
         let value = (found.actual, found.expected);
-        if !causes.contains_key(&value) && allowance > 0 {
+        if found.is_unwritten() {
+            causes.insert(value, gap(events.plan, found, unwritten[&(found.rank, found.block)]));
+        } else if !causes.contains_key(&value) && allowance > 0 {
             let parts = parts(terms, found.actual);
             allowance = allowance.saturating_sub(if parts.len() > 8 { parts.len() } else { 0 });
             causes.insert(value, cause(events, terms, found, &parts));
@@ -114,6 +127,21 @@ fn parts(terms: &Terms, value: Value) -> BTreeMap<Value, u64> {
     parts
 }
 
+/// Of an output block in which so many units are never written.
+fn gap(plan: &Plan, found: &Mismatch, unwritten: u64) -> Cause {
+    const COPY: &str = "every output needs a copy into it, even of the rank's own data";
+    let block = plan.block(found.rank, Side::Output, found.block);
+    let (title, help) = match plan.collective.blocks(found.rank, Side::Output) {
+        _ if unwritten < block.end - block.start => (
+            "an output is only partly written",
+            "check the offsets and lengths of the transfers into it, and that none is left out",
+        ),
+        1 => ("an output is never written", COPY),
+        _ => ("a block of an output is never written", COPY),
+    };
+    Cause { title, culprit: NONE, remark: "", help: Some(help) }
+}
+
 fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Value, u64>) -> Cause {
     let blame = |title, culprit, remark| Cause { title, culprit, remark, help: None };
     let helped = |cause, help| Cause { help: Some(help), ..cause };
@@ -125,12 +153,6 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
                 "work in the output or in scratch, or make the collective in place",
                 "work in the output or in scratch",
             ),
-        );
-    }
-    if found.actual == Value::UNTOUCHED {
-        return helped(
-            blame("an output is never written", NONE, ""),
-            "every output needs a copy into it, even of the rank's own data",
         );
     }
     let first_undefined = parts.keys().find_map(|&part| match terms.get(part) {

@@ -1,10 +1,10 @@
 //! One algorithm for a run of roots: its tables, and its row of the C++ array `PLANS`.
 
-use hcclang_ir::{Cluster, Interrupt, Plan, Rank, Side, ccu};
+use hcclang_ir::{Cluster, Interrupt, Plan, Rank, Side, ccu, counted};
 use serde::Serialize;
 
 use crate::Error;
-use crate::operator::Prepared;
+use crate::operator::{Prepared, unsuited};
 use crate::placement::InPlace;
 use crate::rows::{Lowering, Moduli};
 use crate::signature::Signature;
@@ -57,7 +57,7 @@ impl Family {
 
     pub fn new(
         roots: &[Prepared],
-        rows: fn(&Lowering, Rank) -> Vec<Row>,
+        rows: fn(&Lowering, Rank) -> Option<Vec<Row>>,
         interrupt: &Interrupt,
     ) -> Result<Self, Error> {
         let (first, last) = (&roots[0], &roots[roots.len() - 1]);
@@ -74,7 +74,10 @@ impl Family {
             for rank in 0..ranks {
                 interrupt.poll()?;
                 cells.add_rank(rank, &lowering.cells(rank));
-                steps.add_rank(rank, &rows(&lowering, rank));
+                steps.add_rank(
+                    rank,
+                    &rows(&lowering, rank).ok_or_else(|| unsuited(plan, plan.target))?,
+                );
             }
             cells.end_root(root(one), interrupt)?;
             steps.end_root(root(one), interrupt)?;
@@ -110,13 +113,13 @@ impl Family {
             _ if staged => "in place too, through scratch",
             _ => "in place too",
         };
-        let (kind, plural) = (plan.collective.kind(), if ranks == 1 { "" } else { "s" });
+        let (kind, members) = (plan.collective.kind(), counted(ranks, "rank"));
         let literal = |bytes: u64| match bytes {
             u64::MAX => "UINT64_MAX".to_owned(),
             _ => format!("{bytes}{}", if bytes >> 63 > 0 { "u" } else { "" }),
         };
         Ok(Self {
-            title: format!("{name}: {kind} on {ranks} rank{plural}{serves}; {scope}; {placement}"),
+            title: format!("{name}: {kind} on {members}{serves}; {scope}; {placement}"),
             name,
             steps: steps.finish(interrupt)?,
             cells: cells.finish(interrupt)?,

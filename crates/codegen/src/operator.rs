@@ -21,6 +21,12 @@ pub struct Prepared<'a> {
     pub signature: &'static Signature,
 }
 
+pub fn unsuited(Plan { name, .. }: &Plan, Target { name: target, .. }: Target) -> Error {
+    Error::Refused(format!(
+        "{name:?} must first be compiled for target {target}, and for every count"
+    ))
+}
+
 /// `place` gives a Plan's form out of place and, if asked, how that serves calls in place.
 pub fn prepare<'a>(
     request: &Request<'a>,
@@ -34,10 +40,7 @@ pub fn prepare<'a>(
     let one = |(proved, scope): &'a (Proved, Scope)| {
         let (name, kind) = (&proved.plan().name, proved.plan().collective.kind());
         if !suits(proved) {
-            return refuse(format!(
-                "{name:?} must first be compiled for target {}, and for every count",
-                target.name
-            ));
+            return Err(unsuited(proved.plan(), target));
         }
         if scope.round_bytes.is_some_and(|bytes| bytes < target.alignment) {
             let least = target.alignment;
@@ -51,10 +54,10 @@ pub fn prepare<'a>(
     request.plans.iter().map(one).collect()
 }
 
-/// The tables, with each rank's `steps` as its engine writes them.
+/// The tables, with each rank's `steps` as its engine writes them, if it can.
 pub fn families(
     prepared: &[Prepared],
-    steps: fn(&Lowering, Rank) -> Vec<Row>,
+    steps: fn(&Lowering, Rank) -> Option<Vec<Row>>,
     interrupt: &Interrupt,
 ) -> Result<Vec<Family>, Error> {
     let runs = prepared.chunk_by(Family::continues);

@@ -28,6 +28,11 @@ const FRAME: [(&str, &str); 3] = [
     ("README.md", include_str!("../templates/plugin/README.md")),
     ("build.sh", include_str!("../templates/plugin/build.sh")),
 ];
+/// What those extend.
+const BASES: [(&str, &str); 2] = [
+    ("common/CMakeLists.txt", include_str!("../templates/common/CMakeLists.txt")),
+    ("common/build.sh", include_str!("../templates/common/build.sh")),
+];
 const SELECTOR: [(&str, &str); 1] =
     [("selector.cc", include_str!("../templates/plugin/selector/selector.cc"))];
 
@@ -86,11 +91,11 @@ pub fn plugin(
     };
     let selectors = Vec::from_iter(OPERATORS.into_iter().filter_map(selector));
     let ccu = plans[0].0.plan().target.dies;
-    let render = |templates, one: Option<&Selector>| {
+    let render = |templates: &[(&'static str, &'static str)], one: Option<&Selector>| {
         let (one, selectors) = (Value::from(Serde(one)), Value::from(Serde(&selectors)));
         let plans = Value::from(Serde(&project.plans));
         let context = context! { stamp => STAMP, name => &name, ccu, plans, selectors, one };
-        fill(templates, templates, &context)
+        fill(templates, &[templates, &BASES].concat(), &context)
             .map_err(|error| Error::Refused(format!("internal error in a template: {error}")))
     };
     let mut files = render(&FRAME[..], None)?;

@@ -53,6 +53,7 @@ const COMMON: Folder = Folder {
         "library.cmake",
         "op_host/call.inc",
         "op_host/cluster.inc",
+        "op_host/names.inc",
         "op_host/tables.inc",
     ],
 };

@@ -129,6 +129,19 @@ struct Layout {
     slots: Vec<(usize, u64)>,
 }
 
+/// By pair of ranks, the lower first: the layers that their transfers name.
+pub type PairLayers = FxHashMap<(Rank, Rank), BTreeSet<Option<u8>>>;
+
+pub fn pair_layers(plan: &Plan) -> PairLayers {
+    let mut layers = PairLayers::default();
+    for (rank, transfer) in plan.transfers() {
+        for peer in transfer.places().map(|place| place.rank).filter(|&peer| peer != rank) {
+            layers.entry((rank.min(peer), rank.max(peer))).or_default().insert(transfer.layer);
+        }
+    }
+    layers
+}
+
 /// A Plan that is being turned into rows.
 pub struct Lowering<'a> {
     pub plan: &'a Plan,
@@ -136,26 +149,19 @@ pub struct Lowering<'a> {
     /// Whether each rank numbers the counts of an All2AllV for itself.
     pairwise: bool,
     layouts: Vec<Layout>,
-    /// By pair of ranks, the lower first: the layers that their transfers name.
-    layers: FxHashMap<(Rank, Rank), BTreeSet<Option<u8>>>,
+    layers: PairLayers,
     /// Found when they are first needed, as only a CCU has them.
     windows: OnceCell<Windows>,
 }
 
 impl<'a> Lowering<'a> {
     pub fn new(plan: &'a Plan, in_place: InPlace, pairwise: bool) -> Self {
-        let mut layers = FxHashMap::<_, BTreeSet<_>>::default();
-        for (rank, transfer) in plan.transfers() {
-            for peer in transfer.places().map(|place| place.rank).filter(|&peer| peer != rank) {
-                layers.entry((rank.min(peer), rank.max(peer))).or_default().insert(transfer.layer);
-            }
-        }
         let mut lowering = Self {
             plan,
             in_place,
             pairwise,
             layouts: Vec::new(),
-            layers,
+            layers: pair_layers(plan),
             windows: OnceCell::new(),
         };
         lowering.layouts = (0..plan.collective.ranks()).map(|rank| lowering.layout(rank)).collect();

@@ -8,9 +8,10 @@
 //!    [`merge`] folds the reductions that this leaves side by side;
 //! 4. [`queues`] and [`order`] give each task a queue and a turn;
 //! 5. [`connect`] adds the waits that no others imply;
-//! 6. [`pack`] shares scratch, [`flags`] numbers the flags, and [`emit`] writes the steps.
+//! 6. [`pack`] shares scratch, [`flags`] numbers the flags, and [`emit`] writes the steps;
+//! 7. on one-way links, a [`meeting`] takes the place of the ready flags.
 //!
-//! For a CCU, [`dies`] takes the place of 4 and 5.
+//! For a CCU, [`dies`] takes the place of 4 and 5, and there is no 7: its ready flags carry addresses.
 //!
 //! The compiler never judges a Program: a wrong one gives a Plan that the checker refuses.
 #![allow(rustdoc::private_intra_doc_links)]
@@ -21,6 +22,7 @@ mod dies;
 mod emit;
 mod flags;
 mod graph;
+mod meeting;
 mod merge;
 mod order;
 mod pack;
@@ -62,7 +64,8 @@ pub fn compile(
     compile_for(program, target, None, interrupt)
 }
 
-/// Like [`compile`], but given a topology, queues take their turns by the speeds of its links.
+/// Like [`compile`], but given a topology, queues take their turns by the speeds of its links, and
+/// no ready flag runs against a one-way link.
 pub fn compile_for(
     program: &Program,
     target: Target,
@@ -144,5 +147,9 @@ fn schedule(
     let Work { verbatim, tasks, .. } = work;
     drop(tasks);
     let ranks = emit::ranks(&connected, transfers?, flags, packing, interrupt)?;
-    Ok(emit::plan(program, target, verbatim, ranks))
+    let mut plan = emit::plan(program, target, verbatim, ranks);
+    if let Some(topology) = topology {
+        meeting::meet_if_needed(&mut plan, topology);
+    }
+    Ok(plan)
 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::file::{File, quoted, whole_number};
 use crate::json::{self, Unparsed};
+use crate::strays::Strays;
 use crate::{ReadError, plan};
 
 const FORMAT: &str = "hcclang-bundle";
@@ -25,6 +26,10 @@ struct Stamp {
 
 #[derive(Deserialize)]
 struct BundleRecord<'a> {
+    #[serde(rename = "format")]
+    _format: Value,
+    #[serde(rename = "version")]
+    _version: Value,
     name: Option<String>,
     #[serde(borrow)]
     entries: Vec<Unparsed<'a, EntryRecord<'a>>>,
@@ -48,6 +53,8 @@ struct EntryRecord<'a> {
 struct TopologyRecord {
     name: String,
     layers: Vec<Vec<Value>>,
+    #[serde(default)]
+    down: Vec<String>,
 }
 
 /// Writes a Bundle as JSON. The same Bundle always gives the same bytes.
@@ -60,7 +67,11 @@ pub fn bundle_to_json(bundle: &Bundle, interrupt: &Interrupt) -> Result<String, 
         text += if nth == 0 { "\n{" } else { ",\n{" };
         if let Some(Cluster { name, layers }) = &scope.cluster {
             let (name, layers) = (json!(name), json!(layers));
-            text += &format!("\"topology\": {{\"name\": {name}, \"layers\": {layers}}}, ");
+            text += &format!("\"topology\": {{\"name\": {name}, \"layers\": {layers}");
+            if !scope.down.is_empty() {
+                text += &format!(", \"down\": {}", json!(scope.down));
+            }
+            text += "}, ";
         }
         let limits = [
             ("min-bytes", Some(*scope.bytes.start())),
@@ -77,14 +88,14 @@ pub fn bundle_to_json(bundle: &Bundle, interrupt: &Interrupt) -> Result<String, 
     Ok(text + "\n]}\n")
 }
 
-/// Reads a Bundle, or gives `None` for a text that does not claim to be one.
+/// Reads a Bundle with its warnings, or gives `None` for a text that does not claim to be one.
 ///
 /// `name` is the file's path, for messages.
 pub fn read_bundle(
     name: &str,
     text: &str,
     interrupt: &Interrupt,
-) -> Result<Option<Bundle>, ReadError> {
+) -> Result<Option<(Bundle, Vec<String>)>, ReadError> {
     let file = File::new(name, text)?;
     let content = file.text.trim_start();
     if !content.starts_with('{') {
@@ -101,19 +112,20 @@ pub fn read_bundle(
             "this is {FORMAT} version {version}, and this HCCLang reads only version {VERSION}"
         )));
     }
-    let record: BundleRecord = json::parse(file, file.text)?;
+    let strays = Strays::default();
+    let record: BundleRecord = json::record(file, file.text, &strays)?;
     if record.entries.is_empty() {
         return Err(at_start("the Bundle has no entries".to_owned()));
     }
     let entry = |unparsed: &Unparsed<EntryRecord>| {
-        let (record, offset) = unparsed.parse(file)?;
-        let plan = plan::from_json(file.part(record.plan.get()), interrupt)?;
+        let (record, offset) = unparsed.parse(file, &strays)?;
+        let plan = plan::from_json(file.part(record.plan.get()), &strays, interrupt)?;
         let scope =
             scope(&record, plan.collective.ranks()).map_err(|cause| file.error(offset, cause))?;
         Ok(Entry { plan: Arc::new(plan), scope })
     };
     let entries = record.entries.iter().map(entry).collect::<Result<_, ReadError>>()?;
-    Ok(Some(Bundle { name: record.name.unwrap_or_default(), entries }))
+    Ok(Some((Bundle { name: record.name.unwrap_or_default(), entries }, strays.into_warnings())))
 }
 
 fn number(key: &str, value: &Value) -> Result<u64, String> {
@@ -134,7 +146,8 @@ fn scope(record: &EntryRecord, ranks: u32) -> Result<Scope, String> {
         return Err("`round-bytes` cannot be 0; leave it out for no limit".to_owned());
     }
     let cluster = record.topology.as_ref().map(|record| cluster(record, ranks)).transpose()?;
-    Ok(Scope { cluster, bytes: least..=most, round_bytes })
+    let down = record.topology.as_ref().map(|record| record.down.clone()).unwrap_or_default();
+    Ok(Scope { cluster, down, bytes: least..=most, round_bytes })
 }
 
 fn cluster(record: &TopologyRecord, ranks: u32) -> Result<Cluster, String> {

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::ReadError;
 use crate::file::File;
+use crate::strays::Strays;
 
 /// A value that is valid JSON and should be a `T`, but has not been parsed as one yet.
 #[derive(Deserialize)]
@@ -17,8 +18,8 @@ pub struct Unparsed<'a, T>(&'a RawValue, #[serde(skip)] PhantomData<T>);
 
 impl<'a, T: Deserialize<'a>> Unparsed<'a, T> {
     /// The value, and its offset in the file.
-    pub fn parse(&self, file: File<'a>) -> Result<(T, usize), ReadError> {
-        Ok((parse(file, self.0.get())?, file.offset_of(self.0.get())))
+    pub fn parse(&self, file: File<'a>, strays: &Strays) -> Result<(T, usize), ReadError> {
+        Ok((record(file, self.0.get(), strays)?, file.offset_of(self.0.get())))
     }
 }
 
@@ -34,17 +35,30 @@ impl<T: JsonSchema> JsonSchema for Unparsed<'_, T> {
 
 /// Parses a slice of the file's text.
 pub fn parse<'a, T: Deserialize<'a>>(file: File<'a>, part: &'a str) -> Result<T, ReadError> {
-    serde_json::from_str(part).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
-        let lines_before = part.split_inclusive('\n').take(line.saturating_sub(1));
-        let offset = lines_before.map(str::len).sum::<usize>() + column.saturating_sub(1);
-        let message = error.to_string();
-        let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
-        let cause = match error.classify() {
-            serde_json::error::Category::Eof => "the JSON ends early; was it cut short?".to_owned(),
-            serde_json::error::Category::Data => format!("{cause:.200}"),
-            _ => format!("bad JSON: {cause}"),
-        };
-        file.error(file.offset_of(part) + offset, cause)
-    })
+    serde_json::from_str(part).map_err(|error| located(file, part, &error))
+}
+
+/// The same for a slice that is known to be one JSON value, all of whose keys should be `T`'s.
+pub fn record<'a, T: Deserialize<'a>>(
+    file: File<'a>,
+    part: &'a str,
+    strays: &Strays,
+) -> Result<T, ReadError> {
+    let record = &mut serde_json::Deserializer::from_str(part);
+    let offset = file.offset_of(part.trim_start());
+    strays.read(file, offset, record).map_err(|error| located(file, part, &error))
+}
+
+fn located(file: File, part: &str, error: &serde_json::Error) -> ReadError {
+    let (line, column) = (error.line(), error.column());
+    let lines_before = part.split_inclusive('\n').take(line.saturating_sub(1));
+    let offset = lines_before.map(str::len).sum::<usize>() + column.saturating_sub(1);
+    let message = error.to_string();
+    let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
+    let cause = match error.classify() {
+        serde_json::error::Category::Eof => "the JSON ends early; was it cut short?".to_owned(),
+        serde_json::error::Category::Data => format!("{cause:.200}"),
+        _ => format!("bad JSON: {cause}"),
+    };
+    file.error(file.offset_of(part) + offset, cause)
 }

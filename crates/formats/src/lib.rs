@@ -10,6 +10,7 @@ mod file;
 mod json;
 mod msccl;
 mod plan;
+mod strays;
 mod xml;
 
 use hcclang_ir::{Fault, Interrupt, Interrupted, Plan, Rank};
@@ -19,6 +20,7 @@ pub use counts::{BlockCounts, read_counts};
 pub use plan::{json_schema, to_json, to_xml};
 
 use file::{File, quoted};
+use strays::Strays;
 
 /// The largest file that is read. Callers should check it before they load one.
 pub const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -30,6 +32,10 @@ pub struct Loaded {
     pub plans: Vec<Plan>,
     /// What the user should know, though it makes no Plan wrong.
     pub warnings: Vec<String>,
+    /// The same about running an MSCCL file on its own runtimes, which bears on no other use.
+    pub runtime_warnings: Vec<String>,
+    /// Whether the steps' sources are their lines in this file.
+    pub has_own_lines: bool,
 }
 
 /// Why a file gave no result.
@@ -78,17 +84,23 @@ pub fn read_with_own_lines(
 
 fn read_file(file: File, root: Rank, interrupt: &Interrupt) -> Result<Loaded, ReadError> {
     const EXPECTED: &str = "expected a Plan in XML or JSON, or MSCCL XML";
-    let single = |plan| Loaded { plans: vec![plan], warnings: Vec::new() };
+    let strays = Strays::default();
+    let single = |plan, strays: Strays| Loaded {
+        plans: vec![plan],
+        warnings: strays.into_warnings(),
+        runtime_warnings: Vec::new(),
+        has_own_lines: file.own_lines,
+    };
     let content = file.text.trim_start();
     let refuse = |cause| Err(file.error(file.offset_of(content), cause));
     match content.chars().next() {
         None => Err(file.error(0, format!("the file is empty; {EXPECTED}"))),
-        Some('{') => plan::from_json(file, interrupt).map(single),
+        Some('{') => Ok(single(plan::from_json(file, &strays, interrupt)?, strays)),
         Some('[') => refuse(format!("this looks like a JSON list; {EXPECTED}")),
         Some('<') => {
             let (reader, top) = xml::Reader::open(file, interrupt)?;
             match top.name {
-                "plan" => plan::from_xml(reader, top).map(single),
+                "plan" => Ok(single(plan::from_xml(reader, top, &strays)?, strays)),
                 "algo" => msccl::import(reader, &top, root),
                 _ => Err(top.error(format!(
                     "this is XML with the root element {}; a Plan has <plan>, and MSCCL XML <algo>",

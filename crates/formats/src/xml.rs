@@ -17,7 +17,7 @@ const MOST_NESTING: usize = 32;
 
 /// A start tag.
 pub struct Element<'a> {
-    file: File<'a>,
+    pub file: File<'a>,
     pub offset: usize,
     pub name: &'a str,
     pub attributes: Vec<(&'a str, Cow<'a, str>)>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::{Call, Collective, CollectiveKind, Plan, Rank, Side};
+use crate::{Call, Collective, CollectiveKind, Plan, Rank, Side, counted};
 
 /// Plans for several collectives, clusters or sizes. A call takes the first that serves it.
 ///
@@ -31,6 +31,8 @@ pub struct Entry {
 pub struct Scope {
     /// With none, any cluster that has the Plan's ranks.
     pub cluster: Option<Cluster>,
+    /// The links of that cluster that were down. No rank can tell, so they decide no choice.
+    pub down: Vec<String>,
     /// The bytes of the largest input or output that any rank has.
     pub bytes: RangeInclusive<u64>,
     /// The most bytes of one block that a transfer may move in a round. Larger calls take more
@@ -55,31 +57,45 @@ impl Scope {
 
 impl Default for Scope {
     fn default() -> Self {
-        Self { cluster: None, bytes: 0..=u64::MAX, round_bytes: None }
+        Self { cluster: None, down: Vec::new(), bytes: 0..=u64::MAX, round_bytes: None }
     }
 }
 
-/// A cluster, as far as every rank can tell it from HCCL's rank graph.
+/// A cluster, by the sizes of its groups.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cluster {
     /// The preset or the file that it came from.
     pub name: String,
-    /// For each net layer, lowest first, the sizes of its groups.
+    /// For each net layer, lowest first, the sizes of its groups, in order of their first ranks.
     pub layers: Vec<Vec<u32>>,
 }
 
 impl Cluster {
+    /// The layers below the first that joins all ranks.
+    fn dividing_layers(&self) -> impl Iterator<Item = &Vec<u32>> {
+        self.layers.iter().take_while(|layer| layer.len() != 1)
+    }
+
+    fn ranks(&self) -> u64 {
+        self.layers.first().into_iter().flatten().map(|&size| u64::from(size)).sum()
+    }
+
+    /// Whether both have the same groups in the same order, and so are served alike.
+    fn is_like(&self, other: &Self) -> bool {
+        self.ranks() == other.ranks() && self.dividing_layers().eq(other.dividing_layers())
+    }
+
     /// The groups of each layer below the first that joins all ranks, largest first, and then the
-    /// ranks: `8+4/12`. Clusters of one shape are served alike.
+    /// ranks: `8+4/12`. That is all that an operator can tell, as HCCL's rank graph lists the groups
+    /// in no order.
     pub fn shape(&self) -> String {
         let mut shape = String::new();
-        for layer in self.layers.iter().take_while(|layer| layer.len() != 1) {
+        for layer in self.dividing_layers() {
             let mut sizes = layer.clone();
             sizes.sort_unstable_by(|a, b| b.cmp(a));
             shape += &(Vec::from_iter(sizes.iter().map(u32::to_string)).join("+") + "/");
         }
-        let ranks = self.layers.first().into_iter().flatten().map(|&size| u64::from(size));
-        shape + &ranks.sum::<u64>().to_string()
+        shape + &self.ranks().to_string()
     }
 }
 
@@ -106,10 +122,9 @@ impl Bundle {
         self.matching(query).first().map(|&index| &self.entries[index])
     }
 
-    /// The positions of all entries that suit a query, in order. Among clusters of one shape, those
-    /// of another name count only if none has the query's.
+    /// The positions of all entries that suit a query, in order. Among clusters with the same
+    /// groups, those of another name count only if none has the query's.
     pub fn matching(&self, query: &Query) -> Vec<usize> {
-        let shape = query.cluster.map(Cluster::shape);
         let suits = |Entry { plan, scope }: &Entry| {
             let collective = &plan.collective;
             agree(query.kind, Some(collective.kind()))
@@ -117,8 +132,7 @@ impl Bundle {
                 && agree(query.root, collective.root())
                 && agree(query.in_place, Some(collective.in_place()))
                 && query.bytes.is_none_or(|bytes| scope.bytes.contains(&bytes))
-                && (shape.is_none()
-                    || scope.cluster.as_ref().is_none_or(|own| Some(own.shape()) == shape))
+                && query.cluster.zip(scope.cluster.as_ref()).is_none_or(|(it, own)| it.is_like(own))
         };
         let mut found =
             Vec::from_iter((0..self.entries.len()).filter(|&n| suits(&self.entries[n])));
@@ -153,12 +167,15 @@ impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (*self.bytes.start(), *self.bytes.end()) {
             (0, u64::MAX) => f.write_str("any size")?,
-            (0, most) => write!(f, "up to {most} bytes")?,
-            (least, u64::MAX) => write!(f, "from {least} bytes")?,
+            (0, most) => write!(f, "up to {}", counted(most, "byte"))?,
+            (least, u64::MAX) => write!(f, "from {}", counted(least, "byte"))?,
             (least, most) => write!(f, "from {least} to {most} bytes")?,
         }
         if let Some(cluster) = &self.cluster {
             write!(f, " on {:?}", cluster.name)?;
+        }
+        if !self.down.is_empty() {
+            write!(f, " with {:?} down", self.down.join(","))?;
         }
         self.round_bytes.map_or(Ok(()), |bytes| write!(f, ", in rounds of {bytes} bytes"))
     }

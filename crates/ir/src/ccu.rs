@@ -59,7 +59,7 @@ impl Window {
 
     /// Whether only a buffer's owner knows where its blocks lie. They may be displaced or, in an
     /// All2All in place, have been moved to scratch.
-    pub fn are_blocks(plan: &Plan) -> bool {
+    pub(crate) fn are_blocks(plan: &Plan) -> bool {
         let kind = plan.collective.kind();
         kind.is_varied() || kind == CollectiveKind::All2All
     }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::names::spellings;
 use crate::{BufferId, Rank, limits};
+use crate::{counted, spellings};
 
 /// Which collective.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -220,7 +220,7 @@ impl Collective {
                         || format!("outputs[{rank}][{j}] names block {index} of rank {from}");
                     require!(has.is_some(), "{}, but the ranks are 0 to {}", named(), ranks - 1);
                     let has = has.unwrap_or(0);
-                    require!(index < has, "{}, whose input has {has} blocks", named());
+                    require!(index < has, "{}, whose input has {}", named(), counted(has, "block"));
                 }
                 require!(
                     combined.windows(2).all(|pair| pair[0] != pair[1]),
@@ -354,8 +354,7 @@ impl Collective {
 impl fmt::Display for Collective {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = if self.in_place { "in-place " } else { "" };
-        let plural = if self.ranks == 1 { "" } else { "s" };
-        write!(f, "{place}{} on {} rank{plural}", self.name(), self.ranks)?;
+        write!(f, "{place}{} on {}", self.name(), counted(self.ranks, "rank"))?;
         self.root().map_or(Ok(()), |root| write!(f, ", root {root}"))
     }
 }

@@ -1,6 +1,6 @@
 //! What a call's elements are, and how two of them combine.
 
-use crate::names::spellings;
+use crate::spellings;
 
 /// The type of an element.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,6 +37,22 @@ spellings! {
 }
 
 impl DataType {
+    /// In the order of their numbers in `HcclDataType`.
+    pub const NUMBERED: [Self; 12] = {
+        use DataType::*;
+        [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16]
+    };
+
+    /// Its `HcclDataType`.
+    pub fn number(self) -> u8 {
+        Self::NUMBERED.iter().take_while(|&&other| other != self).count() as u8
+    }
+
+    /// Whether it is a floating-point type.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Fp16 | Self::Bf16 | Self::Fp32 | Self::Fp64)
+    }
+
     /// The size of one element.
     pub fn bytes(self) -> usize {
         match self {
@@ -49,6 +65,8 @@ impl DataType {
 }
 
 /// How a reduction combines two elements. Integers wrap; swapping the operands changes nothing.
+///
+/// The order is that of `HcclReduceOp`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Operator {

@@ -102,18 +102,3 @@ impl Fault {
         self
     }
 }
-
-/// Writes ascending ranks briefly: `rank 3`, `ranks 0-5, 8`.
-pub fn rank_list(ranks: &[Rank]) -> String {
-    const RUNS_SHOWN: usize = 8;
-    let mut runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    let shown = Vec::from_iter(runs.by_ref().take(RUNS_SHOWN)).join(", ");
-    match (ranks.len(), runs.next()) {
-        (1, _) => format!("rank {shown}"),
-        (_, None) => format!("ranks {shown}"),
-        (all, Some(_)) => format!("ranks {shown}, ... ({all} in all)"),
-    }
-}

@@ -20,15 +20,16 @@ mod program;
 mod sizes;
 mod source;
 mod target;
+mod words;
 
 pub use bundle::{Bundle, Cluster, Entry, Query, Scope};
 pub use chunk::{Chunk, Slices, Span};
 pub use collective::{Block, Collective, CollectiveError, CollectiveKind, Contributions, Side};
 pub use element::{DataType, Operator};
-pub use fault::{Fault, Label, Verdict, rank_list};
+pub use fault::{Fault, Label, Verdict};
 pub use interrupt::{Interrupt, Interrupted};
 pub use intervals::IntervalMap;
-pub use names::UnknownName;
+pub use names::{UnknownName, find_name};
 pub use parallel::both;
 pub use plan::{
     Action, BufferId, Counts, Flag, FlagKind, Origin, Piece, Place, Plan, RankPlan, Shape, Slot,
@@ -38,6 +39,7 @@ pub use program::{Control, Initiator, Motion, Operation, Program, ProgramError};
 pub use sizes::{Binding, Call, Layout, Round, SizeError, fraction_start};
 pub use source::{Source, SourceId};
 pub use target::Target;
+pub use words::{counted, rank_list};
 
 /// A member of the collective, counted from 0.
 pub type Rank = u32;

@@ -9,8 +9,15 @@ pub struct UnknownName {
     known: String,
 }
 
+impl UnknownName {
+    /// The main spellings of those on offer.
+    pub fn known(&self) -> &str {
+        &self.known
+    }
+}
+
 /// Finds `name`, ignoring case, `_`, `-` and spaces. An entry's first spelling is the main one.
-pub(crate) fn find<T: Copy>(
+pub fn find_name<T: Copy>(
     what: &'static str,
     name: &str,
     table: &[(T, &[&str])],
@@ -29,6 +36,7 @@ pub(crate) fn find<T: Copy>(
 }
 
 /// Gives a field-less enum `ALL`, `name`, `Display` and `FromStr` from one table of spellings.
+#[macro_export]
 macro_rules! spellings {
     ($type:ident, $what:literal, $($variant:ident => [$name:literal $(, $other:literal)*]),+ $(,)?) => {
         impl $type {
@@ -45,7 +53,7 @@ macro_rules! spellings {
 
         impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(self.name())
+                f.pad(self.name())
             }
         }
 
@@ -53,9 +61,8 @@ macro_rules! spellings {
             type Err = $crate::UnknownName;
 
             fn from_str(name: &str) -> Result<Self, Self::Err> {
-                $crate::names::find($what, name, &[$((Self::$variant, &[$name $(, $other)*])),+])
+                $crate::find_name($what, name, &[$((Self::$variant, &[$name $(, $other)*])),+])
             }
         }
     };
 }
-pub(crate) use spellings;

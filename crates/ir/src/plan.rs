@@ -12,7 +12,7 @@ use std::sync::Arc;
 use num_integer::gcd;
 use smallvec::SmallVec;
 
-use crate::names::spellings;
+use crate::spellings;
 use crate::{Call, Collective, Layout, Rank, Side, Source, Target};
 
 /// Every rank's buffers and queues for one collective.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use num_integer::gcd;
 
 use crate::chunk::Fraction;
-use crate::names::spellings;
+use crate::spellings;
 use crate::{BufferId, Chunk, Collective, Rank, Side, Source, SourceId, Span, limits};
 
 /// Whether an operation overwrites its destination or combines with it.

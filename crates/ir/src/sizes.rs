@@ -287,7 +287,10 @@ impl Round<'_> {
 fn check_call(collective: &Collective, call: &Call) -> Result<(), SizeError> {
     if call.lengths.len() != collective.lengths() as usize {
         let (wanted, given) = (collective.lengths(), call.lengths.len());
-        return refuse(format!("{collective} takes {wanted} counts, not {given}"));
+        return refuse(format!(
+            "{collective} takes {}, not {given}",
+            crate::counted(wanted, "count")
+        ));
     }
     let most = limits::BUFFER_BYTES / call.element_bytes.max(1);
     let displacements = [&call.input_displacements, &call.output_displacements];

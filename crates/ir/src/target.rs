@@ -114,6 +114,6 @@ impl FromStr for Target {
     fn from_str(name: &str) -> Result<Self, UnknownName> {
         let all = [Self::GENERIC, Self::AICPU, Self::CCU, Self::CPU, Self::CPU_WINDOW];
         let spellings = all.each_ref().map(|target| (*target, std::slice::from_ref(&target.name)));
-        names::find("target", name, &spellings)
+        names::find_name("target", name, &spellings)
     }
 }

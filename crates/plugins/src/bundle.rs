@@ -15,6 +15,7 @@ pub struct Bundled {
     pub entries: Vec<(Proved, Scope)>,
     /// For any call that an entry serves.
     pub score: i32,
+    pub(crate) warnings: Vec<String>,
 }
 
 /// Proves the entries for this many ranks, or all.
@@ -28,7 +29,7 @@ pub fn open(
     let text = trust::text(path, trust::MOST_FILE_BYTES);
     let text = text.map_err(|cause| format!("{NEITHER}: {cause}"))?;
     let read = hcclang_formats::read_bundle(&path.to_string_lossy(), &text, interrupt);
-    let bundle = read.map_err(|error| error.to_string())?.ok_or(NEITHER)?;
+    let (bundle, warnings) = read.map_err(|error| error.to_string())?.ok_or(NEITHER)?;
     let name = match &*bundle.name {
         "" => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         name => name.to_owned(),
@@ -42,5 +43,8 @@ pub fn open(
             entries.push((product::proved(plan, interrupt).map_err(blame)?, scope.clone()));
         }
     }
-    Ok((Bundled { entries, score }, Registration { name, collectives, ..Default::default() }))
+    Ok((
+        Bundled { entries, score, warnings },
+        Registration { name, collectives, ..Default::default() },
+    ))
 }

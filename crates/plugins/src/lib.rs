@@ -16,6 +16,7 @@ mod preference;
 mod product;
 mod settings;
 mod site;
+mod topologies;
 mod trust;
 mod watch;
 pub mod wire;
@@ -33,7 +34,7 @@ pub use watch::Watch;
 pub type Cause = String;
 
 /// The score of a Bundle, and of an algorithm that a selector in HCCL's format picks.
-pub const DEFAULT_SCORE: i32 = 100;
+const DEFAULT_SCORE: i32 = 100;
 
 /// A hash that all ranks of one build compute alike.
 pub fn digest(value: impl std::hash::Hash) -> u64 {

@@ -1,8 +1,8 @@
 //! A plugin that is code.
 
 use std::ffi::OsString;
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use hcclang_ir::Interrupt;
@@ -160,8 +160,10 @@ impl Library {
             return Err(format!("at most {MOST_RECORDED_RANKS} ranks can be recorded"));
         }
         self.require_unchanged()?;
-        let logs = Folder::new()?;
-        let own = [("HCCLANG_RECORD", logs.0.clone().into()), ("HCCLANG_NO_DATA", "1".into())];
+        let private = Permissions::from_mode(0o700);
+        let logs = tempfile::Builder::new().prefix("hcclang-").permissions(private).tempdir();
+        let logs = logs.map_err(|error| format!("cannot make a folder for its logs: {error}"))?;
+        let own = [("HCCLANG_RECORD", logs.path().into()), ("HCCLANG_NO_DATA", "1".into())];
         let variables = site.variables.iter().map(|(name, value)| (&**name, value.into()));
         let variables: Vec<(String, OsString)> =
             variables.chain(own).map(|(name, value)| (name.to_owned(), value)).collect();
@@ -191,25 +193,5 @@ impl Library {
         let mut judge = Helper::start(terms, &variables)?;
         judge.ask(&self.load_request(), terms, interrupt)?;
         judge.ask(&Request::Judge { algorithm, context: context.clone(), stuck }, terms, interrupt)
-    }
-}
-
-/// A private folder that lasts as long as this does.
-struct Folder(PathBuf);
-
-impl Folder {
-    fn new() -> Result<Self, Cause> {
-        let name = format!("hcclang-{}-{:016x}", std::process::id(), fastrand::u64(..));
-        let path = std::env::temp_dir().join(name);
-        match DirBuilder::new().mode(0o700).create(&path) {
-            Ok(()) => Ok(Self(path)),
-            Err(error) => Err(format!("cannot make {}: {error}", path.display())),
-        }
-    }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_dir_all(&self.0);
     }
 }

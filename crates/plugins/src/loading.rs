@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hcclang_ir::{CollectiveKind, Interrupt};
 
 use crate::wire::{Registration, UPSTREAM, bit};
-use crate::{Bundled, Cause, Library, Settings, Watch, bundle, digest, trust};
+use crate::{Bundled, Cause, Library, Settings, Watch, bundle, digest, topologies, trust};
 
 /// What stands behind a plugin's algorithms.
 #[derive(Debug)]
@@ -34,7 +34,7 @@ pub struct Loaded {
     pub plugins: Vec<(PathBuf, Result<Plugin, Cause>)>,
     /// On their files, if the settings ask for one.
     pub watch: Option<Watch>,
-    /// What loading showed to be wrong with the settings.
+    /// What loading showed to be wrong with the settings, or doubtful in a plugin.
     pub problems: Vec<String>,
 }
 
@@ -85,7 +85,18 @@ pub fn load(
             format!("{} is a library, which scores itself; its `score` is ignored", path.display())
         })
     };
-    let problems = plugins.iter().filter_map(ignored_score).collect();
+    let mut problems = Vec::from_iter(plugins.iter().filter_map(ignored_score));
+    for (path, plugin) in &plugins {
+        let Ok(plugin) = plugin else { continue };
+        if let Body::Bundle(bundled) = &plugin.body {
+            problems.extend_from_slice(&bundled.warnings);
+        }
+        for (Registration { name, topologies, .. }, _) in &plugin.algorithms {
+            let doubts = topologies.iter().filter_map(|name| topologies::doubt(name));
+            problems
+                .extend(doubts.map(|it| format!("{}: algorithm {name:?}: {it}", path.display())));
+        }
+    }
     Loaded { plugins, watch, problems }
 }
 

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::{Cause, DEFAULT_SCORE, Preference, trust};
 
 const FORMAT: &str = "hcclang-plugins";
+const ANCHOR: &str = "PWD";
 const MOST_CONFIG_BYTES: u64 = 1 << 20;
 const MOST_PLUGINS: usize = 64;
 
@@ -26,6 +27,14 @@ pub struct Environment {
 }
 
 impl Environment {
+    /// The same, with relative paths that start at the present working folder for good.
+    #[must_use]
+    pub fn anchored(mut self) -> Self {
+        let folder = std::env::current_dir().map(|folder| (ANCHOR.to_owned(), folder.into()));
+        self.variables.extend(folder);
+        self
+    }
+
     /// An empty variable counts as unset.
     fn raw(&self, name: &str) -> Option<OsString> {
         let own = self.variables.iter().find(|own| own.0 == name).map(|own| own.1.clone());
@@ -97,9 +106,11 @@ impl Settings {
         Self::read_in(environment, Path::new(""), false)
     }
 
-    /// With relative paths that start at `folder`. If the files `were_watched`, a config that cannot
-    /// be used does not end that.
+    /// With relative paths that start at `folder`, unless the environment is anchored. If the files
+    /// `were_watched`, a config that cannot be used does not end that.
     pub fn read_in(environment: &Environment, folder: &Path, were_watched: bool) -> Self {
+        let anchor = environment.variables.iter().find(|own| own.0 == ANCHOR);
+        let folder = anchor.map_or(folder, |own| Path::new(&own.1));
         let toolkit = environment.raw("ASCEND_HOME_PATH").map(|home| folder.join(home));
         let toolkit = toolkit.filter(|home| home.join("include/hcclang").is_dir());
         let mut settings = Self {

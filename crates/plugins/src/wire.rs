@@ -35,12 +35,6 @@ pub const UPSTREAM: [(CollectiveKind, &str, i32); 7] = [
     (Scatter, "Scatter", 12),
 ];
 
-const TYPES: [DataType; 12] = {
-    use DataType::*;
-    [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16]
-};
-const OPERATORS: [Operator; 4] = [Operator::Sum, Operator::Prod, Operator::Max, Operator::Min];
-
 /// The most calls that an executor may make of its builder.
 pub const MOST_INSTRUCTIONS: usize = 1 << 22;
 /// The most algorithms of one library.
@@ -81,8 +75,7 @@ pub struct Facts {
 impl Context {
     /// The numbers of a type and an operator.
     pub fn numbers(dtype: DataType, op: Operator) -> (u32, u32) {
-        let dtype = TYPES.iter().position(|&known| known == dtype).unwrap_or_default();
-        (dtype as u32, OPERATORS.iter().position(|&known| known == op).unwrap_or_default() as u32)
+        (dtype.number().into(), op as u32)
     }
 
     /// Which collective.
@@ -92,12 +85,12 @@ impl Context {
 
     /// The type of the elements.
     pub fn dtype(&self) -> DataType {
-        TYPES[self.data_type as usize]
+        DataType::NUMBERED[self.data_type as usize]
     }
 
     /// How they are reduced.
     pub fn op(&self) -> Operator {
-        OPERATORS[self.reduce_op as usize]
+        Operator::ALL[self.reduce_op as usize]
     }
 
     /// How many ranks take part.

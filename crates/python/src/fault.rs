@@ -31,6 +31,11 @@ impl Fault {
         self.0.ranks.clone()
     }
 
+    #[getter]
+    fn notes(&self) -> Vec<String> {
+        self.0.notes.clone()
+    }
+
     /// The file and line of each step involved that has one.
     #[getter]
     fn lines(&self) -> Vec<(String, u32)> {

@@ -40,13 +40,22 @@ impl Scope {
         let own = &self.0;
         let bytes = least.max(*own.bytes.start())..=most.unwrap_or(u64::MAX).min(*own.bytes.end());
         let cluster = own.cluster.clone().or_else(|| topology.map(cluster));
+        let down = match (&own.cluster, topology) {
+            (None, Some(topology)) => topology.0.links_down().to_vec(),
+            _ => own.down.clone(),
+        };
         let round_bytes = own.round_bytes.or(round_bytes);
-        (!bytes.is_empty()).then_some(Self(ir::Scope { cluster, bytes, round_bytes }))
+        (!bytes.is_empty()).then_some(Self(ir::Scope { cluster, down, bytes, round_bytes }))
     }
 
     #[getter]
     fn cluster(&self) -> Option<&str> {
         self.0.cluster.as_ref().map(|cluster| cluster.name.as_str())
+    }
+
+    #[getter]
+    fn down(&self) -> Vec<String> {
+        self.0.down.clone()
     }
 
     fn serves(&self, size: u64) -> bool {
@@ -67,7 +76,7 @@ type Entries<'py> = Vec<(Bound<'py, Plan>, Bound<'py, Scope>)>;
 
 /// Plans, each with its scope.
 #[pyclass(frozen, module = "hcclang._core")]
-pub struct Bundle(ir::Bundle);
+pub struct Bundle(ir::Bundle, Vec<String>);
 
 #[pymethods]
 impl Bundle {
@@ -77,19 +86,25 @@ impl Bundle {
             plan: Arc::clone(plan.get().inner()),
             scope: scope.get().0.clone(),
         });
-        Self(ir::Bundle { name, entries: entries.collect() })
+        Self(ir::Bundle { name, entries: entries.collect() }, Vec::new())
     }
 
     /// `None` if the text does not claim to be a Bundle.
     #[staticmethod]
     fn read(py: Python<'_>, name: String, text: PyBackedStr) -> PyResult<Option<Self>> {
         let read = move |interrupt: &_| hcclang_formats::read_bundle(&name, &text, interrupt);
-        Ok(interruptible(py, read)?.map_err(usage)?.map(Self))
+        Ok(interruptible(py, read)?.map_err(usage)?.map(|(it, warnings)| Self(it, warnings)))
     }
 
     #[getter]
     fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// Of the file that it was read from.
+    #[getter]
+    fn warnings(&self) -> Vec<String> {
+        self.1.clone()
     }
 
     #[pyo3(signature = (ranks=None, root=None, in_place=None, topology=None))]

@@ -30,6 +30,9 @@ use pyo3::prelude::*;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Python gets times in microseconds.
+const MICRO: f64 = 1e6;
+
 pyo3::import_exception!(hcclang._errors, UsageError);
 
 /// An error that is the caller's to mend.
@@ -52,7 +55,10 @@ mod _core {
         Group, chunk_copy, chunk_copy_reduce, chunk_init, chunk_slice, group, submit,
     };
     #[pymodule_export]
-    use crate::library::{add_pattern, build_algorithm, catalog, collective_name, is_library_name};
+    use crate::library::{
+        add_pattern, build_algorithm, catalog, collective_name, is_library_name, is_rooted,
+        library_entry,
+    };
     #[pymodule_export]
     use crate::plan::{Plan, Proof, data_type, operator, read_counts, read_plans};
     #[pymodule_export]

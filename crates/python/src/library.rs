@@ -20,6 +20,14 @@ pub fn catalog() -> Vec<(String, &'static str, &'static str, bool)> {
     algorithms::catalog().into_iter().map(row).collect()
 }
 
+/// An algorithm's main name, whether it is a selector, and the most ranks on which it is compared
+/// unasked.
+#[pyfunction]
+pub fn library_entry(name: &str) -> PyResult<(String, bool, u32)> {
+    let entry = algorithms::Entry::named(name).map_err(usage)?;
+    Ok((entry.name, entry.is_selector, entry.compared_up_to))
+}
+
 /// Whether a text has the shape of a library name.
 #[pyfunction]
 pub fn is_library_name(text: &str) -> bool {
@@ -30,6 +38,12 @@ pub fn is_library_name(text: &str) -> bool {
 #[pyfunction]
 pub fn collective_name(text: &str) -> Option<&'static str> {
     text.parse().ok().map(CollectiveKind::name)
+}
+
+/// Whether a text names a collective that has a root.
+#[pyfunction]
+pub fn is_rooted(text: &str) -> bool {
+    text.parse().is_ok_and(CollectiveKind::is_rooted)
 }
 
 /// A library algorithm. `call` has the bytes, the data type and the operator that a selector goes by.

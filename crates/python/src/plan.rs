@@ -271,7 +271,15 @@ impl Plan {
     }
 }
 
-/// A file's Plans and its warnings, or the faults that keep it from being one.
+/// As in [`formats::Loaded`].
+#[derive(Default, IntoPyObject)]
+pub struct Remarks {
+    warnings: Vec<String>,
+    runtime_warnings: Vec<String>,
+    has_own_lines: bool,
+}
+
+/// A file's Plans, or the faults that keep it from being one.
 #[pyfunction]
 pub fn read_plans(
     py: Python<'_>,
@@ -279,13 +287,16 @@ pub fn read_plans(
     text: PyBackedStr,
     root: u32,
     own_lines: bool,
-) -> PyResult<(Vec<Plan>, Vec<String>, Vec<Fault>)> {
+) -> PyResult<(Vec<Plan>, Remarks, Vec<Fault>)> {
     let read = if own_lines { formats::read_with_own_lines } else { formats::read };
     match interruptible(py, move |interrupt| read(&name, &text, root, interrupt))? {
-        Ok(loaded) => {
-            Ok((loaded.plans.into_iter().map(Plan::new).collect(), loaded.warnings, Vec::new()))
+        Ok(formats::Loaded { plans, warnings, runtime_warnings, has_own_lines }) => {
+            let plans = plans.into_iter().map(Plan::new).collect();
+            Ok((plans, Remarks { warnings, runtime_warnings, has_own_lines }, Vec::new()))
         }
-        Err(ReadError::Malformed(faults)) => Ok((Vec::new(), Vec::new(), Fault::wrap(faults))),
+        Err(ReadError::Malformed(faults)) => {
+            Ok((Vec::new(), Remarks::default(), Fault::wrap(faults)))
+        }
         Err(error) => Err(usage(error)),
     }
 }

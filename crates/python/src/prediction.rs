@@ -10,10 +10,9 @@ use hcclang_topology::Link;
 use pyo3::prelude::*;
 
 use crate::topology::Topology;
-use crate::usage;
 use crate::worker::interruptible;
+use crate::{MICRO, usage};
 
-const MICRO: f64 = 1e6;
 const GIGA: f64 = 1e9;
 
 /// The predicted run of one call.

@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use hcclang_ir::Interrupt;
 use hcclang_synthesis::{Ending, Outcome, Progress, Request};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 use crate::plan::Plan;
 use crate::topology::Topology;
-use crate::usage;
-
-const MICRO: f64 = 1e6;
+use crate::worker::panicked;
+use crate::{MICRO, usage};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -43,7 +42,7 @@ pub struct Found {
     hccl_us: Option<f64>,
     same_bits: bool,
     candidates: usize,
-    ending: &'static str,
+    complete: bool,
 }
 
 impl From<Outcome> for Found {
@@ -63,11 +62,7 @@ impl From<Outcome> for Found {
             hccl_us: hccl_time.map(|time| time * MICRO),
             same_bits: plan.report().same_bits,
             candidates,
-            ending: match ending {
-                Ending::Complete => "complete",
-                Ending::Budget => "budget",
-                Ending::Interrupted => "interrupted",
-            },
+            complete: ending == Ending::Complete,
         }
     }
 }
@@ -97,7 +92,7 @@ pub fn synthesize(
 
 /// Does `work` on a thread of its own, and tells `watch` of its progress. Ctrl-C asks the work to
 /// end, and is passed on only if the work then fails or a second one comes.
-pub fn watched<T: Send + 'static, E: std::fmt::Display + Send + 'static>(
+fn watched<T: Send + 'static, E: std::fmt::Display + Send + 'static>(
     py: Python<'_>,
     watch: &Bound<'_, PyAny>,
     work: impl FnOnce(&(dyn Fn(Progress) + Sync), &Interrupt) -> Result<T, E> + Send + 'static,
@@ -116,11 +111,7 @@ pub fn watched<T: Send + 'static, E: std::fmt::Display + Send + 'static>(
         match py.detach(move || receiver.recv_timeout(WATCH)) {
             Ok(result) => return result.map_err(|error| stopped.unwrap_or_else(|| usage(error))),
             Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(PyRuntimeError::new_err(
-                    "internal error in hcclang; please report it with the message above",
-                ));
-            }
+            Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
         }
         let progress = latest.lock().ok().and_then(|mut latest| latest.take());
         let shown = py.check_signals().and_then(|()| {

@@ -1,6 +1,6 @@
 //! Clusters, for the Python class that loads them.
 
-use hcclang_topology::{self as topology, AlgorithmType, Engine, MatchRequest};
+use hcclang_topology::{self as topology, AlgorithmType, Attributes, Engine, MatchRequest, Needs};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
@@ -90,6 +90,21 @@ impl Topology {
         let (topology, types, engine) =
             (self.0.clone(), parse_types(&types)?, parse_engine(engine)?);
         interruptible(py, move |_| topology.groups(&types, engine))?.map_err(usage)
+    }
+
+    /// Which attribute keeps an algorithm from a call here, and why.
+    fn rejection(
+        &self,
+        given: Vec<(String, String)>,
+        dtype: &str,
+        op: &str,
+        in_place: bool,
+    ) -> PyResult<Option<(&'static str, String)>> {
+        let mut attributes = Attributes::default();
+        given.iter().try_for_each(|(name, value)| attributes.set(name, value)).map_err(usage)?;
+        let (data_type, operator) = (dtype.parse().map_err(usage)?, op.parse().map_err(usage)?);
+        let needs = Needs { data_type: Some(data_type), operator: Some(operator), in_place };
+        Ok(self.0.admits(&attributes, needs).err().map(|why| (why.attribute, why.message)))
     }
 
     /// What `hcclang topo` shows, as JSON and as text.

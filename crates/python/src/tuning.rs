@@ -6,17 +6,15 @@ use std::time::Duration;
 
 use hcclang_ir::{self as ir, Counts, Interrupt, Interrupted, Target};
 use hcclang_tuning::{Case, Control, Measure, Origin, Own, Progress, Request, Tuned, TuningError};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 use crate::generation::Scope;
 use crate::plan::Plan;
 use crate::program::Program;
 use crate::topology::Topology;
-use crate::usage;
-use crate::worker::interruptible;
-
-const MICRO: f64 = 1e6;
+use crate::worker::{interruptible, panicked};
+use crate::{MICRO, usage};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -48,9 +46,9 @@ pub struct Winner {
     name: String,
     origin: &'static str,
     synthesized_for: Option<u64>,
-    least: u64,
-    most: Option<u64>,
-    round_size: Option<u64>,
+    min_bytes: u64,
+    max_bytes: Option<u64>,
+    round_bytes: Option<u64>,
 }
 
 #[derive(IntoPyObject)]
@@ -78,9 +76,9 @@ fn found(Tuned { winners, samples, candidates, left_out, is_complete }: Tuned) -
             name: winner.name,
             origin,
             synthesized_for,
-            least: *winner.bytes.start(),
-            most: Some(*winner.bytes.end()).filter(|&most| most < u64::MAX),
-            round_size: winner.round_bytes,
+            min_bytes: *winner.bytes.start(),
+            max_bytes: Some(*winner.bytes.end()).filter(|&most| most < u64::MAX),
+            round_bytes: winner.round_bytes,
         }
     });
     let samples = samples.into_iter().map(|sample| {
@@ -186,11 +184,7 @@ pub fn tune(
                 Ok(())
             }
             Err(RecvTimeoutError::Timeout) => Ok(()),
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(PyRuntimeError::new_err(
-                    "internal error in hcclang; please report it with the message above",
-                ));
-            }
+            Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
         };
         if let Err(error) = served.and_then(|()| py.check_signals()) {
             if hurry.poll().is_err() || !error.is_instance_of::<PyKeyboardInterrupt>(py) {

@@ -7,6 +7,11 @@ use hcclang_ir::Interrupt;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
+/// For a thread that ended with no result.
+pub fn panicked() -> PyErr {
+    PyRuntimeError::new_err("internal error in hcclang; please report it with the message above")
+}
+
 /// Does `work` on a thread of its own, while this one watches for signals. When a signal handler
 /// raises, this returns without waiting, and the work ends at its next poll.
 pub fn interruptible<T: Send + 'static>(
@@ -25,11 +30,7 @@ pub fn interruptible<T: Send + 'static>(
             Err(RecvTimeoutError::Timeout) => {
                 py.check_signals().inspect_err(|_| interrupt.raise())?
             }
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(PyRuntimeError::new_err(
-                    "internal error in hcclang; please report it with the message above",
-                ));
-            }
+            Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
         }
     }
 }

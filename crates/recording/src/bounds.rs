@@ -11,42 +11,31 @@ use crate::judgement::Faults;
 use crate::recording::Recording;
 use crate::words::doer;
 
-const TYPES: [DataType; 12] = {
-    use DataType::*;
-    [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16]
-};
-const OPERATORS: [Operator; 4] = [Operator::Sum, Operator::Prod, Operator::Max, Operator::Min];
-
 impl Reduction {
     /// Numbers a type and an operator.
     pub fn new(dtype: DataType, op: Operator) -> Self {
-        let dtype = TYPES.iter().take_while(|&&other| other != dtype).count() as u8;
-        Self { dtype, op: OPERATORS.iter().take_while(|&&other| other != op).count() as u8 }
+        Self { dtype: dtype.number(), op: op as u8 }
     }
 
     /// `None` for a type that no collective of ours has.
     pub(crate) fn data_type(self) -> Option<DataType> {
-        TYPES.get(usize::from(self.dtype)).copied()
+        DataType::NUMBERED.get(usize::from(self.dtype)).copied()
     }
 
     pub(crate) fn operator(self) -> Option<Operator> {
-        OPERATORS.get(usize::from(self.op)).copied()
+        Operator::ALL.get(usize::from(self.op)).copied()
     }
 
     /// Whether it gives the bits that the call asks for. Integers add and multiply alike whether
     /// they are signed or not.
     fn serves(self, Case { dtype, op, .. }: &Case) -> bool {
         let wraps =
-            |dtype: DataType| !is_float(dtype) && matches!(op, Operator::Sum | Operator::Prod);
+            |dtype: DataType| !dtype.is_float() && matches!(op, Operator::Sum | Operator::Prod);
         let alike = |own: DataType| {
             own == *dtype || (wraps(own) && wraps(*dtype) && own.bytes() == dtype.bytes())
         };
         self.operator() == Some(*op) && self.data_type().is_some_and(alike)
     }
-}
-
-pub fn is_float(dtype: DataType) -> bool {
-    matches!(dtype, DataType::Fp16 | DataType::Bf16 | DataType::Fp32 | DataType::Fp64)
 }
 
 /// By rank and buffer: which bytes belong to a block.

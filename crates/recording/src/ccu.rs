@@ -32,6 +32,11 @@ impl Mistake {
                 "an operand has the wrong token",
                 "the memory's owner gets the token from HcommCcuGetMemToken, and sends it with the address",
             ),
+            Self::Channel => (
+                Malformed,
+                "a transfer's channel does not lead to its operand's rank",
+                "take the channel, the address and the token from one and the same peer",
+            ),
             Self::OtherToken => (
                 Malformed,
                 "an operand lies outside its token's range",

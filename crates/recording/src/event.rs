@@ -110,6 +110,8 @@ pub enum Mistake {
     Unwritten,
     /// A token is not of the memory's device.
     Token,
+    /// A token, and it seems the address too, are of another rank than the channel leads to.
+    Channel,
     /// A token is of the right device, but of another range. The kernel goes on.
     OtherToken,
     /// An operand lies where it may not.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hcclang_ir::{Fault, Interrupt, Operator, Side, Verdict};
 use hcclang_simulate::show_element;
 
-use crate::bounds::{self, is_float};
+use crate::bounds;
 use crate::device::{Deed, Device, NO_CALL};
 use crate::event::Task;
 use crate::judgement::Faults;
@@ -244,7 +244,7 @@ fn wrong_numbers(recording: &Recording, case: &Case) -> Vec<Fault> {
 /// Calls that reduce in different orders round differently.
 fn other_bits(case: &Case, calls: &[JudgedCall]) -> Option<Fault> {
     let trees = |call: &JudgedCall| call.outcome.map(|outcome| outcome.trees);
-    let rounds = is_float(case.dtype) && matches!(case.op, Operator::Sum | Operator::Prod);
+    let rounds = case.dtype.is_float() && matches!(case.op, Operator::Sum | Operator::Prod);
     let mut calls = calls.iter().filter(|call| rounds && call.layout == case.layout);
     let first = calls.next()?;
     let other = calls.find(|call| trees(call) != trees(first))?;

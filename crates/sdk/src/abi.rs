@@ -40,26 +40,32 @@ pub const PROTOCOLS: [Protocol; 10] = {
     [Hccs, Roce, Pcie, Sio, UbCtp, UbTp, UbMem, Uboe, HccsOnly, UbRtp]
 };
 
-/// The size of an `HcclDataType`, and the type if it can be reduced.
-pub fn element(number: u32) -> Outcome<(u64, Option<DataType>)> {
-    use DataType::*;
-    let reducible =
-        [Int8, Int16, Int32, Fp16, Fp32, Int64, Uint64, Uint8, Uint16, Uint32, Fp64, Bf16];
-    match (reducible.get(number as usize), number) {
-        (Some(&dtype), _) => Ok((dtype.bytes() as u64, Some(dtype))),
-        (_, 12) => Ok((16, None)),
-        (_, 14..=17) => Ok((1, None)),
-        _ => refuse!(Code::Parameter, "{number} is no data type"),
+/// The types that are only ever moved: their numbers, names and sizes.
+const OPAQUE_TYPES: [(u32, &str, u64); 5] = [
+    (12, "int128", 16),
+    (14, "hif8", 1),
+    (15, "fp8e4m3", 1),
+    (16, "fp8e5m2", 1),
+    (17, "fp8e8m0", 1),
+];
+
+/// The name and the size of an `HcclDataType`, and the type if it can be reduced.
+pub fn element(number: u32) -> Outcome<(&'static str, u64, Option<DataType>)> {
+    if let Some(&dtype) = DataType::NUMBERED.get(number as usize) {
+        return Ok((dtype.name(), dtype.bytes() as u64, Some(dtype)));
+    }
+    match OPAQUE_TYPES.iter().find(|known| known.0 == number) {
+        Some(&(_, name, bytes)) => Ok((name, bytes, None)),
+        None => refuse!(Code::Parameter, "{number} is no data type"),
     }
 }
 
 /// An `HcclDataType` and an `HcclReduceOp`.
 pub fn reduction(dtype: u32, op: u32) -> Outcome<(DataType, Operator)> {
-    use Operator::*;
-    match (element(dtype)?.1, [Sum, Prod, Max, Min].get(op as usize)) {
-        (Some(dtype), Some(&op)) => Ok((dtype, op)),
+    match (element(dtype)?, Operator::ALL.get(op as usize)) {
+        ((.., Some(dtype)), Some(&op)) => Ok((dtype, op)),
         (_, None) => refuse!(Code::Parameter, "{op} is no reduction operator"),
-        (None, _) => refuse!(Code::Unsupported, "data type {dtype} cannot be reduced"),
+        ((name, _, None), _) => refuse!(Code::Unsupported, "{name} cannot be reduced"),
     }
 }
 

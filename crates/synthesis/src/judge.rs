@@ -10,7 +10,6 @@ use hcclang_ir::{Interrupt, Interrupted, Plan, Program, ProgramError};
 use hcclang_simulate::{PredictError, Prediction, predict};
 use hcclang_topology::NoPath;
 
-use crate::entry;
 use crate::problem::Problem;
 
 /// Why a candidate is dropped.
@@ -84,9 +83,8 @@ pub fn time(
     interrupt: &Interrupt,
 ) -> Result<(Plan, Prediction), Refusal> {
     let topology = problem.request.topology;
-    let mut plan = compile_for(&program, problem.request.target, Some(topology), interrupt)?;
+    let plan = compile_for(&program, problem.request.target, Some(topology), interrupt)?;
     drop(program);
-    entry::meet_if_needed(&mut plan, topology);
     let prediction = predict(&plan, &problem.call, topology, false, interrupt)?;
     Ok((plan, prediction))
 }

@@ -16,7 +16,6 @@
 
 mod cells;
 mod direct;
-mod entry;
 mod hubs;
 mod judge;
 mod library;

@@ -22,9 +22,8 @@ fn explore(search: &Search) -> Result<(), Interrupted> {
     search
         .offer_baseline(|| candidate(search, &format!("{}/hccl", search.problem.request.kind)))?;
     let mut entries = catalog();
-    entries.retain(|entry| entry.kind == search.problem.request.kind && entry.family != "hccl");
-    // It has ranks cubed transfers.
-    entries.retain(|entry| entry.family != "mesh-chunk" || search.problem.ranks() <= FEW);
+    entries.retain(|entry| entry.kind == search.problem.request.kind && !entry.is_selector);
+    entries.retain(|entry| search.problem.ranks() <= entry.compared_up_to.max(FEW));
     search.offer(&entries, |entry| candidate(search, &entry.name)).map(drop)
 }
 

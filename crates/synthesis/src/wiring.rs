@@ -45,24 +45,13 @@ pub fn usable(request: &Request, from: Rank, to: Rank) -> Vec<Wire> {
     wires
 }
 
-/// The pairs by which a breadth-first search from rank 0 comes from one rank to a new one.
-pub fn reach(ranks: u32, leads: impl Fn(Rank, Rank) -> bool) -> Vec<(Rank, Rank)> {
-    let mut left = Vec::from_iter(1..ranks);
-    let (mut pairs, mut near) = (Vec::new(), 0);
-    for next in 0.. {
-        pairs.extend(left.extract_if(.., |far| leads(near, *far)).map(|far| (near, far)));
-        let Some(pair) = pairs.get(next) else { break };
-        near = pair.1;
-    }
-    pairs
-}
-
 /// If not all ranks can reach one another: the smaller side of a cut, and whether some route
 /// crosses it one way.
 pub fn cut_off(request: &Request) -> Option<(Vec<Rank>, bool)> {
     let (topology, ranks) = (request.topology, request.topology.ranks());
     let leads = |from, to| !usable(request, from, to).is_empty();
-    let mut trees = [reach(ranks, leads), reach(ranks, |near, far| leads(far, near))].into_iter();
+    let mut trees =
+        [topology.reach(leads), topology.reach(|near, far| leads(far, near))].into_iter();
     let tree = trees.find(|tree| tree.len() + 1 < ranks as usize)?;
     let reached = FxHashSet::from_iter(tree.into_iter().map(|pair| pair.1).chain([0]));
     let (near, far): (Vec<_>, Vec<_>) = (0..ranks).partition(|rank| reached.contains(rank));

@@ -2,15 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use hcclang_ir::{DataType, Operator};
+use hcclang_ir::{DataType, Operator, UnknownName, find_name};
 
 use crate::layers::Seen;
-use crate::{Chip, Level0Shape, Location, Protocol, TopoType, Topology};
+use crate::{Chip, Level0Shape, Location, Protocol, TopoType, Topology, TopologyError};
 
 /// An algorithm's requirements. The defaults are HCCL's.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Attributes {
-    /// The values of [`Topology::level_count`] that it serves: 1 to 3.
+    /// The values of HCCL's `topoLevelNums` that it serves: 1 to 3.
     pub level_counts: RangeInclusive<usize>,
     /// The shapes of layer 0 that it serves: one full mesh.
     pub level0_shapes: Vec<Level0Shape>,
@@ -49,6 +49,41 @@ impl Default for Attributes {
             prod: true,
             in_place: true,
         }
+    }
+}
+
+impl Attributes {
+    /// Sets a field from text: `true`, `2-3`, or names with commas between them.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), TopologyError> {
+        fn list<T: std::str::FromStr<Err = UnknownName>>(
+            text: &str,
+        ) -> Result<Vec<T>, UnknownName> {
+            text.split(',').filter(|name| !name.is_empty()).map(str::parse).collect()
+        }
+        let flag = |text| {
+            find_name("truth value", text, &[(true, &["true", "1"]), (false, &["false", "0"])])
+        };
+        let counts = |text: &str| {
+            let (least, most) = text.split_once('-').unwrap_or((text, text));
+            let range = least.trim().parse().ok().zip(most.trim().parse().ok());
+            let bad = || TopologyError::Usage(format!("{name} is {text:?}; write 2, or 1-3"));
+            range.map(|(least, most)| least..=most).ok_or_else(bad)
+        };
+        macro_rules! fields {
+            ($($field:ident: $read:ident),+) => {{
+                let known = [$((stringify!($field), &[stringify!($field)][..])),+];
+                let found = find_name("attribute", name, &known)?;
+                $(if found == stringify!($field) {
+                    self.$field = $read(value)?;
+                })+
+            }};
+        }
+        fields! {
+            level_counts: counts, level0_shapes: list, coprime_servers: flag, pcie_mix: flag,
+            needs_whole_mesh: flag, two_die_mesh: flag, host_dpu_only: flag, chips: list,
+            excluded_types: list, prod: flag, in_place: flag
+        }
+        Ok(())
     }
 }
 
@@ -114,7 +149,7 @@ impl Topology {
     }
 
     /// Whether all that joins the whole cluster is on the hosts.
-    pub fn is_host_dpu(&self) -> bool {
+    fn is_host_dpu(&self) -> bool {
         let spanning = self.layers().iter().filter(|layer| layer.instances.len() == 1);
         let mut seen = spanning.flat_map(|layer| &layer.seen[0]).peekable();
         seen.peek().is_some() && seen.all(|seen| seen.location == Some(Location::Host))

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hcclang_ir::{Rank, rank_list};
+use hcclang_ir::{Rank, counted, rank_list};
 use serde::Serialize;
 
 use crate::levels::Chains;
@@ -40,7 +40,7 @@ impl MatchRequest {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Description {
     /// The topology's name.
-    pub name: String,
+    pub topology: String,
     /// The ranks' chip.
     pub chip: Chip,
     /// How many ranks there are.
@@ -119,7 +119,7 @@ impl Topology {
             .map(|found| (found.groups.concat(), found.physical))
             .unwrap_or_default();
         Ok(Description {
-            name: self.name().to_owned(),
+            topology: self.name().to_owned(),
             chip: self.chip(),
             ranks: self.ranks(),
             servers: self.servers().to_vec(),
@@ -163,10 +163,6 @@ fn joined(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
 }
 
-fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = self.kind.map_or("-", |kind| kind.name());
@@ -185,15 +181,15 @@ impl fmt::Display for Level {
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = [
-            counted(self.ranks as usize, "rank", "ranks"),
-            counted(self.servers.len(), "server", "servers"),
-            counted(self.switches as usize, "switch", "switches"),
-            counted(self.links, "directed link", "directed links"),
+            counted(self.ranks, "rank"),
+            counted(self.servers.len(), "server"),
+            counted(self.switches, "switch"),
+            counted(self.links, "directed link"),
         ];
         write!(
             f,
             "{}: chip {}{}, {}",
-            self.name,
+            self.topology,
             self.chip,
             if self.pod { " (pod)" } else { "" },
             counts.join(", ")

@@ -48,6 +48,12 @@ pub enum TopologyError {
     },
 }
 
+impl From<hcclang_ir::UnknownName> for TopologyError {
+    fn from(error: hcclang_ir::UnknownName) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
 fn list(flaws: &[Flaw], total: usize) -> String {
     const SHOWN: usize = 100;
     if let [only] = flaws {

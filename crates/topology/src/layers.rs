@@ -136,7 +136,7 @@ impl Topology {
     }
 
     /// HCCL's `topoLevelNums`: the layers up to the first that has one instance.
-    pub fn level_count(&self) -> usize {
+    pub(crate) fn level_count(&self) -> usize {
         let layers = self.layers();
         layers.iter().position(|layer| layer.instances.len() == 1).map_or(layers.len(), |at| at + 1)
     }

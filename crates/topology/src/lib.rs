@@ -25,7 +25,7 @@ mod graph;
 mod infer;
 mod layers;
 mod levels;
-pub mod limits;
+mod limits;
 mod matcher;
 mod names;
 mod preset;

@@ -55,7 +55,7 @@ fn no_match<T>(reason: &'static str, message: String) -> Result<T, MatchError> {
 
 impl Matcher {
     /// The matcher for an algorithm of 1, 2 or 3 levels.
-    pub fn for_levels(levels: usize) -> Result<Self, MatchError> {
+    pub(crate) fn for_levels(levels: usize) -> Result<Self, MatchError> {
         match levels {
             1 => Ok(Self::OneLevel),
             2 => Ok(Self::TwoLevel),
@@ -252,7 +252,8 @@ impl<'a> Attempt<'a> {
             self.lacks(
                 "too_few_levels",
                 format!(
-                    "the algorithm has {levels} levels, and the cluster has {count} that it can use"
+                    "the algorithm has {}, and the cluster has {count} that it can use",
+                    hcclang_ir::counted(levels, "level")
                 ),
             )
         };

@@ -1,15 +1,6 @@
 //! The closed sets of names that HCCL uses, read in any letter case and with or without `_`.
 
-use crate::TopologyError;
-
-fn same_name(a: &str, b: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = u8> {
-        name.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
-    }
-    letters(a).eq(letters(b))
-}
-
-/// Declares an enum with `ALL`, `name`, `Display`, `FromStr` and `Serialize` from its spellings.
+/// Declares an enum with its [`spellings`](hcclang_ir::spellings), which serializes by name.
 macro_rules! named {
     ($(#[$meta:meta])* $type:ident, $what:literal,
      $($(#[$inner:meta])* $variant:ident => $name:literal $(| $other:literal)*),+ $(,)?) => {
@@ -19,54 +10,14 @@ macro_rules! named {
             $(#[doc = concat!("`", $name, "`.")] $(#[$inner])* $variant),+
         }
 
-        impl $type {
-            /// Every value.
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            /// The main spelling.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name),+
-                }
-            }
-        }
-
-        impl Named for $type {
-            fn choices() -> String {
-                [$($name),+].join(", ")
-            }
-        }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.name())
-            }
-        }
+        hcclang_ir::spellings! { $type, $what, $($variant => [$name $(, $other)*]),+ }
 
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.serialize_str(self.name())
             }
         }
-
-        impl std::str::FromStr for $type {
-            type Err = TopologyError;
-
-            fn from_str(name: &str) -> Result<Self, TopologyError> {
-                $(if same_name(name, $name) $(|| same_name(name, $other))* {
-                    return Ok(Self::$variant);
-                })+
-                let choices = Self::choices();
-                Err(TopologyError::Usage(format!("unknown {} {name:?}; use one of {choices}", $what)))
-            }
-        }
     };
-}
-
-/// An enum that is read by name.
-pub(crate) trait Named: std::str::FromStr {
-    /// The main spellings, for a message.
-    fn choices() -> String;
 }
 
 named! {
@@ -120,7 +71,7 @@ impl AlgorithmType {
     }
 
     /// Whether it runs on a mesh and on the level above at once.
-    pub fn is_concur(self) -> bool {
+    pub(crate) fn is_concur(self) -> bool {
         matches!(self, Self::MeshConcur | Self::MeshConcurrent)
     }
 }

@@ -155,6 +155,18 @@ impl Topology {
         Err(no_path())
     }
 
+    /// The pairs by which a breadth-first search from rank 0 comes from one rank to a new one.
+    pub fn reach(&self, leads: impl Fn(Rank, Rank) -> bool) -> Vec<(Rank, Rank)> {
+        let mut left = Vec::from_iter(1..self.ranks());
+        let (mut pairs, mut near) = (Vec::new(), 0);
+        for next in 0.. {
+            pairs.extend(left.extract_if(.., |far| leads(near, *far)).map(|far| (near, far)));
+            let Some(pair) = pairs.get(next) else { break };
+            near = pair.1;
+        }
+        pairs
+    }
+
     /// The IO die, 0 or 1, of the port through which `rank` reaches `peer` on that
     /// [route](Self::route). `None` if there is no route, or the two are one rank.
     pub fn die(&self, rank: Rank, peer: Rank, layer: Option<u8>) -> Option<u8> {

@@ -125,7 +125,7 @@ impl Topology {
     }
 
     /// Whether [`Self::with_pod`] was applied.
-    pub fn is_pod(&self) -> bool {
+    pub(crate) fn is_pod(&self) -> bool {
         self.pod
     }
 

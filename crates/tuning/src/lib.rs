@@ -15,13 +15,13 @@ use std::time::{Duration, Instant};
 use hcclang_check::Proved;
 use hcclang_ir::{
     CollectiveError, CollectiveKind, DataType, Entry, Interrupt, Interrupted, Operator, Program,
-    Rank, Target,
+    Rank, Target, counted,
 };
 use hcclang_simulate::PredictError;
 use hcclang_topology::Topology;
 
 /// The most sizes that a request may name.
-pub const MAX_SIZES: usize = 256;
+const MAX_SIZES: usize = 256;
 
 /// What to tune, and how.
 #[derive(Clone, Copy)]
@@ -158,7 +158,10 @@ pub struct Sample {
 pub enum TuningError {
     #[error("{0} sizes are too many; the limit is {MAX_SIZES}")]
     TooManySizes(usize),
-    #[error("no algorithm serves {size} bytes on {topology} with target {target}{cause}")]
+    #[error(
+        "no algorithm serves {} on {topology} with target {target}{cause}",
+        counted(size, "byte")
+    )]
     NothingFits { topology: String, target: &'static str, size: u64, cause: String },
     #[error(transparent)]
     Collective(#[from] CollectiveError),

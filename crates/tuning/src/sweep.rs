@@ -16,8 +16,6 @@ use crate::{Case, Control, Origin, Own, Progress, Request, Sample, Tuned, Tuning
 
 /// A smaller gain than this earns no entry: if times are predicted, and if they are measured.
 const MARGINS: [f64; 2] = [0.01, 0.05];
-/// Beyond these ranks the library's mesh-chunk, with ranks cubed transfers, is not tried.
-const FEW: u32 = 32;
 
 pub struct Sweep<'a> {
     request: &'a Request<'a>,
@@ -184,8 +182,8 @@ impl<'a> Sweep<'a> {
 
     fn add_library(&mut self) -> Result<(), Interrupted> {
         let mut entries = library::catalog();
-        entries.retain(|entry| entry.kind == self.request.kind && entry.family != "hccl");
-        entries.retain(|entry| entry.family != "mesh-chunk" || self.case.topology.ranks() <= FEW);
+        entries.retain(|entry| entry.kind == self.request.kind && !entry.is_selector);
+        entries.retain(|entry| self.case.topology.ranks() <= entry.compared_up_to);
         for batch in entries.chunks(4) {
             if self.gives_up() {
                 break;
@@ -300,8 +298,9 @@ impl<'a> Sweep<'a> {
     fn chosen(&self, margin: f64) -> Result<Vec<usize>, TuningError> {
         if let Some(&size) = self.sizes.iter().find(|&&size| self.table.least(size).is_infinite()) {
             let cause = |(name, cause): &(String, String)| format!("; {name} is left out: {cause}");
+            let root = self.table.collective.root().map(|root| format!(", root {root},"));
             return Err(TuningError::NothingFits {
-                topology: self.case.topology.name().to_owned(),
+                topology: self.case.topology.name().to_owned() + &root.unwrap_or_default(),
                 target: self.request.target.name,
                 size,
                 cause: self.left_out.last().map(cause).unwrap_or_default(),

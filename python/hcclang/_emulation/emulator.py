@@ -26,10 +26,12 @@ from hcclang._emulation.findings import (
 from hcclang._emulation.processes import PATIENCE, Run, family, tail, watch
 from hcclang._emulation.project import Build
 from hcclang._errors import UsageError
-from hcclang._files import write_text
+from hcclang._files import plan_writer
+from hcclang._progress import doing
 from hcclang._report import Fault
 from hcclang._sizes import show_size
 from hcclang._topology import Topology
+from hcclang._words import as_warnings
 
 #: What the user says of a program's calls: their collective, root, size and type.
 Hints = tuple[str | None, int | None, int | None, str | None]
@@ -70,7 +72,7 @@ class Emulator:
             # The program's operator is installed there. The library must still be this version's.
             libraries = [home / "lib64", own / "opp/vendors/cust/lib64"]
             variables = self.tools.environment(own, libraries)
-        with tempfile.TemporaryDirectory(prefix="hcclang-") as name:
+        with doing("running"), tempfile.TemporaryDirectory(prefix="hcclang-") as name:
             (Path(name) / "logs").mkdir()
             settings = {
                 "HCCLANG_RECORD": str(Path(name) / "logs"),
@@ -83,7 +85,8 @@ class Emulator:
         self, run: Run, known: tuple[_core.Case, _core.Case] | Hints, name: str
     ) -> _core.Judgement:
         roots = [self.build.source, self.build.original] if self.build else [Path.cwd()]
-        judgement = _core.judge(run, known, name, roots, self.cluster._inner)
+        with doing("proving the recording"):
+            judgement = _core.judge(run, known, name, roots, self.cluster._inner)
         if judgement["unimplemented"]:
             told = (locate(fault, self.root).text for fault in judgement["unimplemented"])
             raise UsageError("\n\n".join(told).removeprefix("error[failed]: "))
@@ -231,16 +234,13 @@ class Emulator:
             if not judgement["faults"]:
                 raise UsageError(f"{self.saved}: not written, as no call's collective is known")
             return []
-        plan = judgement["calls"][-1]["plan"]
-        is_xml = self.saved.suffix.lower() == ".xml"
-        write_text(self.saved, plan.to_xml() if is_xml else plan.to_json())
+        plan_writer(self.saved)(judgement["calls"][-1]["plan"])
         return [f"one call's Plan is in {self.saved}"] if judgement["faults"] else []
 
     def _sum_up(self, subject: str, lines: list[str], printed: str, compared: bool) -> Emulation:
         faults = tuple(self.faults.values())
         verdict = faults[0].verdict if faults else "ok"
-        doubts = [f"warning: {warning}" for warning in self.cluster.warnings]
-        warnings = tuple(dict.fromkeys(doubts + self.warnings))
+        warnings = as_warnings(self.cluster.warnings) + tuple(dict.fromkeys(self.warnings))
         unproved = tuple(dict.fromkeys(self.unproved))
         lines += [f"not proved: {what}" for what in unproved[:_CALLS_SHOWN]]
         summary = "\n  ".join([f"{verdict}: {subject}, on {self.cluster.name}", *lines])

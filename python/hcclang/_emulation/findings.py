@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hcclang import _core
 from hcclang._report import Fault
+from hcclang._result import Result
 from hcclang._sizes import show_size
+from hcclang._words import counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,7 @@ class EmulatedCall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Emulation:
+class Emulation(Result):
     """The findings on an operator or a program. It is true if the verdict is `ok`."""
 
     __module__ = "hcclang"
@@ -55,30 +57,14 @@ class Emulation:
     #: All of it, as the command prints it.
     text: str = field(repr=False)
 
-    @property
-    def details(self) -> dict[str, object]:
-        """What `--json` prints."""
-        return asdict(self)
-
     def __bool__(self) -> bool:
         return self.verdict == "ok"
-
-    def __str__(self) -> str:
-        return self.text
 
 
 def locate(fault: _core.Fault, root: Path, warning: bool = False) -> Fault:
     """The fault with the text of its lines, whose files are named relative to `root`."""
-    paths = [str(root / file) for file, _ in fault.lines]
-    numbers = [line for _, line in fault.lines]
-    excerpts = [(path, _line(path, line)) for path, line in zip(paths, numbers, strict=True)]
-    return Fault(
-        verdict=fault.verdict,
-        title=fault.title,
-        ranks=tuple(fault.ranks),
-        lines=tuple(dict.fromkeys(map("{}:{}".format, paths, numbers))),
-        text=fault.render(excerpts, warning),
-    )
+    excerpts = [(str(root / file), _line(str(root / file), line)) for file, line in fault.lines]
+    return Fault._of(fault, excerpts, warning)
 
 
 def _line(path: str, number: int) -> str | None:
@@ -115,7 +101,7 @@ def timing(call: EmulatedCall) -> str:
     """`512 KiB: predicted 23.1 us (bound 2.0 us); 240 transfers`."""
     time = "no predicted time" if call.time_us is None else f"predicted {call.time_us:,.1f} us"
     bound = "" if call.bound_us is None else f" (bound {call.bound_us:,.1f} us)"
-    return f"{show_size(call.bytes)}: {time}{bound}; {call.transfers:,} transfers"
+    return f"{show_size(call.bytes)}: {time}{bound}; {counted(call.transfers, 'transfer')}"
 
 
 def numbered(numbers: Sequence[int]) -> str:

@@ -10,11 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from hcclang import _core
 from hcclang._emulation import cache
 from hcclang._emulation.processes import run_tool
 from hcclang._errors import UsageError
-from hcclang._files import read_text
 
 _MOST_FILES = 20_000
 _MOST_BYTES = 1 << 30
@@ -71,41 +69,6 @@ def built(project: Path, tools: cache.Tools) -> Iterator[Build]:
 
     with cache.folder("projects", cache.digest(original), stamp, make) as folder:
         yield Build(original, folder)
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A call that a generated project was made for."""
-
-    collective: str
-    ranks: int
-    topology: str | None
-    root: int | None
-
-
-def generated_for(project: Path) -> list[Entry]:
-    """What the project's `hcclang.json` lists, if it has one."""
-    path = project / "hcclang.json"
-    if not path.is_file():
-        return []
-    try:
-        manifest = json.loads(read_text(path))
-        if manifest["version"] != 1:
-            raise UsageError(f"{path}: version {manifest['version']} is unknown; generate it again")
-        return [
-            Entry(
-                _core.Case.kind_named(entry["collective"]),
-                int(entry["ranks"]),
-                entry.get("topology") and str(entry["topology"]),
-                None if entry.get("root") is None else int(entry["root"]),
-            )
-            for entry in manifest["entries"]
-        ]
-    except UsageError:
-        raise
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UsageError(f"{path}: not as `hcclang generate` wrote it: {cause}") from None
 
 
 def _scan(original: Path) -> tuple[dict[str, str], set[str]]:

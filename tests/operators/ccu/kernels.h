@@ -74,7 +74,8 @@ public:
             if (source == rank) {
                 LocalCopy(stage, Own(), args[BYTES], event, bit);
             } else {
-                Read(channels[source], stage, remote[source], args[BYTES], event, bit); // line: MissingWait SharedBit OwnToken PastInput
+                const uint32_t via = Is("WrongChannel") ? peers[0] : source;
+                Read(channels[via], stage, remote[source], args[BYTES], event, bit); // line: MissingWait SharedBit OwnToken PastInput WrongChannel
             }
             stage.addr += args[BYTES];
         }

@@ -35,7 +35,8 @@ pub fn aicpu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error>
     let mut warnings =
         Vec::from_iter(choose_all_to_all_v(&mut prepared, request.symbol, separate)?);
     check_notifies(&prepared)?;
-    let families = families(&prepared, rows::steps, interrupt)?;
+    let families =
+        families(&prepared, |lowering, rank| Some(rows::steps(lowering, rank)), interrupt)?;
     if let Some(Family { name, .. }) = families.iter().find(|family| family.doubles_channels) {
         warnings.push(format!(
             "{name} may join two ranks on two layers, which takes two channels; the competition allows one for each peer"

@@ -5,7 +5,7 @@ mod rows;
 mod wiring;
 
 use hcclang_check::Proved;
-use hcclang_ir::{Counts, Interrupt, Program, Target};
+use hcclang_ir::{Counts, Interrupt, Plan, Program, Target};
 
 use crate::lift::lift;
 use crate::operator::{choose_all_to_all_v, families, prepare, relays};
@@ -15,21 +15,22 @@ use crate::{Error, Project, Request, project, refuse};
 
 fn suits(proved: &Proved) -> bool {
     let plan = proved.plan();
-    let is_printable = || {
-        let lowering = Lowering::new(plan, InPlace::Never, false);
-        (0..plan.collective.ranks()).all(|rank| rows::steps(&lowering, rank).is_some())
-    };
     plan.target == Target::CCU
         && plan.counts == Counts::Any
         && !plan.collective.in_place()
         && proved.report().warnings.is_empty()
-        && is_printable()
+}
+
+/// Whether its steps are laid out as the compiler lays them out.
+fn is_printable(plan: &Plan) -> bool {
+    let lowering = Lowering::new(plan, InPlace::Never, false);
+    (0..plan.collective.ranks()).all(|rank| rows::steps(&lowering, rank).is_some())
 }
 
 /// `None` if [`ccu`] takes a Plan as it is. Otherwise a Program with its transfers, to compile for
 /// [`Target::CCU`] and ask about again: one that is in place may take a second turn.
 pub fn program_for_ccu(proved: &Proved, interrupt: &Interrupt) -> Result<Option<Program>, Error> {
-    if suits(proved) {
+    if suits(proved) && is_printable(proved.plan()) {
         return Ok(None);
     }
     let plan = proved.plan();
@@ -52,8 +53,7 @@ pub fn ccu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error> {
     })?;
     let direct = |proved: &Proved| Ok((!relays(proved.plan())).then(|| proved.clone()));
     let mut warnings = Vec::from_iter(choose_all_to_all_v(&mut prepared, request.symbol, direct)?);
-    let steps = |lowering: &Lowering, rank| rows::steps(lowering, rank).unwrap_or_default();
-    let mut families = families(&prepared, steps, interrupt)?;
+    let mut families = families(&prepared, rows::steps, interrupt)?;
     warnings.extend(wiring::assign(&prepared, &mut families));
     project::render(request, &prepared, &families, warnings)
 }

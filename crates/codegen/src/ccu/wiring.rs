@@ -3,20 +3,15 @@
 //! A peer has one channel, so Plans that reach it on different layers cannot. Those that can
 //! each leave their kernels in the dies once they are called.
 
-use std::collections::BTreeMap;
-
-use hcclang_ir::Rank;
 use hcclang_ir::ccu::{Demand, INSTRUCTIONS, Windows};
 
 use crate::family::Family;
 use crate::operator::Prepared;
-
-/// By pair of ranks, the lower first: the layer of its channel.
-type Layers = BTreeMap<(Rank, Rank), Option<u8>>;
+use crate::rows::{PairLayers, pair_layers};
 
 struct Wiring<'a> {
     members: Vec<&'a Prepared<'a>>,
-    layers: Layers,
+    layers: PairLayers,
 }
 
 /// Whether two Plans may be meant for one cluster.
@@ -30,12 +25,8 @@ fn meet(one: &Prepared, other: &Prepared) -> bool {
 pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Vec<String> {
     let (mut wirings, mut warning) = (Vec::<Wiring>::new(), None);
     for (roots, family) in prepared.chunk_by(Family::continues).zip(families) {
-        let layers = Layers::from_iter(roots.iter().flat_map(|one| {
-            one.proved.plan().transfers().filter_map(|(rank, transfer)| {
-                let peer = transfer.peer(rank)?;
-                Some(((rank.min(peer), rank.max(peer)), transfer.layer))
-            })
-        }));
+        let layers =
+            PairLayers::from_iter(roots.iter().flat_map(|one| pair_layers(one.proved.plan())));
         let near = |wiring: &Wiring| wiring.members.iter().any(|other| meet(&roots[0], other));
         let agrees = |wiring: &Wiring| {
             layers
@@ -54,7 +45,7 @@ pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Vec<String> {
                     roots[0].scope
                 ));
             }
-            wirings.push(Wiring { members: Vec::new(), layers: Layers::new() });
+            wirings.push(Wiring { members: Vec::new(), layers: PairLayers::default() });
         }
         wirings[family.wiring].members.extend(roots);
         wirings[family.wiring].layers.extend(layers);

@@ -1,15 +1,17 @@
 # {{ stamp }}
 
 cmake_minimum_required(VERSION 3.16)
-project(hccl_operator CXX)
+project(hccl_{% block kind %}operator{% endblock %} CXX)
 
 if(NOT ASCEND_CANN_PACKAGE_PATH)
     message(FATAL_ERROR "Set ASCEND_CANN_PACKAGE_PATH to the toolkit, or run build.sh")
 endif()
 
 add_subdirectory(op_host)
+{% block products %}
 add_subdirectory(test)
 install(FILES include/hccl.h DESTINATION include)
+{% endblock %}
 {% if ccu %}
 add_subdirectory(op_kernel_ccu)
 {% else %}

@@ -1,6 +1,8 @@
 #!/bin/bash
 # {{ stamp }}
+{% block purpose %}
 # Builds into build/: lib64/libhccl.so{{ ", lib64/libhccl_device.so, config/aicpu_kernel.json" if not ccu }} and bin/operator_test.
+{% endblock %}
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
@@ -13,7 +15,10 @@ for option in "$@"; do
     esac
 done
 
-cmake -S . -B build -DCMAKE_BUILD_TYPE="$type" -DCMAKE_INSTALL_PREFIX="$PWD/build" \
+{% block prefix %}
+prefix="$PWD/build"
+{% endblock %}
+cmake -S . -B build -DCMAKE_BUILD_TYPE="$type" -DCMAKE_INSTALL_PREFIX="$prefix" \
     -DASCEND_CANN_PACKAGE_PATH="${ASCEND_HOME_PATH:?is not set; source the set_env.sh of the toolkit}"
 cmake --build build --parallel "$(nproc)"
 cmake --install build

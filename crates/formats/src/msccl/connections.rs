@@ -1,11 +1,11 @@
 //! Pairs each send with its receive. A connection is a FIFO with no tags: the n-th step that sends
 //! on it meets the n-th that receives.
 
-use hcclang_ir::{Interrupt, Interrupted, Rank};
+use hcclang_ir::{Interrupt, Interrupted, Rank, counted};
 use rustc_hash::FxHashMap;
 
 use super::faults::Faults;
-use super::model::{Algorithm, Instruction, ThreadBlock, counted};
+use super::model::{Algorithm, Instruction, ThreadBlock};
 
 /// The messages from one thread block to another.
 #[derive(Clone, Copy)]

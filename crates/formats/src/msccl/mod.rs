@@ -46,7 +46,7 @@ pub fn import<'a>(
     for buffers in Buffers::claimed(algorithm, root, &mut warnings).map_err(|e| top.error(e))? {
         plans.push(lower::lower(algorithm, &connections, buffers, interrupt)?);
     }
-    warnings.extend(large_sizes::warning(algorithm, &connections, interrupt)?);
-    warnings.extend(runtime::warning(algorithm));
-    Ok(Loaded { plans, warnings })
+    let at_large_sizes = large_sizes::warning(algorithm, &connections, interrupt)?;
+    let runtime_warnings = at_large_sizes.into_iter().chain(runtime::warning(algorithm)).collect();
+    Ok(Loaded { plans, warnings, runtime_warnings, has_own_lines: true })
 }

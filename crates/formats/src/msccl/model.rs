@@ -223,9 +223,3 @@ fn label(rank: Rank, source: Arc<Source>, does: impl fmt::Display) -> Label {
     let text = format!("rank {rank} {} {does}", source.step.as_deref().unwrap_or_default());
     Label { source: Some(source), text }
 }
-
-/// `1 chunk`, `2 chunks`.
-pub fn counted(number: impl fmt::Display, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}

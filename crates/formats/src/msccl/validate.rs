@@ -1,10 +1,10 @@
 //! Finds the faults of structure that one rank's part of a file shows by itself.
 
-use hcclang_ir::{Interrupt, Interrupted, Rank, rank_list};
+use hcclang_ir::{Interrupt, Interrupted, Rank, counted, rank_list};
 use rustc_hash::FxHashMap;
 
 use super::faults::Faults;
-use super::model::{Algorithm, Buffer, Gpu, Instruction, Op, Operand, ThreadBlock, counted};
+use super::model::{Algorithm, Buffer, Gpu, Instruction, Op, Operand, ThreadBlock};
 
 /// Checks the sizes and the numbering. If they hold, ids are indices from here on.
 pub fn outline(algorithm: &mut Algorithm, faults: &mut Faults) {
@@ -63,7 +63,10 @@ fn check_gpu(algorithm: &Algorithm, gpu: &Gpu, faults: &mut Faults) {
     let rank = gpu.id as Rank;
     if let Some(&chunks) = gpu.declared.iter().find(|&&chunks| chunks < 0) {
         faults.add("a buffer's size is negative", &[rank], |fault| {
-            fault.label(algorithm.line_label(gpu.line, format!("gpu {rank} has {chunks} chunks")))
+            fault.label(
+                algorithm
+                    .line_label(gpu.line, format!("gpu {rank} has {}", counted(chunks, "chunk"))),
+            )
         });
     }
     if let Some((id, block)) = (0..).zip(&gpu.blocks).find(|(id, block)| block.id != *id) {

@@ -10,13 +10,14 @@ use super::records::{CollectiveRecord, PlanRecord, Stamp};
 use crate::ReadError;
 use crate::file::File;
 use crate::json::{self, Unparsed};
+use crate::strays::Strays;
 
-pub fn from_json(file: File, interrupt: &Interrupt) -> Result<Plan, ReadError> {
-    let walk = Walk { file, interrupt };
+pub fn from_json(file: File, strays: &Strays, interrupt: &Interrupt) -> Result<Plan, ReadError> {
+    let walk = Walk { file, strays, interrupt };
     let at_start = |cause| file.error(file.offset_of(file.text.trim_start()), cause);
     json::parse::<Stamp>(file, file.text)?.check("JSON").map_err(at_start)?;
     interrupt.poll()?;
-    let record: PlanRecord = json::parse(file, file.text)?;
+    let record: PlanRecord = json::record(file, file.text, strays)?;
     let collective = record.collective.as_ref().ok_or_else(|| at_start(missing("collective")))?;
     let mut plan = PlanBuilder::new(&record, walk.collective(collective)?).map_err(at_start)?;
     for rank in record.ranks.as_ref().ok_or_else(|| at_start(missing("ranks")))? {
@@ -35,6 +36,7 @@ pub fn from_json(file: File, interrupt: &Interrupt) -> Result<Plan, ReadError> {
 
 struct Walk<'a> {
     file: File<'a>,
+    strays: &'a Strays,
     interrupt: &'a Interrupt,
 }
 
@@ -46,7 +48,7 @@ impl<'a> Walk<'a> {
         add: impl FnOnce(&T, usize) -> Result<(), String>,
     ) -> Result<T, ReadError> {
         self.interrupt.poll()?;
-        let (record, offset) = value.parse(self.file)?;
+        let (record, offset) = value.parse(self.file, self.strays)?;
         add(&record, offset).map_err(|cause| self.file.error(offset, cause))?;
         Ok(record)
     }
@@ -55,7 +57,7 @@ impl<'a> Walk<'a> {
         &self,
         value: &Unparsed<'a, CollectiveRecord<'a>>,
     ) -> Result<Collective, ReadError> {
-        let (record, offset) = value.parse(self.file)?;
+        let (record, offset) = value.parse(self.file, self.strays)?;
         let mut collective = CollectiveBuilder::default();
         for pair in &record.pairs {
             self.visit(pair, |record, _| collective.pair(record))?;

@@ -9,25 +9,31 @@ use super::collective::CollectiveBuilder;
 use super::records::Stamp;
 use super::syntax::restore_controls;
 use crate::ReadError;
+use crate::strays::Strays;
 use crate::xml::{Element, Reader};
 
-pub fn from_xml<'a>(mut reader: Reader<'a>, root: Element<'a>) -> Result<Plan, ReadError> {
+pub fn from_xml<'a>(
+    mut reader: Reader<'a>,
+    root: Element<'a>,
+    strays: &Strays,
+) -> Result<Plan, ReadError> {
     let root = restored(root);
-    visit(&root, &[], |stamp: &Stamp| stamp.check("XML"))?;
+    visit(&root, &Strays::default(), &[], |stamp: &Stamp| stamp.check("XML"))?;
     let first = child(&mut reader, &root, &["collective"])?;
     let first = first.ok_or_else(|| root.error("<plan> must start with a <collective>"))?;
-    let collective = read_collective(&mut reader, &first)?;
-    let mut plan =
-        visit(&root, &["collective", "ranks"], |record| PlanBuilder::new(record, collective))?;
+    let collective = read_collective(&mut reader, &first, strays)?;
+    let mut plan = visit(&root, strays, &["collective", "ranks"], |record| {
+        PlanBuilder::new(record, collective)
+    })?;
     while let Some(rank) = child(&mut reader, &root, &["rank"])? {
-        visit(&rank, &["slots", "queues"], |record| plan.rank(record))?;
+        visit(&rank, strays, &["slots", "queues"], |record| plan.rank(record))?;
         while let Some(element) = child(&mut reader, &rank, &["slot", "queue"])? {
             if element.name == "slot" {
-                visit(&element, &[], |record| plan.slot(record))?;
+                visit(&element, strays, &[], |record| plan.slot(record))?;
                 child(&mut reader, &element, &[])?;
             } else {
-                visit(&element, &["steps"], |record| plan.queue(record))?;
-                read_steps(&mut reader, &mut plan)?;
+                visit(&element, strays, &["steps"], |record| plan.queue(record))?;
+                read_steps(&mut reader, &mut plan, strays)?;
             }
         }
     }
@@ -38,28 +44,33 @@ pub fn from_xml<'a>(mut reader: Reader<'a>, root: Element<'a>) -> Result<Plan, R
 fn read_collective<'a>(
     reader: &mut Reader<'a>,
     parent: &Element<'a>,
+    strays: &Strays,
 ) -> Result<Collective, ReadError> {
     let mut collective = CollectiveBuilder::default();
     while let Some(element) = child(reader, parent, &["pair", "member"])? {
         if element.name == "pair" {
-            visit(&element, &[], |record| collective.pair(record))?;
+            visit(&element, strays, &[], |record| collective.pair(record))?;
             child(reader, &element, &[])?;
             continue;
         }
-        visit(&element, &["outputs"], |record| collective.member(record))?;
+        visit(&element, strays, &["outputs"], |record| collective.member(record))?;
         while let Some(output) = child(reader, &element, &["output"])? {
-            visit(&output, &[], |record| collective.output(record))?;
+            visit(&output, strays, &[], |record| collective.output(record))?;
             child(reader, &output, &[])?;
         }
     }
-    visit(parent, &["pairs", "members"], |record| collective.finish(record))
+    visit(parent, strays, &["pairs", "members"], |record| collective.finish(record))
 }
 
-fn read_steps(reader: &mut Reader, plan: &mut PlanBuilder) -> Result<(), ReadError> {
+fn read_steps(
+    reader: &mut Reader,
+    plan: &mut PlanBuilder,
+    strays: &Strays,
+) -> Result<(), ReadError> {
     while let Some(mut step) = reader.child()?.map(restored) {
         step.attributes.retain(|(key, _)| *key != "op");
         step.attributes.push(("op", step.name.into()));
-        visit(&step, &[], |record| plan.step(record, step.offset))?;
+        visit(&step, strays, &[], |record| plan.step(record, step.offset))?;
         child(reader, &step, &[])?;
     }
     Ok(())
@@ -93,11 +104,15 @@ fn child<'a>(
 /// keys that only JSON has; as attributes they are unknown, and so ignored.
 fn visit<'e, T: Deserialize<'e>, R>(
     element: &'e Element,
+    strays: &Strays,
     lists: &[&str],
     add: impl FnOnce(&T) -> Result<R, String>,
 ) -> Result<R, ReadError> {
+    for (key, _) in element.attributes.iter().filter(|(key, _)| lists.contains(key)) {
+        strays.note(element.file, element.offset, key);
+    }
     let fields = element.attributes.iter().filter(|(key, _)| !lists.contains(key));
     let fields = fields.map(|(key, value)| (*key, BorrowedStrDeserializer::<Error>::new(value)));
-    let record = T::deserialize(MapDeserializer::new(fields));
+    let record = strays.read(element.file, element.offset, MapDeserializer::new(fields));
     add(&record.map_err(|error: Error| element.error(error))?).map_err(|cause| element.error(cause))
 }

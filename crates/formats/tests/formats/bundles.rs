@@ -9,7 +9,7 @@ use crate::machine::{Outcome, run};
 const SAMPLE: &str = include_str!("samples/bundle.json");
 
 fn read(text: &str) -> Result<Option<Bundle>, ReadError> {
-    read_bundle("dir/file", text, &Interrupt::default())
+    read_bundle("dir/file", text, &Interrupt::default()).map(|read| read.map(|read| read.0))
 }
 
 #[test]
@@ -18,13 +18,34 @@ fn the_frozen_sample_is_read_and_written_again() {
     let cluster = Some(Cluster { name: "950:2x1".to_owned(), layers: vec![vec![1, 1], vec![2]] });
     let [small, large] = &bundle.entries[..] else { panic!("{bundle:?}") };
     assert_eq!(bundle.name, "two \"sizes\"");
-    assert_eq!(small.scope, Scope { cluster, bytes: 0..=65_535, round_bytes: None });
+    assert_eq!(small.scope, Scope { cluster, bytes: 0..=65_535, ..Scope::default() });
     assert_eq!(
         large.scope,
-        Scope { cluster: None, bytes: 65_536..=u64::MAX, round_bytes: Some(1 << 20) }
+        Scope { bytes: 65_536..=u64::MAX, round_bytes: Some(1 << 20), ..Scope::default() }
     );
     assert_eq!((large.plan.name.as_str(), run(&large.plan)), ("again", Outcome::Right));
     assert_eq!(bundle_to_json(&bundle, &Interrupt::default()).unwrap(), SAMPLE);
+}
+
+#[test]
+fn links_that_were_down_are_kept() {
+    let text = edited(SAMPLE, "[2]]}", "[2]], \"down\": [\"0-1\",\"1@1\"]}");
+    let bundle = read(&text).unwrap().unwrap();
+    assert_eq!(bundle.entries[0].scope.down, ["0-1", "1@1"]);
+    assert_eq!(bundle_to_json(&bundle, &Interrupt::default()).unwrap(), text);
+}
+
+#[test]
+fn an_unknown_key_gets_one_warning_at_any_depth() {
+    let warnings =
+        |text: &str| read_bundle("file", text, &Interrupt::default()).unwrap().unwrap().1;
+    assert_eq!(warnings(SAMPLE), [""; 0]);
+    for key in ["entries", "max-bytes", "layers", "grain", "kind", "queues", "steps", "op"] {
+        let stray = format!("\"$id\": 0, \"typo\": [1], \"{key}\":");
+        let [warning] =
+            warnings(&SAMPLE.replace(&format!("\"{key}\":"), &stray)).try_into().unwrap();
+        assert!(warning.ends_with(": \"typo\" means nothing here, and is ignored"), "{warning}");
+    }
 }
 
 #[test]

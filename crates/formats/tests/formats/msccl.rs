@@ -145,7 +145,7 @@ fn a_connection_holds_two_or_eight_messages() {
 fn a_deadlock_at_large_sizes_only_is_a_warning() {
     for (proto, room) in [("Simple", 2), ("LL", 8)] {
         for (messages, chunks) in (1..11).flat_map(|m| (1..11).map(move |c| (m, c))) {
-            let warnings = load(&exchange(proto, messages, chunks)).unwrap().warnings;
+            let warnings = load(&exchange(proto, messages, chunks)).unwrap().runtime_warnings;
             let warned = warnings.iter().any(|warning| warning.contains("maxBytes"));
             assert_eq!(
                 warned,
@@ -159,15 +159,15 @@ fn a_deadlock_at_large_sizes_only_is_a_warning() {
     {
         let bounded = format!("maxBytes=\"{max_bytes}\" inplace");
         let loaded = load(&edited(&exchange("Simple", 1, 4), "inplace", &bounded)).unwrap();
-        assert!(loaded.warnings[0].contains(advice), "{:?}", loaded.warnings);
+        assert!(loaded.runtime_warnings[0].contains(advice), "{:?}", loaded.runtime_warnings);
     }
-    assert!(load(&exchange("LL", 1, 1 << 28)).unwrap().warnings[0].contains("not judged"));
+    assert!(load(&exchange("LL", 1, 1 << 28)).unwrap().runtime_warnings[0].contains("not judged"));
 }
 
 #[test]
 fn runtime_limits_are_a_warning() {
-    assert_eq!(load(&exchange("LL", 32, 1)).unwrap().warnings, [""; 0]);
-    let [warning] = load(&exchange("LL", 33, 72)).unwrap().warnings.try_into().unwrap();
+    assert_eq!(load(&exchange("LL", 32, 1)).unwrap().runtime_warnings, [""; 0]);
+    let [warning] = load(&exchange("LL", 33, 72)).unwrap().runtime_warnings.try_into().unwrap();
     assert!(
         warning.ends_with("66 steps in a thread block (limit 64); 72 chunks in a step (limit 71)")
     );

@@ -24,7 +24,10 @@ fn the_corpus_imports_as_its_verdicts_say() {
             continue;
         }
         let loaded = loaded.unwrap_or_else(|error| panic!("{name}: {error}"));
-        assert!(!loaded.warnings.iter().any(|warning| warning.contains("large sizes")), "{name}");
+        assert!(
+            !loaded.runtime_warnings.iter().any(|warning| warning.contains("large sizes")),
+            "{name}"
+        );
         for plan in loaded.plans {
             match (verdict, run(&plan)) {
                 ("ok", Outcome::Right)

@@ -26,7 +26,7 @@ fn entry(
     };
     Entry {
         plan: plan.into(),
-        scope: Scope { cluster: cluster.cloned(), bytes, round_bytes: None },
+        scope: Scope { cluster: cluster.cloned(), bytes, ..Scope::default() },
     }
 }
 
@@ -61,7 +61,8 @@ fn a_call_gets_the_first_entry_that_serves_it() {
     assert_eq!(chosen(AllReduce, 8, 5, Some(&server), 1024), Some("large"));
     assert_eq!(chosen(AllReduce, 8, 0, Some(&grid), 0), Some("grid"));
     assert_eq!(chosen(AllReduce, 8, 0, Some(&table), 0), Some("small"));
-    assert_eq!(chosen(AllReduce, 8, 0, Some(&reversed), 4096), Some("uneven"));
+    assert_eq!(chosen(AllReduce, 8, 0, Some(&reversed), 4096), Some("large"));
+    assert_eq!(chosen(AllReduce, 8, 0, Some(&uneven), 4096), Some("uneven"));
     assert_eq!(chosen(AllReduce, 8, 0, Some(&even), 0), None);
     assert_eq!(chosen(AllReduce, 8, 0, None, 0), Some("small"));
     assert_eq!(chosen(AllReduce, 4, 0, None, 0), None);

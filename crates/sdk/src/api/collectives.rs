@@ -1,25 +1,23 @@
 //! HCCL's own collectives. `libhccl.so` gives them their standard names, without the prefix.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use hcclang_ir::CollectiveKind::{self, *};
 use hcclang_ir::{DataType, Operator, Rank};
 
 use super::streams::Stream;
-use crate::abi::{self, Address, Handle, SendRecvItem};
-use crate::call::{Code, Outcome, Status, ensure, host_call, refuse};
+use crate::abi::{self, Address, Handle};
+use crate::call::{Outcome, Status, ensure, host_call};
 use crate::comm::Comm;
 use crate::comm::collective::{Payload, Side};
-use crate::comm::pairs::Message;
 use crate::device::Queue;
 use crate::memory::Span;
-use crate::pointers::{In, Out};
+use crate::pointers::In;
 use crate::process::Process;
 
 /// The arguments that all collectives have.
-struct Call {
-    comm: Arc<Comm>,
+pub struct Call {
+    pub comm: Arc<Comm>,
     stream: Arc<Queue>,
     /// The size of the caller's elements.
     size: u64,
@@ -36,24 +34,23 @@ pub fn target(process: &Process, comm: Handle, stream: Handle) -> Outcome<(Arc<C
 }
 
 impl Call {
-    fn new(
+    pub fn new(
         process: &Process,
         comm: Handle,
         stream: Handle,
         dtype: u32,
         op: Option<u32>,
     ) -> Outcome<Self> {
-        let ((comm, stream), (size, known)) =
+        let ((comm, stream), (name, size, known)) =
             (target(process, comm, stream)?, abi::element(dtype)?);
-        let name = known.map_or_else(|| format!("type {dtype}"), |dtype| dtype.to_string());
         let reduction = op.map(|op| abi::reduction(dtype, op)).transpose()?;
-        let terms = reduction.map_or(name.clone(), |(_, op)| format!("{name}, {op}"));
+        let terms = reduction.map_or(name.to_owned(), |(_, op)| format!("{name}, {op}"));
         let (dtype, op) = reduction.unwrap_or((known.unwrap_or(DataType::Uint8), Operator::Sum));
         Ok(Self { comm, stream, size, dtype, op, terms })
     }
 
     /// A buffer of so many elements, unless that is none.
-    fn span(&self, role: &str, address: Address, count: u64) -> Outcome<Option<Span>> {
+    pub fn span(&self, role: &str, address: Address, count: u64) -> Outcome<Option<Span>> {
         if count == 0 {
             return Ok(None);
         }
@@ -382,125 +379,4 @@ extern "C" fn HcclBarrier(comm: Handle, stream: Handle) -> Status {
     host_call("HcclBarrier", |process| {
         target(process, comm, stream).map(|(comm, stream)| comm.collective(&stream, "", None))
     })
-}
-
-/// Sends and receives for one stream of one communicator.
-type Parcel = (Arc<Comm>, Arc<Queue>, Vec<Message>);
-
-thread_local! {
-    /// How many groups are open, and what they hold back.
-    static GROUP: RefCell<(u32, Vec<Parcel>)> = const { RefCell::new((0, Vec::new())) };
-}
-
-fn exchange(
-    process: &Process,
-    comm: Handle,
-    stream: Handle,
-    items: &[SendRecvItem],
-    may_loop: bool,
-) -> Outcome {
-    let mut messages = Vec::new();
-    for &SendRecvItem { kind, buffer, count, dtype, peer } in items {
-        let call = Call::new(process, comm, stream, dtype, None)?;
-        ensure!(kind <= 1, Parameter, "{kind} is no HcclSendRecvType");
-        let is_other = call.comm.peer(peer)?.rank != call.comm.rank;
-        ensure!(is_other || may_loop, Parameter, "the peer, {peer}, is this rank");
-        messages.extend(call.span("the buffer", buffer, count)?.map(|span| Message {
-            is_send: kind == 0,
-            peer,
-            span,
-        }));
-    }
-    let (comm, stream) = target(process, comm, stream)?;
-    GROUP.with_borrow_mut(|(depth, held)| {
-        match held.iter_mut().find(|one| Arc::ptr_eq(&one.0, &comm) && one.1.id == stream.id) {
-            Some(parcel) => parcel.2.extend(messages),
-            None if *depth > 0 => held.push((comm, stream, messages)),
-            None => comm.exchange(&stream, messages),
-        }
-    });
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hcclangHcclSend(
-    buffer: Address,
-    count: u64,
-    dtype: u32,
-    peer: Rank,
-    comm: Handle,
-    stream: Handle,
-) -> Status {
-    host_call("HcclSend", |process| {
-        exchange(
-            process,
-            comm,
-            stream,
-            &[SendRecvItem { kind: 0, buffer, count, dtype, peer }],
-            false,
-        )
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hcclangHcclRecv(
-    buffer: Address,
-    count: u64,
-    dtype: u32,
-    peer: Rank,
-    comm: Handle,
-    stream: Handle,
-) -> Status {
-    host_call("HcclRecv", |process| {
-        exchange(
-            process,
-            comm,
-            stream,
-            &[SendRecvItem { kind: 1, buffer, count, dtype, peer }],
-            false,
-        )
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hcclangHcclBatchSendRecv(
-    items: In<SendRecvItem>,
-    count: u32,
-    comm: Handle,
-    stream: Handle,
-) -> Status {
-    host_call("HcclBatchSendRecv", |process| {
-        ensure!(count <= 1 << 20, Parameter, "itemNum is {count}, past the limit of 2^20");
-        exchange(process, comm, stream, &items.array(count as usize)?, true)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcclGroupStart() -> Status {
-    host_call("HcclGroupStart", |_| {
-        GROUP.with_borrow_mut(|group| group.0 = group.0.saturating_add(1));
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcclGroupEnd() -> Status {
-    host_call("HcclGroupEnd", |_| {
-        GROUP.with_borrow_mut(|(depth, held)| {
-            match *depth {
-                0 => return refuse!(Code::Unsupported, "this thread has not started a group"),
-                1 => held
-                    .drain(..)
-                    .for_each(|(comm, stream, messages)| comm.exchange(&stream, messages)),
-                _ => {}
-            }
-            *depth -= 1;
-            Ok(())
-        })
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcclGroupStatusGet(is_open: Out<bool>) -> Status {
-    host_call("HcclGroupStatusGet", |_| is_open.set(GROUP.with_borrow(|group| group.0 > 0)))
 }

@@ -11,6 +11,8 @@ mod devices;
 mod diagnostics;
 mod kernels;
 mod memory;
+mod notifies;
+mod pairs;
 mod plugins;
 mod primitives;
 mod rank_graph;

@@ -26,7 +26,9 @@ extern "C" fn HcclangReloadPlugins(comm: Handle, stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn HcclangLoadPlugin(path: Text, comm: Handle, stream: Handle) -> Status {
-    change("HcclangLoadPlugin", comm, stream, || path.path().map(Change::Load))
+    // By the time that the stream gets there, the working folder may be another.
+    let anchored = |path| Change::Load(std::path::absolute(&path).unwrap_or(path));
+    change("HcclangLoadPlugin", comm, stream, || path.path().map(anchored))
 }
 
 #[unsafe(no_mangle)]

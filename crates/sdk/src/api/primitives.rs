@@ -1,19 +1,16 @@
-//! HCOMM's data plane. Each call checks a task and adds it to a thread.
+//! HCOMM's transfers. Each call checks a task and adds it to a thread.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use hcclang_ir::{DataType, Operator};
 use hcclang_recording::event::{Place, Reduction, Task, Transfer};
 
+use super::notifies::record;
 use crate::abi::{self, Address, BatchTransfer, Handle};
 use crate::call::{Code, Outcome, Status, call, ensure, refuse};
 use crate::comm::{Channel, Comm, Thread};
-use crate::device::seconds;
-use crate::device::tasks::{Action, Flag};
-use crate::kernel;
-use crate::pointers::{In, Text};
+use crate::device::tasks::Action;
+use crate::pointers::In;
 use crate::process::Process;
 
 /// Which end of a transfer is the peer's.
@@ -279,178 +276,5 @@ extern "C" fn HcommChannelFenceOnThread(thread: Handle, channel: Handle) -> Stat
     call("HcommChannelFenceOnThread", |process| {
         let thread = Thread::own(process, thread)?;
         thread.channel(channel).and(thread.comm.require_950())
-    })
-}
-
-fn record(
-    process: &'static Process,
-    thread: Handle,
-    flag: impl FnOnce(&Thread) -> Outcome<Flag>,
-) -> Outcome {
-    let thread = Thread::own(process, thread)?;
-    flag(&thread).map(|flag| flag.record(thread.device(), &thread.queue))
-}
-
-fn wait(
-    process: &'static Process,
-    thread: Handle,
-    limit: Duration,
-    flag: impl FnOnce(&Thread) -> Outcome<Flag>,
-) -> Outcome {
-    let thread = Thread::own(process, thread)?;
-    flag(&thread).map(|flag| flag.wait(thread.device(), &thread.queue, limit))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommThreadNotifyRecordOnThread(
-    thread: Handle,
-    target: Handle,
-    index: u32,
-) -> Status {
-    call("HcommThreadNotifyRecordOnThread", |process| {
-        record(process, thread, |own| {
-            let target = Thread::target(process, target)?;
-            ensure!(
-                target.device().id == own.device().id,
-                Parameter,
-                "the two threads are on different devices"
-            );
-            target.notify(index)
-        })
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommThreadNotifyWaitOnThread(thread: Handle, index: u32, timeout: u32) -> Status {
-    call("HcommThreadNotifyWaitOnThread", |process| {
-        wait(process, thread, seconds(timeout), |own| own.notify(index))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommThreadNotifyWaitOnThreadWithDefaultTimeout(
-    thread: Handle,
-    index: u32,
-) -> Status {
-    call("HcommThreadNotifyWaitOnThreadWithDefaultTimeout", |process| {
-        wait(process, thread, kernel::default_limit(), |own| own.notify(index))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommChannelNotifyRecordOnThread(
-    thread: Handle,
-    channel: Handle,
-    index: u32,
-) -> Status {
-    call("HcommChannelNotifyRecordOnThread", |process| {
-        record(process, thread, |own| own.channel(channel)?.far_notify(index))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommChannelNotifyWaitOnThread(
-    thread: Handle,
-    channel: Handle,
-    index: u32,
-    timeout: u32,
-) -> Status {
-    call("HcommChannelNotifyWaitOnThread", |process| {
-        wait(process, thread, seconds(timeout), |own| own.channel(channel)?.near_notify(index))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommChannelNotifyWaitOnThreadWithDefaultTimeout(
-    thread: Handle,
-    channel: Handle,
-    index: u32,
-) -> Status {
-    call("HcommChannelNotifyWaitOnThreadWithDefaultTimeout", |process| {
-        wait(process, thread, kernel::default_limit(), |own| {
-            own.channel(channel)?.near_notify(index)
-        })
-    })
-}
-
-fn acl_notify(thread: &Thread, id: u64) -> Outcome<Flag> {
-    let found =
-        u32::try_from(id).ok().and_then(|id| thread.device().notifies.lock().get(&id).cloned());
-    found.map_or_else(
-        || refuse!(Code::Parameter, "this device has no notify {id}"),
-        |it| Ok(Flag::Notify(it)),
-    )
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommAclrtNotifyRecordOnThread(thread: Handle, id: u64) -> Status {
-    call("HcommAclrtNotifyRecordOnThread", |process| {
-        record(process, thread, |own| acl_notify(own, id))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommAclrtNotifyWaitOnThread(thread: Handle, id: u64, timeout: u32) -> Status {
-    call("HcommAclrtNotifyWaitOnThread", |process| {
-        wait(process, thread, seconds(timeout), |own| acl_notify(own, id))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommSetNotifyWaitTimeOut(timeout: f32) -> Status {
-    call("HcommSetNotifyWaitTimeOut", |_| {
-        ensure!(
-            (0.0..=u32::MAX as f32).contains(&timeout),
-            Parameter,
-            "the time-out is {timeout} s"
-        );
-        kernel::set_default_limit(seconds(timeout.ceil() as u32));
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommThreadJoin(thread: Handle, timeout: u32) -> Status {
-    call("HcommThreadJoin", |process| {
-        let thread = Thread::target(process, thread)?;
-        let (device, kernels) = (thread.device(), kernel::running().is_some().into());
-        device.joining.fetch_add(kernels, SeqCst);
-        let outcome = device.synchronize(Some(&thread.queue), seconds(timeout));
-        device.joining.fetch_sub(kernels, SeqCst);
-        device.status().ring();
-        outcome
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommBatchModeStart(_tag: Text) -> Status {
-    call("HcommBatchModeStart", |_| {
-        kernel::start_batch();
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommBatchModeEnd(_tag: Text) -> Status {
-    call("HcommBatchModeEnd", kernel::end_batch)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommAcquireComm(name: Text) -> Status {
-    call("HcommAcquireComm", |process| {
-        let was_held = Comm::named(process, &name.get()?)?.locked.swap(true, SeqCst);
-        ensure!(
-            !was_held,
-            Unavailable,
-            "the communicator is acquired already, and was not released"
-        );
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn HcommReleaseComm(name: Text) -> Status {
-    call("HcommReleaseComm", |process| {
-        Comm::named(process, &name.get()?).map(|comm| comm.locked.store(false, SeqCst))
     })
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use hcclang_ir::{DataType, Operator};
+use hcclang_ir::{DataType, Operator, counted};
 
 use crate::abi::Handle;
 use crate::call::{self, Code, Outcome, ensure, refuse};
@@ -193,7 +193,8 @@ impl Kernel {
         ensure!(
             loaded == count as usize,
             Internal,
-            "argNum is {count}, and kernel {name} loads {loaded} arguments"
+            "argNum is {count}, and kernel {name} loads {}",
+            counted(loaded, "argument")
         );
         match (0..count).find(|id| !kernel.arguments.contains(id)) {
             Some(id) => refuse!(Code::Internal, "kernel {name} has no LoadArg of argument {id}"),

@@ -51,7 +51,9 @@ pub fn environment(process: &Process, config: Option<In<CommConfig>>) -> Outcome
     let given = [("HCCL_ALGO", algo), ("HCCL_DETERMINISTIC", level.map(|level| level.to_string()))];
     let variables =
         given.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())));
-    Ok(Environment { variables: variables.collect(), helper: helper::program(), more: Vec::new() })
+    let (variables, helper) = (variables.collect(), helper::program());
+    // The communicator may be made much later, in another working folder.
+    Ok(Environment { variables, helper, ..Environment::default() }.anchored())
 }
 
 impl Side {

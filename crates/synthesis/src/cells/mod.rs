@@ -16,7 +16,7 @@ mod net;
 mod rotate;
 mod write;
 
-use hcclang_ir::Interrupted;
+use hcclang_ir::{Interrupted, counted};
 
 use crate::hubs::Hubs;
 use crate::problem::Problem;
@@ -107,9 +107,9 @@ fn account(Design { cells, forests, .. }: &Design) -> String {
     });
     let stages: usize = forests.iter().map(|forest| forest.stages).sum();
     format!(
-        "Each part is cut into {cells} cell{}, moved in {stages} stage{}; {:.0}% of the transfers are with a relay.",
-        if *cells == 1 { "" } else { "s" },
-        if stages == 1 { "" } else { "s" },
+        "Each part is cut into {}, moved in {}; {:.0}% of the transfers are with a relay.",
+        counted(cells, "cell"),
+        counted(stages, "stage"),
         100.0 * relayed as f64 / all as f64
     )
 }

@@ -2,7 +2,7 @@
 
 mod routing;
 
-use hcclang_ir::{CollectiveKind as Kind, Interrupted};
+use hcclang_ir::{CollectiveKind as Kind, Interrupted, counted};
 use rustc_hash::FxHashMap;
 
 use crate::judge::Refusal;
@@ -138,8 +138,9 @@ fn candidate(search: &Search, router: &Router, recipe: &Recipe) -> Result<Candid
     let program = lower(problem, &overlay, &schedule, &timetable, recipe.style, interrupt)?;
     let blocks = recipe.demands.len();
     let account = format!(
-        "{} shared {divided} of the {blocks} blocks between paths, and relays {:.0}% of the data.",
+        "{} shared {divided} of {} between paths, and relays {:.0}% of the data.",
         recipe.method,
+        counted(blocks, "block"),
         100.0 * relayed as f64 / (GRAIN as f64 * blocks as f64),
     );
     Ok(Candidate { program, account })

@@ -9,7 +9,7 @@ mod overlays;
 mod packing;
 mod recipe;
 
-use hcclang_ir::{CollectiveKind as Kind, Interrupted, Rank};
+use hcclang_ir::{CollectiveKind as Kind, Interrupted, Rank, counted};
 
 use crate::lower::{Style, lower};
 use crate::overlay::Overlay;
@@ -247,8 +247,8 @@ impl Explorer<'_> {
             let (method, pieces) = (recipe.method.name(), recipe.pieces());
             let account = match (problem.request.kind, pieces) {
                 (Kind::AllReduce, _) => format!(
-                    "{method} cut the data into {} pieces, each reduced along one tree and spread along another.",
-                    schedule.pieces.len()
+                    "{method} cut the data into {}, each reduced along one tree and spread along another.",
+                    counted(schedule.pieces.len(), "piece")
                 ),
                 (_, 1) => format!("{method} gave each block one tree."),
                 _ => format!("{method} cut each block into {pieces} pieces, each with its own tree."),

@@ -7,7 +7,6 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use super::json::Json;
-use crate::names::Named;
 use crate::{Flaw, TopologyError};
 
 const KEPT: usize = 1_000;
@@ -200,12 +199,9 @@ impl<'a> Field<'a> {
         self.expect(flag, "true or false")
     }
 
-    pub fn named<T: Named>(&self) -> Option<T> {
-        let value = self.json.and_then(Json::text).and_then(|text| text.parse().ok());
-        if value.is_none() {
-            self.fault(format_args!("one of {}", T::choices()));
-        }
-        value
+    pub fn named<T: std::str::FromStr<Err = hcclang_ir::UnknownName>>(&self) -> Option<T> {
+        let parsed = self.json.and_then(Json::text).unwrap_or_default().parse::<T>();
+        parsed.inspect_err(|error| self.fault(format_args!("one of {}", error.known()))).ok()
     }
 
     /// Checks `version` against those on offer. `1`, `1.0` and `"1.0"` are the same.

@@ -203,7 +203,7 @@ HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Re
             continue;
         }
         if (!CanReduce(param, plan.reduces)) {
-            HCCL_ERROR("this plan cannot reduce data type %d by operator %d", param.dataType, param.reduceType);
+            HCCL_ERROR("this plan cannot reduce %s by %s", TypeName(param.dataType), OpName(param.reduceType));
             return HCCL_E_NOT_SUPPORT;
         }
         return HCCL_SUCCESS;

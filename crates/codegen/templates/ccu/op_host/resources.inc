@@ -258,7 +258,7 @@ HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Re
         return HCCL_E_NOT_SUPPORT;
     }
     if (!CanReduce(param, plan->reduces)) {
-        HCCL_ERROR("this plan cannot reduce data type %d by operator %d", param.dataType, param.reduceType);
+        HCCL_ERROR("this plan cannot reduce %s by %s", TypeName(param.dataType), OpName(param.reduceType));
         return HCCL_E_NOT_SUPPORT;
     }
     // The type and the operator of a reduction are part of its instruction.

@@ -56,7 +56,7 @@ HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream)
 {
     const uint64_t element = ElementBytes(param.dataType);
     if (element == 0) {
-        HCCL_ERROR("data type %d is not supported", param.dataType);
+        HCCL_ERROR("%d is no HcclDataType", param.dataType);
         return HCCL_E_NOT_SUPPORT;
     }
     if (param.root >= param.rankSize || param.count > (uint64_t(1) << 48) / element) {

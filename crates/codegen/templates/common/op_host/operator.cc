@@ -31,6 +31,8 @@
 namespace ops_hccl {
 {% include "op_host/tables.inc" %}
 
+{% include "op_host/names.inc" %}
+
 {% include "op_host/resources.inc" %}
 
 {% if varied and not standalone and not ccu %}

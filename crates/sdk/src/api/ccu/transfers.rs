@@ -63,7 +63,7 @@ fn fold(
     let [input, output, op] = kinds;
     ensure!(count > 0, Parameter, "there are no buffers");
     if op == SUM && (input == INT8 || FLOATS_OF_8_BITS.contains(&input)) {
-        let widens = matches!(abi::element(output)?.1, Some(Fp16 | Bf16 | Fp32));
+        let widens = matches!(abi::element(output)?.2, Some(Fp16 | Bf16 | Fp32));
         ensure!(widens, Unsupported, "a sum of 8 bits in buffers must give fp16, bf16 or fp32");
     } else {
         ensure!(

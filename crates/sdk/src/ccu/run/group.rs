@@ -1,5 +1,6 @@
 //! Loop groups: their words, and running them whole or step by step.
 
+use hcclang_ir::counted;
 use hcclang_recording::Event;
 use hcclang_recording::event::{Flag, QueueId, Task};
 
@@ -125,7 +126,8 @@ impl<'a> Machine<'a> {
             (1..=loops.len()).contains(&(count as usize)),
             LoopWord,
             at,
-            "asks for {count} loops in bits 47:41 of the parallel word, and the group has {}",
+            "asks for {} in bits 47:41 of the parallel word, and the group has {}",
+            counted(count, "loop"),
             loops.len()
         );
         let running = count + count.saturating_sub(first_copied) * extra;

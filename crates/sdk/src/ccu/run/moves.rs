@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hcclang_ir::{DataType, Operator};
+use hcclang_ir::{DataType, Operator, counted};
 use hcclang_recording::Event;
 use hcclang_recording::event::{self, Flag, Memory, Mistake, QueueId, Reduction, Task, Transfer};
 
@@ -182,9 +182,9 @@ impl<'a> Machine<'a> {
                     own.start <= first && past <= own.end,
                     Range,
                     at,
-                    "needs buffer {}, and has {} buffers",
+                    "needs buffer {}, and has {}",
                     (past - 1).saturating_sub(own.start),
-                    own.len()
+                    counted(own.len(), "buffer")
                 );
                 return Ok(Operand::Buffer(first as usize * BUFFER_BYTES as usize));
             }
@@ -200,12 +200,7 @@ impl<'a> Machine<'a> {
             return Err(Slip::unimplemented(&at.stack, what));
         }
         let Some(asked) = token::range(arena, process, device, token) else {
-            let instead = match token::is_one(token) {
-                true => "another rank's token".to_owned(),
-                false => format!("{token:#x}, which is not from HcommCcuGetMemToken"),
-            };
-            let what = format!("addresses {} memory with {instead}", whose());
-            return Err(Slip::new(Mistake::Token, &at.stack, what));
+            return Err(self.foreign_token(channel, address, token, at));
         };
         let span = match peer {
             None => self.local("an operand", address, bytes, at)?,
@@ -226,6 +221,59 @@ impl<'a> Machine<'a> {
             self.device.warn("token", format_args!("{warning}"));
         }
         Ok(Operand::Memory(span))
+    }
+
+    /// Why a token does not open the memory that an operand is said to lie in.
+    fn foreign_token(
+        &self,
+        channel: Option<ChannelIndex>,
+        address: u64,
+        token: u64,
+        at: &Instruction,
+    ) -> Slip {
+        let own = (None, &self.device.heap.arena, self.device.process.id, self.device.id);
+        let peers = self.kernel.channels.iter().map(|channel| &channel.peer);
+        let peers = peers.map(|peer| (Some(peer.rank), &peer.arena, peer.process, peer.device));
+        let mut reached = [own].into_iter().chain(peers);
+        let owner = reached.find(|it| token::range(it.1, it.2, it.3, token).is_some());
+        let peer = channel.map(|channel| &self.channel(channel).peer);
+        let whose = |rank: Option<u32>| rank.map_or("its own".into(), |it| format!("rank {it}'s"));
+        let meant = whose(peer.map(|peer| peer.rank));
+        let (mistake, what) = match owner {
+            Some((rank, arena, ..)) => {
+                // Forked ranks can have the same addresses, and then either may be wrong.
+                let has_it = |arena| Span::allocated(arena, address, 1).is_some();
+                let way = peer.map_or("a local address".to_owned(), |peer| {
+                    format!("its channel to rank {}", peer.rank)
+                });
+                match (has_it(arena), has_it(peer.map_or(own.1, |peer| &peer.arena))) {
+                    (true, false) => (
+                        Mistake::Channel,
+                        format!("uses {way}, but has {} address and token", whose(rank)),
+                    ),
+                    (true, true) => {
+                        (Mistake::Channel, format!("uses {way}, but has {} token", whose(rank)))
+                    }
+                    _ => (
+                        Mistake::Token,
+                        format!("addresses {meant} memory with {} token", whose(rank)),
+                    ),
+                }
+            }
+            None if token::is_one(token) => (
+                Mistake::Channel,
+                format!(
+                    "addresses {meant} memory with the token of a rank to which this kernel has no channel"
+                ),
+            ),
+            None => (
+                Mistake::Token,
+                format!(
+                    "addresses {meant} memory with {token:#x}, which is not from HcommCcuGetMemToken"
+                ),
+            ),
+        };
+        Slip::new(mistake, &at.stack, what)
     }
 
     /// The move's bytes, and `reach` more of memory. `None` if no data is to be moved.

@@ -3,6 +3,7 @@
 //! A `CCU_IF` cannot know whether a `CCU_ELSE` follows, so it is only marked as finished at the end
 //! of its body. The next instruction closes it.
 
+use hcclang_ir::counted;
 use rustc_hash::FxHashMap;
 
 use super::{Item, Trace};
@@ -292,7 +293,12 @@ impl Trace {
         let Function { label, parameters } = self.control.function(function)?;
         let (label, parameters) = (*label, parameters.clone());
         let (given, wanted) = (arguments.len(), parameters.len());
-        ensure!(given == wanted, Parameter, "the Func takes {wanted} arguments, not {given}");
+        ensure!(
+            given == wanted,
+            Parameter,
+            "the Func takes {}, not {given}",
+            counted(wanted, "argument")
+        );
         for (to, &from) in parameters.into_iter().zip(arguments) {
             self.emit(Op::Set { to, sum: [Value::Register(from), Value::Constant(0)] })?;
         }

@@ -10,7 +10,7 @@ mod fabric;
 mod families;
 mod maxflow;
 
-use hcclang_ir::{Call, Collective, Interrupt, Interrupted, Rank, rank_list};
+use hcclang_ir::{Call, Collective, Interrupt, Interrupted, Rank, counted, rank_list};
 use hcclang_topology::Topology;
 
 use super::{Bound, PredictError, check_ranks};
@@ -38,7 +38,8 @@ pub fn bound(
     let (wanted, given) = (collective.lengths(), call.lengths.len());
     if wanted as usize != given {
         return Err(PredictError::Refused(format!(
-            "{collective} takes {wanted} counts, not {given}"
+            "{collective} takes {}, not {given}",
+            counted(wanted, "count")
         )));
     }
     let demand = Demand::of(collective, call);
@@ -200,9 +201,12 @@ impl Search<'_> {
             (false, true) => format!("the {all} ranks"),
             (false, false) => format!("{} groups of ranks", parts.len()),
             (true, true) => format!("each of {} and the rest", rank_list(&ranks)),
-            (true, false) => format!("{apart} groups in {} and the rest", rank_list(&ranks)),
+            (true, false) => {
+                format!("{} in {} and the rest", counted(apart, "group"), rank_list(&ranks))
+            }
         };
-        let task = format!("pass between {between} (each element {} times)", sweeps * apart);
+        let task =
+            format!("pass between {between} (each element {})", counted(sweeps * apart, "time"));
         Ok(self.describe((sweeps * apart) as f64 * bytes, &task, ranks, links))
     }
 

@@ -1,4 +1,4 @@
-//! Channels: a link to a peer, notifies at both ends, and the peer's memory that may be addressed.
+//! Opens channels: both ends examine a descriptor, and exchange offers.
 
 use std::cell::Cell;
 use std::ffi::CString;
@@ -6,22 +6,23 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use hcclang_ir::Rank;
+use hcclang_ir::{Rank, counted};
 use hcclang_recording::Event;
-use hcclang_recording::event::{ChannelId, CommId};
+use hcclang_recording::event::CommId;
 use hcclang_topology::Protocol;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::board::{Board, CHANNELS, Letter};
-use super::graph::Link;
-use super::meet::{decode, encode, hash};
-use super::{Comm, Tag, Thread};
-use crate::abi::{Address, ChannelDesc, CommMem, Engine, Handle};
+use super::{Channel, Memories};
+use crate::abi::{ChannelDesc, Engine, Handle};
 use crate::call::{Code, Outcome, Refusal, ensure, refuse};
-use crate::device::tasks::{Flag, Until};
-use crate::device::{Device, Peer, Series};
+use crate::comm::board::CHANNELS;
+use crate::comm::graph::Link;
+use crate::comm::meet::{decode, encode, hash};
+use crate::comm::{Comm, Tag};
+use crate::device::tasks::Until;
+use crate::device::{Peer, Series};
 use crate::memory::Span;
 use crate::process::Object;
 
@@ -49,34 +50,8 @@ struct Offer {
     memories: Vec<(String, u64, u64)>,
 }
 
-/// This end of a channel.
-pub struct Channel {
-    pub id: ChannelId,
-    pub peer: Arc<Peer>,
-    /// Its die at this end, if it is the CCU's.
-    pub die: Option<u32>,
-    own: Arc<Peer>,
-    /// Each end's place on its board, and its number of notifies.
-    near: (u32, u32),
-    far: (u32, u32),
-    memories: Mutex<Memories>,
-}
-
 #[derive(Default)]
-struct Memories {
-    offered: Vec<Handle>,
-    /// The peer's scratch first.
-    remote: Vec<(CString, Span)>,
-    /// `remote` as C reads it.
-    listed: (Vec<CommMem>, Vec<Address>),
-}
-
-impl Object for Channel {
-    const KIND: &str = "a channel";
-}
-
-#[derive(Default)]
-pub(super) struct Channels {
+pub struct Channels {
     open: FxHashMap<(Rank, u64), Handle>,
     /// Offers that came before this end asked.
     early: FxHashMap<(Rank, u64), Offer>,
@@ -98,7 +73,7 @@ thread_local! {
 }
 
 /// Whether this thread waits for a peer's offer.
-pub(super) fn is_awaiting() -> bool {
+pub fn is_awaiting() -> bool {
     AWAITING.get()
 }
 
@@ -218,7 +193,8 @@ impl Comm {
                     self.device.warn(
                         "reuse",
                         format_args!(
-                            "the channel with rank {peer} exists, and keeps its {has} notifies"
+                            "the channel with rank {peer} exists, and keeps its {}",
+                            counted(has, "notify")
                         ),
                     );
                 }
@@ -314,116 +290,5 @@ impl Comm {
         let ours = Arc::ptr_eq(&channel.own, self.own());
         ensure!(ours, Parameter, "the channel is of another communicator or rank");
         Ok(channel)
-    }
-}
-
-impl Thread {
-    /// A channel that this thread may use: any of its device's.
-    pub fn channel(&self, handle: Handle) -> Outcome<Arc<Channel>> {
-        let channel = Channel::of(self.device(), handle)?;
-        ensure!(channel.die.is_none(), Parameter, "the channel is the CCU's, for its kernels only");
-        Ok(channel)
-    }
-}
-
-impl Channel {
-    /// One of a device's.
-    pub fn of(device: &Device, handle: Handle) -> Outcome<Arc<Self>> {
-        let channel = device.process.find::<Self>(handle)?;
-        let owner = &channel.own;
-        ensure!(owner.device == device.id, Parameter, "the channel is rank {}'s", owner.rank);
-        Ok(channel)
-    }
-
-    pub fn far_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
-        let (count, peer) = (self.far.1, self.peer.rank);
-        ensure!(
-            index < count,
-            Parameter,
-            "notify {index} is past the {count} at rank {peer}'s end of the channel"
-        );
-        Ok(Flag::Channel(self.clone(), index))
-    }
-
-    pub fn near_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
-        let (count, peer) = (self.near.1, self.peer.rank);
-        ensure!(
-            index < count,
-            Parameter,
-            "notify {index} is past the {count} of the channel with rank {peer}"
-        );
-        Ok(Flag::Channel(self.clone(), index))
-    }
-
-    /// Sets bits at the far end, and returns those of them that were set already.
-    pub fn signal(&self, bits: u64) -> u64 {
-        let before = Board::of(&self.peer).channels[self.far.0 as usize].fetch_or(bits, SeqCst);
-        self.peer.status().ring();
-        before & bits
-    }
-
-    /// Clears bits at this end, if all of them are set.
-    pub fn take(&self, bits: u64) -> bool {
-        let flags = &Board::of(&self.own).channels[self.near.0 as usize];
-        flags
-            .fetch_update(SeqCst, SeqCst, |set| (set & bits == bits).then_some(set & !bits))
-            .is_ok()
-    }
-
-    /// Sends a letter to the far end, if that has room.
-    pub fn post(&self, letter: Letter) -> bool {
-        let mailbox = &Board::of(&self.peer).mailboxes[self.far.0 as usize];
-        let has_room = !mailbox.is_full();
-        if has_room {
-            mailbox.post(letter);
-            self.peer.status().ring();
-        }
-        has_room
-    }
-
-    /// Takes the next letter for this end.
-    pub fn collect(&self) -> Option<Letter> {
-        let mailbox = &Board::of(&self.own).mailboxes[self.near.0 as usize];
-        let (was_full, letter) = (mailbox.is_full(), mailbox.take());
-        if was_full {
-            self.peer.status().ring();
-        }
-        letter
-    }
-
-    /// A range that must lie in memory that the peer offered on this channel.
-    pub fn remote(&self, role: &str, address: Address, bytes: u64) -> Outcome<Span> {
-        ensure!(address != 0, Pointer, "{role} is null");
-        let (memories, peer) = (&self.memories.lock().remote, self.peer.rank);
-        if let Some(span) = memories.iter().find_map(|(_, span)| span.part(address, bytes)) {
-            return Ok(span);
-        }
-        let missed = memories.iter().enumerate().find_map(|(index, (tag, span))| {
-            let name =
-                if index == 0 { "HCCL buffer".to_owned() } else { format!("memory {tag:?}") };
-            span.missed_by(address, bytes, &format!("rank {peer}'s {name}"))
-        });
-        match missed {
-            Some(missed) => refuse!(Code::Internal, "{role} {missed}"),
-            None => refuse!(
-                Code::Internal,
-                "{role}, {address:#x}, is in no memory that rank {peer} offered on this channel"
-            ),
-        }
-    }
-
-    /// The number of the peer's memories, and the addresses of C arrays of them and of their tags.
-    pub fn list_remote(&self) -> (u32, Address, Address) {
-        let Memories { remote, listed, .. } = &mut *self.memories.lock();
-        if listed.0.len() != remote.len() {
-            let entry = |(tag, span): &(CString, Span)| {
-                (
-                    CommMem { kind: 0, address: span.address(), size: span.bytes },
-                    tag.as_ptr() as Address,
-                )
-            };
-            *listed = remote.iter().map(entry).unzip();
-        }
-        (remote.len() as u32, listed.0.as_ptr() as Address, listed.1.as_ptr() as Address)
     }
 }

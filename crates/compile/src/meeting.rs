@@ -7,13 +7,21 @@ use hcclang_ir::{Action, Flag, FlagKind, Plan, Rank, Step};
 use hcclang_topology::Topology;
 use rustc_hash::FxHashMap;
 
-use crate::wiring::reach;
-
-/// Replaces the ready flags by a meeting, if one of them lacks a route. The checker judges the result.
+/// Replaces the ready flags by a meeting, if one of them runs against a one-way link and a meeting
+/// can reach all ranks. If not, the Plan is left for its missing path to be named.
 pub fn meet_if_needed(plan: &mut Plan, topology: &Topology) {
     let joins = |from, to| topology.route(from, to, None).is_ok();
-    let is_stuck = |(rank, step): (Rank, &Step)| matches!(step.action, Action::Signal(flag) if flag.kind == FlagKind::Ready && !joins(rank, flag.peer));
-    if !plan.steps().any(is_stuck) {
+    let is_stuck = |(rank, step): (Rank, &Step)| match step.action {
+        Action::Signal(Flag { peer, kind: FlagKind::Ready, .. }) => {
+            !joins(rank, peer) && joins(peer, rank)
+        }
+        _ => false,
+    };
+    if plan.ranks.len() != topology.ranks() as usize || !plan.steps().any(is_stuck) {
+        return;
+    }
+    let (inward, outward) = (topology.reach(|near, far| joins(far, near)), topology.reach(joins));
+    if inward.len().min(outward.len()) + 1 < plan.ranks.len() {
         return;
     }
     let mut unused = FxHashMap::default();
@@ -29,10 +37,10 @@ pub fn meet_if_needed(plan: &mut Plan, topology: &Topology) {
         meetings[to as usize].push(Action::Wait(Flag { peer: from, kind, index }));
     };
     // Only ready flags may be set before rank 0 has heard from all.
-    for (near, far) in reach(topology.ranks(), |near, far| joins(far, near)).into_iter().rev() {
+    for (near, far) in inward.into_iter().rev() {
         tell(far, near, FlagKind::Ready, 0);
     }
-    for (near, far) in reach(topology.ranks(), joins) {
+    for (near, far) in outward {
         tell(near, far, FlagKind::Plain, unused.get(&(near, far)).copied().unwrap_or(0));
     }
     let is_ready = |step: &Step| matches!(step.action, Action::Signal(flag) | Action::Wait(flag) if flag.kind == FlagKind::Ready);

@@ -1,0 +1,158 @@
+//! Channels: a link to a peer, notifies at both ends, and the peer's memory that may be addressed.
+
+mod acquire;
+
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use hcclang_recording::event::ChannelId;
+use parking_lot::Mutex;
+
+use super::Thread;
+use super::board::{Board, Letter};
+use crate::abi::{Address, CommMem, Handle};
+use crate::call::{Code, Outcome, ensure, refuse};
+use crate::device::tasks::Flag;
+use crate::device::{Device, Peer};
+use crate::memory::Span;
+use crate::process::Object;
+
+pub(super) use acquire::{Channels, is_awaiting};
+
+/// This end of a channel.
+pub struct Channel {
+    pub id: ChannelId,
+    pub peer: Arc<Peer>,
+    /// Its die at this end, if it is the CCU's.
+    pub die: Option<u32>,
+    own: Arc<Peer>,
+    /// Each end's place on its board, and its number of notifies.
+    near: (u32, u32),
+    far: (u32, u32),
+    memories: Mutex<Memories>,
+}
+
+#[derive(Default)]
+struct Memories {
+    offered: Vec<Handle>,
+    /// The peer's scratch first.
+    remote: Vec<(CString, Span)>,
+    /// `remote` as C reads it.
+    listed: (Vec<CommMem>, Vec<Address>),
+}
+
+impl Object for Channel {
+    const KIND: &str = "a channel";
+}
+
+impl Thread {
+    /// A channel that this thread may use: any of its device's.
+    pub fn channel(&self, handle: Handle) -> Outcome<Arc<Channel>> {
+        let channel = Channel::of(self.device(), handle)?;
+        ensure!(channel.die.is_none(), Parameter, "the channel is the CCU's, for its kernels only");
+        Ok(channel)
+    }
+}
+
+impl Channel {
+    /// One of a device's.
+    pub fn of(device: &Device, handle: Handle) -> Outcome<Arc<Self>> {
+        let channel = device.process.find::<Self>(handle)?;
+        let owner = &channel.own;
+        ensure!(owner.device == device.id, Parameter, "the channel is rank {}'s", owner.rank);
+        Ok(channel)
+    }
+
+    pub fn far_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
+        let (count, peer) = (self.far.1, self.peer.rank);
+        ensure!(
+            index < count,
+            Parameter,
+            "notify {index} is past the {count} at rank {peer}'s end of the channel"
+        );
+        Ok(Flag::Channel(self.clone(), index))
+    }
+
+    pub fn near_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
+        let (count, peer) = (self.near.1, self.peer.rank);
+        ensure!(
+            index < count,
+            Parameter,
+            "notify {index} is past the {count} of the channel with rank {peer}"
+        );
+        Ok(Flag::Channel(self.clone(), index))
+    }
+
+    /// Sets bits at the far end, and returns those of them that were set already.
+    pub fn signal(&self, bits: u64) -> u64 {
+        let before = Board::of(&self.peer).channels[self.far.0 as usize].fetch_or(bits, SeqCst);
+        self.peer.status().ring();
+        before & bits
+    }
+
+    /// Clears bits at this end, if all of them are set.
+    pub fn take(&self, bits: u64) -> bool {
+        let flags = &Board::of(&self.own).channels[self.near.0 as usize];
+        flags
+            .fetch_update(SeqCst, SeqCst, |set| (set & bits == bits).then_some(set & !bits))
+            .is_ok()
+    }
+
+    /// Sends a letter to the far end, if that has room.
+    pub fn post(&self, letter: Letter) -> bool {
+        let mailbox = &Board::of(&self.peer).mailboxes[self.far.0 as usize];
+        let has_room = !mailbox.is_full();
+        if has_room {
+            mailbox.post(letter);
+            self.peer.status().ring();
+        }
+        has_room
+    }
+
+    /// Takes the next letter for this end.
+    pub fn collect(&self) -> Option<Letter> {
+        let mailbox = &Board::of(&self.own).mailboxes[self.near.0 as usize];
+        let (was_full, letter) = (mailbox.is_full(), mailbox.take());
+        if was_full {
+            self.peer.status().ring();
+        }
+        letter
+    }
+
+    /// A range that must lie in memory that the peer offered on this channel.
+    pub fn remote(&self, role: &str, address: Address, bytes: u64) -> Outcome<Span> {
+        ensure!(address != 0, Pointer, "{role} is null");
+        let (memories, peer) = (&self.memories.lock().remote, self.peer.rank);
+        if let Some(span) = memories.iter().find_map(|(_, span)| span.part(address, bytes)) {
+            return Ok(span);
+        }
+        let missed = memories.iter().enumerate().find_map(|(index, (tag, span))| {
+            let name =
+                if index == 0 { "HCCL buffer".to_owned() } else { format!("memory {tag:?}") };
+            span.missed_by(address, bytes, &format!("rank {peer}'s {name}"))
+        });
+        match missed {
+            Some(missed) => refuse!(Code::Internal, "{role} {missed}"),
+            None => refuse!(
+                Code::Internal,
+                "{role}, {address:#x}, is in no memory that rank {peer} offered on this channel"
+            ),
+        }
+    }
+
+    /// The number of the peer's memories, and the addresses of C arrays of them and of their tags.
+    pub fn list_remote(&self) -> (u32, Address, Address) {
+        let Memories { remote, listed, .. } = &mut *self.memories.lock();
+        if listed.0.len() != remote.len() {
+            let entry = |(tag, span): &(CString, Span)| {
+                (
+                    CommMem { kind: 0, address: span.address(), size: span.bytes },
+                    tag.as_ptr() as Address,
+                )
+            };
+            *listed = remote.iter().map(entry).unzip();
+        }
+        (remote.len() as u32, listed.0.as_ptr() as Address, listed.1.as_ptr() as Address)
+    }
+}

@@ -1,0 +1,104 @@
+"""`hcclang.json`: the calls that a generated project was made for, which `emulate` makes."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hcclang import _core
+from hcclang._errors import UsageError
+from hcclang._files import read_text
+from hcclang._topology import Topology
+
+_NAME = "hcclang.json"
+_OPTIONS: dict[str, Callable[[Any], object]] = {
+    "topo_file": str,
+    "down": lambda links: links if isinstance(links, str) else [*map(str, links)],
+    "figures": dict,
+    "pod": lambda pod: str(pod).lower() in ("true", "1"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A call that a generated project was made for."""
+
+    collective: str
+    ranks: int
+    topology: str | None
+    root: int | None
+    #: The keywords of `Topology.load`. Files are named from the project's folder.
+    options: dict[str, Any]
+
+    def cluster(self, project: Path) -> Topology | None:
+        """The one that it names, if any."""
+        if self.topology is None:
+            return None
+        file = project / self.topology
+        options = self.options | {
+            key: project / self.options[key] for key in self.options.keys() & {"topo_file"}
+        }
+        try:
+            return Topology.load(file if file.is_file() else self.topology, **options)
+        except UsageError as error:
+            raise UsageError(f"{project / _NAME}: {error}; give --topology") from None
+
+
+def manifest(
+    project: Path,
+    target: str,
+    entries: list[tuple[_core.Plan, _core.Scope]],
+    cluster: Topology | None,
+) -> tuple[str, str]:
+    """The file's name and text. `cluster` stands for all that the entries name."""
+    given = {} if cluster is None else cluster._options.copy()
+    for key in given.keys() & {"topology", "topo_file"}:
+        if isinstance(given[key], Path):
+            given[key] = os.path.relpath(given[key].resolve(), project.resolve())
+    served = [
+        {
+            "collective": plan.collective.name,
+            "ranks": plan.collective.ranks,
+            "topology": scope.cluster,
+            "root": plan.collective.root,
+        }
+        | (given or ({"down": scope.down} if scope.down else {}))
+        for plan, scope in entries
+    ]
+    keys = {"version": 1, "note": _core.STAMP, "engine": target, "entries": served}
+    return _NAME, json.dumps(keys, indent=2) + "\n"
+
+
+def generated_for(project: Path) -> list[Entry]:
+    """What the project's `hcclang.json` lists, if it has one."""
+    path = project / _NAME
+    if not path.is_file():
+        return []
+    try:
+        keys = json.loads(read_text(path))
+        if keys["version"] != 1:
+            raise UsageError(f"{path}: version {keys['version']} is unknown; generate it again")
+        return [
+            Entry(
+                _core.Case.kind_named(entry["collective"]),
+                int(entry["ranks"]),
+                entry.get("topology") and str(entry["topology"]),
+                None if entry.get("root") is None else int(entry["root"]),
+                {key: read(entry[key]) for key, read in _OPTIONS.items() if entry.get(key)},
+            )
+            for entry in keys["entries"]
+        ]
+    except UsageError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UsageError(f"{path}: not as `hcclang generate` wrote it: {cause}") from None
