@@ -76,7 +76,7 @@ def test_one_library_serves_every_collective(seed, operator, run, tmp_path):
             calls += awkward_calls(rng, form, 3, **options)
         # For the project's own test program, which calls every function with root 0.
         if form in (*ROOTED, "AlltoAllV"):
-            add(f"{library_name(form)}/mesh", ranks=3, root=0)
+            add(f"{library_name(form)}/mesh", ranks=3, root=0 if form in ROOTED else None)
     for program, form, table in own_collectives():
         add(program)
         calls += awkward_calls(rng, form, 3, table=table)

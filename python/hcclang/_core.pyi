@@ -44,6 +44,7 @@ __all__ = [
     "is_rooted",
     "judge",
     "library_entry",
+    "one_way_pair",
     "open_program",
     "operator",
     "program_for_operator",
@@ -376,6 +377,7 @@ class Bundle:
     ) -> list[tuple[Plan, Scope]]: ...
     def to_json(self) -> str: ...
 
+def one_way_pair(plan: Plan, topology: Topology) -> tuple[int, int] | None: ...
 def program_for_operator(plan: Plan, target: str) -> Program | None: ...
 def generate_operator(
     entries: list[tuple[Plan, Scope]],

@@ -150,6 +150,11 @@ def _suited(subject: Subject, target: str) -> Iterator[Entry]:
                 plan = program.compile(target, topology)
             anew = dataclasses.replace(subject, plans=[plan], program=program, bundle=None)
             require(dataclasses.replace(anew, topology=topology))
+        if subject.topology and (pair := _core.one_way_pair(plan, subject.topology)):
+            raise UsageError(
+                f"{subject.topology.name} has no path from rank {pair[0]} to rank {pair[1]}, "
+                "and an operator's channel needs links both ways"
+            )
         yield plan, scope
 
 

@@ -224,7 +224,7 @@ def register(verb: NewVerb) -> None:
     sub = verb(
         predict,
         "Predict and compare times on a cluster.",
-        "allreduce --topology 950:2x8 --size 64K,512M --html page.html",
+        "allreduce --topology 950:2x4 --size 64K,512M --html page.html",
     )
     add = sub.add_argument
     add("sources", nargs="+", metavar="SOURCE", help="a collective stands for all its algorithms")

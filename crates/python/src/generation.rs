@@ -146,6 +146,17 @@ fn program_for_operator(py: Python<'_>, plan: &Plan, target: &str) -> PyResult<O
     Ok(program.map_err(usage)?.map(Program::from))
 }
 
+/// Two ranks that deal with each other in a Plan, though no link leads from the first to the second.
+#[pyfunction]
+fn one_way_pair(py: Python<'_>, plan: &Plan, topology: &Topology) -> PyResult<Option<(u32, u32)>> {
+    let (plan, topology) = (Arc::clone(plan.inner()), topology.0.clone());
+    interruptible(py, move |_| {
+        let pairs = plan.steps().filter_map(|(rank, step)| Some((rank, step.peer(rank)?)));
+        let mut ways = pairs.flat_map(|(rank, peer)| [(rank, peer), (peer, rank)]);
+        ways.find(|&(from, to)| topology.route(from, to, None).is_err())
+    })
+}
+
 /// Each file's path and text, the exported symbols, a line for each algorithm, and the warnings.
 type Project = (Vec<(String, String)>, Vec<String>, Vec<String>, Vec<String>);
 
@@ -184,6 +195,7 @@ fn generate_operator(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Bundle>()?;
     module.add_class::<Scope>()?;
+    module.add_function(wrap_pyfunction!(one_way_pair, module)?)?;
     module.add_function(wrap_pyfunction!(program_for_operator, module)?)?;
     module.add_function(wrap_pyfunction!(generate_operator, module)?)?;
     module.add("STAMP", codegen::STAMP)

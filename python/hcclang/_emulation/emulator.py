@@ -243,7 +243,9 @@ class Emulator:
         warnings = as_warnings(self.cluster.warnings) + tuple(dict.fromkeys(self.warnings))
         unproved = tuple(dict.fromkeys(self.unproved))
         lines += [f"not proved: {what}" for what in unproved[:_CALLS_SHOWN]]
-        summary = "\n  ".join([f"{verdict}: {subject}, on {self.cluster.name}", *lines])
+        down = ", ".join(self.cluster._options.get("down", ()))
+        place = f"{self.cluster.name} with {down} down" if down else self.cluster.name
+        summary = "\n  ".join([f"{verdict}: {subject}, on {place}", *lines])
         return Emulation(
             verdict=verdict,
             time_us=self.results[-1].time_us if self.results else None,
