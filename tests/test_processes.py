@@ -261,7 +261,7 @@ def test_bench_runs_a_bundle(command, tmp_path):
     choices = [{0: "allreduce/mesh", "1KiB": "allreduce/ring"}, "gather/mesh"]
     hcclang.bundle(choices, tmp_path / "b.json", ranks=2, target="aicpu")
     found = command("bench", "b.json", "--collective=allreduce", "--size=8,1K", "--json")
-    assert [one["entry"] for one in found["results"]] == ["allreduce/mesh", "allreduce/ring"]
+    assert [one["algorithm"] for one in found["results"]] == ["allreduce/mesh", "allreduce/ring"]
     assert "--collective one of allreduce, gather" in command(
         "bench", "b.json", "--size=8", status=2
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping
@@ -9,15 +10,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hcclang import _core, _library
-from hcclang._choices import entries_for
-from hcclang._communicator import memory_bytes, require_runtime
+from hcclang._choices import cluster_for, entries_for
+from hcclang._communicator import join, memory_bytes, require_runtime
 from hcclang._errors import UsageError
-from hcclang._options import NewVerb, add_call_options, add_source_options
+from hcclang._options import NewVerb, add_call_options, add_options, add_source_options
+from hcclang._plugins import setting
 from hcclang._proof import require
+from hcclang._ranks import TIMEOUT, run_ranks
+from hcclang._result import Result
 from hcclang._sizes import Size, parse_sizes
 from hcclang._subject import Source, Subject, load
 from hcclang._table import table
-from hcclang._topology import Cluster
+from hcclang._topology import Cluster, as_topology
+from hcclang._words import counted
 
 if TYPE_CHECKING:
     from hcclang._numbers import Counts
@@ -41,34 +46,30 @@ class Timing:
     busbw_gbps: float
     #: The elements that differed from the reference, on all ranks together.
     wrong: int
-    #: The entry of a Bundle that served this size.
-    entry: str | None = None
+    #: The Plan that ran: the default's or a Bundle's for this size, or else the source.
+    algorithm: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Benchmark:
-    """What `bench` measured on this host. It is true if every result was right."""
+class Benchmark(Result):
+    """What `bench` measured. It is true if every result was right."""
 
     __module__ = "hcclang"
 
+    #: `ok` or `wrong-result`.
+    verdict: str
     name: str
     collective: str
     ranks: int
+    #: How many hosts the ranks ran on.
+    hosts: int
+    #: Which rank this process was, unless it started the ranks itself.
+    rank: int | None
     dtype: str
     op: str
     buffers: str
     in_place: bool
     results: tuple[Timing, ...]
-
-    @property
-    def verdict(self) -> str:
-        """`ok` or `wrong-result`."""
-        return "wrong-result" if any(result.wrong for result in self.results) else "ok"
-
-    @property
-    def details(self) -> dict[str, object]:
-        """What `--json` prints."""
-        return dataclasses.asdict(self) | {"verdict": self.verdict}
 
     @property
     def text(self) -> str:
@@ -87,21 +88,17 @@ class Benchmark:
             ]
             for one in self.results
         ]
-        if any(one.entry for one in self.results):
-            for row, entry in zip(
-                rows, ["entry", *(one.entry for one in self.results)], strict=True
-            ):
-                row.append(entry or "")
-        processes = f"{self.ranks} process{'es' * (self.ranks > 1)}"
+        if any(one.algorithm != self.name for one in self.results):
+            names = ["algorithm", *(one.algorithm for one in self.results)]
+            rows = [[*row, name] for row, name in zip(rows, names, strict=True)]
+        hosts = "this host" if self.hosts == 1 else f"{self.hosts} hosts"
+        where = f"{counted(self.ranks, 'process', 'processes')} of {hosts}"
         form = f"{self.buffers} buffers, {'in' if self.in_place else 'out of'} place"
-        head = f"{self.verdict}: {self.name!r}, measured on {processes} of this host; {form}"
+        head = f"{self.verdict}: {self.name!r}, measured on {where}; {form}"
         return "\n".join([head, *table(rows, {8})])
 
     def __bool__(self) -> bool:
         return self.verdict == "ok"
-
-    def __str__(self) -> str:
-        return self.text
 
 
 def bench(
@@ -119,16 +116,18 @@ def bench(
     root: int | None = None,
     in_place: bool | None = None,
     settings: Mapping[str, object] | None = None,
+    endpoint: str | None = None,
+    rank: int | None = None,
 ) -> Benchmark:
     """`hcclang bench`: runs a source on real processes, verifies the result, and times it.
 
     A collective's name stands for the communicator's default. `size` is the bytes of a rank's
     larger buffer; a V variant may take `counts` instead. `collective` picks one of a Bundle's.
-    Raises `CheckError` for a faulty source.
+    It starts the ranks itself, unless this process is one: under mpirun, torchrun or srun, or given
+    `endpoint`, `rank` and `ranks`. Raises `CheckError` for a faulty source.
     """
     # NumPy takes longer to import than most proofs take.
-    from hcclang._numbers import call_sizes, type_name
-    from hcclang._ranks import run_ranks
+    from hcclang._numbers import type_name
 
     require_runtime()
     if (size is None) == (counts is None):
@@ -138,6 +137,7 @@ def bench(
     if ranks is not None and ranks > _core.MAX_RANKS:
         raise UsageError(f"a job has from 1 to {_core.MAX_RANKS} ranks, not {ranks}")
     dtype, op = type_name(dtype), _core.operator(op)
+    sizes: list[int | None] = [None] if size is None else [*parse_sizes(size)]
     default = (
         isinstance(source, str) and not os.path.lexists(source) and _core.collective_name(source)
     )
@@ -146,54 +146,88 @@ def bench(
     options = {"topology": topology, "root": root, "in_place": in_place, "settings": settings}
     options |= {"target": target or _TARGETS[buffers], "retarget": target is not None}
     # Any algorithm of the library tells the default's collective.
-    subject = _load(_library.list(default)[0].name if default else source, ranks, options)
-    subject = _one_collective(subject, collective)
-    require(subject)
-
-    def call_for(plan: _core.Plan, size: int | None) -> Any:
-        return call_sizes(plan, None if size is None else plan.count_for(size, dtype), counts, None)
-
-    calls, entries = [], []
-    asked: list[int | None] = [None] if size is None else [*parse_sizes(size)]
-    for one in asked:
-        served = subject.serving(lambda plan, at=one: plan.bytes_of(call_for(plan, at), dtype))  # type: ignore[misc]
-        if (call := call_for(served.plans[0], one)) not in calls:
-            calls.append(call)
-            entries.append(None if subject.bundle is None else served.plans[0].name)
-    plan = subject.plans[0]
-    measured_on = plan.collective
-    sizes = [plan.bytes_of(call, dtype) for call in calls]
-    # The buffers, the reference, and scratch or a copy that the Plan may need.
-    memory = memory_bytes()
-    if 4 * measured_on.ranks * max(sizes) > memory:
-        raise UsageError(
-            f"{measured_on.ranks} ranks of {max(sizes):,} bytes need about four times that each, "
-            f"and this host has {memory:,} bytes"
-        )
-    saved = plan if subject.bundle is None else _core.Bundle(subject.bundle, subject.entries())
-    job = {"plan": saved.to_json(), "default": bool(default), "calls": calls}
-    measured = run_ranks(measured_on.ranks, job | {"dtype": dtype, "op": op, "buffers": buffers})
-    results = (
-        Timing(
-            bytes=size,
-            count=max(call[0]),
-            time_us=seconds * 1e6,
-            algbw_gbps=size / seconds / 1e9,
-            busbw_gbps=size / seconds / 1e9 * measured_on.bus_factor,
-            wrong=wrong,
-            entry=entry,
-        )
-        for size, call, entry, (seconds, wrong) in zip(sizes, calls, entries, measured, strict=True)
-    )
+    source = _library.list(default)[0].name if default else source
+    with contextlib.ExitStack() as stack:
+        if job := _own_job(endpoint, rank, ranks, topology):
+            stack.callback(job.close)
+            ranks = len(job.hosts)
+            options["topology"] = cluster_for(source, topology, job)
+            if target is None and len({*job.hosts}) == ranks:
+                options["target"] = _TARGETS["window"]
+        subject = _one_collective(_load(source, ranks, options), collective)
+        require(subject)
+        manner = {"default": bool(default), "dtype": dtype, "op": op, "buffers": buffers}
+        results = _timings(subject, sizes, counts, manner, job)
+    measured_on = subject.plans[0].collective
     return Benchmark(
-        name=default or subject.bundle or plan.name,
+        verdict="wrong-result" if any(result.wrong for result in results) else "ok",
+        name=default or subject.bundle or subject.plans[0].name,
         collective=measured_on.name,
         ranks=measured_on.ranks,
+        hosts=len({*job.hosts}) if job else 1,
+        rank=job.rank if job else None,
         dtype=dtype,
         op=op,
         buffers=buffers,
         in_place=measured_on.in_place and not measured_on.varied,
-        results=tuple(results),
+        results=results,
+    )
+
+
+def _own_job(
+    endpoint: str | None, rank: int | None, ranks: int | None, topology: Cluster | None
+) -> _core.Communicator | None:
+    """The job that this process is a rank of. A launcher's only process is none: that is a shell."""
+    if endpoint is None and rank is None and (_core.launcher_seat() or ("", 0, 1))[2] == 1:
+        return None
+    if rank is not None and ranks is None and topology is not None:
+        ranks = as_topology(topology).ranks
+    return join(endpoint, rank, ranks, TIMEOUT, setting(topology))
+
+
+def _timings(
+    subject: Subject,
+    asked: list[int | None],
+    counts: Counts | None,
+    manner: dict[str, Any],
+    job: _core.Communicator | None,
+) -> tuple[Timing, ...]:
+    from hcclang._measure import measure
+    from hcclang._numbers import call_sizes
+
+    dtype = manner["dtype"]
+
+    def call_for(plan: _core.Plan, size: int | None) -> Any:
+        return call_sizes(plan, None if size is None else plan.count_for(size, dtype), counts, None)
+
+    calls = []
+    for one in asked:
+        served = subject.serving(lambda plan, at=one: plan.bytes_of(call_for(plan, at), dtype))  # type: ignore[misc]
+        if (call := call_for(served.plans[0], one)) not in calls:
+            calls.append(call)
+    plan = subject.plans[0]
+    sizes = [plan.bytes_of(call, dtype) for call in calls]
+    here = job.hosts.count(job.hosts[job.rank]) if job else plan.collective.ranks
+    # The buffers, the reference, and scratch or a copy that the Plan may need.
+    if 4 * here * max(sizes) > (memory := memory_bytes()):
+        raise UsageError(
+            f"{here} ranks of {max(sizes):,} bytes need about four times that each, "
+            f"and this host has {memory:,} bytes"
+        )
+    saved = plan if subject.bundle is None else _core.Bundle(subject.bundle, subject.entries())
+    work = manner | {"plan": saved.to_json(), "calls": calls}
+    measured = measure(work, job) if job else run_ranks(plan.collective.ranks, work)
+    return tuple(
+        Timing(
+            bytes=size,
+            count=max(call[0]),
+            time_us=one.seconds * 1e6,
+            algbw_gbps=size / one.seconds / 1e9,
+            busbw_gbps=size / one.seconds / 1e9 * plan.collective.bus_factor,
+            wrong=one.wrong,
+            algorithm=one.algorithm,
+        )
+        for size, call, one in zip(sizes, calls, measured, strict=True)
     )
 
 
@@ -239,13 +273,11 @@ def register(verb: NewVerb) -> None:
     )
     add = sub.add_argument
     add("source", metavar="SOURCE", help="a collective's name stands for the default algorithm")
-    add(
-        "--size",
-        action="append",
-        metavar="S",
-        help="the bytes of a rank's larger buffer, or a comma list",
-    )
+    add_options(sub, "size")
     add("--collective", metavar="COLLECTIVE", help="which of a Bundle's, if it has several")
     add("--buffers", metavar="KIND", help="plain (the default) or window")
     add_call_options(sub)
     add_source_options(sub)
+    add = sub.add_argument_group("as one rank of a job, if no launcher says so").add_argument
+    add("--endpoint", metavar="tcp://HOST:PORT", help="where rank 0 listens")
+    add("--rank", type=int, metavar="R", help="which of the --ranks this process is")

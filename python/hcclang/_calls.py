@@ -16,6 +16,7 @@ from hcclang._collectives import Collective
 from hcclang._errors import UsageError
 from hcclang._numbers import numpy_type, type_name, whole
 from hcclang._subject import Source
+from hcclang._topology import Cluster
 
 Array = NDArray[Any]
 #: The counts and the displacements of the input, then those of the output.
@@ -58,10 +59,10 @@ def _output_shape(data: Array, inputs: int, outputs: int) -> tuple[int, ...]:
 
 
 class Calls:
-    def __init__(self, inner: _core.Communicator, rank: int, ranks: int, memory: int) -> None:
-        self._inner, self._rank, self._ranks = inner, rank, ranks
+    def __init__(self, inner: _core.Communicator, topology: Cluster | None, memory: int) -> None:
+        self._inner, self._rank, self._ranks = inner, inner.rank, len(inner.hosts)
         self._memory = memory
-        self._choices = Choices(ranks)
+        self._choices = Choices(inner, topology)
         self._blocks: dict[tuple[str, int], tuple[int, int, int]] = {}
 
     def refuse(self, call: str | None, error: Exception) -> None:

@@ -8,7 +8,8 @@ from hcclang import _core
 from hcclang._collectives import Collective
 from hcclang._errors import UsageError
 from hcclang._proof import require
-from hcclang._subject import Source, Subject, is_library_name, load
+from hcclang._subject import Source, Subject, is_library_name, load, takes_settings
+from hcclang._topology import Cluster, Topology
 
 # Running a user's file changes the whole process, and ranks may be threads.
 _loading = threading.Lock()
@@ -35,9 +36,23 @@ def entries_for(subject: Subject, kind: str) -> Subject:
     return dataclasses.replace(subject, plans=[*plans], scopes=[*scopes])
 
 
+def hosts_of(job: _core.Communicator) -> Topology:
+    """The cluster that has a server for each host of a job."""
+    inner = job.topology()
+    topology = Topology.load(inner.name)
+    topology._inner = inner
+    return topology
+
+
+def cluster_for(source: Source, given: Cluster | None, job: _core.Communicator) -> Cluster | None:
+    """What a source is loaded for. The hosts shape what is built, and rule out no saved Plan."""
+    is_built = takes_settings(source) or is_library_name(source)
+    return hosts_of(job) if given is None and is_built else given
+
+
 class Choices:
-    def __init__(self, ranks: int) -> None:
-        self._ranks = ranks
+    def __init__(self, job: _core.Communicator, topology: Cluster | None) -> None:
+        self._job, self._ranks, self._topology = job, len(job.hosts), topology
         self._known: dict[object, Choice] = {}
 
     def find(self, source: Source | Collective, kind: str | None, root: int | None) -> Choice:
@@ -60,7 +75,10 @@ class Choices:
         for name in (source, f"{kind}/{source}") if kind and isinstance(source, str) else ():
             if "." not in name and name.count("/") == 1 and is_library_name(name):
                 return Choice(_core.Algorithm.named(name), None)
-        subject = load(source, ranks=self._ranks, root=root, target="cpu", retarget=False)
+        topology = cluster_for(source, self._topology, self._job)
+        subject = load(
+            source, ranks=self._ranks, topology=topology, root=root, target="cpu", retarget=False
+        )
         if subject.bundle is not None:
             subject = (entries_for(subject, kind) if kind else subject).in_rounds()
         require(subject)

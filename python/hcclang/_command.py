@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from hcclang import CheckError, CommunicatorError, Description, Plugins, UsageError
+from hcclang import Benchmark, CheckError, CommunicatorError, Description, Plugins, UsageError
 from hcclang._arguments import parse
 from hcclang._progress import status_line
 
@@ -36,6 +36,9 @@ def _run(arguments: Sequence[str]) -> int:
         if as_json:
             print(json.dumps({"error": message}))
         return 2
+    if isinstance(result, Benchmark) and result.rank:
+        # All ranks of a job have the same result, and rank 0 prints it.
+        return 0 if result else 1
     data, text = _present(result)
     if as_json:
         print(json.dumps(data, indent=2))

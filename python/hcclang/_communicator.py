@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import operator
@@ -12,11 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from hcclang import _core
+from hcclang._choices import hosts_of
 from hcclang._collectives import Collective
 from hcclang._errors import UsageError
 from hcclang._plugins import File, Plugins, read_listing, setting
 from hcclang._subject import Source
-from hcclang._topology import Cluster
+from hcclang._topology import Cluster, Topology, as_topology
+from hcclang._words import counted
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -43,6 +46,19 @@ def _rank(what: str, number: int) -> int:
     return operator.index(number)
 
 
+def join(
+    endpoint: str | None, rank: int | None, ranks: int | None, timeout: float, given: _core._Setting
+) -> _core.Communicator:
+    """Joins as that rank or, given none, as the one that the launcher says."""
+    if rank is None:
+        if (seat := _core.launcher_seat()) and ranks not in (None, seat[2]):
+            raise UsageError(f"{seat[0]} started {counted(seat[2], 'rank')}, but ranks={ranks}")
+        return _core.Communicator.launched(endpoint, timeout, given)
+    if endpoint is None or ranks is None:
+        raise UsageError("with a rank, give the endpoint and the number of ranks too")
+    return _core.Communicator(endpoint, _rank("rank", rank), _rank("ranks", ranks), timeout, given)
+
+
 def _collective(
     method: Callable[Concatenate[Communicator, _P], _R],
 ) -> Callable[Concatenate[Communicator, _P], _R]:
@@ -61,22 +77,24 @@ def _collective(
 
 
 class Communicator:
-    """One rank's end of a job on this host. It returns once all `ranks` have joined.
+    """One rank's end of a job. It returns once all `ranks` have joined.
 
-    Rank 0 listens at `endpoint`, which is `tcp://host:port`. All ranks make the same calls in the
-    same order. A call returns `out`, which it makes if none is given; `out=data` works in place.
+    Rank 0 listens at `endpoint`, which is `tcp://host:port`. Under mpirun, torchrun or srun, all
+    three may be left out. All ranks make the same calls in the same order. A call returns `out`,
+    which it makes if none is given; `out=data` works in place.
+
     `algorithm` is a library name, a program or a file. A call that names none gets the best
     plugin's, or the default. `plugins` adds to those of the environment, and `topology` is the
-    cluster that they and Bundles are told of.
+    cluster that they, Bundles and programs are told of, instead of a server for each host.
     """
 
     __module__ = "hcclang"
 
     def __init__(
         self,
-        endpoint: str,
-        rank: int,
-        ranks: int,
+        endpoint: str | None = None,
+        rank: int | None = None,
+        ranks: int | None = None,
         *,
         timeout: float = 300,
         topology: Cluster | None = None,
@@ -86,10 +104,10 @@ class Communicator:
         # NumPy takes longer to import than most proofs take, so the package does without it.
         from hcclang._calls import Calls
 
-        self._rank, self._ranks = _rank("rank", rank), _rank("ranks", ranks)
-        given = setting(topology, plugins)
-        self._inner = _core.Communicator(endpoint, self._rank, self._ranks, timeout, given)
-        self._calls = Calls(self._inner, self._rank, self._ranks, memory_bytes())
+        self._topology = None if topology is None else as_topology(topology)
+        self._inner = join(endpoint, rank, ranks, timeout, setting(self._topology, plugins))
+        self._rank, self._ranks = self._inner.rank, len(self._inner.hosts)
+        self._calls = Calls(self._inner, self._topology, memory_bytes())
         _open.add(self)
 
     @property
@@ -101,6 +119,16 @@ class Communicator:
     def ranks(self) -> int:
         """How many ranks there are."""
         return self._ranks
+
+    @property
+    def hosts(self) -> list[list[int]]:
+        """Each host's ranks."""
+        return self._inner.topology().servers
+
+    @property
+    def topology(self) -> Topology:
+        """The cluster that was given, or else one with a server for each host."""
+        return self._topology or hosts_of(self._inner)
 
     @property
     def last_algorithm(self) -> str | None:
@@ -308,11 +336,12 @@ _open: weakref.WeakSet[Communicator] = weakref.WeakSet()
 
 
 def _close_all() -> None:
-    """A forked child would pass for its parent's rank."""
+    """A forked child would pass for its parent's rank, and a process that just ends for dead."""
     for communicator in _open:
         with contextlib.suppress(UsageError):
             communicator.close()
 
 
+atexit.register(_close_all)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_all)

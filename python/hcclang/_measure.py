@@ -17,8 +17,8 @@ from hcclang._calls import Array, Varied, as_bits
 from hcclang._errors import CommunicatorError, UsageError
 from hcclang._numbers import numpy_type
 from hcclang._plugins import setting
+from hcclang._ranks import TIMEOUT, Measured
 
-_TIMEOUT = 300
 _BATCHES = 9
 _BATCH_SECONDS = 0.02
 _OPERATORS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -29,8 +29,7 @@ def main() -> None:
     orphaned = threading.Thread(target=lambda: (sys.stdin.read(), os._exit(0)))
     orphaned.start()
     try:
-        rank = _Rank(job)
-        results = [rank.measure(*call) for call in job["calls"]]
+        results = measure(job, _join(job))
         if job["rank"] == 0:
             _answer(result=results)
     except (UsageError, CommunicatorError, MemoryError) as error:
@@ -45,8 +44,24 @@ def _answer(**answer: object) -> None:
     print(json.dumps(answer), flush=True)
 
 
+def _join(job: dict[str, Any]) -> _core.Communicator:
+    rank, ranks = job["rank"], job["ranks"]
+    processors = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [processors[rank % len(processors)]])
+    # Only a call that names no algorithm heeds plugins.
+    if rank == 0:
+        return _core.Communicator.host(lambda at: _answer(result=at), ranks, TIMEOUT, setting())
+    return _core.Communicator(job["endpoint"], rank, ranks, TIMEOUT, setting())
+
+
+def measure(job: dict[str, Any], inner: _core.Communicator) -> list[Measured]:
+    """This rank's part in all calls of a job. Every rank gets the same answer."""
+    rank = _Rank(job, inner)
+    return [rank.measure(*call) for call in job["calls"]]
+
+
 class _Rank:
-    def __init__(self, job: dict[str, Any]) -> None:
+    def __init__(self, job: dict[str, Any], inner: _core.Communicator) -> None:
         self.algorithm: _core.Algorithm | None
         if bundle := _core.Bundle.read("<job>", job["plan"]):
             entries = bundle.matching()
@@ -54,22 +69,10 @@ class _Rank:
         else:
             (plan,), _, _ = _core.read_plans("<job>", job["plan"], 0, False)
             self.algorithm = None if job["default"] else _core.Algorithm.from_plan(plan)
-        self.collective, self.rank = plan.collective, int(job["rank"])
+        self.collective, self.inner, self.rank = plan.collective, inner, inner.rank
         self.dtype, self.op, self.in_windows = job["dtype"], job["op"], job["buffers"] == "window"
-        processors = sorted(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, [processors[self.rank % len(processors)]])
-        ranks = self.collective.ranks
-        # Only a call that names no algorithm heeds plugins.
-        given = setting()
-        if self.rank == 0:
-            self.inner = _core.Communicator.host(
-                lambda at: _answer(result=at), ranks, _TIMEOUT, given
-            )
-        else:
-            self.inner = _core.Communicator(job["endpoint"], self.rank, ranks, _TIMEOUT, given)
 
-    def measure(self, lengths: list[int], *tables: list[list[int]] | None) -> tuple[float, int]:
-        """The seconds of one call, and the wrong elements of all ranks."""
+    def measure(self, lengths: list[int], *tables: list[list[int]] | None) -> Measured:
         sides = self.collective.block_lengths(self.rank)
         counts = [[lengths[nth % len(lengths)] for nth in side] for side in sides]
         starts = [
@@ -111,7 +114,7 @@ class _Rank:
             return float(self._all(seconds / repeats, "max"))
 
         slowest(1)
-        wrong = 0
+        wrong, algorithm = 0, self.inner.last_algorithm() or ""
         for block, combined in zip(
             blocks[1], self.collective.contributions(self.rank), strict=True
         ):
@@ -123,9 +126,8 @@ class _Rank:
         repeats = 1
         for _ in range(3):
             repeats = min(math.ceil(_BATCH_SECONDS / slowest(repeats)), 1000 * repeats)
-        return statistics.median(slowest(repeats) for _ in range(_BATCHES)), int(
-            self._all(wrong, "sum")
-        )
+        seconds = statistics.median(slowest(repeats) for _ in range(_BATCHES))
+        return Measured(seconds, int(self._all(wrong, "sum")), algorithm)
 
     def _buffers(self, blocks: list[list[slice]]) -> tuple[Array, Array]:
         """The input and the output, one inside the other if the collective is in place."""

@@ -15,16 +15,26 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from subprocess import PIPE
-from typing import Any
+from typing import Any, NamedTuple
 
 from hcclang._errors import CommunicatorError, UsageError
 
+#: The seconds that one wait of a rank may last.
+TIMEOUT = 300
 # The package that is running, whatever the working directory holds.
 _START = "import sys; sys.path[0] = sys.argv[1]; from hcclang._measure import main; main()"
 
 
-def run_ranks(ranks: int, job: Mapping[str, object]) -> list[tuple[float, int]]:
-    """For each call of the job: its seconds, and how many elements were wrong."""
+class Measured(NamedTuple):
+    seconds: float
+    #: Elements, on all ranks together.
+    wrong: int
+    algorithm: str
+
+
+def run_ranks(ranks: int, job: Mapping[str, object]) -> list[Measured]:
+    """Measures each call of the job on new processes of this host."""
+    job = {**job, "ranks": ranks}
     line = [sys.executable, "-c", _START, str(Path(__file__).parent.parent)]
     # A pool of idle threads in each rank would spin on the processors that are being timed.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
@@ -43,7 +53,7 @@ def run_ranks(ranks: int, job: Mapping[str, object]) -> list[tuple[float, int]]:
         endpoint = _hear(answers, children)
         for rank in range(1, ranks):
             _tell(children[rank], {**job, "rank": rank, "endpoint": endpoint})
-        return [(seconds, wrong) for seconds, wrong in _hear(answers, children)]
+        return [Measured(*one) for one in _hear(answers, children)]
 
 
 def _tell(child: subprocess.Popen[bytes], job: Mapping[str, object]) -> None:

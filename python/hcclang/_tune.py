@@ -262,9 +262,9 @@ def _timer(
         calls = [call_sizes(plan, plan.count_for(size, dtype), None, None) for size in sizes]
         text = _core.Bundle(plan.name, [(scope.limit(plan), scope)]).to_json()
         measured = run_ranks(ranks, job | {"plan": text, "calls": calls})
-        if any(wrong for _, wrong in measured):
+        if any(one.wrong for one in measured):
             raise CommunicatorError(f"{plan.name!r} is proved, yet gave a wrong result")
-        return [seconds for seconds, _ in measured]
+        return [one.seconds for one in measured]
 
     return measure
 

@@ -30,6 +30,12 @@ def collective_name(text: str) -> str:
     return kind
 
 
+def in_library(source: Source, kind: str | None) -> Source:
+    """A family alone will do, where the collective is known."""
+    is_family = kind and isinstance(source, str) and "." not in source
+    return f"{kind}/{source}" if is_family and is_library_name(f"{kind}/{source}") else source
+
+
 class Algorithm:
     """A source for one collective. A wrong one raises `CheckError`."""
 
@@ -43,9 +49,7 @@ class Algorithm:
         topology: Cluster | None,
         root: int | None = None,
     ) -> None:
-        if kind and isinstance(source, str) and "." not in source:
-            source = f"{kind}/{source}" if is_library_name(f"{kind}/{source}") else source
-        self._source, self._kind, self._ranks = source, kind, ranks
+        self._source, self._kind, self._ranks = in_library(source, kind), kind, ranks
         self._target, self._topology = target, topology
         self._first = self._load(root)
         self._by_root: dict[int | None, Subject] = {}

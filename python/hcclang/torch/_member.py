@@ -15,10 +15,11 @@ import torch
 import torch.distributed as dist
 
 from hcclang import _core
+from hcclang._choices import cluster_for
 from hcclang._communicator import require_runtime
 from hcclang._errors import CommunicatorError, UsageError
 from hcclang._plugins import setting
-from hcclang.torch._algorithms import Algorithm, collective_name
+from hcclang.torch._algorithms import Algorithm, collective_name, in_library
 from hcclang.torch._calls import Calls
 from hcclang.torch._collectives import Collectives
 from hcclang.torch._joining import join
@@ -44,11 +45,16 @@ class Member:
         #: Why no call can be made any more.
         self._end: str | None = None
         topology, named = options.topology, {}
-        for text, source in options.algorithms.items():
-            kind = collective_name(text)
-            named[kind] = Algorithm(source, kind, ranks, target="cpu", topology=topology)
         with self._explained("init"):
             self.inner = join(store, rank, ranks, timeout, setting(topology, options.plugins))
+        with contextlib.ExitStack() as leaving:
+            leaving.callback(self.inner.close)
+            for text, source in options.algorithms.items():
+                kind = collective_name(text)
+                source = in_library(source, kind)
+                cluster = cluster_for(source, topology, self.inner)
+                named[kind] = Algorithm(source, kind, ranks, target="cpu", topology=cluster)
+            leaving.pop_all()
         self._calls = Calls(self.inner, rank, ranks, named)
         self.collectives = Collectives(self._calls)
         self._mail = _core.Mail(self.inner)

@@ -8,7 +8,6 @@ mod ranks;
 mod teams;
 
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use hcclang_runtime::Group;

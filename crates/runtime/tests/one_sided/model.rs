@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 use hcclang_runtime::one_sided::{ChannelDesc, Config, DataType, Hcomm, Mode, Operator, Protocol};
 
-use crate::{BYTES, Result, both_modes, end, job, job_on, setups, soak};
+use crate::{BYTES, Result, end, job, job_on, setups, soak};
 
 const TYPES: [DataType; 7] = {
     use DataType::{Bf16, Fp16, Fp32, Int8, Int16, Int32, Uint32};
@@ -91,11 +91,12 @@ fn random_program(hcomm: &Hcomm, seed: u64, protocol: Protocol) -> Result<[Vec<u
 #[test]
 fn ordered_requests_act_as_if_executed_in_turn() {
     for seed in 0..5 * soak() {
-        for mode in [Mode::Plain, Mode::strict(seed)] {
+        for (hosts, mode) in setups(2) {
+            let mode = if mode == Mode::Plain { mode } else { Mode::strict(seed) };
             for protocol in [Protocol::Urma, Protocol::Roce] {
-                for [found, expected] in job(2, mode, |hcomm| random_program(hcomm, seed, protocol))
-                {
-                    assert!(found == expected, "seed {seed}, {mode:?}, {protocol:?}");
+                let program = |hcomm: &Hcomm| random_program(hcomm, seed, protocol);
+                for [found, expected] in job_on(&hosts, mode, program) {
+                    assert!(found == expected, "seed {seed}, {hosts:?}, {mode:?}, {protocol:?}");
                 }
             }
         }

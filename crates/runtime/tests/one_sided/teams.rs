@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hcclang_runtime::one_sided::{Hcomm, MAX_BYTES, Mode, RemoteAction, TeamDesc, Window};
 
-use crate::{Result, both_modes, job, job_on, setups, refused};
+use crate::{Result, job, job_on, refused, setups};
 
 fn window(hcomm: &Hcomm, bytes: usize) -> Result<Window> {
     hcomm.sym_win_register(&hcomm.mem_alloc(bytes)?)
