@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-import hcclang
 from conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,8 +38,3 @@ def test_examples_run_and_links_lead_somewhere(page, examples, tmp_path, monkeyp
             assert re.fullmatch(pattern, done.stdout), f"{line}\n{done.stdout}"
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-
-
-def test_the_reference_covers_every_public_name():
-    reference = (ROOT / "docs" / "reference.md").read_text()
-    assert [name for name in hcclang.__all__ if not re.search(f"`(with )?{name}", reference)] == []

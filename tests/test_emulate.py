@@ -85,7 +85,7 @@ def test_a_right_operator_is_proved_run_and_timed_at_each_size(command):
 def test_what_an_operator_may_keep_between_calls_is_no_fault(symbol, calls):
     result = run(symbol, dtype="int32")
     assert (result.verdict, result.warnings) == ("ok", ()), result
-    assert len(result.results[0].numbers) == calls
+    assert len(result.results[0].calls) == calls
 
 
 def test_an_operator_that_keeps_its_first_calls_buffer_is_wrong():
@@ -212,14 +212,14 @@ def test_uneven_blocks():
 def test_a_program_has_its_calls_found_and_named(ranks_as):
     result = program("Right", 3, ranks_as)
     (call,) = result.results
-    assert (call.numbers, call.collective, call.bytes) == ((1, 2, 3), "allreduce", 1000), result
+    assert (call.calls, call.collective, call.bytes) == ((1, 2, 3), "allreduce", 1000), result
     assert result.time_us == run("Right").time_us
     assert "rank 2 has 3" in result.printed
 
 
 def test_other_shapes_of_call_in_a_program():
     (sliced,) = program("Sliced", 2, "threads").results
-    assert (sliced.numbers, sliced.bytes) == ((1, 2), 1000)
+    assert (sliced.calls, sliced.bytes) == ((1, 2), 1000)
     assert [call.collective for call in program("GatherV", 1, "threads").results] == ["allgatherv"]
     assert program("Right", 1, "threads", ranks=8).time_us > 0
     tokens = program("Tokens", 3, "threads")

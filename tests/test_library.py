@@ -54,7 +54,7 @@ def test_a_root_is_a_rank_and_members_come_in_any_order(family):
         algorithms.gather(chunks, family, root=1)
         algorithms.broadcast(chunks, family, root=1)
         for _ in range(2):
-            algorithms.all_to_all(chunks, "pairwise")
+            algorithms.all2all(chunks, "pairwise")
     inputs = np.arange(35).reshape(5, 7)
     assert simulate(program, inputs=inputs).outputs[2].tolist() == inputs.sum(axis=0).tolist()
 

@@ -1,6 +1,5 @@
 """Plugins: what loads, and what is refused."""
 
-import json
 import os
 import re
 import shutil
@@ -37,7 +36,7 @@ def test_plugins_load_at_start_up_and_are_listed(job, library, monkeypatch, comm
         ("C", str(second), ["CLOS", "dgx1"]),
     ]
     assert not helpers()
-    assert command("plugins", "--json") == json.loads(json.dumps(listing.details))
+    assert command("plugins", "--json") == listing.details
     assert "gone.so: set aside: cannot read it" in command("plugins", "--load=gone.so", status=1)
 
 

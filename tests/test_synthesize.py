@@ -40,7 +40,7 @@ def test_the_report_says_what_was_found():
     [hccl] = hcclang.predict("scatter/hccl", topology="a2:2x8", size="512M", root=9).results
     assert (found.hccl, found.hccl_us) == (hccl.algorithm, hccl.time_us)
     assert found.time_us < hccl.time_us
-    assert sum(found.layers.values()) == pytest.approx(1)
+    assert sum(found.layer_shares.values()) == pytest.approx(1)
     for words in ["% of the bound", "must leave rank 9", "relays", "on layer 1", "seed 0"]:
         assert words in str(found)
 

@@ -37,12 +37,19 @@ from hcclang._errors import CheckError, CommunicatorError, UsageError
 from hcclang._generate import Generation, generate
 from hcclang._library import Algorithm
 from hcclang._library import list as list
-from hcclang._plugins import Plugins, plugins
+from hcclang._plugins import (
+    Plugin,
+    PluginAlgorithm,
+    PluginCandidate,
+    PluginChoice,
+    Plugins,
+    plugins,
+)
 from hcclang._predict import predict
 from hcclang._report import Fault, Report, Simulation
 from hcclang._sdk import Toolkit, sdk
 from hcclang._synthesize import Synthesis, synthesize
-from hcclang._topo import Description, topo
+from hcclang._topo import TopologyView, topo
 from hcclang._topology import Topology
 from hcclang._tune import tune
 from hcclang._tuning import TunedEntry, TunedSize, Tuning
@@ -67,12 +74,15 @@ __all__ = [
     "Communicator",
     "CommunicatorError",
     "Comparison",
-    "Description",
     "EmulatedCall",
     "Emulation",
     "Fault",
     "Gather",
     "Generation",
+    "Plugin",
+    "PluginAlgorithm",
+    "PluginCandidate",
+    "PluginChoice",
     "Plugins",
     "Prediction",
     "Reduce",
@@ -87,6 +97,7 @@ __all__ = [
     "Timing",
     "Toolkit",
     "Topology",
+    "TopologyView",
     "TunedEntry",
     "TunedSize",
     "Tuning",
@@ -113,3 +124,8 @@ __all__ = [
     "topo",
     "tune",
 ]
+
+# Tracebacks and pickles then name no private module.
+for _name in __all__:
+    if isinstance(_class := globals()[_name], type) and _class.__module__ != __name__:
+        _class.__module__ = __name__

@@ -39,7 +39,9 @@ def _literal(text: str) -> object:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="hcclang", description=hcclang.__doc__, epilog=_STATUS)
+    parser = _Parser(
+        prog="hcclang", description=hcclang.__doc__, epilog=_STATUS, allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"hcclang {hcclang.__version__}")
     verbs = parser.add_subparsers(metavar="VERB", required=True)
 

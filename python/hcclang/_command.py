@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from hcclang import CheckError, CommunicatorError, Description, Plugins, UsageError
+from hcclang import CheckError, CommunicatorError, Plugins, TopologyView, UsageError
 from hcclang._arguments import parse
 from hcclang._progress import status_line
 
@@ -40,7 +40,7 @@ def _run(arguments: Sequence[str]) -> int:
     if as_json:
         print(json.dumps(data, indent=2))
     else:
-        is_listing = isinstance(result, Description | Plugins)
+        is_listing = isinstance(result, TopologyView | Plugins)
         print(text, file=sys.stdout if result or is_listing else sys.stderr)
         for key in ("output", "html", "trace"):
             if result and key in options:

@@ -25,7 +25,7 @@ class Prediction:
     #: No algorithm is faster than this, because of the cut.
     bound_us: float
     cut: str
-    cut_ranks: list[int]
+    cut_ranks: tuple[int, ...]
     algbw_gbps: float
     busbw_gbps: float
     rounds: int

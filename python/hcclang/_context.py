@@ -22,8 +22,6 @@ watcher: ContextVar[list[HCCLANG]] = ContextVar("watcher")
 class HCCLANG:
     """A program: `with HCCLANG(name, collective):` records the language's calls in its body."""
 
-    __module__ = "hcclang"
-
     def __init__(self, name: str, collective: Collective) -> None:
         if not isinstance(collective, Collective):
             raise TypeError(f"collective must be one such as AllReduce(8), not {collective!r}")

@@ -12,13 +12,9 @@ if TYPE_CHECKING:
 class UsageError(ValueError):
     """A misuse of the language or of a function, or a file that cannot be read or written."""
 
-    __module__ = "hcclang"
-
 
 class CheckError(Exception):
     """The algorithm is at fault. The message has the evidence."""
-
-    __module__ = "hcclang"
 
     def __init__(self, report: Report) -> None:
         super().__init__(report)
@@ -28,8 +24,6 @@ class CheckError(Exception):
 
 class CommunicatorError(RuntimeError):
     """A rank is lost or silent, or the ranks' calls disagree. `ranks` are those lost or silent."""
-
-    __module__ = "hcclang"
 
     def __init__(self, message: str, ranks: Iterable[int] = ()) -> None:
         super().__init__(message)

@@ -8,7 +8,7 @@ from hcclang._errors import UsageError
 from hcclang._options import COLLECTIVE, NewVerb
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Algorithm:
     """An algorithm of the library. Its name is a source for every verb."""
 
@@ -21,7 +21,10 @@ class Algorithm:
 
 def list(collective: str | None = None) -> builtins.list[Algorithm]:
     """`hcclang list`: the library, or its algorithms for one collective."""
-    algorithms = [Algorithm(*row) for row in _core.catalog()]
+    algorithms = [
+        Algorithm(name=name, collective=kind, summary=summary, needs_topology=needs_topology)
+        for name, kind, summary, needs_topology in _core.catalog()
+    ]
     if collective is None:
         return algorithms
     name = _core.collective_name(collective)

@@ -13,6 +13,7 @@ from hcclang._files import read_text
 from hcclang._topology import Topology
 
 _NAME = "hcclang.json"
+_FORMAT = "hcclang-project"
 _OPTIONS: dict[str, Callable[[Any], object]] = {
     "topo_file": str,
     "down": lambda links: links if isinstance(links, str) else [*map(str, links)],
@@ -67,7 +68,8 @@ def manifest(
         | (given or ({"down": scope.down} if scope.down else {}))
         for plan, scope in entries
     ]
-    keys = {"version": 1, "note": _core.STAMP, "engine": target, "entries": served}
+    keys = {"format": _FORMAT, "version": 1, "note": _core.STAMP}
+    keys |= {"target": target, "entries": served}
     return _NAME, json.dumps(keys, indent=2) + "\n"
 
 
@@ -78,8 +80,12 @@ def generated_for(project: Path) -> list[Entry]:
         return []
     try:
         keys = json.loads(read_text(path))
-        if keys["version"] != 1:
-            raise UsageError(f"{path}: version {keys['version']} is unknown; generate it again")
+        if str(keys.get("format", _FORMAT)).lower() != _FORMAT:
+            raise UsageError(f"{path}: this is {keys['format']!r}, and not {_FORMAT}")
+        if str(keys["version"]) != "1":
+            raise UsageError(
+                f"{path}: version {keys['version']} is unknown, and this HCCLang reads only 1"
+            )
         return [
             Entry(
                 _core.Case.kind_named(entry["collective"]),

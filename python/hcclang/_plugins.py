@@ -29,7 +29,9 @@ from hcclang._words import as_warnings
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListedPlugin:
+class Plugin:
+    """A library, a Bundle or a folder that the settings name."""
+
     path: str
     #: Why it is set aside.
     fault: str | None
@@ -38,7 +40,9 @@ class ListedPlugin:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListedAlgorithm:
+class PluginAlgorithm:
+    """An algorithm that a plugin registered."""
+
     name: str
     #: Its plugin's path.
     plugin: str
@@ -53,7 +57,9 @@ class ListedAlgorithm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate:
+class PluginCandidate:
+    """An algorithm that was considered for a call."""
+
     name: str
     score: int | None
     #: Why it won, or did not.
@@ -61,24 +67,24 @@ class Candidate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choice:
+class PluginChoice:
+    """How the algorithm for one call was chosen."""
+
     call: str
     #: The winner's name, or `default`.
     algorithm: str
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[PluginCandidate, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plugins(Result):
     """What loaded, what did not, and the latest choice. It is true if nothing is at fault."""
 
-    __module__ = "hcclang"
-
-    plugins: tuple[ListedPlugin, ...]
-    algorithms: tuple[ListedAlgorithm, ...]
+    plugins: tuple[Plugin, ...]
+    algorithms: tuple[PluginAlgorithm, ...]
     #: What is wrong with the settings, or doubtful in a plugin.
     warnings: tuple[str, ...]
-    choice: Choice | None
+    choice: PluginChoice | None
 
     @property
     def text(self) -> str:
@@ -117,11 +123,11 @@ class Plugins(Result):
 def read_listing(text: str) -> Plugins:
     found = json.loads(text)
     if choice := found["choice"]:
-        candidates = tuple(Candidate(**one) for one in choice.pop("candidates"))
-        choice = Choice(**choice, candidates=candidates)
+        candidates = tuple(PluginCandidate(**one) for one in choice.pop("candidates"))
+        choice = PluginChoice(**choice, candidates=candidates)
     return Plugins(
-        plugins=tuple(ListedPlugin(**one) for one in found["plugins"]),
-        algorithms=tuple(ListedAlgorithm(**one) for one in found["algorithms"]),
+        plugins=tuple(Plugin(**one) for one in found["plugins"]),
+        algorithms=tuple(PluginAlgorithm(**one) for one in found["algorithms"]),
         warnings=as_warnings(found["problems"]),
         choice=choice,
     )

@@ -196,6 +196,7 @@ def _run(
         algorithm=f"{subject.bundle} ({plan.name})" if subject.bundle else plan.name,
         collective=plan.collective.name,
         size=figures["bytes"] if size is None else size,
+        cut_ranks=tuple(figures.pop("cut_ranks")),
         **figures,
     )
     lines = {line: text for line in inner.lines() if (text := subject.excerpt(*line)[1])}

@@ -27,8 +27,11 @@ class Result:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
+    """A copy in JSON's own types."""
+    if isinstance(value, tuple | list):
+        return [*map(_plain, value)]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
-        return {key: _plain(field) for key, field in vars(value).items()}
+        return _plain(vars(value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -50,11 +50,10 @@ _LINKS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Toolkit(Result):
     """An emulated toolkit on disk: its folder, and the edited files that were left as they were."""
 
-    __module__ = "hcclang"
     path: Path
     kept: tuple[str, ...]
 
@@ -151,7 +150,7 @@ def sdk(directory: str | os.PathLike[str], *, force: bool = False) -> Toolkit:
         with tempfile.TemporaryDirectory(prefix=".hcclang-", dir=home) as stage:
             with doing("laying out the toolkit"):
                 _stage(Path(stage))
-            return Toolkit(home, _install(Path(stage), home, force))
+            return Toolkit(path=home, kept=_install(Path(stage), home, force))
     except OSError as error:
         raise UsageError(f"{home}: cannot write: {error.strerror}") from None
 

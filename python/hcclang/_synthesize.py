@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 class Synthesis(Result):
     """What a search found. Times are predicted."""
 
-    __module__ = "hcclang"
     _UNLISTED = ("_plan",)
 
     name: str
@@ -51,10 +50,10 @@ class Synthesis(Result):
     #: No algorithm is faster than this, because of the cut.
     bound_us: float
     cut: str
-    cut_ranks: list[int]
+    cut_ranks: tuple[int, ...]
     #: How the data is split, and each net layer's share of the bytes that change rank.
     split: str
-    layers: dict[int, float]
+    layer_shares: dict[int, float]
     transfers: int
     #: Whether all ranks get the same bits in floating point.
     same_bits: bool
@@ -81,7 +80,7 @@ class Synthesis(Result):
     def text(self) -> str:
         """What the command prints."""
         share = f", {self.bound_us / self.time_us:.1%} of the bound" if self.bound_us else ""
-        layers = ", ".join(f"{part:.0%} on layer {layer}" for layer, part in self.layers.items())
+        layers = ", ".join(f"{part:.0%} on layer {n}" for n, part in self.layer_shares.items())
         hccl = f"Its choice {'cannot run here' if self.complete else 'has no time'}."
         if self.hccl_us is not None:
             ratio = f", {self.hccl_us / self.time_us:.2f} times as long" if self.time_us else ""
@@ -146,7 +145,8 @@ def synthesize(
         ranks=cluster.ranks,
         target=plan.target,
         size=asked,
-        layers=dict(found.pop("layers")),
+        cut_ranks=tuple(found.pop("cut_ranks")),
+        layer_shares=dict(found.pop("layers")),
         seed=seed,
         search_seconds=time.monotonic() - started,
         transfers=plan.measure()[0],

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from hcclang._options import TOPOLOGY, NewVerb, add_cluster_options, add_options, require_in_range
@@ -12,31 +12,36 @@ from hcclang._words import as_warnings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Description(Result):
+class TopologyView(Result):
     """A cluster as one rank sees it. It is false if there is no match, or an attribute rejects."""
 
-    __module__ = "hcclang"
-
     topology: str
+    chip: str
     ranks: int
-    #: For each net layer, the sizes of its groups.
+    servers: list[list[int]]
+    #: For each net layer, the sizes of its groups; and each one's number.
     layers: list[list[int]]
+    net_layers: list[int]
+    #: How a server's ranks are joined.
+    level0_shape: str
+    down: list[str]
+    pod: bool
+    #: Each with name, value, unit and source.
+    figures: list[dict[str, Any]] = field(repr=False)
+    rank: int
     #: The rank's physical levels, innermost first.
     levels: list[dict[str, Any]]
-    #: For each algorithm level, the rank's group.
-    groups: list[list[int]]
     #: None if no match was asked for.
     matched: bool | None
+    #: For each algorithm level, the rank's group, and the indices into `levels` that it uses.
+    groups: list[list[int]]
+    physical: list[list[int]]
+    #: Why there is no match, or why there are no levels.
+    reason: str | None
     #: The attribute for which HCCL would pass the algorithm over, if any were given.
     rejected_by: str | None
     warnings: tuple[str, ...]
     text: str = field(repr=False)
-    _more: dict[str, Any] = field(repr=False)
-
-    @property
-    def details(self) -> dict[str, Any]:
-        """What the command prints with `--json`."""
-        return self._more | {"rejected_by": self.rejected_by, "warnings": self.warnings}
 
     def __bool__(self) -> bool:
         return self.matched is not False and self.rejected_by is None
@@ -52,7 +57,7 @@ def topo(
     dtype: str | None = None,
     op: str | None = None,
     in_place: bool = False,
-) -> Description:
+) -> TopologyView:
     """`hcclang topo`: a rank's levels and, with `match`, its groups.
 
     `match` is one to three algorithm types, as in "mesh,nhr", or "concurrent". Given `attributes`
@@ -67,16 +72,9 @@ def topo(
         rejection = cluster.rejection(given, dtype or "fp32", op or "sum", bool(in_place))
         verdict = "{} rejects it: {}".format(*rejection) if rejection else "all admit it"
         text += f"\n\nthe algorithm's attributes: {verdict}"
-    return Description(
-        **{
-            key: found[key]
-            for key in ("topology", "ranks", "layers", "levels", "groups", "matched")
-        },
-        rejected_by=rejection[0] if rejection else None,
-        warnings=as_warnings(found["warnings"]),
-        text=text,
-        _more=found,
-    )
+    found["rejected_by"] = rejection[0] if rejection else None
+    found |= {"warnings": as_warnings(found["warnings"]), "text": text}
+    return TopologyView(**{one.name: found[one.name] for one in fields(TopologyView)})
 
 
 def _listed(value: object) -> str:

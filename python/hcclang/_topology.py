@@ -17,7 +17,6 @@ from hcclang._words import counted
 class Topology:
     """A cluster: its ranks, its links, and the groups that an algorithm gets on it."""
 
-    __module__ = "hcclang"
     _inner: _core.Topology
     #: The environment variables from which the emulated toolkit makes the same cluster.
     _variables: dict[str, str]

@@ -15,8 +15,6 @@ from hcclang._words import CUT_SHORT, counted
 class TunedEntry:
     """One Plan of the Bundle."""
 
-    __module__ = "hcclang"
-
     topology: str
     root: int | None
     name: str
@@ -29,7 +27,7 @@ class TunedEntry:
     round_bytes: int | None
 
     @property
-    def label(self) -> str:
+    def _label(self) -> str:
         """Its name, with what tells it from others of that name."""
         found, rounds = self.synthesized_for, self.round_bytes
         return (
@@ -42,8 +40,6 @@ class TunedEntry:
 @dataclass(frozen=True, kw_only=True)
 class TunedSize:
     """The times at one size."""
-
-    __module__ = "hcclang"
 
     topology: str
     root: int | None
@@ -61,8 +57,6 @@ class TunedSize:
 @dataclass(frozen=True, kw_only=True)
 class Tuning(Result):
     """What won where."""
-
-    __module__ = "hcclang"
 
     collective: str
     target: str
@@ -101,12 +95,12 @@ class Tuning(Result):
         yield head + ("measured on this host" if self.measured else "predicted")
         entries = [one for one in self.entries if (one.topology, one.root) == (topology, root)]
         yield from table(
-            [[f"from {show_size(one.min_bytes)}", one.label] for one in entries], {0, 1}
+            [[f"from {show_size(one.min_bytes)}", one._label] for one in entries], {0, 1}
         )
         yield ""
         rows = [["size", "winner", "time us", "of bound", "HCCL's choice", "time us", "speed-up"]]
         for one in (result for result in results if result.root == root):
-            rows += [[show_size(one.size), self.entries[one.entry].label, f"{one.time_us:,.1f}"]]
+            rows += [[show_size(one.size), self.entries[one.entry]._label, f"{one.time_us:,.1f}"]]
             rows[-1] += [f"{one.bound_us / one.time_us:.0%}" if one.bound_us else "-"]
             if one.hccl is None or one.hccl_us is None or not one.time_us:
                 rows[-1] += ["-"] * 3

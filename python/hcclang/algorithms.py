@@ -13,9 +13,9 @@ from hcclang._core import Chunk
 from hcclang._topology import Topology, unwrap
 
 __all__ = [
+    "all2all",
     "all_gather",
     "all_reduce",
-    "all_to_all",
     "broadcast",
     "gather",
     "reduce",
@@ -57,7 +57,7 @@ def all_gather(
     _core.add_pattern("all_gather", [*chunks], family, None, layer, unwrap(topology))
 
 
-def all_to_all(
+def all2all(
     chunks: Iterable[Chunk],
     family: str,
     *,

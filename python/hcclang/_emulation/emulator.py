@@ -158,8 +158,8 @@ class Emulator:
             verdict = judgement["faults"][0].verdict if judgement["faults"] else None
             proved = proved_calls(judgement)
             if proved and len(proved) == len(judgement["calls"]):
-                numbers = tuple(sorted(number for call in proved for number in call.numbers))
-                self.results.append(dataclasses.replace(proved[-1], numbers=numbers))
+                numbers = tuple(sorted(number for call in proved for number in call.calls))
+                self.results.append(dataclasses.replace(proved[-1], calls=numbers))
                 is_between = verdict in ("deadlock", "lost-signal", "race")
                 remark = "; each call alone is right" if is_between else ""
                 lines.append(timing(proved[-1]) + (f"; {verdict}{remark}" if verdict else ""))
@@ -210,7 +210,7 @@ class Emulator:
         self.results = proved_calls(judgement)
         for call, judged in zip(self.results[:_CALLS_SHOWN], judgement["calls"], strict=False):
             what = judged["plan"].collective
-            lines.append(f"proved: the result of {numbered(call.numbers)} is that of {what}")
+            lines.append(f"proved: the result of {numbered(call.calls)} is that of {what}")
             lines.append(f"  {timing(call)}")
         if len(self.results) > _CALLS_SHOWN:
             lines.append(f"proved: {len(self.results) - _CALLS_SHOWN:,} more, which --json lists")

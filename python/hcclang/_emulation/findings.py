@@ -17,9 +17,8 @@ from hcclang._words import counted
 class EmulatedCall:
     """A call that was proved right, taken alone. It also stands for those that repeat it."""
 
-    __module__ = "hcclang"
     #: Which calls of the run, counted from 1.
-    numbers: tuple[int, ...]
+    calls: tuple[int, ...]
     collective: str
     ranks: int
     in_place: bool
@@ -39,7 +38,6 @@ class EmulatedCall:
 class Emulation(Result):
     """The findings on an operator or a program. It is true if the verdict is `ok`."""
 
-    __module__ = "hcclang"
     #: That of a proof, or `crash`, `hang` or `failed`.
     verdict: str
     #: The predicted time of the last of the results: for a project, one call at the largest size.
@@ -83,7 +81,7 @@ def _proved(call: _core.Judged) -> EmulatedCall:
     collective = call["plan"].collective
     figures = call["prediction"] and call["prediction"].figures()
     return EmulatedCall(
-        numbers=tuple(call["numbers"]),
+        calls=tuple(call["numbers"]),
         collective=collective.name,
         ranks=collective.ranks,
         in_place=collective.in_place,
