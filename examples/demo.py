@@ -1,71 +1,96 @@
-"""A tour: prove a ring, read its Plan, run it, see a mistake caught, and predict its time."""
+"""A tour: from a Python file to a proved, emulated operator and a run on real processes."""
 
-import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from hcclang import (
-    CHECK,
-    HCCLANG,
-    AllReduce,
-    check,
-    chunkCopy,
-    chunkCopyReduce,
-    chunkInit,
-    chunkSlice,
-    predict,
-    simulate,
-    synthesize,
-    toXML,
-)
+RING = Path(__file__).with_name("allreduce_ring.py")
+FOLDER = Path("build", "demo")
+CLUSTER = "--topology 950:2x4 --target ccu"
 
 
-def hasty_ring(ranks: int) -> HCCLANG:
-    """The ring, but it goes on reducing for one step too many."""
-    with HCCLANG("hasty", AllReduce(ranks, in_place=True)) as program:
-        parts = [chunkSlice(chunkInit(rank, "input"), ranks) for rank in range(ranks)]
-        for part in range(ranks):
-            for step in range(2 * (ranks - 1)):
-                src, dst = (
-                    parts[(part + step) % ranks][part],
-                    parts[(part + step + 1) % ranks][part],
-                )
-                if step <= ranks - 1:
-                    chunkCopyReduce(src, dst)
-                else:
-                    chunkCopy(src, dst)
-    return program
+class Step(NamedTuple):
+    title: str
+    story: str
+    commands: list[str]
+    status: int = 0
 
 
-def main() -> None:
-    path = Path(__file__).with_name("allreduce_ring.py")
-    ring = runpy.run_path(str(path))["build"]
-    print(f"== 1. Write: {path.name}\n\n{path.read_text()}")
+STEPS = [
+    Step(
+        "Write",
+        "An AllReduce round a ring. It names no count, data type or operator: it serves them all.",
+        ["cat ring.py"],
+    ),
+    Step(
+        "Prove",
+        "The proof covers every size and every timing of the ranks. Then it runs on numbers.",
+        ["hcclang simulate ring.py --ranks 64 --dtype bf16"],
+    ),
+    Step(
+        "Make a mistake",
+        "hasty.py has `step <= ranks - 1`, and so reduces for one step too many.",
+        ["hcclang check hasty.py --ranks 64"],
+        status=1,
+    ),
+    Step(
+        "Compare",
+        "How would the ring fare on two Ascend 950 servers of four, beside HCCL's own choice?",
+        [
+            f"hcclang predict ring.py allreduce/hccl allreduce/mesh {CLUSTER} "
+            "--size 64K,512M --html times.html"
+        ],
+    ),
+    Step(
+        "Synthesize",
+        "No algorithm can beat the bound, but one may come closer than these. Search for it.",
+        [f"hcclang synthesize allreduce {CLUSTER} --size 512M -o found.xml"],
+    ),
+    Step(
+        "Generate",
+        "What was found becomes a custom HCCL operator, in C++.",
+        [f"hcclang generate found.xml {CLUSTER} --out-of-place -o operator"],
+    ),
+    Step(
+        "Emulate",
+        "The C++ is built and run without an NPU, and what it does is proved and timed anew: "
+        "first with data, then at full size without. The build takes a while.",
+        ["hcclang emulate operator --size 1M", "hcclang emulate operator --size 512M --no-data"],
+    ),
+    Step(
+        "Run",
+        "The ring of step 1, on real processes of this host. Only these times are measured.",
+        ["hcclang bench ring.py --ranks 2 --size 8,64K,16M"],
+    ),
+]
 
-    print("== 2. Prove, for any engine and within the limits of AICPU\n")
-    print(CHECK(ring(64)), CHECK(ring(64), target="aicpu"), sep="\n")
 
-    print("\n== 3. Read the Plan: rank 0 of 3\n")
-    print(toXML(ring(3)).partition('  <rank id="1">')[0])
+def run(command: str) -> int:
+    program, *arguments = shlex.split(command)
+    line = [sys.executable, "-m", program] if program == "hcclang" else [program]
+    print(f"\n$ {command}", flush=True)
+    return subprocess.run([*line, *arguments], cwd=FOLDER).returncode
 
-    print("== 4. Run it on numbers\n")
-    inputs = [np.arange(7, dtype=np.int32) * 10**rank for rank in range(3)]
-    for rank, output in enumerate(simulate(ring(3), inputs=inputs).outputs):
-        print(f"rank {rank}: {inputs[rank].tolist()!s:<34} -> {output.tolist()}")
 
-    print("\n== 5. Make a mistake\n")
-    print(check(hasty_ring(64)))
-
-    print("\n== 6. Compare it with the library's AllReduce algorithms, on two servers of eight\n")
-    page = Path("build", "allreduce.html")
-    page.parent.mkdir(exist_ok=True)
-    print(predict([path, "allreduce"], topology="950:2x8", size="64K,4M,512M", html=page))
-    print(f"\nwrote {page}: open it in a browser")
-
-    print("\n== 7. Find a faster AllGather for servers of eight and four\n")
-    print(synthesize("allgather", topology="950:8+4", size="512M"))
+def tour(steps: list[Step]) -> None:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(RING, FOLDER / "ring.py")
+    hasty = RING.read_text().replace("step < ranks - 1", "step <= ranks - 1")
+    (FOLDER / "hasty.py").write_text(hasty)
+    for nth, step in enumerate(steps, 1):
+        print(
+            f"\n== {nth}. {step.title} ".ljust(101, "="), textwrap.fill(step.story, 100), sep="\n"
+        )
+        for command in step.commands:
+            if run(command) != step.status:
+                sys.exit(f"The tour stops here: `{command}` did not end as it should.")
+    print(f"\nAll files are in {FOLDER}: open times.html in a browser, or repeat a command there.")
+    print("Next, read docs/tutorial.md.")
 
 
 if __name__ == "__main__":
-    main()
+    tour(STEPS)
