@@ -7,6 +7,7 @@ from typing import Any
 from hcclang._result import Result
 from hcclang._sizes import show_size
 from hcclang._table import table
+from hcclang._topology import with_down
 from hcclang._words import counted
 
 
@@ -42,6 +43,7 @@ class Comparison(Result):
     """Predictions by size, the fastest first."""
 
     topology: str
+    down: tuple[str, ...]
     ranks: int
     results: tuple[Prediction, ...]
     warnings: tuple[str, ...]
@@ -49,7 +51,8 @@ class Comparison(Result):
     @property
     def text(self) -> str:
         """What the command prints."""
-        parts = [f"Predicted times on {self.topology}, {counted(self.ranks, 'rank')}"]
+        place = with_down(self.topology, self.down)
+        parts = [f"Predicted times on {place}, {counted(self.ranks, 'rank')}"]
         by_size = itertools.groupby(self.results, lambda result: result.size)
         parts += [_ranking(size, [*results]) for size, results in by_size]
         if len(self.results) == 1:

@@ -90,9 +90,11 @@ def emulate(
     types = _core.data_type(dtype or "fp32"), _core.operator(op or "sum")
     if topology is None and ranks is None and isinstance(collective, Collective):
         ranks = collective.ranks
-    made = None if project is None else _made_for(Path(project), collective, ranks)
+    suited = [] if project is None else _made_for(Path(project), collective, ranks)
+    made, others = next(iter(suited), None), []
     if made and topology is None:
         topology, ranks = made.cluster(Path(project or "")), made.ranks
+        others = [*dict.fromkeys(entry.place for entry in suited)][1:]
     if made and root is None and not command and not isinstance(collective, Collective):
         root = made.root
     cluster = _cluster(topology, ranks)
@@ -123,10 +125,13 @@ def emulate(
 
     # Bad options are refused before the build, if they can be.
     chosen = None if collective is None else cases(collective)
+    kinds = {entry.collective for entry in suited}
     with _emulator(project, cluster, data, timeout, saved) as emulator:
         assert emulator.build is not None
+        if others:
+            emulator.remarks.append(f"also made for {'; '.join(others)}: pick with --topology")
         functions = emulator.build.functions()
-        chosen = chosen or cases(caller.only_collective(functions))
+        chosen = chosen or cases(caller.only_collective(functions, kinds))
         kind = chosen[0].collective.kind
         return emulator.run_operator(caller.find_operator(functions, kind, symbol), chosen, calls)
 
@@ -146,14 +151,12 @@ def _emulator(
         yield Emulator(tools, build, Path(project or ""), cluster, data, timeout, saved)
 
 
-def _made_for(
-    project: Path, collective: str | Collective | None, ranks: int | None
-) -> Entry | None:
-    """The first call that a generated project was made for, of those that suit the request."""
+def _made_for(project: Path, collective: str | Collective | None, ranks: int | None) -> list[Entry]:
+    """The calls that a generated project was made for, of those that suit the request."""
     entries = [entry for entry in generated_for(project) if ranks in (None, entry.ranks)]
     if collective is None or (isinstance(collective, str) and _SOURCE.search(collective)):
-        return next(iter(entries), None)
-    return next((entry for entry in entries if entry.collective == _kind(collective)), None)
+        return entries
+    return [entry for entry in entries if entry.collective == _kind(collective)]
 
 
 def _cluster(topology: Cluster | None, ranks: int | None) -> Topology:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from hcclang import _core, _project
 from hcclang._errors import UsageError
-from hcclang._manifest import manifest
+from hcclang._manifest import manifest, with_manifest
 from hcclang._options import NewVerb, add_options, add_source_options
 from hcclang._progress import doing
 from hcclang._proof import require
@@ -24,6 +24,7 @@ _Project = tuple[list[tuple[str, str]], list[str], list[str], list[str]]
 _TARGETS = ("aicpu", "ccu")
 # A Plan is compiled for every count, and one that is in place then for separate buffers.
 _TURNS = 2
+_LONG_FILE_LINES = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,8 @@ def generate(
     saved = {plan.target for plan in subjects[0].plans}
     engine = engine or ("ccu" if saved == {"ccu"} else "aicpu")
     entries = [entry for subject in subjects for entry in _suited(subject, engine)]
+    if plugin and cluster is not None:
+        entries = [(plan, scope.moved(cluster._inner)) for plan, scope in entries]
     remarks = list(subjects[0].warnings)
     files: dict[Path, str] = {}
 
@@ -111,6 +114,7 @@ def generate(
 
     if into is not None:
         made, symbols, plans, warnings = operator(for_template=True)
+        made = with_manifest(made, Path(into), entries, cluster)
         files |= _project.in_template(Path(into), made, engine)
         if missing := _project.undeclared(Path(into), symbols):
             remarks.append(f"the template's include/hccl.h does not declare {', '.join(missing)}")
@@ -122,6 +126,12 @@ def generate(
         files |= _project.in_folder(
             Path(output), [*made, manifest(Path(output), engine, entries, cluster)]
         )
+    remarks += [
+        f"{path} has {lines:,} lines, nearly all of them tables; "
+        "fewer clusters or sizes, or `tune --no-synthesis`, make it shorter"
+        for path, text in files.items()
+        if path.suffix == ".cc" and (lines := text.count("\n")) > _LONG_FILE_LINES
+    ]
     subjects[0].require_apart(files)
     _project.write(files, force)
     if output is not None:

@@ -19,12 +19,13 @@ from hcclang._options import (
     NewVerb,
     add_cluster_options,
     add_options,
+    require_in_range,
     require_rooted,
 )
 from hcclang._result import Result
-from hcclang._sizes import Size, parse_sizes
+from hcclang._sizes import Size, one_size
 from hcclang._table import table
-from hcclang._topology import Cluster, as_topology, cluster_of
+from hcclang._topology import Cluster, as_topology, cluster_of, from_variables, with_down
 from hcclang._words import as_warnings
 
 
@@ -71,8 +72,13 @@ class PluginChoice:
     """How the algorithm for one call was chosen."""
 
     call: str
+    #: The cluster that it was chosen for, and the links that are down there.
+    topology: str
+    down: list[str]
     #: The winner's name, or `default`.
     algorithm: str
+    #: If that is a Bundle, the name of the Plan that runs, as `last_algorithm` gives it.
+    entry: str | None
     candidates: tuple[PluginCandidate, ...]
 
 
@@ -97,7 +103,7 @@ class Plugins(Result):
                 [
                     one.name,
                     ", ".join(one.collectives),
-                    "on " + (", ".join(one.topologies) or "any topology"),
+                    "on " + (" or ".join(one.topologies) or "any topology"),
                     one.executor,
                     f"{one.state}: {one.fault}" if one.fault else one.state,
                 ]
@@ -112,7 +118,10 @@ class Plugins(Result):
                 [one.name, "" if one.score is None else str(one.score), one.outcome]
                 for one in self.choice.candidates
             ]
-            lines += [f"{self.choice.call} runs {self.choice.algorithm}", *table(rows, {0, 2})]
+            entry = f" ({self.choice.entry})" if self.choice.entry else ""
+            lines.append(f"on {with_down(self.choice.topology, self.choice.down)}:")
+            lines.append(f"{self.choice.call} runs {self.choice.algorithm}{entry}")
+            lines += table(rows, {0, 2})
         return "\n".join(lines)
 
     def __bool__(self) -> bool:
@@ -154,6 +163,7 @@ def plugins(
     collective: str | None = None,
     *,
     size: Size | None = None,
+    count: int | None = None,
     dtype: str | None = None,
     op: str | None = None,
     root: int | None = None,
@@ -166,24 +176,35 @@ def plugins(
 
     Given a collective, it also chooses for that call, proves the winner, and explains the choice.
     `load` adds plugins to those of the environment, and `config` replaces its config file.
+    Without a `topology`, the cluster is that of the toolkit's variables, or else one server.
     """
     if not hasattr(_core, "survey_plugins"):
         raise UsageError("plugins need Linux")
     if collective is None:
-        if any(option is not None for option in (size, dtype, op, root, ranks, topology)):
+        if any(option is not None for option in (size, count, dtype, op, root, ranks, topology)):
             raise UsageError("the options of a call need a collective, such as allreduce")
         return read_listing(_core.survey_plugins(setting(None, load, config), None))
-    require_rooted(_core.Case.kind_named(collective), root)
-    cluster = None if topology is None else cluster_of(topology, ranks)
+    kind = _core.Case.kind_named(collective)
+    require_rooted(kind, root)
+    require_in_range(count=count)
+    if (size is None) == (count is None):
+        raise UsageError("a call needs either --size S or --count N")
+    if ranks is not None and not 1 <= ranks <= _core.MAX_RANKS:
+        raise UsageError(f"a job has from 1 to {_core.MAX_RANKS} ranks, not {ranks}")
+    cluster = from_variables(ranks) if topology is None else cluster_of(topology, ranks)
     ranks = ranks if cluster is None else cluster.ranks
-    sizes = [] if size is None else parse_sizes(size)
-    if ranks is None or len(sizes) != 1 or sizes[0] == 0:
-        raise UsageError("a call needs one --size above 0, and --ranks N or --topology TOPOLOGY")
-    if not 1 <= ranks <= _core.MAX_RANKS:
+    if ranks is None:
+        raise UsageError("a call needs --ranks N or --topology TOPOLOGY")
+    if ranks > _core.MAX_RANKS:
         raise UsageError(f"a job has from 1 to {_core.MAX_RANKS} ranks, not {ranks}")
     if not 0 <= (root or 0) < ranks:
         raise UsageError(f"root={root} is out of range")
-    call = collective, ranks, root or 0, sizes[0], dtype or "fp32", op or "sum"
+    if size is not None:
+        called = _core.Collective.built_in(kind, ranks, root or 0, False)
+        count = _core.Case.count_for(called, one_size(size), dtype or "fp32")
+    if not count:
+        raise UsageError("no algorithm is chosen for a call without elements; give a size above 0")
+    call = kind, ranks, root or 0, count, dtype or "fp32", op or "sum"
     return read_listing(_core.survey_plugins(setting(cluster, load, config), call))
 
 
@@ -198,7 +219,7 @@ def register(verb: NewVerb) -> None:
     )
     add = sub.add_argument
     add("collective", nargs="?", default=None, metavar="COLLECTIVE", help="choose for this call")
-    add_options(sub, "size", "dtype", "op", "root", "ranks", "topology", size=ONE_SIZE)
+    add_options(sub, "size", "count", "dtype", "op", "root", "ranks", "topology", size=ONE_SIZE)
     add("--load", action="append", metavar="PATH", help="one more plugin; may be repeated")
     add("--config", metavar="FILE", help="instead of HCCLANG_PLUGIN_CONFIG")
     add_cluster_options(sub)

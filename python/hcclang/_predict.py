@@ -24,7 +24,7 @@ from hcclang._options import (
 )
 from hcclang._progress import doing
 from hcclang._proof import require
-from hcclang._sizes import Size, parse_sizes
+from hcclang._sizes import Size, parse_sizes, show_size
 from hcclang._subject import (
     Source,
     Subject,
@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 # The transfers that a page or a trace shows in timelines, all algorithms and sizes together.
 TIMELINE_TRANSFERS = 400_000
+# A recording keeps only the width of its elements, which is all that a time depends on.
+_TYPES_BY_BYTES = {1: "int8", 2: "fp16", 4: "fp32", 8: "int64"}
 
 
 class _Run(NamedTuple):
@@ -71,15 +73,19 @@ def predict(
     """`hcclang predict`: proves each source, and predicts its time on a cluster at each size.
 
     A collective's name stands for all of the library's algorithms that apply. `size` is the bytes
-    of a rank's larger buffer; a V variant may take `counts` instead. `ranks` alone stands for a
-    full mesh of 950s. Raises `CheckError` if a source is at fault or needs a missing path.
+    of a rank's larger buffer; a V variant may take `counts` instead, and a recorded Plan has its
+    own. `ranks` alone stands for a full mesh of 950s.
+    Raises `CheckError` if a source is at fault or needs a missing path.
     """
+    named = _expand(sources)
+    is_open = size is None and counts is None
+    if is_open:
+        size = _recorded_sizes(named) or None
     if (size is None) == (counts is None):
         raise UsageError("give exactly one of --size and, for a V variant, --counts")
     cluster = cluster_of(topology, ranks)
     sizes = [None] if size is None else parse_sizes(size)[::-1]
     outputs = writable(html, trace)
-    named = _expand(sources)
     require_takers(named, settings)
     for source in filter(is_library_name, named):
         require_rooted(str(source).partition("/")[0], root_for(source, root, named))
@@ -105,13 +111,26 @@ def predict(
                         call=(asked, dtype, op),
                     )
                     subject.require_apart(outputs, cluster._files)
-                    require(subject)
+                    if not subject.needs_barrier():
+                        require(subject)
             except (CheckError, UsageError) as error:
                 if not optional:
                     raise
                 warnings.append(f"{source} is left out: {_cause(error)}")
                 break
             warnings += subject.warnings
+            if subject.needs_barrier():
+                warnings.append(
+                    f"{subject.plans[0].name} lets a rank finish while peers still use its "
+                    "buffers; it is timed without the barrier that its caller then needs"
+                )
+            if (own := _recorded_size(subject)) is not None:
+                if asked != sizes[0]:
+                    break
+                if not is_open and sizes not in ([own], [None]):
+                    name = subject.plans[0].name
+                    warnings.append(f"{name} was recorded at {show_size(own)}, and serves no other")
+                asked = own
             for chosen in _chosen(subject, asked, counts, dtype):
                 targets.add(chosen.plans[0].target)
                 transfers = chosen.plans[0].measure()[0]
@@ -135,6 +154,7 @@ def predict(
                 write_text(Path(path), _core.draw([_entry(run) for run in runs], drawn_on))
     return Comparison(
         topology=cluster.name,
+        down=tuple(cluster.down),
         ranks=cluster.ranks,
         results=tuple(run.result for run in runs),
         warnings=as_warnings(warnings),
@@ -158,6 +178,19 @@ def _expand(sources: Source | Iterable[Source]) -> dict[Source, bool]:
         else:
             named[source] = False
     return named
+
+
+def _recorded_size(subject: Subject) -> int | None:
+    """The only size that a Plan serves, if it is bound to one."""
+    if subject.bundle is not None or (call := subject.plans[0].only_call) is None:
+        return None
+    return subject.plans[0].bytes_of(call[0], "int8") * call[1]
+
+
+def _recorded_sizes(sources: Iterable[Source]) -> list[int]:
+    saved = [one for one in sources if not isinstance(one, HCCLANG) and not takes_settings(one)]
+    subjects = (load(one) for one in saved if not is_library_name(one))
+    return [size for one in subjects if one.plans and (size := _recorded_size(one)) is not None]
 
 
 def _lengths(plan: _core.Plan, size: int | None, counts: Counts | None, dtype: str) -> _Sizes:
@@ -188,7 +221,11 @@ def _run(
     timeline: bool,
 ) -> _Run:
     plan = subject.plans[0]
-    inner = plan.predict(_lengths(plan, size, counts, dtype), dtype, cluster, timeline)
+    if counts is None and (call := plan.only_call):
+        lengths, dtype = call[0], _TYPES_BY_BYTES.get(call[1], dtype)
+    else:
+        lengths = _lengths(plan, size, counts, dtype)
+    inner = plan.predict(lengths, dtype, cluster, timeline)
     name = _core.library_entry(str(source))[0] if is_library_name(source) else plan.name
     figures = inner.figures()
     result = Prediction(

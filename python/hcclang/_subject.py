@@ -16,7 +16,7 @@ from hcclang._files import read_text, require_apart
 from hcclang._options import require_in_range, require_rooted
 from hcclang._progress import doing
 from hcclang._script import load_program
-from hcclang._topology import Cluster, cluster_of, require_engine
+from hcclang._topology import Cluster, cluster_of, require_engine, with_down
 from hcclang._words import counted
 
 Source = HCCLANG | str | os.PathLike[str]
@@ -73,6 +73,10 @@ class Subject:
             raise UsageError(f"{self.path or _TEXT}: no Plan of the Bundle serves {size}")
         plans, scopes = zip(*chosen.values(), strict=True)
         return dataclasses.replace(self, plans=[*plans], scopes=[*scopes])
+
+    def needs_barrier(self) -> bool:
+        """Whether it is a recording that is right only with a barrier between calls."""
+        return self.bundle is None and len(self.plans) == 1 and self.plans[0].needs_barrier()
 
     def in_rounds(self) -> "Subject":
         """With Plans that keep to the round sizes of their scopes when they run."""
@@ -191,6 +195,11 @@ def load(
     else:
         if path and not os.path.lexists(path) and (kind := _core.collective_name(str(source))):
             raise UsageError(f"{source} is a collective; pick one of `hcclang list {kind}`")
+        if path and path.is_dir():
+            raise UsageError(
+                f"{path}: this is a folder; `hcclang emulate {path}` proves and times an "
+                "operator's project, and its -o FILE saves a Plan for the other verbs"
+            )
         target, name = target if retarget else None, str(path or _TEXT)
         with doing(f"reading {name}"):
             text = str(source) if path is None else read_text(path)
@@ -237,6 +246,11 @@ def _from_bundle(
     plans = [plan.for_target(target) if target else plan for plan, _ in entries]
     scopes = [scope for _, scope in entries]
     doubts = bundle.warnings + (topology.warnings if topology else [])
+    if topology and (other := next((one for one in scopes if not one.is_for(topology)), None)):
+        doubts.append(
+            f"{path or _TEXT} was made for {with_down(other.cluster or '', other.down)}, "
+            f"and not for {with_down(topology.name, topology.links_down)}"
+        )
     return Subject(
         plans, None, None, topology, path, warnings=doubts, bundle=bundle.name, scopes=scopes
     )

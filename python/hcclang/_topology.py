@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ class Topology:
         source: str | os.PathLike[str],
         *,
         topo_file: str | os.PathLike[str] | None = None,
-        down: str | Iterable[str] = (),
+        down: str | Iterable[str] | None = None,
         figures: Mapping[str, str | float] | None = None,
         pod: bool = False,
     ) -> Topology:
@@ -51,7 +51,7 @@ class Topology:
             inner = _core.Topology.read(name, read_text(Path(name)), unit)
         for figure, value in (figures or {}).items():
             inner = inner.with_figure(figure, str(value))
-        links = [down] if isinstance(down, str) else list(down)
+        links = [down] if isinstance(down, str) else list(down or ())
         for link in links:
             inner = inner.down(link)
         topology = cls.__new__(cls)
@@ -94,6 +94,11 @@ class Topology:
         return self._inner.servers
 
     @property
+    def down(self) -> list[str]:
+        """The links that are down."""
+        return self._inner.links_down
+
+    @property
     def warnings(self) -> list[str]:
         """What was doubtful in the file, but left the shape clear."""
         return self._inner.warnings
@@ -106,10 +111,36 @@ class Topology:
         return self._inner.groups(types, engine)
 
     def __repr__(self) -> str:
-        return f"<Topology {self.name!r}: {counted(self.ranks, 'rank')}>"
+        return f"<Topology {with_down(repr(self.name), self.down)}: {counted(self.ranks, 'rank')}>"
 
 
 Cluster = Topology | str | os.PathLike[str]
+
+
+def with_down(name: str, down: Sequence[str]) -> str:
+    """`950:8`, or `950:8 with 2-3, 4@1 down`."""
+    return f"{name} with {', '.join(down)} down" if down else name
+
+
+def from_variables(ranks: int | None) -> Topology | None:
+    """The cluster that the emulated toolkit's variables describe, if any is set."""
+    keys = ("TOPOLOGY", "TOPO_FILE", "DOWN", "FIGURES", "POD")
+    name, topo_file, down, figures, pod = given = [os.getenv(f"HCCLANG_{key}") for key in keys]
+    if not any(given):
+        return None
+    pairs = [figure.partition("=")[::2] for figure in figures.split(",")] if figures else []
+    try:
+        cluster = Topology.load(
+            name or f"950:{ranks or 8}",
+            topo_file=topo_file or None,
+            down=down or None,
+            figures=dict(pairs),
+            pod=pod == "1",
+        )
+        return cluster_of(cluster, ranks)
+    except UsageError as error:
+        names = ", ".join(f"HCCLANG_{key}" for key, x in zip(keys, given, strict=True) if x)
+        raise UsageError(f"{names}: {error}") from None
 
 
 def as_topology(cluster: Cluster) -> Topology:

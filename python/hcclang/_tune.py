@@ -37,7 +37,7 @@ from hcclang._subject import (
     require_takers,
     takes_settings,
 )
-from hcclang._topology import Cluster, Topology, as_clusters, cluster_of, require_engine
+from hcclang._topology import Cluster, Topology, as_clusters, cluster_of, require_engine, with_down
 from hcclang._tuning import TunedEntry, TunedSize, Tuning
 from hcclang._words import as_warnings
 
@@ -118,9 +118,11 @@ def tune(
     entries: list[TunedEntry] = []
     results, saved = [], []
     for (cluster, at), (winners, samples, *_) in zip(cases, swept, strict=True):
-        where: dict[str, Any] = {"topology": cluster.name, "root": at}
+        where: dict[str, Any] = {"topology": cluster.name, "down": tuple(cluster.down), "root": at}
         for sample in samples:
-            results.append(TunedSize(**where, **sample | {"entry": len(entries) + sample["entry"]}))
+            sample["entry"] += len(entries)
+            sample["sources_us"] = dict(sample["sources_us"])
+            results.append(TunedSize(**where, **sample))
         for winner in winners:
             plan = winner.pop("plan")
             entries.append(entry := TunedEntry(**where, **winner))
@@ -149,7 +151,7 @@ def tune(
 
 def _clusters(topology: Cluster | Iterable[Cluster] | None, ranks: int | None) -> list[Topology]:
     clusters = [cluster_of(one, ranks) for one in as_clusters(topology)]
-    names = [cluster.name for cluster in clusters]
+    names = [with_down(cluster.name, cluster.down) for cluster in clusters]
     for name in names:
         if names.count(name) > 1:
             raise UsageError(f"{name} is given twice, and a Bundle could not tell which")
@@ -230,7 +232,9 @@ def _remarks(
     for (cluster, root), pairs in zip(cases, left_out, strict=True):
         for cause in dict.fromkeys(cause for _, cause in pairs):
             names = ", ".join(dict.fromkeys(name for name, own in pairs if own == cause))
-            known = roots.setdefault((cluster.name, f"{names}: {cause}"), [])
+            known = roots.setdefault(
+                (with_down(cluster.name, cluster.down), f"{names}: {cause}"), []
+            )
             known += [] if root is None else [root]
     for (name, remark), own in roots.items():
         which = f", root{'s' * (len(own) > 1)} {', '.join(map(str, own))}" if own else ""

@@ -8,6 +8,7 @@ from typing import Literal
 from hcclang._result import Result
 from hcclang._sizes import show_size
 from hcclang._table import table
+from hcclang._topology import with_down
 from hcclang._words import CUT_SHORT, counted
 
 
@@ -16,6 +17,7 @@ class TunedEntry:
     """One Plan of the Bundle."""
 
     topology: str
+    down: tuple[str, ...]
     root: int | None
     name: str
     origin: Literal["source", "library", "synthesis"]
@@ -42,6 +44,7 @@ class TunedSize:
     """The times at one size."""
 
     topology: str
+    down: tuple[str, ...]
     root: int | None
     size: int
     #: An index into the entries, and that entry's time.
@@ -52,6 +55,8 @@ class TunedSize:
     #: What HCCL's selector picks, and its time, unless that cannot run.
     hccl: str | None
     hccl_us: float | None
+    #: The time of each of the user's sources that was not left out.
+    sources_us: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +80,7 @@ class Tuning(Result):
     def text(self) -> str:
         """What the command prints."""
         lines = [*self.warnings, ""] if self.warnings else []
-        for topology, group in itertools.groupby(self.results, lambda result: result.topology):
+        for topology, group in itertools.groupby(self.results, _place):
             lines += [*self._section(topology, [*group]), ""]
         entries = counted(len(self.entries), "entry", "entries")
         ending = "" if self.complete else CUT_SHORT
@@ -93,13 +98,14 @@ class Tuning(Result):
         head = f"{self.collective} on {topology}" + ("" if root is None else f", root {root}")
         head += f" (and {others} more)" * bool(others) + f", for target {self.target}; times are "
         yield head + ("measured on this host" if self.measured else "predicted")
-        entries = [one for one in self.entries if (one.topology, one.root) == (topology, root)]
+        entries = [one for one in self.entries if (_place(one), one.root) == (topology, root)]
         yield from table(
             [[f"from {show_size(one.min_bytes)}", one._label] for one in entries], {0, 1}
         )
         yield ""
         rows = [["size", "winner", "time us", "of bound", "HCCL's choice", "time us", "speed-up"]]
-        for one in (result for result in results if result.root == root):
+        results = [result for result in results if result.root == root]
+        for one in results:
             rows += [[show_size(one.size), self.entries[one.entry]._label, f"{one.time_us:,.1f}"]]
             rows[-1] += [f"{one.bound_us / one.time_us:.0%}" if one.bound_us else "-"]
             if one.hccl is None or one.hccl_us is None or not one.time_us:
@@ -108,3 +114,17 @@ class Tuning(Result):
                 family = one.hccl.partition("(")[2].removesuffix(")") or one.hccl
                 rows[-1] += [family, f"{one.hccl_us:,.1f}", f"{one.hccl_us / one.time_us:.2f}"]
         yield from table(rows, {1, 4})
+        if results[0].down:
+            yield "  HCCL knows of no failed link; with no switch to go round, a ring stands for it"
+        rows = [
+            [show_size(one.size), name, f"{time:,.1f}", f"{time / (one.time_us or 1):.2f}"]
+            for one in results
+            for name, time in one.sources_us.items()
+        ]
+        if rows:
+            yield ""
+            yield from table([["size", "your source", "time us", "times the winner's"], *rows], {1})
+
+
+def _place(one: TunedEntry | TunedSize) -> str:
+    return with_down(one.topology, one.down)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -82,17 +83,20 @@ def check(
     settings: Mapping[str, object] | None = None,
 ) -> Report:
     """`hcclang check`: proves a source. A fault is a verdict in the report, not an exception."""
-    return prove(
-        load(
-            source,
-            target=target,
-            topology=topology,
-            ranks=ranks,
-            root=root,
-            in_place=in_place,
-            settings=settings,
-        )
+    subject = load(
+        source,
+        target=target,
+        topology=topology,
+        ranks=ranks,
+        root=root,
+        in_place=in_place,
+        settings=settings,
     )
+    report = prove(subject)
+    if subject.needs_barrier():
+        remark = "  it is right for a caller with a barrier between calls, and `predict` times it"
+        return dataclasses.replace(report, text=f"{report.text}\n{remark}")
+    return report
 
 
 def compile(

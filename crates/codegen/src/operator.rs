@@ -1,7 +1,7 @@
 //! The steps from proved Plans to tables that all engines share.
 
 use hcclang_check::Proved;
-use hcclang_ir::{CollectiveKind, Interrupt, Plan, Rank, Scope, Target};
+use hcclang_ir::{CollectiveKind, Interrupt, Plan, Rank, Scope, Target, with_down};
 
 use crate::family::Family;
 use crate::placement::InPlace;
@@ -108,19 +108,28 @@ pub fn choose_all_to_all_v(
     Ok(Some(format!("{cause}; the operator has the parameters of HcclAlltoAllVC")))
 }
 
-/// A warning if the operator cannot tell two of the clusters apart.
-pub fn alike_clusters(prepared: &[Prepared]) -> Option<String> {
-    let mut seen = rustc_hash::FxHashMap::default();
-    prepared.iter().find_map(|one| {
-        let cluster = one.scope.cluster.as_ref()?;
-        let first = *seen.entry((one.signature.form, cluster.shape())).or_insert(&cluster.name);
-        (*first != cluster.name).then(|| {
-            format!(
-                "{first:?} and {:?} have groups of the same sizes, so the Plans for the first serve both; pick one with --topology",
-                cluster.name
-            )
-        })
-    })
+/// A warning if the operator cannot tell two of the clusters apart. Where they differ in the links
+/// that are down, the wrong Plan might use a dead one, so that is refused.
+pub fn alike_clusters(prepared: &[Prepared]) -> Result<Option<String>, Error> {
+    let (mut seen, mut warning) = (rustc_hash::FxHashMap::default(), None);
+    for one in prepared {
+        let Some(cluster) = &one.scope.cluster else { continue };
+        let key = (one.signature.form, cluster.shape());
+        let &mut (first, down) = seen.entry(key).or_insert((cluster, &one.scope.down));
+        let [a, b] = [(first, down), (cluster, &one.scope.down)]
+            .map(|(cluster, down)| with_down(format_args!("{:?}", cluster.name), down));
+        if !one.scope.is_for(cluster, down) {
+            return refuse(format!(
+                "the Bundle is for {a} and for {b}, and an operator cannot see which links are down; pick one with --topology and --down"
+            ));
+        }
+        if first.short_name() != cluster.short_name() {
+            warning.get_or_insert(format!(
+                "{a} and {b} have groups of the same sizes, so the Plans for the first serve both; pick one with --topology"
+            ));
+        }
+    }
+    Ok(warning)
 }
 
 /// Whether an All2AllV has a rank handle a block that it neither sends nor receives.

@@ -72,6 +72,13 @@ pub fn plugin(
     let mut project = engine(&Request { plans: &plans, ..*request }, interrupt)?;
     project.warnings.extend(unserved.map(|cause| format!("{cause}, so that is left out")));
 
+    if let Some((_, Scope { down, .. })) = plans.iter().find(|it| !it.1.down.is_empty()) {
+        project.warnings.push(format!(
+            "HCCL does not tell a plugin which links are down, so this one is picked only where all ranks have HCCLANG_DOWN={}",
+            down.join(",")
+        ));
+    }
+
     let name = request.symbol.map_or_else(|| name_of(title), str::to_owned);
     let selector = |(own, operator): (CollectiveKind, &'static str)| {
         let mut rows = Vec::from_iter(plans.iter().filter(|it| kind(it) == own).map(row));
@@ -125,14 +132,20 @@ fn row((proved, scope): &(Proved, Scope)) -> String {
     let servers = scope.cluster.as_ref().and_then(|cluster| cluster.layers.first());
     let is_uneven = |layer: &Vec<u32>| layer.iter().any(|&size| size != layer[0]);
     let uneven = scope.cluster.as_ref().map(|cluster| cluster.layers.iter().any(is_uneven).into());
+    let byte = |byte: u8| match byte {
+        b'-' | b'@' | b',' | b'0'..=b'9' | b'a'..=b'z' => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    let down = format!("\"{}\"", String::from_iter(scope.down.join(",").bytes().map(byte)));
     format!(
-        "{}, {}, {}, {}, {}, {}u, {}u",
+        "{}, {}, {}, {}, {}, {}u, {}u, {}",
         plan.collective.ranks(),
         any(plan.collective.root().map(|root| root as usize)),
         any(servers.map(Vec::len)),
         any(uneven),
         most_blocks(plan),
         scope.bytes.start(),
-        scope.bytes.end()
+        scope.bytes.end(),
+        if scope.cluster.is_some() { &down } else { "nullptr" }
     )
 }

@@ -206,7 +206,7 @@ pub fn render(
     families: &[Family],
     mut warnings: Vec<String>,
 ) -> Result<Project, Error> {
-    warnings.extend(alike_clusters(prepared));
+    warnings.extend(alike_clusters(prepared)?);
     let exported = exported(prepared)?;
     let target = prepared[0].proved.plan().target;
     let own = if target.dies { CCU } else { AICPU };

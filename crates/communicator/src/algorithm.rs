@@ -5,7 +5,8 @@ use std::sync::{Arc, Weak};
 
 use hcclang_algorithms::{Manner, Request};
 use hcclang_check::Proved;
-use hcclang_ir::{Call, Cluster, Collective, CollectiveKind, Interrupt, Program, Scope, Target};
+use hcclang_ir::{Call, Collective, CollectiveKind, Interrupt, Program, Scope, Target};
+use hcclang_plugins::wire::Facts;
 use hcclang_runtime::Error;
 use hcclang_topology::Topology;
 
@@ -104,10 +105,10 @@ impl Algorithm {
         &self,
         collective: &Collective,
         call: &Call,
-        cluster: Option<&Cluster>,
+        facts: Option<&Facts>,
     ) -> Result<&Self, Error> {
         match &*self.source {
-            Source::Bundle(bundled) => bundled.select(collective, call, cluster),
+            Source::Bundle(bundled) => bundled.select(collective, call, facts),
             _ => Ok(self),
         }
     }
@@ -122,26 +123,24 @@ impl Algorithm {
 pub(crate) struct Setting {
     /// By rank.
     pub hosts: Vec<u32>,
-    topology: Option<Topology>,
-    cluster: Option<Cluster>,
-    is_assumed: bool,
+    site: Site,
 }
 
 impl Setting {
     pub fn new(hosts: &[u32], site: &Site) -> Self {
-        let (topology, cluster) = (site.whole.clone(), site.facts.for_bundles());
-        Self { hosts: hosts.to_vec(), topology, cluster, is_assumed: site.is_assumed }
+        Self { hosts: hosts.to_vec(), site: site.clone() }
     }
 
-    /// The algorithm or, of a Bundle, the entry that serves a call here.
+    /// The algorithm or, of a Bundle, the entry that serves a call here. Where nobody named the
+    /// cluster and the Bundle has no entry for it, one for any other will do.
     pub fn entry<'a>(
         &self,
         of: &'a Algorithm,
         collective: &Collective,
         call: &Call,
     ) -> Result<&'a Algorithm, Error> {
-        match of.serving(collective, call, self.cluster.as_ref()) {
-            Err(_) if self.is_assumed => of.serving(collective, call, None),
+        match of.serving(collective, call, Some(&self.site.facts)) {
+            Err(_) if self.site.is_assumed() => of.serving(collective, call, None),
             found => found,
         }
     }
@@ -193,7 +192,7 @@ pub(crate) fn prove(
         Some(Source::Bundle(_)) => unreachable!("an entry was chosen before"),
         Some(Source::Library(name, topology)) => {
             let (topology, flat) =
-                (topology.as_ref().or(setting.topology.as_ref()), Request::new(ranks));
+                (topology.as_ref().or(setting.site.whole.as_ref()), Request::new(ranks));
             let request = Request { root: root.unwrap_or(0), in_place, topology, ..flat };
             built = hcclang_algorithms::build(name, &request, interrupt).map_err(usage)?;
             require_same(name, built.collective(), collective.kind(), ranks, root)?;
@@ -207,6 +206,12 @@ pub(crate) fn prove(
         }
     };
     let plan = hcclang_compile::compile(program, target, interrupt).map_err(usage)?;
+    if let Some(Source::Library(name, None)) = source {
+        setting
+            .site
+            .carries(&plan)
+            .map_err(|why| usage(format_args!("algorithm {name:?}: {why}")))?;
+    }
     hcclang_check::check(Arc::new(plan), interrupt).map_err(|error| {
         usage(format_args!("algorithm {:?} is not proved: {error}", program.name()))
     })

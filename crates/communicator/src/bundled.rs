@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use hcclang_check::Proved;
-use hcclang_ir::{Binding, Bundle, Call, Cluster, Collective, Entry, Interrupt, Query, Scope};
+use hcclang_ir::{Binding, Bundle, Call, Collective, Entry, Interrupt, Query, Scope};
+use hcclang_plugins::wire::Facts;
 use hcclang_runtime::Error;
 
 use crate::{Algorithm, usage};
@@ -48,15 +49,17 @@ impl Bundled {
         &self,
         collective: &Collective,
         call: &Call,
-        cluster: Option<&Cluster>,
+        facts: Option<&Facts>,
     ) -> Result<&Algorithm, Error> {
         let bytes = Scope::bytes_of(collective, call);
+        let cluster = facts.map(Facts::for_bundles);
         let query = Query {
             kind: Some(collective.kind()),
             ranks: Some(collective.ranks()),
             root: collective.root(),
             in_place: None,
-            cluster,
+            cluster: cluster.as_ref(),
+            down: facts.map_or(&[], |facts| &facts.down),
             bytes: Some(bytes),
         };
         let mut reason = String::new();

@@ -1,10 +1,11 @@
 //! The Bundle: Plans, each with the calls that it is meant for.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::{Call, Collective, CollectiveKind, Plan, Rank, Side, counted};
+use crate::{Call, Collective, CollectiveKind, Plan, Rank, Side, show_size};
 
 /// Plans for several collectives, clusters or sizes. A call takes the first that serves it.
 ///
@@ -31,7 +32,7 @@ pub struct Entry {
 pub struct Scope {
     /// With none, any cluster that has the Plan's ranks.
     pub cluster: Option<Cluster>,
-    /// The links of that cluster that were down. No rank can tell, so they decide no choice.
+    /// The links of that cluster that were down.
     pub down: Vec<String>,
     /// The bytes of the largest input or output that any rank has.
     pub bytes: RangeInclusive<u64>,
@@ -41,6 +42,16 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Whether it is meant for a cluster with just these links down. Names play no part.
+    pub fn is_for(&self, cluster: &Cluster, down: &[String]) -> bool {
+        let covers = |some: &[String], others: &[String]| {
+            others.iter().all(|other| some.iter().any(|one| is_same_link(one, other)))
+        };
+        self.cluster.as_ref().is_none_or(|own| {
+            own.is_like(cluster) && covers(&self.down, down) && covers(down, &self.down)
+        })
+    }
+
     /// The size of a call, as [`Scope::bytes`] counts it.
     pub fn bytes_of(collective: &Collective, call: &Call) -> u64 {
         let length = |index: u32| call.lengths.get(index as usize).copied().unwrap_or(0);
@@ -52,6 +63,27 @@ impl Scope {
         };
         let larger = |rank| elements(rank, Side::Input).max(elements(rank, Side::Output));
         (0..collective.ranks()).map(larger).max().unwrap_or(0).saturating_mul(call.element_bytes)
+    }
+}
+
+/// Whether two spellings, such as `2-3` and `3 - 2`, name one link.
+fn is_same_link(a: &str, b: &str) -> bool {
+    let words = |link: &str| {
+        let word =
+            |word: &str| word.trim().parse::<u32>().map_or(word.trim().into(), |n| n.to_string());
+        let end = |end: &str| Vec::from_iter(end.split('@').map(word)).join("@");
+        Vec::from_iter(link.split('-').map(end))
+    };
+    // A switch's name may hold a dash itself.
+    let (a, b) = (words(a), words(b));
+    (0..a.len()).any(|dash| a[dash..].iter().chain(&a[..dash]).eq(&b))
+}
+
+/// `950:8`, or `950:8 with 2-3, 4@1 down`.
+pub fn with_down(cluster: impl fmt::Display, down: &[String]) -> String {
+    match down {
+        [] => cluster.to_string(),
+        _ => format!("{cluster} with {} down", down.join(", ").escape_debug()),
     }
 }
 
@@ -80,7 +112,15 @@ impl Cluster {
         self.layers.first().into_iter().flatten().map(|&size| u64::from(size)).sum()
     }
 
-    /// Whether both have the same groups in the same order, and so are served alike.
+    /// A preset, or a file's name without its folders.
+    pub fn short_name(&self) -> &str {
+        match self.name.split_once(':') {
+            Some((family, _)) if !family.contains('/') => &self.name,
+            _ => self.name.rsplit('/').next().unwrap_or_default(),
+        }
+    }
+
+    /// Whether both have the same groups in the same order.
     fn is_like(&self, other: &Self) -> bool {
         self.ranks() == other.ranks() && self.dividing_layers().eq(other.dividing_layers())
     }
@@ -112,6 +152,8 @@ pub struct Query<'a> {
     pub in_place: Option<bool>,
     /// Where it runs.
     pub cluster: Option<&'a Cluster>,
+    /// The links that are down there.
+    pub down: &'a [String],
     /// As in [`Scope::bytes`].
     pub bytes: Option<u64>,
 }
@@ -122,8 +164,8 @@ impl Bundle {
         self.matching(query).first().map(|&index| &self.entries[index])
     }
 
-    /// The positions of all entries that suit a query, in order. Among clusters with the same
-    /// groups, those of another name count only if none has the query's.
+    /// The positions of all entries that suit a query, in order. Of the clusters with the query's
+    /// groups only the nearest count: those that [are meant](Scope::is_for), and then those of its name.
     pub fn matching(&self, query: &Query) -> Vec<usize> {
         let suits = |Entry { plan, scope }: &Entry| {
             let collective = &plan.collective;
@@ -131,17 +173,28 @@ impl Bundle {
                 && agree(query.ranks, Some(collective.ranks()))
                 && agree(query.root, collective.root())
                 && agree(query.in_place, Some(collective.in_place()))
-                && query.bytes.is_none_or(|bytes| scope.bytes.contains(&bytes))
                 && query.cluster.zip(scope.cluster.as_ref()).is_none_or(|(it, own)| it.is_like(own))
         };
-        let mut found =
-            Vec::from_iter((0..self.entries.len()).filter(|&n| suits(&self.entries[n])));
-        let name = |n: usize| self.entries[n].scope.cluster.as_ref().map(|cluster| &cluster.name);
-        let wanted = query.cluster.map(|cluster| &cluster.name);
-        if found.iter().any(|&n| name(n) == wanted) {
-            found.retain(|&n| agree(name(n), wanted));
+        let nearness = |Entry { scope, .. }: &Entry| {
+            query.cluster.map(|cluster| {
+                let name = scope.cluster.as_ref().map(Cluster::short_name);
+                (scope.is_for(cluster, query.down), name == Some(cluster.short_name()))
+            })
+        };
+        let call = |Entry { plan, .. }: &Entry| {
+            (plan.collective.kind(), plan.collective.ranks(), plan.collective.root())
+        };
+        let suited = || self.entries.iter().enumerate().filter(|(_, entry)| suits(entry));
+        let mut nearest = HashMap::new();
+        for (_, entry) in suited() {
+            let best = nearest.entry(call(entry)).or_insert(None);
+            *best = nearness(entry).max(*best);
         }
-        found
+        let serves = |(_, entry): &(usize, &Entry)| {
+            (entry.scope.cluster.is_none() || nearness(entry) == nearest[&call(entry)])
+                && query.bytes.is_none_or(|bytes| entry.scope.bytes.contains(&bytes))
+        };
+        suited().filter(serves).map(|(index, _)| index).collect()
     }
 }
 
@@ -167,16 +220,15 @@ impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (*self.bytes.start(), *self.bytes.end()) {
             (0, u64::MAX) => f.write_str("any size")?,
-            (0, most) => write!(f, "up to {}", counted(most, "byte"))?,
-            (least, u64::MAX) => write!(f, "from {}", counted(least, "byte"))?,
-            (least, most) => write!(f, "from {least} to {most} bytes")?,
+            (0, most) => write!(f, "below {}", show_size(most + 1))?,
+            (least, u64::MAX) => write!(f, "from {}", show_size(least))?,
+            (least, most) => {
+                write!(f, "from {} to below {}", show_size(least), show_size(most + 1))?
+            }
         }
         if let Some(cluster) = &self.cluster {
-            write!(f, " on {:?}", cluster.name)?;
+            write!(f, " on {}", with_down(format_args!("{:?}", cluster.name), &self.down))?;
         }
-        if !self.down.is_empty() {
-            write!(f, " with {:?} down", self.down.join(","))?;
-        }
-        self.round_bytes.map_or(Ok(()), |bytes| write!(f, ", in rounds of {bytes} bytes"))
+        self.round_bytes.map_or(Ok(()), |bytes| write!(f, ", in rounds of {}", show_size(bytes)))
     }
 }

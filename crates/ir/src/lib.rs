@@ -22,7 +22,7 @@ mod source;
 mod target;
 mod words;
 
-pub use bundle::{Bundle, Cluster, Entry, Query, Scope};
+pub use bundle::{Bundle, Cluster, Entry, Query, Scope, with_down};
 pub use chunk::{Chunk, Slices, Span};
 pub use collective::{Block, Collective, CollectiveError, CollectiveKind, Contributions, Side};
 pub use element::{DataType, Operator};
@@ -39,7 +39,7 @@ pub use program::{Control, Initiator, Motion, Operation, Program, ProgramError};
 pub use sizes::{Binding, Call, Layout, Round, SizeError, fraction_start};
 pub use source::{Source, SourceId};
 pub use target::Target;
-pub use words::{counted, rank_list};
+pub use words::{counted, rank_list, show_size};
 
 /// A member of the collective, counted from 0.
 pub type Rank = u32;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hcclang_check::Proved;
-use hcclang_ir::{Interrupt, Scope};
+use hcclang_ir::{Interrupt, Scope, counted, with_down};
 
 use crate::wire::{Registration, bit};
 use crate::{Cause, product, trust};
@@ -13,6 +13,8 @@ use crate::{Cause, product, trust};
 pub struct Bundled {
     /// Proved within their round sizes.
     pub entries: Vec<(Proved, Scope)>,
+    /// What all its entries are for, in words, each once.
+    pub clusters: Vec<String>,
     /// For any call that an entry serves.
     pub score: i32,
     pub(crate) warnings: Vec<String>,
@@ -34,17 +36,24 @@ pub fn open(
         "" => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         name => name.to_owned(),
     };
-    let (mut entries, mut collectives) = (Vec::new(), 0);
+    let (mut entries, mut clusters, mut collectives) = (Vec::new(), Vec::new(), 0);
     for entry in &bundle.entries {
         let (plan, scope) = (entry.limited_plan(), &entry.scope);
         collectives |= bit(plan.collective.kind());
+        let cluster = match &scope.cluster {
+            Some(cluster) => with_down(&cluster.name, &scope.down),
+            None => format!("any cluster of {}", counted(plan.collective.ranks(), "rank")),
+        };
+        if !clusters.contains(&cluster) {
+            clusters.push(cluster);
+        }
         if ranks.is_none_or(|ranks| ranks == plan.collective.ranks()) {
             let blame = |cause| format!("its entry {:?}, for {scope}: {cause}", entry.plan.name);
             entries.push((product::proved(plan, interrupt).map_err(blame)?, scope.clone()));
         }
     }
     Ok((
-        Bundled { entries, score, warnings },
+        Bundled { entries, clusters, score, warnings },
         Registration { name, collectives, ..Default::default() },
     ))
 }

@@ -117,6 +117,13 @@ fn selectors(root: &Path, score: i32) -> Result<Vec<Source>, Cause> {
         }
     }));
     found.sort_by(|a, b| a.0.cmp(&b.0));
+    if found.is_empty() && root.join("selector").is_dir() {
+        let built = root.join("build/plugins");
+        return Err(format!(
+            "it is a plugin's project; run its build.sh, and load {}",
+            built.display()
+        ));
+    }
     if found.is_empty() {
         return Err(
             "it has no selector, such as AllReduce/libhccl_plugin_allreduce_selector.so".into()

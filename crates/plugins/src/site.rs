@@ -1,8 +1,9 @@
 //! The cluster that a job runs on, or stands in for.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use hcclang_ir::{Cluster, Rank};
+use hcclang_ir::{Action, Cluster, Plan, Rank, with_down};
 use hcclang_topology::Topology;
 
 use crate::wire::Facts;
@@ -14,8 +15,8 @@ pub struct Site {
     pub facts: Facts,
     /// The cluster, if the ranks are all of its own, in its order.
     pub whole: Option<Topology>,
-    /// Nobody named the cluster, so a Bundle's entry for another will do if there is none for it.
-    pub is_assumed: bool,
+    /// The cluster that was named, of which the ranks may be only some.
+    named: Option<Topology>,
     /// Each rank's device in the emulated toolkit.
     pub(crate) devices: Vec<Rank>,
     /// What gives the toolkit this cluster, beyond the environment.
@@ -28,8 +29,9 @@ impl Site {
         let cluster = format!("950:{ranks}");
         let variables = preset(&cluster);
         let (topology, server_of) = ("MESH_1D".to_owned(), vec![0; ranks as usize]);
-        let facts = Facts { topology, cluster, server_of, layers: Vec::new() };
-        Self { facts, whole: None, is_assumed: true, devices: (0..ranks).collect(), variables }
+        let facts =
+            Facts { topology, cluster, server_of, layers: vec![vec![ranks]], down: Vec::new() };
+        Self { facts, whole: None, named: None, devices: (0..ranks).collect(), variables }
     }
 
     /// A server for each host, given each rank's.
@@ -45,7 +47,7 @@ impl Site {
             .zip(topology.servers().concat())
             .for_each(|(device, rank)| devices[rank as usize] = device);
         let site = Self::on(&topology, (0..ranks).collect(), preset(topology.name()));
-        Self { devices, is_assumed: true, ..site }
+        Self { devices, named: None, ..site }
     }
 
     /// These devices of a cluster, by rank. With `variables`, the emulated toolkit makes that cluster.
@@ -66,10 +68,61 @@ impl Site {
             cluster: topology.name().to_owned(),
             server_of: devices.iter().map(|device| server(device) as u32).collect(),
             layers: topology.layers().iter().map(|layer| sizes(&layer.instances)).collect(),
+            down: down_among(topology, &devices),
         };
         let whole = devices.iter().copied().eq(0..topology.ranks()).then(|| topology.clone());
-        Self { facts, whole, is_assumed: false, devices, variables }
+        Self { facts, whole, named: Some(topology.clone()), devices, variables }
     }
+
+    /// Whether nobody named the cluster, so that it stands only for the job's hosts.
+    pub fn is_assumed(&self) -> bool {
+        self.named.is_none()
+    }
+
+    /// Says which path a Plan needs that the named cluster lacks, if there is one.
+    pub fn carries(&self, plan: &Plan) -> Result<(), String> {
+        let Some(topology) = &self.named else { return Ok(()) };
+        let mut paths = BTreeSet::new();
+        for (rank, step) in plan.steps() {
+            match &step.action {
+                Action::Transfer(transfer) => {
+                    let (to, layer) = (transfer.dst.rank, transfer.layer);
+                    let sources = transfer.sources.iter().filter(|source| source.rank != to);
+                    paths.extend(sources.map(|source| (source.rank, rank, layer)));
+                    paths.insert((rank, to, layer));
+                }
+                Action::Signal(flag) => _ = paths.insert((rank, flag.peer, None)),
+                Action::Wait(_) | Action::Launch => {}
+            }
+        }
+        paths.into_iter().try_for_each(|(from, to, layer)| {
+            let [near, far] = [from, to].map(|rank| self.devices[rank as usize]);
+            topology.route(near, far, layer).map(drop).map_err(|_| {
+                let on = layer.map(|layer| format!(" on layer {layer}")).unwrap_or_default();
+                let place = self.facts.place();
+                format!("it needs a path from rank {from} to rank {to}{on}, which {place} lacks")
+            })
+        })
+    }
+}
+
+/// As in [`Facts::down`]. A link at a named switch stays as it is written.
+fn down_among(topology: &Topology, devices: &[Rank]) -> Vec<String> {
+    let rank = |device| devices.iter().position(|&own| own == device);
+    let link = |link: &String| {
+        let numbers = |mark| {
+            let (a, b) = link.split_once(mark)?;
+            a.trim().parse::<u32>().ok().zip(b.trim().parse::<u32>().ok())
+        };
+        match (numbers('-'), numbers('@')) {
+            (Some((a, b)), _) => {
+                rank(a).zip(rank(b)).map(|(a, b)| format!("{}-{}", a.min(b), a.max(b)))
+            }
+            (_, Some((device, layer))) => rank(device).map(|rank| format!("{rank}@{layer}")),
+            _ => Some(link.clone()),
+        }
+    };
+    BTreeSet::from_iter(topology.links_down().iter().filter_map(link)).into_iter().collect()
 }
 
 /// What gives the toolkit a preset, and nothing else that the environment says.
@@ -80,10 +133,14 @@ fn preset(name: &str) -> Vec<(String, String)> {
 }
 
 impl Facts {
-    /// What a Bundle knows it by. Where no cluster was given, any entry will do.
-    pub fn for_bundles(&self) -> Option<Cluster> {
-        let known = !self.layers.is_empty();
-        known.then(|| Cluster { name: self.cluster.clone(), layers: self.layers.clone() })
+    /// What a Bundle knows it by.
+    pub fn for_bundles(&self) -> Cluster {
+        Cluster { name: self.cluster.clone(), layers: self.layers.clone() }
+    }
+
+    /// What messages call it.
+    pub fn place(&self) -> String {
+        with_down(&self.cluster, &self.down)
     }
 
     /// Whether a name stands for the shape of its servers, its preset, that preset's family, or its

@@ -68,8 +68,10 @@ pub struct Facts {
     pub cluster: String,
     /// By rank, counted from 0 without gaps.
     pub server_of: Vec<u32>,
-    /// For each net layer, the sizes of its groups. Empty if no cluster was given.
+    /// For each net layer, the sizes of its groups.
     pub layers: Vec<Vec<u32>>,
+    /// The links that are down among the job's ranks, sorted, and each with its lower rank first.
+    pub down: Vec<String>,
 }
 
 impl Context {

@@ -48,6 +48,16 @@ impl Scope {
         (!bytes.is_empty()).then_some(Self(ir::Scope { cluster, down, bytes, round_bytes }))
     }
 
+    /// The same sizes, for that cluster instead of its own.
+    fn moved(&self, topology: &Topology) -> Self {
+        let (cluster, down) = (Some(cluster(topology)), topology.0.links_down().to_vec());
+        Self(ir::Scope { cluster, down, ..self.0.clone() })
+    }
+
+    fn is_for(&self, topology: &Topology) -> bool {
+        self.0.is_for(&cluster(topology), topology.0.links_down())
+    }
+
     #[getter]
     fn cluster(&self) -> Option<&str> {
         self.0.cluster.as_ref().map(|cluster| cluster.name.as_str())
@@ -116,8 +126,15 @@ impl Bundle {
         topology: Option<&Topology>,
     ) -> Vec<(Plan, Scope)> {
         let cluster = topology.map(cluster);
-        let query =
-            ir::Query { ranks, root, in_place, cluster: cluster.as_ref(), ..Default::default() };
+        let down = topology.map_or(&[][..], |topology| topology.0.links_down());
+        let query = ir::Query {
+            ranks,
+            root,
+            in_place,
+            cluster: cluster.as_ref(),
+            down,
+            ..Default::default()
+        };
         let entries =
             self.0.matching(&query).into_iter().map(|index| self.0.entries[index].clone());
         entries.map(|entry| (Plan::shared(entry.plan), Scope(entry.scope))).collect()

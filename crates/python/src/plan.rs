@@ -22,6 +22,7 @@ use crate::worker::interruptible;
 pub struct Plan {
     plan: Arc<ir::Plan>,
     judgement: OnceLock<Result<Proved, Vec<ir::Fault>>>,
+    needs_barrier: OnceLock<bool>,
 }
 
 /// What the checker found.
@@ -72,7 +73,7 @@ impl Plan {
     }
 
     pub fn shared(plan: Arc<ir::Plan>) -> Self {
-        Self { plan, judgement: OnceLock::new() }
+        Self { plan, judgement: OnceLock::new(), needs_barrier: OnceLock::new() }
     }
 
     pub fn inner(&self) -> &Arc<ir::Plan> {
@@ -136,6 +137,36 @@ impl Plan {
     #[getter]
     fn only_count(&self) -> Option<u64> {
         if let Counts::Exactly { count, .. } = self.plan.counts { Some(count) } else { None }
+    }
+
+    /// The sizes of the only call that it serves, and the bytes of an element, if it is bound to one.
+    #[getter]
+    fn only_call(&self) -> Option<(Sizes, u64)> {
+        let Counts::Exactly { count, element_bytes, layout } = &self.plan.counts else {
+            return None;
+        };
+        let sizes = layout.as_ref().map_or((vec![*count], None, None), |layout| {
+            let call = layout.call().clone();
+            (call.lengths, call.input_displacements, call.output_displacements)
+        });
+        Some((sizes, *element_bytes))
+    }
+
+    /// Whether it is a recording that races, but is proved for a caller with a barrier between calls.
+    fn needs_barrier(&self, py: Python<'_>) -> PyResult<bool> {
+        let races =
+            self.judge(py)?.as_ref().is_err_and(|faults| faults[0].verdict == Verdict::Race);
+        if !races || self.plan.origin != ir::Origin::Recorded {
+            return Ok(false);
+        }
+        if let Some(&known) = self.needs_barrier.get() {
+            return Ok(known);
+        }
+        let is_proved = self.with(py, |plan, interrupt| {
+            let closed = hcclang_recording::with_closing_barrier(&plan);
+            hcclang_check::check(closed.into(), interrupt).is_ok()
+        })?;
+        Ok(*self.needs_barrier.get_or_init(|| is_proved))
     }
 
     /// Transfers and waits in all; the most queues, and the most blocks of scratch, of any rank.
@@ -212,7 +243,7 @@ impl Plan {
         topology: &Topology,
         timeline: bool,
     ) -> PyResult<Prediction> {
-        if self.judge(py)?.is_err() {
+        if self.judge(py)?.is_err() && !self.needs_barrier(py)? {
             return Err(usage("only a proved Plan has a predicted time"));
         }
         let (call, topology) = (

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use hcclang_communicator::{Environment, Operation, Site, survey};
 use hcclang_ir::{CollectiveKind, DataType};
-use hcclang_simulate::count_of_size;
 use pyo3::prelude::*;
 
 use crate::topology::Topology;
@@ -33,17 +32,15 @@ impl Setting<'_> {
     }
 }
 
-/// A collective, its ranks and root, the bytes of the larger buffer, the type and the operator.
+/// A collective, its ranks and root, the elements of a block, the type and the operator.
 type Call = (String, u32, u32, u64, String, String);
 
 /// What loaded and, given a call, how it is chosen for; as JSON.
 #[pyfunction]
 fn survey_plugins(py: Python<'_>, setting: Setting<'_>, call: Option<Call>) -> PyResult<String> {
-    let operation = |(kind, ranks, root, bytes, dtype, op): Call| {
+    let operation = |(kind, ranks, root, count, dtype, op): Call| {
         let kind: CollectiveKind = kind.parse().map_err(usage)?;
         let dtype: DataType = dtype.parse().map_err(usage)?;
-        let collective = hcclang_ir::Collective::new(kind, ranks, root, false).map_err(usage)?;
-        let count = count_of_size(&collective, bytes, dtype.bytes() as u64);
         let op = op.parse().map_err(usage)?;
         PyResult::Ok((ranks, Operation { root, op, ..Operation::new(kind, dtype, count) }))
     };

@@ -60,6 +60,11 @@ impl Topology {
         self.0.name()
     }
 
+    #[getter]
+    fn links_down(&self) -> Vec<String> {
+        self.0.links_down().to_vec()
+    }
+
     /// A chip that no file names is taken for a 950, as the emulated toolkit takes it.
     #[getter]
     fn has_ccu(&self) -> bool {

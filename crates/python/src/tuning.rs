@@ -59,6 +59,7 @@ pub struct Sample {
     bound_us: Option<f64>,
     hccl: Option<String>,
     hccl_us: Option<f64>,
+    sources_us: Vec<(String, f64)>,
 }
 
 /// The winners, the samples, the number of candidates, those left out, and whether it is complete.
@@ -90,6 +91,7 @@ fn found(Tuned { winners, samples, candidates, left_out, is_complete }: Tuned) -
             bound_us: sample.bound.map(|time| time * MICRO),
             hccl,
             hccl_us: hccl_time.map(|time| time * MICRO),
+            sources_us: sample.own.into_iter().map(|(name, time)| (name, time * MICRO)).collect(),
         }
     });
     (winners.collect(), samples.collect(), candidates, left_out, is_complete)

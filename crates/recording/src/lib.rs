@@ -37,6 +37,7 @@ pub use event::Event;
 pub use infer::Hints;
 pub use judgement::{JudgeError, JudgedCall, Judgement};
 pub use log::{Log, read_events};
+pub use lower::with_closing_barrier;
 pub use mishaps::{Ending, Stop};
 pub use operator::judge_operator;
 pub use program::judge_program;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hcclang_ir::{Fault, Interrupt, Operator, Side, Verdict};
+use hcclang_ir::{Fault, Interrupt, Operator, Side, Verdict, counted};
 use hcclang_simulate::show_element;
 
 use crate::bounds;
@@ -83,7 +83,10 @@ fn faults(
     if made == 1 {
         judgement.warnings.append(&mut late);
     }
-    stop_at!([late, in_a_row.err().unwrap_or_default()].concat());
+    // The barrier that is lacking would mend the races between calls too.
+    let mut between = in_a_row.err().unwrap_or_default();
+    between.retain(|fault| late.is_empty() || fault.verdict != Verdict::Race);
+    stop_at!([late, between].concat());
     judgement.warnings.extend(recording.loose_threads());
     stop_at!(recording.time_outs());
     stop_at!(unfinished(recording, &job, ending));
@@ -144,12 +147,11 @@ fn judge_calls(
                 faults.extend(behind.into_iter().filter(|fault| fault.verdict == Verdict::Race));
             }
             Some(Verdict::Race) => {
-                lowered.use_outputs();
                 lowered.add_barrier();
                 if let Ok(outcome) = lowered.prove(interrupt)? {
                     let found = std::mem::take(&mut faults);
                     if late.is_empty() {
-                        *late = found;
+                        late.extend(as_one(found));
                     }
                     proof = Ok(outcome);
                 }
@@ -173,6 +175,16 @@ fn judge_calls(
         }
     }
     Ok(Vec::new())
+}
+
+/// The races that one missing barrier causes, told once.
+fn as_one(races: Vec<Fault>) -> Option<Fault> {
+    let others = races.len().saturating_sub(1);
+    let mut first = races.into_iter().next()?;
+    first
+        .notes
+        .extend((others > 0).then(|| format!("so it is with {}", counted(others, "more access"))));
+    Some(first.help("end each call with a barrier: a rank tells each peer that it has read all it needs, and waits for the same from that peer"))
 }
 
 /// Explains a wrong result that the numbers do not show.

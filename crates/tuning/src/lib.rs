@@ -150,6 +150,8 @@ pub struct Sample {
     pub bound: Option<f64>,
     /// What HCCL's selector picks and its time, if that can run.
     pub hccl: Option<(String, f64)>,
+    /// The time of each of the caller's algorithms that is not left out.
+    pub own: Vec<(String, f64)>,
 }
 
 /// Why there is no result.
@@ -181,7 +183,10 @@ pub fn tune(request: &Request, control: Control) -> Result<Vec<Tuned>, TuningErr
     for (index, case) in request.cases.iter().enumerate() {
         let (now, left) = (Instant::now(), request.cases.len() - index);
         let deadline = end.map(|end| now + end.saturating_duration_since(now).div_f64(left as f64));
-        let is_same_cluster = |other: &Case| other.topology.name() == case.topology.name();
+        let is_same_cluster = |Case { topology, .. }: &Case| {
+            (topology.name(), topology.links_down())
+                == (case.topology.name(), case.topology.links_down())
+        };
         let first_root = request.cases[..index].iter().position(is_same_cluster);
         let sweep = sweep::Sweep::new(request, index, deadline, control)?;
         all.push(sweep.run(first_root.map(|first| &all[first]))?);

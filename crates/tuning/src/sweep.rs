@@ -30,6 +30,8 @@ pub struct Sweep<'a> {
     /// By size.
     bounds: BTreeMap<u64, f64>,
     hccl: BTreeMap<u64, (String, usize)>,
+    /// The caller's algorithms, each with its index in the table.
+    own: Vec<(String, usize)>,
     left_out: Vec<(String, String)>,
     is_complete: bool,
 }
@@ -67,6 +69,7 @@ impl<'a> Sweep<'a> {
             sizes,
             bounds,
             hccl: BTreeMap::new(),
+            own: Vec::new(),
             left_out: Vec::new(),
             is_complete: true,
         })
@@ -159,7 +162,8 @@ impl<'a> Sweep<'a> {
                 Own::Program(program) => self.compiled(program),
                 Own::Plan(plan) => Ok(plan.clone()),
             };
-            self.enter(name, Origin::Own, plan)?;
+            let index = self.enter(name, Origin::Own, plan)?;
+            self.own.extend(index.map(|index| (name.clone(), index)));
         }
         Ok(())
     }
@@ -361,12 +365,14 @@ impl<'a> Sweep<'a> {
         let sample = |&size: &u64| {
             let winner = winners.partition_point(|winner| winner.1 <= size) - 1;
             let hccl = self.hccl.get(&size).map(|it| (it.0.clone(), self.table.time(it.1, size)));
+            let own = self.own.iter().map(|it| (it.0.clone(), self.table.time(it.1, size)));
             Sample {
                 size,
                 winner,
                 time: self.table.time(winners[winner].0, size),
                 bound: self.request.measure.is_none().then(|| self.bounds[&size]),
                 hccl: hccl.filter(|hccl| hccl.1.is_finite()),
+                own: own.filter(|own| own.1.is_finite()).collect(),
             }
         };
         let samples = self.asked.iter().map(sample).collect();

@@ -32,6 +32,8 @@ _SIGNATURES = {
     "sendrecv": ("HcclSendRecv", "input output count type"),
     "custom": ("HcclCustom", "input output count type op"),
 }
+# What a selector in HCCL's plugin format exports.
+_SELECTOR = {"Select", "HcclAlgoPluginQueryEntries"}
 _WITH_MATRIX = "input matrix type output type"
 # As HcclDataType and HcclReduceOp number them.
 _TYPES = "int8 int16 int32 fp16 fp32 int64 uint64 uint8 uint16 uint32 fp64 bf16"
@@ -51,7 +53,8 @@ class Operator:
 
 
 def _named(functions: Mapping[str, Path], usual: str) -> str | None:
-    return next((name for name in (usual, f"{usual}Custom") if name in functions), None)
+    in_plugin = usual.replace("Hccl", "HcclAlgoPlugin").replace("AlltoAll", "AllToAll")
+    return next((name for name in (usual, f"{usual}Custom", in_plugin) if name in functions), None)
 
 
 def _usual_symbols(functions: Mapping[str, Path], kind: str) -> tuple[str, ...]:
@@ -65,12 +68,13 @@ def _usual_symbols(functions: Mapping[str, Path], kind: str) -> tuple[str, ...]:
 
 
 def _entries(functions: Mapping[str, Path]) -> list[str]:
-    return sorted(name for name in functions if not name.lower().endswith("kernel"))
+    names = functions.keys() - _SELECTOR if functions.keys() >= _SELECTOR else functions
+    return sorted(name for name in names if not name.lower().endswith("kernel"))
 
 
-def only_collective(functions: Mapping[str, Path]) -> str:
-    """The collective that a project is for, by the names that it exports."""
-    kinds = [kind for kind in _SIGNATURES if _usual_symbols(functions, kind)]
+def only_collective(functions: Mapping[str, Path], made_for: set[str]) -> str:
+    """The collective that a project is for, by the names that it exports or else its manifest."""
+    kinds = [kind for kind in _SIGNATURES if _usual_symbols(functions, kind)] or [*made_for]
     if len(kinds) != 1:
         exported = ", ".join(_entries(functions)) or "no C function"
         raise UsageError(f"give --collective; the project exports {exported}")

@@ -30,8 +30,8 @@ from hcclang._files import plan_writer
 from hcclang._progress import doing
 from hcclang._report import Fault
 from hcclang._sizes import show_size
-from hcclang._topology import Topology
-from hcclang._words import as_warnings
+from hcclang._topology import Topology, with_down
+from hcclang._words import as_warnings, counted
 
 #: What the user says of a program's calls: their collective, root, size and type.
 Hints = tuple[str | None, int | None, int | None, str | None]
@@ -40,7 +40,7 @@ Hints = tuple[str | None, int | None, int | None, str | None]
 _CALLS, _CALLS_WITH_STATE = 2, 4
 # How much is shown of what a program prints, and of what an operator does.
 _PROGRAM_BYTES, _OPERATOR_BYTES = 1 << 20, 1500
-_CALLS_SHOWN = 12
+_CALLS_SHOWN, _FAULTS_SHOWN = 12, 3
 
 
 @dataclass
@@ -61,6 +61,8 @@ class Emulator:
     results: list[EmulatedCall] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unproved: list[str] = field(default_factory=list)
+    #: The last lines of the summary.
+    remarks: list[str] = field(default_factory=list)
 
     @contextmanager
     def _recorder(self, data: bool) -> Iterator[tuple[Path, dict[str, str]]]:
@@ -179,6 +181,10 @@ class Emulator:
             lines.append(agree if data else f"not run on numbers{cause}")
         elif any(line.endswith("alone is right") for line in lines):
             lines.append("--calls 1 judges it for a caller that has a barrier between calls")
+        if self.results and self.saved is None:
+            self.remarks.insert(
+                0, "to see where the time goes: -o FILE, and `hcclang predict FILE`"
+            )
         subject = f"{operator}, {case.collective}, {case.dtype}"
         return self._sum_up(
             subject, lines + self._save(judgement), printed, data and not self.faults
@@ -243,8 +249,11 @@ class Emulator:
         warnings = as_warnings(self.cluster.warnings) + tuple(dict.fromkeys(self.warnings))
         unproved = tuple(dict.fromkeys(self.unproved))
         lines += [f"not proved: {what}" for what in unproved[:_CALLS_SHOWN]]
-        down = ", ".join(self.cluster._options.get("down", ()))
-        place = f"{self.cluster.name} with {down} down" if down else self.cluster.name
+        lines += self.remarks
+        place = with_down(self.cluster.name, self.cluster.down)
+        shown = [*map(str, faults[:_FAULTS_SHOWN])]
+        if more := len(faults[_FAULTS_SHOWN:]):
+            shown.append(f"and {counted(more, 'more fault')}, which --json lists")
         summary = "\n  ".join([f"{verdict}: {subject}, on {place}", *lines])
         return Emulation(
             verdict=verdict,
@@ -256,5 +265,5 @@ class Emulator:
             faults=faults,
             warnings=warnings,
             printed=printed,
-            text="\n\n".join(filter(None, [printed, *warnings, *map(str, faults), summary])),
+            text="\n\n".join(filter(None, [printed, *warnings, *shown, summary])),
         )

@@ -2,12 +2,13 @@
 
 use hcclang_algorithms::Manner;
 use hcclang_check::Proved;
-use hcclang_ir::{Binding, Call, CollectiveKind, DataType, Interrupt, Operator, Query, Scope};
+use hcclang_ir::{CollectiveKind, DataType, Interrupt, Operator};
 use hcclang_plugins::wire::Context;
 use hcclang_plugins::{Body, Cause, Product, Proof, Site, digest};
 use hcclang_runtime::Error;
 use rustc_hash::FxHashMap;
 
+use super::bundles::{bind, serving};
 use super::council::Council;
 use super::listing::{Candidate, Explanation};
 use super::registry::{Registry, first_cause, is_built_in};
@@ -62,34 +63,66 @@ impl Chooser<'_, '_> {
             let attempt = match contender {
                 Contender::Entry(..) if winner.is_some() => Err("outranked".to_owned()),
                 _ if winner.is_some() => continue,
-                Contender::Entry(entry, _) => self.run(entry)?.and_then(|it| self.admit(it)),
-                Contender::Library(name) => self.build(&name)?.and_then(|it| self.admit(it)),
+                Contender::Entry(entry, _) => {
+                    let attempt = self.run(entry)?;
+                    self.admit(attempt)?
+                }
+                Contender::Library(name) => {
+                    let attempt = self.build(&name)?;
+                    self.admit(attempt)?
+                }
                 Contender::Default => Ok(None),
             };
-            let outcome = attempt.map(|algorithm| {
-                winner = Some((algorithm, entry, name.clone()));
-                format!("chosen: {merit}")
-            });
-            candidates.push(Candidate { name, score, outcome: outcome.unwrap_or_else(|why| why) });
+            let (plan, scope) = entry.and_then(|entry| self.bundled(entry)?.ok()?).unzip();
+            let mut outcome = match attempt {
+                Ok(algorithm) => {
+                    winner = Some((algorithm, entry, name.clone(), plan.clone()));
+                    format!("chosen: {merit}")
+                }
+                Err(why) => why,
+            };
+            outcome
+                .extend(plan.zip(scope).map(|(plan, scope)| format!("; entry {plan:?}, {scope}")));
+            candidates.push(Candidate { name, score, outcome });
         }
         for (entry, score) in scores.into_iter().enumerate() {
             if let Err(outcome) = score {
                 candidates.push(Candidate { name: self.name(entry), score: None, outcome });
             }
         }
-        let (algorithm, entry, name) = winner.expect("the default always serves");
+        let (algorithm, entry, name, plan) = winner.expect("the default always serves");
         if self.registry.verbose && self.council.rank() == 0 {
-            self.council.log(format_args!("{call} runs {name}"));
+            let plan = plan.as_ref().map(|plan| format!(" ({plan})")).unwrap_or_default();
+            self.council.log(format_args!("{call} runs {name}{plan}"));
         }
+        let (topology, down) =
+            (self.context.facts.cluster.clone(), self.context.facts.down.clone());
         Ok(Choice {
             algorithm,
             entry,
-            explanation: Explanation { call, algorithm: name, candidates },
+            explanation: Explanation {
+                call,
+                topology,
+                down,
+                algorithm: name,
+                entry: plan,
+                candidates,
+            },
         })
     }
 
     fn name(&self, entry: usize) -> String {
         self.registry.entries[entry].registration.name.clone()
+    }
+
+    /// Of a Bundle: why it does not serve the call, or else its Plan's name and scope if only one does.
+    fn bundled(&self, index: usize) -> Option<Result<Option<(String, String)>, String>> {
+        let plugin = self.registry.entries[index].plugin;
+        let Some(Body::Bundle(bundled)) = &self.registry.bodies[plugin] else { return None };
+        Some(serving(bundled, self.context).map(|found| {
+            let (proved, scope) = &bundled.entries[found[0]];
+            (found.len() == 1).then(|| (proved.plan().name.clone(), scope.to_string()))
+        }))
     }
 
     /// Why an algorithm is not scored for this call.
@@ -146,7 +179,10 @@ impl Chooser<'_, '_> {
         }
         let told = |(entry, score)| match (self.barred(entry), score) {
             (None, Some(score @ 0..)) => Ok(score),
-            (why, _) => Err(why.unwrap_or_else(|| "not applicable".to_owned())),
+            (why, _) => {
+                let why = why.or_else(|| self.bundled(entry)?.err());
+                Err(why.unwrap_or_else(|| "not applicable".to_owned()))
+            }
         };
         Ok(scores.into_iter().enumerate().map(told).collect())
     }
@@ -181,7 +217,18 @@ impl Chooser<'_, '_> {
         ranking
     }
 
-    fn admit(&self, Ready(algorithm, plans): Ready) -> Result<Option<Algorithm>, String> {
+    /// The algorithm, if it can take the call on every rank.
+    fn admit(&mut self, attempt: Attempt) -> Result<Result<Option<Algorithm>, String>, Error> {
+        let Ready(algorithm, plans) = match attempt {
+            Ok(ready) => ready,
+            Err(why) => return Ok(Err(why)),
+        };
+        // The ranks' clusters may differ in more than they have compared.
+        let all = self.council.exchange(self.suits(&plans).err())?;
+        Ok(first_cause(all.iter().map(Option::as_deref)).map_or(Ok(Some(algorithm)), Err))
+    }
+
+    fn suits(&self, plans: &[Proved]) -> Result<(), String> {
         use DataType::{Bf16, Fp16, Fp32, Fp64};
         let rounds = matches!(self.context.dtype(), Fp16 | Bf16 | Fp32 | Fp64)
             && matches!(self.context.op(), Operator::Sum | Operator::Prod);
@@ -189,7 +236,7 @@ impl Chooser<'_, '_> {
             return Err("it does not reduce in rank order, and HCCL_DETERMINISTIC is strict".into());
         }
         plans.first().map_or(Ok(()), |proved| bind(proved, self.context))?;
-        Ok(Some(algorithm))
+        plans.iter().try_for_each(|proved| self.site.carries(proved.plan()))
     }
 
     /// One of the library's.
@@ -224,12 +271,11 @@ impl Chooser<'_, '_> {
         let (registration, nth) = (&entry.registration, entry.nth);
         let made = match &mut self.registry.bodies[entry.plugin] {
             Some(Body::Bundle(bundled)) => {
-                let entries = serving(&bundled.entries, context);
+                let found = serving(bundled, context).unwrap_or_default();
+                let entries = Vec::from_iter(found.iter().map(|&nth| bundled.entries[nth].clone()));
                 let plans = entries.iter().map(|entry| entry.0.clone()).collect();
-                let key = digest((index, Vec::from_iter(entries.iter().map(|it| it.2))));
-                let entries = entries.into_iter().map(|entry| (entry.0.clone(), entry.1.clone()));
-                let algorithm = Algorithm::from_bundle(&registration.name, entries.collect())?;
-                return Ok(Ok(self.keep(key, algorithm, plans)));
+                let algorithm = Algorithm::from_bundle(&registration.name, entries)?;
+                return Ok(Ok(self.keep(digest((index, found)), algorithm, plans)));
             }
             Some(Body::Library(library)) if self.council.rank() == 0 => self
                 .council
@@ -275,41 +321,7 @@ fn score(
     let entry = &registry.entries[index];
     match &mut registry.bodies[entry.plugin] {
         Some(Body::Library(library)) => library.score(entry.nth, context, interrupt),
-        Some(Body::Bundle(it)) if !serving(&it.entries, context).is_empty() => Ok(it.score),
+        Some(Body::Bundle(it)) if serving(it, context).is_ok() => Ok(it.score),
         _ => Ok(-1),
     }
-}
-
-/// Says why a Plan cannot take the call's count.
-fn bind(proved: &Proved, context: &Context) -> Result<(), String> {
-    let plan = proved.plan();
-    let call = Call::uniform(&plan.collective, context.count, context.dtype().bytes() as u64);
-    Binding::new(plan, &call).map(drop).map_err(|error| error.to_string())
-}
-
-/// The entry of a Bundle that serves a call, with its position. The context of a V variant stands
-/// for many sizes, so that gets the entries for all.
-fn serving<'a>(
-    entries: &'a [(Proved, Scope)],
-    context: &Context,
-) -> Vec<(&'a Proved, &'a Scope, usize)> {
-    let (kind, cluster) = (context.kind(), context.facts.for_bundles());
-    let query = Query {
-        kind: Some(kind),
-        ranks: Some(context.ranks()),
-        root: Some(context.root),
-        in_place: None,
-        cluster: cluster.as_ref(),
-        bytes: (!kind.is_varied()).then_some(context.bytes),
-    };
-    let entry = |(proved, scope): &(Proved, Scope)| hcclang_ir::Entry {
-        plan: proved.plan().clone(),
-        scope: scope.clone(),
-    };
-    let bundle =
-        hcclang_ir::Bundle { name: String::new(), entries: entries.iter().map(entry).collect() };
-    let binds = |&nth: &usize| bind(&entries[nth].0, context).is_ok();
-    let found = bundle.matching(&query).into_iter().filter(binds);
-    let found = found.take(if kind.is_varied() { usize::MAX } else { 1 });
-    found.map(|nth| (&entries[nth].0, &entries[nth].1, nth)).collect()
 }

@@ -54,8 +54,14 @@ pub struct ListedAlgorithm {
 pub struct Explanation {
     /// The call.
     pub call: String,
+    /// The cluster that it was chosen for.
+    pub topology: String,
+    /// The links that are down there.
+    pub down: Vec<String>,
     /// The winner's name, or `default`.
     pub algorithm: String,
+    /// If that is a Bundle, the name of the Plan that runs, unless the counts of a V variant decide.
+    pub entry: Option<String>,
     /// In the order in which they were tried, and then those that were not.
     pub candidates: Vec<Candidate>,
 }

@@ -4,6 +4,7 @@
 //! The ranks choose together, once for each [`Shape`] of call. Whatever one of them learns from a
 //! plugin it tells all others before any acts on it, so they keep the same state.
 
+mod bundles;
 mod choice;
 mod council;
 mod listing;

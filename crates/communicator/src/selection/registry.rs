@@ -32,6 +32,8 @@ pub struct Entry {
     pub nth: usize,
     pub fault: Option<Cause>,
     executor: &'static str,
+    /// Where it applies, in words.
+    topologies: Vec<String>,
     /// Whether its name counts only within its collective.
     is_selected: bool,
     unloaded: bool,
@@ -137,7 +139,7 @@ impl Registry {
         let (mut policy, mut problems) = (policy.clone(), Vec::new());
         for (rank, hello) in all.iter().enumerate() {
             if *facts != (Facts { cluster: facts.cluster.clone(), ..hello.facts.clone() }) {
-                let (first, other) = (&facts.cluster, &hello.facts.cluster);
+                let (first, other) = (facts.place(), hello.facts.place());
                 return Err(Error::Disagreement(format!(
                     "the ranks disagree: rank 0 has topology {first}, and rank {rank} {other}"
                 )));
@@ -226,9 +228,21 @@ impl Registry {
                 }
                 Body::Library(_) => ("described", false),
             };
+            let topologies = match &body {
+                Body::Bundle(bundled) => bundled.clusters.clone(),
+                Body::Library(_) => registration.topologies.clone(),
+            };
             let plugin = self.bodies.len();
-            let mut entry =
-                Entry { registration, plugin, nth, fault, executor, is_selected, unloaded: false };
+            let mut entry = Entry {
+                registration,
+                plugin,
+                nth,
+                fault,
+                executor,
+                topologies,
+                is_selected,
+                unloaded: false,
+            };
             entry.fault = entry.fault.take().or_else(|| self.clash(&entry));
             self.entries.push(entry);
         }
@@ -329,13 +343,13 @@ impl Registry {
 
     pub fn listing(&self) -> Listing {
         let algorithm = |(index, entry): (usize, &Entry)| {
-            let Registration { name, collectives, topologies, .. } = entry.registration.clone();
+            let Registration { name, collectives, .. } = entry.registration.clone();
             let served = COLLECTIVES.into_iter().filter(|&kind| bit(kind) & collectives != 0);
             ListedAlgorithm {
                 name,
                 plugin: self.plugins[entry.plugin].path.clone(),
                 collectives: served.map(|kind| kind.name()).collect(),
-                topologies,
+                topologies: entry.topologies.clone(),
                 executor: entry.executor,
                 state: self.inactive(index).unwrap_or("active"),
                 fault: entry.fault.clone(),

@@ -50,6 +50,7 @@ fn a_call_gets_the_first_entry_that_serves_it() {
             root: Some(root),
             in_place: None,
             cluster,
+            down: &[],
             bytes: Some(bytes),
         };
         bundle.select(&query).map(|entry| entry.plan.name.as_str())

@@ -22,6 +22,7 @@ use crate::event::{CommId, Memory, QueueId};
 use crate::recording::{DeviceId, Recording};
 use crate::tokens::Tokens;
 use part::Part;
+pub use variants::with_closing_barrier;
 
 /// By rank: the addresses of the input buffer and of the output buffer.
 pub type Homes = Vec<[Range<u64>; 2]>;

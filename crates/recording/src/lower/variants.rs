@@ -34,31 +34,9 @@ impl Lowered<'_> {
         plan
     }
 
-    /// Has no rank's stream end before all others have: they report to rank 0, which then answers.
+    /// Adds the steps of [`closing_barrier`].
     pub fn add_barrier(&mut self) {
-        let ranks = self.plan.ranks.len() as Rank;
-        for rank in 0..ranks {
-            let (peers, phases) = match rank {
-                0 => (1..ranks, [Action::Wait, Action::Signal]),
-                _ => (0..1, [Action::Signal, Action::Wait]),
-            };
-            for phase in phases {
-                peers.clone().for_each(|peer| self.append(rank, 0, phase(plain(peer, SPARE))));
-            }
-        }
-    }
-
-    /// Has each rank's stream use its output at this point, as the caller's next task may.
-    pub fn use_outputs(&mut self) {
-        for rank in 0..self.plan.ranks.len() as Rank {
-            let buffer = self.plan.collective.home(rank, Side::Output).0;
-            for block in 0..self.plan.collective.blocks(rank, Side::Output) {
-                let units = self.plan.block(rank, Side::Output, block);
-                let place = Place { rank, buffer, at: units.start };
-                let width = units.end - units.start;
-                self.append(rank, 0, moving(place, smallvec![place], width, None, None));
-            }
-        }
+        closing_barrier(&self.plan).into_iter().for_each(|(rank, step)| self.append(rank, 0, step));
     }
 
     /// Leaves out the records for which nothing ever waits. Nor does any queue that matters wait for
@@ -105,6 +83,40 @@ impl Lowered<'_> {
         legend.resize_with(queues.len(), || (Some(QueueId::MAX), Vec::new()));
         legend[queue].1.push(Role::Barrier);
     }
+}
+
+/// What a caller with a barrier between calls adds to each rank's stream. It uses the output, as its
+/// next task may. Then no stream ends before all others have: they report to rank 0, which answers.
+fn closing_barrier(plan: &Plan) -> Vec<(Rank, Action)> {
+    let (ranks, mut steps) = (plan.ranks.len() as Rank, Vec::new());
+    for rank in 0..ranks {
+        let buffer = plan.collective.home(rank, Side::Output).0;
+        for block in 0..plan.collective.blocks(rank, Side::Output) {
+            let units = plan.block(rank, Side::Output, block);
+            let place = Place { rank, buffer, at: units.start };
+            let width = units.end - units.start;
+            steps.push((rank, moving(place, smallvec![place], width, None, None)));
+        }
+        let (peers, phases) = match rank {
+            0 => (1..ranks, [Action::Wait, Action::Signal]),
+            _ => (0..1, [Action::Signal, Action::Wait]),
+        };
+        for phase in phases {
+            steps.extend(peers.clone().map(|peer| (rank, phase(plain(peer, SPARE)))));
+        }
+    }
+    steps
+}
+
+/// A well-formed recorded Plan as it runs for a caller that has a barrier between calls.
+pub fn with_closing_barrier(plan: &Plan) -> Plan {
+    let mut closed = plan.clone();
+    for (rank, action) in closing_barrier(plan) {
+        if let Some(stream) = closed.ranks[rank as usize].queues.first_mut() {
+            stream.push(Step { action, source: None });
+        }
+    }
+    closed
 }
 
 fn drop_unused_slots(plan: &mut Plan) {

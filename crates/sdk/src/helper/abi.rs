@@ -23,13 +23,14 @@ pub struct Context {
     server_of: *const u32,
     topology: *const c_char,
     cluster: *const c_char,
+    down: *const c_char,
 }
 
 impl Context {
     pub fn lend<T>(call: &wire::Context, borrower: impl FnOnce(&Self) -> T) -> T {
         let facts = &call.facts;
-        let names =
-            [&facts.topology, &facts.cluster].map(|it| CString::new(&**it).unwrap_or_default());
+        let names = [&facts.topology, &facts.cluster, &facts.down.join(",")]
+            .map(|it| CString::new(&**it).unwrap_or_default());
         borrower(&Self {
             size: size_of::<Self>() as u32,
             ranks: call.ranks(),
@@ -45,6 +46,7 @@ impl Context {
             server_of: facts.server_of.as_ptr(),
             topology: names[0].as_ptr(),
             cluster: names[1].as_ptr(),
+            down: names[2].as_ptr(),
         })
     }
 }

@@ -157,6 +157,9 @@ impl Selector {
     /// 0 if it picks this algorithm.
     pub fn score(&self, nth: usize, call: &Context) -> Result<Reply, Cause> {
         let mut name = [0; 128];
+        // HCCL's interface knows of no failures, so a generated selector reads them from here.
+        // SAFETY: a helper that scores runs no toolkit, so only this thread uses the environment.
+        unsafe { std::env::set_var("HCCLANG_DOWN", call.facts.down.join(",").replace('\0', "")) };
         // SAFETY: these are the arguments of HCCL's interface.
         if !unsafe { (self.select)(&Param::new(call), name.as_mut_ptr(), name.len()) } {
             return Ok(Reply::Score(-1));

@@ -4,10 +4,15 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <set>
+#include <sstream>
+#include <string>
 
 namespace {
 constexpr char NAME[] = "{{ name }}";
@@ -17,6 +22,8 @@ struct Served {
     uint32_t ranks, root, servers, uneven;
     // The size of a call is its count times this many blocks.
     uint64_t blocks, leastBytes, mostBytes;
+    // The links that must be down, and no others; null if it is for any cluster.
+    const char *down;
 };
 
 constexpr Served SERVED[] = {
@@ -61,6 +68,30 @@ bool Matches(uint32_t wanted, uint32_t given)
     return wanted == ANY || wanted == given;
 }
 
+// The links of a list such as "2-3,5@1", each with its ends in one order.
+std::set<std::string> Links(const char *list)
+{
+    std::set<std::string> links;
+    std::istringstream items(list != nullptr ? list : "");
+    for (std::string link; std::getline(items, link, ',');) {
+        link.erase(std::remove(link.begin(), link.end(), ' '), link.end());
+        std::string least = link;
+        for (size_t dash = link.find('-'); dash != std::string::npos; dash = link.find('-', dash + 1)) {
+            least = std::min(least, link.substr(dash + 1) + "-" + link.substr(0, dash));
+        }
+        links.insert(least);
+    }
+    links.erase("");
+    return links;
+}
+
+// HCCL knows of no failures, so the job states them, alike on all ranks.
+bool AreDown(const char *wanted)
+{
+    static const std::set<std::string> down = Links(std::getenv("HCCLANG_DOWN"));
+    return wanted == nullptr || (wanted[0] == 0 ? down.empty() : Links(wanted) == down);
+}
+
 bool Serves(const Call &call)
 {
     const uint64_t element = call.dataType < sizeof(ELEMENT_BYTES) / sizeof(uint64_t) ? ELEMENT_BYTES[call.dataType] : 0;
@@ -76,7 +107,7 @@ bool Serves(const Call &call)
     for (const Served &row : SERVED) {
         const uint64_t bytes = call.count * element * row.blocks;
         if (row.ranks == call.ranks && Matches(row.root, call.root) && Matches(row.servers, call.servers)
-            && Matches(row.uneven, call.uneven) && row.leastBytes <= bytes && bytes <= row.mostBytes) {
+            && Matches(row.uneven, call.uneven) && row.leastBytes <= bytes && bytes <= row.mostBytes && AreDown(row.down)) {
             return true;
         }
     }

@@ -61,6 +61,7 @@ typedef struct HcclangContext {
     const uint32_t *serverOf; /* by rank */
     const char *topology;     /* a server's shape: MESH_1D, MESH_1D_CLOS, MESH_2D or CLOS */
     const char *cluster;      /* the preset, such as 950:2x8, or the file */
+    const char *down;         /* its links that are down, such as "2-3,5@1", each with the lower rank first; or "" */
 } HcclangContext;
 
 /* An exact fraction of one rank's buffer. It belongs to the builder that made it. */

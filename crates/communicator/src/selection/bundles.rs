@@ -1,0 +1,49 @@
+//! Which entries of a plugin's Bundle serve a call.
+
+use hcclang_check::Proved;
+use hcclang_ir::{Binding, Bundle, Call, Entry, Query, show_size};
+use hcclang_plugins::Bundled;
+use hcclang_plugins::wire::Context;
+
+/// Says why a Plan cannot take the call's count.
+pub fn bind(proved: &Proved, context: &Context) -> Result<(), String> {
+    let plan = proved.plan();
+    let call = Call::uniform(&plan.collective, context.count, context.dtype().bytes() as u64);
+    Binding::new(plan, &call).map(drop).map_err(|error| error.to_string())
+}
+
+/// The position of the entry that serves a call, or why there is none. Nobody asked for a plugin by
+/// name, so it must be meant for this very cluster. The context of a V variant stands for many
+/// sizes, so that gets the entries for all.
+pub fn serving(bundled: &Bundled, context: &Context) -> Result<Vec<usize>, String> {
+    let (kind, facts, entries) = (context.kind(), &context.facts, &bundled.entries);
+    let cluster = facts.for_bundles();
+    let meant = (0..entries.len()).filter(|&nth| entries[nth].1.is_for(&cluster, &facts.down));
+    let meant = Vec::from_iter(meant);
+    if meant.is_empty() {
+        return Err(format!(
+            "made for {}, and not for {}",
+            bundled.clusters.join(" or "),
+            facts.place()
+        ));
+    }
+    let entry =
+        |&nth: &usize| Entry { plan: entries[nth].0.plan().clone(), scope: entries[nth].1.clone() };
+    let query = Query {
+        kind: Some(kind),
+        ranks: Some(context.ranks()),
+        root: Some(context.root),
+        in_place: None,
+        cluster: Some(&cluster),
+        down: &facts.down,
+        bytes: (!kind.is_varied()).then_some(context.bytes),
+    };
+    let bundle = Bundle { name: String::new(), entries: meant.iter().map(entry).collect() };
+    let root = kind.is_rooted().then(|| format!(" and root {}", context.root)).unwrap_or_default();
+    let mut why =
+        format!("no entry for {kind} of {}{root} on {}", show_size(context.bytes), facts.place());
+    let binds = |&nth: &usize| bind(&entries[nth].0, context).map_err(|cause| why = cause).is_ok();
+    let found = bundle.matching(&query).into_iter().map(|at| meant[at]).filter(binds);
+    let found = Vec::from_iter(found.take(if kind.is_varied() { usize::MAX } else { 1 }));
+    if found.is_empty() { Err(why) } else { Ok(found) }
+}
