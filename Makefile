@@ -8,7 +8,7 @@ TOOLS := $(TESTED)/bin
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates -name Cargo.toml -o -name build.rs \
 	-o -path '*/src/*' -type f -o -path '*/templates/*' -type f)
 
-.PHONY: install tested demo samples test lint format bench clean
+.PHONY: install tested demo samples test test-heavy lint format bench clean
 .NOTPARALLEL:
 
 install: .venv/installed
@@ -57,15 +57,25 @@ format: install
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 
-# The MPI installations to compare with. With micromamba, two are fetched from conda-forge.
+# The MPI installations to test and compare with. With micromamba, two are fetched from conda-forge.
 MPI ?= $(if $(shell command -v micromamba),build/peers/openmpi build/peers/mpich)
 
 build/peers/%:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge $*
 
-bench: install $(MPI)
+.venv/torch: .venv/installed
+	$(BIN)/python -m pip install --quiet 'torch>=2.7'
+	@touch $@
+
+test-heavy: .venv/torch $(MPI)
+	cargo build --locked --quiet -p hcclang-samples
+	MPI="$(MPI)" $(BIN)/pytest -q tests/heavy
+
+bench: .venv/torch $(MPI)
 	$(BIN)/python benchmarks/core_loop.py
 	$(BIN)/python benchmarks/against_mpi.py $(MPI)
+	$(BIN)/python benchmarks/across_hosts.py $(MPI)
+	$(BIN)/python benchmarks/against_gloo.py
 	$(BIN)/python benchmarks/synthesis.py
 	$(BIN)/python benchmarks/contest.py
 	$(BIN)/python benchmarks/plugins.py

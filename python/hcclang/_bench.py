@@ -177,7 +177,7 @@ def bench(
 def _own_job(
     endpoint: str | None, rank: int | None, ranks: int | None, topology: Cluster | None
 ) -> _core.Communicator | None:
-    """The job that this process is a rank of. A launcher's only process is none: that is a shell."""
+    """The job that this process is a rank of. A launcher's only process is a shell, not a job."""
     if endpoint is None and rank is None and (_core.launcher_seat() or ("", 0, 1))[2] == 1:
         return None
     if rank is not None and ranks is None and topology is not None:

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::service::{Note, Service};
 use super::ucx::{Mapped, RemoteKey};
 use super::{Network, Request, Worker, lock};
-use crate::Error;
 use crate::transport::{Atomic, Bytes, Fault, Fold, Memory, copy_out, serial, shared};
+use crate::{Error, Loss};
 
 /// What a peer needs to reach a registration.
 #[derive(Serialize, Deserialize)]
@@ -181,8 +181,8 @@ impl Far {
     pub fn put(&self, offset: usize, src: &Bytes) -> Result<(), Fault> {
         let at = self.address + offset as u64;
         // SAFETY: the bytes are borrowed until the request has ended.
-        self.request(|worker, key| unsafe { worker.put(self.owner, key, at, raw(src)) })?;
-        self.request(|worker, _| worker.flush(self.owner))
+        let put = self.request(|worker, key| unsafe { worker.put(self.owner, key, at, raw(src)) });
+        unless_left(put.and_then(|()| self.request(|worker, _| worker.flush(self.owner))))
     }
 
     pub fn get(&self, dst: &Bytes, offset: usize) -> Result<(), Fault> {
@@ -208,7 +208,17 @@ impl Far {
         let (Self { network, owner, .. }, ticket) = (self, serial());
         let errand = Errand::Reduce { serial: self.serial, offset, dtype, op, ticket };
         lock(&network.service).send(network, *owner, &Note::Memory(errand), &[&operands]);
-        Ok(network.complete(*owner, &mut Request::Done, |it| it.reduced.remove(&ticket))?)
+        let done = network.complete(*owner, &mut Request::Done, |it| it.reduced.remove(&ticket));
+        unless_left(done.map_err(Fault::Failed))
+    }
+}
+
+/// A rank may see a write and leave before the writer hears that it landed. As on one host, a write
+/// to a rank that has left is therefore no fault.
+fn unless_left(outcome: Result<(), Fault>) -> Result<(), Fault> {
+    match outcome {
+        Err(Fault::Failed(Error::Lost { how: Loss::Left, .. })) => Ok(()),
+        other => other,
     }
 }
 

@@ -129,3 +129,19 @@ fn a_team_checks_its_arguments_and_the_order_of_teardown() {
         hcomm.sym_win_deregister(data).and(hcomm.mem_free(buffer))
     });
 }
+
+#[test]
+fn a_write_to_a_rank_that_has_left_is_no_fault() {
+    for (hosts, mode) in setups(2) {
+        job_on(&hosts, mode, |hcomm| {
+            let data = window(hcomm, 8)?;
+            let team = hcomm.team_create(&TeamDesc::new(0..2))?;
+            if hcomm.rank() == 1 {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(200));
+            let ain = team.ain(0)?;
+            ain.put_value(1, data.at(0), 5_u8).and(ain.flush())
+        });
+    }
+}
