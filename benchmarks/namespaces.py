@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import subprocess
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +17,8 @@ class UnavailableError(Exception):
     """Namespaces cannot be made here."""
 
 
-def _ip(*words: str) -> None:
-    subprocess.run(["ip", *words], check=True, capture_output=True, text=True, timeout=30)
+def _ip(*words: str) -> str:
+    return subprocess.check_output(["ip", *words], stderr=subprocess.PIPE, text=True, timeout=30)
 
 
 @dataclass(frozen=True)
@@ -73,4 +74,10 @@ def two_hosts() -> Iterator[Hosts]:
             _ip("-n", name, "address", "add", f"{ADDRESSES[host]}/24", "dev", DEVICE)
             _ip("-n", name, "link", "set", "lo", "up")
             hosts.set_link(host, "up")
+        # The kernel reports a carrier up to a second late, and UCX ignores a device without one.
+        end = time.monotonic() + 10
+        while not all("state UP" in _ip("-n", it, "link", "show", DEVICE) for it in hosts.names):
+            if time.monotonic() > end:
+                raise UnavailableError("the virtual cable has no carrier after 10 s")
+            time.sleep(0.02)
         yield hosts

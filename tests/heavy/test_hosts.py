@@ -66,7 +66,8 @@ def test_every_sample(job, places, strict):
 @needs_samples
 def test_a_sample_notices_a_lost_byte(job):
     program = SAMPLES / "hcomm_write_read_nbi"
-    ranks = job([0, 1], lambda r, n: [program, ENDPOINT, n, r, 0], HCCLANG_INJECT="lose-byte")
+    fault = {"HCCLANG_STRICT": "1", "HCCLANG_INJECT": "lose-byte"}
+    ranks = job([0, 1], lambda r, n: [program, ENDPOINT, n, r, 0], **fault)
     assert "FAIL" in output(ranks[1], status=2)
 
 
@@ -116,7 +117,7 @@ def test_a_downed_link_names_the_other_hosts_ranks(job, tmp_path, count):
     job.hosts.set_link(1, "down")
     said = answers(ranks)
     assert [one["lost"] for one in said] == [[2, 3], [2, 3], [0, 1], [0, 1]], said
-    assert all("cut off" in one["error"] and one["waited"] < TIMEOUT for one in said)
+    assert all("cannot be reached" in one["error"] and one["waited"] < TIMEOUT for one in said)
 
 
 def test_a_job_outlasts_a_short_break_in_the_link(job, tmp_path):

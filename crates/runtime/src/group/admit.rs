@@ -11,6 +11,7 @@ use hcclang_ir::Rank;
 use serde::Serialize;
 
 use super::line::{self, Answer, Cards, GUEST_BYTES, Hello, Line, Roster, VERSION};
+use super::mailbox::Undelivered;
 use super::{MAX_RANKS, Patience};
 use crate::network::{Card, Workers};
 use crate::{Endpoint, Error, Listener, Loss};
@@ -115,6 +116,11 @@ impl Door<'_> {
                 "rank 0 listens on the loopback address {endpoint}, but rank {rank} is on another host"
             );
             Some((why, "a rank of another host".to_owned()))
+        } else if hello.place == own.place
+            && matches!(hello.mailbox.connect(), Err(Undelivered::Stranger))
+        {
+            let why = format!("the job at {endpoint} belongs to another user");
+            Some((why, "a rank of another user".to_owned()))
         } else {
             None
         };

@@ -34,8 +34,19 @@ pub enum Errand {
         op: usize,
         ticket: u64,
     },
-    Reduced {
+    /// Later releases of UCX have no atomics over TCP, and a network card's would race with those
+    /// of the owner's neighbours.
+    Atomic {
+        serial: u64,
+        offset: usize,
+        width: usize,
+        op: Atomic,
         ticket: u64,
+    },
+    /// With an atomic's old value.
+    Done {
+        ticket: u64,
+        old: u64,
     },
     Revoked(u64),
     Released(u64),
@@ -49,7 +60,8 @@ pub struct Lending {
     lent: FxHashMap<u64, (Mapped, Arc<Memory>, Vec<Rank>)>,
     /// Of those that this rank holds.
     revoked: FxHashSet<(Rank, u64)>,
-    reduced: FxHashSet<u64>,
+    /// By ticket.
+    done: FxHashMap<u64, u64>,
 }
 
 /// A registration of a rank on another host.
@@ -69,9 +81,13 @@ impl Service {
                 if let Some((_, memory, _)) = lending.lent.get(&serial) {
                     memory.reduce(offset, shared(bytes), (DataType::ALL[dtype], Operator::ALL[op]));
                 }
-                self.send(network, peer, &Note::Memory(Errand::Reduced { ticket }), &[]);
+                self.send(network, peer, &Note::Memory(Errand::Done { ticket, old: 0 }), &[]);
             }
-            Errand::Reduced { ticket } => drop(lending.reduced.insert(ticket)),
+            Errand::Atomic { serial, offset, width, op, ticket } => {
+                let old = lending.lent.get(&serial).map_or(0, |it| it.1.atomic(offset, width, op));
+                self.send(network, peer, &Note::Memory(Errand::Done { ticket, old }), &[]);
+            }
+            Errand::Done { ticket, old } => drop(lending.done.insert(ticket, old)),
             Errand::Revoked(serial) => drop(lending.revoked.insert((peer, serial))),
             Errand::Released(serial) => {
                 let Some((_, _, holders)) = lending.lent.get_mut(&serial) else { return };
@@ -191,25 +207,27 @@ impl Far {
         self.request(|worker, key| unsafe { worker.get(self.owner, key, at, raw(dst)) })
     }
 
+    /// Has the owner run an errand, which is given its ticket.
+    fn ask(&self, errand: impl FnOnce(u64) -> Errand, operands: &[u8]) -> Result<u64, Fault> {
+        self.request(|_, _| Request::Done)?;
+        let (Self { network, owner, .. }, ticket, mut old) = (self, serial(), 0);
+        lock(&network.service).send(network, *owner, &Note::Memory(errand(ticket)), &[operands]);
+        let is_done = |it: &mut Lending| it.done.remove(&ticket).map(|it| old = it).is_some();
+        network.complete(*owner, &mut Request::Done, is_done)?;
+        Ok(old)
+    }
+
     pub fn atomic(&self, offset: usize, width: usize, op: Atomic) -> Result<u64, Fault> {
-        let (mut words, what) = ([0; 2], (self.address + offset as u64, width, op));
-        let place = &raw mut words;
-        // SAFETY: the words live until the request has ended.
-        self.request(|worker, key| unsafe { worker.atomic(self.owner, key, what, place) })?;
-        Ok(words[1] & u64::MAX >> (64 - 8 * width))
+        self.ask(|ticket| Errand::Atomic { serial: self.serial, offset, width, op, ticket }, &[])
     }
 
     pub fn reduce(&self, offset: usize, src: &Bytes, (dtype, op): Fold) -> Result<(), Fault> {
-        self.request(|_, _| Request::Done)?;
         let mut operands = vec![0; src.len()];
         copy_out(&mut operands, src);
         let dtype = DataType::ALL.iter().position(|&it| it == dtype).expect("all are listed");
         let op = Operator::ALL.iter().position(|&it| it == op).expect("all are listed");
-        let (Self { network, owner, .. }, ticket) = (self, serial());
-        let errand = Errand::Reduce { serial: self.serial, offset, dtype, op, ticket };
-        lock(&network.service).send(network, *owner, &Note::Memory(errand), &[&operands]);
-        let done = network.complete(*owner, &mut Request::Done, |it| it.reduced.remove(&ticket));
-        unless_left(done.map_err(Fault::Failed))
+        let errand = |ticket| Errand::Reduce { serial: self.serial, offset, dtype, op, ticket };
+        unless_left(self.ask(errand, &operands).map(drop))
     }
 }
 

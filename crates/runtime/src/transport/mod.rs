@@ -38,7 +38,7 @@ impl From<Error> for Fault {
 /// A reduction.
 pub type Fold = (DataType, Operator);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Atomic {
     Store(u64),
     Add(u64),

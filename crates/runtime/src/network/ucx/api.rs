@@ -131,7 +131,6 @@ functions! {
     ucp_tag_probe_nb(Handle, u64, u64, c_int, *mut Envelope) -> Handle;
     ucp_put_nbx(Handle, *const u8, usize, u64, Handle, Params) -> Handle;
     ucp_get_nbx(Handle, *mut u8, usize, u64, Handle, Params) -> Handle;
-    ucp_atomic_op_nbx(Handle, c_int, *const u8, usize, u64, Handle, Params) -> Handle;
     ucp_request_check_status(Handle) -> Status;
     ucp_request_cancel(Handle, Handle);
     ucp_request_free(Handle);

@@ -23,8 +23,8 @@ impl Context {
     pub fn new(address: IpAddr) -> Result<Arc<Self>, Error> {
         let (api, settings) = (Api::get()?, settings(address)?);
         let (mut config, mut raw) = (null_mut(), null_mut());
-        // Tags, puts and gets, atomics of both widths, and sleeping.
-        let params = ContextParams::shared(0b1_1111);
+        // Tags, puts and gets, and sleeping.
+        let params = ContextParams::shared(0b1_0011);
         // SAFETY: each pointer is valid for its call, and the configuration is released once.
         unsafe {
             api.check((api.ucp_config_read)(null(), null(), &mut config), "read its settings")?;
@@ -60,8 +60,6 @@ fn settings(address: IpAddr) -> Result<Vec<(&'static str, String)>, Error> {
     let mut settings = vec![
         // Ranks that can share memory do so themselves, and the others are to be taken at their word.
         ("TLS", "^sm,self"),
-        // Ranks of one host change the same words with the processor's atomics.
-        ("ATOMIC_MODE", "cpu"),
         ("TCP_CONN_NB", "y"),
         ("TCP_AF_PRIO", if address.is_ipv4() { "inet" } else { "inet6" }),
         ("TCP_RX_SEG_SIZE", "256K"),

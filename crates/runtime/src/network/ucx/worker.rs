@@ -17,7 +17,6 @@ use super::api::{
     WorkerParams,
 };
 use crate::Error;
-use crate::transport::Atomic;
 
 /// Dropping it ends all its requests, and with them all use of their memory.
 pub struct Worker {
@@ -272,7 +271,7 @@ impl Worker {
         // SAFETY: that peer packed it, on a trusted network.
         api.check(
             unsafe { (api.ucp_ep_rkey_unpack)(endpoint, key.as_ptr(), &mut raw) },
-            "use a key",
+            &format!("use a key of rank {peer}, which may have another release of it"),
         )?;
         Ok(RemoteKey(raw.expose_provenance()))
     }
@@ -311,35 +310,6 @@ impl Worker {
         // SAFETY: the caller's promise.
         self.start(peer, |api, to| unsafe {
             (api.ucp_get_nbx)(to, bytes.cast(), bytes.len(), at, key.0 as Handle, &PLAIN)
-        })
-    }
-
-    /// Changes a word of 4 or 8 bytes. The second of `words` gets the old value.
-    ///
-    /// # Safety
-    ///
-    /// As for [`get`](Self::get), of `words`.
-    pub unsafe fn atomic(
-        &mut self,
-        peer: Rank,
-        key: &RemoteKey,
-        (at, width, op): (u64, usize, Atomic),
-        words: *mut [u64; 2],
-    ) -> Request {
-        const { assert!(cfg!(target_endian = "little"), "a narrow word is the start of a wide one") };
-        let (code, operand, swap) = match op {
-            Atomic::Add(value) => (0, value, 0),
-            Atomic::Store(value) => (1, value, 0),
-            Atomic::CompareSwap { compare, swap } => (2, compare, swap),
-            Atomic::And(value) => (3, value, 0),
-            Atomic::Or(value) => (4, value, 0),
-        };
-        let (datatype, reply) = ((width as u64) << 3, words.expose_provenance() + 8);
-        let params = RequestParams { mask: 1 << 3 | 1 << 5, datatype, reply, ..PLAIN };
-        // SAFETY: the caller's promise.
-        self.start(peer, |api, to| unsafe {
-            words.write([operand, swap]);
-            (api.ucp_atomic_op_nbx)(to, code, words.cast(), 1, at, key.0 as Handle, &params)
         })
     }
 
