@@ -11,6 +11,7 @@ from typing import NamedTuple
 RING = Path(__file__).with_name("allreduce_ring.py")
 FOLDER = Path("build", "demo")
 CLUSTER = "--topology 950:2x4 --target ccu"
+WIDTH = 100
 
 
 class Step(NamedTuple):
@@ -33,13 +34,15 @@ STEPS = [
     ),
     Step(
         "Make a mistake",
-        "hasty.py has `step <= ranks - 1`, and so reduces for one step too many.",
+        "hasty.py is the same ring, but stops one step early. The message has the line, and what "
+        "is missing where.",
         ["hcclang check hasty.py --ranks 64"],
         status=1,
     ),
     Step(
         "Compare",
-        "How would the ring fare on two Ascend 950 servers of four, beside HCCL's own choice?",
+        "How would the ring fare on two Ascend 950 servers of four, beside HCCL's own choice? "
+        "These times are predicted by a model of the links.",
         [
             f"hcclang predict ring.py allreduce/hccl allreduce/mesh {CLUSTER} "
             "--size 64K,512M --html times.html"
@@ -52,14 +55,14 @@ STEPS = [
     ),
     Step(
         "Generate",
-        "What was found becomes a custom HCCL operator, in C++.",
-        [f"hcclang generate found.xml {CLUSTER} --out-of-place -o operator"],
+        "What was found becomes a custom HCCL operator, in C++, for the Ascend 950's CCU engine.",
+        [f"hcclang generate found.xml {CLUSTER} --out-of-place --force -o found"],
     ),
     Step(
         "Emulate",
         "The C++ is built and run without an NPU, and what it does is proved and timed anew: "
         "first with data, then at full size without. The build takes a while.",
-        ["hcclang emulate operator --size 1M", "hcclang emulate operator --size 512M --no-data"],
+        ["hcclang emulate found --size 1M", "hcclang emulate found --size 512M --no-data"],
     ),
     Step(
         "Run",
@@ -79,18 +82,21 @@ def run(command: str) -> int:
 def tour(steps: list[Step]) -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(RING, FOLDER / "ring.py")
-    hasty = RING.read_text().replace("step < ranks - 1", "step <= ranks - 1")
+    hasty = RING.read_text().replace("range(2 * (ranks - 1))", "range(2 * ranks - 3)")
     (FOLDER / "hasty.py").write_text(hasty)
     for nth, step in enumerate(steps, 1):
-        print(
-            f"\n== {nth}. {step.title} ".ljust(101, "="), textwrap.fill(step.story, 100), sep="\n"
-        )
+        print()
+        print(f"== {nth}. {step.title} ".ljust(WIDTH, "="))
+        print(textwrap.fill(step.story, WIDTH))
         for command in step.commands:
             if run(command) != step.status:
                 sys.exit(f"The tour stops here: `{command}` did not end as it should.")
-    print(f"\nAll files are in {FOLDER}: open times.html in a browser, or repeat a command there.")
-    print("Next, read docs/tutorial.md.")
+    print(f"\nAll files are in {FOLDER}. Open times.html in a browser or, after")
+    print("`source .venv/bin/activate`, repeat a command there. Next, read docs/tutorial.md.")
 
 
 if __name__ == "__main__":
-    tour(STEPS)
+    try:
+        tour(STEPS)
+    except KeyboardInterrupt:
+        sys.exit(130)

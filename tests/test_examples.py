@@ -3,13 +3,11 @@
 import inspect
 import json
 import runpy
-import subprocess
-import sys
 
 import jsonschema
 import pytest
 
-from conftest import ROOT
+from conftest import ROOT, needs_linux
 from hcclang import CHECK, simulate, toJSON, toXML
 
 EXAMPLES = [
@@ -54,10 +52,14 @@ def test_reports_on_floating_point(examples, name, same_bits, rank_order):
     assert (report.same_bits, report.rank_order) == (same_bits, rank_order)
 
 
-def test_the_demo_runs(examples, tmp_path, monkeypatch):
+@needs_linux
+def test_the_demo_runs_without_its_build(examples, tmp_path, monkeypatch, capfd):
+    """The heavy tests take the whole tour, twice."""
     monkeypatch.chdir(tmp_path)
-    line = [sys.executable, examples / "demo.py"]
-    shown = subprocess.run(line, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert "[0, 111, 222, 333, 444, 555, 666]" in shown
-    assert "error[wrong-result]: a contribution is counted more than once" in shown
-    assert "allreduce/hccl" in (tmp_path / "build" / "allreduce.html").read_text()
+    demo = runpy.run_path(str(examples / "demo.py"))
+    demo["tour"]([step for step in demo["STEPS"] if step.title != "Emulate"])
+    shown = "".join(capfd.readouterr())
+    assert "error[wrong-result]: an output lacks contributions\n  --> hasty.py:" in shown
+    assert "ok: 'ring', measured on 2 processes" in shown
+    assert "allreduce/hccl" in (tmp_path / "build/demo/times.html").read_text()
+    assert (tmp_path / "build/demo/found/op_kernel_ccu/ccu_kernel.cc").is_file()
