@@ -23,6 +23,7 @@ from hcclang import HCCLANG, Collective, SendRecv, UsageError, _command, chunkCo
 from hcclang._arguments import _parser
 
 SNAPSHOT = ROOT / "tests" / "interface.txt"
+TOOLKIT = PACKAGE / "toolkit"
 # What `emulate` says to the toolkit, and what the toolkit's parts say to each other.
 PRIVATE = re.compile(r"HCCLANG_RECORD|HcclangNote|hcclang\w+")
 # `sdk`, `emulate` and `bench` are too slow for this. Their keys are their results' fields.
@@ -78,14 +79,25 @@ def answers(monkeypatch):
 
 def variables():
     files = [*ROOT.glob("crates/*/src/**/*.rs"), *PACKAGE.rglob("*.py")]
-    names = {name for file in files for name in re.findall(r'"(HCCLANG_\w+)"', file.read_text())}
+    pattern = r'"(HCCL(?:ANG)?_\w*[A-Z])"'
+    names = {name for file in files for name in re.findall(pattern, file.read_text())}
     return sorted(name for name in names if not PRIVATE.fullmatch(name))
 
 
 def symbols():
     line = ["nm", "--dynamic", "--defined-only", *PACKAGE.glob("_libhcomm*.so")]
     names = [row.split()[-1] for row in subprocess.check_output(line, text=True).splitlines()]
+    # `sdk` builds libhccl.so from this file.
+    names += re.findall(r"^BUILT_IN\((\w+)", (TOOLKIT / "src" / "hccl.c").read_text(), re.M)
     return sorted(name for name in names if not PRIVATE.fullmatch(name))
+
+
+def layout(home):
+    """What a build can include and link."""
+    hcclang.sdk(home)
+    paths = (path.relative_to(home).as_posix() for path in home.rglob("*"))
+    listed = (path for path in paths if path.endswith((".h", ".hpp", ".so", "set_env.sh")))
+    return sorted(path for path in listed if "libhcclang" not in path)
 
 
 def code(header):
@@ -97,9 +109,10 @@ def code(header):
 
 
 def methods(header):
-    """The classes of a C++ header, and their public methods."""
+    """The classes of a C++ header, their public methods, and its macros."""
     text = re.sub(r"^private:.*?^};", "", header.read_text(), flags=re.S | re.M)
-    pattern = r"^(?:    )?(using .*;|class \w+|(?:virtual )?\w+ [A-Z][a-z]\w*\(.*?\))"
+    method = r"(?:virtual )?\w+ [A-Z][a-z]\w*\(.*?\)"
+    pattern = rf"^(?:    )?(using .*;|class \w+|#define \w+\(.*?\)|{method})"
     return re.findall(pattern, text, re.M)
 
 
@@ -121,7 +134,7 @@ def test_the_interface_is_as_listed(tmp_path, monkeypatch, write):
     monkeypatch.chdir(tmp_path)
     with HCCLANG("idle", hcclang.AllReduce(2)):
         write("idle.xml", hcclang.toXML(check=False))
-    headers = PACKAGE / "toolkit" / "include" / "hcclang"
+    headers = TOOLKIT / "include" / "hcclang"
     sections = {
         **{name: declarations(name) for name in ("hcclang", "hcclang.algorithms", "hcclang.torch")},
         "The command": options(),
@@ -132,7 +145,8 @@ def test_the_interface_is_as_listed(tmp_path, monkeypatch, write):
         "hcclang/plugin.hpp": methods(headers / "plugin.hpp"),
         "hcclang/reload.h": code(headers / "reload.h"),
         "What generated operators export": generated(tmp_path),
-        "What the toolkit's library exports": symbols(),
+        "What the toolkit's libraries export": symbols(),
+        "The toolkit's headers and libraries": layout(tmp_path / "cann"),
     }
     text = "\n".join("\n".join([f"# {title}", *lines, ""]) for title, lines in sections.items())
     if os.environ.get("HCCLANG_BLESS"):
@@ -187,6 +201,16 @@ def test_a_frozen_file_opens_and_a_later_version_is_refused(sample, tmp_path):
     path.write_text(re.sub(r'(version(="|": ))1', r"\g<1>2", text, count=1))
     with pytest.raises(UsageError, match=r"(?s)hcclang\.json.*version.*2.*only"):
         FROZEN[sample](path)
+
+
+def test_a_frozen_checksum_still_tells_generated_files_from_edited_ones(tmp_path):
+    path, frozen = tmp_path / "hcclang.json", ROOT / "tests" / "operators" / "hcclang-v1.json"
+    path.write_text(frozen.read_text().replace("8+4", "4+8"))
+    with pytest.raises(UsageError, match=r"(?s)were edited.*hcclang\.json"):
+        hcclang.generate("allreduce/ring", tmp_path, ranks=2)
+    path.write_text(frozen.read_text())
+    hcclang.generate("allreduce/ring", tmp_path, ranks=2)
+    assert "allreduce" in path.read_text()
 
 
 @pytest.mark.parametrize(
