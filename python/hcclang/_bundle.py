@@ -21,7 +21,7 @@ from hcclang._subject import (
     root_for,
     takes_settings,
 )
-from hcclang._topology import Cluster, Topology, as_clusters
+from hcclang._topology import Cluster, Topology, as_clusters, for_scope
 
 #: A source for all sizes, or sources by the size from which each one serves.
 Choice = Source | Mapping[Size, Source]
@@ -73,13 +73,12 @@ def bundle(
     clusters = as_clusters(topology)
     each: list[Topology | None] = [*clusters]
     for cluster in each or [None]:
-        inner = None if cluster is None else cluster._inner
         for source, least, most in ranges:
             for subject in load_roots(partial(load_one, source, cluster, least), root):
                 subject.require_apart([path], [file for one in clusters for file in one._files])
                 require(subject)
                 for plan, scope in subject.entries():
-                    if narrowed := scope.narrowed(least, most, inner, round_bytes):
+                    if narrowed := scope.narrowed(least, most, *for_scope(cluster), round_bytes):
                         entries.append((plan, narrowed))
     if not entries:
         raise UsageError("a Bundle needs at least one source")

@@ -9,7 +9,7 @@ from typing import Literal
 
 from hcclang import _core, _project
 from hcclang._errors import UsageError
-from hcclang._manifest import manifest, with_manifest
+from hcclang._manifest import manifest, served, with_manifest
 from hcclang._options import NewVerb, add_options, add_source_options
 from hcclang._progress import doing
 from hcclang._proof import require
@@ -104,6 +104,7 @@ def generate(
     entries = [entry for subject in subjects for entry in _suited(subject, engine)]
     if plugin and cluster is not None:
         entries = [(plan, scope.moved(cluster._inner)) for plan, scope in entries]
+    calls = served(entries, cluster, subjects[0].path)
     remarks = list(subjects[0].warnings)
     files: dict[Path, str] = {}
 
@@ -114,7 +115,7 @@ def generate(
 
     if into is not None:
         made, symbols, plans, warnings = operator(for_template=True)
-        made = with_manifest(made, Path(into), entries, cluster)
+        made = with_manifest(made, Path(into), calls)
         files |= _project.in_template(Path(into), made, engine)
         if missing := _project.undeclared(Path(into), symbols):
             remarks.append(f"the template's include/hccl.h does not declare {', '.join(missing)}")
@@ -124,7 +125,7 @@ def generate(
         title = subjects[0].bundle or entries[0][0].name
         made, symbols, plans, warnings = operator(False, title if plugin else None)
         files |= _project.in_folder(
-            Path(output), [*made, manifest(Path(output), engine, entries, cluster)]
+            Path(output), [*made, manifest(Path(output), engine, calls)]
         )
     remarks += [
         f"{path} has {lines:,} lines, nearly all of them tables; "

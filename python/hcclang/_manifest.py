@@ -15,6 +15,9 @@ from hcclang._errors import UsageError
 from hcclang._files import read_text
 from hcclang._topology import Topology, with_down
 
+#: The entries as they are written, but with each file as a Path.
+Served = list[dict[str, Any]]
+
 _NAME = "hcclang.json"
 _FORMAT = "hcclang-project"
 _HEADER = "include/custom.h"
@@ -61,38 +64,10 @@ class Entry:
             ) from None
 
 
-def manifest(
-    project: Path,
-    target: str,
-    entries: list[tuple[_core.Plan, _core.Scope]],
-    cluster: Topology | None,
-) -> tuple[str, str]:
-    """The file's name and text."""
-    keys = {"format": _FORMAT, "version": 1, "note": _core.STAMP}
-    keys |= {"target": target, "entries": _served(project, entries, cluster)}
-    return _NAME, json.dumps(keys, indent=2) + "\n"
-
-
-def with_manifest(
-    files: list[tuple[str, str]],
-    project: Path,
-    entries: list[tuple[_core.Plan, _core.Scope]],
-    cluster: Topology | None,
-) -> list[tuple[str, str]]:
-    """A template's files, whose header then ends with the entries."""
-    lines = dict.fromkeys(_MARK + json.dumps(one) for one in _served(project, entries, cluster))
-    ending = "\n".join(["", "// clang-format off", *lines, "// clang-format on", ""])
-    return [(name, text + ending * (name == _HEADER)) for name, text in files]
-
-
-def _served(
-    project: Path, entries: list[tuple[_core.Plan, _core.Scope]], cluster: Topology | None
-) -> list[dict[str, Any]]:
-    """`cluster` stands for all that the entries name."""
-    given = {} if cluster is None else cluster._options.copy()
-    for key in given.keys() & {"topology", "topo_file"}:
-        if isinstance(given[key], Path):
-            given[key] = os.path.relpath(given[key].resolve(), project.resolve())
+def served(
+    entries: list[tuple[_core.Plan, _core.Scope]], cluster: Topology | None, source: Path | None
+) -> Served:
+    """`cluster` stands for all that the entries name. Otherwise `source` is their Bundle's file."""
     return [
         {
             "collective": plan.collective.name,
@@ -100,18 +75,55 @@ def _served(
             "topology": scope.cluster,
             "root": plan.collective.root,
         }
-        | (given or ({"down": scope.down} if scope.down else {}))
+        | (_options_of(scope, source) if cluster is None else cluster._options)
         for plan, scope in entries
     ]
 
 
+def _options_of(scope: _core.Scope, source: Path | None) -> dict[str, Any]:
+    """A Bundle names a file as its maker did, so that is sought here, and then beside the Bundle."""
+    options: dict[str, Any] = {"down": scope.down} if scope.down else {}
+    name, beside = Path(scope.cluster or ""), source.parent if source else Path()
+    for table in (name, beside / name, beside / name.name):
+        if os.path.isfile(table):
+            unit = scope.topo_file and {"topo_file": table.resolve().parent / scope.topo_file}
+            return {"topology": table} | (unit or {}) | options
+    return options
+
+
+def manifest(project: Path, target: str, calls: Served) -> tuple[str, str]:
+    """The file's name and text."""
+    keys = {"format": _FORMAT, "version": 1, "note": _core.STAMP}
+    keys |= {"target": target, "entries": _seen_from(project, calls)}
+    return _NAME, json.dumps(keys, indent=2) + "\n"
+
+
+def with_manifest(
+    files: list[tuple[str, str]], project: Path, calls: Served
+) -> list[tuple[str, str]]:
+    """A template's files, whose header then ends with the entries."""
+    lines = dict.fromkeys(_MARK + json.dumps(one) for one in _seen_from(project, calls))
+    ending = "\n".join(["", "// clang-format off", *lines, "// clang-format on", ""])
+    return [(name, text + ending * (name == _HEADER)) for name, text in files]
+
+
+def _seen_from(project: Path, calls: Served) -> Served:
+    def relative(value: object) -> object:
+        is_path = isinstance(value, Path)
+        return os.path.relpath(os.path.realpath(str(value)), project.resolve()) if is_path else value
+
+    return [{key: relative(value) for key, value in call.items()} for call in calls]
+
+
 def generated_for(project: Path) -> list[Entry]:
-    """What the project's `hcclang.json` lists or, without one, its header."""
-    path = project / (_NAME if (project / _NAME).is_file() else _HEADER)
-    if not path.is_file():
+    """What the project's header lists, as that is then the newer, or else its `hcclang.json`."""
+    marked = _marked_lines(project / _HEADER)
+    path = project / (_HEADER if marked else _NAME)
+    if not os.path.isfile(path):
         return []
     try:
-        keys = json.loads(read_text(path)) if path.name == _NAME else _comments(path)
+        listed = {"version": 1, "entries": [*map(json.loads, marked)]}
+        keys = listed if marked else json.loads(read_text(path))
         if str(keys.get("format", _FORMAT)).lower() != _FORMAT:
             raise UsageError(f"{path}: this is {keys['format']!r}, and not {_FORMAT}")
         if str(keys["version"]) != "1":
@@ -142,11 +154,12 @@ def generated_for(project: Path) -> list[Entry]:
         raise UsageError(f"{path}: not as `hcclang generate` wrote it: {cause}") from None
 
 
-def _comments(header: Path) -> dict[str, Any]:
+def _marked_lines(header: Path) -> list[str]:
     """A header that a person wrote may be in any encoding."""
+    if not os.path.isfile(header):
+        return []
     try:
         lines = header.read_text(encoding="utf-8", errors="replace").splitlines()
     except OSError as error:
         raise UsageError(f"{header}: {error.strerror}") from None
-    marked = (line.removeprefix(_MARK) for line in lines if line.startswith(_MARK))
-    return {"version": 1, "entries": [*map(json.loads, marked)]}
+    return [line.removeprefix(_MARK) for line in lines if line.startswith(_MARK)]

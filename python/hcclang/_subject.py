@@ -67,7 +67,8 @@ class Subject:
         for plan, scope in self.entries():
             if scope.serves(bytes_of(plan)):
                 key = plan.collective.name, plan.collective.ranks, plan.collective.root
-                chosen.setdefault((*key, self.topology or scope.cluster), (plan, scope))
+                place = self.topology or (scope.cluster, *scope.down)
+                chosen.setdefault((*key, place), (plan, scope))
         if not chosen:
             size = counted(bytes_of(self.plans[0]), "byte")
             raise UsageError(f"{self.path or _TEXT}: no Plan of the Bundle serves {size}")

@@ -169,5 +169,13 @@ def require_engine(cluster: Topology | None, target: str | None) -> None:
         raise UsageError(f"{cluster.name} has no CCU, which only the 950 has; use target aicpu")
 
 
+def for_scope(cluster: Topology | None) -> tuple[_core.Topology | None, str | None]:
+    """What a Bundle keeps: the cluster, and its topo file as seen from its rank table."""
+    if cluster is None or "topo_file" not in cluster._options:
+        return unwrap(cluster), None
+    folder = cluster._options["topology"].resolve().parent
+    return cluster._inner, os.path.relpath(cluster._options["topo_file"].resolve(), folder)
+
+
 def unwrap(cluster: Cluster | None) -> _core.Topology | None:
     return None if cluster is None else as_topology(cluster)._inner

@@ -37,7 +37,7 @@ from hcclang._subject import (
     require_takers,
     takes_settings,
 )
-from hcclang._topology import Cluster, Topology, as_clusters, cluster_of, require_engine, with_down
+from hcclang._topology import Cluster, Topology, as_clusters, cluster_of, for_scope, require_engine, with_down
 from hcclang._tuning import TunedEntry, TunedSize, Tuning
 from hcclang._words import as_warnings
 
@@ -126,9 +126,9 @@ def tune(
         for winner in winners:
             plan = winner.pop("plan")
             entries.append(entry := TunedEntry(**where, **winner))
-            meant = None if topology is None else cluster._inner
+            meant = for_scope(None if topology is None else cluster)
             scope = _core.Scope().narrowed(
-                entry.min_bytes, entry.max_bytes, meant, entry.round_bytes
+                entry.min_bytes, entry.max_bytes, *meant, entry.round_bytes
             )
             assert scope is not None
             saved.append((plan, scope))

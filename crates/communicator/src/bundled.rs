@@ -44,7 +44,8 @@ impl Bundled {
         all.next().filter(|&first| all.all(|other| other == first))
     }
 
-    /// The first entry that serves a call. Only what all ranks know alike decides.
+    /// The first entry that serves a call. Only what all ranks know alike decides. With no
+    /// `facts`, one for any cluster will do, and at best one with all its links.
     pub fn select(
         &self,
         collective: &Collective,
@@ -63,7 +64,11 @@ impl Bundled {
             bytes: Some(bytes),
         };
         let mut reason = String::new();
-        for index in self.bundle.matching(&query) {
+        let mut found = self.bundle.matching(&query);
+        if facts.is_none() {
+            found.sort_by_key(|&index| !self.bundle.entries[index].scope.down.is_empty());
+        }
+        for index in found {
             let plan = &self.bundle.entries[index].plan;
             match Binding::new(plan, call) {
                 Ok(_) => return Ok(&self.parts[index]),

@@ -55,6 +55,10 @@ struct TopologyRecord {
     layers: Vec<Vec<Value>>,
     #[serde(default)]
     down: Vec<String>,
+    chip: Option<String>,
+    server: Option<String>,
+    #[serde(rename = "topo-file", alias = "topo_file")]
+    topo_file: Option<String>,
 }
 
 /// Writes a Bundle as JSON. The same Bundle always gives the same bytes.
@@ -65,9 +69,12 @@ pub fn bundle_to_json(bundle: &Bundle, interrupt: &Interrupt) -> Result<String, 
     );
     for (nth, Entry { plan, scope }) in bundle.entries.iter().enumerate() {
         text += if nth == 0 { "\n{" } else { ",\n{" };
-        if let Some(Cluster { name, layers }) = &scope.cluster {
+        if let Some(Cluster { name, layers, chip, server, topo_file }) = &scope.cluster {
             let (name, layers) = (json!(name), json!(layers));
             text += &format!("\"topology\": {{\"name\": {name}, \"layers\": {layers}");
+            for (key, value) in [("chip", chip), ("server", server), ("topo-file", topo_file)] {
+                text.extend(value.as_ref().map(|value| format!(", \"{key}\": {}", json!(value))));
+            }
             if !scope.down.is_empty() {
                 text += &format!(", \"down\": {}", json!(scope.down));
             }
@@ -166,5 +173,7 @@ fn cluster(record: &TopologyRecord, ranks: u32) -> Result<Cluster, String> {
         return Err(misfit());
     }
     let layers = record.layers.iter().map(layer).collect::<Result<_, _>>()?;
-    Ok(Cluster { name: record.name.clone(), layers })
+    let [chip, server, topo_file] =
+        [&record.chip, &record.server, &record.topo_file].map(Clone::clone);
+    Ok(Cluster { name: record.name.clone(), layers, chip, server, topo_file })
 }

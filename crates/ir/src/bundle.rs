@@ -42,13 +42,17 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Whether it is meant for a cluster with just these links down. Names play no part.
+    /// Whether it is meant for a cluster of these groups and chips, with just these links down.
+    /// Names play no part.
     pub fn is_for(&self, cluster: &Cluster, down: &[String]) -> bool {
         let covers = |some: &[String], others: &[String]| {
             others.iter().all(|other| some.iter().any(|one| is_same_link(one, other)))
         };
         self.cluster.as_ref().is_none_or(|own| {
-            own.is_like(cluster) && covers(&self.down, down) && covers(down, &self.down)
+            own.is_like(cluster)
+                && own.has_parts_of(cluster)
+                && covers(&self.down, down)
+                && covers(down, &self.down)
         })
     }
 
@@ -93,13 +97,19 @@ impl Default for Scope {
     }
 }
 
-/// A cluster, by the sizes of its groups.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A cluster, by the sizes of its groups and what it is made of.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Cluster {
     /// The preset or the file that it came from.
     pub name: String,
     /// For each net layer, lowest first, the sizes of its groups, in order of their first ranks.
     pub layers: Vec<Vec<u32>>,
+    /// Such as `950`. With none, any.
+    pub chip: Option<String>,
+    /// The shape of a server, such as `MESH_1D`. With none, any.
+    pub server: Option<String>,
+    /// The topo file of a version 2.0 rank table, named from that table's folder.
+    pub topo_file: Option<String>,
 }
 
 impl Cluster {
@@ -123,6 +133,13 @@ impl Cluster {
     /// Whether both have the same groups in the same order.
     fn is_like(&self, other: &Self) -> bool {
         self.ranks() == other.ranks() && self.dividing_layers().eq(other.dividing_layers())
+    }
+
+    /// Whether both have the same chips in the same kind of server, as far as they say.
+    fn has_parts_of(&self, other: &Self) -> bool {
+        [(&self.chip, &other.chip), (&self.server, &other.server)].into_iter().all(|(a, b)| {
+            a.as_ref().zip(b.as_ref()).is_none_or(|(a, b)| a.eq_ignore_ascii_case(b))
+        })
     }
 
     /// The groups of each layer below the first that joins all ranks, largest first, and then the
@@ -165,7 +182,8 @@ impl Bundle {
     }
 
     /// The positions of all entries that suit a query, in order. Of the clusters with the query's
-    /// groups only the nearest count: those that [are meant](Scope::is_for), and then those of its name.
+    /// groups only the nearest count: those that [are meant](Scope::is_for), then those with no
+    /// link down, then those of its chips, and then those of its name.
     pub fn matching(&self, query: &Query) -> Vec<usize> {
         let suits = |Entry { plan, scope }: &Entry| {
             let collective = &plan.collective;
@@ -176,9 +194,14 @@ impl Bundle {
                 && query.cluster.zip(scope.cluster.as_ref()).is_none_or(|(it, own)| it.is_like(own))
         };
         let nearness = |Entry { scope, .. }: &Entry| {
-            query.cluster.map(|cluster| {
-                let name = scope.cluster.as_ref().map(Cluster::short_name);
-                (scope.is_for(cluster, query.down), name == Some(cluster.short_name()))
+            query.cluster.and_then(|cluster| {
+                let own = scope.cluster.as_ref()?;
+                Some([
+                    scope.is_for(cluster, query.down),
+                    scope.down.is_empty(),
+                    own.has_parts_of(cluster),
+                    own.short_name() == cluster.short_name(),
+                ])
             })
         };
         let call = |Entry { plan, .. }: &Entry| {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use hcclang_ir::{Action, Cluster, Plan, Rank, with_down};
-use hcclang_topology::Topology;
+use hcclang_topology::{Chip, Topology};
 
 use crate::wire::Facts;
 
@@ -29,8 +29,8 @@ impl Site {
         let cluster = format!("950:{ranks}");
         let variables = preset(&cluster);
         let (topology, server_of) = ("MESH_1D".to_owned(), vec![0; ranks as usize]);
-        let facts =
-            Facts { topology, cluster, server_of, layers: vec![vec![ranks]], down: Vec::new() };
+        let (chip, layers) = (Chip::Ascend950.to_string(), vec![vec![ranks]]);
+        let facts = Facts { topology, cluster, chip, server_of, layers, down: Vec::new() };
         Self { facts, whole: None, named: None, devices: (0..ranks).collect(), variables }
     }
 
@@ -65,6 +65,7 @@ impl Site {
                 Some(_) => "MESH_2D".to_owned(),
                 None => topology.level0_shape().to_string(),
             },
+            chip: topology.chip().to_string(),
             cluster: topology.name().to_owned(),
             server_of: devices.iter().map(|device| server(device) as u32).collect(),
             layers: topology.layers().iter().map(|layer| sizes(&layer.instances)).collect(),
@@ -135,7 +136,13 @@ fn preset(name: &str) -> Vec<(String, String)> {
 impl Facts {
     /// What a Bundle knows it by.
     pub fn for_bundles(&self) -> Cluster {
-        Cluster { name: self.cluster.clone(), layers: self.layers.clone() }
+        Cluster {
+            name: self.cluster.clone(),
+            layers: self.layers.clone(),
+            chip: Some(self.chip.clone()),
+            server: Some(self.topology.clone()),
+            topo_file: None,
+        }
     }
 
     /// What messages call it.

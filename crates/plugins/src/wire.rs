@@ -66,6 +66,8 @@ pub struct Facts {
     pub topology: String,
     /// The preset or the file.
     pub cluster: String,
+    /// Such as `950`.
+    pub chip: String,
     /// By rank, counted from 0 without gaps.
     pub server_of: Vec<u32>,
     /// For each net layer, the sizes of its groups.

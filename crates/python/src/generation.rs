@@ -17,9 +17,15 @@ use crate::worker::interruptible;
 #[pyclass(frozen, str = "{0}", module = "hcclang._core")]
 pub struct Scope(pub ir::Scope);
 
-fn cluster(topology: &Topology) -> ir::Cluster {
-    let layers = topology.0.layers().iter().map(|layer| layer.sizes()).collect();
-    ir::Cluster { name: topology.0.name().to_owned(), layers }
+fn cluster(Topology(topology): &Topology) -> ir::Cluster {
+    let is_grid = topology.mesh_axes().is_some();
+    ir::Cluster {
+        name: topology.name().to_owned(),
+        layers: topology.layers().iter().map(|layer| layer.sizes()).collect(),
+        chip: Some(topology.chip().to_string()),
+        server: Some(if is_grid { "MESH_2D".into() } else { topology.level0_shape().to_string() }),
+        topo_file: None,
+    }
 }
 
 #[pymethods]
@@ -35,11 +41,13 @@ impl Scope {
         least: u64,
         most: Option<u64>,
         topology: Option<&Topology>,
+        topo_file: Option<String>,
         round_bytes: Option<u64>,
     ) -> Option<Self> {
         let own = &self.0;
         let bytes = least.max(*own.bytes.start())..=most.unwrap_or(u64::MAX).min(*own.bytes.end());
-        let cluster = own.cluster.clone().or_else(|| topology.map(cluster));
+        let given = topology.map(|topology| ir::Cluster { topo_file, ..cluster(topology) });
+        let cluster = own.cluster.clone().or(given);
         let down = match (&own.cluster, topology) {
             (None, Some(topology)) => topology.0.links_down().to_vec(),
             _ => own.down.clone(),
@@ -61,6 +69,11 @@ impl Scope {
     #[getter]
     fn cluster(&self) -> Option<&str> {
         self.0.cluster.as_ref().map(|cluster| cluster.name.as_str())
+    }
+
+    #[getter]
+    fn topo_file(&self) -> Option<&str> {
+        self.0.cluster.as_ref()?.topo_file.as_deref()
     }
 
     #[getter]
