@@ -1,5 +1,7 @@
 """Bundles: how they are made, and what each verb does with one."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -20,9 +22,8 @@ def test_check_proves_the_entries_that_the_options_pick(tuned, command):
     assert hcclang.check(tuned, ranks=4).text.count("for target aicpu") == 4
     assert hcclang.check(tuned, topology="950:2x2").text.splitlines()[1:] == [
         "  'allreduce/mesh-oneshot', allreduce on 4 ranks, for target aicpu; "
-        'up to 65535 bytes on "950:2x2"',
-        "  'allreduce/ring', allreduce on 4 ranks, for target aicpu; "
-        'from 65536 bytes on "950:2x2"',
+        'below 64 KiB on "950:2x2"',
+        "  'allreduce/ring', allreduce on 4 ranks, for target aicpu; from 64 KiB on \"950:2x2\"",
     ]
     assert "no Plan of the Bundle serves" in command(
         "check", tuned, "--topology", "950:3+1", status=2
@@ -82,8 +83,8 @@ def test_a_bundle_in_a_bundle_keeps_to_both_ranges(tuned, tmp_path):
         {"1KiB": tuned, "32KiB": "allreduce/nhr"}, tmp_path / "b.json", topology="950:8"
     )
     assert [line.partition("; ")[2] for line in report.text.splitlines()[1:]] == [
-        'from 1024 to 32767 bytes on "950:8"',
-        'from 32768 bytes on "950:8"',
+        'from 1 KiB to below 32 KiB on "950:8"',
+        'from 32 KiB on "950:8"',
     ]
     with pytest.raises(UsageError, match="no Plan of the Bundle serves 40 bytes"):
         hcclang.simulate(tmp_path / "b.json", count=10)
@@ -97,3 +98,26 @@ def test_refusals(tuned, tmp_path):
         bundle(tuned, tuned)
     with pytest.raises(UsageError, match="a Plan file holds one"):
         hcclang.compile(tuned, tmp_path / "plan.xml")
+
+
+def test_a_project_finds_the_files_of_a_bundles_cluster(write, command, tmp_path):
+    (tmp_path / "lab").mkdir()
+    address = {"addr_type": "IPV4", "addr": "192.0.2.1", "ports": ["0/0"]}
+    level = {"net_layer": 0, "net_instance_id": "a", "net_type": "TOPO_FILE_DESC"}
+    levels = [level | {"rank_addr_list": [address]}]
+    ranks = [{"rank_id": n, "local_id": n, "device_id": n, "level_list": levels} for n in (0, 1)]
+    write("lab/table.json", json.dumps({"version": "2.0", "rank_count": 2, "rank_list": ranks}))
+    edge = {
+        "net_layer": 0,
+        "link_type": "PEER2PEER",
+        "protocols": ["UB_CTP"],
+        "topo_type": "1DMESH",
+    }
+    edge |= {"local_a": 0, "local_a_ports": ["0/0"], "local_b": 1, "local_b_ports": ["0/0"]}
+    peers = [{"local_id": 0}, {"local_id": 1}]
+    write("wires.json", json.dumps({"version": "2.0", "peer_list": peers, "edge_list": [edge]}))
+    cluster = ["--topology", "lab/table.json", "--topo-file", "wires.json"]
+    command("tune", "allgather", *cluster, "--size", "1K", "--no-synthesis", "-o", "t.json")
+    generate(tmp_path / "t.json", tmp_path / "out" / "op")
+    entry = json.loads((tmp_path / "out/op/hcclang.json").read_text())["entries"][0]
+    assert (entry["topology"], entry["topo_file"]) == ("../../lab/table.json", "../../wires.json")

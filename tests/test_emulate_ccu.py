@@ -160,11 +160,33 @@ def test_what_only_huaweis_manual_or_checker_forbids_is_a_warning(run, seed, wor
     assert marked_in(SEEDED, seed)[0] in warning
 
 
-def test_an_input_that_is_read_after_its_call_needs_a_barrier_between_calls(run):
-    alone, in_a_row = run("NoFarewell", calls=1), run("NoFarewell")
+def test_an_input_that_is_read_after_its_call_needs_a_barrier_between_calls(run, tmp_path):
+    saved = tmp_path / "plan.xml"
+    alone, in_a_row = run("NoFarewell", calls=1, output=saved), run("NoFarewell")
     assert (alone.verdict, alone.numbers_checked, in_a_row.verdict) == ("ok", True, "race")
     assert "after its rank has exited" in alone.warnings[0]
     assert in_a_row.time_us == alone.time_us > 0
+    assert len(in_a_row.faults) == 1
+    assert "end each call with a barrier" in in_a_row.text
+
+    report = hcclang.check(saved)
+    assert (report.verdict, "`predict` times it" in report.text) == ("race", True)
+    for sizes in ({}, {"size": "1K,1G"}):
+        timed = hcclang.predict(saved, topology=CLUSTER, **sizes)
+        (result,) = timed.results
+        assert (result.size, result.time_us) == (
+            RANKS * 6 * ROUND * 4,
+            pytest.approx(alone.time_us),
+        )
+        assert "timed without the barrier" in timed.warnings[0]
+        assert ("was recorded at 288 KiB" in timed.text) == bool(sizes)
+    with pytest.raises(hcclang.CheckError):
+        hcclang.generate(saved, tmp_path / "operator")
+
+
+def test_other_verbs_point_a_project_to_emulate():
+    with pytest.raises(UsageError, match="this is a folder; `hcclang emulate"):
+        hcclang.check(SEEDED)
 
 
 def test_an_operator_that_keeps_its_first_calls_size_is_wrong(run):

@@ -141,6 +141,22 @@ def test_edited_files_are_kept_unless_forced(command, tmp_path):
     assert not host.exists()
 
 
+def test_emulate_knows_the_cluster_that_a_template_was_filled_for(tmp_path):
+    template, table = tmp_path / "template", tmp_path / "lab.json"
+    generate("reducescatter/ring", template, ranks=2)
+    table.write_text((ROOT / "crates/topology/tests/samples/cluster-v1.json").read_text())
+    generate("reducescatter/ring", into=template, topology=table)
+    table.unlink()
+    with pytest.raises(UsageError, match=r"made for \.\./lab\.json: .*give --topology"):
+        hcclang.emulate(template)
+
+
+def test_a_very_long_file_gets_a_warning(tmp_path):
+    (warning,) = generate("allreduce/nhr", tmp_path, topology="950:8x8").warnings
+    lines = (tmp_path / "op_host/all_reduce.cc").read_text().count("\n")
+    assert f"all_reduce.cc has {lines:,} lines" in warning
+
+
 def test_into_writes_only_an_entrants_files(tmp_path):
     template = tmp_path / "template"
     generate("reducescatter/ring", template, ranks=2)

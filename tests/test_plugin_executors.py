@@ -64,5 +64,8 @@ def test_a_generated_plugin_loads(job, plugin_toolkit, tmp_path, monkeypatch, ta
     assert alike(job(body)) == ["MyAlgo", DEFAULT, DEFAULT, "MyAlgo", True]
     elsewhere = hcclang.plugins("allreduce", size="1M", topology="950:2+1")
     assert elsewhere.choice.candidates[1].outcome == "not applicable"
+    damaged = hcclang.Topology.load("950:3", down="0-1")
+    elsewhere = hcclang.plugins("allreduce", size="1M", topology=damaged)
+    assert elsewhere.choice.candidates[1].outcome == "not applicable"
     with pytest.raises(UsageError, match="plugin format has no all2allv"):
         hcclang.generate("all2allv/mesh", tmp_path / "other", ranks=2, plugin=True)

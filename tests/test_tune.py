@@ -55,8 +55,21 @@ def test_a_wrong_source_is_an_error_and_one_without_a_path_a_warning(write, comm
         tune("allgather", script, tmp_path / "t.json", ranks=3, settings={"forget": True})
     assert not (tmp_path / "t.json").exists()
     line = ["tune", "allgather", "swap.py", "--topology", "950:3", "--down", "0-1", "--size", "1M"]
-    assert "warning: left out on 950:3" in (text := command(*line))
+    assert "warning: left out on 950:3 with 0-1 down" in (text := command(*line))
     assert "swap.py" in text.partition("\n\n")[0]
+
+
+def test_each_state_of_a_cluster_is_tuned_and_named(write):
+    script = write("swap.py", SWAP)
+    states = [hcclang.Topology.load("950:2x2", down=links) for links in (None, "0-1")]
+    assert [state.down for state in states] == [[], ["0-1"]]
+    found = tune("allgather", script, topology=states, size="64M", synthesis=False)
+    assert [one.down for one in found.results] == [(), ("0-1",)]
+    assert "allgather on 950:2x2 with 0-1 down, for" in found.text
+    for state, row in zip(states, found.results, strict=True):
+        (own,) = hcclang.predict(script, topology=state, size="64M", target=found.target).results
+        assert row.sources_us == {str(script): pytest.approx(own.time_us)}
+        assert f"{own.time_us:,.1f}" in found.text
 
 
 @pytest.mark.parametrize(

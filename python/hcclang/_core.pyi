@@ -396,7 +396,12 @@ class Scope:
     @property
     def down(self) -> list[str]: ...
     def narrowed(
-        self, least: int, most: int | None, topology: Topology | None, topo_file: str | None, round_bytes: int | None
+        self,
+        least: int,
+        most: int | None,
+        topology: Topology | None,
+        topo_file: str | None,
+        round_bytes: int | None,
     ) -> Scope | None: ...
     @property
     def topo_file(self) -> str | None: ...

@@ -124,9 +124,7 @@ def generate(
     if output is not None:
         title = subjects[0].bundle or entries[0][0].name
         made, symbols, plans, warnings = operator(False, title if plugin else None)
-        files |= _project.in_folder(
-            Path(output), [*made, manifest(Path(output), engine, calls)]
-        )
+        files |= _project.in_folder(Path(output), [*made, manifest(Path(output), engine, calls)])
     remarks += [
         f"{path} has {lines:,} lines, nearly all of them tables; "
         "fewer clusters or sizes, or `tune --no-synthesis`, make it shorter"

@@ -110,7 +110,9 @@ def with_manifest(
 def _seen_from(project: Path, calls: Served) -> Served:
     def relative(value: object) -> object:
         is_path = isinstance(value, Path)
-        return os.path.relpath(os.path.realpath(str(value)), project.resolve()) if is_path else value
+        return (
+            os.path.relpath(os.path.realpath(str(value)), project.resolve()) if is_path else value
+        )
 
     return [{key: relative(value) for key, value in call.items()} for call in calls]
 

@@ -37,7 +37,15 @@ from hcclang._subject import (
     require_takers,
     takes_settings,
 )
-from hcclang._topology import Cluster, Topology, as_clusters, cluster_of, for_scope, require_engine, with_down
+from hcclang._topology import (
+    Cluster,
+    Topology,
+    as_clusters,
+    cluster_of,
+    for_scope,
+    require_engine,
+    with_down,
+)
 from hcclang._tuning import TunedEntry, TunedSize, Tuning
 from hcclang._words import as_warnings
 

@@ -137,9 +137,9 @@ impl Cluster {
 
     /// Whether both have the same chips in the same kind of server, as far as they say.
     fn has_parts_of(&self, other: &Self) -> bool {
-        [(&self.chip, &other.chip), (&self.server, &other.server)].into_iter().all(|(a, b)| {
-            a.as_ref().zip(b.as_ref()).is_none_or(|(a, b)| a.eq_ignore_ascii_case(b))
-        })
+        [(&self.chip, &other.chip), (&self.server, &other.server)]
+            .into_iter()
+            .all(|(a, b)| a.as_ref().zip(b.as_ref()).is_none_or(|(a, b)| a.eq_ignore_ascii_case(b)))
     }
 
     /// The groups of each layer below the first that joins all ranks, largest first, and then the

@@ -15,7 +15,11 @@ fn read(text: &str) -> Result<Option<Bundle>, ReadError> {
 #[test]
 fn the_frozen_sample_is_read_and_written_again() {
     let bundle = read(SAMPLE).unwrap().unwrap();
-    let cluster = Some(Cluster { name: "950:2x1".to_owned(), layers: vec![vec![1, 1], vec![2]], ..Cluster::default() });
+    let cluster = Some(Cluster {
+        name: "950:2x1".to_owned(),
+        layers: vec![vec![1, 1], vec![2]],
+        ..Cluster::default()
+    });
     let [small, large] = &bundle.entries[..] else { panic!("{bundle:?}") };
     assert_eq!(bundle.name, "two \"sizes\"");
     assert_eq!(small.scope, Scope { cluster, bytes: 0..=65_535, ..Scope::default() });

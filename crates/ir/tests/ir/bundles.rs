@@ -6,7 +6,11 @@ use hcclang_ir::{
 };
 
 fn cluster(name: &str, layers: &[&[u32]]) -> Cluster {
-    Cluster { name: name.to_owned(), layers: layers.iter().map(|layer| layer.to_vec()).collect(), ..Cluster::default() }
+    Cluster {
+        name: name.to_owned(),
+        layers: layers.iter().map(|layer| layer.to_vec()).collect(),
+        ..Cluster::default()
+    }
 }
 
 fn entry(
