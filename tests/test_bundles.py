@@ -115,7 +115,8 @@ def test_a_project_finds_the_files_of_a_bundles_cluster(write, command, tmp_path
     }
     edge |= {"local_a": 0, "local_a_ports": ["0/0"], "local_b": 1, "local_b_ports": ["0/0"]}
     peers = [{"local_id": 0}, {"local_id": 1}]
-    write("wires.json", json.dumps({"version": "2.0", "peer_list": peers, "edge_list": [edge]}))
+    wires = {"peer_count": 2, "peer_list": peers, "edge_count": 1, "edge_list": [edge]}
+    write("wires.json", json.dumps({"version": "2.0"} | wires))
     cluster = ["--topology", "lab/table.json", "--topo-file", "wires.json"]
     command("tune", "allgather", *cluster, "--size", "1K", "--no-synthesis", "-o", "t.json")
     generate(tmp_path / "t.json", tmp_path / "out" / "op")

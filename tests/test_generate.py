@@ -19,6 +19,7 @@ from operator_caller import Call
 
 import hcclang
 import hcclang.algorithms
+from conftest import ROOT
 from hcclang import (
     HCCLANG,
     UsageError,

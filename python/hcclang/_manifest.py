@@ -81,11 +81,11 @@ def served(
 
 
 def _options_of(scope: _core.Scope, source: Path | None) -> dict[str, Any]:
-    """A Bundle names a file as its maker did, so that is sought here, and then beside the Bundle."""
+    """A Bundle names a file as its maker did, so it is sought here, and then beside the Bundle."""
     options: dict[str, Any] = {"down": scope.down} if scope.down else {}
     name, beside = Path(scope.cluster or ""), source.parent if source else Path()
     for table in (name, beside / name, beside / name.name):
-        if os.path.isfile(table):
+        if os.path.isfile(table):  # noqa: PTH113 (a name may be too long for a file)
             unit = scope.topo_file and {"topo_file": table.resolve().parent / scope.topo_file}
             return {"topology": table} | (unit or {}) | options
     return options
@@ -121,7 +121,7 @@ def generated_for(project: Path) -> list[Entry]:
     """What the project's header lists, as that is then the newer, or else its `hcclang.json`."""
     marked = _marked_lines(project / _HEADER)
     path = project / (_HEADER if marked else _NAME)
-    if not os.path.isfile(path):
+    if not path.is_file():
         return []
     try:
         listed = {"version": 1, "entries": [*map(json.loads, marked)]}
@@ -158,7 +158,7 @@ def generated_for(project: Path) -> list[Entry]:
 
 def _marked_lines(header: Path) -> list[str]:
     """A header that a person wrote may be in any encoding."""
-    if not os.path.isfile(header):
+    if not header.is_file():
         return []
     try:
         lines = header.read_text(encoding="utf-8", errors="replace").splitlines()
