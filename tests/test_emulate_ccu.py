@@ -171,7 +171,7 @@ def test_an_input_that_is_read_after_its_call_needs_a_barrier_between_calls(run,
 
     report = hcclang.check(saved)
     assert (report.verdict, "`predict` times it" in report.text) == ("race", True)
-    for sizes in ({}, {"size": "1K,1G"}):
+    for sizes in ({}, {"size": "1K,1G", "target": "ccu"}):
         timed = hcclang.predict(saved, topology=CLUSTER, **sizes)
         (result,) = timed.results
         assert (result.size, result.time_us) == (

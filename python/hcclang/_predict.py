@@ -128,8 +128,10 @@ def predict(
                 if asked != sizes[0]:
                     break
                 if not is_open and sizes not in ([own], [None]):
-                    name = subject.plans[0].name
-                    warnings.append(f"{name} was recorded at {show_size(own)}, and serves no other")
+                    warnings.append(
+                        f"{subject.plans[0].name} was recorded at {show_size(own)}, and serves no "
+                        "other size; leave out --size to compare all at that one"
+                    )
                 asked = own
             for chosen in _chosen(subject, asked, counts, dtype):
                 targets.add(chosen.plans[0].target)

@@ -114,8 +114,8 @@ class Tuning(Result):
                 family = one.hccl.partition("(")[2].removesuffix(")") or one.hccl
                 rows[-1] += [family, f"{one.hccl_us:,.1f}", f"{one.hccl_us / one.time_us:.2f}"]
         yield from table(rows, {1, 4})
-        if results[0].down:
-            yield "  HCCL knows of no failed link; with no switch to go round, a ring stands for it"
+        if results[0].down and any((one.hccl or "").endswith("(ring)") for one in results):
+            yield "  HCCL knows of no failed link, so a ring that avoids it stands for its choice"
         rows = [
             [show_size(one.size), name, f"{time:,.1f}", f"{time / (one.time_us or 1):.2f}"]
             for one in results

@@ -163,7 +163,9 @@ impl Plan {
             return Ok(known);
         }
         let is_proved = self.with(py, |plan, interrupt| {
+            // The barrier is the caller's, so the engine's limits do not bind it.
             let closed = hcclang_recording::with_closing_barrier(&plan);
+            let closed = ir::Plan { target: Target::GENERIC, ..closed };
             hcclang_check::check(closed.into(), interrupt).is_ok()
         })?;
         Ok(*self.needs_barrier.get_or_init(|| is_proved))
