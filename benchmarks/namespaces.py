@@ -49,7 +49,9 @@ class Hosts:
         else:
             options = ["--allow-run-as-root", "--prtemca", "plm_ssh_agent", str(shell), "-H", hosts]
             options += ["--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self,tcp"]
-        return self.on(0, launcher, *options, "-n", str(2 * ranks_each))
+        # Open MPI puts its own libraries, with another UCX, on the path of the second host alone.
+        same_ucx = ["env", "-u", "LD_LIBRARY_PATH"]
+        return self.on(0, launcher, *options, "-n", str(2 * ranks_each), *same_ucx)
 
 
 def is_mpich(prefix: Path) -> bool:
