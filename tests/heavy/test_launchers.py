@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from jobs import ENDPOINT, RANK, SAMPLES, for_each_mpi, needs_samples, output
@@ -79,3 +81,26 @@ def test_the_variables_of_srun(hosts, start):
         return "".join(map(output, tasks))
 
     all_three_run(srun, [[0, 2], [1]])
+
+
+@pytest.mark.skipif(not shutil.which("slurmd"), reason="needs slurmd, slurmctld and srun")
+def test_srun_on_two_hosts(hosts, start, tmp_path):
+    places = {"StateSaveLocation": "state", "SlurmdSpoolDir": "spool-%n"}
+    places |= {"SlurmctldPidFile": "pid", "SlurmdPidFile": "pid-%n"}
+    settings = tmp_path / "slurm.conf"
+    settings.write_text(
+        Path(__file__).with_name("slurm.conf").read_text()
+        + "".join(f"{key}={tmp_path / name}\n" for key, name in places.items())
+    )
+    # The other plugin would need systemd. Neither is used.
+    (tmp_path / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    slurm = {"SLURM_CONF": str(settings)}
+    start(hosts.on(0, "slurmctld", "-D"), **slurm)
+    for host, address in enumerate(ADDRESSES):
+        start(hosts.on(host, "slurmd", "-D", "-N", address), **slurm)
+
+    def srun(*options):
+        return lambda line: output(start(hosts.on(0, "srun", *options, *line), **slurm))
+
+    all_three_run(srun("-N", "2", "-n", "4", "--distribution", "cyclic"), [[0, 2], [1, 3]])
+    all_three_run(srun("-N", "1", "-n", "2"), [[0, 1]])
