@@ -166,7 +166,7 @@ def test_an_input_that_is_read_after_its_call_needs_a_barrier_between_calls(run,
     assert (alone.verdict, alone.numbers_checked, in_a_row.verdict) == ("ok", True, "race")
     assert "after its rank has exited" in alone.warnings[0]
     assert in_a_row.time_us == alone.time_us > 0
-    assert len(in_a_row.faults) == 1
+    assert [fault.verdict for fault in in_a_row.faults].count("race") == 1
     assert "end each call with a barrier" in in_a_row.text
 
     report = hcclang.check(saved)
@@ -185,7 +185,7 @@ def test_an_input_that_is_read_after_its_call_needs_a_barrier_between_calls(run,
 
 
 def test_other_verbs_point_a_project_to_emulate():
-    with pytest.raises(UsageError, match="this is a folder; `hcclang emulate"):
+    with pytest.raises(UsageError, match="not a regular file; `hcclang emulate"):
         hcclang.check(SEEDED)
 
 

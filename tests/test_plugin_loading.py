@@ -18,7 +18,7 @@ pytestmark = MARKS
 def test_without_a_plugin_no_helper_starts(job, monkeypatch, capfd):
     monkeypatch.setenv("HCCL_ALGO_PLUGINS", "")
     found = job(lambda comm: (total(comm), helpers(), comm.plugins().details))
-    nothing = {"plugins": (), "algorithms": (), "warnings": (), "choice": None}
+    nothing = {"plugins": [], "algorithms": [], "warnings": [], "choice": None}
     assert alike(found) == (DEFAULT, [], nothing)
     assert capfd.readouterr().err == ""
 

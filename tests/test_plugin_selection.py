@@ -42,8 +42,12 @@ def test_what_no_plugin_serves_gets_the_default(job, library):
 def test_a_plugin_applies_on_its_topologies(job, library, tmp_path):
     picky = library(TOPOLOGIES='"mesh_2d,a2,frozen"')
     own = shutil.copy(ROOT / "crates/topology/tests/samples/cluster-v1.json", tmp_path)
-    clusters = ["mesh2d:2x2", "a2:2x2", own, "950:2x2"]
-    assert [chosen(picky, topology=one) for one in clusters] == ["Test"] * 3 + ["default"]
+    clusters = ["a2:2x2", own, "950:2x2"]
+    assert [chosen(picky, topology=one) for one in clusters] == ["Test", "Test", "default"]
+    # It is scored on a 2D mesh too, but joins ranks that have no link there.
+    on_grid = hcclang.plugins("allreduce", size=400, topology="mesh2d:2x2", load=picky).choice
+    assert (on_grid.algorithm, on_grid.candidates[0].score) == ("default", 10)
+    assert "which mesh2d:2x2 lacks" in on_grid.candidates[0].outcome
     sees = "call->servers == 2 && call->serverOf[1] == 0 && call->serverOf[2] == 1 ? 1 : -1"
     assert alike(job(total, [library(SCORE=sees)], topology="950:2+1")) == "Test"
 

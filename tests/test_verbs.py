@@ -105,7 +105,7 @@ def test_what_is_left_out_names_its_roots():
     cluster = hcclang.Topology.load("950:4", down="0-2")
     warnings = hcclang.tune("scatter", topology=cluster, size="1M", synthesis=False).warnings
     places = [warning.split(": ")[1] for warning in warnings if "scatter/star" in warning]
-    assert set(re.findall(r"\d", "".join(places).replace("left out on 950:4, root", ""))) == {*"02"}
+    assert set(re.findall(r"\d", "".join(places).replace("950:4 with 0-2 down", ""))) == {*"02"}
 
 
 def test_one_of_a_thing_is_singular():

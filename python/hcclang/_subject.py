@@ -198,7 +198,7 @@ def load(
             raise UsageError(f"{source} is a collective; pick one of `hcclang list {kind}`")
         if path and path.is_dir():
             raise UsageError(
-                f"{path}: this is a folder; `hcclang emulate {path}` proves and times an "
+                f"{path}: not a regular file; `hcclang emulate {path}` proves and times an "
                 "operator's project, and its -o FILE saves a Plan for the other verbs"
             )
         target, name = target if retarget else None, str(path or _TEXT)
