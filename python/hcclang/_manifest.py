@@ -124,7 +124,7 @@ def generated_for(project: Path) -> list[Entry]:
     if not path.is_file():
         return []
     try:
-        listed = {"version": 1, "entries": [*map(json.loads, marked)]}
+        listed: dict[str, Any] = {"version": 1, "entries": [*map(json.loads, marked)]}
         keys = listed if marked else json.loads(read_text(path))
         if str(keys.get("format", _FORMAT)).lower() != _FORMAT:
             raise UsageError(f"{path}: this is {keys['format']!r}, and not {_FORMAT}")
