@@ -39,7 +39,7 @@ pub fn serving(bundled: &Bundled, context: &Context) -> Result<Vec<usize>, Strin
         bytes: (!kind.is_varied()).then_some(context.bytes),
     };
     let bundle = Bundle { name: String::new(), entries: meant.iter().map(entry).collect() };
-    let root = kind.is_rooted().then(|| format!(" and root {}", context.root)).unwrap_or_default();
+    let root = if kind.is_rooted() { format!(" and root {}", context.root) } else { String::new() };
     let mut why =
         format!("no entry for {kind} of {}{root} on {}", show_size(context.bytes), facts.place());
     let binds = |&nth: &usize| bind(&entries[nth].0, context).map_err(|cause| why = cause).is_ok();
