@@ -231,9 +231,7 @@ impl Communicator {
 
     /// A server for each host.
     fn topology(&self) -> PyResult<Topology> {
-        hcclang_topology::Topology::of_hosts(&self.hosts)
-            .map(|it| Topology(it.into()))
-            .map_err(usage)
+        hcclang_topology::Topology::of_hosts(&self.hosts).map(Topology).map_err(usage)
     }
 
     /// Rank 0, on a free port that `tell` is given first. `at` is the loopback interface by default.
