@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from declarations import PACKAGE, declarations, exported
+from rust_items import items
 
 import hcclang
 from conftest import ROOT, needs_linux
@@ -24,6 +25,7 @@ from hcclang._arguments import _parser
 
 SNAPSHOT = ROOT / "tests" / "interface.txt"
 TOOLKIT = PACKAGE / "toolkit"
+RUNTIME = ROOT / "crates" / "runtime" / "src"
 # What `emulate` says to the toolkit, and what the toolkit's parts say to each other.
 PRIVATE = re.compile(r"HCCLANG_RECORD|HcclangNote|hcclang\w+")
 # `sdk`, `emulate` and `bench` are too slow for this. Their keys are their results' fields.
@@ -147,6 +149,8 @@ def test_the_interface_is_as_listed(tmp_path, monkeypatch, write):
         "What generated operators export": generated(tmp_path),
         "What the toolkit's libraries export": symbols(),
         "The toolkit's headers and libraries": layout(tmp_path / "cann"),
+        "hcclang_runtime::one_sided": items(RUNTIME / "one_sided"),
+        "hcclang_runtime::launch": items(RUNTIME / "launch", private=["Seat"]),
     }
     text = "\n".join("\n".join([f"# {title}", *lines, ""]) for title, lines in sections.items())
     if os.environ.get("HCCLANG_BLESS"):
