@@ -270,3 +270,10 @@ def test_bench_runs_a_bundle(command, tmp_path):
 def test_bench_takes_the_text_of_a_plan():
     text = hcclang.toXML("allgather/ring", topology="950:2")
     assert hcclang.bench(text, size="1K").verdict == "ok"
+
+
+def test_bench_names_the_algorithm_that_it_timed(tmp_path):
+    path = tmp_path / "both.json"
+    hcclang.bundle({0: "allreduce/mesh", 1024: "allreduce/ring"}, path, ranks=2, target="cpu")
+    timed = hcclang.bench(path, size="8,4K").results
+    assert [one.algorithm for one in timed] == ["allreduce/mesh", "allreduce/ring"]

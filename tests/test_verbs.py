@@ -12,10 +12,10 @@ import pytest
 import hcclang
 from conftest import needs_linux
 from hcclang import UsageError, _command, _progress
-from hcclang._arguments import parse
+from hcclang._arguments import _parser, parse
 from hcclang._manifest import generated_for
 
-VERBS = "check compile simulate topo list predict synthesize tune generate sdk emulate plugins"
+VERBS = _parser()._actions[-1].choices
 SOAK = int(os.environ.get("HCCLANG_SOAK", "1"))
 
 
@@ -39,7 +39,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 @needs_linux
-@pytest.mark.parametrize("verb", VERBS.split())
+@pytest.mark.parametrize("verb", VERBS)
 def test_the_example_in_each_help_works_and_its_json_has_the_usual_keys(run, verb):
     *first, last = map(shlex.split, re.findall(r"(?m)^  hcclang (.*)", run(verb, "--help")[1]))
     assert parse(last)[0] is getattr(hcclang, verb)
@@ -49,7 +49,7 @@ def test_the_example_in_each_help_works_and_its_json_has_the_usual_keys(run, ver
     status, printed = run(*last, "--json")
     assert status == 0
     assert "text" not in json.loads(printed)
-    assert verb in ("list", "sdk") or isinstance(json.loads(printed)["warnings"], list)
+    assert verb in ("list", "sdk", "bench") or isinstance(json.loads(printed)["warnings"], list)
 
 
 @pytest.mark.parametrize(

@@ -269,7 +269,7 @@ def register(verb: NewVerb) -> None:
     sub = verb(
         bench,
         "Run it on real processes, verify the result and time it.",
-        "ring.py --ranks 4 --size 8,64K,16M --buffers window",
+        "allreduce/ring --ranks 2 --size 8,64K --buffers window",
     )
     add = sub.add_argument
     add("source", metavar="SOURCE", help="a collective's name stands for the default algorithm")

@@ -113,7 +113,7 @@ class _Rank:
             assert seconds is not None
             return float(self._all(seconds / repeats, "max"))
 
-        slowest(1)
+        call(1)
         wrong, algorithm = 0, self.inner.last_algorithm() or ""
         for block, combined in zip(
             blocks[1], self.collective.contributions(self.rank), strict=True
