@@ -5,6 +5,7 @@ A line of that file may gain an optional parameter, but must never be lost.
 """
 
 import contextlib
+import dataclasses
 import difflib
 import io
 import json
@@ -232,3 +233,10 @@ def test_every_form_of_the_counts_file_opens(write, text):
         [3, 12],
         [8, 7],
     ]
+
+
+def test_the_reference_names_every_field_of_a_result():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    classes = filter(dataclasses.is_dataclass, map(vars(hcclang).get, hcclang.__all__))
+    fields = [(one.__name__, field.name) for one in classes for field in dataclasses.fields(one)]
+    assert [pair for pair in fields if pair[1][0] != "_" and f"`{pair[1]}`" not in reference] == []
