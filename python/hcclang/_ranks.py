@@ -18,6 +18,8 @@ from subprocess import PIPE
 from typing import Any, NamedTuple
 
 from hcclang._errors import CommunicatorError, UsageError
+from hcclang._progress import doing
+from hcclang._words import counted
 
 #: The seconds that one wait of a rank may last.
 TIMEOUT = 300
@@ -39,7 +41,8 @@ def run_ranks(ranks: int, job: Mapping[str, object]) -> list[Measured]:
     # A pool of idle threads in each rank would spin on the processors that are being timed.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     children: list[subprocess.Popen[bytes]] = []
-    with contextlib.ExitStack() as stack:
+    task = f"measuring on {counted(ranks, 'process', 'processes')}"
+    with doing(task), contextlib.ExitStack() as stack:
         answers = stack.enter_context(selectors.DefaultSelector())
         for rank in range(ranks):
             child = subprocess.Popen(
