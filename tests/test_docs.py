@@ -20,6 +20,8 @@ CHINESE = [page for page in ALL_PAGES if page.name.endswith(".zh-CN.md")]
 # A translation has its original's examples, and the heavy tests run those for PyTorch.
 PAGES = [page for page in ALL_PAGES if page not in CHINESE and page.name != "pytorch.md"]
 BLOCK = re.compile(r"^(?:<!-- (\S+) -->\n)?```(\w*)\n(.*?)^```", re.M | re.S)
+# A command must succeed, unless the page shows that it does not.
+FAILURE = re.compile(r"^error|rejects it", re.M)
 LINK = re.compile(r"\]\(([^)]+)\)")
 
 
@@ -67,6 +69,7 @@ def run_console(block):
         )
         pattern = "(?:.*\n)*".join(map(re.escape, re.split(r"(?m)^ *\.\.\.\n", shown)))
         assert re.fullmatch(pattern, done.stdout), f"{line}\n{done.stdout}"
+        assert not done.returncode or FAILURE.search(shown), f"{line}\n{done.stdout}"
 
 
 @pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
