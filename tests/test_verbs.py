@@ -49,7 +49,7 @@ def test_the_example_in_each_help_works_and_its_json_has_the_usual_keys(run, ver
     status, printed = run(*last, "--json")
     assert status == 0
     assert "text" not in json.loads(printed)
-    assert verb in ("list", "sdk", "bench") or isinstance(json.loads(printed)["warnings"], list)
+    assert verb in ("list", "sdk") or isinstance(json.loads(printed)["warnings"], list)
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,6 @@ _TARGETS = {"plain": "cpu", "window": "cpu-window"}
 class Timing:
     """One size, measured."""
 
-    __module__ = "hcclang"
-
     #: The bytes of a rank's larger buffer, after rounding up.
     bytes: int
     #: The elements of one block; the longest, for a V variant.
@@ -54,8 +52,6 @@ class Timing:
 class Benchmark(Result):
     """What `bench` measured. It is true if every result was right."""
 
-    __module__ = "hcclang"
-
     #: `ok` or `wrong-result`.
     verdict: str
     name: str
@@ -70,6 +66,7 @@ class Benchmark(Result):
     buffers: str
     in_place: bool
     results: tuple[Timing, ...]
+    warnings: tuple[str, ...]
 
     @property
     def text(self) -> str:
@@ -95,7 +92,7 @@ class Benchmark(Result):
         where = f"{counted(self.ranks, 'process', 'processes')} of {hosts}"
         form = f"{self.buffers} buffers, {'in' if self.in_place else 'out of'} place"
         head = f"{self.verdict}: {self.name!r}, measured on {where}; {form}"
-        return "\n".join([head, *table(rows, {8})])
+        return "\n".join([*self.warnings, head, *table(rows, {8})])
 
     def __bool__(self) -> bool:
         return self.verdict == "ok"
@@ -155,7 +152,7 @@ def bench(
             if target is None and len({*job.hosts}) == ranks:
                 options["target"] = _TARGETS["window"]
         subject = _one_collective(_load(source, ranks, options), collective)
-        require(subject)
+        warnings = require(subject).warnings
         manner = {"default": bool(default), "dtype": dtype, "op": op, "buffers": buffers}
         results = _timings(subject, sizes, counts, manner, job)
     measured_on = subject.plans[0].collective
@@ -171,6 +168,7 @@ def bench(
         buffers=buffers,
         in_place=measured_on.in_place and not measured_on.varied,
         results=results,
+        warnings=warnings,
     )
 
 

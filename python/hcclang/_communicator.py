@@ -88,8 +88,6 @@ class Communicator:
     cluster that they, Bundles and programs are told of, instead of a server for each host.
     """
 
-    __module__ = "hcclang"
-
     def __init__(
         self,
         endpoint: str | None = None,

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use hcclang_ir::Rank;
@@ -21,7 +21,7 @@ use rustix::net::{
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-use crate::Error;
+use crate::{Error, lock};
 
 /// The most bytes in a message, well below a socket's buffer.
 pub const MAX_BYTES: usize = 32 << 10;
@@ -149,7 +149,7 @@ impl Mailbox {
 
     /// Adds a message that came over the network.
     pub fn deliver(&self, from: Rank, topic: Topic, bytes: Vec<u8>) {
-        let mut inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut inbox = lock(&self.inbox);
         inbox
             .letters
             .entry((from, topic))
@@ -160,7 +160,7 @@ impl Mailbox {
 
     /// All that has arrived.
     pub fn collect(&self) -> Result<MutexGuard<'_, Inbox>, Error> {
-        let mut inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut inbox = lock(&self.inbox);
         self.slot.iter().for_each(|slot| _ = rustix::io::read(slot, &mut [0; 8]));
         loop {
             let accepted = match net::accept_with(&self.socket, FLAGS) {

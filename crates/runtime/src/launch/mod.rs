@@ -34,6 +34,7 @@ pub const MAX_RANKS: u32 = 128;
 
 /// What a rank says when all went well.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Report {
     /// `[rank R] NAME | DETAIL | PASS`
     Pass(String),

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::service::{Note, Service};
 use super::ucx::{Mapped, RemoteKey};
-use super::{Network, Request, Worker, lock};
+use super::{Network, Request, Worker};
 use crate::transport::{Atomic, Bytes, Fault, Fold, Memory, copy_out, serial, shared};
-use crate::{Error, Loss};
+use crate::{Error, Loss, lock};
 
 /// What a peer needs to reach a registration.
 #[derive(Serialize, Deserialize)]

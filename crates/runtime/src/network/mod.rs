@@ -13,14 +13,14 @@ mod watch;
 use std::mem::ManuallyDrop;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use hcclang_ir::Rank;
 
 use crate::group::{Board, Mailbox, PATROL};
-use crate::{Error, Loss};
+use crate::{Error, Loss, lock};
 pub use memory::{Far, Grant};
 use service::{Note, Service};
 use ucx::Context;
@@ -72,10 +72,6 @@ pub struct Network {
     thread: Mutex<Option<JoinHandle<()>>>,
     /// One forked from this process shares its sockets, and must leave them alone.
     process: u32,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Network {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hcclang_ir::counted;
+
 use super::buffer::aligned;
 use super::error::{refusal, require};
 use super::link::Link;
@@ -129,7 +131,7 @@ impl BatchHandle {
             "the address is outside {tag:?} of rank {owner}, which the batch is aimed at"
         );
         let (blocks, room) = (self.staged_blocks + request.blocks, self.buffer.len / BLOCK_BYTES);
-        require!(call, blocks <= room, "the batch buffer of {room} block(s) is full");
+        require!(call, blocks <= room, "the batch buffer of {} is full", counted(room, "block"));
         self.scribble(self.staged_blocks, request.blocks);
         self.staged_blocks = blocks;
         self.staged.push(Request { config: self.config, ..request });
@@ -151,7 +153,12 @@ impl BatchHandle {
     /// [Drains](super::Channel::drain) all commits so far. Nothing may be staged.
     pub fn drain(&mut self) -> Result<usize> {
         let staged = self.staged.len();
-        require!("drain", staged == 0, "{staged} staged request(s) await a batch_commit");
+        require!(
+            "drain",
+            staged == 0,
+            "a batch_commit must first send {}",
+            counted(staged, "staged request")
+        );
         self.scribble(0, 1);
         self.queue.drain_batch()
     }

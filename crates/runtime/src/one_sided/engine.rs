@@ -11,9 +11,9 @@ use rustix::time::{ClockId, clock_gettime};
 use super::error::require;
 use super::request::{Completions, Extent, Local, Remote, Request};
 use super::strict::{BOARD_BYTES, Mode, Strict};
-use super::{Result, Value, lock};
+use super::{Result, Value};
 use crate::transport::{self, Key, Memory, Registration, Transport};
-use crate::{Group, Wait};
+use crate::{Group, Wait, lock};
 
 /// What ranks say to each other on the control channel. The numbers are its tags.
 #[derive(Debug, Clone, Copy)]

@@ -1,5 +1,7 @@
 //! How a one-sided call fails.
 
+use hcclang_ir::counted;
+
 /// A call that failed. The message names the call and the cause.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -13,7 +15,7 @@ pub enum Error {
         cause: String,
     },
     /// A drain would never end, since no commit has published these requests.
-    #[error("{call}: {requests} deferred request(s) were never committed")]
+    #[error("{call}: nothing committed {}", counted(requests, "deferred request"))]
     Uncommitted {
         /// The method.
         call: &'static str,

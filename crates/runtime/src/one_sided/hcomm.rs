@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use hcclang_ir::Rank;
+use hcclang_ir::{Rank, counted};
 
 use super::engine::{Engine, Step};
 use super::error::{refusal, require};
@@ -173,7 +173,12 @@ impl Hcomm {
     /// reaches it later fails at its flush.
     pub fn sym_win_deregister(&self, window: Window) -> Result {
         let teams = Arc::strong_count(&self.teams) - 1;
-        require!("sym_win_deregister", teams == 0, "{teams} team(s) must be destroyed first");
+        require!(
+            "sym_win_deregister",
+            teams == 0,
+            "{} must be destroyed first",
+            counted(teams, "team")
+        );
         self.engine.transport.revoke(window.registration);
         Ok(())
     }

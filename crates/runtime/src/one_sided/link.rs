@@ -12,6 +12,7 @@ use crate::transport::{Key, Registration};
 
 /// How a channel reaches its peer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Protocol {
     /// Every kind of request, ordered by its [`Config`](super::Config).
     Urma,

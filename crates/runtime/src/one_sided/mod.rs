@@ -64,8 +64,3 @@ pub const MAX_DEPTH: usize = 1 << 20;
 pub const MAX_BYTES: usize = 256 << 20;
 
 type Result<T = (), E = Error> = std::result::Result<T, E>;
-
-/// Nothing here is left half changed by a panic in the caller's code.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -8,7 +8,8 @@ use super::engine::Engine;
 use super::error::require;
 use super::request::{Completions, Request};
 use super::strict::Lane;
-use super::{Error, MAX_DEPTH, Result, lock};
+use super::{Error, MAX_DEPTH, Result};
+use crate::lock;
 use crate::transport::serial;
 
 type Call = &'static str;

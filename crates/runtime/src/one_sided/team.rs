@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use hcclang_ir::Rank;
+use hcclang_ir::{Rank, counted};
 
 use super::engine::{Engine, Step};
 use super::error::{refusal, require};
@@ -65,7 +65,11 @@ impl Team {
             "takes from 1 to {MAX_COUNT} channels to a peer, not {channels}"
         );
         let counters = Arc::new(Memory::new(8 * barriers * ranks.len())?);
-        let terms = format!("a team of {ranks:?}, {barriers} barrier(s) and {channels} channel(s)");
+        let terms = format!(
+            "a team of {ranks:?}, {} and {}",
+            counted(barriers, "barrier"),
+            counted(channels, "channel")
+        );
         let registration = Registration::new(rank, &counters)?;
         let peers_counters = engine.share(Step::Team, &ranks, &registration, &terms)?;
         let queue = |_| Queue::new(call, engine, DEFAULT_DEPTH, false);

@@ -90,10 +90,7 @@ fn a_batch_has_a_buffer_and_owns_its_channel() {
             refused(channel.write_nbi(far, near, 8), "owns the channel");
             refused(batch.write_nbi(channel.get_remote_mems()[0].at(0), near, 8), "outside");
             batch.write_nbi(far, near, 8).and(batch.read_nbi(near, far, 8))?;
-            refused(
-                batch.write_with_notify_nbi(far, near, 8, remote.at(8), 1),
-                "3 block(s) is full",
-            );
+            refused(batch.write_with_notify_nbi(far, near, 8, remote.at(8), 1), "3 blocks is full");
             refused(batch.drain(), "2 staged");
             batch.batch_commit();
             batch.write_with_notify_nbi(far, near, 8, remote.at(8), 1)?;

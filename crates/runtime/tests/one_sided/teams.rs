@@ -122,7 +122,7 @@ fn a_team_checks_its_arguments_and_the_order_of_teardown() {
         refused(ain.read_signal(at, 65), "not 65");
         ain.delayed().put(peer, at, at, 8, none)?;
         assert_eq!(ain.flush().unwrap_err().status(), 0xFF);
-        refused(hcomm.sym_win_deregister(window(hcomm, 8)?), "1 team(s)");
+        refused(hcomm.sym_win_deregister(window(hcomm, 8)?), "1 team must");
         let buffer = data.buffer().clone();
         refused(hcomm.mem_free(buffer.clone()), "still registered");
         hcomm.team_destroy(team);

@@ -18,8 +18,9 @@ use std::time::{Duration, Instant};
 
 use hcclang_ir::Rank;
 
+use super::Result;
 use super::request::{Extent, Request};
-use super::{Result, lock};
+use crate::lock;
 use crate::transport::{Key, Transport};
 pub use demand::BOARD_BYTES;
 use demand::Demands;

@@ -6,6 +6,7 @@ use crate::transport::Atomic;
 
 /// When requests are executed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
     /// As soon as they are committed, in order.
     Plain,
@@ -20,6 +21,7 @@ pub enum Mode {
 
 /// A fault with which to test a program's own checks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Inject {
     /// Drains and flushes complete nothing, as if the program had none.
     SkipDrain,
