@@ -61,6 +61,16 @@ def hello(comm):
     return {"algorithm": comm.last_algorithm}
 
 
+def short_jobs(comm):
+    """Ranks leave while others still connect to them, or have only just begun to."""
+    for job in range(40):
+        endpoint = f"{sys.argv[2].rpartition(':')[0]}:{29600 + job}"
+        with hcclang.Communicator(endpoint, comm.rank, comm.ranks, timeout=60) as short:
+            for _ in range(job % 3):
+                check(short, "allreduce", 4)
+    return {}
+
+
 def own_program(comm):
     check(comm, "allreduce", 1009, os.environ["PROGRAM"])
     return {"algorithm": comm.last_algorithm}

@@ -1,12 +1,13 @@
 """Jobs on two network namespaces, in the one-rank form."""
 
 import json
+import re
 import subprocess
 import sys
 import time
 
 import pytest
-from jobs import ENDPOINT, RANK, SAMPLES, needs_samples, output
+from jobs import ENDPOINT, RANK, SAMPLES, for_each_mpi, needs_samples, output
 from namespaces import ADDRESSES
 
 import hcclang
@@ -89,6 +90,25 @@ def test_the_default_and_a_program_know_the_hosts(job, examples):
     program = str(examples / "allreduce_two_level.py")
     said = answers(job([0, 0, 1, 1], task("own_program"), PROGRAM=program))
     assert {one["algorithm"] for one in said} == {"two-level"}
+
+
+@pytest.mark.parametrize("places", [[0, 1, 1], [0, 0, 1, 1]], ids=str)
+def test_short_jobs_end_without_a_word_from_ucx(job, places):
+    said = answers(job(places, task("short_jobs")))
+    assert [one["rank"] for one in said] == [*range(len(places))]
+
+
+@needs_samples
+@for_each_mpi
+def test_two_releases_of_ucx_are_named(job, mpi):
+    if not (mpi / "lib" / "libucp.so.0").exists():
+        pytest.skip("this MPI brings no UCX")
+    ranks = [
+        job.start(job.hosts.on(r, SAMPLES / "basic_ring_demo", ENDPOINT, 2, r, 0), **variables)
+        for r, variables in enumerate([{}, {"LD_LIBRARY_PATH": str(mpi / "lib")}])
+    ]
+    said = "".join(rank.communicate(timeout=120)[0] for rank in ranks)
+    assert said.count("| PASS") == 2 or re.search(r"has UCX 1\.\d+.* which has 1\.\d+", said), said
 
 
 def test_bench(job):

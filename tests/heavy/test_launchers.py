@@ -71,6 +71,17 @@ def test_training_on_two_hosts_gives_gloos_losses(hosts, start, examples):
     assert train("--algorithm", examples / "allreduce_ring.py") == (losses, {"ring"})
 
 
+def test_a_master_that_takes_itself_for_loopback_is_told_so(hosts, start):
+    pytest.importorskip("torch", reason="needs PyTorch: pip install 'hcclang[torch]'")
+    code = "import hcclang.torch, torch; torch.distributed.init_process_group('hcclang')"
+    job = {"WORLD_SIZE": "2", "MASTER_PORT": "29500"}
+    ranks = [
+        start(hosts.on(r, sys.executable, "-c", code), RANK=str(r), MASTER_ADDR=master, **job)
+        for r, master in enumerate(["127.0.1.1", ADDRESSES[0]])
+    ]
+    assert "set HCCLANG_ADDRESS" in output(ranks[1], status=1)
+
+
 def test_the_variables_of_srun(hosts, start):
     step = {"SLURM_JOB_ID": "41", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "3"}
     step |= {"SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_NODELIST": "10.77.0.[1-2]"}

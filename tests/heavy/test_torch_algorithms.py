@@ -23,6 +23,11 @@ def summed_by(group, count, dtype=torch.float32):
     return last_algorithm(group)
 
 
+def test_a_lone_source_is_no_table_of_algorithms():
+    with pytest.raises(UsageError, match="maps collectives to sources"):
+        Options(algorithms="ring.py")
+
+
 @on_ranks(3, backend="gloo")
 def test_each_collective_runs_the_algorithm_that_is_named(rank):
     kinds = "allgather reducescatter broadcast reduce gather scatter allgatherv reducescatterv"

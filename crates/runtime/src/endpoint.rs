@@ -40,7 +40,7 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let refuse =
-            |cause| Error::Usage(format!("endpoint {text:?} {cause}; write tcp://127.0.0.1:29500"));
+            |cause| Error::Usage(format!("endpoint {text:?} {cause}; write tcp://HOST:PORT"));
         let rest = text.strip_prefix("tcp://").ok_or_else(|| refuse("must start with tcp://"))?;
         let (host, port) = rest.rsplit_once(':').ok_or_else(|| refuse("has no port"))?;
         let port = port.parse().map_err(|_| refuse("needs a port from 1 to 65535"))?;

@@ -9,6 +9,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from datetime import timedelta
+from urllib.parse import urlsplit
 
 import torch.distributed as dist
 
@@ -41,10 +42,21 @@ def join(
             store.wait([key], timeout)
         except RuntimeError as error:
             raise CommunicatorError(f"rank {rank} heard nothing of rank 0: {error}", [0]) from None
-        inner = _core.Communicator(store.get(key).decode(), rank, ranks, seconds, setting)
+        endpoint = store.get(key).decode()
+        if _is_loopback(endpoint) and not _is_loopback(f"tcp://{_own_address(store)}"):
+            raise CommunicatorError(
+                f"rank 0 listens at {endpoint}, as the master's name is a loopback address on its "
+                f"host, but rank {rank} is on another; set HCCLANG_ADDRESS to each host's address",
+                [0],
+            )
+        inner = _core.Communicator(endpoint, rank, ranks, seconds, setting)
     # No rank draws a ticket for its next group while rank 0 still answers for this one.
     inner.barrier()
     return inner
+
+
+def _is_loopback(endpoint: str) -> bool:
+    return ipaddress.ip_address(urlsplit(endpoint).hostname or "").is_loopback
 
 
 @contextlib.contextmanager

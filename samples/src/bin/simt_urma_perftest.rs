@@ -141,7 +141,7 @@ impl Test {
             issue / 1e3,
             issue / *iterations as f64,
             completion / 1e3,
-            (bytes * iterations) as f64 / completion,
+            if drained.is_ok() { (bytes * iterations) as f64 / completion } else { 0.0 },
         );
         Ok(expect("Completed", &[drained?], &[*iterations])?)
     }

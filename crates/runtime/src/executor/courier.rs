@@ -15,7 +15,7 @@ use crate::group::PATROL;
 use crate::network::{Network, Request, Worker};
 use crate::{Error, Group, Loss};
 
-/// From the top: a clear bit, 9 for the sender, 2 for the kind, and the signature.
+/// From the top: a spare bit, 9 for the sender, 2 for the kind, and the signature.
 const SENDER: u32 = 54;
 const KIND: u32 = 52;
 /// What a rank says in place of data, if it has none for a listener yet.

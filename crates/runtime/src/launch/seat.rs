@@ -47,9 +47,11 @@ impl Seat {
         let is_task =
             variable("SLURM_STEP_ID").is_some_and(|id| id.parse::<i32>().is_ok_and(|id| id >= 0));
         let is_slurms = is_task && variable("MPI_LOCALNRANKS").is_none();
+        let is_torchs = variable("TORCHELASTIC_RUN_ID").is_some();
         let launchers = [
             (
-                "torchrun",
+                // Others set these too, and a shell may have them left over.
+                if is_torchs { "torchrun" } else { "the launcher that set RANK and WORLD_SIZE" },
                 ["RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"],
                 true,
                 &["TORCHELASTIC_RUN_ID", "MASTER_PORT"][..],

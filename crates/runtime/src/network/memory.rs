@@ -21,6 +21,8 @@ use crate::{Error, Loss, lock};
 pub struct Grant {
     address: u64,
     key: Vec<u8>,
+    /// Of the owner's UCX.
+    release: String,
 }
 
 /// Registrations are named by their serials.
@@ -113,7 +115,11 @@ impl Network {
             )),
         };
         holders.push(peer);
-        Ok(Grant { address: memory.region().as_ptr() as u64, key: mapped.key.clone() })
+        Ok(Grant {
+            address: memory.region().as_ptr() as u64,
+            key: mapped.key.clone(),
+            release: worker.context().release(),
+        })
     }
 
     /// Holders hear of it before any later control message.
@@ -128,8 +134,18 @@ impl Network {
     pub fn borrow(self: &Arc<Self>, owner: Rank, serial: u64, grant: &Grant) -> Result<Far, Error> {
         let worker = &mut lock(&self.service).worker;
         // An owner that is gone by now is missed at the first use, as on one host.
-        let key =
-            (!worker.has_failed(owner)).then(|| worker.unpack(owner, &grant.key)).transpose()?;
+        let key = (!worker.has_failed(owner)).then(|| worker.unpack(owner, &grant.key));
+        let key = key.transpose().map_err(|error| {
+            let (ours, theirs) = (worker.context().release(), &grant.release);
+            if ours == *theirs {
+                return error;
+            }
+            Error::Disagreement(format!(
+                "rank {} has UCX {ours}, and cannot use the memory of rank {owner}, which has \
+                 {theirs}; give all the same release, by LD_LIBRARY_PATH or HCCLANG_UCX",
+                self.home.rank
+            ))
+        })?;
         Ok(Far { network: self.clone(), owner, serial, address: grant.address, key })
     }
 

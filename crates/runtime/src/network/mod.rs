@@ -27,10 +27,10 @@ use ucx::Context;
 pub use ucx::{Request, Worker};
 use watch::Watch;
 
-/// The tag of a rank's last message on the data worker. All others leave this bit clear.
-const FAREWELL: u64 = 1 << 63;
 /// How long a rank that leaves waits for its last messages to arrive.
 const LINGER: Duration = Duration::from_secs(10);
+/// How long a rank waits to see for itself a death that it was told of.
+const NEWS: Duration = Duration::from_secs(1);
 
 /// The addresses of a rank's service worker and its data worker.
 pub type Card = [Vec<u8>; 2];
@@ -99,6 +99,7 @@ impl Network {
             process: std::process::id(),
             home,
         });
+        lock(&network.service).knock(&network);
         let served = network.clone();
         let thread = std::thread::Builder::new().name("hcclang-network".to_owned());
         let thread = thread.spawn(move || while served.serve() {});
@@ -144,6 +145,11 @@ impl Network {
 
     /// The error for a loss. If that is of a host, it names all that were lost with it.
     pub fn lost(&self, rank: Rank, how: Loss) -> Error {
+        // A neighbour may have posted it before this rank's own watch has told who else is gone.
+        let since = Instant::now();
+        while how == Loss::Died && self.fate(rank).is_none() && since.elapsed() < NEWS {
+            std::thread::sleep(PATROL / 4);
+        }
         let host = |rank: Rank| self.home.hosts[rank as usize];
         let shares_it = |&other: &Rank| match how {
             _ if other == rank => true,
@@ -178,20 +184,20 @@ impl Network {
         let (since, most) = (Instant::now(), LINGER.min(self.home.timeout));
         let is_silent =
             |rank| matches!(self.home.board.first_loss(), Some((it, Loss::Silent)) if it == rank);
-        let knock = |worker: &mut Worker, tag: u64| {
+        let flush = |worker: &mut Worker| {
             let peers = Vec::from_iter(self.far.iter().filter(|&&it| worker.is_connected(it)));
-            Vec::from_iter(peers.into_iter().map(|&peer| (peer, worker.knock(peer, tag))))
+            Vec::from_iter(peers.into_iter().map(|&peer| (peer, worker.flush(peer))))
         };
-        let settle = |worker: &mut Worker, knocks: &mut Vec<(Rank, Request)>| {
-            knocks.retain_mut(|(peer, request)| {
+        let settle = |worker: &mut Worker, flushes: &mut Vec<(Rank, Request)>| {
+            flushes.retain_mut(|(peer, request)| {
                 !worker.has_ended(request) && self.fate(*peer).is_none() && !is_silent(*peer)
             });
-            knocks.is_empty() || since.elapsed() > most
+            flushes.is_empty() || since.elapsed() > most
         };
         let pause = || std::thread::sleep(since.elapsed().min(PATROL) / 16);
         if let Some(worker) = &mut *self.data() {
-            let mut knocks = knock(worker, FAREWELL);
-            while !settle(worker, &mut knocks) {
+            let mut flushes = flush(worker);
+            while !settle(worker, &mut flushes) {
                 tend(worker);
                 pause();
             }
@@ -199,10 +205,10 @@ impl Network {
         let mut service = lock(&self.service);
         service.pass_on_loss(self);
         self.far.iter().for_each(|&peer| service.send(self, peer, &Note::Goodbye, &[]));
-        let mut knocks = knock(&mut service.worker, self.home.rank.into());
+        let mut flushes = flush(&mut service.worker);
         self.closed.store(true, Ordering::Relaxed);
         service.worker.wake();
-        while !settle(&mut service.worker, &mut knocks) {
+        while !settle(&mut service.worker, &mut flushes) {
             service.step(self);
             service.keep_watch(self);
             self.data().iter_mut().for_each(tend);
@@ -216,9 +222,6 @@ impl Network {
 /// Makes progress on the data worker outside a call.
 fn tend(worker: &mut Worker) {
     while worker.progress() {}
-    while worker.probe(FAREWELL, u64::MAX).is_some() {
-        let _ = worker.discard(FAREWELL);
-    }
 }
 
 impl Drop for Network {

@@ -58,6 +58,15 @@ impl Service {
         }
     }
 
+    /// Has UCX make the two-way connections that puts and gets need, ahead of all notes. It would
+    /// else do so at first use, and UCX 1.13 aborts a rank that leaves in the middle of that.
+    pub fn knock(&mut self, network: &Network) {
+        for &peer in &network.far {
+            let request = self.worker.knock(peer, network.home.rank.into());
+            self.outgoing.push(Parcel { peer, request, bytes: Vec::new() });
+        }
+    }
+
     /// Does what can be done now, and says whether that was anything.
     pub fn step(&mut self, network: &Network) -> bool {
         let mut busy = self.worker.progress();

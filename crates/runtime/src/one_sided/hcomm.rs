@@ -10,9 +10,10 @@ use super::link::Link;
 use super::queue::Queue;
 use super::{
     Buffer, Channel, ChannelDesc, Event, LocalAddr, Mode, MultiChannelHandle, Protocol, Result,
-    Team, TeamDesc, Window, lock,
+    Team, TeamDesc, Window,
 };
 use crate::Group;
+use crate::lock;
 use crate::transport::{Memory, Registration};
 
 const OWN_TAG: &str = "HcclBuffer";

@@ -143,6 +143,13 @@ impl Api {
         API.get_or_init(load).as_ref().map_err(Error::clone)
     }
 
+    pub fn release(&self) -> [c_uint; 3] {
+        let [mut major, mut minor, mut patch] = [0; 3];
+        // SAFETY: the pointers are valid for the call.
+        unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut patch) };
+        [major, minor, patch]
+    }
+
     /// Fails, and says what could not be done, unless the status is success.
     pub fn check(&self, status: Status, what: &str) -> Result<(), Error> {
         if status == 0 { Ok(()) } else { Err(self.error(status, what)) }
@@ -200,8 +207,7 @@ fn load() -> Result<Api, Error> {
         }
         let api =
             Api::find(&std::mem::ManuallyDrop::new(library.map_err(failed)?)).map_err(failed)?;
-        let (mut major, mut minor, mut patch) = (0, 0, 0);
-        (api.ucp_get_version)(&mut major, &mut minor, &mut patch);
+        let [major, minor, patch] = api.release();
         if (major, minor) < VERSION {
             return Err(refuse(&format_args!("this is {major}.{minor}.{patch}")));
         }

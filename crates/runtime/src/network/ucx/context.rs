@@ -44,6 +44,12 @@ impl Context {
         }
         Ok(Arc::new(Self { api, raw }))
     }
+
+    /// The library's.
+    pub fn release(&self) -> String {
+        let [major, minor, patch] = self.api.release();
+        format!("{major}.{minor}.{patch}")
+    }
 }
 
 impl Drop for Context {

@@ -230,7 +230,7 @@ impl Worker {
         unsafe { self.send(peer, tag, from_ref(&[0; 0][..])) }
     }
 
-    /// An empty message that ends only once it is received, and so once all before it have arrived.
+    /// An empty message that the peer must answer.
     pub fn knock(&mut self, peer: Rank, tag: u64) -> Request {
         // SAFETY: there are no bytes.
         self.start(peer, |api, to| unsafe {
@@ -271,7 +271,7 @@ impl Worker {
         // SAFETY: that peer packed it, on a trusted network.
         api.check(
             unsafe { (api.ucp_ep_rkey_unpack)(endpoint, key.as_ptr(), &mut raw) },
-            &format!("use a key of rank {peer}, which may have another release of it"),
+            &format!("use a key of rank {peer}"),
         )?;
         Ok(RemoteKey(raw.expose_provenance()))
     }
@@ -313,7 +313,7 @@ impl Worker {
         })
     }
 
-    /// Ends when all earlier puts have landed.
+    /// Ends when all earlier puts have landed, and all earlier messages have arrived.
     pub fn flush(&mut self, peer: Rank) -> Request {
         // SAFETY: the endpoint is alive.
         self.start(peer, |api, to| unsafe { (api.ucp_ep_flush_nbx)(to, &PLAIN) })
