@@ -5,6 +5,7 @@ A line of that file may gain an optional parameter, but must never be lost.
 """
 
 import contextlib
+import dataclasses
 import difflib
 import io
 import json
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import pytest
 from declarations import PACKAGE, declarations, exported
+from rust_items import items
 
 import hcclang
 from conftest import ROOT, needs_linux
@@ -24,6 +26,7 @@ from hcclang._arguments import _parser
 
 SNAPSHOT = ROOT / "tests" / "interface.txt"
 TOOLKIT = PACKAGE / "toolkit"
+RUNTIME = ROOT / "crates" / "runtime" / "src"
 # What `emulate` says to the toolkit, and what the toolkit's parts say to each other.
 PRIVATE = re.compile(r"HCCLANG_RECORD|HcclangNote|hcclang\w+")
 # `sdk`, `emulate` and `bench` are too slow for this. Their keys are their results' fields.
@@ -147,6 +150,8 @@ def test_the_interface_is_as_listed(tmp_path, monkeypatch, write):
         "What generated operators export": generated(tmp_path),
         "What the toolkit's libraries export": symbols(),
         "The toolkit's headers and libraries": layout(tmp_path / "cann"),
+        "hcclang_runtime::one_sided": items(RUNTIME / "one_sided"),
+        "hcclang_runtime::launch": items(RUNTIME / "launch", private=["Seat"]),
     }
     text = "\n".join("\n".join([f"# {title}", *lines, ""]) for title, lines in sections.items())
     if os.environ.get("HCCLANG_BLESS"):
@@ -228,3 +233,10 @@ def test_every_form_of_the_counts_file_opens(write, text):
         [3, 12],
         [8, 7],
     ]
+
+
+def test_the_reference_names_every_field_of_a_result():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    classes = filter(dataclasses.is_dataclass, map(vars(hcclang).get, hcclang.__all__))
+    fields = [(one.__name__, field.name) for one in classes for field in dataclasses.fields(one)]
+    assert [pair for pair in fields if pair[1][0] != "_" and f"`{pair[1]}`" not in reference] == []
