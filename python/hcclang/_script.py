@@ -109,6 +109,7 @@ def _as_script(path: Path) -> Iterator[list[HCCLANG]]:
     folders = [str(parents[0]), str(parents[len(_packages(path))]), str(Path.cwd())]
     sys.argv = [str(path)]
     sys.path[:0] = folders
+    known = set(sys.modules)
     try:
         with redirect_stdout(sys.stderr):
             yield made
@@ -121,6 +122,21 @@ def _as_script(path: Path) -> Iterator[list[HCCLANG]]:
         sys.argv = argv
         for folder in filter(sys.path.__contains__, folders):
             sys.path.remove(folder)
+        _forget_neighbours(parents[0], sys.modules.keys() - known)
+
+
+def _forget_neighbours(folder: Path, imported: set[str]) -> None:
+    """A file in another folder may have neighbours of the same names, and must get its own."""
+    own = {
+        name
+        for name in imported
+        if "." not in name
+        and getattr(sys.modules[name], "__file__", None)
+        in (str(folder / f"{name}.py"), str(folder / name / "__init__.py"))
+    }
+    for name in imported:
+        if name.partition(".")[0] in own:
+            del sys.modules[name]
 
 
 def _explain(path: Path, error: BaseException) -> str:
