@@ -92,9 +92,14 @@ fn displacements<'a>(file: File<'a>, table: &'a RawValue) -> Result<Vec<Vec<u64>
 
 fn plain_rows(file: File) -> Result<Vec<Row>, ReadError> {
     const SEPARATORS: [char; 2] = [',', ';'];
+    const SHEET_ERRORS: [&str; 6] = ["#N/A", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"];
     let mut rows = Vec::new();
     for line in file.text.split(['\n', '\r']) {
-        let line = line.split_once('#').map_or(line, |(before, _)| before);
+        let (line, comment) = line.split_at(line.find('#').unwrap_or(line.len()));
+        if let Some(error) = SHEET_ERRORS.iter().find(|error| comment.starts_with(*error)) {
+            let cause = format!("expected a count, not the spreadsheet's error {error}");
+            return Err(file.error(file.offset_of(comment), cause));
+        }
         let line = line.trim_end_matches(|c: char| c.is_whitespace() || SEPARATORS.contains(&c));
         if line.is_empty() {
             continue;
@@ -106,12 +111,32 @@ fn plain_rows(file: File) -> Result<Vec<Row>, ReadError> {
                 return Err(file.error(file.offset_of(field), cause));
             }
             for cell in field.split_whitespace() {
+                if is_grouped(cell) {
+                    let cause = format!(
+                        "{} may be grouped in thousands; write counts as plain digits",
+                        quoted(cell.trim_matches('"'))
+                    );
+                    return Err(file.error(file.offset_of(cell), cause));
+                }
                 numbers.push(number(file, cell)?);
             }
         }
         rows.push(Row { offset: file.offset_of(line), numbers });
     }
     Ok(rows)
+}
+
+/// Whether it is `4.000`, or a part of `4,096` or `"1,200"`, which would be read as other numbers.
+fn is_grouped(cell: &str) -> bool {
+    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let bare = cell.trim_matches('"');
+    match bare.split_once('.') {
+        Some((head, tail)) => head != "0" && head.len() <= 3 && tail.len() == 3 && digits(tail),
+        None => {
+            let is_cut = cell.starts_with('"') != cell.ends_with('"');
+            digits(bare) && (is_cut || (bare.len() == 3 && bare.starts_with('0')))
+        }
+    }
 }
 
 /// One row or one column is a list. Anything else must be square.
