@@ -9,6 +9,7 @@ from hcclang._report import Verdict
 
 __all__ = [
     "MAX_FILE_BYTES",
+    "MAX_TOPOLOGY_BYTES",
     "MAX_RANKS",
     "STAMP",
     "Algorithm",
@@ -63,6 +64,7 @@ __all__ = [
 
 __version__: str
 MAX_FILE_BYTES: int
+MAX_TOPOLOGY_BYTES: int
 open_program: ContextVar[Program | None]
 
 _Sizes: TypeAlias = tuple[list[int], list[list[int]] | None, list[list[int]] | None]

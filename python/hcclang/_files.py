@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from hcclang import _core
@@ -12,7 +14,7 @@ from hcclang._progress import doing
 File = str | os.PathLike[str]
 
 
-def require_file(path: Path) -> None:
+def require_file(path: Path, limit: int = _core.MAX_FILE_BYTES) -> None:
     """Refuses what is missing, too large, or could keep a reader waiting."""
     try:
         size = path.stat().st_size
@@ -20,12 +22,12 @@ def require_file(path: Path) -> None:
         raise UsageError(f"{path}: {getattr(error, 'strerror', error)}") from None
     if not path.is_file():
         raise UsageError(f"{path}: not a regular file")
-    if size > _core.MAX_FILE_BYTES:
-        raise UsageError(f"{path}: {size:,} bytes is past the limit of {_core.MAX_FILE_BYTES:,}")
+    if size > limit:
+        raise UsageError(f"{path}: {size:,} bytes is past the limit of {limit:,}")
 
 
-def read_text(path: Path) -> str:
-    require_file(path)
+def read_text(path: Path, limit: int = _core.MAX_FILE_BYTES) -> str:
+    require_file(path, limit)
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -35,19 +37,34 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 
+def _destination(path: Path) -> Path:
+    """The file that writing there would replace, or make."""
+    try:
+        final = Path(os.path.realpath(path))
+        if not final.parent.is_dir():
+            raise UsageError(f"{path}: cannot write: there is no such directory")
+        is_special = final.exists() and not final.is_file()
+    except OSError as error:
+        raise UsageError(f"{path}: cannot write: {error.strerror}") from None
+    if is_special:
+        raise UsageError(f"{path}: not a regular file")
+    return final
+
+
 def write_text(path: Path, text: str) -> None:
     """Replaces the file in one step, so that a failure leaves what was there."""
-    final = Path(os.path.realpath(path))
-    if final.exists() and not final.is_file():
-        raise UsageError(f"{path}: not a regular file")
+    final = _destination(path)
     draft = final.with_name(f".hcclang-{secrets.token_hex(8)}")
     try:
         draft.write_text(text, encoding="utf-8", newline="\n")
+        # A new file has no permissions to keep, and some file systems have none at all.
+        with suppress(OSError):
+            shutil.copymode(final, draft)
         draft.replace(final)
     except OSError as error:
         raise UsageError(f"{path}: cannot write: {error.strerror}") from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
 
 
@@ -63,9 +80,7 @@ def writable(*files: File | None) -> list[Path]:
     """Those that are given. Refuses, before long work, what could not be written after it."""
     paths = [Path(file) for file in files if file is not None]
     for nth, path in enumerate(paths):
-        if not Path(os.path.realpath(path)).parent.is_dir():
-            raise UsageError(f"{path}: cannot write: there is no such directory")
-        if os.path.realpath(path) in map(os.path.realpath, paths[:nth]):
+        if _destination(path) in map(_destination, paths[:nth]):
             raise UsageError(f"{path}: this is named for two outputs, which need a file each")
     return paths
 

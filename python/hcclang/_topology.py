@@ -10,8 +10,12 @@ from typing import Any
 
 from hcclang import _core
 from hcclang._errors import UsageError
-from hcclang._files import read_text
+from hcclang._files import File, read_text
 from hcclang._words import counted
+
+
+def _text_of(file: File) -> str:
+    return read_text(Path(file), _core.MAX_TOPOLOGY_BYTES)
 
 
 class Topology:
@@ -47,8 +51,8 @@ class Topology:
                 raise UsageError(f"a topo file goes with a version 2.0 rank table, not with {name}")
             inner = _core.Topology.preset(name)
         else:
-            unit = None if topo_file is None else (os.fspath(topo_file), read_text(Path(topo_file)))
-            inner = _core.Topology.read(name, read_text(Path(name)), unit)
+            unit = None if topo_file is None else (os.fspath(topo_file), _text_of(topo_file))
+            inner = _core.Topology.read(name, _text_of(name), unit)
         for figure, value in (figures or {}).items():
             inner = inner.with_figure(figure, str(value))
         links = [down] if isinstance(down, str) else list(down)

@@ -93,6 +93,7 @@ mod _core {
         #[cfg(target_os = "linux")]
         module.add_class::<crate::relay::Relay>()?;
         module.add("MAX_FILE_BYTES", hcclang_formats::MAX_FILE_BYTES)?;
+        module.add("MAX_TOPOLOGY_BYTES", hcclang_topology::FILE_BYTES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

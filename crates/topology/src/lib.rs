@@ -41,6 +41,7 @@ pub use figures::{Costs, Figure, Unit};
 pub use graph::{Link, LinkId, Node};
 pub use layers::{Layer, MeshAxes};
 pub use levels::{Level, NoLevels, View};
+pub use limits::FILE_BYTES;
 pub use matcher::{Match, MatchError};
 pub use names::{AlgorithmType, Chip, Engine, Level0Shape, Location, Matcher, Protocol, TopoType};
 pub use route::{NoPath, Route};

@@ -12,5 +12,5 @@ pub const SWITCHES: usize = 4_096;
 /// Net layers, which are numbered from 0.
 pub const LAYERS: u8 = 8;
 
-/// Bytes of one file.
+/// Bytes of one file. Callers should check it before they load one.
 pub const FILE_BYTES: usize = 1 << 30;

@@ -122,6 +122,7 @@ fn mesh2d(name: &str, rows: u32, columns: u32) -> Result<Draft, TopologyError> {
     }
     let all = vec![Vec::from_iter(0..rows * columns)];
     let mut draft = Draft::new(name, Chip::Ascend950, all.clone());
+    draft.reserve(all[0].len() * (rows + columns - 2) as usize)?;
     let mut layer = Layer::new(0, all);
     let across = (0..rows).map(|row| Vec::from_iter(row * columns..(row + 1) * columns));
     let down =

@@ -240,7 +240,24 @@ impl<'a> Table<'a> {
         for members in self.layers.values_mut().flat_map(|layer| &mut layer.members) {
             members.sort_unstable_by_key(|member| member.rank);
         }
-        wiring::wire(self.file, &self.layers, &self.planes.names, unit)
+        let mut draft = wiring::wire(self.file, &self.layers, &self.planes.names, unit)?;
+        draft.warnings.extend(self.disjoint());
+        Ok(draft)
+    }
+
+    /// A warning if no layer joins all ranks, as when a `net_instance_id` is mistyped.
+    fn disjoint(&self) -> Option<String> {
+        if self.layers.values().any(|layer| layer.members.len() == 1) {
+            return None;
+        }
+        let (number, top) = self.layers.last_key_value()?;
+        let [a, b] = [0, 1].map(|nth| {
+            format!("{:?} at rank_list[{}]", top.names.names[nth], top.members[nth][0].place.0)
+        });
+        Some(format!(
+            "{}: no layer joins all ranks; on layer {number}, net_instance_id is {a} but {b}",
+            self.file
+        ))
     }
 
     fn check_entries(&self, ranks: usize) {

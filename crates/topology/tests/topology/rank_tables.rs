@@ -145,3 +145,13 @@ fn a_spare_npu_takes_the_place_that_it_replaces() {
     table["rank_list"][2]["replaced_local_id"] = json!(2);
     assert_eq!(paths(&read2(&table, &unit2()).unwrap()), paths(&preset("950:2x4")));
 }
+
+#[test]
+fn a_mistyped_instance_that_cuts_a_rank_off_gets_a_warning() {
+    for id in ["AZ0", "az0.", "ａｚ０"] {
+        let mut table = table2(&[2, 2]);
+        table["rank_list"][3]["level_list"][1]["net_instance_id"] = json!(id);
+        let warnings = read2(&table, &unit2()).unwrap().warnings().join("\n");
+        assert_says(warnings, &["no layer joins all", &format!("{id:?} at rank_list[3]")]);
+    }
+}
