@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from hcclang import _core
@@ -108,8 +109,11 @@ class Subject:
         own = self.path or Path(_TEXT)
         if file != own.name:
             return file, None
-        lines = self.text.split("\n", line)
-        return str(own), lines[line - 1] if 0 < line <= len(lines) else None
+        return str(own), self._lines[line - 1] if 0 < line <= len(self._lines) else None
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
 
 
 def is_library_name(source: Source) -> bool:
