@@ -34,7 +34,7 @@ class _Parser(argparse.ArgumentParser):
 def _literal(text: str) -> object:
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError):
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         return text
 
 

@@ -22,6 +22,15 @@ def _present(result: Any) -> tuple[dict[str, object], str]:
     return {"algorithms": [vars(algorithm) for algorithm in result]}, "\n".join(rows)
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeEncodeError):
+        # The system hands over a name's stray bytes as characters that no text can hold.
+        name = error.object[max(error.start - 100, 0) : error.end + 100]
+        shown = name.encode(errors="replace").decode()
+        return f"{shown}: a name must be UTF-8 text; rename it"
+    return str(error) or "out of memory"
+
+
 def _run(arguments: Sequence[str]) -> int:
     as_json = "--json" in itertools.takewhile(lambda argument: argument != "--", arguments)
     try:
@@ -30,8 +39,8 @@ def _run(arguments: Sequence[str]) -> int:
             result = verb(**options)
     except CheckError as error:
         result = error.report
-    except (UsageError, CommunicatorError, MemoryError) as error:
-        message = str(error) or "out of memory"
+    except (UsageError, CommunicatorError, MemoryError, UnicodeEncodeError) as error:
+        message = _cause(error)
         print(f"error: {message}", file=sys.stderr)
         if as_json:
             print(json.dumps({"error": message}))
