@@ -146,7 +146,7 @@ def _suited(subject: Subject, target: str) -> Iterator[Entry]:
                     break
                 if not turns_left:
                     raise UsageError(f"{plan.name!r} has no form that target {target} can run")
-                topology = subject.topology or _preset(scope)
+                topology = subject.topology or _preset(scope, plan.collective.ranks)
                 plan = program.compile(target, topology)
             anew = dataclasses.replace(subject, plans=[plan], program=program, bundle=None)
             require(dataclasses.replace(anew, topology=topology))
@@ -158,11 +158,13 @@ def _suited(subject: Subject, target: str) -> Iterator[Entry]:
         yield plan, scope
 
 
-def _preset(scope: _core.Scope) -> _core.Topology | None:
+def _preset(scope: _core.Scope, ranks: int) -> _core.Topology | None:
     """The cluster that a Bundle names, unless that was read from a file."""
     try:
         whole = None if scope.cluster is None else _core.Topology.preset(scope.cluster)
-        return whole.down(",".join(scope.down)) if whole and scope.down else whole
+        if whole is None or whole.ranks != ranks:
+            return None
+        return whole.down(",".join(scope.down)) if scope.down else whole
     except UsageError:
         return None
 
