@@ -15,6 +15,8 @@ import hcclang
 import mutants
 from conftest import ROOT, needs_linux
 from hcclang import CheckError, Topology, UsageError
+from hcclang._manifest import generated_for
+from hcclang._numbers import read_counts
 
 TRIALS = 60 * int(os.environ.get("HCCLANG_SOAK", "1"))
 PLANS = [
@@ -104,7 +106,11 @@ def use_plan(rng, folder, path):
     assert bool(report.faults) == (report.verdict != "ok")
     with suppress(UsageError):
         # What is proved computes the right numbers.
-        assert hcclang.simulate(path).verdict == report.verdict
+        call = rng.choice([{}, {"dtype": "int8"}, {"count": rng.randrange(50)}])
+        assert hcclang.simulate(path, seed=rng.randrange(99), **call).verdict == report.verdict
+    if report.name and "outofplace" not in (text := path.read_text()) and "entries" not in text:
+        write = rng.choice([hcclang.toXML, hcclang.toJSON])
+        assert hcclang.check(write(path, check=False)).verdict == report.verdict
     if report and report.ranks < 20:
         with suppress(UsageError, CheckError):
             size, page = rng.choice([0, 1, "3K", "1G"]), folder / "page.html"
@@ -187,12 +193,26 @@ def counts(folder):
         text = rng.choice(texts)
         text = mutants.of_json(rng, text) if text[0] in "[{" else mutants.of_text(rng, text, texts)
         (path := folder / "mutant").write_text(text, encoding="utf-8")
+        if read(lambda: read_counts(path), path) is None:
+            return False
         with suppress(UsageError):
             hcclang.predict(source, ranks=2, counts=path)
             if not re.search(r"\d{7}", text):
                 assert hcclang.simulate(source, counts=path)
             return True
         return False
+
+    return trial
+
+
+def manifests(folder):
+    keywords = {"down": "0-1", "figures": {"launch": "3us"}, "pod": True}
+    hcclang.generate("broadcast/nhr", folder, topology=Topology.load("950:2x2", **keywords))
+    texts = [(path := folder / "hcclang.json").read_text()]
+
+    def trial(rng):
+        damaged(rng, folder, texts).replace(path)
+        return bool(read(lambda: [one.cluster(folder) for one in generated_for(folder)], folder))
 
     return trial
 
@@ -233,8 +253,9 @@ def settings(folder):
         if rng.random() < 0.5:
             path = damaged(rng, folder, [config])
             found = hcclang.plugins(config=path)
-            assert all(str(path) in one or "no algorithm" in one for one in found.warnings)
-            return not found.warnings
+            flaws = [one for one in found.warnings if not one.endswith("has that name")]
+            assert all(str(path) in one for one in flaws)
+            return not flaws
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("HCCL_ALGO", mutants.of_text(rng, rng.choice(texts), texts))
             found = hcclang.plugins("allreduce", size="1K", ranks=2)
@@ -245,7 +266,7 @@ def settings(folder):
     return trial
 
 
-KINDS = [plans, msccl, bundles, clusters, tables_with_topo_files, counts, options]
+KINDS = [plans, msccl, bundles, clusters, tables_with_topo_files, counts, manifests, options]
 
 
 @pytest.mark.parametrize("kind", [*KINDS, pytest.param(settings, marks=needs_linux)])
