@@ -13,8 +13,9 @@ import pytest
 import hcclang
 from conftest import needs_linux
 from hcclang import HCCLANG, Topology, UsageError, chunkCopy, chunkInit, chunkSlice
+from hcclang._manifest import generated_for
 
-# Wherever a piece of it escaped from its quotes or its comment, INJECTED would be a word of the code.
+# If a piece of it escaped from its quotes or its comment, INJECTED would be a word of the code.
 ODD = (
     "\"INJECTED' */ INJECTED --> ]]> </script><INJECTED> ]=] ) ${INJECTED} $(INJECTED) {{ 1/0 }}"
     "\nINJECTED\rINJECTED\u2028INJECTED 环 ??/\nINJECTED \\"
@@ -156,3 +157,15 @@ def test_the_finest_slices():
 def test_a_job_past_a_limit_is_refused(verb, source, options, limit):
     with pytest.raises(UsageError, match=limit):
         verb(source, **options)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("collective", "x"), ("topology", "950:" + "2" * 300), ("ranks", None)]
+)
+def test_a_bad_manifest_is_named(tmp_path, key, value):
+    hcclang.generate("allreduce/ring", tmp_path, topology="950:2")
+    keys = json.loads((path := tmp_path / "hcclang.json").read_text())
+    keys["entries"][0][key] = value
+    path.write_text(json.dumps(keys))
+    with pytest.raises(UsageError, match=re.escape(str(tmp_path))):
+        [entry.cluster(tmp_path) for entry in generated_for(tmp_path)]

@@ -22,6 +22,14 @@ _OPTIONS: dict[str, Callable[[Any], object]] = {
 }
 
 
+def _kind(name: str) -> str:
+    try:
+        return _core.Case.kind_named(name)
+    except UsageError as error:
+        # As any other bad value, so that the message gets the file's name.
+        raise ValueError(error) from None
+
+
 @dataclass(frozen=True)
 class Entry:
     """A call that a generated project was made for."""
@@ -42,7 +50,7 @@ class Entry:
             key: project / self.options[key] for key in self.options.keys() & {"topo_file"}
         }
         try:
-            return Topology.load(file if file.is_file() else self.topology, **options)
+            return Topology.load(file if os.path.isfile(file) else self.topology, **options)
         except UsageError as error:
             raise UsageError(f"{project / _NAME}: {error}; give --topology") from None
 
@@ -82,15 +90,15 @@ def generated_for(project: Path) -> list[Entry]:
         keys = json.loads(read_text(path))
         if str(keys.get("format", _FORMAT)).lower() != _FORMAT:
             raise UsageError(f"{path}: this is {keys['format']!r}, and not {_FORMAT}")
-        if str(keys["version"]) != "1":
+        if str(keys["version"]) not in ("1", "1.0"):
             raise UsageError(
                 f"{path}: version {keys['version']} is unknown, and this HCCLang reads only 1"
             )
         return [
             Entry(
-                _core.Case.kind_named(entry["collective"]),
+                _kind(entry["collective"]),
                 int(entry["ranks"]),
-                entry.get("topology") and str(entry["topology"]),
+                str(entry["topology"]) if entry.get("topology") else None,
                 None if entry.get("root") is None else int(entry["root"]),
                 {key: read(entry[key]) for key, read in _OPTIONS.items() if entry.get(key)},
             )
