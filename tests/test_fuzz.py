@@ -105,8 +105,8 @@ def use_plan(rng, folder, path):
         return False
     assert bool(report.faults) == (report.verdict != "ok")
     with suppress(UsageError):
-        # What is proved computes the right numbers.
-        call = rng.choice([{}, {"dtype": "int8"}, {"count": rng.randrange(50)}])
+        # What is proved computes the right numbers. A count would pass over a Bundle's wrong entry.
+        call = rng.choice([{}, {"dtype": "int8"}, {"count": rng.randrange(50) if report else None}])
         assert hcclang.simulate(path, seed=rng.randrange(99), **call).verdict == report.verdict
     if report.name and "outofplace" not in (text := path.read_text()) and "entries" not in text:
         write = rng.choice([hcclang.toXML, hcclang.toJSON])
