@@ -53,6 +53,13 @@ enum Holds {
     },
 }
 
+/// An operation falls into at least one piece for each block that it reads.
+fn least_pieces(program: &Program) -> u64 {
+    let grain = program.grain();
+    let read = program.operations().iter().map(|operation| operation.src.units(grain));
+    read.map(|units| units.end.div_ceil(grain) - units.start / grain).sum()
+}
+
 /// What the placer knows of one rank.
 #[derive(Default)]
 struct RankState {
@@ -84,6 +91,9 @@ impl<'a> Placer<'a> {
         verbatim: bool,
         interrupt: &Interrupt,
     ) -> Result<Self, CompileError> {
+        if least_pieces(program) > limits::OPERATIONS as u64 {
+            return Err(CompileError::TooLarge);
+        }
         let collective = program.collective();
         let ranks = collective.ranks();
         let tasks = Vec::with_capacity(program.operations().len());

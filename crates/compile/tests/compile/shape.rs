@@ -292,6 +292,21 @@ fn more_peers_than_queues_share_them() {
 }
 
 #[test]
+fn too_many_blocks_are_refused_before_any_work() {
+    let interrupt = Interrupt::default();
+    interrupt.raise();
+    let mut sketch = Sketch::new(AllGather, 16_384, false);
+    let [src, dst] = [0, 1].map(|rank| sketch.0.buffer(rank, Side::Output).unwrap());
+    for copies in 1..=4_097 {
+        sketch.copy(src, dst);
+        if copies >= 4_096 {
+            let error = compile(&sketch.0, Target::GENERIC, &interrupt).unwrap_err();
+            assert_eq!(error == CompileError::TooLarge, copies == 4_097);
+        }
+    }
+}
+
+#[test]
 fn an_interrupt_stops_it() {
     let interrupt = Interrupt::default();
     interrupt.raise();
