@@ -25,7 +25,11 @@ TURNS = 7
 def compare(hosts: Hosts, prefix: Path, folder: Path) -> None:
     cores = sorted(os.sched_getaffinity(0))
     pin = f'exec taskset -c $((OMPI_COMM_WORLD_RANK ? {cores[-1]} : {cores[0]})) "$@"'
-    start = [*hosts.mpirun(prefix, folder, 1), "env", f"HCCLANG_ENDPOINT=tcp://{ADDRESSES[0]}:29500"]
+    start = [
+        *hosts.mpirun(prefix, folder, 1),
+        "env",
+        f"HCCLANG_ENDPOINT=tcp://{ADDRESSES[0]}:29500",
+    ]
     start += ["sh", "-c", pin, "pin"]
     program, sizes = str(Peer(prefix, folder).program), [*map(str, SIZES)]
 

@@ -9,8 +9,8 @@ from hcclang._report import Verdict
 
 __all__ = [
     "MAX_FILE_BYTES",
-    "MAX_TOPOLOGY_BYTES",
     "MAX_RANKS",
+    "MAX_TOPOLOGY_BYTES",
     "STAMP",
     "Algorithm",
     "Bundle",

@@ -49,8 +49,10 @@ class Entry:
         options = self.options | {
             key: project / self.options[key] for key in self.options.keys() & {"topo_file"}
         }
+        # Path.is_file() raises for a name that is too long.
+        is_file = os.path.isfile(file)  # noqa: PTH113
         try:
-            return Topology.load(file if os.path.isfile(file) else self.topology, **options)
+            return Topology.load(file if is_file else self.topology, **options)
         except UsageError as error:
             raise UsageError(f"{project / _NAME}: {error}; give --topology") from None
 
