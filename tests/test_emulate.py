@@ -168,7 +168,7 @@ def test_code_that_goes_astray_is_named_with_its_rank_and_call(symbol, verdict, 
 
 
 def test_code_that_enqueues_without_end_is_stopped(monkeypatch):
-    monkeypatch.setattr("hcclang._emulation.processes._MOST_BYTES", 1 << 20)
+    monkeypatch.setattr("hcclang._emulation.processes._MAX_BYTES", 1 << 20)
     result = run("Flood", data=False)
     assert (result.verdict, result.faults[0].ranks) == ("hang", (1,)), result
 

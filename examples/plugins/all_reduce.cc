@@ -14,7 +14,7 @@
         std::_Exit(1);                                   \
     }
 
-constexpr uint32_t COUNT = 4096, MOST_RANKS = 64;
+constexpr uint32_t COUNT = 4096, MAX_RANKS = 64;
 
 static void Rank(int rank, int ranks, HcclComm comm)
 {
@@ -43,12 +43,12 @@ static void Rank(int rank, int ranks, HcclComm comm)
 int main()
 {
     uint32_t ranks;
-    int32_t devices[MOST_RANKS];
-    HcclComm comms[MOST_RANKS];
-    std::thread threads[MOST_RANKS];
+    int32_t devices[MAX_RANKS];
+    HcclComm comms[MAX_RANKS];
+    std::thread threads[MAX_RANKS];
     CHECK(aclInit(nullptr));
     CHECK(aclrtGetDeviceCount(&ranks));
-    CHECK(ranks > MOST_RANKS);
+    CHECK(ranks > MAX_RANKS);
     for (uint32_t rank = 0; rank < ranks; rank++) {
         devices[rank] = rank;
     }

@@ -40,8 +40,8 @@ if TYPE_CHECKING:
 _DEFAULT_SIZE = "1MiB"
 _DEFAULT_RANKS = 8
 # Each is a process, with the threads of a device.
-_MOST_RANKS = 256
-_MOST_CALLS = 1000
+_MAX_RANKS = 256
+_MAX_CALLS = 1000
 _SOURCE = re.compile(r"\.(py|xml|json)(:\w+)?$", re.I)
 
 
@@ -76,8 +76,8 @@ def emulate(
     timeout = seconds(timeout)
     if not (math.isfinite(timeout) and timeout > 0):
         raise UsageError(f"the timeout is a number of seconds above 0, not {timeout}")
-    if calls is not None and not 1 <= calls <= _MOST_CALLS:
-        raise UsageError(f"calls must be from 1 to {_MOST_CALLS}, not {calls}")
+    if calls is not None and not 1 <= calls <= _MAX_CALLS:
+        raise UsageError(f"calls must be from 1 to {_MAX_CALLS}, not {calls}")
     require_in_range(root=root, count=count)
     if [size, count].count(None) + (counts is None) < 2:
         raise UsageError("give only one of --size, --count and --counts")
@@ -162,14 +162,14 @@ def _made_for(project: Path, collective: str | Collective | None, ranks: int | N
 def _cluster(topology: Cluster | None, ranks: int | None) -> Topology:
     if topology is None:
         ranks = _DEFAULT_RANKS if ranks is None else ranks
-        if not 1 <= ranks <= _MOST_RANKS:
-            raise UsageError(f"emulate runs from 1 to {_MOST_RANKS} ranks, not {ranks}")
+        if not 1 <= ranks <= _MAX_RANKS:
+            raise UsageError(f"emulate runs from 1 to {_MAX_RANKS} ranks, not {ranks}")
         full, rest = divmod(ranks, 8)
         servers = f"{full}x8" if full > 1 and not rest else "+".join(["8"] * full + [str(rest)])
         topology = f"950:{servers.removesuffix('+0')}"
     cluster = cluster_of(topology, ranks)
-    if cluster.ranks > _MOST_RANKS:
-        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks; emulate runs {_MOST_RANKS}")
+    if cluster.ranks > _MAX_RANKS:
+        raise UsageError(f"{cluster.name} has {cluster.ranks} ranks; emulate runs {_MAX_RANKS}")
     return cluster
 
 

@@ -26,7 +26,7 @@ _Sizes = tuple[list[int], list[list[int]] | None, list[list[int]] | None]
 
 # A prime, so that pieces come out uneven.
 _DEFAULT_COUNT = 1009
-_MOST_LENGTHS = 2**24
+_MAX_LENGTHS = 2**24
 
 
 def run(
@@ -126,8 +126,8 @@ def call_sizes(
                 f"not {len(sizes[0])}"
             )
         return sizes
-    if collective.lengths > _MOST_LENGTHS:
-        raise UsageError(f"{collective} has more than {_MOST_LENGTHS:,} blocks, too many to run")
+    if collective.lengths > _MAX_LENGTHS:
+        raise UsageError(f"{collective} has more than {_MAX_LENGTHS:,} blocks, too many to run")
     if count is None and arrays is not None:
         if collective.varied:
             raise UsageError(f"{collective} needs counts= or count= to cut the inputs into blocks")

@@ -112,7 +112,10 @@ class Topology:
 
         Raises `UsageError`, which says why, if HCCL's matcher finds none.
         """
-        return self._inner.groups(types, engine)
+        try:
+            return self._inner.groups(types, engine)
+        except UsageError as error:
+            raise UsageError(f"{error} (the cluster is {self.name})") from None
 
     def __repr__(self) -> str:
         return f"<Topology {with_down(repr(self.name), self.down)}: {counted(self.ranks, 'rank')}>"

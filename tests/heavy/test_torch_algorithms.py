@@ -23,9 +23,10 @@ def summed_by(group, count, dtype=torch.float32):
     return last_algorithm(group)
 
 
-def test_a_lone_source_is_no_table_of_algorithms():
+@on_ranks(2, backend="gloo")
+def test_a_lone_source_is_no_table_of_algorithms(rank):
     with pytest.raises(UsageError, match="maps collectives to sources"):
-        Options(algorithms="ring.py")
+        group_with(algorithms="ring.py")
 
 
 @on_ranks(3, backend="gloo")

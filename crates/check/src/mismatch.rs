@@ -198,14 +198,19 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
             None => blame("an output holds data that belongs elsewhere", found.writer, ""),
         };
     }
+    let is_program = events.plan.origin == Origin::Compiled;
+    let helped = |cause: Cause, help| Cause { help: is_program.then_some(help), ..cause };
     if let Some((&repeated, _)) = leaves.find(|leaf| *leaf.1 > 1) {
         let by = first_reduction(&|leaf| leaf == repeated, |a, b| a && b).unwrap_or(found.writer);
         let twice =
             blame("a contribution is counted more than once", by, ", which counts it again");
-        let help = "if ranks exchange data in one step, put its transfers in a group, so that each reads the old values";
-        return Cause { help: (events.plan.origin == Origin::Compiled).then_some(help), ..twice };
+        let help = "if ranks exchange data in one step, put its transfers in a group, so that each reads the old values; if the source already holds the sum, copy it instead";
+        return helped(twice, help);
     }
-    blame("an output lacks contributions", found.writer, ", and is the last to write there")
+    helped(
+        blame("an output lacks contributions", found.writer, ", the last step to add to this data"),
+        "the step that should bring the missing ranks is absent, or takes another chunk",
+    )
 }
 
 /// `input[0][0..1/4] of ranks 0-2 + 2 times input[0][0..1/4] of rank 3`.

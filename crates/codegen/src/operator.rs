@@ -11,7 +11,7 @@ use crate::table::Row;
 use crate::{Error, Request, refuse};
 
 /// The rows of all tables together. A C++ compiler takes about a minute for so many.
-const MOST_ROWS: usize = 400_000;
+const MAX_ROWS: usize = 400_000;
 
 /// A Plan in the form that the driver runs.
 pub struct Prepared<'a> {
@@ -64,9 +64,9 @@ pub fn families(
     let families: Vec<_> =
         runs.map(|roots| Family::new(roots, steps, interrupt)).collect::<Result<_, _>>()?;
     let rows: usize = families.iter().map(|family| family.steps.lines().count()).sum();
-    if rows > MOST_ROWS {
+    if rows > MAX_ROWS {
         return refuse(format!(
-            "the tables would have {rows} rows, and the limit is {MOST_ROWS}; use fewer ranks, one root, or an algorithm with fewer transfers"
+            "the tables would have {rows} rows, and the limit is {MAX_ROWS}; use fewer ranks, one root, or an algorithm with fewer transfers"
         ));
     }
     Ok(families)

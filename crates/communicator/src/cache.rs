@@ -14,7 +14,7 @@ use crate::prepared::Prepared;
 use crate::{Algorithm, Operation, algorithm, usage};
 
 /// Preparing a call again takes microseconds, so past this many all are forgotten.
-const MOST_PREPARED: usize = 1024;
+const MAX_PREPARED: usize = 1024;
 
 /// How this rank's buffers are, and so which form of Plan it proposes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -102,7 +102,7 @@ impl Cache {
         }
         let call = Call::uniform(&self.collective(operation, false)?, count, dtype.bytes() as u64);
         let prepared = Arc::new(self.prepare(operation, form, call)?);
-        if self.prepared.len() >= MOST_PREPARED {
+        if self.prepared.len() >= MAX_PREPARED {
             self.prepared.clear();
         }
         Ok(self.prepared.entry(key).or_insert(prepared).clone())

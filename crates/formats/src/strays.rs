@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::file::{File, quoted};
 
-const MOST_TOLD: usize = 8;
+const MAX_TOLD: usize = 8;
 
 /// Each such key, with a warning at its first place.
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl Strays {
         let mut known = self.0.borrow_mut();
         // These are what editors and validators add.
         let is_foreign = key.starts_with('$') || key.starts_with("xmlns") || key.contains(':');
-        if !is_foreign && known.len() < MOST_TOLD && known.iter().all(|known| known.0 != key) {
+        if !is_foreign && known.len() < MAX_TOLD && known.iter().all(|known| known.0 != key) {
             let cause = format!("{} means nothing here, and is ignored", quoted(key));
             known.push((key.to_owned(), file.error(offset, cause).to_string()));
         }

@@ -12,8 +12,8 @@ use quick_xml::events::{BytesStart, Event};
 use crate::ReadError;
 use crate::file::{File, quoted};
 
-const MOST_ATTRIBUTES: usize = 256;
-const MOST_NESTING: usize = 32;
+const MAX_ATTRIBUTES: usize = 256;
+const MAX_NESTING: usize = 32;
 
 /// A start tag.
 pub struct Element<'a> {
@@ -100,16 +100,14 @@ impl<'a> Reader<'a> {
             let value = attribute.normalized_value(XmlVersion::Implicit1_0);
             let value = value.map_err(|error| file.error(offset, cause(&error)))?;
             attributes.push((attribute.key.0, value));
-            if attributes.len() > MOST_ATTRIBUTES {
-                let cause = format!("an element may have at most {MOST_ATTRIBUTES} attributes");
+            if attributes.len() > MAX_ATTRIBUTES {
+                let cause = format!("an element may have at most {MAX_ATTRIBUTES} attributes");
                 return Err(file.error(offset, cause));
             }
         }
         self.open.push(name);
-        if self.open.len() > MOST_NESTING {
-            return Err(
-                file.error(offset, format!("elements may nest at most {MOST_NESTING} deep"))
-            );
+        if self.open.len() > MAX_NESTING {
+            return Err(file.error(offset, format!("elements may nest at most {MAX_NESTING} deep")));
         }
         Ok(Element { file, offset, name, attributes })
     }

@@ -1,6 +1,7 @@
-//! Two pieces of work at once.
+//! Several pieces of work at once.
 
 use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Runs `aside` on a thread of its own while `here` runs on this one.
 ///
@@ -11,4 +12,24 @@ pub fn both<A: Send, H>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() ->
         let here = here();
         (aside.join().unwrap_or_else(|panic| resume_unwind(panic)), here)
     })
+}
+
+/// Does `work` for each item, and keeps their order.
+pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take_turns = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        Vec::from_iter(turns.map_while(|turn| Some((turn, work(items.get(turn)?)))))
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut done = std::thread::scope(|scope| {
+        let others = Vec::from_iter((1..cores.min(items.len())).map(|_| scope.spawn(take_turns)));
+        let mut done = take_turns();
+        for other in others {
+            done.append(&mut other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        }
+        done
+    });
+    done.sort_unstable_by_key(|done| done.0);
+    done.into_iter().map(|done| done.1).collect()
 }

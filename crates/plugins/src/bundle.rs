@@ -28,7 +28,7 @@ pub fn open(
     interrupt: &Interrupt,
 ) -> Result<(Bundled, Registration), Cause> {
     const NEITHER: &str = "it is neither a shared library nor a Bundle";
-    let text = trust::text(path, trust::MOST_FILE_BYTES);
+    let text = trust::text(path, trust::MAX_FILE_BYTES);
     let text = text.map_err(|cause| format!("{NEITHER}: {cause}"))?;
     let read = hcclang_formats::read_bundle(&path.to_string_lossy(), &text, interrupt);
     let (bundle, warnings) = read.map_err(|error| error.to_string())?.ok_or(NEITHER)?;

@@ -19,7 +19,7 @@ use crate::{Cause, Settings};
 
 /// How often a helper's memory is looked at.
 const PATROL: Duration = Duration::from_millis(5);
-const MOST_REPLY_BYTES: usize = 256 << 20;
+const MAX_REPLY_BYTES: usize = 256 << 20;
 /// A helper must load no plugins of its own, and record only when told to.
 const HIDDEN: [&str; 7] = [
     "HCCL_ALGO_PLUGINS",
@@ -118,8 +118,8 @@ impl Helper {
         let mut bytes = [0; 1 << 16];
         let read = self.socket.read(&mut bytes).ok().filter(|&read| read > 0).ok_or(None)?;
         self.received.extend(&bytes[..read]);
-        if self.received.len() > MOST_REPLY_BYTES {
-            return Err(Some(format!("it answered with more than {MOST_REPLY_BYTES} bytes")));
+        if self.received.len() > MAX_REPLY_BYTES {
+            return Err(Some(format!("it answered with more than {MAX_REPLY_BYTES} bytes")));
         }
         if bytes[read - 1] != b'\n' {
             return Ok(None);

@@ -12,7 +12,7 @@ use crate::wire::{Context, Registered, Registration, Reply, Request};
 use crate::{Cause, Product, Site, trust};
 
 /// Each is a process.
-const MOST_RECORDED_RANKS: u32 = 256;
+const MAX_RECORDED_RANKS: u32 = 256;
 /// What the toolkit's threads may reserve for their stacks.
 const STACKS_MIB: u64 = 256;
 
@@ -156,8 +156,8 @@ impl Library {
         interrupt: &Interrupt,
     ) -> Result<Reply, Cause> {
         let (terms, ranks) = (&self.terms, context.ranks());
-        if ranks > MOST_RECORDED_RANKS {
-            return Err(format!("at most {MOST_RECORDED_RANKS} ranks can be recorded"));
+        if ranks > MAX_RECORDED_RANKS {
+            return Err(format!("at most {MAX_RECORDED_RANKS} ranks can be recorded"));
         }
         self.require_unchanged()?;
         let private = Permissions::from_mode(0o700);

@@ -11,8 +11,8 @@ use crate::{Cause, DEFAULT_SCORE, Preference, trust};
 
 const FORMAT: &str = "hcclang-plugins";
 const ANCHOR: &str = "PWD";
-const MOST_CONFIG_BYTES: u64 = 1 << 20;
-const MOST_PLUGINS: usize = 64;
+const MAX_CONFIG_BYTES: u64 = 1 << 20;
+const MAX_PLUGINS: usize = 64;
 
 /// Where settings come from.
 #[derive(Debug, Clone, Default)]
@@ -143,8 +143,8 @@ impl Settings {
             let allowed = environment.paths("HCCLANG_PLUGIN_ALLOW");
             settings.allowed.push(allowed.iter().map(|path| folder.join(path)).collect());
         }
-        let too_many = settings.plugins.len() > MOST_PLUGINS;
-        let too_many = too_many.then(|| format!("more than {MOST_PLUGINS} plugins are listed"));
+        let too_many = settings.plugins.len() > MAX_PLUGINS;
+        let too_many = too_many.then(|| format!("more than {MAX_PLUGINS} plugins are listed"));
         // A config that cannot be read may have had an allow-list.
         if let Some(cause) = configured.err().or(too_many) {
             settings.problems.push(format!("{cause}; no plugin is loaded"));
@@ -178,7 +178,7 @@ impl Settings {
     }
 
     fn configure(&mut self, path: &Path) -> Result<(), Cause> {
-        let text = trust::text(&trust::admit(path, &[])?, MOST_CONFIG_BYTES)?;
+        let text = trust::text(&trust::admit(path, &[])?, MAX_CONFIG_BYTES)?;
         let Value::Object(keys) = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| format!("it is not JSON: {error}"))?
         else {

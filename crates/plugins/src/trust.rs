@@ -11,7 +11,7 @@ use crate::Cause;
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 /// In such a folder, only a file's owner can replace it.
 const STICKY: u32 = 0o1000;
-pub const MOST_FILE_BYTES: u64 = 1 << 30;
+pub const MAX_FILE_BYTES: u64 = 1 << 30;
 
 pub fn unreadable(error: io::Error) -> Cause {
     format!("cannot read it: {error}")
@@ -65,7 +65,7 @@ pub fn text(path: &Path, most: u64) -> Result<String, Cause> {
 /// A hash of a file's content, and whether it is a program or a library.
 pub fn fingerprint(path: &Path) -> Result<(u64, bool), Cause> {
     let (mut file, mut hasher) =
-        (BufReader::new(open(path, MOST_FILE_BYTES)?), DefaultHasher::new());
+        (BufReader::new(open(path, MAX_FILE_BYTES)?), DefaultHasher::new());
     let is_code = file.fill_buf().map_err(unreadable)?.starts_with(b"\x7fELF");
     while let bytes @ [_, ..] = file.fill_buf().map_err(unreadable)? {
         hasher.write(bytes);

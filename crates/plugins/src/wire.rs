@@ -36,9 +36,9 @@ pub const UPSTREAM: [(CollectiveKind, &str, i32); 7] = [
 ];
 
 /// The most calls that an executor may make of its builder.
-pub const MOST_INSTRUCTIONS: usize = 1 << 22;
+pub const MAX_INSTRUCTIONS: usize = 1 << 22;
 /// The most algorithms of one library.
-pub const MOST_ALGORITHMS: usize = 1024;
+pub const MAX_ALGORITHMS: usize = 1024;
 
 /// A collective's bit, or 0 if no plugin can serve it.
 pub fn bit(kind: CollectiveKind) -> u64 {

@@ -17,7 +17,7 @@ use crate::loader::Entry;
 use crate::process::Process;
 
 /// Stops a kernel that adds tasks for ever before memory runs out.
-const MOST_TASKS: u32 = 1 << 21;
+const MAX_TASKS: u32 = 1 << 21;
 
 /// One run of a kernel.
 pub struct Launch {
@@ -86,13 +86,13 @@ pub fn admit_task(needs_batch: bool) -> Outcome {
     let batched = !needs_batch || HELD.get().is_some();
     ensure!(batched, Unsupported, "before the 950, a kernel must call HcommBatchModeStart first");
     TASKS.set(TASKS.get().saturating_add(1));
-    if TASKS.get() <= MOST_TASKS {
+    if TASKS.get() <= MAX_TASKS {
         return Ok(());
     }
-    let reason = format!("one launch may add at most {MOST_TASKS} tasks; is a loop endless?");
+    let reason = format!("one launch may add at most {MAX_TASKS} tasks; is a loop endless?");
     let refusal = crate::call::Refusal::new(crate::call::Code::Unavailable, reason);
     // A kernel that ignores the error would be told so without end.
-    Err(if TASKS.get() == MOST_TASKS + 1 { refusal } else { refusal.quiet() })
+    Err(if TASKS.get() == MAX_TASKS + 1 { refusal } else { refusal.quiet() })
 }
 
 /// A kernel that is loaded on a device.

@@ -9,7 +9,7 @@ use crate::layers::{Seen, consecutive};
 use crate::{Layer, Location, Protocol, TopoType, Topology};
 
 /// HCCL empties a longer list of levels.
-const MOST_LEVELS: usize = 10;
+const MAX_LEVELS: usize = 10;
 
 /// How much of a level's partition a rank knows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -153,10 +153,10 @@ impl<'a> Chains<'a> {
                 format!("{inner} and {outer} overlap, and neither contains the other"),
             );
         }
-        if chain.len() > MOST_LEVELS {
+        if chain.len() > MAX_LEVELS {
             return fail(
                 "too_many_levels",
-                format!("it is in {} scopes, and HCCL keeps {MOST_LEVELS}", chain.len()),
+                format!("it is in {} scopes, and HCCL keeps {MAX_LEVELS}", chain.len()),
             );
         }
         Ok(chain)

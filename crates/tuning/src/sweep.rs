@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use hcclang_algorithms as library;
 use hcclang_check::Proved;
-use hcclang_ir::{Collective, Interrupted, Program, ccu};
+use hcclang_ir::{Collective, Interrupted, Program, ccu, on_all_cores};
 use hcclang_simulate::bound;
 use hcclang_synthesis::{self as synthesis, Ending, SynthesisError};
 
 use crate::candidate::{Candidate, compile};
 use crate::choose::{choose, crossover};
-use crate::table::{Table, on_all_cores};
+use crate::table::Table;
 use crate::{Case, Control, Origin, Own, Progress, Request, Sample, Tuned, TuningError, Winner};
 
 /// A smaller gain than this earns no entry: if times are predicted, and if they are measured.

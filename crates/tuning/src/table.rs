@@ -1,11 +1,9 @@
 //! Each candidate's time at each size.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hcclang_ir::{Call, Collective, Interrupt, Interrupted};
+use hcclang_ir::{Call, Collective, Interrupt, Interrupted, on_all_cores};
 use hcclang_simulate::{count_of_size, predict};
 use hcclang_topology::Topology;
 
@@ -115,24 +113,4 @@ impl<'a> Table<'a> {
         }
         Ok(())
     }
-}
-
-/// Does `work` for each item.
-pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let next = AtomicUsize::new(0);
-    let take_turns = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        Vec::from_iter(turns.map_while(|turn| Some((turn, work(items.get(turn)?)))))
-    };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut done = std::thread::scope(|scope| {
-        let others = Vec::from_iter((1..cores.min(items.len())).map(|_| scope.spawn(take_turns)));
-        let mut done = take_turns();
-        for other in others {
-            done.append(&mut other.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        }
-        done
-    });
-    done.sort_unstable_by_key(|done| done.0);
-    done.into_iter().map(|done| done.1).collect()
 }

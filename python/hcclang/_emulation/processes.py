@@ -21,7 +21,7 @@ Stop = Literal["stuck", "silent", "flood"]
 
 _BUILD_SECONDS = 3600
 # Logs and printed output together: some ten million tasks.
-_MOST_BYTES = 512 << 20
+_MAX_BYTES = 512 << 20
 # How long the logs must stand still before they are read.
 _QUIET_SECONDS = 0.25
 # The share of one core below which ranks that all wait are taken to be stuck.
@@ -196,7 +196,7 @@ def watch(
         now, last_size, size = time.monotonic(), size, _logged(logs)
         if size != last_size:
             survey, since, looked, spent = None, now, now, None
-        if _written(logs) > _MOST_BYTES:
+        if _written(logs) > _MAX_BYTES:
             _ask_where(started, _core.survey(logs)[2])
             return "flood"
         if now - looked < _QUIET_SECONDS:

@@ -14,8 +14,8 @@ from hcclang._emulation import cache
 from hcclang._emulation.processes import run_tool
 from hcclang._errors import UsageError
 
-_MOST_FILES = 20_000
-_MOST_BYTES = 1 << 30
+_MAX_FILES = 20_000
+_MAX_BYTES = 1 << 30
 # What a build made, or will make again.
 _PRODUCTS = (".o", ".so", ".pyc")
 _BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
@@ -83,9 +83,9 @@ def _scan(original: Path) -> tuple[dict[str, str], set[str]]:
             if not path.is_file():
                 continue
             total += path.stat().st_size
-            if len(files) == _MOST_FILES or total > _MOST_BYTES:
+            if len(files) == _MAX_FILES or total > _MAX_BYTES:
                 raise UsageError(
-                    f"{original}: a project has at most {_MOST_FILES:,} files and 1 GiB"
+                    f"{original}: a project has at most {_MAX_FILES:,} files and 1 GiB"
                 )
             try:
                 content = path.read_bytes()

@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from typing import TypeVar
 
@@ -44,6 +44,8 @@ class Member:
         self._global_ranks, ranks = global_ranks, len(global_ranks)
         #: Why no call can be made any more.
         self._end: str | None = None
+        if not isinstance(options.algorithms, Mapping):
+            raise UsageError('algorithms maps collectives to sources, as {"allreduce": "ring.py"}')
         topology, named = options.topology, {}
         with self._explained("init"):
             self.inner = join(store, rank, ranks, timeout, setting(topology, options.plugins))

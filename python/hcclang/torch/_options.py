@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from hcclang._errors import UsageError
 from hcclang._plugins import File
 from hcclang._subject import Source
 from hcclang._topology import Cluster
@@ -27,7 +26,3 @@ class Options:
 
     # DeviceMesh looks for a time-out here.
     _timeout = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.algorithms, Mapping):
-            raise UsageError('algorithms maps collectives to sources, as {"allreduce": "ring.py"}')

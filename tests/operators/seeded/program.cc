@@ -39,15 +39,15 @@ int Rank(uint32_t rank)
     aclrtStream stream;
     void *input, *output;
     float numbers[COUNT];
-    uint64_t counts[MOST_RANKS], starts[MOST_RANKS];
+    uint64_t counts[MAX_RANKS], starts[MAX_RANKS];
     TRY(HcclCommInitRootInfo(ranks, &shared->root, rank, &comm));
     TRY(aclrtCreateStream(&stream));
     TRY(aclrtMalloc(&input, sizeof numbers, ACL_MEM_MALLOC_HUGE_FIRST));
     TRY(aclrtMalloc(&output, sizeof numbers, ACL_MEM_MALLOC_HUGE_FIRST));
     for (uint64_t index = 0; index < COUNT; index++) {
         numbers[index] = 1;
-        counts[index % MOST_RANKS] = index % MOST_RANKS + 1;
-        starts[index % MOST_RANKS] = index % MOST_RANKS * 20;
+        counts[index % MAX_RANKS] = index % MAX_RANKS + 1;
+        starts[index % MAX_RANKS] = index % MAX_RANKS * 20;
     }
     TRY(aclrtMemcpy(input, sizeof numbers, numbers, sizeof numbers, ACL_MEMCPY_HOST_TO_DEVICE));
     const bool gathers = std::strstr(symbol, "Gather");
@@ -80,7 +80,7 @@ int main(int count, char **words)
     shared = static_cast<Shared *>(mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
     ranks = count > 4 ? std::atoi(words[4]) : 3;
     TRY(forks ? 0 : aclInit(nullptr));
-    pthread_t threads[MOST_RANKS];
+    pthread_t threads[MAX_RANKS];
     for (uintptr_t rank = 0; rank < ranks; rank++) {
         if (!forks) {
             const auto run = [](void *rank) { return reinterpret_cast<void *>(intptr_t(Rank(uintptr_t(rank)))); };

@@ -17,13 +17,13 @@
 enum class Variant { VARIANTS(NAME) GatherV, GatherVPastBlock };
 #undef NAME
 
-constexpr uint32_t MOST_RANKS = 16;
+constexpr uint32_t MAX_RANKS = 16;
 
 struct Resources {
     // The main thread has the rank's own index, and each other one serves that peer.
-    ThreadHandle threads[MOST_RANKS];
-    ChannelHandle channels[MOST_RANKS];
-    char *scratch[MOST_RANKS];
+    ThreadHandle threads[MAX_RANKS];
+    ChannelHandle channels[MAX_RANKS];
+    char *scratch[MAX_RANKS];
     uint64_t scratchBytes;
     uint32_t rank, ranks, calls;
 };
@@ -33,7 +33,7 @@ struct Param {
     Resources resources;
     ThreadHandle stream;
     char *input, *output;
-    uint64_t count, counts[MOST_RANKS], starts[MOST_RANKS];
+    uint64_t count, counts[MAX_RANKS], starts[MAX_RANKS];
     HcclDataType type;
     HcclReduceOp op;
 };

@@ -152,7 +152,7 @@ struct State {
 
 /// Without `pacing`, pacing flags neither block nor are set.
 fn explore(plan: &Plan, pacing: bool) -> Option<BTreeSet<Found>> {
-    const MOST_STATES: usize = 6000;
+    const MAX_STATES: usize = 6000;
     let (mut deeds, mut queues, mut streams) = (Vec::new(), Vec::new(), Vec::new());
     for (rank, part) in (0..).zip(&plan.ranks) {
         streams.push(queues.len());
@@ -262,7 +262,7 @@ fn explore(plan: &Plan, pacing: bool) -> Option<BTreeSet<Found>> {
                 open.push((after, history));
             }
         }
-        if seen.len() > MOST_STATES {
+        if seen.len() > MAX_STATES {
             return None;
         }
     }

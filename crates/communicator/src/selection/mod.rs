@@ -26,7 +26,7 @@ pub use listing::{Candidate, Explanation, ListedAlgorithm, ListedPlugin, Listing
 use registry::Registry;
 
 /// Past this many, all choices are made anew.
-const MOST_CHOICES: usize = 4096;
+const MAX_CHOICES: usize = 4096;
 
 /// A change of the plugins while the job runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -172,7 +172,7 @@ impl Selection {
     }
 
     pub fn choose(&mut self, shape: Shape, council: &mut Council) -> Result<(), Error> {
-        if self.choices.len() >= MOST_CHOICES {
+        if self.choices.len() >= MAX_CHOICES {
             self.forget();
         }
         let Some(registry) = &mut self.registry else { return Ok(()) };

@@ -9,7 +9,7 @@ use super::model::{Algorithm, Buffer, Gpu, Operand};
 
 /// The output blocks of all ranks together, in a collective that the file does not describe. Each
 /// takes memory though the file need not mention it.
-const MOST_CUSTOM_BLOCKS: u64 = 1 << 20;
+const MAX_CUSTOM_BLOCKS: u64 = 1 << 20;
 
 /// The buffers of one Plan. A unit is a chunk.
 pub struct Buffers {
@@ -127,7 +127,7 @@ fn custom(algorithm: &Algorithm) -> Result<(Collective, u64), String> {
     };
     let (inputs, outputs) = (sizes(Buffer::Input), sizes(Buffer::Output));
     let largest = inputs.iter().chain(&outputs).copied().max().unwrap_or(0);
-    let most_blocks = (MOST_CUSTOM_BLOCKS / u64::from(algorithm.ranks)).min(limits::BLOCKS.into());
+    let most_blocks = (MAX_CUSTOM_BLOCKS / u64::from(algorithm.ranks)).min(limits::BLOCKS.into());
     let grain = largest.div_ceil(most_blocks).max(1);
     let collective = Collective::custom(
         algorithm.coll.clone(),

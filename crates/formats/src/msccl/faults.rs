@@ -6,7 +6,7 @@ use hcclang_ir::{Fault, Rank, Verdict};
 
 use crate::ReadError;
 
-const MOST_TOLD: usize = 8;
+const MAX_TOLD: usize = 8;
 
 #[derive(Default)]
 pub struct Faults(Vec<Entry>);
@@ -33,8 +33,8 @@ impl Faults {
 
     /// Fails if there are any.
     pub fn raise(&mut self) -> Result<(), ReadError> {
-        let untold = self.0.len().saturating_sub(MOST_TOLD);
-        let mut faults = Vec::from_iter(self.0.drain(..).take(MOST_TOLD).map(Entry::into_fault));
+        let untold = self.0.len().saturating_sub(MAX_TOLD);
+        let mut faults = Vec::from_iter(self.0.drain(..).take(MAX_TOLD).map(Entry::into_fault));
         let Some(last) = faults.last_mut() else { return Ok(()) };
         if untold > 0 {
             last.notes.push(format!("other kinds of fault are not shown: {untold} more"));

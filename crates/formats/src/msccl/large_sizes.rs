@@ -11,7 +11,7 @@ use super::connections::Connections;
 use super::model::{Algorithm, Instruction, Protocol, ThreadBlock};
 
 /// The run takes time for each chunk that is sent, which the size of the file does not bound.
-const MOST_CHUNKS_SENT: u64 = 1 << 26;
+const MAX_CHUNKS_SENT: u64 = 1 << 26;
 
 /// The default size of a transfer under the Simple protocol.
 const SIMPLE_TRANSFER_BYTES: u128 = 2 << 20;
@@ -26,9 +26,9 @@ pub fn warning(
         steps.filter(|step| step.sends()).map(|step| step.count as u64)
     };
     let Some(longest @ 2..) = sizes().max() else { return Ok(None) };
-    if sizes().fold(0, u64::saturating_add) > MOST_CHUNKS_SENT {
+    if sizes().fold(0, u64::saturating_add) > MAX_CHUNKS_SENT {
         return Ok(Some(format!(
-            "deadlock at large sizes is not judged, as more than {MOST_CHUNKS_SENT} chunks are sent"
+            "deadlock at large sizes is not judged, as more than {MAX_CHUNKS_SENT} chunks are sent"
         )));
     }
     let run = |transfers| Run::new(algorithm, connections, transfers).first_stuck(interrupt);

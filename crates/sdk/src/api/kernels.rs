@@ -17,8 +17,8 @@ use crate::loader;
 use crate::pointers::{In, Out, Text};
 use crate::process::{Object, Process};
 
-const MOST_DESCRIPTOR_BYTES: u64 = 16 << 20;
-const MOST_ARGUMENT_BYTES: usize = 16 << 20;
+const MAX_DESCRIPTOR_BYTES: u64 = 16 << 20;
+const MAX_ARGUMENT_BYTES: usize = 16 << 20;
 const CPU_KERNEL_MODE: u32 = 3;
 const TIMEOUT: u32 = 7;
 
@@ -81,7 +81,7 @@ fn read_descriptor(
     path: &Path,
 ) -> Result<BTreeMap<String, serde_json::Value>, Box<dyn std::error::Error>> {
     let about = path.metadata()?;
-    if !about.is_file() || about.len() > MOST_DESCRIPTOR_BYTES {
+    if !about.is_file() || about.len() > MAX_DESCRIPTOR_BYTES {
         return Err("not a regular file of at most 16 MiB".into());
     }
     let text =
@@ -176,7 +176,7 @@ extern "C" fn aclrtKernelArgsInit(function: Handle, arguments: Out<Handle>) -> S
 
 fn require_fit(bytes: usize) -> Outcome {
     ensure!(
-        bytes <= MOST_ARGUMENT_BYTES,
+        bytes <= MAX_ARGUMENT_BYTES,
         Parameter,
         "{bytes} bytes of arguments are past the limit of 16 MiB"
     );

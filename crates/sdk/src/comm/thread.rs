@@ -14,8 +14,8 @@ use crate::device::{Device, Queue, Series};
 use crate::kernel;
 use crate::process::{Object, Process};
 
-const MOST_THREADS: usize = 200;
-const MOST_NOTIFIES: usize = 65536;
+const MAX_THREADS: usize = 200;
+const MAX_NOTIFIES: usize = 65536;
 
 /// What a `ThreadHandle` names.
 pub struct Thread {
@@ -50,9 +50,9 @@ impl Threads {
     fn spend_notifies(&mut self, more: usize) -> Outcome {
         let total = self.notifies + more;
         ensure!(
-            total <= MOST_NOTIFIES,
+            total <= MAX_NOTIFIES,
             Unavailable,
-            "that makes {total} thread notifies, and a communicator has {MOST_NOTIFIES}"
+            "that makes {total} thread notifies, and a communicator has {MAX_NOTIFIES}"
         );
         self.notifies = total;
         Ok(())
@@ -76,9 +76,9 @@ impl Comm {
         ensure!(count > 0, Parameter, "threadNum is 0");
         let count = count as usize;
         ensure!(
-            count <= MOST_THREADS,
+            count <= MAX_THREADS,
             Unavailable,
-            "that makes {count} threads, and a communicator has {MOST_THREADS}"
+            "that makes {count} threads, and a communicator has {MAX_THREADS}"
         );
         Ok(count)
     }

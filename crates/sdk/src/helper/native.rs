@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hcclang_ir::Interrupt;
 use hcclang_plugins::wire::{
-    self, Instruction, MOST_ALGORITHMS, MOST_INSTRUCTIONS, Registered, Registration, Reply,
+    self, Instruction, MAX_ALGORITHMS, MAX_INSTRUCTIONS, Registered, Registration, Reply,
 };
 use hcclang_plugins::{Cause, Product, digest};
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use super::abi::{self, Algorithm, Builder, Context, Host, Launch};
 use super::{Library, refusal};
 
-const MOST_TEXT: usize = 1000;
+const MAX_TEXT: usize = 1000;
 
 // What the plugin has told the host during its latest call.
 static ADDED: Mutex<Vec<(Algorithm, Registration)>> = Mutex::new(Vec::new());
@@ -38,7 +38,7 @@ fn heed<T>(result: T) -> Result<T, Cause> {
 unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller says so.
     let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy());
-    text.unwrap_or_default().chars().take(MOST_TEXT).collect()
+    text.unwrap_or_default().chars().take(MAX_TEXT).collect()
 }
 
 unsafe extern "C" fn fail(cause: *const c_char) {
@@ -67,8 +67,8 @@ unsafe extern "C" fn add(given: *const Algorithm) {
     if algorithm.flags & !abi::IN_PLACE != 0 {
         return blame(format!("algorithm {name:?} has flags that this HCCLang does not know"));
     }
-    if added.len() == MOST_ALGORITHMS {
-        return blame(format!("it adds more than {MOST_ALGORITHMS} algorithms"));
+    if added.len() == MAX_ALGORITHMS {
+        return blame(format!("it adds more than {MAX_ALGORITHMS} algorithms"));
     }
     let topologies = topologies.split(',').map(str::trim).filter(|name| !name.is_empty());
     let registration = Registration {
@@ -84,11 +84,11 @@ unsafe extern "C" fn add(given: *const Algorithm) {
 /// Takes down a call of the builder, and gives its number.
 fn note(instruction: Instruction) -> u32 {
     let mut instructions = INSTRUCTIONS.lock();
-    if instructions.len() < MOST_INSTRUCTIONS {
+    if instructions.len() < MAX_INSTRUCTIONS {
         instructions.push(instruction);
     } else {
         FAILURE.lock().get_or_insert_with(|| {
-            format!("it calls the builder more than {MOST_INSTRUCTIONS} times")
+            format!("it calls the builder more than {MAX_INSTRUCTIONS} times")
         });
     }
     instructions.len() as u32

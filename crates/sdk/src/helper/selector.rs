@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use hcclang_ir::CollectiveKind::*;
 use hcclang_plugins::Cause;
-use hcclang_plugins::wire::{Context, MOST_ALGORITHMS, Registered, Registration, Reply, UPSTREAM};
+use hcclang_plugins::wire::{Context, MAX_ALGORITHMS, Registered, Registration, Reply, UPSTREAM};
 
 use super::Library;
 use super::abi::Launch;
@@ -123,8 +123,8 @@ impl Selector {
             let query = library.function::<Query>(c"HcclAlgoPluginQueryEntries")?;
             (library.function::<Select>(c"Select")?, query(&mut count))
         };
-        if count > MOST_ALGORITHMS as c_int {
-            return Err(format!("it has more than {MOST_ALGORITHMS} algorithms"));
+        if count > MAX_ALGORITHMS as c_int {
+            return Err(format!("it has more than {MAX_ALGORITHMS} algorithms"));
         }
         let (mut entries, mut registered) = (Vec::new(), Vec::new());
         for nth in (0..count.max(0) as usize).filter(|_| !first.is_null()) {

@@ -12,7 +12,7 @@ use crate::names::Protocols;
 use crate::{Layer, TopoType, TopologyError};
 
 /// The most ranks that the distinct views of one net instance may list together.
-const MOST_LISTED: usize = 1 << 24;
+const MAX_LISTED: usize = 1 << 24;
 
 /// Whether a rank sees only the ranks that share a plane with it, as in HCCL.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,10 +94,10 @@ pub(super) fn add(
                 layer.scopes.push(ranks);
                 layer.scopes.len() - 1
             });
-            if listed > MOST_LISTED {
+            if listed > MAX_LISTED {
                 return Err(TopologyError::Usage(format!(
                     "the ranks of layer {number} have too many different sets of planes: their \
-                     views list more than {MOST_LISTED} ranks"
+                     views list more than {MAX_LISTED} ranks"
                 )));
             }
             layer.seen[member.rank as usize].push(Seen {

@@ -29,7 +29,7 @@ using Word = uint64_t;
 using Bytes = std::vector<unsigned char>;
 
 // Every parameter of a collective is an integer or a pointer, and those go alike on all 64-bit ABIs.
-constexpr size_t MOST_ARGUMENTS = 12;
+constexpr size_t MAX_ARGUMENTS = 12;
 using Operator = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
 // Around each buffer, to notice stores just outside it.
@@ -45,7 +45,7 @@ struct Span {
 
 struct Step {
     Operator function;
-    Word arguments[MOST_ARGUMENTS];
+    Word arguments[MAX_ARGUMENTS];
 };
 
 const char *folder;

@@ -14,7 +14,7 @@ use crate::ccu::{ADDRESSES, BUFFER_BYTES, BUFFERS, DIES, EVENTS, MISSIONS, VARIA
 use crate::journal::Stack;
 
 /// The most transfers that are put off.
-const MOST_PENDING: usize = 256;
+const MAX_PENDING: usize = 256;
 
 /// The contents of a register.
 #[derive(Clone)]
@@ -87,7 +87,7 @@ impl Chip {
 
     pub(super) fn start(&mut self, launch: LaunchId, die: u32, done: Bits, job: Job) {
         self.pending.push_back(Pending { launch, die, done, job });
-        if self.pending.len() > MOST_PENDING {
+        if self.pending.len() > MAX_PENDING {
             self.complete(|_| true);
         }
     }

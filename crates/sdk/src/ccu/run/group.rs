@@ -12,7 +12,7 @@ use crate::ccu::kernel::{Bits, Instruction, Loop, Op, Register};
 use crate::device::{Series, Step};
 
 /// The transfers and waits that a recording holds of one launch's irregular loops.
-const MOST_UNROLLED: u64 = 1 << 17;
+const MAX_UNROLLED: u64 = 1 << 17;
 
 fn field(word: u64, high: u32, low: u32) -> u64 {
     word >> low & ((1 << (high - low + 1)) - 1)
@@ -77,7 +77,7 @@ impl<'a> Machine<'a> {
     ) -> Checked {
         let families = self.families(parallel, offsets, loops, at)?;
         let is_closed = hazards::check(&families, self.chip.die(self.kernel.die))?;
-        if let Some(fused) = is_closed.then(|| fuse::all(&families, MOST_UNROLLED)).flatten() {
+        if let Some(fused) = is_closed.then(|| fuse::all(&families, MAX_UNROLLED)).flatten() {
             families.iter().try_for_each(|family| self.run_whole(family))?;
             self.log_fused(&families, &fused, at);
             return Ok(());
@@ -85,9 +85,9 @@ impl<'a> Machine<'a> {
         let size =
             |family: &Family| family.items.len() as u64 * family.rounds * family.copies as u64;
         self.state.unrolled += families.iter().map(size).sum::<u64>();
-        if self.state.unrolled > MOST_UNROLLED && self.device.journal.is_on() {
+        if self.state.unrolled > MAX_UNROLLED && self.device.journal.is_on() {
             let what = format!(
-                "the recording of more than {MOST_UNROLLED} steps of irregular loops in one launch; judge a smaller size"
+                "the recording of more than {MAX_UNROLLED} steps of irregular loops in one launch; judge a smaller size"
             );
             return Err(Slip::unimplemented(&at.stack, what));
         }

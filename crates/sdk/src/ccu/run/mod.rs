@@ -32,8 +32,8 @@ use machine::Machine;
 use slip::{Checked, Slip};
 
 /// A launch that runs more instructions than this, or more that a recording holds, is endless.
-const MOST_INSTRUCTIONS: u64 = 1 << 24;
-const MOST_TASKS: u64 = 1 << 21;
+const MAX_INSTRUCTIONS: u64 = 1 << 24;
+const MAX_TASKS: u64 = 1 << 21;
 /// After so many instructions, the device's other queues get their turn.
 const TURN: u64 = 1 << 14;
 
@@ -177,16 +177,16 @@ impl Machine<'_> {
     fn count(&mut self, instruction: &Instruction, next: usize) -> Checked {
         let state = &mut *self.state;
         state.instructions += 1;
-        if state.instructions < MOST_INSTRUCTIONS / 2 && state.tasks < MOST_TASKS / 2 {
+        if state.instructions < MAX_INSTRUCTIONS / 2 && state.tasks < MAX_TASKS / 2 {
             return Ok(());
         }
         if matches!(instruction.op, Op::Jump(_) | Op::Branch { .. }) && next <= state.next {
             state.widest_loop = state.widest_loop.max((state.next - next + 1, state.next));
         }
-        let what = if state.instructions > MOST_INSTRUCTIONS {
-            format!("{MOST_INSTRUCTIONS} instructions")
-        } else if state.tasks > MOST_TASKS {
-            format!("{MOST_TASKS} transfers, records and waits")
+        let what = if state.instructions > MAX_INSTRUCTIONS {
+            format!("{MAX_INSTRUCTIONS} instructions")
+        } else if state.tasks > MAX_TASKS {
+            format!("{MAX_TASKS} transfers, records and waits")
         } else {
             return Ok(());
         };

@@ -14,7 +14,7 @@ use crate::ccu::kernel::{Bits, ChannelIndex, Instruction, Op, Place};
 use crate::ccu::{BUFFER_BYTES, MISSIONS};
 use crate::memory::Span;
 
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 /// The journal has on-chip memory at made-up addresses: regions of this size, from this one on.
 const REGION: u64 = 1 << 48;
@@ -140,7 +140,7 @@ impl<'a> Machine<'a> {
         };
         let bytes = self.known(bytes, "the length", at)?;
         demand!(bytes > 0, Length, at, "moves 0 bytes, which is undefined; guard it with CCU_IF");
-        demand!(bytes <= MOST_BYTES, Length, at, "moves {bytes} bytes, and the limit is 256 MiB");
+        demand!(bytes <= MAX_BYTES, Length, at, "moves {bytes} bytes, and the limit is 256 MiB");
         if let Some(Sum { input, .. }) = sum {
             let is_whole = bytes.is_multiple_of(input.bytes() as u64);
             demand!(

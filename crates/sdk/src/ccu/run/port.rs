@@ -5,7 +5,7 @@ use crate::ccu::SLOTS;
 use crate::comm::{Channel, Letter};
 
 /// Past so many records without a wait, the sender is held up.
-const MOST_ARRIVED: usize = 1024;
+const MAX_ARRIVED: usize = 1024;
 
 #[derive(Default)]
 pub struct Port {
@@ -18,7 +18,7 @@ pub struct Port {
 impl Port {
     /// Those of a notify's bits that are set.
     pub fn set_among(&mut self, channel: &Channel, notify: u32, mask: u16) -> u16 {
-        let room = MOST_ARRIVED - self.arrived.len();
+        let room = MAX_ARRIVED - self.arrived.len();
         self.arrived.extend(std::iter::from_fn(|| channel.collect()).take(room));
         let own = self.arrived.iter().filter(|letter| letter.notify == notify);
         own.fold(0, |set, letter| set | letter.mask) & mask

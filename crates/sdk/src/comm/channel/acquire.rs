@@ -26,8 +26,8 @@ use crate::device::{Peer, Series};
 use crate::memory::Span;
 use crate::process::Object;
 
-const MOST_NOTIFIES: u32 = 64;
-const MOST_MEMORIES: u32 = 256;
+const MAX_NOTIFIES: u32 = 64;
+const MAX_MEMORIES: u32 = 256;
 
 /// What an `HcclMemHandle` names.
 struct Registered {
@@ -95,14 +95,14 @@ impl Comm {
         self.peer(peer)?;
         ensure!(peer != self.rank, Parameter, "remoteRank {peer} is this rank");
         ensure!(
-            notifies <= MOST_NOTIFIES,
+            notifies <= MAX_NOTIFIES,
             Parameter,
-            "{notifies} notifies are past a channel's {MOST_NOTIFIES}"
+            "{notifies} notifies are past a channel's {MAX_NOTIFIES}"
         );
         ensure!(
-            memory_count <= MOST_MEMORIES,
+            memory_count <= MAX_MEMORIES,
             Parameter,
-            "{memory_count} memHandles are past a channel's {MOST_MEMORIES}"
+            "{memory_count} memHandles are past a channel's {MAX_MEMORIES}"
         );
         let link = self.graph.link_for(self.rank, desc, self.is_950())?;
         let die = (engine == Engine::Ccu).then_some(link.die);
