@@ -243,7 +243,7 @@ fn find_host(endpoint: &Endpoint, rank: Rank, patience: &Patience) -> Result<Lin
     let wait = || patience.check(since, rank, format_args!("an answer at {endpoint}"), || vec![0]);
     loop {
         // Rank 0 may hold its port long before it greets.
-        while let Some(mut line) = addresses.iter().find_map(connect) {
+        if let Some(mut line) = addresses.iter().find_map(connect) {
             let version = loop {
                 match line.version() {
                     Ok(None) => wait()?,
@@ -257,7 +257,7 @@ fn find_host(endpoint: &Endpoint, rank: Rank, patience: &Patience) -> Result<Lin
                         "another program listens at {endpoint}"
                     )));
                 }
-                Err(_) => break,
+                Err(_) => {}
                 Ok(theirs) => {
                     line.greet();
                     return (theirs == VERSION).then_some(line).ok_or_else(|| {

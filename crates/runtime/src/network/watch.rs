@@ -27,8 +27,20 @@ pub struct Watch {
     beats: u32,
     beaten: Option<Instant>,
     patrolled: Instant,
-    /// Since when there is news, the ranks that are gone, and the first loss that a peer told of.
-    news: Option<(Instant, Vec<(Rank, Loss)>, Option<(Rank, Loss)>)>,
+    news: Option<News>,
+}
+
+struct News {
+    since: Instant,
+    gone: Vec<(Rank, Loss)>,
+    /// The first loss that a peer told of.
+    told: Option<(Rank, Loss)>,
+}
+
+impl Default for News {
+    fn default() -> Self {
+        Self { since: Instant::now(), gone: Vec::new(), told: None }
+    }
 }
 
 impl Watch {
@@ -44,13 +56,13 @@ impl Watch {
     }
 
     pub fn hear_of(&mut self, rank: Rank, how: Loss) {
-        self.news.get_or_insert_with(no_news).2.get_or_insert((rank, how));
+        self.news.get_or_insert_default().told.get_or_insert((rank, how));
     }
 
     /// A rank that leaves because of a loss must not be missed before that is.
     pub fn hear_goodbye(&mut self, network: &Network, peer: Rank) {
         match &mut self.news {
-            Some((_, gone, _)) => {
+            Some(News { gone, .. }) => {
                 gone.retain(|it| it.0 != peer);
                 gone.push((peer, Loss::Left));
             }
@@ -77,22 +89,20 @@ impl Watch {
         }
         for rank in present().filter(|&rank| worker.has_failed(rank) || !is_heard[host(rank)]) {
             let was_heard = self.silence[rank as usize].is_some_and(|beats| beats < QUIET_BEATS);
-            let gone = &mut self.news.get_or_insert_with(no_news).1;
+            let gone = &mut self.news.get_or_insert_default().gone;
             if gone.iter().all(|it| it.0 != rank) {
                 gone.push((rank, if was_heard { Loss::Died } else { Loss::CutOff }));
             }
         }
-        if let Some((_, gone, loss)) = self.news.take_if(|news| news.0.elapsed() >= GRACE) {
+        if let Some(News { gone, told, .. }) =
+            self.news.take_if(|news| news.since.elapsed() >= GRACE)
+        {
             let (left, lost): (Vec<_>, Vec<_>) =
                 gone.into_iter().partition(|it| it.1 == Loss::Left);
             lost.into_iter().for_each(|(rank, how)| network.seal(rank, how));
-            loss.into_iter().for_each(|(rank, how)| _ = network.home.board.post(rank, how));
+            told.into_iter().for_each(|(rank, how)| _ = network.home.board.post(rank, how));
             left.into_iter().for_each(|(rank, how)| network.seal(rank, how));
         }
         Some(beats)
     }
-}
-
-fn no_news<A: Default, B: Default>() -> (Instant, A, B) {
-    (Instant::now(), A::default(), B::default())
 }

@@ -269,10 +269,8 @@ impl Worker {
         let (api, mut raw) = (self.api, null_mut());
         let endpoint = self.endpoint(peer).map_err(|status| api.error(status, "reach a peer"))?;
         // SAFETY: that peer packed it, on a trusted network.
-        api.check(
-            unsafe { (api.ucp_ep_rkey_unpack)(endpoint, key.as_ptr(), &mut raw) },
-            &format!("use a key of rank {peer}"),
-        )?;
+        let status = unsafe { (api.ucp_ep_rkey_unpack)(endpoint, key.as_ptr(), &mut raw) };
+        api.check(status, &format!("use a key of rank {peer}"))?;
         Ok(RemoteKey(raw.expose_provenance()))
     }
 
