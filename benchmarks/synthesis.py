@@ -3,7 +3,7 @@
 usage: synthesis.py [--no-1024]
 
 Times of collectives are predicted. Exits 1 if an AllGather or a ReduceScatter misses 95% of the
-bound.
+bound on one of CLUSTERS.
 """
 
 import sys
@@ -32,6 +32,16 @@ CLUSTERS = [
     ("950:3+2+2+2", "", False),
     ("950:8+8+4", "", False),
 ]
+# Where an engine's limits, or a third level, cost more: a preset and a target.
+HARDER = [
+    ("950:2x8", "aicpu"),
+    ("950:2x8", "ccu"),
+    ("950:3x8", "ccu"),
+    ("950:8+4", "ccu"),
+    ("a3:2x2x8", "generic"),
+]
+# Other synthesizers were run on these too.
+MESHES = ["mesh2d:4x4", "mesh2d:8x16"]
 SCALES = ["950:2x8", "950:16x8", "950:128x8"]
 
 
@@ -40,13 +50,13 @@ def row(*cells: str) -> None:
     print(f"{cluster:<22}{collective:<15}" + "".join(f"{x:>11}" for x in figures), flush=True)
 
 
-def run(collective: str, preset: str, down: str = "") -> float:
+def run(collective: str, preset: str, down: str = "", target: str = "generic") -> float:
     """Prints one row, and returns the share of the bound."""
     topology = hcclang.Topology.load(preset, down=down or ())
-    found = hcclang.synthesize(collective, topology=topology, size=SIZE)
+    found = hcclang.synthesize(collective, topology=topology, size=SIZE, target=target)
     share, hccl = found.bound_us / found.time_us, found.hccl_us
     row(
-        preset + f", {down} down" * bool(down),
+        preset + f", {down} down" * bool(down) + f", {target}" * (target != "generic"),
         collective,
         f"{found.time_us:,.0f}",
         f"{share:.1%}",
@@ -64,7 +74,11 @@ def main() -> int:
         for collective in OTHERS * every:
             run(collective, preset, down)
     print(f"\n{' and '.join(HELD_TO_TARGET)} reach at least {min(shares):.1%} of the bound\n")
-    for preset in SCALES[:-1] if "--no-1024" in sys.argv else SCALES:
+    for preset, target in HARDER:
+        for collective in [*HELD_TO_TARGET, "allreduce"]:
+            run(collective, preset, target=target)
+    print()
+    for preset in MESHES + (SCALES[:-1] if "--no-1024" in sys.argv else SCALES):
         run("allgather", preset)
     return int(min(shares) < TARGET)
 
