@@ -180,9 +180,7 @@ impl Network {
                 }),
             };
             if let Some(error) = error {
-                if !service.worker.has_ended(request) {
-                    service.worker.disconnect(peer);
-                }
+                service.worker.abandon(peer, request);
                 return Err(error);
             }
             drop(service);

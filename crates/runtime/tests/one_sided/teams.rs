@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use hcclang_runtime::one_sided::{Hcomm, MAX_BYTES, Mode, RemoteAction, TeamDesc, Window};
 
-use crate::{Result, job, job_on, refused, setups};
+use crate::ranks::possible;
+use crate::{Result, job, job_on, refused, setups, soak};
 
 fn window(hcomm: &Hcomm, bytes: usize) -> Result<Window> {
     hcomm.sym_win_register(&hcomm.mem_alloc(bytes)?)
@@ -128,6 +129,25 @@ fn a_team_checks_its_arguments_and_the_order_of_teardown() {
         hcomm.team_destroy(team);
         hcomm.sym_win_deregister(data).and(hcomm.mem_free(buffer))
     });
+}
+
+#[test]
+fn a_get_that_has_failed_writes_nothing_later() {
+    let layouts = possible(&[&[0, 1]]);
+    for hosts in layouts.iter().cycle().take(25 * soak() as usize) {
+        job_on(hosts, Mode::Plain, |hcomm| {
+            let data = window(hcomm, 16)?;
+            let team = hcomm.team_create(&TeamDesc::new(0..2))?;
+            if hcomm.rank() == 0 {
+                let ain = team.ain(0)?;
+                while ain.get(1, data.at(8), data.at(0), 8).and(ain.flush()).is_ok() {}
+                data.buffer().store(8, u64::MAX)?;
+                std::thread::sleep(Duration::from_millis(5));
+                assert_eq!(data.buffer().load::<u64>(8)?, u64::MAX);
+            }
+            Ok(())
+        });
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::{from_ref, null_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hcclang_ir::Rank;
 use rustc_hash::FxHashSet;
@@ -25,6 +25,8 @@ pub struct Worker {
     events: RawFd,
     links: Box<[Link]>,
     open: FxHashSet<Handle>,
+    /// It has a request whose memory is no longer ours to use.
+    is_halted: bool,
     context: Arc<Context>,
 }
 
@@ -95,8 +97,8 @@ impl Worker {
         // SAFETY: the pointers are valid for the calls, and the worker holds its context.
         unsafe {
             api.check((api.ucp_worker_create)(context.raw, &params, &mut raw), "make a worker")?;
-            let (links, open) = Default::default();
-            let mut worker = Self { api, raw, events: 0, links, open, context: context.clone() };
+            let ((links, open, is_halted), context) = (Default::default(), context.clone());
+            let mut worker = Self { api, raw, events: 0, links, open, is_halted, context };
             api.check((api.ucp_worker_get_efd)(raw, &mut worker.events), "wait for events")?;
             Ok(worker)
         }
@@ -129,7 +131,7 @@ impl Worker {
     #[inline]
     pub fn progress(&mut self) -> bool {
         // SAFETY: the worker is alive, and open requests' memory is too, as their callers promised.
-        unsafe { (self.api.ucp_worker_progress)(self.raw) != 0 }
+        !self.is_halted && unsafe { (self.api.ucp_worker_progress)(self.raw) != 0 }
     }
 
     /// `None` if there is progress to make first.
@@ -317,8 +319,31 @@ impl Worker {
         self.start(peer, |api, to| unsafe { (api.ucp_ep_flush_nbx)(to, &PLAIN) })
     }
 
-    /// Breaks a connection for good. Its requests end without the peer's help.
-    pub fn disconnect(&mut self, peer: Rank) {
+    /// Frees a request's memory from all use, by breaking its connection if need be.
+    pub fn abandon(&mut self, peer: Rank, request: &mut Request) {
+        if !self.has_ended(request) {
+            self.disconnect(peer);
+            // A reply that has arrived is still written, until later progress ends the request.
+            self.is_halted |= !self.finish(request);
+        }
+    }
+
+    /// Waits for what needs no peer's help, and says whether it has ended.
+    fn finish(&mut self, request: &mut Request) -> bool {
+        // Counted in turns, since a process that was stopped has had time but no progress.
+        for _ in 0..1000 {
+            if self.has_ended(request) {
+                break;
+            }
+            if !self.progress() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        self.has_ended(request)
+    }
+
+    /// Breaks a connection for good. Progress then ends its requests.
+    fn disconnect(&mut self, peer: Rank) {
         let link = &mut self.links[peer as usize];
         link.failed.store(true, Relaxed);
         let endpoint = std::mem::replace(&mut link.endpoint, null_mut());
@@ -326,10 +351,8 @@ impl Worker {
             let force = RequestParams { mask: 1 << 4, flags: 1, ..PLAIN };
             // SAFETY: the endpoint is alive, and is not used again.
             let result = unsafe { (self.api.ucp_ep_close_nbx)(endpoint, &force) };
-            let (mut request, since) = (self.track(result), Instant::now());
-            while !self.has_ended(&mut request) && since.elapsed() < Duration::from_secs(1) {
-                self.progress();
-            }
+            let mut request = self.track(result);
+            self.finish(&mut request);
         }
     }
 }
