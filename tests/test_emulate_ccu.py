@@ -126,7 +126,6 @@ def test_a_saved_recording_has_a_step_for_each_hardware_task(run, tmp_path):
         ("CutElement", "malformed", "cuts an element of fp32"),
         ("FewArguments", "malformed", "argNum is 2"),
         ("Endless", "hang", "rank 1, .* is still in this loop"),
-        ("PhasesAtOnce", "race", "two launches of one mission"),
         ("PairRewrites", "race", r"Variable \d+ of rank 0's die 0"),
         ("LoopMissingWait", "race", "a buffer that an earlier transfer may still use"),
         ("LoopSharedEvent", "lost-signal", "in copy 1 of loop 0"),
@@ -146,6 +145,18 @@ def test_a_seeded_fault_is_caught_at_its_line(run, seed, verdict, words):
     assert set(lines) <= set(blamed(result)), result
     assert re.search(words, result.text), result
     assert not re.search(r"\b(slot\d|queue \d|flag \d|host memory)", result.text), result
+
+
+@pytest.mark.parametrize(
+    ("seed", "verdicts"),
+    [("PhasesAtOnce", {"race", "lost-signal"}), ("PhasesInTurn", {"lost-signal"})],
+)
+def test_unordered_launches_are_named_whether_or_not_they_overlap(run, seed, verdicts):
+    result = run(seed, calls=1)
+    assert result.verdict in verdicts, result
+    (line,) = marked_in(SEEDED, seed)
+    assert line in blamed(result), result
+    assert "two launches of one mission are not ordered" in result.text, result
 
 
 @pytest.mark.parametrize(

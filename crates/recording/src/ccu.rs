@@ -1,12 +1,15 @@
 //! The faults of CCU kernels, in their authors' words.
 
-use hcclang_ir::{Fault, Verdict};
+use hcclang_ir::{Fault, Rank, Verdict};
+use rustc_hash::FxHashMap;
 
-use crate::device::{Incident, NO_CALL};
-use crate::event::{Event, Mistake};
+use crate::device::{Deed, Incident, NO_CALL};
+use crate::event::{Cell, Event, Mistake, Task};
 use crate::judgement::Faults;
+use crate::lower::{Lowered, Role};
 use crate::mishaps::whose_code;
 use crate::recording::Recording;
+use crate::words::doer;
 
 impl Mistake {
     /// Whether the kernel stops at it.
@@ -91,6 +94,41 @@ impl Recording {
             faults.add(device.rank, fault);
         }
         faults.into_sorted()
+    }
+}
+
+impl Lowered<'_> {
+    /// Unordered launches of one mission show as a race only if they happened to overlap. If not,
+    /// their signals collide, which is found first, at lines that are right in themselves.
+    pub(crate) fn with_shared_mission(&self, fault: Fault) -> Fault {
+        let shared = |&rank: &Rank| {
+            let device = &self.recording.devices[self.seats[rank as usize]?.0];
+            let mut firsts = FxHashMap::default();
+            let mut roles = self.legends[rank as usize].queues.iter().flat_map(|queue| &queue.1);
+            roles.find_map(|role| {
+                let &Role::Deed(index) = role else { return None };
+                let entry = &device.entries[index];
+                let Deed::Task { queue, task: Task::Touch { cell, .. }, .. } = entry.deed else {
+                    return None;
+                };
+                let Cell::Mission { die, mission } = cell else { return None };
+                let &mut (other, first) = firsts.entry((die, mission)).or_insert((queue, entry));
+                (other != queue).then(|| {
+                    [(first, "is launched"), (entry, "is launched on another thread")].map(|it| {
+                        let text = format!("{}: {}", doer(device, it.0), it.1);
+                        self.recording.stacks.label(it.0.stack, text)
+                    })
+                })
+            })
+        };
+        let is_signal = fault.verdict == Verdict::LostSignal;
+        match is_signal.then(|| fault.ranks.iter().find_map(shared)).flatten() {
+            Some([first, second]) => {
+                let note = format!("the cause may be that {}: {}", MISSION.0, MISSION.1);
+                fault.label(first).label(second).note(note)
+            }
+            None => fault,
+        }
     }
 }
 

@@ -168,7 +168,8 @@ pub fn split<T>(proof: Result<T, CheckError>) -> Result<Result<T, Vec<Fault>>, J
 impl Lowered<'_> {
     pub fn prove(&self, interrupt: &Interrupt) -> Result<Result<Outcome, Vec<Fault>>, JudgeError> {
         let proof = split(check_recorded(&self.plan, self, interrupt))?;
-        Ok(proof.map_err(|faults| faults.into_iter().map(in_ccu_terms).collect()))
+        let reword = |fault| self.with_shared_mission(in_ccu_terms(fault));
+        Ok(proof.map_err(|faults| faults.into_iter().map(reword).collect()))
     }
 }
 

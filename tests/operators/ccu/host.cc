@@ -1,6 +1,7 @@
 // The host's side of the operator in kernels.h, and a program that calls it with threads as ranks.
 #include <cstdio>
 #include <thread>
+#include <unistd.h>
 
 #include <acl/acl.h>
 #include <hccl/hccl_ccu_res.h>
@@ -58,7 +59,8 @@ extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, Hccl
     static thread_local Setting setting;
     static thread_local CcuKernelHandle kernels[3];
     static thread_local uint64_t firstCount = count;
-    const bool isPair = Is("Pair") || Is("PairUnforked") || Is("PairRewrites"), isPhased = Is("Phased") || Is("PhasesAtOnce");
+    const bool isPair = Is("Pair") || Is("PairUnforked") || Is("PairRewrites");
+    const bool isUnordered = Is("PhasesAtOnce") || Is("PhasesInTurn"), isPhased = Is("Phased") || isUnordered;
     if (setting.ranks == 0) {
         setting.type = type;
         TRY(HcclGetRankId(comm, &setting.rank));
@@ -81,7 +83,7 @@ extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, Hccl
     TRY(HcommCcuGetMemToken(args[OUTPUT], args[BYTES], &args[OUTPUT_TOKEN]));
     TRY(HcommCcuGetMemToken(args[SCRATCH], scratchBytes, &args[SCRATCH_TOKEN]));
 
-    const bool usesSide = isPair || Is("PhasesAtOnce");
+    const bool usesSide = isPair || isUnordered;
     if (usesSide && !Is("PairUnforked")) {
         TRY(HcommThreadNotifyRecordOnThread(main, side, 0));
         TRY(HcommThreadNotifyWaitOnThread(side, 0, 0));
@@ -90,7 +92,8 @@ extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, Hccl
     TRY(HcommCcuKernelLaunch(main, kernels[0], args, given)); // line: FewArguments
     if (isPair || isPhased) {
         args[PHASE] = Is("Phased");
-        TRY(HcommCcuKernelLaunch(usesSide ? side : main, kernels[isPair], args, given)); // line: PairUnforked PhasesAtOnce
+        if (Is("PhasesInTurn")) usleep(500000); // Time alone keeps the two apart.
+        TRY(HcommCcuKernelLaunch(usesSide ? side : main, kernels[isPair], args, given)); // line: PairUnforked PhasesAtOnce PhasesInTurn
     }
     if (usesSide) {
         TRY(HcommThreadNotifyRecordOnThread(side, main, 0));
