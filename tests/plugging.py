@@ -1,6 +1,8 @@
 """What the tests of plugins share."""
 
+import contextlib
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -41,10 +43,15 @@ def chosen(*plugins, collective="allreduce", **options):
     return hcclang.plugins(collective, load=plugins, **options).choice.algorithm
 
 
-def helpers(parent="self"):
-    tasks = Path(f"/proc/{parent}/task").glob("*/children")
-    children = [child for task in tasks for child in task.read_text().split()]
-    return [n for n in children if Path(f"/proc/{n}/comm").read_text() == "hcclang-plugin\n"]
+def helpers(parent=None):
+    """By the parent's id and not its threads', which may end while they are looked at."""
+    parent = parent or os.getpid()
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if re.match(rf"\d+ \(hcclang-plugin\) . {parent} ", stat.read_text()):
+                found.append(stat.parent.name)
+    return found
 
 
 def eventually(holds):
