@@ -71,24 +71,31 @@ def test_a_call_that_the_algorithm_cannot_take_gets_the_default(rank):
     assert [summed_by(group, count) for count in (1, 6, 7)] == ["halves"] * 3
 
 
-@on_ranks(4)
-def test_plugins_bundles_and_topologies_apply(rank):
+@on_ranks(8)
+def test_a_plugin_is_chosen_by_the_topology(rank):
     os.umask(0o022)
     if rank == 0:
-        hcclang.bundle({"1KiB": "allreduce/nhr"}, "tuned.json", ranks=4)
         headers = Path(hcclang.__file__).parent / "toolkit" / "include"
         source = EXAMPLES / "plugins" / "my_algo.cc"
         line = ["g++", "-shared", "-fPIC", f"-I{headers}", source, "-o", "libmy_algo.so"]
         subprocess.run(line, check=True, timeout=60)
     dist.barrier()
+    os.environ["HCCL_ALGO_PLUGINS"] = "libmy_algo.so"
+    assert summed_by(group_with(), 4096) == "MyAllReduceAlgo"
+    assert summed_by(group_with(topology="mesh2d:2x4"), 4096) == "RowsThenColumns"
+    # With two columns, both need a link that is not there.
+    assert summed_by(group_with(topology="mesh2d:4x2"), 4096) == summed_by(dist.group.WORLD, 4096)
+
+
+@on_ranks(4)
+def test_bundles_and_topologies_apply(rank):
+    os.umask(0o022)
+    if rank == 0:
+        hcclang.bundle({"1KiB": "allreduce/nhr"}, "tuned.json", ranks=4)
+    dist.barrier()
     group = group_with(plugins="tuned.json")
     assert summed_by(group, 256) == "allreduce/nhr" != summed_by(group, 255)
     assert [plugin.fault for plugin in plugins(group).plugins] == [None]
-
-    os.environ["HCCL_ALGO_PLUGINS"] = "libmy_algo.so"
-    assert summed_by(group_with(), 4096) == "MyAllReduceAlgo"
-    assert summed_by(group_with(topology="mesh2d:2x2"), 4096) == "RowsThenColumns"
-    del os.environ["HCCL_ALGO_PLUGINS"]
 
     named = {"allreduce": EXAMPLES / "allreduce_two_level.py"}
     assert summed_by(group_with(algorithms=named, topology="950:2x2"), 99) == "two-level"
