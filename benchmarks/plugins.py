@@ -41,7 +41,7 @@ def require_same_plan(comm: Communicator, size: int) -> float:
     first = time.perf_counter() - start
     assert comm.last_algorithm == "Twin"
     assert (total == 2).all()
-    # Only the default's one-shot form can be named.
+    # Only the default's form for small calls can be named.
     if size <= 16 << 10:
         default = _core.Algorithm.default_for(_core.Collective.built_in("allreduce", 2, 0, False))
         named = default if comm.rank else None

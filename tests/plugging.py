@@ -15,7 +15,7 @@ from conftest import ROOT, needs_linux
 
 MARKS = [needs_linux, pytest.mark.usefixtures("private_files", "clean_environment")]
 SOURCES = ROOT / "tests" / "plugins"
-DEFAULT = "allreduce/one-shot"
+DEFAULT = "allreduce/on-host"
 SOAK = int(os.environ.get("HCCLANG_SOAK", "1"))
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 

@@ -175,7 +175,7 @@ def test_a_bundle_is_a_plugin(job, library, tmp_path, configure):
     def body(comm):
         return [total(comm, n) for n in (255, 256, 512)] + [gathered(comm, n) for n in (97, 98)]
 
-    expected = ["Test", "allreduce/ring", "allreduce/nhr", "allgatherv/one-shot", "allgatherv/ring"]
+    expected = ["Test", "allreduce/ring", "allreduce/nhr", "allgatherv/on-host", "allgatherv/ring"]
     assert alike(job(body, [library(), path])) == expected
     assert chosen(path, size=4096, ranks=4) == "default"
     configure(plugins=[{"path": "tuned.json", "score": 9}])

@@ -46,7 +46,7 @@ def test_the_example_under_torchrun(torchrun, write):
     losses, names = zip(*re.findall(r"loss (\S+) by (.*)", done.stdout), strict=True)
     assert losses == losses[:20] * 4
     assert float(losses[19]) < float(losses[0]) / 4
-    ran = ["gloo", "allreduce/one-shot", "ring", "ring"]
+    ran = ["gloo", "allreduce/on-host", "ring", "ring"]
     assert [*names] == [name for name in ran for _ in range(20)]
 
 

@@ -40,9 +40,10 @@ pub fn on_hosts(
     // What one rank overwrites while another still needs it has to be offered.
     let overwritten =
         collective.in_place() && (kind == All2All || (kind == AllReduce && !in_parts && !spans));
+    // None is a name of the library's, or a name that was reported would give another algorithm.
     let family = match (spans, in_parts) {
-        (false, false) => "one-shot",
-        (false, true) => "two-shot",
+        (false, false) => "on-host",
+        (false, true) => "on-host-in-parts",
         (true, false) => "by-host",
         (true, true) => "by-host-in-parts",
     };

@@ -38,6 +38,17 @@ fn names_take_the_usual_spellings() {
 }
 
 #[test]
+fn a_default_goes_by_no_name_of_the_library() {
+    for (hosts, in_parts) in [([0, 0], false), ([0, 0], true), ([0, 1], false), ([0, 1], true)] {
+        let collective = built("allreduce/ring", &Request::new(2)).collective().clone();
+        let manner = hcclang_algorithms::Manner { windows: false, in_parts };
+        let default = hcclang_algorithms::on_hosts(collective, &hosts, manner, &Default::default());
+        let message = refusal(default.unwrap().name(), &Request::new(2)).to_string();
+        assert!(message.starts_with("allreduce has no family"), "{message}");
+    }
+}
+
+#[test]
 fn an_unknown_name_lists_the_near_ones() {
     let message = |name| refusal(name, &Request::new(2)).to_string();
     assert!(message("alreduce/ring").contains("the nearest are allreduce/ring,"));
