@@ -179,3 +179,27 @@ def test_a_chain_inside_a_group_is_explained_without_the_compilers_scratch():
         with pytest.raises(CheckError, match="not in the same group") as raised:
             CHECK()
     assert "'s scratch" not in str(raised.value)
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 8])
+def test_a_copy_that_undoes_a_sum_is_blamed_first(write, ranks):
+    source = """
+from hcclang import *
+
+def build(ranks):
+    with HCCLANG("ring", AllReduce(ranks, in_place=True)) as program:
+        parts = [chunkSlice(chunkInit(rank, "input"), ranks) for rank in range(ranks)]
+        for lap in range(2):
+            for step in range(ranks - 1):
+                for rank in range(ranks):
+                    src, dst = (parts[r % ranks][(rank - step) % ranks] for r in (rank, rank + 1))
+                    if lap == 0:
+                        chunkCopyReduce(src, dst)
+                    else:
+                        chunkCopy(src, dst)  # It starts one part too early.
+    return program
+"""
+    fault = hcclang.check(write("ring.py", source), ranks=ranks).faults[0]
+    assert fault.title == "an output lacks contributions"
+    assert fault.lines[0].endswith("ring.py:13")
+    assert "overwrites a sum of more contributions" in fault.text

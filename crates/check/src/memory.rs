@@ -47,8 +47,19 @@ struct Buffer {
 /// A stretch of a transfer's data, by its end among the units that the transfer moves.
 type Stretch = (u64, Value);
 
+/// A write to a user's buffer that replaced a sum of more contributions.
+pub struct Setback {
+    pub by: EventId,
+    pub units: Range<u64>,
+    pub value: Value,
+}
+
+/// They only explain a fault, and the first ones do.
+const SETBACKS: usize = 1 << 16;
+
 pub struct Memory {
     pub terms: Terms,
+    pub setbacks: Vec<Setback>,
     buffers: Vec<Vec<Buffer>>,
     /// The links of the lists of reads: an event and the next link.
     readers: Vec<(EventId, u32)>,
@@ -157,6 +168,7 @@ impl Memory {
         });
         Self {
             terms: Terms::new(plan.collective.ranks()),
+            setbacks: Vec::new(),
             buffers: buffers.collect(),
             readers: Vec::new(),
             allowance: limits::OPERATIONS,
@@ -270,7 +282,15 @@ impl Memory {
                     writer: access.end,
                     readers: NONE,
                 };
-                cells.replace(at..at + units, cell, |_, old| {
+                cells.replace(at..at + units, cell, |units, old| {
+                    // Right programs seldom put an older term over a newer, so this costs them little.
+                    if cell.value.term < old.value.term
+                        && place.buffer.side().is_some()
+                        && self.setbacks.len() < SETBACKS
+                        && self.terms.leaves(cell.value) < self.terms.leaves(old.value)
+                    {
+                        self.setbacks.push(Setback { by: access.start, units, value: cell.value });
+                    }
                     if old.readers == NONE {
                         access.follow_write(old, evicted);
                     }

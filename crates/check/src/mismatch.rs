@@ -10,10 +10,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::describe;
 use crate::events::{EventId, Events, NONE};
-use crate::memory::block_start;
+use crate::memory::{Memory, block_start};
 use crate::results::block_value;
 use crate::tally::{Key, Site, Tally};
 use crate::terms::{Term, Terms, Value};
+
+const LACKS: &str = "an output lacks contributions";
 
 /// An interval of one block. Its units and its value count from the block's start.
 pub struct Mismatch<'a> {
@@ -44,10 +46,11 @@ struct Cause {
 
 pub fn tell(
     events: &Events,
-    terms: &Terms,
+    memory: &Memory,
     mut mismatches: Vec<Mismatch>,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
+    let terms = &memory.terms;
     // Bounds the work on a Plan in which everything is wrong, each thing in its own way.
     let mut allowance = 1_usize << 22;
     // Copies of a wrong value are blamed on the first of them.
@@ -104,12 +107,26 @@ pub fn tell(
                 .note(format!("in rank {}'s {place}", found.rank))
                 .note(format!("expected {}", contributions(plan, terms, expected, &found.units)))
                 .note(format!("   found {}", contributions(plan, terms, leaves, &found.units)));
+            let setback = (cause.title == LACKS).then(|| setback(memory, found, start)).flatten();
+            let setback = setback.filter(|&by| events.step(by).is_some());
+            let over = ", and overwrites a sum of more contributions";
+            fault.labels.extend(setback.map(|by| events.label(by, over)));
             fault.labels.extend(culprit.map(|culprit| events.label(culprit, cause.remark)));
-            fault.help = cause.help.map(str::to_owned);
+            let help = setback.map(
+                |_| "that copy may take the wrong chunk, go the wrong way, or be meant to reduce",
+            );
+            fault.help = help.or(cause.help).map(str::to_owned);
             fault
         });
     }
     Ok(tally.faults())
+}
+
+/// The first write that put the found value over a fuller one. `start` is that of its block.
+fn setback(memory: &Memory, found: &Mismatch, start: u64) -> Option<EventId> {
+    let (value, at) = (found.actual.shifted(-(start as i64)), start + found.units.start);
+    let mut setbacks = memory.setbacks.iter();
+    setbacks.find(|it| it.value == value && it.units.contains(&at)).map(|it| it.by)
 }
 
 /// A value's subterms, each with how often it occurs. Operands come before their reductions.
@@ -208,7 +225,7 @@ fn cause(events: &Events, terms: &Terms, found: &Mismatch, parts: &BTreeMap<Valu
         return helped(twice, help);
     }
     helped(
-        blame("an output lacks contributions", found.writer, ", the last step to add to this data"),
+        blame(LACKS, found.writer, ", the last step to add to this data"),
         "the step that should bring the missing ranks is absent, or takes another chunk",
     )
 }

@@ -104,7 +104,7 @@ pub fn check_outputs(
             }
         }
     }
-    fail_on(mismatch::tell(events, &memory.terms, mismatches, interrupt)?)?;
+    fail_on(mismatch::tell(events, memory, mismatches, interrupt)?)?;
     Ok(bits)
 }
 
@@ -129,7 +129,7 @@ pub fn changed_inputs(
             changes.extend(intervals.filter(|found| found.actual != block_value(own, plan)));
         }
     }
-    mismatch::tell(events, &memory.terms, changes, interrupt)
+    mismatch::tell(events, memory, changes, interrupt)
 }
 
 fn holds_exactly(terms: &Terms, value: Value, expected: Contributions, plan: &Plan) -> bool {
