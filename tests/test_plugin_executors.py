@@ -69,3 +69,15 @@ def test_a_generated_plugin_loads(job, plugin_toolkit, tmp_path, monkeypatch, ta
     assert elsewhere.choice.candidates[1].outcome == "not applicable"
     with pytest.raises(UsageError, match="plugin format has no all2allv"):
         hcclang.generate("all2allv/mesh", tmp_path / "other", ranks=2, plugin=True)
+
+
+def test_a_selector_that_cannot_tell_two_clusters_apart_is_warned_of(plugin_toolkit, tmp_path):
+    hcclang.generate("allreduce/ring", tmp_path, topology="a3:4x2", plugin=True)
+    compile_("env", f"ASCEND_HOME_PATH={plugin_toolkit}", "bash", tmp_path / "build.sh", "--debug")
+    own, in_pods = (
+        hcclang.plugins("allreduce", size="1M", topology=cluster, load=tmp_path / "build/plugins")
+        for cluster in ("a3:4x2", "a3:2x2x2")
+    )
+    assert own and own.choice.algorithm != "default"
+    assert not in_pods and in_pods.choice.algorithm == "default"
+    assert "fails under HCCL" in in_pods.warnings[0]

@@ -26,6 +26,10 @@ pub struct Choice {
     pub explanation: Explanation,
 }
 
+/// The outcome of a plugin in HCCL's format that only we survive.
+pub const FALSE_HIT: &str =
+    "its selector picks this call and its implementation refuses it, which fails under HCCL";
+
 /// An algorithm, with the Plans by which it is judged.
 #[derive(Clone)]
 pub struct Ready(Algorithm, Vec<Proved>);
@@ -269,7 +273,9 @@ impl Chooser<'_, '_> {
     fn run(&mut self, index: usize) -> Result<Attempt, Error> {
         let (entry, context, site) = (&self.registry.entries[index], self.context, self.site);
         let (registration, nth) = (&entry.registration, entry.nth);
-        let made = match &mut self.registry.bodies[entry.plugin] {
+        let body = &mut self.registry.bodies[entry.plugin];
+        let is_selector = matches!(body, Some(Body::Library(library)) if library.is_selector());
+        let made = match body {
             Some(Body::Bundle(bundled)) => {
                 let found = serving(bundled, context).unwrap_or_default();
                 let entries = Vec::from_iter(found.iter().map(|&nth| bundled.entries[nth].clone()));
@@ -284,6 +290,7 @@ impl Chooser<'_, '_> {
         };
         let made: Result<Option<Product>, Cause> = self.council.exchange(made)?.swap_remove(0);
         let proof = match made {
+            Ok(None) if is_selector => return Ok(Err(FALSE_HIT.to_owned())),
             Ok(None) => return Ok(Err("its executor does not support this call".to_owned())),
             Ok(Some(product)) => {
                 let sizes = registration.recorded.then_some((context.count, context.data_type));

@@ -236,5 +236,9 @@ pub fn survey(
         };
         selection.choose(Shape::uniform(operation, count), council)?;
     }
-    Ok(selection.listing())
+    let mut listing = selection.listing();
+    let candidates = listing.choice.iter().flat_map(|choice| &choice.candidates);
+    let false_hits = candidates.filter(|it| it.outcome == choice::FALSE_HIT);
+    listing.problems.extend(false_hits.map(|it| format!("{}: {}", it.name, it.outcome)));
+    Ok(listing)
 }
