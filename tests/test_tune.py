@@ -101,3 +101,10 @@ def test_a_measured_bundle_runs(tmp_path):
     assert hcclang.bench(tmp_path / "t.json", size="100").results[0].wrong == 0
     with pytest.raises(UsageError, match="can be measured"):
         tune("allreduce", ranks=2, target="ccu", measure=True)
+
+
+def test_a_saved_plan_that_is_compiled_anew_says_so(tmp_path):
+    hcclang.compile("allgather/ring", saved := tmp_path / "ring.xml", ranks=3, target="aicpu")
+    for target, is_anew in [("aicpu", False), ("ccu", True)]:
+        found = tune("allgather", saved, ranks=3, target=target, size="1M", synthesis=False)
+        assert any("ring.xml is compiled anew" in line for line in found.warnings) == is_anew

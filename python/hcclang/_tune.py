@@ -111,6 +111,12 @@ def tune(
             own, _load(source, kind, cases, bool(in_place), settings, paths, warnings), strict=True
         ):
             known += found
+            warnings += [
+                f"{name} is compiled anew for target {target} and every size, and is timed in that "
+                "form; `hcclang predict` times it as it is"
+                for name, it in found
+                if isinstance(it, _core.Plan) and (it.target != target or it.count_step != 1)
+            ]
 
     with status_line(), doing("tuning") as show:
 
