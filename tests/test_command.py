@@ -177,3 +177,22 @@ def test_a_file_inside_a_package(tmp_path, write, line):
     write("pkg/helper.py", IMPORT + "def build():" + indented(BODY + "return program"))
     run = [sys.executable, "-m", "hcclang", "check", write("pkg/a.py", line)]
     assert subprocess.run(run, capture_output=True, text=True, timeout=60).stdout.startswith("ok")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict allreduce/ring --size 1M --topology 950:2 --topology 950:4",
+        "check allreduce/ring --ranks 2 --ranks 3",
+        "generate allreduce/ring --ranks 2 -o out --in-place --out-of-place",
+        "generate allreduce/ring --ranks 2 -o out --out-of-place --in-place",
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(command, line):
+    assert "contradicts an earlier option" in command(*line.split(), status=2)
+
+
+@pytest.mark.parametrize("verb", ["predict", "synthesize"])
+def test_a_result_names_the_links_that_are_down(command, verb):
+    found = command(verb, "allgather", "--topology=950:2x2", "--down=0-1", "--size=1M", "--json")
+    assert (found["verdict"], found["down"]) == ("ok", ["0-1"])

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -26,7 +27,25 @@ from hcclang._options import SOURCE, TOPOLOGY
 _STATUS = "exit status: 0 fine, 1 the algorithm is at fault, 2 bad usage or an unreadable file"
 
 
+class _Once(argparse.Action):
+    """Stores a value or a constant. An option that contradicts an earlier one is refused."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: Any, values: Any, option: Any = None
+    ) -> None:
+        value = self.const if self.nargs == 0 else values
+        if option and getattr(namespace, self.dest, value) != value:
+            parser.error(f"{option} contradicts an earlier option; give only one")
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+        for name, const in [("store_true", True), ("store_false", False)]:
+            self.register("action", name, functools.partial(_Once, nargs=0, const=const))
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """A verb refuses unknown options itself, so that the message points to its own help."""
         options, unknown = super().parse_known_args(args, namespace)

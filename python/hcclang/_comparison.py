@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from hcclang._result import Result
 from hcclang._sizes import show_size
@@ -42,6 +42,7 @@ class Prediction:
 class Comparison(Result):
     """Predictions by size, the fastest first."""
 
+    verdict: Literal["ok"] = "ok"
     topology: str
     down: tuple[str, ...]
     ranks: int

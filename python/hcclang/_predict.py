@@ -93,6 +93,7 @@ def predict(
     allowance = TIMELINE_TRANSFERS if outputs else -1
     runs: list[_Run] = []
     targets: set[str] = set()
+    recordings = 0
     for nth, (source, optional) in enumerate(named.items(), 1):
         if optional and cluster.ranks > (most := _core.library_entry(str(source))[2]):
             warnings.append(f"{source} is left out: past {most} ranks, only its name asks for it")
@@ -132,7 +133,7 @@ def predict(
                         f"{subject.plans[0].name} was recorded at {show_size(own)}, and serves no "
                         "other size; leave out --size to compare all at that one"
                     )
-                asked = own
+                asked, recordings = own, recordings + 1
             for chosen in _chosen(subject, asked, counts, dtype):
                 targets.add(chosen.plans[0].target)
                 transfers = chosen.plans[0].measure()[0]
@@ -148,6 +149,8 @@ def predict(
     if len(targets) > 1:
         names = " and ".join(sorted(targets))
         warnings.append(f"these Plans are for different targets, {names}; give --target")
+    elif 0 < recordings < len(named) and target is None:
+        warnings.append("a recording names no engine, so the others are for generic; give --target")
 
     runs = sorted(_named_apart(runs), key=lambda run: (run.result.size, run.result.time_us))
     for path, drawn_on in [(html, cluster._inner), (trace, None)]:

@@ -50,6 +50,7 @@ def prove(subject: Subject) -> Report:
         name=plan.name if subject.bundle is None or faults else subject.bundle,
         collective=plan.collective.name,
         ranks=plan.collective.ranks,
+        in_place=plan.collective.in_place,
         target=plan.target,
         transfers=transfers,
         waits=waits,

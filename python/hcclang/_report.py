@@ -58,6 +58,7 @@ class Report(Result):
     name: str = ""
     collective: str = ""
     ranks: int = 0
+    in_place: bool = False
     target: str = ""
     #: Over all ranks.
     transfers: int = 0

@@ -7,7 +7,7 @@ import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from hcclang import _core
 from hcclang._errors import UsageError
@@ -25,7 +25,7 @@ from hcclang._predict import TIMELINE_TRANSFERS
 from hcclang._progress import doing, status_line
 from hcclang._result import Result
 from hcclang._sizes import Size, one_size, seconds, show_size
-from hcclang._topology import Cluster, cluster_of, require_engine
+from hcclang._topology import Cluster, cluster_of, require_engine, with_down
 from hcclang._words import CUT_SHORT, as_warnings, counted
 
 if TYPE_CHECKING:
@@ -38,9 +38,11 @@ class Synthesis(Result):
 
     _UNLISTED = ("_plan",)
 
+    verdict: Literal["ok"] = "ok"
     name: str
     collective: str
     topology: str
+    down: tuple[str, ...]
     ranks: int
     target: str
     #: The size that was asked for, and the bytes of a rank's larger buffer once that is rounded up.
@@ -94,7 +96,8 @@ class Synthesis(Result):
             "search": f"{counted(self.candidates, 'candidate')} in {self.search_seconds:.1f} s, "
             f"with seed {self.seed}." + CUT_SHORT * (not self.complete),
         }
-        head = f"{self.collective} of {show_size(self.size)} on {self.topology}"
+        place = with_down(self.topology, self.down)
+        head = f"{self.collective} of {show_size(self.size)} on {place}"
         lines = [f"{head}: {self.time_us:,.1f} us predicted{share}"]
         return "\n".join([*self.warnings, *lines, *(f"  {k:<7} {v}" for k, v in rows.items())])
 
@@ -142,6 +145,7 @@ def synthesize(
         name=plan.name,
         collective=plan.collective.name,
         topology=cluster.name,
+        down=tuple(cluster.down),
         ranks=cluster.ranks,
         target=plan.target,
         size=asked,

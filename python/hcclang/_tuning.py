@@ -63,6 +63,7 @@ class TunedSize:
 class Tuning(Result):
     """What won where."""
 
+    verdict: Literal["ok"] = "ok"
     collective: str
     target: str
     #: Whether times were measured on this host's CPU runtime. Otherwise they are predicted.

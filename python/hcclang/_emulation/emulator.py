@@ -183,7 +183,7 @@ class Emulator:
             lines.append("--calls 1 judges it for a caller that has a barrier between calls")
         if self.results and self.saved is None:
             self.remarks.insert(
-                0, "to see where the time goes: -o FILE, and `hcclang predict FILE`"
+                0, "to see where the time goes: -o FILE, and `hcclang predict FILE --topology T`"
             )
         subject = f"{operator}, {case.collective}, {case.dtype}"
         return self._sum_up(
@@ -259,6 +259,7 @@ class Emulator:
             verdict=verdict,
             time_us=self.results[-1].time_us if self.results else None,
             topology=self.cluster.name,
+            down=tuple(self.cluster.down),
             results=tuple(self.results),
             numbers_checked=compared,
             unproved=unproved,

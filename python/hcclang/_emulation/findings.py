@@ -43,6 +43,7 @@ class Emulation(Result):
     #: The predicted time of the last of the results: for a project, one call at the largest size.
     time_us: float | None
     topology: str
+    down: tuple[str, ...]
     results: tuple[EmulatedCall, ...]
     #: Whether the outputs were compared with the reference, and agree.
     numbers_checked: bool
