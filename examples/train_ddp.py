@@ -44,6 +44,8 @@ def train(backend: str, algorithm: str | None, steps: int) -> None:
         dist.all_reduce(total)
         if dist.get_rank() == 0:
             print(f"step {step}: loss {total.item() / dist.get_world_size():.9g} by {ran}")
+    # Gloo can abort a process that exits while its thread still holds the last tensor.
+    dist.barrier()
     dist.destroy_process_group()
 
 
