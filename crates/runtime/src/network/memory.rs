@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::service::{Note, Service};
 use super::ucx::{Mapped, RemoteKey};
-use super::{Network, Request, Worker};
+use super::{LAST_ANSWER, Network, Request, Worker};
 use crate::transport::{Atomic, Bytes, Fault, Fold, Memory, copy_out, serial, shared};
 use crate::{Error, Loss, lock};
 
@@ -161,13 +161,18 @@ impl Network {
         request: &mut Request,
         mut also: impl FnMut(&mut Lending) -> bool,
     ) -> Result<(), Error> {
-        let since = Instant::now();
+        let (since, mut left) = (Instant::now(), None);
         loop {
             let mut service = lock(&self.service);
             service.step(self);
             service.worker.has_ended(request);
             let error = match (&*request, self.fate(peer)) {
                 (Request::Done, _) if also(&mut service.lending) => return Ok(()),
+                (Request::Open(_), Some(Loss::Left))
+                    if left.get_or_insert_with(Instant::now).elapsed() < LAST_ANSWER =>
+                {
+                    None
+                }
                 (_, Some(how)) => Some(self.lost(peer, how)),
                 (&Request::Failed(status), _) if !service.worker.has_failed(peer) => {
                     Some(service.worker.error(status, &format!("reach the memory of rank {peer}")))
@@ -199,6 +204,10 @@ impl Far {
         let mut service = lock(&self.network.service);
         if service.lending.revoked.contains(&(self.owner, self.serial)) {
             return Err(Fault::Revoked(self.owner));
+        }
+        if let Some(how) = self.network.fate(self.owner) {
+            drop(service);
+            return Err(self.network.lost(self.owner, how).into());
         }
         let mut request = match &self.key {
             Some(key) => start(&mut service.worker, key),

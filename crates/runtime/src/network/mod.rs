@@ -29,6 +29,9 @@ use watch::Watch;
 
 /// How long a rank that leaves waits for its last messages to arrive.
 const LINGER: Duration = Duration::from_secs(10);
+/// How long a rank that has said goodbye may still take to answer, or to hang up. UCX 1.13 aborts
+/// if it reads the answer to a put or a flush after either side has broken the connection.
+const LAST_ANSWER: Duration = Duration::from_secs(1);
 /// How long a rank waits to see for itself a death that it was told of.
 const NEWS: Duration = Duration::from_secs(1);
 
@@ -185,19 +188,21 @@ impl Network {
         let is_silent =
             |rank| matches!(self.home.board.first_loss(), Some((it, Loss::Silent)) if it == rank);
         let flush = |worker: &mut Worker| {
-            let peers = Vec::from_iter(self.far.iter().filter(|&&it| worker.is_connected(it)));
+            let is_there = |&&peer: &&Rank| worker.is_connected(peer) && self.fate(peer).is_none();
+            let peers = Vec::from_iter(self.far.iter().filter(is_there));
             Vec::from_iter(peers.into_iter().map(|&peer| (peer, worker.flush(peer))))
         };
-        let settle = |worker: &mut Worker, flushes: &mut Vec<(Rank, Request)>| {
+        let settle = |worker: &mut Worker, flushes: &mut Vec<(Rank, Request)>, patient| {
             flushes.retain_mut(|(peer, request)| {
-                !worker.has_ended(request) && self.fate(*peer).is_none() && !is_silent(*peer)
+                let may_answer = self.fate(*peer).is_none_or(|how| patient && how == Loss::Left);
+                !worker.has_ended(request) && may_answer && !is_silent(*peer)
             });
             flushes.is_empty() || since.elapsed() > most
         };
         let pause = || std::thread::sleep(since.elapsed().min(PATROL) / 16);
         if let Some(worker) = &mut *self.data() {
             let mut flushes = flush(worker);
-            while !settle(worker, &mut flushes) {
+            while !settle(worker, &mut flushes, false) {
                 tend(worker);
                 pause();
             }
@@ -208,7 +213,8 @@ impl Network {
         let mut flushes = flush(&mut service.worker);
         self.closed.store(true, Ordering::Relaxed);
         service.worker.wake();
-        while !settle(&mut service.worker, &mut flushes) {
+        let said = Instant::now();
+        while !settle(&mut service.worker, &mut flushes, said.elapsed() < LAST_ANSWER) {
             service.step(self);
             service.keep_watch(self);
             self.data().iter_mut().for_each(tend);

@@ -1,6 +1,6 @@
 //! Teams, windows, signals and barriers.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hcclang_runtime::one_sided::{Hcomm, MAX_BYTES, Mode, RemoteAction, TeamDesc, Window};
 
@@ -144,6 +144,29 @@ fn a_get_that_has_failed_writes_nothing_later() {
                 data.buffer().store(8, u64::MAX)?;
                 std::thread::sleep(Duration::from_millis(5));
                 assert_eq!(data.buffer().load::<u64>(8)?, u64::MAX);
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_rank_may_leave_in_the_middle_of_puts() {
+    let layouts = possible(&[&[0, 0, 1]]);
+    for hosts in layouts.iter().cycle().take(25 * soak() as usize) {
+        job_on(hosts, Mode::Plain, |hcomm| {
+            let data = window(hcomm, 8192)?;
+            let team = hcomm.team_create(&TeamDesc::new(0..3))?;
+            let (ain, since) = (team.ain(0)?, Instant::now());
+            while hcomm.rank() < 2 && since.elapsed() < Duration::from_millis(10) {
+                ain.put(
+                    2,
+                    data.at(0),
+                    data.at(0),
+                    [8, 8192][hcomm.rank() as usize],
+                    RemoteAction::None,
+                )?;
+                ain.flush()?;
             }
             Ok(())
         });
