@@ -102,7 +102,7 @@ impl Lowered<'_> {
     /// their signals collide, which is found first, at lines that are right in themselves.
     pub(crate) fn with_shared_mission(&self, fault: Fault) -> Fault {
         let shared = |&rank: &Rank| {
-            let device = &self.recording.devices[self.seats[rank as usize]?.0];
+            let device = self.device(rank)?;
             let mut firsts = FxHashMap::default();
             let mut roles = self.legends[rank as usize].queues.iter().flat_map(|queue| &queue.1);
             roles.find_map(|role| {

@@ -96,7 +96,7 @@ pub fn allocation_name(recording: &Recording, device: &Device, holder: usize) ->
 }
 
 impl Lowered<'_> {
-    fn device(&self, rank: Rank) -> Option<&Device> {
+    pub(crate) fn device(&self, rank: Rank) -> Option<&Device> {
         self.seats[rank as usize].map(|(id, _)| &self.recording.devices[id])
     }
 
