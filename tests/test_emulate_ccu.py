@@ -21,6 +21,7 @@ SEEDED = ROOT / "tests" / "operators" / "ccu"
 CLUSTER, RANKS = "950:2+1", 3
 # The fp32 elements of one round of all copies of the loop.
 ROUND = 4096
+CHECKERS_WORDS = re.compile(r"\b(slot\d|queue \d|flag \d|host memory)")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -144,7 +145,7 @@ def test_a_seeded_fault_is_caught_at_its_line(run, seed, verdict, words):
     assert lines
     assert set(lines) <= set(blamed(result)), result
     assert re.search(words, result.text), result
-    assert not re.search(r"\b(slot\d|queue \d|flag \d|host memory)", result.text), result
+    assert not CHECKERS_WORDS.search(result.text), result
 
 
 @pytest.mark.parametrize(
@@ -157,6 +158,7 @@ def test_unordered_launches_are_named_whether_or_not_they_overlap(run, seed, ver
     (line,) = marked_in(SEEDED, seed)
     assert line in blamed(result), result
     assert "two launches of one mission are not ordered" in result.text, result
+    assert not CHECKERS_WORDS.search(result.text), result
 
 
 @pytest.mark.parametrize(
