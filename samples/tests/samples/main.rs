@@ -5,12 +5,13 @@ mod runs;
 
 use std::path::Path;
 use std::process::{Command, Output};
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use hcclang_runtime::{Endpoint, Listener};
-
-/// A loopback port that was free just now.
+/// A port below those that the system hands out, which may be taken again before their use.
 fn endpoint() -> String {
-    Listener::bind(&Endpoint::loopback()).unwrap().endpoint().to_string()
+    static USED: AtomicU32 = AtomicU32::new(0);
+    let nth = std::process::id() % 40 * 500 + USED.fetch_add(1, Ordering::Relaxed);
+    format!("tcp://127.0.0.1:{}", 10_000 + nth % 20_000)
 }
 
 /// A program and its arguments, with no settings from outside.
