@@ -39,7 +39,12 @@ pub fn admit(
     let is_open = pretends || !listener.is_loopback();
     let (endpoint, (guests, strangers)) = (listener.endpoint().clone(), Default::default());
     let mut door = Door { own, patience, endpoint, is_open, guests, strangers };
-    let admitted = door.admit(&listener);
+    let mut unknown = VecDeque::new();
+    let admitted = door.admit(&listener, &mut unknown);
+    // Those that were greeted but not yet heard would take the silence for rank 0's death.
+    if let Err(lost @ Error::Lost { .. }) = &admitted {
+        unknown.iter_mut().for_each(|line| line.send(&Answer::<Roster>::Err(lost.clone())));
+    }
     // The port is free before any rank goes on, so the next job can use it.
     drop(listener);
     let roster = admitted.and_then(|()| door.roster());
@@ -55,15 +60,15 @@ pub fn admit(
 }
 
 impl Door<'_> {
-    fn admit(&mut self, listener: &Listener) -> Result<(), Error> {
-        let (since, mut unknown) = (Instant::now(), VecDeque::new());
+    fn admit(&mut self, listener: &Listener, unknown: &mut VecDeque<Line>) -> Result<(), Error> {
+        let since = Instant::now();
         loop {
             // A bounded number, so that a flood of strays cannot keep the ranks waiting.
             for stream in listener.socket.incoming().map_while(Result::ok).take(64) {
                 unknown.extend(Line::new(stream, GUEST_BYTES).ok());
                 unknown.back_mut().into_iter().for_each(Line::greet);
             }
-            for line in std::mem::take(&mut unknown) {
+            for line in std::mem::take(unknown) {
                 unknown.extend(self.hear(line)?);
             }
             unknown.drain(..unknown.len().saturating_sub(MAX_RANKS as usize));

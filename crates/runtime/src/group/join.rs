@@ -229,10 +229,13 @@ fn await_answer<T: DeserializeOwned>(
     // Rank 0 knows who is missing, so let its time-out come first.
     let since = Instant::now() + Duration::from_secs(1);
     loop {
-        if let Some(answer) = line.receive::<Answer<T>>().map_err(|_| Error::lost(0, Loss::Died))? {
+        let received = line.receive::<Answer<T>>();
+        if let Ok(Some(answer)) = received {
             return answer;
         }
+        // Rank 0 may have hung up because of a death that the launcher knows of.
         patience.check(since, rank, "the list of ranks", || vec![0])?;
+        received.map_err(|_| Error::lost(0, Loss::Died))?;
         line::pause([line.as_fd()]);
     }
 }
