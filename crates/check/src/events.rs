@@ -174,6 +174,11 @@ impl<'a> Events<'a> {
         self.chain(id).rank
     }
 
+    /// The event of a step.
+    pub fn at(&self, rank: Rank, queue: u32, index: u32) -> EventId {
+        self.chains[(self.first_chains[rank as usize] + queue) as usize].events.start + 1 + index
+    }
+
     pub fn entry(&self, rank: Rank) -> EventId {
         self.chains[self.first_chains[rank as usize] as usize].events.start
     }

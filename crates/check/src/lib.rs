@@ -17,6 +17,7 @@ mod clocks;
 mod deadlock;
 mod describe;
 mod dies;
+mod enqueue;
 mod events;
 mod flags;
 mod form;
@@ -37,6 +38,7 @@ use std::sync::Arc;
 
 use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, both, limits};
 
+pub use enqueue::{Enqueued, Kernel};
 use events::{Events, Links};
 use order::Order;
 pub use paths::missing_paths;
@@ -148,6 +150,22 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
         _ => {}
     }
     Ok(Report { same_bits: bits.same, rank_order: bits.rank_order, warnings })
+}
+
+/// Proves that AICPU kernels may enqueue a proved Plan's steps in this order: the posts to each
+/// channel run as they were enqueued, and no kernel waits for ever for room on a thread.
+///
+/// Every step that `kernels` name must exist.
+pub fn check_enqueue_order(
+    proved: &Proved,
+    kernels: &[Kernel],
+    interrupt: &Interrupt,
+) -> Result<(), CheckError> {
+    let mut events = Events::new(proved.plan(), interrupt)?;
+    flags::run(&mut events, interrupt)?;
+    let tree = Tree::new(&events, Links { pacing: false });
+    enqueue::check_posts(&events, kernels, &mut Order::new(&events, &tree, interrupt))?;
+    enqueue::check_room(&events, kernels, interrupt)
 }
 
 fn fail_on(faults: Vec<Fault>) -> Result<(), CheckError> {

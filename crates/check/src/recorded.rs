@@ -12,7 +12,7 @@ use crate::memory::{self, Memory};
 use crate::order::Order;
 use crate::terms::{Term, Terms, Value};
 use crate::tree::Tree;
-use crate::{CheckError, fail_on, flags, form, races, results};
+use crate::{CheckError, Kernel, enqueue, fail_on, flags, form, races, results};
 
 /// What the author of an operator calls the parts of its Plan.
 pub trait Wording: Sync {
@@ -20,6 +20,10 @@ pub trait Wording: Sync {
     fn step(&self, rank: Rank, queue: usize, index: usize) -> String;
     /// Names units of a buffer.
     fn memory(&self, rank: Rank, buffer: BufferId, units: Range<u64>) -> String;
+    /// The AICPU kernels that enqueued the steps, each rank's in the order of their launches.
+    fn kernels(&self) -> Vec<Kernel> {
+        Vec::new()
+    }
 }
 
 /// What the proof of a recorded Plan finds beyond correctness.
@@ -56,6 +60,9 @@ fn replay<'a>(
     let tree = Tree::new(&events, Links { pacing: false });
     let mut order = Order::new(&events, &tree, interrupt);
     flags::check_reuse(&events, &reuses, &mut order)?;
+    let kernels = wording.kernels();
+    enqueue::check_room(&events, &kernels, interrupt)?;
+    enqueue::check_posts(&events, &kernels, &mut order)?;
     let memory = memory::run(&events, &mut order, interrupt)?;
     races::tell(&events, order.unmet()?)?;
     Ok((events, memory))

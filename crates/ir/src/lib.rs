@@ -4,6 +4,7 @@
 //! who does it when, within what a [`Target`] allows. [`Binding`] turns a Plan's fractions into
 //! bytes. This crate does no I/O and knows no file format.
 
+pub mod aicpu;
 mod bundle;
 pub mod ccu;
 mod chunk;

@@ -16,6 +16,7 @@
 //! ```
 
 mod attributes;
+mod channel;
 mod chips;
 mod describe;
 mod draft;
@@ -35,6 +36,7 @@ mod servers;
 mod topology;
 
 pub use attributes::{Attributes, Needs, Rejection};
+pub use channel::{Channel, NoChannel};
 pub use describe::{Description, MatchRequest};
 pub use error::{Flaw, TopologyError};
 pub use figures::{Costs, Figure, Unit};

@@ -1,0 +1,131 @@
+//! The channels that an AICPU operator can acquire between two ranks.
+
+use hcclang_ir::Rank;
+
+use crate::layers::Seen;
+use crate::{Chip, Layer, Location, NoPath, Protocol, TopoType, Topology};
+
+/// A link that carries an AICPU channel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Channel {
+    /// Its net layer. An A2 or A3 has one channel to a peer for each protocol, and this is the
+    /// lowest layer with that protocol.
+    pub layer: u8,
+    /// Its protocol.
+    pub protocol: Protocol,
+    /// Whether this is the RoCE of an A2 or A3, where both ends of a transfer must lie in HCCL
+    /// buffers, a read cannot reduce, and a transfer is complete only after a drain.
+    pub is_staged: bool,
+}
+
+/// Why two ranks have no channel.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NoChannel {
+    /// There is no link, in one direction at least.
+    #[error("{0}, and a channel needs links both ways")]
+    Path(#[from] NoPath),
+    /// The links are of a kind that the engine cannot use.
+    #[error("on {topology}, rank {a} reaches rank {b} over {link}, which carries no AICPU channel")]
+    Link {
+        /// The topology's name.
+        topology: String,
+        /// One rank.
+        a: Rank,
+        /// The other.
+        b: Rank,
+        /// The kind of link.
+        link: String,
+    },
+}
+
+impl Chip {
+    /// Whether it is an Ascend 950. A chip that no file names is taken for one.
+    pub fn is_950(self) -> bool {
+        matches!(self, Self::Ascend950 | Self::Other)
+    }
+
+    /// The protocols over which it has AICPU channels, the preferred first. None on the 910.
+    pub fn aicpu_protocols(self) -> &'static [Protocol] {
+        use Protocol::*;
+        match self {
+            Self::Ascend910 => &[],
+            Self::A2 | Self::A3 => &[Hccs, HccsOnly, Sio, Roce],
+            Self::Ascend950 | Self::Other => &[UbCtp, Uboe, Roce],
+        }
+    }
+
+    /// The protocol of a link for which the cluster's file names none.
+    pub fn usual_protocol(self, layer: u8) -> Protocol {
+        match layer {
+            _ if self.is_950() => Protocol::UbCtp,
+            0 => Protocol::Hccs,
+            _ => Protocol::Roce,
+        }
+    }
+}
+
+impl Topology {
+    /// The channel between two different ranks on a layer, or on the lowest layer that has one.
+    pub fn channel(&self, a: Rank, b: Rank, layer: Option<u8>) -> Result<Channel, NoChannel> {
+        let (mut found, mut cause) = (Vec::new(), None);
+        for each in self.layers().iter().filter(|each| layer.is_none_or(|it| each.number <= it)) {
+            match self.channel_on(each, a, b) {
+                Ok(channel) if layer.is_none() => return Ok(channel),
+                Ok(channel) => found.push(channel),
+                Err(error @ NoChannel::Link { .. }) if layer.is_none_or(|it| it == each.number) => {
+                    cause = Some(error);
+                }
+                Err(_) => {}
+            }
+        }
+        if let Some(&wanted) = found.last().filter(|channel| Some(channel.layer) == layer) {
+            let is_same = |it: &Channel| !self.chip().is_950() && it.protocol == wanted.protocol;
+            return Ok(found.into_iter().find(is_same).unwrap_or(wanted));
+        }
+        let (from, to) = if self.route(a, b, layer).is_ok() { (b, a) } else { (a, b) };
+        let no_path = || NoPath { topology: self.name().to_owned(), from, to, layer }.into();
+        Err(cause.unwrap_or_else(no_path))
+    }
+
+    /// Whether channels connect all ranks, if only through other ranks.
+    pub fn is_joined_by_channels(&self) -> bool {
+        let pairs = self.reach(|near, far| self.channel(near, far, None).is_ok());
+        !self.chip().aicpu_protocols().is_empty() && pairs.len() + 1 == self.ranks() as usize
+    }
+
+    /// The lowest layer on which HCCL's rank graph has both ranks in one group. It does not know
+    /// which links are down.
+    pub fn lowest_common_layer(&self, a: Rank, b: Rank) -> Option<u8> {
+        self.layers().iter().find(|layer| layer.joins(a, b)).map(|layer| layer.number)
+    }
+
+    fn channel_on(&self, layer: &Layer, a: Rank, b: Rank) -> Result<Channel, NoChannel> {
+        let (chip, number) = (self.chip(), layer.number);
+        let is_direct = self.route(a, b, Some(number))?.links.len() == 1;
+        self.route(b, a, Some(number))?;
+        let joins = |seen: &&Seen| {
+            (is_direct || seen.kind != TopoType::Mesh1d)
+                && layer.scopes[seen.scope].binary_search(&b).is_ok()
+        };
+        let (mut protocols, mut on_host) = (Vec::new(), false);
+        for seen in layer.seen[a as usize].iter().filter(joins) {
+            match seen.location {
+                Some(Location::Host) => on_host = true,
+                _ => protocols.extend(seen.protocols.to_vec()),
+            }
+        }
+        if protocols.is_empty() && !on_host {
+            protocols.push(chip.usual_protocol(number));
+        }
+        match chip.aicpu_protocols().iter().find(|it| protocols.contains(it)) {
+            Some(&protocol) => {
+                let is_staged = protocol == Protocol::Roce && !chip.is_950();
+                Ok(Channel { layer: number, protocol, is_staged })
+            }
+            None => {
+                let link = protocols.first().map_or("its host".to_owned(), Protocol::to_string);
+                Err(NoChannel::Link { topology: self.name().to_owned(), a, b, link })
+            }
+        }
+    }
+}
