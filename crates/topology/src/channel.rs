@@ -13,9 +13,6 @@ pub struct Channel {
     pub layer: u8,
     /// Its protocol.
     pub protocol: Protocol,
-    /// Whether this is the RoCE of an A2 or A3, where both ends of a transfer must lie in HCCL
-    /// buffers, a read cannot reduce, and a transfer is complete only after a drain.
-    pub is_staged: bool,
 }
 
 /// Why two ranks have no channel.
@@ -44,13 +41,14 @@ impl Chip {
         matches!(self, Self::Ascend950 | Self::Other)
     }
 
-    /// The protocols over which it has AICPU channels, the preferred first. None on the 910.
+    /// The protocols over which it has AICPU channels that can write, the preferred first. The 910
+    /// has none, and the 950 drops writes over PCIe.
     pub fn aicpu_protocols(self) -> &'static [Protocol] {
         use Protocol::*;
         match self {
             Self::Ascend910 => &[],
             Self::A2 | Self::A3 => &[Hccs, HccsOnly, Sio, Roce],
-            Self::Ascend950 | Self::Other => &[UbCtp, Uboe, Roce],
+            Self::Ascend950 | Self::Other => &[UbCtp, Uboe, UbRtp, UbTp, Roce],
         }
     }
 
@@ -118,10 +116,7 @@ impl Topology {
             protocols.push(chip.usual_protocol(number));
         }
         match chip.aicpu_protocols().iter().find(|it| protocols.contains(it)) {
-            Some(&protocol) => {
-                let is_staged = protocol == Protocol::Roce && !chip.is_950();
-                Ok(Channel { layer: number, protocol, is_staged })
-            }
+            Some(&protocol) => Ok(Channel { layer: number, protocol }),
             None => {
                 let link = protocols.first().map_or("its host".to_owned(), Protocol::to_string);
                 Err(NoChannel::Link { topology: self.name().to_owned(), a, b, link })
