@@ -32,7 +32,7 @@ from hcclang._core import (
     submit,
 )
 from hcclang._emulate import emulate
-from hcclang._emulation.findings import EmulatedCall, Emulation
+from hcclang._emulation.findings import EmulatedCall, Emulation, ServedCall
 from hcclang._errors import CheckError, CommunicatorError, UsageError
 from hcclang._generate import Generation, generate
 from hcclang._library import Algorithm
@@ -91,6 +91,7 @@ __all__ = [
     "Report",
     "Scatter",
     "SendRecv",
+    "ServedCall",
     "Simulation",
     "Slices",
     "Synthesis",

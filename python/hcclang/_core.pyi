@@ -487,11 +487,20 @@ class Judged(TypedDict):
     untimed: str | None
 
 @type_check_only
+class Served(TypedDict):
+    function: str | None
+    library: str | None
+    call: int | None
+    position: int
+    ranks: list[int]
+
+@type_check_only
 class Judgement(TypedDict):
     faults: list[Fault]
     warnings: list[Fault]
     unimplemented: list[Fault]
     calls: list[Judged]
+    served: list[Served]
     ordered_calls: int
     unproved: list[str]
     stateful: bool

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hcclang_ir::{self as ir, DataType, Interrupt, Rank, Side};
 use hcclang_recording::{
-    self as recording, Ending, Hints, JudgeError, JudgedCall, Recording, Stop,
+    self as recording, Ending, Hints, JudgeError, JudgedCall, Recording, ServedCall, Stop,
 };
 use hcclang_simulate::count_of_size;
 use pyo3::prelude::*;
@@ -158,9 +158,25 @@ struct Judgement {
     warnings: Vec<Fault>,
     unimplemented: Vec<Fault>,
     calls: Vec<Judged>,
+    served: Vec<Served>,
     ordered_calls: usize,
     unproved: Vec<String>,
     stateful: bool,
+}
+
+#[derive(IntoPyObject)]
+struct Served {
+    function: Option<String>,
+    library: Option<String>,
+    call: Option<u32>,
+    position: u32,
+    ranks: Vec<Rank>,
+}
+
+impl From<ServedCall> for Served {
+    fn from(ServedCall { function, library, call, position, ranks }: ServedCall) -> Self {
+        Self { function, library, call, position, ranks }
+    }
 }
 
 #[derive(IntoPyObject)]
@@ -241,6 +257,7 @@ fn judge(
                 .into_iter()
                 .map(|call| judged(call, &name, &topology, interrupt))
                 .collect(),
+            served: found.served.into_iter().map(Served::from).collect(),
             faults: Fault::wrap(found.faults),
             warnings: Fault::wrap(found.warnings),
             unimplemented: Fault::wrap(found.unimplemented),

@@ -35,11 +35,30 @@ struct Run {
     writes: Vec<(usize, Range<u64>)>,
 }
 
-/// The frames outside the operator's library.
-fn callers<'a>(stacks: &'a Stacks, entry: &Entry) -> &'a [Frame] {
-    let frames = &stacks.get(entry.stack).frames;
-    let inside = frames.iter().rposition(|frame| frame.module == frames[0].module);
-    &frames[inside.map_or(0, |last| last + 1)..]
+/// The frames outside a library, if the stack passes through it.
+fn callers<'a>(frames: &'a [Frame], library: &str) -> Option<&'a [Frame]> {
+    frames.iter().rposition(|frame| frame.module == library).map(|last| &frames[last + 1..])
+}
+
+/// Whether two entries come from one library that the program called from one place. The library
+/// may have made either through another.
+fn share_library_call(stacks: &Stacks, entries: [&Entry; 2]) -> bool {
+    let [a, b] = entries.map(|entry| &stacks.get(entry.stack).frames[..]);
+    a.first().into_iter().chain(b.first()).any(|innermost| {
+        callers(a, &innermost.module).is_some_and(|outside| {
+            callers(b, &innermost.module) == Some(outside)
+                && outside.iter().any(|frame| !is_system(&frame.module))
+        })
+    })
+}
+
+/// The same, or else whether the program made both itself.
+fn share_call(stacks: &Stacks, entries: [&Entry; 2]) -> bool {
+    let [a, b] = entries.map(|entry| {
+        let frames = &stacks.get(entry.stack).frames;
+        frames.first().and_then(|innermost| callers(frames, &innermost.module))
+    });
+    a == b || share_library_call(stacks, entries)
 }
 
 fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
@@ -52,11 +71,7 @@ fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
     for (index, entry) in device.entries.iter().enumerate() {
         let first = runs.last().filter(|_| open).map(|run| &device.entries[run.entries.start]);
         // Where the operator is no library of its own, its deeds cannot be told from the program's.
-        let is_operators = |first: &Entry| {
-            let outside = callers(stacks, first);
-            callers(stacks, entry) == outside
-                && outside.iter().any(|frame| !is_system(&frame.module))
-        };
+        let is_operators = |first: &Entry| share_library_call(stacks, [first, entry]);
         let task = match &entry.deed {
             Deed::Task { launch: Some(_), .. } | Deed::SyncEnd(_) | Deed::Join { .. } => continue,
             Deed::Access { from, to, .. }
@@ -81,7 +96,7 @@ fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
             Deed::Task { task, .. } => task,
         };
         let innermost = |entry: &Entry| stacks.get(entry.stack).frames.first();
-        match first.filter(|first| callers(stacks, first) == callers(stacks, entry)) {
+        match first.filter(|first| share_call(stacks, [first, entry])) {
             Some(first) if !launched || innermost(first) != innermost(entry) => {
                 runs.last_mut().into_iter().for_each(|run| run.entries.end = index + 1);
             }

@@ -15,6 +15,7 @@ use crate::device::Deed;
 use crate::event::Task;
 use crate::lower::{Lowered, Seat, no_claim};
 use crate::recording::Recording;
+use crate::served::ServedCall;
 
 /// Why there is no judgement.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +51,8 @@ pub struct Judgement {
     pub unimplemented: Vec<Fault>,
     /// The distinct calls whose collective is known.
     pub calls: Vec<JudgedCall>,
+    /// Every call in order, with the library that served it.
+    pub served: Vec<ServedCall>,
     /// How many calls of an operator were proved free of deadlocks, lost notifies and races.
     pub ordered_calls: usize,
     /// What was not proved and why, a clause each.

@@ -35,6 +35,8 @@ pub struct Stack {
     pub lines: Vec<Arc<Source>>,
     /// The symbol of each frame that has one.
     pub symbols: Vec<String>,
+    /// The C function by which the innermost frame's library was entered.
+    pub entry_point: Option<String>,
 }
 
 /// Every distinct stack of a run.
@@ -59,14 +61,18 @@ impl Stacks {
     /// Looks up every frame. Files under one of `roots` are named relative to it.
     pub fn resolve(&mut self, roots: &[PathBuf]) {
         let mut modules: FxHashMap<&str, Option<Loader>> = FxHashMap::default();
-        for Stack { frames, lines, symbols } in &mut self.all {
+        for Stack { frames, lines, symbols, entry_point } in &mut self.all {
             for Frame { module, offset } in &*frames {
                 let load = || (!is_system(module)).then(|| Loader::new(module).ok()).flatten();
                 let Some(loader) = modules.entry(module).or_insert_with(load) else { continue };
                 // The call is the instruction before the return address.
                 let address = offset.saturating_sub(1);
                 lines.extend(locations(loader, address, roots).into_iter().map(Arc::new));
-                symbols.extend(loader.find_symbol(address).map(str::to_owned));
+                let symbol = loader.find_symbol(address);
+                symbols.extend(symbol.map(str::to_owned));
+                if *module == frames[0].module {
+                    *entry_point = symbol.filter(|name| !name.starts_with('_')).map(str::to_owned);
+                }
             }
         }
     }

@@ -6,11 +6,11 @@ use hcclang_ir::{Fault, Interrupt, Operator, Side, Verdict, counted};
 use hcclang_simulate::show_element;
 
 use crate::bounds;
-use crate::device::{Deed, Device, NO_CALL};
-use crate::event::Task;
+use crate::device::{Device, NO_CALL};
 use crate::judgement::Faults;
 use crate::lower::{Homes, Scope, Seat, lower};
 use crate::recording::{DeviceId, Recording};
+use crate::served::built_in;
 use crate::tokens::Tokens;
 use crate::{Case, Ending, JudgeError, JudgedCall, Judgement, Stop};
 
@@ -65,8 +65,9 @@ fn faults(
         job.iter().map(|&id| recording.devices[id].notes("call").count() as u32).min().unwrap_or(0);
     let seats = |call| Vec::from_iter(job.iter().map(|&id| Some((id, call))));
     judgement.stateful = made > 1 && recording.digest(&seats(1)) != recording.digest(&seats(made));
+    judgement.served = recording.served(|_, call| call);
     let mut late = Vec::new();
-    match job.iter().find_map(|&id| built_in(&recording.devices[id])) {
+    match job.iter().find_map(|&id| recording.devices[id].entries.iter().find_map(built_in)) {
         Some(call) => judgement
             .unproved
             .push(format!("the results, since the operator calls the toolkit's own {call}")),
@@ -93,13 +94,6 @@ fn faults(
     judgement.ordered_calls = made as usize;
     stop_at!(wrong_numbers(recording, case));
     Ok(Vec::from_iter(other_bits(case, &judgement.calls)))
-}
-
-fn built_in(device: &Device) -> Option<&str> {
-    device.entries.iter().find_map(|entry| match &entry.deed {
-        Deed::Task { task: Task::BuiltIn(call), .. } if call.comm.is_some() => Some(&*call.call),
-        _ => None,
-    })
 }
 
 /// `late` gets the races on an input that peers still read when its rank is done, which a barrier

@@ -15,6 +15,7 @@ use crate::infer::{self, Guess, Hints, Touched};
 use crate::judgement::{Faults, split};
 use crate::lower::{Scope, Seat, lower};
 use crate::recording::Recording;
+use crate::served::built_in;
 use crate::tokens::Tokens;
 use crate::words::{doer, flag_name};
 use crate::{Ending, JudgeError, JudgedCall, Judgement, Stop};
@@ -42,6 +43,7 @@ pub fn judge_program(
         let call = recording.devices[id].entries[entry].call;
         turns.get(&(id, call)).copied().unwrap_or(call)
     };
+    judgement.served = recording.served(|id, call| turns.get(&(id, call)).copied().unwrap_or(call));
     let tokens = Tokens::find(&recording, turn, true, interrupt)?;
     let judge = Judge { recording: &recording, tokens: &tokens, hints, interrupt };
     judgement.faults = judge.order(ending)?;
@@ -128,12 +130,7 @@ impl Judge<'_> {
 
     fn built_ins(&self) -> Option<String> {
         let entries = self.recording.devices.iter().flat_map(|device| &device.entries);
-        let names = BTreeSet::from_iter(entries.filter_map(|entry| match &entry.deed {
-            Deed::Task { task: Task::BuiltIn(call), .. } if call.comm.is_some() => {
-                Some(&*call.call)
-            }
-            _ => None,
-        }));
+        let names = BTreeSet::from_iter(entries.filter_map(built_in));
         let names = Vec::from_iter(names).join(", ");
         (!names.is_empty()).then(|| format!("{names}, which the toolkit itself serves"))
     }

@@ -3,13 +3,22 @@
 use hcclang_ir::{Fault, Verdict};
 use rustc_hash::FxHashMap;
 
-use crate::device::{Deed, Entry, NO_CALL};
+use crate::device::{Deed, Device, Entry, NO_CALL};
 use crate::event::{Flag, Task};
 use crate::judgement::Faults;
 use crate::recording::Recording;
 use crate::words::doer;
 
 const HELP: &str = "Huawei's checker refuses that: fork the thread with HcommThreadNotifyWaitOnThread, and join it with HcommThreadNotifyRecordOnThread";
+
+/// An AICPU kernel may be launched on a thread of its own, where it only enqueues tasks.
+fn is_work(device: &Device, task: &Task) -> bool {
+    match task {
+        Task::Launch { launch, .. } => device.dies.contains_key(launch),
+        Task::Record(Flag::Moment(_)) | Task::Wait(Flag::Moment(_)) => false,
+        _ => true,
+    }
+}
 
 impl Recording {
     /// The threads whose work in a call does not lie between a local wait and a local record.
@@ -22,6 +31,7 @@ impl Recording {
                 if let Deed::Task { queue, task, .. } = &entry.deed
                     && device.queues.get(queue).is_some_and(|queue| queue.comm.is_some())
                     && device.ccu_kernel(&entry.deed).is_none()
+                    && is_work(device, task)
                 {
                     ends.entry((entry.call, *queue)).or_insert([(entry, task); 2])[1] =
                         (entry, task);

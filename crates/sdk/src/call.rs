@@ -35,6 +35,18 @@ pub enum Code {
     StreamLate,
     EventLate,
     Kernel,
+    /// A captured stream would wait for something outside its model.
+    CaptureDependency,
+    Unjoined,
+    ModelCaptured,
+    StreamCaptured,
+    EventCaptured,
+    NotCaptured,
+    /// The mode of a capture forbids a synchronous access, or an asynchronous one that would block.
+    CaptureMode,
+    CaptureBlocks,
+    CaptureUnmatched,
+    CaptureThread,
 }
 
 impl Code {
@@ -56,6 +68,16 @@ impl Code {
             Self::StreamLate => (9, 507046),
             Self::EventLate => (9, 507047),
             Self::Kernel => (15, 507018),
+            Self::CaptureDependency => (15, 107024),
+            Self::Unjoined => (15, 107025),
+            Self::ModelCaptured => (15, 107026),
+            Self::StreamCaptured => (15, 107027),
+            Self::EventCaptured => (15, 107028),
+            Self::NotCaptured => (15, 107029),
+            Self::CaptureMode => (15, 107030),
+            Self::CaptureUnmatched => (15, 107036),
+            Self::CaptureThread => (15, 107038),
+            Self::CaptureBlocks => (15, 107041),
         }
     }
 }
@@ -120,6 +142,13 @@ pub fn name() -> &'static str {
     NAME.get()
 }
 
+/// Runs `body` as if this thread were in another function.
+pub fn named(name: &'static str, body: impl FnOnce()) {
+    let own = NAME.replace(name);
+    body();
+    NAME.set(own);
+}
+
 /// Says which device the call is about, which need not be the thread's own.
 pub fn concerns(device: u32) {
     CONCERNED.set(Some(device));
@@ -155,7 +184,7 @@ pub fn call(name: &'static str, body: impl FnOnce(&'static Process) -> Outcome) 
     CONCERNED.set(None);
     let Err(refusal) = guarded(|| body(Process::get()?)) else { return 0 };
     let (hccl, acl) = refusal.code.numbers();
-    let status = if name.starts_with("acl") { acl } else { hccl };
+    let status = if name.starts_with("acl") || name.starts_with("rt") { acl } else { hccl };
     last_error(|last| *last = (status, Some(format!("{name}: {}", refusal.reason))));
     if refusal.news {
         let _ = guarded(|| {

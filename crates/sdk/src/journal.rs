@@ -1,5 +1,6 @@
 //! Recording: a device's log, and the call stacks in it.
 
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
@@ -18,8 +19,25 @@ const OWN_FRAMES: usize = 16;
 #[derive(Clone, Default)]
 pub struct Stack(pub Box<[usize]>);
 
+thread_local! {
+    // A signal's handler asks for the stack too, so the usual case touches no storage with a destructor.
+    static STANDS_IN: Cell<bool> = const { Cell::new(false) };
+    static STAND_IN: RefCell<Option<Stack>> = const { RefCell::new(None) };
+}
+
 impl Stack {
+    /// Runs `body` as if it were called from this stack.
+    pub fn standing_in(&self, body: impl FnOnce()) {
+        STAND_IN.set(Some(self.clone()));
+        STANDS_IN.set(true);
+        body();
+        STANDS_IN.set(false);
+    }
+
     pub fn here() -> Self {
+        if STANDS_IN.get() {
+            return STAND_IN.with_borrow(Clone::clone).unwrap_or_default();
+        }
         let mut frames = [null_mut(); OWN_FRAMES + Log::FRAMES];
         // SAFETY: the length is the array's.
         let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use hcclang_recording::Event;
 use hcclang_recording::event::{LaunchId, Task};
+use parking_lot::Mutex;
 
 use crate::call::{Code, Outcome, Refusal, ensure};
 use crate::crash;
@@ -104,14 +105,19 @@ pub struct Kernel {
 
 impl Kernel {
     /// Has a stream run the kernel on a copy of its arguments, which are aligned for any type.
-    pub fn launch(self, stream: &Arc<Queue>, mut arguments: Box<[u128]>, limit: Duration) {
+    pub fn launch(self, stream: &Arc<Queue>, arguments: Box<[u128]>, limit: Duration) {
         crash::watch();
-        let device = self.device.clone();
-        let launch =
-            Arc::new(Launch { id: device.next(Series::Launches), name: self.name.clone() });
-        let entry = Task::Launch { launch: launch.id, kernel: launch.name.to_string() };
-        let job = Job::new(launch.to_string(), limit, move || self.run(&launch, &mut arguments));
-        device.enqueue(stream, job, Some(entry));
+        // Replays share one copy, since it may hold pointers into itself.
+        let (kernel, arguments) = (Arc::new(self), Arc::new(Mutex::new(arguments)));
+        kernel.device.clone().submit(stream, move |device, stream| {
+            let (kernel, arguments) = (kernel.clone(), arguments.clone());
+            let launch =
+                Arc::new(Launch { id: device.next(Series::Launches), name: kernel.name.clone() });
+            let entry = Task::Launch { launch: launch.id, kernel: launch.name.to_string() };
+            let name = launch.to_string();
+            let job = Job::new(name, limit, move || kernel.run(&launch, &mut arguments.lock()));
+            device.enqueue(stream, job, Some(entry));
+        });
     }
 
     fn run(&self, launch: &Arc<Launch>, arguments: &mut [u128]) -> Outcome {

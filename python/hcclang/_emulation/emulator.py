@@ -17,10 +17,13 @@ from hcclang._emulation.cache import Tools
 from hcclang._emulation.findings import (
     EmulatedCall,
     Emulation,
+    ServedCall,
     locate,
     numbered,
     ordered,
     proved_calls,
+    served_calls,
+    servers,
     timing,
 )
 from hcclang._emulation.processes import PATIENCE, Run, family, tail, watch
@@ -59,6 +62,7 @@ class Emulator:
     #: What is found so far. A fault is told once, at the first size that has it.
     faults: dict[tuple[str, tuple[str, ...]], Fault] = field(default_factory=dict)
     results: list[EmulatedCall] = field(default_factory=list)
+    served: tuple[ServedCall, ...] = ()
     warnings: list[str] = field(default_factory=list)
     unproved: list[str] = field(default_factory=list)
     #: The last lines of the summary.
@@ -167,7 +171,10 @@ class Emulator:
                 lines.append(timing(proved[-1]) + (f"; {verdict}{remark}" if verdict else ""))
             else:
                 size = max(sum(n for _, n in one["blocks"]) for own in case.arrays() for one in own)
-                lines.append(f"{show_size(size)}: {verdict or 'no predicted time'}")
+                outcome = verdict or "no predicted time"
+                if handed := [call.function for call in self.served if call.library is None]:
+                    outcome = f"handed to the toolkit's own {handed[0]}; {outcome}"
+                lines.append(f"{show_size(size)}: {outcome}")
             if verdict in ("crash", "hang"):
                 break
 
@@ -193,6 +200,10 @@ class Emulator:
     def run_program(self, line: Sequence[str], hints: Hints) -> Emulation:
         with self._recorder(self.data) as (folder, variables):
             logs = folder / "logs"
+            if preloaded := self.build.replacements() if self.build else []:
+                # By name alone: a tool that is run without the library path then still starts.
+                names = [variables.get("LD_PRELOAD", ""), *preloaded]
+                variables["LD_PRELOAD"] = " ".join(names).strip()
             with family() as started, (logs / "printed").open("wb") as output:
                 started.start(line, output, variables, stdin=None)
                 program = started.children[0]
@@ -213,6 +224,10 @@ class Emulator:
     def _program_lines(self, judgement: _core.Judgement) -> list[str]:
         made = judgement["ordered_calls"]
         lines = [ordered(made) if made else "the program calls no custom operator"]
+        served = servers(self.served)
+        lines += served[:_CALLS_SHOWN]
+        if len(served) > _CALLS_SHOWN:
+            lines.append("served: more calls, which --json lists")
         self.results = proved_calls(judgement)
         for call, judged in zip(self.results[:_CALLS_SHOWN], judgement["calls"], strict=False):
             what = judged["plan"].collective
@@ -228,6 +243,7 @@ class Emulator:
     def _keep(self, judgement: _core.Judgement) -> None:
         for fault in (locate(fault, self.root) for fault in judgement["faults"]):
             self.faults.setdefault((fault.title, fault.lines), fault)
+        self.served = served_calls(judgement)
         self.unproved += judgement["unproved"]
         self.warnings += [locate(fault, self.root, True).text for fault in judgement["warnings"]]
         causes = (call["untimed"] for call in judgement["calls"] if call["untimed"])
@@ -261,6 +277,7 @@ class Emulator:
             topology=self.cluster.name,
             down=tuple(self.cluster.down),
             results=tuple(self.results),
+            served=self.served,
             numbers_checked=compared,
             unproved=unproved,
             faults=faults,

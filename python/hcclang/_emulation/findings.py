@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,23 @@ class EmulatedCall:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ServedCall:
+    """One call of a collective, and the library that served it."""
+
+    #: Its place among all of a rank's calls, from 1.
+    position: int
+    #: None if the library's symbols do not tell.
+    function: str | None
+    #: The file name of the operator's library, or None for the toolkit's own collectives.
+    library: str | None
+    #: The number by which `results` and the faults name it. A program's calls of the toolkit's own
+    #: collectives have none.
+    call: int | None
+    #: The ranks whose call at that place this is.
+    ranks: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Emulation(Result):
     """The findings on an operator or a program. It is true if the verdict is `ok`."""
 
@@ -45,6 +63,8 @@ class Emulation(Result):
     topology: str
     down: tuple[str, ...]
     results: tuple[EmulatedCall, ...]
+    #: Every call in order. For a project, those of the last size.
+    served: tuple[ServedCall, ...]
     #: Whether the outputs were compared with the reference, and agree.
     numbers_checked: bool
     #: What was not proved, and why.
@@ -96,6 +116,38 @@ def _proved(call: _core.Judged) -> EmulatedCall:
     )
 
 
+def served_calls(judgement: _core.Judgement) -> tuple[ServedCall, ...]:
+    return tuple(
+        ServedCall(
+            position=call["position"],
+            function=call["function"],
+            library=call["library"],
+            call=call["call"],
+            ranks=tuple(call["ranks"]),
+        )
+        for call in judgement["served"]
+    )
+
+
+def servers(calls: Sequence[ServedCall]) -> list[str]:
+    """`served by libring.so: HcclAllReduce (calls 1, 2)`, for each run of like calls."""
+    everyone = {rank for call in calls for rank in call.ranks}
+    lines = []
+    for (library, function, ranks), like in itertools.groupby(
+        calls, lambda call: (call.library, call.function, call.ranks)
+    ):
+        numbers = [call.call for call in like]
+        line = f"served by {library or 'the toolkit'}: {function or 'an operator'}"
+        if None not in numbers:
+            line += f" ({numbered([number or 0 for number in numbers])})"
+        elif len(numbers) > 1:
+            line += f", {len(numbers):,} times"
+        if len(ranks) < len(everyone):
+            line += f", on {numbered(ranks, 'rank')}"
+        lines.append(line)
+    return lines
+
+
 def timing(call: EmulatedCall) -> str:
     """`512 KiB: predicted 23.1 us (bound 2.0 us); 240 transfers`."""
     time = "no predicted time" if call.time_us is None else f"predicted {call.time_us:,.1f} us"
@@ -103,10 +155,10 @@ def timing(call: EmulatedCall) -> str:
     return f"{show_size(call.bytes)}: {time}{bound}; {counted(call.transfers, 'transfer')}"
 
 
-def numbered(numbers: Sequence[int]) -> str:
+def numbered(numbers: Sequence[int], noun: str = "call") -> str:
     """`call 1`, `calls 1, 2`, `calls 1, 2, 3 and 97 more`."""
     more = f" and {len(numbers) - 3:,} more" if len(numbers) > 3 else ""
-    return f"call{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{more}"
+    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:3]))}{more}"
 
 
 def ordered(calls: int) -> str:

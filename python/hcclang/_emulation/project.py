@@ -20,6 +20,12 @@ _MAX_BYTES = 1 << 30
 _PRODUCTS = (".o", ".so", ".pyc")
 _BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 _MESSAGE_LINES = 60
+# The library of HCCL's own collectives, and what it exports.
+_HCCL = "libhccl.so"
+_STANDARD = re.compile(
+    "Hccl(AllReduce|Reduce|ReduceScatterV?|AllGatherV?|Broadcast|Scatter|AlltoAll(VC?)?"
+    "|Send|Recv|BatchSendRecv)"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,15 @@ class Build:
         """The C functions that its libraries export."""
         listed: dict[str, str] = json.loads((self.folder / "functions.json").read_text())
         return {name: Path(library) for name, library in listed.items()}
+
+    def replacements(self) -> list[str]:
+        """The file names of its libraries that a job must preload to get their collectives.
+
+        One that has HCCL's own name needs none of that, since it is first on the library path.
+        """
+        functions = self.functions()
+        names = {functions[name].name for name in filter(_STANDARD.fullmatch, functions)}
+        return sorted(names - {_HCCL})
 
 
 @contextmanager
@@ -177,6 +192,8 @@ def _install(build: Build) -> None:
     vendor = build.home / "opp/vendors/cust"
     (vendor / "lib64").mkdir(exist_ok=True)
     found = [*build.source.rglob("*.so"), *(build.folder / "driven").rglob("*.so")]
+    # A shim only forwards to the operator and to HCCL, and is for the user to put on the path.
+    found = [path for path in found if path.parts[-2:] != ("shim", _HCCL)]
     # Of several by one name, the latest is the one that was installed.
     by_age = sorted((path for path in found if path.is_file()), key=lambda p: p.stat().st_ctime)
     libraries = {path.name: path for path in by_age}

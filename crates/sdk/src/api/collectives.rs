@@ -5,12 +5,11 @@ use std::sync::Arc;
 use hcclang_ir::CollectiveKind::{self, *};
 use hcclang_ir::{DataType, Operator, Rank};
 
-use super::streams::Stream;
 use crate::abi::{self, Address, Handle};
 use crate::call::{Outcome, Status, ensure, host_call};
 use crate::comm::Comm;
 use crate::comm::collective::{Payload, Side};
-use crate::device::Queue;
+use crate::device::{Queue, Stream};
 use crate::memory::Span;
 use crate::pointers::In;
 use crate::process::Process;

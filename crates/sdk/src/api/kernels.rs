@@ -7,10 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::streams::Stream;
 use crate::abi::{Address, Attributes, Handle};
 use crate::call::{Code, Outcome, Refusal, Status, ensure, host_call, refuse};
-use crate::device::{Device, seconds};
+use crate::device::{Device, Stream, seconds};
 use crate::journal::Stack;
 use crate::kernel::Kernel;
 use crate::loader;

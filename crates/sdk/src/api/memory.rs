@@ -6,11 +6,10 @@ use hcclang_recording::Event;
 use hcclang_recording::event::{BuiltIn, Memory, Task};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
-use super::streams::Stream;
 use crate::abi::{Address, Handle};
 use crate::call::{self, Code, Outcome, Refusal, Status, ensure, host_call, refuse};
-use crate::device::Device;
 use crate::device::tasks::Action;
+use crate::device::{Device, Stream};
 use crate::memory::{CAPACITY, Span};
 use crate::pointers::Out;
 use crate::process::Process;
@@ -222,7 +221,12 @@ impl Access {
         (self.src.as_ref().ok().and_then(|src| src.on(device)), self.dst.on(device))
     }
 
-    fn now(self, process: &Process) {
+    fn now(self, process: &'static Process) -> Outcome {
+        ensure!(
+            !process.current().is_ok_and(|device| device.forbids_synchronous_access()),
+            CaptureMode,
+            "a stream is being captured, and neither its mode nor this thread's is RELAXED"
+        );
         self.perform();
         for device in process.devices() {
             let ((from, to), bytes, copy) = (self.ends_on(&device), self.bytes, self.src.is_ok());
@@ -230,6 +234,7 @@ impl Access {
                 device.journal.write_here(|site| Event::HostAccess { from, to, bytes, copy, site });
             }
         }
+        Ok(())
     }
 
     fn later(self, Stream { device, queue }: Stream) {
@@ -241,11 +246,11 @@ impl Access {
             reads: range(from),
             writes: range(to),
         };
-        device.enqueue(
-            &queue,
-            Action(move || self.perform()),
-            Some(Task::BuiltIn(Box::new(entry))),
-        );
+        let access = Arc::new(self);
+        device.submit(&queue, move |device, queue| {
+            let (access, entry) = (access.clone(), Task::BuiltIn(Box::new(entry.clone())));
+            device.enqueue(queue, Action(move || access.perform()), Some(entry));
+        });
     }
 }
 
@@ -253,7 +258,7 @@ impl Access {
 extern "C" fn aclrtMemcpy(dst: Address, room: u64, src: Address, bytes: u64, kind: u32) -> Status {
     host_call("aclrtMemcpy", |process| match bytes {
         0 => Ok(()),
-        _ => Access::copy(process, dst, room, src, bytes, kind).map(|copy| copy.now(process)),
+        _ => Access::copy(process, dst, room, src, bytes, kind)?.now(process),
     })
 }
 
@@ -282,6 +287,13 @@ extern "C" fn aclrtMemcpyAsync(
                 .is_none_or(|(start, &size)| address - start >= size as u64)
         };
         let blocks = is_pageable(&copy.dst) || copy.src.as_ref().is_ok_and(is_pageable);
+        let is_captured =
+            || stream.queue.model().is_some() || stream.device.forbids_synchronous_access();
+        ensure!(
+            !blocks || !is_captured(),
+            CaptureBlocks,
+            "a stream is being captured, so host memory must be from aclrtMallocHost"
+        );
         copy.later(stream.clone());
         if blocks {
             stream.device.synchronize(Some(&stream.queue), std::time::Duration::MAX)
@@ -293,9 +305,7 @@ extern "C" fn aclrtMemcpyAsync(
 
 #[unsafe(no_mangle)]
 extern "C" fn aclrtMemset(dst: Address, room: u64, value: i32, bytes: u64) -> Status {
-    host_call("aclrtMemset", |process| {
-        Access::fill(process, dst, room, value, bytes).map(|fill| fill.now(process))
-    })
+    host_call("aclrtMemset", |process| Access::fill(process, dst, room, value, bytes)?.now(process))
 }
 
 #[unsafe(no_mangle)]

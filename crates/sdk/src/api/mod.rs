@@ -3,12 +3,14 @@
 //! They are not `unsafe fn`, since no Rust code can call them: see [`pointers`](crate::pointers).
 #![allow(non_snake_case, reason = "the names are CANN's")]
 
+mod capture;
 mod ccu;
 mod ccu_launch;
 mod collectives;
 mod communicators;
 mod devices;
 mod diagnostics;
+mod events;
 mod kernels;
 mod memory;
 mod notifies;

@@ -45,6 +45,7 @@ extern "C" fn HcommThreadNotifyRecordOnThread(
                 Parameter,
                 "the two threads are on different devices"
             );
+            own.require_same_capture(&target)?;
             target.notify(index)
         })
     })
@@ -167,20 +168,12 @@ extern "C" fn HcommBatchModeEnd(_tag: Text) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn HcommAcquireComm(name: Text) -> Status {
-    call("HcommAcquireComm", |process| {
-        let was_held = Comm::named(process, &name.get()?)?.locked.swap(true, SeqCst);
-        ensure!(
-            !was_held,
-            Unavailable,
-            "the communicator is acquired already, and was not released"
-        );
-        Ok(())
-    })
+    call("HcommAcquireComm", |process| Comm::named(process, &name.get()?)?.acquire())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn HcommReleaseComm(name: Text) -> Status {
     call("HcommReleaseComm", |process| {
-        Comm::named(process, &name.get()?).map(|comm| comm.locked.store(false, SeqCst))
+        Comm::named(process, &name.get()?).map(|comm| comm.release())
     })
 }

@@ -91,12 +91,14 @@ fn transfer(
         let sources = combine.map(|_| to).into_iter().chain([from]).collect();
         let entry = Transfer { dst: to, sources, bytes, reduction: logged, done: None };
         let has_data = device.has_data(&dst) && device.has_data(&src);
-        let work = Action(move || match combine {
+        let work = move || match combine {
             _ if !has_data => {}
             Some((dtype, op)) => dst.reduce_from(&src, dtype, op),
             None => dst.copy_from(&src),
+        };
+        device.submit(queue, move |device, queue| {
+            device.enqueue(queue, Action(work.clone()), Some(Task::Transfer(entry.clone())));
         });
-        device.enqueue(queue, work, Some(Task::Transfer(entry)));
     }
     signal.into_iter().for_each(|flag| flag.record(device, queue));
     Ok(())

@@ -3,10 +3,10 @@
 use hcclang_recording::Event;
 use hcclang_recording::event::Memory;
 
-use super::streams::Stream;
 use crate::abi::{self, Address, ChannelDesc, CommMem, Engine, Handle, ThreadConfig};
 use crate::call::{Code, Outcome, Refusal, Status, ensure, host_call, refuse};
 use crate::comm::Comm;
+use crate::device::Stream;
 use crate::memory::Span;
 use crate::pointers::{In, Out, Text};
 
@@ -131,15 +131,13 @@ extern "C" fn HcclThreadResGetInfo(
     stream: Out<Handle>,
 ) -> Status {
     host_call("HcclThreadResGetInfo", |process| {
-        let thread = Comm::find(process, comm)?.thread(thread)?;
-        ensure!(kind == 0 && size == 8, Parameter, "only a stream can be asked for, with its size");
-        match thread.stream {
-            Some(handle) => stream.set(handle),
-            None => refuse!(
-                Code::Unimplemented,
-                "only a thread that was acquired with a stream has one here"
-            ),
-        }
+        let comm = Comm::find(process, comm)?;
+        stream.require()?;
+        // Operators ask in order to learn whether the chip has such streams.
+        comm.require_950().map_err(Refusal::quiet)?;
+        ensure!(kind == 0, Unsupported, "only a thread's stream can be asked for");
+        ensure!(size == 8, Parameter, "infoLen is {size}, and a stream has 8 bytes");
+        stream.set(comm.stream_of(&*comm.thread(thread)?)?)
     })
 }
 

@@ -1,28 +1,15 @@
-//! ACL: streams, events and notifies.
+//! ACL: streams and notifies.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
-
-use hcclang_recording::event::{self, Task};
-use parking_lot::Mutex;
+use std::time::Duration;
 
 use crate::abi::{Address, Handle};
 use crate::call::{self, Code, Outcome, Status, ensure, host_call, refuse};
-use crate::device::tasks::{Action, Flag, Job, Notify, Until};
-use crate::device::{Device, Queue, Series, seconds};
+use crate::device::tasks::{Flag, Job, Notify};
+use crate::device::{Device, Queue, Series, Stream, seconds};
 use crate::pointers::Out;
 use crate::process::{Object, Process};
-
-#[derive(Clone)]
-pub(super) struct Stream {
-    pub device: Arc<Device>,
-    pub queue: Arc<Queue>,
-}
-
-impl Object for Stream {
-    const KIND: &str = "a stream";
-}
 
 impl Stream {
     /// A null handle is the default stream of the thread's device.
@@ -77,6 +64,7 @@ extern "C" fn aclrtCreateStreamWithConfig(
 }
 
 fn remove_stream(process: &Process, handle: Handle) -> Outcome<Arc<Stream>> {
+    process.find::<Stream>(handle)?.queue.require_uncaptured()?;
     let stream = process.take::<Stream>(handle)?;
     stream.device.streams.lock().remove(&handle);
     Ok(stream)
@@ -116,6 +104,7 @@ extern "C" fn aclrtSynchronizeStreamWithTimeout(stream: Handle, timeout: i32) ->
 extern "C" fn aclrtStreamQuery(stream: Handle, not_ready: Out<u32>) -> Status {
     host_call("aclrtStreamQuery", |process| {
         let Stream { device, queue } = Stream::find(process, stream)?;
+        queue.require_uncaptured()?;
         let ready = queue.has_reached(queue.ticket());
         not_ready.set((!ready).into())?;
         // A program that has seen the stream empty has waited for it.
@@ -151,126 +140,11 @@ extern "C" fn aclrtLaunchHostFunc(
             function(argument);
             Ok(())
         };
-        device.enqueue(&queue, Job::new("a host function".to_owned(), Duration::MAX, body), None);
+        device.submit(&queue, move |device, queue| {
+            let job = Job::new("a host function".to_owned(), Duration::MAX, body);
+            device.enqueue(queue, job, None);
+        });
         Ok(())
-    })
-}
-
-/// A point in a stream, and when the stream got there.
-struct Mark {
-    id: u32,
-    stream: Stream,
-    reached: OnceLock<Instant>,
-}
-
-/// An event stands for its latest record.
-struct Event(Mutex<Option<Arc<Mark>>>);
-
-impl Object for Event {
-    const KIND: &str = "an event";
-}
-
-fn mark(process: &Process, event: Handle) -> Outcome<Option<Arc<Mark>>> {
-    Ok(process.find::<Event>(event)?.0.lock().clone())
-}
-
-fn create_event(process: &'static Process, event: Out<Handle>) -> Outcome {
-    event.require()?;
-    process.current()?;
-    event.set(process.register(Arc::new(Event(Mutex::default()))))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtCreateEvent(event: Out<Handle>) -> Status {
-    host_call("aclrtCreateEvent", |process| create_event(process, event))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtCreateEventWithFlag(event: Out<Handle>, _flag: u32) -> Status {
-    host_call("aclrtCreateEventWithFlag", |process| create_event(process, event))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtCreateEventExWithFlag(event: Out<Handle>, _flag: u32) -> Status {
-    host_call("aclrtCreateEventExWithFlag", |process| create_event(process, event))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtDestroyEvent(event: Handle) -> Status {
-    host_call("aclrtDestroyEvent", |process| process.take::<Event>(event).map(drop))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtRecordEvent(event: Handle, stream: Handle) -> Status {
-    host_call("aclrtRecordEvent", |process| {
-        let (event, stream) = (process.find::<Event>(event)?, Stream::find(process, stream)?);
-        let id = stream.device.next(Series::Events);
-        let mark = Arc::new(Mark { id, stream: stream.clone(), reached: OnceLock::new() });
-        *event.0.lock() = Some(mark.clone());
-        let reach = Action(move || _ = mark.reached.set(Instant::now()));
-        stream.device.enqueue(&stream.queue, reach, Some(Task::Record(event::Flag::Moment(id))));
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtResetEvent(event: Handle, stream: Handle) -> Status {
-    host_call("aclrtResetEvent", |process| {
-        Stream::find(process, stream)?;
-        *process.find::<Event>(event)?.0.lock() = None;
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtStreamWaitEvent(stream: Handle, event: Handle) -> Status {
-    host_call("aclrtStreamWaitEvent", |process| {
-        let Stream { device, queue } = Stream::find(process, stream)?;
-        let Some(mark) = mark(process, event)? else { return Ok(()) };
-        let owner = mark.stream.device.id;
-        ensure!(owner == device.id, Parameter, "the event was recorded on device {owner}");
-        let (id, what) = (mark.id, format!("an event of {}", mark.stream.queue.name));
-        let wait = Until { holds: move || mark.reached.get().is_some(), what, peer: None };
-        device.enqueue(&queue, wait, Some(Task::Wait(event::Flag::Moment(id))));
-        Ok(())
-    })
-}
-
-fn await_event(process: &Process, event: Handle, timeout: i32) -> Outcome {
-    let (limit, mark) = (milliseconds(timeout)?, mark(process, event)?);
-    let Some(Mark { id, stream, reached }) = mark.as_deref() else { return Ok(()) };
-    stream.device.wait(limit, Code::EventLate, || reached.get().is_some())?;
-    stream.device.journal.write_here(|site| event::Event::Reached { moment: *id, site });
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtSynchronizeEvent(event: Handle) -> Status {
-    host_call("aclrtSynchronizeEvent", |process| await_event(process, event, -1))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtSynchronizeEventWithTimeout(event: Handle, timeout: i32) -> Status {
-    host_call("aclrtSynchronizeEventWithTimeout", |process| await_event(process, event, timeout))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtQueryEventStatus(event: Handle, complete: Out<u32>) -> Status {
-    host_call("aclrtQueryEventStatus", |process| {
-        let pending = mark(process, event)?.filter(|mark| mark.reached.get().is_none());
-        complete.set(pending.is_none().into())?;
-        pending.map_or_else(|| await_event(process, event, -1), |mark| mark.stream.device.health())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtEventElapsedTime(ms: Out<f32>, start: Handle, end: Handle) -> Status {
-    host_call("aclrtEventElapsedTime", |process| {
-        let time = |event| mark(process, event).map(|mark| mark?.reached.get().copied());
-        let (Some(start), Some(end)) = (time(start)?, time(end)?) else {
-            return refuse!(Code::Parameter, "both events must be recorded, and reached");
-        };
-        ms.set(end.duration_since(start).as_secs_f32() * 1000.0)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::Comm;
 use crate::abi::Handle;
-use crate::call::{Code, Outcome, ensure, refuse};
+use crate::call::{Code, Outcome, Refusal, ensure, refuse};
 use crate::ccu::instance::Instance;
 use crate::ccu::resources::{CCU_MS, CCU_SCHED};
 use crate::ccu::{CHANNELS, DIES};
@@ -12,7 +12,7 @@ use crate::ccu::{CHANNELS, DIES};
 enum Mode {
     Aicpu = 0,
     Aiv = 1,
-    Host = 2,
+    HostTs = 3,
     CcuMs = 4,
     CcuSched = 5,
     AivOnly = 6,
@@ -35,8 +35,8 @@ impl Share {
     fn mode(&self) -> Outcome<Mode> {
         let variable = std::env::var("HCCL_OP_EXPANSION_MODE").unwrap_or_default();
         Ok(match (self.mode, variable.trim()) {
-            (1, _) => Mode::Host,
-            (2, _) | (0, "AI_CPU" | "AICPU_TS" | "AICPU_CacheDisable") => Mode::Aicpu,
+            (1, _) => Mode::HostTs,
+            (2 | 7, _) | (0, "AI_CPU" | "AICPU_TS" | "AICPU_CacheDisable") => Mode::Aicpu,
             (3, _) | (0, "AIV") => Mode::Aiv,
             (4, _) => Mode::AivOnly,
             (5, _) | (0, "CCU_MS") => Mode::CcuMs,
@@ -66,7 +66,8 @@ impl Share {
 impl Comm {
     /// As an `HcclOpExpansionMode`.
     pub fn expansion_mode(&self) -> Outcome<u32> {
-        self.require_950()?;
+        // Operators ask in order to learn whether there is a CCU.
+        self.require_950().map_err(Refusal::quiet)?;
         Ok(self.ccu.lock().mode()? as u32)
     }
 

@@ -56,7 +56,7 @@ struct Collective {
     number: u64,
     /// The call as all ranks must make it.
     text: String,
-    errand: Option<Errand>,
+    errand: Option<Arc<Errand>>,
     job: Option<Job>,
 }
 
@@ -92,15 +92,19 @@ impl Comm {
         errand: Option<Errand>,
         entry: BuiltIn,
     ) {
-        let work = Collective {
-            comm: self.clone(),
-            number: self.collectives.called.fetch_add(1, SeqCst) + 1,
-            text: format!("{}({terms})", call::name()),
-            errand,
-            job: None,
-        };
-        self.uses(stream);
-        self.device.enqueue(stream, work, Some(Task::BuiltIn(Box::new(entry))));
+        let (comm, errand) = (self.clone(), errand.map(Arc::new));
+        let text = format!("{}({terms})", call::name());
+        self.device.submit(stream, move |device, stream| {
+            let work = Collective {
+                comm: comm.clone(),
+                number: comm.collectives.called.fetch_add(1, SeqCst) + 1,
+                text: text.clone(),
+                errand: errand.clone(),
+                job: None,
+            };
+            comm.uses(stream);
+            device.enqueue(stream, work, Some(Task::BuiltIn(Box::new(entry.clone()))));
+        });
     }
 }
 
@@ -139,9 +143,9 @@ impl Work for Collective {
         }
         if let Some(errand) = self.errand.take() {
             let comm = self.comm.clone();
-            self.job = Some(Job::new(self.text.clone(), Duration::MAX, move || match errand {
-                Errand::Move(payload) => comm.serve(&payload),
-                Errand::Change(change) => comm.serve_change(&change),
+            self.job = Some(Job::new(self.text.clone(), Duration::MAX, move || match &*errand {
+                Errand::Move(payload) => comm.serve(payload),
+                Errand::Change(change) => comm.serve_change(change),
             }));
         }
         let step = self.job.as_mut().map_or(Ok(Step::Done), |job| job.step(device))?;

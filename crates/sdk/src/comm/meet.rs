@@ -251,7 +251,7 @@ fn assemble(
         graph: Graph::new(topology, places),
         scratch: scratch.clone(),
         contexts: Mutex::default(),
-        locked: AtomicBool::new(false),
+        holder: Default::default(),
         group: Arc::new(group),
         threads: Mutex::default(),
         channels: Mutex::default(),

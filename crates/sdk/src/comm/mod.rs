@@ -11,14 +11,13 @@ pub mod serve;
 mod thread;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::thread::ThreadId;
+use std::time::{Duration, Instant};
 
 use hcclang_ir::Rank;
 use hcclang_recording::event::{CommId, QueueId};
 use hcclang_runtime::Group;
-use hcclang_topology::Chip;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -51,8 +50,8 @@ pub struct Comm {
     pub scratch: Span,
     /// By tag, and by the number of the engine; memory from `HcclDevMemAcquire` has none.
     pub contexts: Mutex<FxHashMap<(String, Option<i32>), Span>>,
-    /// Whether a kernel has acquired it.
-    pub locked: AtomicBool,
+    /// The thread that has it by `HcommAcquireComm`.
+    holder: Mutex<Option<ThreadId>>,
     group: Arc<Group>,
     threads: Mutex<thread::Threads>,
     channels: Mutex<channel::Channels>,
@@ -95,7 +94,7 @@ impl Comm {
 
     /// A chip that is no Ascend passes for a 950.
     pub fn is_950(&self) -> bool {
-        matches!(self.graph.topology.chip(), Chip::Ascend950 | Chip::Other)
+        self.graph.topology.chip().is_950()
     }
 
     pub fn require_950(&self) -> Outcome {
@@ -107,6 +106,30 @@ impl Comm {
     pub fn peer(&self, rank: Rank) -> Outcome<&Arc<Peer>> {
         ensure!(rank < self.ranks(), Parameter, "there is no rank {rank} among {}", self.ranks());
         Ok(&self.peers[rank as usize])
+    }
+
+    /// Takes the communicator's lock, and waits while another kernel has it.
+    pub fn acquire(&self) -> Outcome {
+        let own = Some(std::thread::current().id());
+        let is_own = *self.holder.lock() == own;
+        ensure!(
+            !is_own,
+            Unavailable,
+            "this kernel has the communicator, and would wait for itself"
+        );
+        let (since, limit) = (Instant::now(), self.device.process.settings.timeout);
+        let take = || {
+            let mut holder = self.holder.lock();
+            *holder = holder.or(own);
+            *holder == own
+        };
+        self.device.block_kernel(|| take() || since.elapsed() >= limit)?;
+        ensure!(take(), Stuck, "another kernel has not called HcommReleaseComm in {limit:?}");
+        Ok(())
+    }
+
+    pub fn release(&self) {
+        *self.holder.lock() = None;
     }
 
     fn own(&self) -> &Arc<Peer> {

@@ -14,6 +14,7 @@ use crate::call::{self, Outcome, ensure};
 use crate::device::{Device, Peer, Queue, Step, Work};
 use crate::memory::Span;
 
+#[derive(Clone)]
 pub struct Message {
     pub is_send: bool,
     pub peer: Rank,
@@ -40,10 +41,13 @@ impl Comm {
         for message in messages {
             lines.entry((!message.is_send, message.peer)).or_default().push_back(message);
         }
-        let lines = lines.into_values().map(|line| (line, None)).collect();
-        self.uses(stream);
-        let exchange = Exchange { comm: self.clone(), lines };
-        self.device.enqueue(stream, exchange, Some(Task::BuiltIn(Box::new(entry))));
+        let comm = self.clone();
+        self.device.submit(stream, move |device, stream| {
+            let lines = lines.values().map(|line| (line.clone(), None)).collect();
+            comm.uses(stream);
+            let exchange = Exchange { comm: comm.clone(), lines };
+            device.enqueue(stream, exchange, Some(Task::BuiltIn(Box::new(entry.clone()))));
+        });
     }
 
     /// Says whether the message has been taken.

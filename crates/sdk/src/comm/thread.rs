@@ -10,7 +10,7 @@ use super::Comm;
 use crate::abi::{Engine, Handle};
 use crate::call::{self, Outcome, ensure};
 use crate::device::tasks::Flag;
-use crate::device::{Device, Queue, Series};
+use crate::device::{Device, Queue, Series, Stream};
 use crate::kernel;
 use crate::process::{Object, Process};
 
@@ -38,6 +38,8 @@ pub(super) struct Threads {
     pools: FxHashMap<Engine, Vec<Arc<Queue>>>,
     /// By queue, and by whether the handle is for kernels.
     handles: FxHashMap<(QueueId, bool), Handle>,
+    /// The streams of the host's threads that were acquired without one.
+    streams: FxHashMap<QueueId, Handle>,
     notifies: usize,
 }
 
@@ -131,6 +133,17 @@ impl Comm {
         Ok(threads.handle(Thread { comm, queue, stream, on_device: false, for_device: false }))
     }
 
+    /// The stream that a thread of the host was acquired with, or else one that lasts as long as
+    /// the communicator.
+    pub fn stream_of(&self, thread: &Thread) -> Outcome<Handle> {
+        ensure!(!thread.on_device, Unimplemented, "the stream of an AICPU thread is not emulated");
+        let stream = Stream { device: self.device.clone(), queue: thread.queue.clone() };
+        Ok(thread.stream.unwrap_or_else(|| {
+            let streams = &mut self.threads.lock().streams;
+            *streams.entry(thread.queue.id).or_insert_with(|| self.register(Arc::new(stream)))
+        }))
+    }
+
     /// The handle by which an engine knows a thread.
     pub fn export_thread(&self, handle: Handle, engine: Engine) -> Outcome<Handle> {
         ensure!(engine != Engine::Aiv, Parameter, "a thread cannot be exported to the AIV");
@@ -188,6 +201,24 @@ impl Thread {
 
     pub fn device(&self) -> &Arc<Device> {
         &self.comm.device
+    }
+
+    /// Refuses a record for a thread of the host unless both are in one model, or neither is in any.
+    /// Otherwise one of them would run once, and the other at each replay.
+    pub fn require_same_capture(&self, target: &Self) -> Outcome {
+        if self.on_device || target.on_device {
+            return Ok(());
+        }
+        let models = [self, target].map(|thread| thread.queue.model().map(|it| Arc::as_ptr(&it)));
+        let (inside, outside) = if models[0].is_some() { (self, target) } else { (target, self) };
+        ensure!(
+            models[0] == models[1],
+            CaptureDependency,
+            "{} is being captured, and {} is not in its model; add that stream with rtStreamAddToModel",
+            inside.queue.name,
+            outside.queue.name
+        );
+        Ok(())
     }
 
     pub fn notify(&self, index: u32) -> Outcome<Flag> {

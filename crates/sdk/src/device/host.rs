@@ -72,6 +72,23 @@ impl Device {
         outcome
     }
 
+    /// Blocks a kernel until `done` holds, or the device stops. The watchdog does not take such a
+    /// kernel for one that is at work, and ends the wait if nothing else can move.
+    pub fn block_kernel(&self, mut done: impl FnMut() -> bool) -> Outcome {
+        if done() {
+            return Ok(());
+        }
+        self.joining.fetch_add(1, SeqCst);
+        self.status().ring();
+        let mut failure = self.failure.lock();
+        while failure.is_none() && !done() {
+            self.advanced.wait_for(&mut failure, PATROL);
+        }
+        self.joining.fetch_sub(1, SeqCst);
+        self.status().ring();
+        failure.clone().map_or(Ok(()), Err)
+    }
+
     /// Waits for the tasks that are now in these queues.
     pub fn drain(&self, queues: &[Arc<Queue>], limit: Duration) -> Outcome {
         let tickets = Vec::from_iter(queues.iter().map(|queue| (queue, queue.ticket())));
@@ -90,6 +107,9 @@ impl Device {
             Some(queue) => vec![queue.clone()],
             None => self.streams.lock().values().cloned().collect(),
         };
+        if kernel::running().is_none() {
+            queues.iter().try_for_each(|queue| queue.require_uncaptured())?;
+        }
         self.journal.write_here(|site| Event::SyncBegin { queue, site });
         let outcome = self.drain(&queues, limit);
         self.journal.write(Event::SyncEnd { queue, ok: outcome.is_ok() });

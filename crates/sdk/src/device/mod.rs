@@ -3,8 +3,10 @@
 //! Streams and HCOMM threads are both queues. A task never blocks that thread: it is a [`Work`]
 //! that is stepped until it is done. So hundreds of queues cost nothing while they wait.
 
+pub mod capture;
 mod executor;
 mod host;
+pub mod mark;
 mod status;
 pub mod tasks;
 mod watchdog;
@@ -26,7 +28,7 @@ use crate::comm::Comm;
 use crate::journal::{Journal, Stack};
 use crate::kernel;
 use crate::memory::{Heap, Span};
-use crate::process::Process;
+use crate::process::{Object, Process};
 pub use status::{Peer, Status};
 
 /// How often those who wait look around.
@@ -44,6 +46,7 @@ pub struct Queue {
     done: AtomicU64,
     /// Its binary flags.
     pub notifies: Mutex<Vec<bool>>,
+    capture: Mutex<Option<Arc<capture::Model>>>,
 }
 
 impl Queue {
@@ -55,6 +58,17 @@ impl Queue {
     pub fn has_reached(&self, ticket: u64) -> bool {
         self.done.load(SeqCst) >= ticket
     }
+}
+
+/// What an `aclrtStream` names.
+#[derive(Clone)]
+pub struct Stream {
+    pub device: Arc<Device>,
+    pub queue: Arc<Queue>,
+}
+
+impl Object for Stream {
+    const KIND: &str = "a stream";
 }
 
 /// How far a step got.
@@ -224,7 +238,8 @@ impl Device {
 
     pub fn new_queue(&self, name: String) -> Arc<Queue> {
         let (id, [submitted, done]) = (self.next(Series::Queues), Default::default());
-        Arc::new(Queue { id, name, submitted, done, notifies: Mutex::default() })
+        let (notifies, capture) = Default::default();
+        Arc::new(Queue { id, name, submitted, done, notifies, capture })
     }
 
     pub fn new_stream(&self) -> Arc<Queue> {
@@ -233,7 +248,8 @@ impl Device {
         queue
     }
 
-    /// Adds a task to a queue, and to the journal if it is given in that form too.
+    /// Adds a task to a queue, and to the journal if it is given in that form too. A task for a
+    /// stream goes through [`Self::submit`], since the stream may be captured.
     pub fn enqueue(
         &self,
         queue: &Arc<Queue>,

@@ -100,6 +100,7 @@ pub struct Notify {
 }
 
 /// A binary flag. A channel's is the far end's when recorded, and this end's when awaited.
+#[derive(Clone)]
 pub enum Flag {
     Thread(Arc<Queue>, u32),
     Channel(Arc<Channel>, u32),
@@ -107,14 +108,16 @@ pub enum Flag {
 }
 
 impl Flag {
-    pub fn record(self, device: &Device, queue: &Arc<Queue>) {
-        let entry = Task::Record(self.entry());
-        device.enqueue(queue, Record(self), Some(entry));
+    pub fn record(self, device: &Arc<Device>, queue: &Arc<Queue>) {
+        device.submit(queue, move |device, queue| {
+            device.enqueue(queue, Record(self.clone()), Some(Task::Record(self.entry())));
+        });
     }
 
-    pub fn wait(self, device: &Device, queue: &Arc<Queue>, limit: Duration) {
-        let entry = Task::Wait(self.entry());
-        device.enqueue(queue, Wait(self, limit), Some(entry));
+    pub fn wait(self, device: &Arc<Device>, queue: &Arc<Queue>, limit: Duration) {
+        device.submit(queue, move |device, queue| {
+            device.enqueue(queue, Wait(self.clone(), limit), Some(Task::Wait(self.entry())));
+        });
     }
 
     fn entry(&self) -> event::Flag {

@@ -38,13 +38,15 @@ const MAX_TASKS: u64 = 1 << 21;
 const TURN: u64 = 1 << 14;
 
 /// Has a queue run a kernel.
-pub fn launch(device: &Device, queue: &Arc<Queue>, kernel: Arc<Kernel>, arguments: Vec<u64>) {
-    let launch = device.next(Series::Launches);
-    let name = kernel.name.strip_prefix("kernel ").unwrap_or(&kernel.name);
-    let entry = Task::Launch { launch, kernel: name.to_owned() };
-    let state =
-        State { launch, queue: queue.id, arguments, stack: Stack::here(), ..State::default() };
-    device.enqueue(queue, Launch { kernel, state }, Some(entry));
+pub fn launch(device: &Arc<Device>, queue: &Arc<Queue>, kernel: Arc<Kernel>, arguments: Vec<u64>) {
+    device.submit(queue, move |device, queue| {
+        let (launch, arguments) = (device.next(Series::Launches), arguments.clone());
+        let name = kernel.name.strip_prefix("kernel ").unwrap_or(&kernel.name);
+        let entry = Task::Launch { launch, kernel: name.to_owned() };
+        let state =
+            State { launch, queue: queue.id, arguments, stack: Stack::here(), ..State::default() };
+        device.enqueue(queue, Launch { kernel: kernel.clone(), state }, Some(entry));
+    });
 }
 
 struct Launch {

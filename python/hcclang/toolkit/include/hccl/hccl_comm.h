@@ -7,36 +7,40 @@
 #include "hccl_res.h"
 #include "hccl_types.h"
 
+#ifndef HCOMM_WEAK_SYMBOL
+#define HCOMM_WEAK_SYMBOL __attribute__((weak))
+#endif
+
 HCCLANG_BEGIN_C
 
 /* Set a device first. Every rank makes the same call, from a thread or a process of its own. */
-HcclResult HcclGetRootInfo(HcclRootInfo *rootInfo);
-HcclResult HcclCommInitRootInfo(uint32_t nRanks, const HcclRootInfo *rootInfo, uint32_t rank, HcclComm *comm);
+HcclResult HcclGetRootInfo(HcclRootInfo *rootInfo) HCOMM_WEAK_SYMBOL;
+HcclResult HcclCommInitRootInfo(uint32_t nRanks, const HcclRootInfo *rootInfo, uint32_t rank, HcclComm *comm) HCOMM_WEAK_SYMBOL;
 HcclResult HcclCommInitRootInfoConfig(uint32_t nRanks, const HcclRootInfo *rootInfo, uint32_t rank,
-    const HcclCommConfig *config, HcclComm *comm);
+    const HcclCommConfig *config, HcclComm *comm) HCOMM_WEAK_SYMBOL;
 /* clusterInfo is the path of a rank table. It gives the shape; its addresses are never contacted. */
-HcclResult HcclCommInitClusterInfo(const char *clusterInfo, uint32_t rank, HcclComm *comm);
+HcclResult HcclCommInitClusterInfo(const char *clusterInfo, uint32_t rank, HcclComm *comm) HCOMM_WEAK_SYMBOL;
 HcclResult HcclCommInitClusterInfoConfig(const char *clusterInfo, uint32_t rank, HcclCommConfig *config,
-    HcclComm *comm);
+    HcclComm *comm) HCOMM_WEAK_SYMBOL;
 /* Called by the members alone. */
 HcclResult HcclCreateSubCommConfig(HcclComm *comm, uint32_t rankNum, uint32_t *rankIds, uint64_t subCommId,
-    uint32_t subCommRankId, HcclCommConfig *config, HcclComm *subComm);
+    uint32_t subCommRankId, HcclCommConfig *config, HcclComm *subComm) HCOMM_WEAK_SYMBOL;
 /* Called once: comms[i] is rank i, on devices[i]. */
-HcclResult HcclCommInitAll(uint32_t ndev, int32_t *devices, HcclComm *comms);
-HcclResult HcclCommDestroy(HcclComm comm);
+HcclResult HcclCommInitAll(uint32_t ndev, int32_t *devices, HcclComm *comms) HCOMM_WEAK_SYMBOL;
+HcclResult HcclCommDestroy(HcclComm comm) HCOMM_WEAK_SYMBOL;
 
-HcclResult HcclGetRankId(HcclComm comm, uint32_t *rank);
-HcclResult HcclGetRankSize(HcclComm comm, uint32_t *rankSize);
+HcclResult HcclGetRankId(HcclComm comm, uint32_t *rank) HCOMM_WEAK_SYMBOL;
+HcclResult HcclGetRankSize(HcclComm comm, uint32_t *rankSize) HCOMM_WEAK_SYMBOL;
 /* commName holds COMM_NAME_MAX_LENGTH bytes. */
-HcclResult HcclGetCommName(HcclComm comm, char *commName);
+HcclResult HcclGetCommName(HcclComm comm, char *commName) HCOMM_WEAK_SYMBOL;
 HcclResult HcclCommGetHandleWithName(const char *commName, HcclComm *comm);
 HcclResult HcclCommGetStatus(const char *commId, HcclCommStatus *status);
-HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult *asyncError);
-const char *HcclGetErrorString(HcclResult code);
-uint32_t HcclGetCommConfigCapability(void);
-HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue configValue);
-HcclResult HcclGetConfig(HcclConfig config, HcclConfigValue *configValue);
-HcclResult HcclBarrier(HcclComm comm, aclrtStream stream);
+HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult *asyncError) HCOMM_WEAK_SYMBOL;
+const char *HcclGetErrorString(HcclResult code) HCOMM_WEAK_SYMBOL;
+uint32_t HcclGetCommConfigCapability(void) HCOMM_WEAK_SYMBOL;
+HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue configValue) HCOMM_WEAK_SYMBOL;
+HcclResult HcclGetConfig(HcclConfig config, HcclConfigValue *configValue) HCOMM_WEAK_SYMBOL;
+HcclResult HcclBarrier(HcclComm comm, aclrtStream stream) HCOMM_WEAK_SYMBOL;
 
 typedef enum {
     HCCL_OP_EXPANSION_MODE_INVALID = -1,
@@ -80,11 +84,11 @@ static inline void HcclCommConfigInit(HcclCommConfig *config)
 }
 
 /* Not emulated: each fails, and says so. */
-HcclResult HcclCommSuspend(HcclComm comm);
-HcclResult HcclCommResume(HcclComm comm);
+HcclResult HcclCommSuspend(HcclComm comm) HCOMM_WEAK_SYMBOL;
+HcclResult HcclCommResume(HcclComm comm) HCOMM_WEAK_SYMBOL;
 HcclResult HcclCommSetMemoryRange(HcclComm comm, void *baseVirPtr, size_t size, size_t alignment,
-    uint64_t flags);
-HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void *baseVirPtr);
+    uint64_t flags) HCOMM_WEAK_SYMBOL;
+HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void *baseVirPtr) HCOMM_WEAK_SYMBOL;
 HcclResult HcclCommSymWinRegister(HcclComm comm, void *addr, uint64_t size, HcclCommSymWindow *winHandle,
     uint32_t flag);
 HcclResult HcclCommSymWinDeregister(HcclCommSymWindow winHandle);

@@ -1,0 +1,82 @@
+//! Says which library served each call: an operator's, or the toolkit's own collectives.
+
+use std::path::Path;
+
+use hcclang_ir::Rank;
+use rustc_hash::FxHashMap;
+
+use crate::device::{Deed, Device, Entry, NO_CALL};
+use crate::event::Task;
+use crate::recording::{DeviceId, Recording};
+
+/// One call of a collective, as some ranks made it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ServedCall {
+    /// The function that was called, if its name is known.
+    pub function: Option<String>,
+    /// The file name of the operator's library or program, or `None` for the toolkit's own.
+    pub library: Option<String>,
+    /// Its number among its communicator's calls of custom operators, by which faults name it.
+    pub call: Option<u32>,
+    /// Its place among all of a rank's calls, from 1.
+    pub position: u32,
+    /// The ranks whose call at that place this is, ascending.
+    pub ranks: Vec<Rank>,
+}
+
+impl Recording {
+    /// The calls of each job in order. `number` gives the number of a device's custom call.
+    pub(crate) fn served(&self, number: impl Fn(DeviceId, u32) -> u32) -> Vec<ServedCall> {
+        let mut all = Vec::new();
+        for job in &self.jobs {
+            let (mut calls, mut known) = (Vec::<ServedCall>::new(), FxHashMap::default());
+            for &id in job.iter().flatten() {
+                let device = &self.devices[id];
+                for (position, entry) in (1..).zip(first_tasks(device)) {
+                    let (function, library) = self.server(entry);
+                    let call = Some(entry.call).filter(|&call| call != NO_CALL);
+                    let call = call.map(|call| number(id, call));
+                    let key = (position, function.clone(), library.clone(), call);
+                    let nth = *known.entry(key).or_insert_with(|| {
+                        let ranks = Vec::new();
+                        calls.push(ServedCall { function, library, call, position, ranks });
+                        calls.len() - 1
+                    });
+                    calls[nth].ranks.extend(device.rank);
+                }
+            }
+            calls.sort_by_key(|call| call.position);
+            all.append(&mut calls);
+        }
+        all
+    }
+
+    /// The function and the library that a host's task comes from.
+    fn server(&self, entry: &Entry) -> (Option<String>, Option<String>) {
+        if let Some(call) = built_in(entry) {
+            return (Some(call.to_owned()), None);
+        }
+        let stack = self.stacks.get(entry.stack);
+        let file = stack.frames.first().and_then(|frame| Path::new(&frame.module).file_name());
+        let library = file.map_or("an unknown library".into(), |file| file.to_string_lossy());
+        (stack.entry_point.clone(), Some(library.into_owned()))
+    }
+}
+
+/// The name of the toolkit's own collective that an entry is a call of.
+pub(crate) fn built_in(entry: &Entry) -> Option<&str> {
+    match &entry.deed {
+        Deed::Task { task: Task::BuiltIn(call), .. } if call.comm.is_some() => Some(&call.call),
+        _ => None,
+    }
+}
+
+/// The host's first task in each call.
+fn first_tasks(device: &Device) -> impl Iterator<Item = &Entry> {
+    let mut latest = NO_CALL;
+    device.entries.iter().filter(move |entry| match entry.deed {
+        Deed::Task { launch: None, .. } if entry.call == NO_CALL => built_in(entry).is_some(),
+        Deed::Task { launch: None, .. } => std::mem::replace(&mut latest, entry.call) != entry.call,
+        _ => false,
+    })
+}

@@ -1,0 +1,86 @@
+//! ACL: capturing streams into a model, and replaying it.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::abi::Handle;
+use crate::call::{Code, Outcome, Status, ensure, host_call, refuse};
+use crate::device::Stream;
+use crate::device::capture::{Entrance, Mode, Model, exchange_mode};
+use crate::pointers::Out;
+
+fn mode_of(number: u32) -> Outcome<Mode> {
+    match [Mode::Global, Mode::ThreadLocal, Mode::Relaxed].get(number as usize) {
+        Some(&mode) => Ok(mode),
+        None => refuse!(Code::Parameter, "{number} is no aclmdlRICaptureMode"),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclmdlRICaptureBegin(stream: Handle, mode: u32) -> Status {
+    host_call("aclmdlRICaptureBegin", |process| {
+        ensure!(stream != 0, Unsupported, "the default stream cannot be captured");
+        let Stream { device, queue } = Stream::find(process, stream)?;
+        Model::begin(&device, &queue, mode_of(mode)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclmdlRICaptureGetInfo(
+    stream: Handle,
+    is_active: Out<u32>,
+    model: Out<Handle>,
+) -> Status {
+    host_call("aclmdlRICaptureGetInfo", |process| {
+        let found = Stream::find(process, stream)?.queue.model();
+        // The caller may leave out either result.
+        let first = is_active.set(found.is_some().into());
+        first.or(model.set(found.map_or(0, |found| found.handle.load(SeqCst))))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclmdlRICaptureEnd(stream: Handle, model: Out<Handle>) -> Status {
+    host_call("aclmdlRICaptureEnd", |process| {
+        let queue = Stream::find(process, stream)?.queue;
+        model.set(0)?;
+        let Some(found) = queue.model() else {
+            return refuse!(Code::NotCaptured, "{} is not being captured", queue.name);
+        };
+        found.end(&queue)?;
+        model.set(found.handle.load(SeqCst))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclmdlRICaptureThreadExchangeMode(mode: Out<u32>) -> Status {
+    host_call("aclmdlRICaptureThreadExchangeMode", |_| {
+        mode.set(exchange_mode(mode_of(mode.get()?)?) as u32)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rtStreamAddToModel(stream: Handle, model: Handle) -> Status {
+    host_call("rtStreamAddToModel", |process| {
+        ensure!(stream != 0, Pointer, "the stream is null");
+        let model = process.find::<Model>(model)?;
+        model.admit(&Stream::on(&model.device, stream)?, Entrance::Added)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclmdlRIExecuteAsync(model: Handle, stream: Handle) -> Status {
+    host_call("aclmdlRIExecuteAsync", |process| {
+        let model = process.find::<Model>(model)?;
+        model.replay(&Stream::on(&model.device, stream)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclmdlRIDestroy(model: Handle) -> Status {
+    host_call("aclmdlRIDestroy", |process| {
+        let is_capturing = process.find::<Model>(model)?.is_capturing();
+        ensure!(!is_capturing, ModelCaptured, "the model is still being captured");
+        process.forget(model);
+        Ok(())
+    })
+}

@@ -1,0 +1,36 @@
+//! Points in streams, for which other streams and the host can wait.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use hcclang_recording::event::{Flag, Task};
+
+use super::tasks::{Action, Until};
+use super::{Device, Queue, Series};
+
+/// A point in a stream, and when the stream got there.
+pub struct Mark {
+    pub id: u32,
+    pub device: Arc<Device>,
+    pub reached: OnceLock<Instant>,
+    stream: Arc<Queue>,
+}
+
+impl Mark {
+    /// The point after the stream's tasks so far.
+    pub fn record(device: &Arc<Device>, stream: &Arc<Queue>) -> Arc<Self> {
+        let (id, reached) = (device.next(Series::Events), OnceLock::new());
+        let mark = Arc::new(Self { id, device: device.clone(), reached, stream: stream.clone() });
+        let own = mark.clone();
+        let reach = Action(move || _ = own.reached.set(Instant::now()));
+        device.enqueue(stream, reach, Some(Task::Record(Flag::Moment(id))));
+        mark
+    }
+
+    /// Makes a queue of the same device wait for it.
+    pub fn hold(self: &Arc<Self>, queue: &Arc<Queue>) {
+        let (mark, what) = (self.clone(), format!("an event of {}", self.stream.name));
+        let wait = Until { holds: move || mark.reached.get().is_some(), what, peer: None };
+        self.device.enqueue(queue, wait, Some(Task::Wait(Flag::Moment(self.id))));
+    }
+}
