@@ -136,7 +136,19 @@ def test_a_fault_between_calls_needs_two():
     assert (alone.verdict, in_a_row.verdict) == ("ok", "race")
     assert in_a_row.time_us == alone.time_us > 0
     assert "each call alone is right" in in_a_row.text
-    assert run("MissingJoin").time_us is None
+
+
+@pytest.mark.parametrize("symbol", ["MissingJoin", "ExtraRecord", "WrongOffset", "AlwaysSums"])
+def test_a_faulty_operator_that_ran_to_its_end_has_a_time(symbol):
+    result = run(symbol, op="min")
+    (call,) = result.results
+    assert (call.proved, call.engine, call.time_us) == (False, "aicpu", result.time_us), result
+    assert re.search(rf"predicted [\d.]+ us on aicpu .*; {result.verdict}$", result.text, re.M)
+
+
+def test_only_what_ran_to_its_end_has_a_time():
+    assert run("Deadlock").time_us is None
+    assert program("MissingJoin", 2, "threads", collective="allreduce").time_us > 0
 
 
 def test_calls_must_round_alike():

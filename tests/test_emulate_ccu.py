@@ -163,7 +163,11 @@ def test_unordered_launches_are_named_whether_or_not_they_overlap(run, seed, ver
 
 @pytest.mark.parametrize(
     ("seed", "words"),
-    [("OtherToken", "outside its token's range"), ("PairUnforked", "not begin with a local wait")],
+    [
+        ("OtherToken", "outside its token's range"),
+        ("PeersToken", "outside its token's range"),
+        ("PairUnforked", "not begin with a local wait"),
+    ],
 )
 def test_what_only_huaweis_manual_or_checker_forbids_is_a_warning(run, seed, words):
     result = run(seed, calls=1)
@@ -171,6 +175,22 @@ def test_what_only_huaweis_manual_or_checker_forbids_is_a_warning(run, seed, wor
     assert result.verdict == "ok"
     assert words in warning
     assert marked_in(SEEDED, seed)[0] in warning
+
+
+@pytest.mark.parametrize(
+    ("seed", "accepts", "refuses"), [("FifthNotify", "9.1", "9.2"), ("ManyBranches", "9.2", "9.1")]
+)
+def test_limits_follow_the_version_of_cann(run, seed, accepts, refuses):
+    (line,) = marked_in(SEEDED, seed)
+    either, right, wrong = (run(seed, calls=1, cann=cann) for cann in (None, accepts, refuses))
+    assert (either.verdict, right.verdict, right.warnings) == ("ok", "ok", ()), (either, right)
+    assert any(line in text and f"CANN {refuses} refuses" in text for text in either.warnings)
+    assert wrong.verdict == "malformed"
+    assert line in blamed(wrong), wrong
+
+
+def test_a_kernel_that_no_version_accepts_is_refused(run):
+    assert "CANN 9.2 refuses an earlier call" in run("NoVersion", calls=1).faults[0].text
 
 
 def test_an_input_that_is_read_after_its_call_needs_a_barrier_between_calls(run, tmp_path):
@@ -211,6 +231,13 @@ def test_an_operator_that_keeps_its_first_calls_size_is_wrong(run):
 def test_a_program_has_its_ccu_calls_found(run):
     (call,) = run("Pair", command=["sh", "-c", '"$ASCEND_HOME_PATH/opp/program"']).results
     assert (call.collective, call.bytes) == ("reducescatter", RANKS * 72)
+
+
+def test_a_captured_call_on_two_threads_is_replayed(run, monkeypatch):
+    monkeypatch.setenv("CAPTURE", "1")
+    result = run("Pair", command=["sh", "-c", '"$ASCEND_HOME_PATH/opp/program"'])
+    assert (result.verdict, result.warnings) == ("ok", ()), result
+    assert [(call.calls, call.engine) for call in result.results] == [((1, 2), "ccu")]
 
 
 def test_the_toolkit_alone_behaves_as_the_hardware(unrecorded):

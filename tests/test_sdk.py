@@ -147,7 +147,7 @@ def ccu_program(home, paths):
 
 @pytest.fixture
 def ccu(launch, ccu_program):
-    defaults = {"HCCLANG_TOPOLOGY": "950:2x2", "HCCL_OP_EXPANSION_MODE": ""}
+    defaults = {"HCCLANG_TOPOLOGY": "950:2x2", "HCCL_OP_EXPANSION_MODE": "", "HCCLANG_CANN": "9.2"}
     return lambda scenario, **options: launch(ccu_program, scenario, **(defaults | options))
 
 

@@ -481,6 +481,7 @@ class Judged(TypedDict):
     plan: Plan
     bytes: int
     proved: bool
+    engine: str
     same_bits: bool
     rank_order: bool
     prediction: Prediction | None

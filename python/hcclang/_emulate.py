@@ -42,6 +42,7 @@ _DEFAULT_RANKS = 8
 # Each is a process, with the threads of a device.
 _MAX_RANKS = 256
 _MAX_CALLS = 1000
+_CANN_VERSIONS = ("9.1", "9.2")
 _SOURCE = re.compile(r"\.(py|xml|json)(:\w+)?$", re.I)
 
 
@@ -61,6 +62,8 @@ def emulate(
     symbol: str | None = None,
     topology: Cluster | None = None,
     ranks: int | None = None,
+    exclusive: bool = False,
+    cann: str | None = None,
     data: bool = True,
     calls: int | None = None,
     timeout: float | str = 20.0,
@@ -70,6 +73,9 @@ def emulate(
 
     Builds `project` and calls its operator on every rank or, given `command`, runs that program
     instead. A fault is a verdict in the result. A failed build raises `UsageError`.
+
+    The operator is judged as if HCCL had used the communicator first, unless it is `exclusive`.
+    `cann` holds it to the limits of version "9.1" or "9.2".
     """
     if project is None and not command:
         raise UsageError("give a project's folder, or `--` and a command")
@@ -78,6 +84,12 @@ def emulate(
         raise UsageError(f"the timeout is a number of seconds above 0, not {timeout}")
     if calls is not None and not 1 <= calls <= _MAX_CALLS:
         raise UsageError(f"calls must be from 1 to {_MAX_CALLS}, not {calls}")
+    if cann not in (None, *_CANN_VERSIONS):
+        raise UsageError(f"{cann!r} is no version of CANN; give {' or '.join(_CANN_VERSIONS)}")
+    # A program's own calls show whether HCCL comes first.
+    stack = {"HCCLANG_SHARING": "exclusive"} if exclusive else {}
+    stack = stack or ({} if command else {"HCCLANG_SHARING": "hccl-first"})
+    stack |= {"HCCLANG_CANN": cann} if cann else {}
     require_in_range(root=root, count=count)
     if [size, count].count(None) + (counts is None) < 2:
         raise UsageError("give only one of --size, --count and --counts")
@@ -106,7 +118,7 @@ def emulate(
                 raise UsageError(f"--{name} is not for a program, which makes its own calls")
         kind = None if collective is None else _kind(collective)
         line = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
-        with _emulator(project, cluster, data, timeout, saved) as emulator:
+        with _emulator(project, cluster, data, timeout, saved, stack) as emulator:
             return emulator.run_program(line, (kind, root, sizes[0] if sizes else None, dtype))
 
     def cases(named: str | Collective) -> list[_core.Case]:
@@ -126,7 +138,7 @@ def emulate(
     # Bad options are refused before the build, if they can be.
     chosen = None if collective is None else cases(collective)
     kinds = {entry.collective for entry in suited}
-    with _emulator(project, cluster, data, timeout, saved) as emulator:
+    with _emulator(project, cluster, data, timeout, saved, stack) as emulator:
         assert emulator.build is not None
         if others:
             emulator.remarks.append(f"also made for {'; '.join(others)}: pick with --topology")
@@ -143,12 +155,13 @@ def _emulator(
     data: bool,
     timeout: float,
     saved: Path | None,
+    settings: dict[str, str],
 ) -> Iterator[Emulator]:
     with contextlib.ExitStack() as stack:
         with doing(f"building {project or 'the toolkit'}"):
             tools = stack.enter_context(cache.tools())
             build = None if project is None else stack.enter_context(built(Path(project), tools))
-        yield Emulator(tools, build, Path(project or ""), cluster, data, timeout, saved)
+        yield Emulator(tools, build, Path(project or ""), cluster, data, timeout, saved, settings)
 
 
 def _made_for(project: Path, collective: str | Collective | None, ranks: int | None) -> list[Entry]:
@@ -242,6 +255,12 @@ def register(verb: NewVerb) -> None:
     add_options(sub, "root", "in_place")
     add("--pairs", metavar="A-B,...", help="who sends to whom in a sendrecv; by default 0-1,2-3...")
     add("--symbol", metavar="NAME", help="the function, if it has no usual name")
+    add(
+        "--exclusive",
+        action="store_true",
+        help="HCCL never uses the communicator first, as in the contest",
+    )
+    add("--cann", metavar="VERSION", help="9.1 or 9.2; by default what either accepts")
     add("--no-data", dest="data", action="store_false", help="move no data: only prove and predict")
     add("--calls", type=int, metavar="N", help="the calls in a row; by default 2")
     add("--timeout", metavar="TIME", help="a longer silence is a hang; by default 20s")

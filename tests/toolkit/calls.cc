@@ -124,7 +124,8 @@ void HostRefusals(Rank &own)
     EXPECT(is950, threads[0] == own.job.main);
     EXPECT(HCCL_E_PARA, HcclThreadAcquire(comm, engine, 0, 1, threads));
     EXPECT(HCCL_E_PARA, HcclThreadAcquire(comm, COMM_ENGINE_AIV, 1, 1, threads));
-    EXPECT(HCCL_E_UNAVAIL, HcclThreadAcquire(comm, engine, 2, 40000, threads));
+    EXPECT(HCCL_E_MEMORY, HcclThreadAcquire(comm, engine, 2, 186, threads));
+    EXPECT(HCCL_E_UNAVAIL, HcclThreadAcquire(comm, COMM_ENGINE_CPU_TS, 2, 40000, threads));
     EXPECT(HCCL_E_UNAVAIL, HcclThreadAcquire(comm, engine, 201, 1, threads));
     EXPECT(is950 ? HCCL_SUCCESS : HCCL_E_UNAVAIL, HcclThreadAcquire(comm, engine, 200, 1, threads));
     EXPECT(HCCL_E_PARA, HcommThreadNotifyWaitOnThread(own.job.main, 0, 0));

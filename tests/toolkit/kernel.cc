@@ -34,8 +34,14 @@ void ReduceScatter(const Job &job)
         const ThreadHandle worker = job.workers[peer];
         MUST(HcommThreadNotifyWaitOnThread(worker, 0, 0));
         Meet(job, worker, peer, 0);
-        MUST(HcommWriteOnThread(worker, job.channels[peer], job.remote[peer] + job.rank * bytes,
-            job.input + peer * job.count, bytes));
+        void *source = job.input + peer * job.count;
+        // Over RoCE the source must lie in the HCCL buffer, which only has room for that in small calls.
+        if (bytes <= 1 << 20) {
+            void *staged = job.scratch + (job.ranks + peer) * bytes;
+            MUST(HcommLocalCopyOnThread(worker, staged, source, bytes));
+            source = staged;
+        }
+        MUST(HcommWriteOnThread(worker, job.channels[peer], job.remote[peer] + job.rank * bytes, source, bytes));
         Meet(job, worker, peer, 1);
         MUST(HcommThreadNotifyRecordOnThread(worker, job.main, 1 + peer));
     }
@@ -109,7 +115,7 @@ void Refusals(const Job &job)
     EXPECT(HCCL_E_PARA, local(HCOMM_DATA_TYPE_RESERVED, HCOMM_REDUCE_SUM));
     const int only950 = is950 ? HCCL_SUCCESS : HCCL_E_NOT_SUPPORT;
     EXPECT(only950, HcommReadReduceOnThread(main, channel, job.output, remote, 1, HCOMM_DATA_TYPE_UINT8, HCOMM_REDUCE_SUM));
-    EXPECT(only950, HcommChannelFenceOnThread(main, channel));
+    MUST(HcommChannelFenceOnThread(main, channel));
     EXPECT(HCCL_E_NOT_SUPPORT, HcommWriteNbi(channel, remote, job.input, 4));
     EXPECT(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, aclrtSynchronizeDevice());
     MUST(HcommAcquireComm(job.comm));

@@ -185,6 +185,7 @@ struct Judged {
     plan: Plan,
     bytes: u64,
     proved: bool,
+    engine: &'static str,
     same_bits: bool,
     rank_order: bool,
     prediction: Option<Prediction>,
@@ -194,24 +195,26 @@ struct Judged {
 
 fn judged(
     call: JudgedCall,
+    is_timed: bool,
     name: &str,
     topology: &hcclang_topology::Topology,
     interrupt: &Interrupt,
 ) -> Judged {
-    let timing = call.outcome.map(|_| {
+    let timing = (is_timed || call.outcome.is_some()).then(|| {
         let (plan, sizes) = call.on_cluster(topology.ranks()).map_err(|error| error.to_string())?;
         Prediction::new(&plan, &sizes, topology.clone(), false, interrupt)
             .map_err(|error| error.to_string())
     });
-    let JudgedCall { numbers, layout, plan, outcome, .. } = call;
+    let JudgedCall { numbers, layout, plan, outcome, engine, .. } = call;
     Judged {
         numbers,
         plan: Plan::new(ir::Plan { name: name.to_owned(), ..Arc::unwrap_or_clone(plan) }),
         bytes: ir::Scope::bytes_of(layout.collective(), layout.call()),
         proved: outcome.is_some(),
+        engine,
         same_bits: outcome.is_some_and(|outcome| outcome.same_bits),
         rank_order: outcome.is_some_and(|outcome| outcome.rank_order),
-        untimed: timing.as_ref().and_then(|timing| timing.as_ref().err().cloned()),
+        untimed: outcome.and(timing.as_ref()).and_then(|timing| timing.as_ref().err().cloned()),
         prediction: timing.and_then(Result::ok),
     }
 }
@@ -251,11 +254,12 @@ fn judge(
             }
             Err(hints) => recording::judge_program(recording, &hints, &run.ending(), interrupt)?,
         };
+        let is_timed = found.is_timed();
         Ok::<_, JudgeError>(Judgement {
             calls: found
                 .calls
                 .into_iter()
-                .map(|call| judged(call, &name, &topology, interrupt))
+                .map(|call| judged(call, is_timed, &name, &topology, interrupt))
                 .collect(),
             served: found.served.into_iter().map(Served::from).collect(),
             faults: Fault::wrap(found.faults),

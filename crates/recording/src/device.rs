@@ -6,7 +6,7 @@ use hcclang_ir::{Interrupt, Interrupted, IntervalMap, Rank, Side};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::event::{ChannelId, CommId, Event, LaunchId, Memory, QueueId, SiteId, Task};
+use crate::event::{ChannelId, CommId, Event, LaunchId, Memory, QueueId, SiteId, Task, Transport};
 use crate::lines::{StackId, Stacks};
 
 /// A device's calls count from 1. This stands for what happens outside them.
@@ -39,6 +39,7 @@ pub struct Channel {
     pub peer: Rank,
     pub pair: u64,
     pub layer: Option<u8>,
+    pub transport: Transport,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -92,6 +93,8 @@ pub struct Incident {
     pub stack: Option<StackId>,
     /// The latest that our own caller had begun.
     pub call: u32,
+    /// The position of the first entry after it.
+    pub position: u32,
 }
 
 /// What our own caller says through `HcclangNote`: a word, then numbers.
@@ -121,6 +124,8 @@ pub struct Device {
     /// By call: the indices of its entries.
     pub calls: Vec<Vec<usize>>,
     pub incidents: Vec<Incident>,
+    /// The wait for a peer's end of a channel that the log never shows to end.
+    pub acquiring: Option<Incident>,
     pub notes: Vec<Note>,
     /// The kernels whose code is running when the log ends.
     pub running: Vec<LaunchId>,
@@ -149,6 +154,7 @@ impl Device {
             launches: FxHashMap::default(),
             calls: Vec::new(),
             incidents: Vec::new(),
+            acquiring: None,
             notes: Vec::new(),
             running: Vec::new(),
             holders: IntervalMap::new(SmallVec::new()),
@@ -288,8 +294,8 @@ impl Reader<'_> {
                 let number = device.queues.len().saturating_sub(device.streams.len());
                 device.queues.insert(queue, Queue { number, comm: Some(comm) });
             }
-            Event::Channel { channel, comm, peer, pair, layer } => {
-                device.channels.insert(channel, Channel { comm, peer, pair, layer });
+            Event::Channel { channel, comm, peer, pair, layer, transport } => {
+                device.channels.insert(channel, Channel { comm, peer, pair, layer, transport });
             }
             Event::LoopEngine { queue, number } => drop(device.engines.insert(queue, number)),
             Event::Task { queue, launch, task, site } => {
@@ -316,7 +322,12 @@ impl Reader<'_> {
                 }
             }
             Event::TimedOut { site, .. } => self.report(event, site),
+            Event::Acquiring { site, .. } => {
+                self.device.acquiring = Some(self.incident(event, Some(site)))
+            }
+            Event::Acquired => self.device.acquiring = None,
             Event::Refused { site, .. }
+            | Event::Breach { site, .. }
             | Event::Unimplemented { site, .. }
             | Event::Mistaken { site, .. }
             | Event::Crashed { site, .. } => self.report(event, Some(site)),
@@ -342,9 +353,13 @@ impl Reader<'_> {
         entries.push(Entry { deed, stack, call, position: entries.len() as u32 });
     }
 
+    fn incident(&self, event: Event, site: Option<SiteId>) -> Incident {
+        let (stack, position) = (site.map(|site| self.stack(site)), self.device.entries.len());
+        Incident { event, stack, call: self.begun, position: position as u32 }
+    }
+
     fn report(&mut self, event: Event, site: Option<SiteId>) {
-        let stack = site.map(|site| self.stack(site));
-        self.device.incidents.push(Incident { event, stack, call: self.begun });
+        self.device.incidents.push(self.incident(event, site));
     }
 
     fn note(&mut self, text: &str) {

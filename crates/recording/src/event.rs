@@ -59,7 +59,14 @@ pub enum Event {
     Thread { queue: QueueId, comm: CommId },
     /// A channel exists. `pair` is equal at both ends, and tells it from the other channels between
     /// these two ranks of the communicator. `layer` is the network layer of its link, if known.
-    Channel { channel: ChannelId, comm: CommId, peer: u32, pair: u64, layer: Option<u8> },
+    Channel {
+        channel: ChannelId,
+        comm: CommId,
+        peer: u32,
+        pair: u64,
+        layer: Option<u8>,
+        transport: Transport,
+    },
 
     /// A task was accepted; it is written down then, whether or not it ever runs. `launch` is the
     /// kernel whose code made the call, or `None` for the host. One queue's tasks are logged in the
@@ -79,7 +86,14 @@ pub enum Event {
     /// A call returned an error, as the hardware's would. Errors that programs expect, such as a
     /// miss of `HcclEngineCtxGet`, are left out. `reason` is a clause such as "notify 3 is past the
     /// channel's 3 notifies".
-    Refused { call: String, reason: String, site: SiteId },
+    Refused { call: String, reason: String, rule: Option<Rule>, site: SiteId },
+    /// A call broke a rule, and returned no error. `what` is a clause, like a refusal's reason.
+    Breach { rule: Rule, launch: Option<LaunchId>, what: String, site: SiteId },
+    /// The host starts to wait for `peer` to acquire its end of a channel. `what` completes
+    /// "waits for ...".
+    Acquiring { comm: CommId, peer: u32, what: String, site: SiteId },
+    /// That peer has answered.
+    Acquired,
     /// A call that the toolkit does not implement was made.
     Unimplemented { call: String, site: SiteId },
     /// A wait ran out of time, in a task or in a call that all ranks must make. `what` says who
@@ -99,6 +113,38 @@ pub enum Event {
     /// A CCU kernel has done wrong. `what` completes "the kernel ...". Further events of the same
     /// mistake follow at once, for the other places that have a part in it.
     Mistaken { launch: LaunchId, mistake: Mistake, what: String, site: SiteId },
+}
+
+/// How a channel's writes, reads and records reach its link.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Transport {
+    /// They are plain tasks of their thread, as over HCCS, SIO and PCIe, or a CCU's instructions.
+    Direct,
+    /// They enter the channel's one ring when they are enqueued, and their tasks wait for them.
+    Ub,
+    /// They enter such a ring too, but their tasks only start them.
+    Roce,
+}
+
+/// A rule of the real stack, where it matters which one a call broke.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rule {
+    /// Any limit of the chip or its links, without which an operator cannot go on.
+    Limit,
+    /// The chip lacks a call that an operator can do without.
+    OptionalCall,
+    /// A notify is used that a channel lacks, since HCCL acquired it first.
+    InheritedNotifies,
+    /// A notify is used that the channel would lack if HCCL had acquired it first.
+    ExtraNotifies,
+    /// HCCL gets a channel that an operator acquired with too few notifies.
+    TooFewNotifies,
+    /// No drain follows a read over RoCE.
+    UndrainedRead,
+    /// A wait's time-out does not follow `HCCL_EXEC_TIMEOUT`.
+    ExecTimeout,
+    /// One version of CANN would refuse what the other accepts.
+    Version,
 }
 
 /// What a CCU kernel can be seen to do wrong as it runs.
@@ -161,6 +207,9 @@ pub enum Task {
         /// The kernel's name.
         kernel: String,
     },
+    /// Waits until the channel's earlier reads and writes are complete. A `Wait` for each of those
+    /// reads comes before it.
+    Drain(ChannelId),
     /// A collective that the toolkit itself serves.
     BuiltIn(Box<BuiltIn>),
     /// One of the hardware's tasks that start a CCU kernel.
@@ -240,6 +289,8 @@ pub enum Flag {
     Bits { die: u32, event: u32, mask: u16 },
     /// What starts or ends a part of a loop group that runs on this queue.
     Loop { queue: QueueId, index: u32 },
+    /// The completion of a read over RoCE, by its place among those since the channel's last drain.
+    Read { channel: ChannelId, index: u32 },
     /// One record of an `aclrtEvent`. Unlike the others it stays set, for any number of waits.
     Moment(u32),
 }

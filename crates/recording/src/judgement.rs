@@ -61,6 +61,15 @@ pub struct Judgement {
     pub stateful: bool,
 }
 
+impl Judgement {
+    /// Whether the verdict leaves the calls a time: they are right, or at fault but ran to their end.
+    pub fn is_timed(&self) -> bool {
+        self.faults.iter().all(|fault| {
+            matches!(fault.verdict, Verdict::LostSignal | Verdict::Race | Verdict::WrongResult)
+        })
+    }
+}
+
 /// One call, which also stands for those that repeat it.
 #[derive(Debug)]
 pub struct JudgedCall {
@@ -72,6 +81,8 @@ pub struct JudgedCall {
     pub plan: Arc<Plan>,
     /// `None` if the Plan is at fault.
     pub outcome: Option<Outcome>,
+    /// What ran its tasks: `aicpu`, `ccu`, `aicpu+ccu`, or `host` if it launched no kernel.
+    pub engine: &'static str,
     /// Each rank's place in the topology.
     pub(crate) seats: Vec<Rank>,
 }
@@ -169,6 +180,21 @@ pub fn split<T>(proof: Result<T, CheckError>) -> Result<Result<T, Vec<Fault>>, J
 }
 
 impl Lowered<'_> {
+    /// The Plan as the call of this number.
+    pub fn judged(&self, number: u32, layout: &Layout, outcome: Option<Outcome>) -> JudgedCall {
+        let seat = |seat: &Seat| {
+            seat.map_or(u32::MAX, |(id, _)| self.recording.devices[id].memberships[0].seat)
+        };
+        JudgedCall {
+            numbers: vec![number],
+            layout: layout.clone(),
+            plan: Arc::new(self.bare_plan()),
+            outcome,
+            engine: self.recording.engine(self.seats),
+            seats: self.seats.iter().map(seat).collect(),
+        }
+    }
+
     pub fn prove(&self, interrupt: &Interrupt) -> Result<Result<Outcome, Vec<Fault>>, JudgeError> {
         let proof = split(check_recorded(&self.plan, self, interrupt))?;
         let reword = |fault| self.with_shared_mission(in_ccu_terms(fault));
@@ -177,6 +203,27 @@ impl Lowered<'_> {
 }
 
 impl Recording {
+    /// As in [`JudgedCall::engine`].
+    pub(crate) fn engine(&self, seats: &[Seat]) -> &'static str {
+        let mut used = [false; 2];
+        for &(id, call) in seats.iter().flatten() {
+            let device = &self.devices[id];
+            for &index in device.call(call) {
+                if let Deed::Task { task: Task::Launch { launch, .. }, .. } =
+                    device.entries[index].deed
+                {
+                    used[usize::from(device.dies.contains_key(&launch))] = true;
+                }
+            }
+        }
+        match used {
+            [true, false] => "aicpu",
+            [false, true] => "ccu",
+            [true, true] => "aicpu+ccu",
+            [false, false] => "host",
+        }
+    }
+
     /// A digest of the tasks of one call of each rank.
     pub(crate) fn digest(&self, seats: &[Seat]) -> u64 {
         let mut hasher = FxHasher::default();

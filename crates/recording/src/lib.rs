@@ -12,6 +12,7 @@
 //! has to find the [`calls`] and [`infer`] their collectives. Both first look for [`mishaps`].
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod acquiring;
 mod bounds;
 mod calls;
 mod case;
@@ -27,6 +28,7 @@ mod mishaps;
 mod operator;
 mod program;
 mod recording;
+mod rules;
 mod served;
 mod settings;
 mod threads;
@@ -44,5 +46,5 @@ pub use operator::judge_operator;
 pub use program::judge_program;
 pub use recording::{Recording, Survey, survey};
 pub use served::ServedCall;
-pub use settings::{Settings, SettingsError};
+pub use settings::{Cann, Settings, SettingsError, Sharing};
 pub use words::{bit_names, each_bit};

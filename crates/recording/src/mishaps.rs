@@ -3,12 +3,12 @@
 use hcclang_ir::{Fault, Label, Verdict};
 
 use crate::device::{Deed, Device, Entry, Incident, NO_CALL};
-use crate::event::{Event, LaunchId, Task};
+use crate::event::{Event, LaunchId, Rule, Task};
 use crate::judgement::{Faults, Judgement};
 use crate::recording::Recording;
 
 /// The signal with which a thread is asked where it hangs.
-const QUIT: i32 = 3;
+pub(crate) const QUIT: i32 = 3;
 
 /// Why a run was cut short.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -61,7 +61,7 @@ fn result_name(status: u64) -> String {
 }
 
 /// `rank 2, call 1`, as far as that is known.
-fn who(device: &Device, call: u32) -> String {
+pub(crate) fn who(device: &Device, call: u32) -> String {
     let rank =
         device.rank.map_or(format!("process {}", device.process), |rank| format!("rank {rank}"));
     if call == NO_CALL { rank } else { format!("{rank}, call {call}") }
@@ -90,7 +90,7 @@ impl Recording {
         faults.into_sorted()
     }
 
-    fn at(
+    pub(crate) fn at(
         &self,
         incident: &Incident,
         verdict: Verdict,
@@ -121,12 +121,21 @@ impl Recording {
         })
     }
 
-    fn refusals(&self, counts: impl Fn(&str) -> bool) -> Vec<Fault> {
+    fn refusals(&self, counts: impl Fn(&str, Option<Rule>) -> bool) -> Vec<Fault> {
         self.incidents(|device, incident| {
-            let Event::Refused { call, reason, .. } = &incident.event else { return None };
+            let Event::Refused { call, reason, rule, .. } = &incident.event else { return None };
+            let is_later_task = |entry: &Entry| {
+                entry.position >= incident.position && matches!(entry.deed, Deed::Task { .. })
+            };
+            let was_ignored = || {
+                *rule == Some(Rule::OptionalCall) && device.entries.iter().rev().any(is_later_task)
+            };
+            if !counts(call, *rule) || was_ignored() {
+                return None;
+            }
             let text = format!("{}: {reason}", who(device, incident.call));
-            counts(call)
-                .then(|| self.at(incident, Verdict::Malformed, format!("{call} is refused"), text))
+            let fault = self.at(incident, Verdict::Malformed, format!("{call} is refused"), text);
+            Some(Fault { help: rule.and_then(Rule::help).map(str::to_owned), ..fault })
         })
     }
 
@@ -260,24 +269,33 @@ impl Recording {
             ))
         });
         // An operator may probe for what the cluster has, but a task that was refused is lost.
-        let is_task = |call: &str| call.ends_with("OnThread") || call == "HcommCcuKernelLaunch";
+        let is_task = |call: &str, _| call.ends_with("OnThread") || call == "HcommCcuKernelLaunch";
+        let is_required = |rule| rule != Some(Rule::OptionalCall);
+        let has_errors = !errors.is_empty();
         let causes = [
             crashes,
             self.deaths(ending, true),
             exits,
             self.refusals(is_task),
             self.mistakes(true),
-            self.refusals(|_| !errors.is_empty()),
+            self.unanswered_acquisitions(ending),
+            self.refusals(|_, rule| {
+                is_required(rule) && (went_wrong && rule.is_some() || has_errors)
+            }),
+            self.refusals(|_, rule| went_wrong && !is_required(rule)),
             errors,
+            self.breaches(true),
         ];
         let faults = causes.into_iter().find(|faults| !faults.is_empty()).unwrap_or_default();
         // What was refused without an error may be why a kernel went astray.
         let is_unexplained = faults.is_empty() || faults == self.mistakes(true);
-        let mut warnings = if is_unexplained { self.refusals(|_| true) } else { Vec::new() };
+        let mut warnings =
+            if is_unexplained { self.refusals(|_, rule| is_required(rule)) } else { Vec::new() };
         if went_wrong && !lacking.is_empty() {
             return Judgement { unimplemented: lacking, ..Judgement::default() };
         }
-        warnings.extend(lacking.into_iter().chain(self.mistakes(false)));
+        warnings
+            .extend(lacking.into_iter().chain(self.mistakes(false)).chain(self.breaches(false)));
         Judgement { faults, warnings, ..Judgement::default() }
     }
 }

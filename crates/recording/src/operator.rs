@@ -1,7 +1,5 @@
 //! Judges a run of our own caller, which has called an operator several times on every rank.
 
-use std::sync::Arc;
-
 use hcclang_ir::{Fault, Interrupt, Operator, Side, Verdict, counted};
 use hcclang_simulate::show_element;
 
@@ -31,7 +29,45 @@ pub fn judge_operator(
     if judgement.faults.is_empty() && judgement.unimplemented.is_empty() {
         judgement.faults = faults(recording, [first, case], ending, &mut judgement, interrupt)?;
     }
+    if judgement.calls.is_empty() && judgement.is_timed() {
+        judgement.calls.extend(first_call(recording, first, interrupt)?);
+    }
     Ok(recording.finish(judgement))
+}
+
+/// The first call without a proof, for the time of an operator whose fault was found before that.
+fn first_call(
+    recording: &Recording,
+    case: &Case,
+    interrupt: &Interrupt,
+) -> Result<Option<JudgedCall>, JudgeError> {
+    let job = Vec::from_iter(recording.jobs.iter().take(1).flatten().flatten().copied());
+    let is_own = |device: &Device| {
+        device.notes("returned").next().is_some()
+            && device.entries.iter().find_map(built_in).is_none()
+    };
+    let ranks = case.layout.collective().ranks() as usize;
+    if job.len() != ranks || !job.iter().all(|&id| is_own(&recording.devices[id])) {
+        return Ok(None);
+    }
+    let seats = Vec::from_iter(job.iter().map(|&id| Some((id, 1))));
+    let scope = Scope::Call(&case.layout, &homes(recording, &seats));
+    match lower(recording, &seats, scope, &Tokens::default(), interrupt) {
+        Ok(lowered) => Ok(Some(lowered.judged(1, &case.layout, None))),
+        Err(JudgeError::Unrelated) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The caller has one pair of buffers for all calls, or one for each.
+fn homes(recording: &Recording, seats: &[Seat]) -> Homes {
+    let home = |(id, call): (DeviceId, u32), side| {
+        let buffers =
+            recording.devices[id].allocations.iter().filter(|held| held.side == Some(side));
+        buffers.take(call as usize).last().map_or(0..0, |held| held.range.clone())
+    };
+    let both = |&seat| [Side::Input, Side::Output].map(|side| home(seat, side));
+    seats.iter().flatten().map(both).collect()
 }
 
 /// Returns the faults, if there are any.
@@ -79,8 +115,8 @@ fn faults(
         }
     }
     let history = seats(NO_CALL);
-    let in_a_row =
-        lower(recording, &history, Scope::History, &tokens, interrupt)?.prove(interrupt)?;
+    let history = lower(recording, &history, Scope::History, &tokens, interrupt)?;
+    let in_a_row = history.prove(interrupt)?;
     if made == 1 {
         judgement.warnings.append(&mut late);
     }
@@ -88,6 +124,7 @@ fn faults(
     let mut between = in_a_row.err().unwrap_or_default();
     between.retain(|fault| late.is_empty() || fault.verdict != Verdict::Race);
     stop_at!([late, between].concat());
+    judgement.warnings.extend(history.early_reuses(interrupt)?);
     judgement.warnings.extend(recording.loose_threads());
     stop_at!(recording.time_outs());
     stop_at!(unfinished(recording, &job, ending));
@@ -107,19 +144,10 @@ fn judge_calls(
     late: &mut Vec<Fault>,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, JudgeError> {
-    // The caller has one pair of buffers for all calls, or one for each.
-    let home = |device: &Device, side, call: u32| {
-        let buffers = device.allocations.iter().filter(|held| held.side == Some(side));
-        buffers.take(call as usize).last().map_or(0..0, |held| held.range.clone())
-    };
     let mut digests = Vec::new();
     for (number, seats) in (1..).zip(calls) {
         let case = cases[usize::from(number > 1)];
-        let devices = seats.iter().flatten().map(|seat| &recording.devices[seat.0]);
-        let homes: Homes = devices
-            .clone()
-            .map(|device| [Side::Input, Side::Output].map(|side| home(device, side, number)))
-            .collect();
+        let homes = homes(recording, seats);
         let digest = (recording.digest(seats), homes.clone());
         // Equal tasks need not be an equal Plan, where only some calls inherit a token.
         if let Some(known) =
@@ -131,7 +159,8 @@ fn judge_calls(
         digests.push(digest);
         let mut lowered =
             lower(recording, seats, Scope::Call(&case.layout, &homes), tokens, interrupt)?;
-        let (plan, mut proof) = (lowered.bare_plan(), lowered.prove(interrupt)?);
+        let (judged, mut proof) =
+            (lowered.judged(number, &case.layout, None), lowered.prove(interrupt)?);
         let mut faults = proof.as_ref().err().cloned().unwrap_or_default();
         match faults.first().map(|fault| fault.verdict) {
             Some(Verdict::LostSignal) => {
@@ -154,13 +183,7 @@ fn judge_calls(
             }
             _ => {}
         }
-        judgement.calls.push(JudgedCall {
-            numbers: vec![number],
-            layout: case.layout.clone(),
-            plan: Arc::new(plan),
-            outcome: proof.ok(),
-            seats: devices.map(|device| device.memberships[0].seat).collect(),
-        });
+        judgement.calls.push(JudgedCall { outcome: proof.ok(), ..judged });
         if let Some(first) = faults.first_mut() {
             first.notes.extend(
                 (number > 1).then(|| format!("this is call {number}; those before it are right")),

@@ -1,7 +1,6 @@
 //! Judges a run of a user's own program.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use hcclang_check::{Stretch, flow};
 use hcclang_ir::{CollectiveKind, DataType, Fault, Interrupt, Side, Verdict};
@@ -30,7 +29,7 @@ pub fn judge_program(
 ) -> Result<Judgement, JudgeError> {
     let comms = calls::find(&mut recording, interrupt)?;
     let mut judgement = recording.mishaps(ending, Vec::new());
-    if !judgement.faults.is_empty() || !judgement.unimplemented.is_empty() {
+    if !judgement.is_timed() || !judgement.unimplemented.is_empty() {
         return Ok(recording.finish(judgement));
     }
     let mut turns = FxHashMap::default();
@@ -45,14 +44,24 @@ pub fn judge_program(
     };
     judgement.served = recording.served(|id, call| turns.get(&(id, call)).copied().unwrap_or(call));
     let tokens = Tokens::find(&recording, turn, true, interrupt)?;
-    let judge = Judge { recording: &recording, tokens: &tokens, hints, interrupt };
-    judgement.faults = judge.order(ending)?;
+    let judge =
+        Judge { recording: &recording, tokens: &tokens, hints, is_faulty: false, interrupt };
+    if judgement.faults.is_empty() {
+        judgement.faults = judge.order(ending, &mut judgement.warnings)?;
+    }
     if judgement.faults.is_empty() {
         judgement.warnings.extend(judge.leftovers());
         judgement.warnings.extend(recording.loose_threads());
         judgement.ordered_calls = comms.iter().map(|calls| calls.count).sum();
         comms.iter().try_for_each(|calls| judge.results(calls, &mut judgement))?;
         judgement.unproved.extend(judge.built_ins());
+    } else if judgement.is_timed() && ending.stop.is_none() {
+        // The fault is known already, so this is only for the calls' times.
+        for calls in &comms {
+            let mut alone = Judgement::default();
+            Judge { is_faulty: true, ..judge }.results(calls, &mut alone)?;
+            judgement.calls.append(&mut alone.calls);
+        }
     }
     if judgement.faults.is_empty() {
         judgement.faults = recording.deaths(ending, false);
@@ -69,6 +78,8 @@ struct Judge<'a> {
     recording: &'a Recording,
     tokens: &'a Tokens,
     hints: &'a Hints,
+    /// Whether the run is known to have a fault, so that a call's data may not be traceable.
+    is_faulty: bool,
     interrupt: &'a Interrupt,
 }
 
@@ -80,7 +91,7 @@ enum Finding {
 }
 
 impl Judge<'_> {
-    fn order(&self, ending: &Ending) -> Result<Vec<Fault>, JudgeError> {
+    fn order(&self, ending: &Ending, warnings: &mut Vec<Fault>) -> Result<Vec<Fault>, JudgeError> {
         let Self { recording, tokens, interrupt, .. } = *self;
         let hangs = ending.stop.map(|stop| recording.hangs(stop)).unwrap_or_default();
         if ending.stop == Some(Stop::Flood) {
@@ -88,15 +99,15 @@ impl Judge<'_> {
         }
         for job in &recording.jobs {
             let seats = Vec::from_iter(job.iter().map(|id| id.map(|id| (id, NO_CALL))));
-            if let Err(faults) =
-                lower(recording, &seats, Scope::History, tokens, interrupt)?.prove(interrupt)?
-            {
+            let history = lower(recording, &seats, Scope::History, tokens, interrupt)?;
+            if let Err(faults) = history.prove(interrupt)? {
                 // Peers wait in vain for a rank whose code hangs, or has given up.
                 let gave_up = recording.deaths(ending, false);
                 let is_effect =
                     faults[0].verdict == Verdict::Deadlock && recording.time_outs().is_empty();
                 return Ok(if is_effect { [hangs, faults, gave_up].concat() } else { faults });
             }
+            warnings.extend(history.early_reuses(interrupt)?);
         }
         let stuck = ending.stop.map(|_| Fault::new(Verdict::Hang, "a stream never finishes"));
         let causes = [hangs, recording.time_outs(), Vec::from_iter(stuck)];
@@ -177,8 +188,14 @@ impl Judge<'_> {
         let Self { recording, tokens, interrupt, .. } = *self;
         let mut lowered = lower(recording, seats, Scope::Flow, tokens, interrupt)?;
         lowered.add_barrier();
-        let Ok(all) = split(flow(&lowered.plan, &lowered, interrupt))? else {
-            return Ok(Finding::Unproved("it does not stand alone, apart from the other calls"));
+        let all = match split(flow(&lowered.plan, &lowered, interrupt))? {
+            Ok(all) => all,
+            Err(_) if self.is_faulty => vec![Vec::new(); seats.len()],
+            Err(_) => {
+                return Ok(Finding::Unproved(
+                    "it does not stand alone, apart from the other calls",
+                ));
+            }
         };
         let (touched, reduced) = self.touched(seats);
         let element_bytes = reduced.or(self.hints.dtype).map_or(1, |dtype| dtype.bytes() as u64);
@@ -252,16 +269,7 @@ impl Judge<'_> {
         // The program's own way to keep calls apart has been proved already.
         lowered.add_barrier();
         let proof = lowered.prove(self.interrupt)?;
-        let seat = |seat: &Seat| {
-            seat.map_or(u32::MAX, |(id, _)| self.recording.devices[id].memberships[0].seat)
-        };
-        let call = JudgedCall {
-            numbers: vec![number],
-            layout,
-            plan: Arc::new(lowered.bare_plan()),
-            outcome: proof.as_ref().ok().copied(),
-            seats: seats.iter().map(seat).collect(),
-        };
+        let call = lowered.judged(number, &layout, proof.as_ref().ok().copied());
         Ok((Box::new(call), proof.err().unwrap_or_default()))
     }
 

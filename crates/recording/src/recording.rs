@@ -134,7 +134,7 @@ impl Recording {
 pub struct Survey {
     /// A kernel or a process has failed, so its peers may wait in vain.
     pub failed: bool,
-    /// Some hosts wait for their streams, and the others are done. If nothing moves either, nothing
+    /// Some hosts wait for their streams or for channels, and the others are done. If nothing moves either, nothing
     /// ever will.
     pub waiting: bool,
     /// The process and the system's thread of each kernel whose code is running.
@@ -150,8 +150,8 @@ pub fn survey(folder: &Path) -> io::Result<Survey> {
             (0, FxHashSet::default(), FxHashMap::default());
         for event in read_events(&bytes) {
             match event {
-                Event::SyncBegin { .. } => syncs += 1,
-                Event::SyncEnd { .. } => syncs -= 1,
+                Event::SyncBegin { .. } | Event::Acquiring { .. } => syncs += 1,
+                Event::SyncEnd { .. } | Event::Acquired => syncs -= 1,
                 Event::KernelBegin { launch, os_thread } => drop(kernels.insert(launch, os_thread)),
                 Event::KernelEnd { launch, status } => {
                     kernels.remove(&launch);

@@ -22,6 +22,36 @@ pub struct Settings {
     /// `HCCLANG_TIMEOUT`: the seconds after which any wait gives up, whatever the program asked
     /// for, "forever" too; by default 120.
     pub timeout: Duration,
+    /// `HCCLANG_SHARING`: `hccl-first` or `exclusive`. Unset, the program's own calls decide.
+    pub sharing: Option<Sharing>,
+    /// `HCCLANG_CANN`: `9.1` or `9.2`. Unset, what either accepts is accepted.
+    pub cann: Option<Cann>,
+    /// `HCCL_EXEC_TIMEOUT` in whole seconds, of which 0 means never, if it is set to a number.
+    pub exec_timeout: Option<u32>,
+}
+
+/// Who else uses a communicator's channels.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    /// HCCL has used each communicator before the program gets it.
+    HcclFirst,
+    /// HCCL never comes before an operator, as in the contest.
+    Exclusive,
+}
+
+/// A version of CANN.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cann {
+    /// A CCU channel has 8 slots and 8 notifies, and each branch takes a Variable.
+    V9_1,
+    /// It has 4 of each, and a kernel's branches share one Variable.
+    V9_2,
+}
+
+impl std::fmt::Display for Cann {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(["CANN 9.1", "CANN 9.2"][*self as usize])
+    }
 }
 
 /// A variable that cannot be used.
@@ -48,6 +78,21 @@ fn switch(name: &'static str) -> Result<bool, SettingsError> {
     }
 }
 
+fn either<T: Copy>(name: &'static str, values: [(&str, T); 2]) -> Result<Option<T>, SettingsError> {
+    let Some(text) = variable(name) else { return Ok(None) };
+    match values.iter().find(|value| value.0 == text) {
+        Some(value) => Ok(Some(value.1)),
+        None => {
+            Err(blame(name)(format!("{text:?} is neither {} nor {}", values[0].0, values[1].0)))
+        }
+    }
+}
+
+fn exec_timeout() -> Option<u32> {
+    let seconds: f64 = variable("HCCL_EXEC_TIMEOUT")?.parse().ok()?;
+    (0.0..=u32::MAX.into()).contains(&seconds).then_some(seconds as u32)
+}
+
 fn list(name: &str) -> Vec<String> {
     variable(name).iter().flat_map(|items| items.split(',')).map(str::to_owned).collect()
 }
@@ -62,6 +107,12 @@ impl Settings {
             data: !switch("HCCLANG_NO_DATA")?,
             topology: topology()?,
             timeout: timeout.map_err(blame("HCCLANG_TIMEOUT"))?,
+            sharing: either(
+                "HCCLANG_SHARING",
+                [("hccl-first", Sharing::HcclFirst), ("exclusive", Sharing::Exclusive)],
+            )?,
+            cann: either("HCCLANG_CANN", [("9.1", Cann::V9_1), ("9.2", Cann::V9_2)])?,
+            exec_timeout: exec_timeout(),
         })
     }
 }

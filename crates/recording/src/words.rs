@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hcclang_check::Wording;
+use hcclang_check::{Kernel, Wording};
 use hcclang_ir::{Action, BufferId, Place, Rank, Transfer};
 
 use crate::device::{Deed, Device, Entry, NO_CALL};
@@ -56,6 +56,7 @@ pub fn flag_name(device: &Device, deed: &Deed, flag: Flag, peer: Rank) -> String
             format!("{} of event {event}{}", bit_names(mask), other.unwrap_or_default())
         }
         Flag::Loop { .. } => "the loop group".to_owned(),
+        Flag::Read { .. } => "the end of a read over RoCE".to_owned(),
         Flag::Moment(_) => "an event".to_owned(),
     }
 }
@@ -172,6 +173,16 @@ impl Wording for Lowered<'_> {
         let (queue, roles) = &self.legends[rank as usize].queues[queue];
         let (entry, what) = match roles[index] {
             Role::Barrier => return format!("rank {rank}'s caller, in a barrier"),
+            Role::Sending(writer, entry) => {
+                let (device, Action::Transfer(read)) = (&self.recording.devices[writer], action)
+                else {
+                    return format!("rank {rank}");
+                };
+                let (writer, source) = (doer(device, &device.entries[entry]), read.sources[0]);
+                let bytes = source.at..source.at + read.piece.width();
+                let source = self.memory(source.rank, source.buffer, bytes);
+                return format!("{writer}: may still be sending {source} to rank {rank}");
+            }
             Role::Deed(entry) => (entry, self.deed(device, &device.entries[entry].deed, action)),
             Role::Launch(entry) => (entry, "waits for the stream to reach this launch".to_owned()),
             Role::Enqueue(entry) => (entry, "waits for the host to enqueue this".to_owned()),
@@ -188,6 +199,10 @@ impl Wording for Lowered<'_> {
                 format!("{}: {what}", actor(device, rank, &device.entries[entry], *queue)),
             )
             .text
+    }
+
+    fn kernels(&self) -> Vec<Kernel> {
+        (0..self.seats.len() as Rank).flat_map(|rank| self.kernels_of(rank)).collect()
     }
 
     fn memory(&self, rank: Rank, buffer: BufferId, Range { start, end }: Range<u64>) -> String {

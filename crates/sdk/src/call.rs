@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use hcclang_recording::Event;
+use hcclang_recording::event::Rule;
 
 use crate::journal::Stack;
 use crate::kernel;
@@ -89,11 +90,17 @@ pub struct Refusal {
     pub reason: String,
     /// False for an error that programs expect, or that was reported when it happened.
     pub news: bool,
+    pub rule: Option<Rule>,
 }
 
 impl Refusal {
     pub fn new(code: Code, reason: impl ToString) -> Self {
-        Self { code, reason: reason.to_string(), news: true }
+        Self { code, reason: reason.to_string(), news: true, rule: None }
+    }
+
+    /// The same error as the breach of a rule, unless it names one already.
+    pub fn breaking(self, rule: Rule) -> Self {
+        Self { rule: self.rule.or(Some(rule)), ..self }
     }
 
     /// The same error, which is neither printed nor recorded.
@@ -208,7 +215,7 @@ pub fn blame(call: &str, stack: &Stack, code: Code, reason: impl ToString) -> Re
     refusal.quiet()
 }
 
-fn report(name: &str, Refusal { code, reason, .. }: Refusal, stack: Option<&Stack>) {
+fn report(name: &str, Refusal { code, reason, rule, .. }: Refusal, stack: Option<&Stack>) {
     let Ok(process) = Process::get() else { return say(format_args!("{name}: {reason}")) };
     let device = CONCERNED.get().map_or_else(|| process.current(), |id| process.device(id as i32));
     let device = device.ok();
@@ -220,7 +227,7 @@ fn report(name: &str, Refusal { code, reason, .. }: Refusal, stack: Option<&Stac
     let event = |site| match code {
         Code::Unimplemented => Event::Unimplemented { call, site },
         Code::Stuck => Event::TimedOut { what: format!("{call}: {reason}"), site: Some(site) },
-        _ => Event::Refused { call, reason, site },
+        _ => Event::Refused { call, reason, rule, site },
     };
     match stack {
         Some(stack) => journal.write_at(stack, event),

@@ -1,19 +1,21 @@
 //! Running an AICPU kernel, and what its thread may have open: batch mode and a communicator's lock.
 
 use std::arch::naked_asm;
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hcclang_recording::Event;
-use hcclang_recording::event::{LaunchId, Task};
+use hcclang_recording::event::{ChannelId, LaunchId, Rule, Task};
 use parking_lot::Mutex;
 
 use crate::call::{Code, Outcome, Refusal, ensure};
 use crate::crash;
 use crate::device::tasks::Job;
 use crate::device::{Device, Queue, Series};
+use crate::journal::Stack;
 use crate::loader::Entry;
 use crate::process::Process;
 
@@ -40,7 +42,9 @@ thread_local! {
     static BATCHES: Cell<u32> = const { Cell::new(0) };
     /// In batch mode, the tasks that the hardware would not have started yet.
     static HELD: Cell<Option<u32>> = const { Cell::new(None) };
-    static DEFAULT_LIMIT: Cell<Duration> = const { Cell::new(Duration::MAX) };
+    static DEFAULT_LIMIT: Cell<Duration> = const { Cell::new(Duration::from_secs(1836)) };
+    /// By channel: the reads over RoCE since its last drain, each with its call stack.
+    static READS: RefCell<BTreeMap<ChannelId, Vec<Stack>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// The kernel that this thread is in.
@@ -80,6 +84,20 @@ pub fn hold_in_batch() -> bool {
 
 pub fn holds_tasks() -> bool {
     HELD.get() > Some(0)
+}
+
+/// Notes a read that only starts, and returns how many the channel had open before it.
+pub fn start_read(channel: ChannelId) -> u32 {
+    READS.with_borrow_mut(|reads| {
+        let open = reads.entry(channel).or_default();
+        open.push(Stack::here());
+        open.len() as u32 - 1
+    })
+}
+
+/// Forgets a channel's open reads, and returns how many there were.
+pub fn drain_reads(channel: ChannelId) -> u32 {
+    READS.with_borrow_mut(|reads| reads.remove(&channel).map_or(0, |open| open.len() as u32))
 }
 
 /// Whether a kernel may add one more task.
@@ -131,6 +149,11 @@ impl Kernel {
         self.device.journal.write(Event::KernelEnd { launch: launch.id, status });
         if status != 0 {
             return Err(Refusal::new(Code::Kernel, format!("{launch} returned {status}")).quiet());
+        }
+        for stack in READS.take().values().flatten() {
+            let what =
+                format_args!("a read over RoCE only starts, and no drain of its channel follows");
+            self.device.breach(Rule::UndrainedRead, stack, what);
         }
         ensure!(
             !holds_tasks(),

@@ -18,10 +18,10 @@ from hcclang._emulation.findings import (
     EmulatedCall,
     Emulation,
     ServedCall,
+    emulated_calls,
     locate,
     numbered,
     ordered,
-    proved_calls,
     served_calls,
     servers,
     timing,
@@ -59,6 +59,8 @@ class Emulator:
     timeout: float
     #: Where to save the Plan.
     saved: Path | None
+    #: The variables that tell the toolkit who shares a communicator, and which CANN it is.
+    stack: dict[str, str]
     #: What is found so far. A fault is told once, at the first size that has it.
     faults: dict[tuple[str, tuple[str, ...]], Fault] = field(default_factory=dict)
     results: list[EmulatedCall] = field(default_factory=list)
@@ -85,7 +87,7 @@ class Emulator:
                 "HCCLANG_NO_DATA": str(int(not data)),
                 "HCCLANG_TIMEOUT": str(min(self.timeout * (PATIENCE + 1), 1e6)),
             }
-            yield Path(name), variables | self.cluster._variables | settings
+            yield Path(name), variables | self.cluster._variables | settings | self.stack
 
     def _judge(
         self, run: Run, known: tuple[_core.Case, _core.Case] | Hints, name: str
@@ -147,7 +149,7 @@ class Emulator:
         """Judges each case, up to the first at which the code does not get through."""
         data = self.data and not any(case.inputs_overlap for case in cases)
         lines: list[str] = []
-        printed = ""
+        printed, needs_barrier = "", False
         # One size shows whether the operator holds on to its first call's buffers or size.
         moved = next((case for case in cases if any(case.lengths)), None)
         for case in cases:
@@ -162,13 +164,14 @@ class Emulator:
             self._keep(judgement)
             printed = printed or output
             verdict = judgement["faults"][0].verdict if judgement["faults"] else None
-            proved = proved_calls(judgement)
-            if proved and len(proved) == len(judgement["calls"]):
-                numbers = tuple(sorted(number for call in proved for number in call.calls))
-                self.results.append(dataclasses.replace(proved[-1], calls=numbers))
-                is_between = verdict in ("deadlock", "lost-signal", "race")
+            timed = emulated_calls(judgement)
+            if timed and len(timed) == len(judgement["calls"]):
+                numbers = tuple(sorted(number for call in timed for number in call.calls))
+                self.results.append(dataclasses.replace(timed[-1], calls=numbers))
+                is_between = timed[-1].proved and verdict in ("deadlock", "lost-signal", "race")
+                needs_barrier |= is_between
                 remark = "; each call alone is right" if is_between else ""
-                lines.append(timing(proved[-1]) + (f"; {verdict}{remark}" if verdict else ""))
+                lines.append(timing(timed[-1]) + (f"; {verdict}{remark}" if verdict else ""))
             else:
                 size = max(sum(n for _, n in one["blocks"]) for own in case.arrays() for one in own)
                 outcome = verdict or "no predicted time"
@@ -186,7 +189,7 @@ class Emulator:
             cause = ", as the input blocks overlap" if self.data else ""
             agree = "ran on numbers: they agree with the reference"
             lines.append(agree if data else f"not run on numbers{cause}")
-        elif any(line.endswith("alone is right") for line in lines):
+        elif needs_barrier:
             lines.append("--calls 1 judges it for a caller that has a barrier between calls")
         if self.results and self.saved is None:
             self.remarks.insert(
@@ -218,7 +221,12 @@ class Emulator:
             except UsageError as error:
                 raise UsageError(f"{error}\n{printed}".rstrip()) from None
         self._keep(judgement)
-        lines = [] if self.faults else self._program_lines(judgement)
+        self.results = emulated_calls(judgement)
+        if self.faults:
+            lines = [f"{numbered(call.calls)}: {timing(call)}" for call in self.results]
+            del lines[_CALLS_SHOWN:]
+        else:
+            lines = self._program_lines(judgement)
         return self._sum_up(shlex.join(line), lines + self._save(judgement), printed, False)
 
     def _program_lines(self, judgement: _core.Judgement) -> list[str]:
@@ -228,7 +236,6 @@ class Emulator:
         lines += served[:_CALLS_SHOWN]
         if len(served) > _CALLS_SHOWN:
             lines.append("served: more calls, which --json lists")
-        self.results = proved_calls(judgement)
         for call, judged in zip(self.results[:_CALLS_SHOWN], judgement["calls"], strict=False):
             what = judged["plan"].collective
             lines.append(f"proved: the result of {numbered(call.calls)} is that of {what}")

@@ -16,10 +16,14 @@ from hcclang._words import counted
 
 @dataclass(frozen=True, kw_only=True)
 class EmulatedCall:
-    """A call that was proved right, taken alone. It also stands for those that repeat it."""
+    """A call that ran to its end, taken alone. It also stands for those that repeat it."""
 
     #: Which calls of the run, counted from 1.
     calls: tuple[int, ...]
+    #: Whether it was proved right. If not, it is at fault, and is here for its time.
+    proved: bool
+    #: What its time is for: `aicpu`, `ccu`, `aicpu+ccu`, or `host` if it launches no kernel.
+    engine: str
     collective: str
     ranks: int
     in_place: bool
@@ -94,15 +98,18 @@ def _line(path: str, number: int) -> str | None:
     return lines[number - 1].decode("utf-8-sig", "replace") if 0 < number <= len(lines) else None
 
 
-def proved_calls(judgement: _core.Judgement) -> list[EmulatedCall]:
-    return [_proved(call) for call in judgement["calls"] if call["proved"]]
+def emulated_calls(judgement: _core.Judgement) -> list[EmulatedCall]:
+    """Those that are proved, or at least have a time."""
+    return [_emulated(call) for call in judgement["calls"] if call["proved"] or call["prediction"]]
 
 
-def _proved(call: _core.Judged) -> EmulatedCall:
+def _emulated(call: _core.Judged) -> EmulatedCall:
     collective = call["plan"].collective
     figures = call["prediction"] and call["prediction"].figures()
     return EmulatedCall(
         calls=tuple(call["numbers"]),
+        proved=call["proved"],
+        engine=call["engine"],
         collective=collective.name,
         ranks=collective.ranks,
         in_place=collective.in_place,
@@ -149,8 +156,10 @@ def servers(calls: Sequence[ServedCall]) -> list[str]:
 
 
 def timing(call: EmulatedCall) -> str:
-    """`512 KiB: predicted 23.1 us (bound 2.0 us); 240 transfers`."""
-    time = "no predicted time" if call.time_us is None else f"predicted {call.time_us:,.1f} us"
+    """`512 KiB: predicted 23.1 us on aicpu (bound 2.0 us); 240 transfers`."""
+    time = "no predicted time"
+    if call.time_us is not None:
+        time = f"predicted {call.time_us:,.1f} us on {call.engine}"
     bound = "" if call.bound_us is None else f" (bound {call.bound_us:,.1f} us)"
     return f"{show_size(call.bytes)}: {time}{bound}; {counted(call.transfers, 'transfer')}"
 

@@ -13,6 +13,8 @@
 
 #include "kernels.h"
 
+extern "C" int rtStreamAddToModel(aclrtStream stream, aclmdlRI model);
+
 #define TRY(call) \
     if (int status = (call)) return status
 
@@ -46,6 +48,8 @@ static int Register(HcclComm comm, Setting &setting, std::vector<Kernel> kernels
     TRY(HcclCommQueryCcuIns(comm, &instance, &count));
     TRY(HcommCcuVariableAlloc(instance, 0, 1, &setting.reserved));
     const void *argument = &setting;
+    // It is declared weak, so this is no warning.
+    TRY(HcommCcuKernelRegisterStart == nullptr);
     TRY(HcommCcuKernelRegisterStart(instance));
     for (Kernel kernel : kernels) {
         TRY(HcommCcuKernelRegister(instance, 0, "Pull", (void *)kernel, &argument, 1, handles++)); // line: ThirdKernel
@@ -84,6 +88,13 @@ extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, Hccl
     TRY(HcommCcuGetMemToken(args[SCRATCH], scratchBytes, &args[SCRATCH_TOKEN]));
 
     const bool usesSide = isPair || isUnordered;
+    aclmdlRI model;
+    TRY(aclmdlRICaptureGetInfo(stream, nullptr, &model));
+    if (model) {
+        aclrtStream other;
+        TRY(HcclThreadResGetInfo(comm, side, THREAD_RES_TYPE_STREAM, sizeof other, &other));
+        TRY(rtStreamAddToModel(other, model));
+    }
     if (usesSide && !Is("PairUnforked")) {
         TRY(HcommThreadNotifyRecordOnThread(main, side, 0));
         TRY(HcommThreadNotifyWaitOnThread(side, 0, 0));
@@ -132,8 +143,12 @@ static int Rank(uint32_t rank, HcclRootInfo *root, const char *given)
     TRY(aclrtMalloc(&input, sizeof numbers, ACL_MEM_MALLOC_HUGE_FIRST));
     TRY(aclrtMalloc(&output, 4 * COUNT, ACL_MEM_MALLOC_HUGE_FIRST));
     TRY(aclrtMemcpy(input, sizeof numbers, numbers, sizeof numbers, ACL_MEMCPY_HOST_TO_DEVICE));
+    const bool captures = std::getenv("CAPTURE");
+    TRY(captures && aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
     TRY(given ? SumNarrow(comm, stream, input)
               : HcclReduceScatter(input, output, COUNT, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, comm, stream));
+    aclmdlRI model;
+    TRY(captures && (aclmdlRICaptureEnd(stream, &model) || aclmdlRIExecuteAsync(model, stream) || aclmdlRIExecuteAsync(model, stream)));
     TRY(aclrtSynchronizeStream(stream));
     TRY(aclrtMemcpy(numbers, sizeof numbers, given ? input : output, 4 * COUNT, ACL_MEMCPY_DEVICE_TO_HOST));
     for (uint32_t index = 0; index < 4 * COUNT && rank == 1; index++) {

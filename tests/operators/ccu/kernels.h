@@ -97,7 +97,8 @@ public:
         if (Is("NoLength")) bytes = 0;
         if (Is("CutElement")) bytes += one;
         if (Is("OtherToken")) output.token = args[INPUT_TOKEN];
-        LocalCopy(output, stage, bytes, done); // line: NoLength OtherToken MissingWait
+        if (Is("PeersToken")) stage.token = remote[peers[0]].token;
+        LocalCopy(output, stage, bytes, done); // line: NoLength OtherToken PeersToken MissingWait
         EventWait(done);
         for (uint32_t source = 1; source < ranks; source++) {
             stage.addr += args[BYTES];
@@ -218,6 +219,14 @@ public:
     void Leave()
     {
         if (Is("NoFarewell")) return;
+        for (uint32_t peer : peers) {
+            if (!Is("FifthNotify") && !Is("NoVersion")) break;
+            NotifyRecord(channels[peer], 4); // line: FifthNotify
+            NotifyWait(channels[peer], 4);
+        }
+        for (int branch = 0; branch < 200 && (Is("ManyBranches") || Is("NoVersion")); branch++) {
+            CCU_IF(args[PHASE] == 0) {} CCU_ELSE {} // line: ManyBranches
+        }
         for (uint32_t peer : peers) NotifyRecord(channels[peer], 0, DONE);
         for (uint32_t peer : peers) NotifyWait(channels[peer], 0, DONE);
     }

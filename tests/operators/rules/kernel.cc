@@ -84,7 +84,7 @@ private:
             return Is(Variant::Drains) ? HcommChannelDrainOnThread(thread, channel) : 0; // line: Drains
         }
         const char *source = Is(Variant::UserSource) ? input : Slot(rank, rank);
-        return HcommWriteOnThread(thread, channel, Slot(peer, rank), source, 4 * count); // line: UserSource Unanswered Dropped
+        return HcommWriteOnThread(thread, channel, Slot(peer, rank), source, 4 * count); // line: UserSource LateAnswer Dropped
     }
 
     int Meet(uint32_t peer, uint32_t notify)
@@ -99,7 +99,11 @@ private:
         TRY(is_split ? HcommChannelNotifyWaitOnThread(threads[peer], channels[peer], READY, timeout) : Meet(peer, READY));
         TRY(Move(peer));
         TRY(Meet(peer, DATA));
-        TRY(Is(Variant::Unanswered) ? 0 : Meet(peer, Is(Variant::FourNotifies) ? 3 : uint32_t(ANSWER)));
+        if (Is(Variant::LateAnswer)) {
+            // With two ranks this is the only write, and the copy puts back the same value.
+            TRY(HcommLocalCopyOnThread(threads[peer], Slot(rank, rank), input, 4));
+        }
+        TRY(Meet(peer, Is(Variant::FourNotifies) ? 3 : uint32_t(ANSWER)));
         return is_split ? HcommChannelNotifyRecordOnThread(main, channels[peer], READY) : 0; // line: TwoPosters
     }
 

@@ -10,7 +10,7 @@
 #define VARIANTS(X) \
     X(Right) X(TwoLibraries) X(NotInModel) X(KeepsLock) X(TwoPosters) X(Overfull) X(LongThread) X(LateRecord) \
     X(FourNotifies) X(OneNotify) X(ManyNotifies) X(ThreadNotifies) X(DeviceNotifies) X(OneEnd) X(Diagnoses) \
-    X(TriesDiagnosis) X(UserSource) X(ReadsAndReduces) X(Reads) X(Drains) X(DrainsLate) X(Unanswered) X(Duplicate) \
+    X(TriesDiagnosis) X(UserSource) X(ReadsAndReduces) X(Reads) X(Drains) X(DrainsLate) X(LateAnswer) X(Duplicate) \
     X(Registers) X(LargeArguments) X(FixedTimeout) X(CopiesOntoItself)
 
 #define NAME(name) name,

@@ -5,7 +5,9 @@
 //! follow its launch, and the host follows a stream that it has waited for.
 
 mod ccu;
+mod kernels;
 mod part;
+mod roce;
 mod variants;
 
 use std::ops::Range;
@@ -52,6 +54,8 @@ pub enum Role {
     Sync(usize),
     /// It is part of a barrier that the caller is supposed to have.
     Barrier,
+    /// It reads the source of a peer's write over RoCE, at the last moment at which the link may.
+    Sending(DeviceId, usize),
 }
 
 impl Role {
@@ -60,7 +64,7 @@ impl Role {
             Self::Deed(entry) | Self::Launch(entry) | Self::Enqueue(entry) | Self::Sync(entry) => {
                 Some(entry)
             }
-            Self::Barrier => None,
+            Self::Barrier | Self::Sending(..) => None,
         }
     }
 }

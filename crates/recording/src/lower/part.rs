@@ -26,6 +26,8 @@ pub(super) struct Part<'w, 'a, 'b> {
     queues: FxHashMap<Option<QueueId>, usize>,
     flags: FxHashMap<Flag, u32>,
     next_flag: u32,
+    /// The bytes that [`Self::nowhere`] has handed out.
+    discarded: u64,
     /// By launch: the queues to which its kernel adds tasks, and later the flags that release them.
     launched: FxHashMap<LaunchId, Vec<(QueueId, Option<ir::Flag>)>>,
     /// By moment: how many wait for it, and once it is recorded a flag for each.
@@ -70,6 +72,7 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             queues: FxHashMap::default(),
             flags: FxHashMap::default(),
             next_flag: 0,
+            discarded: 0,
             launched,
             moments,
             informed: FxHashSet::default(),
@@ -250,6 +253,9 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
                     place(&transfer.dst)?,
                     transfer.sources.iter().map(place).collect::<Result<_, _>>()?,
                 );
+                // A copy onto itself changes nothing, so others may read those bytes meanwhile.
+                let is_idle = transfer.sources[..] == [transfer.dst];
+                let dst = if is_idle { self.nowhere(transfer.bytes) } else { dst };
                 moving(dst, sources, transfer.bytes, layer, done.map(|flag| flag.index))
             }
             Task::Launch { launch, .. } => {
@@ -261,11 +267,19 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
                 return Ok(());
             }
             Task::Start { .. } => Action::Launch,
+            Task::Drain(_) => return Ok(()),
             &Task::Touch { cell, writes } => self.touch(queue, cell, writes, index)?,
             Task::BuiltIn(built_in) => return self.built_in(Some(queue), built_in, index),
         };
         self.push(Some(queue), action, Role::Deed(index));
         Ok(())
+    }
+
+    /// Memory that no other step uses.
+    fn nowhere(&mut self, bytes: u64) -> ir::Place {
+        self.discarded += bytes;
+        let units = self.discarded - bytes..self.discarded;
+        self.whole.slot(self.rank, Backing::Host(usize::MAX), SlotKind::Scratch, units)
     }
 
     pub fn place(

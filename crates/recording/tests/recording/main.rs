@@ -4,7 +4,9 @@ mod order;
 mod shapes;
 
 use hcclang_ir::{Interrupt, Verdict};
-use hcclang_recording::event::{Event, Flag, Memory, Place, Reduction, SiteId, Task, Transfer};
+use hcclang_recording::event::{
+    Event, Flag, Memory, Place, Reduction, SiteId, Task, Transfer, Transport,
+};
 use hcclang_recording::{Ending, Hints, Judgement, Log, Recording, judge_program, read_events};
 use tempfile::TempDir;
 
@@ -39,7 +41,15 @@ impl Rank {
             own.write(Event::Allocate { address, bytes: 1 << 16, kind, site });
         }
         for peer in (0..ranks).filter(|&peer| peer != rank) {
-            own.write(Event::Channel { channel: peer, comm: COMM, peer, pair: 0, layer: None });
+            let (layer, transport) = (None, Transport::Direct);
+            own.write(Event::Channel {
+                channel: peer,
+                comm: COMM,
+                peer,
+                pair: 0,
+                layer,
+                transport,
+            });
         }
         own
     }

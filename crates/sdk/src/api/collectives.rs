@@ -68,7 +68,15 @@ impl Call {
         count.saturating_mul(self.size / self.dtype.bytes() as u64)
     }
 
-    fn submit(self, kind: CollectiveKind, root: Rank, count: u64, input: Side, output: Side) {
+    fn submit(
+        self,
+        kind: CollectiveKind,
+        root: Rank,
+        count: u64,
+        input: Side,
+        output: Side,
+    ) -> Outcome {
+        self.comm.take_channels(None, kind == Scatter)?;
         let payload = Payload {
             kind,
             root,
@@ -79,6 +87,7 @@ impl Call {
             output,
         };
         self.comm.collective(&self.stream, &self.terms, Some(payload));
+        Ok(())
     }
 
     /// A collective whose blocks all have `count` elements.
@@ -110,7 +119,7 @@ impl Call {
         let root_term = if kind.is_rooted() { format!(", root {root}") } else { String::new() };
         self.terms = format!("count {count}, {}{root_term}", self.terms);
         if count > 0 {
-            self.submit(kind, root, count, input, output);
+            self.submit(kind, root, count, input, output)?;
         }
         Ok(())
     }
@@ -155,8 +164,7 @@ impl Call {
     }
 
     fn varied(self, kind: CollectiveKind, input: Side, output: Side) -> Outcome {
-        self.submit(kind, 0, 0, input, output);
-        Ok(())
+        self.submit(kind, 0, 0, input, output)
     }
 }
 
@@ -376,6 +384,7 @@ extern "C" fn hcclangHcclAlltoAllVC(
 #[unsafe(no_mangle)]
 extern "C" fn HcclBarrier(comm: Handle, stream: Handle) -> Status {
     host_call("HcclBarrier", |process| {
-        target(process, comm, stream).map(|(comm, stream)| comm.collective(&stream, "", None))
+        let (comm, stream) = target(process, comm, stream)?;
+        comm.take_channels(None, false).map(|()| comm.collective(&stream, "", None))
     })
 }

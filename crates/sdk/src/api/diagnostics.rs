@@ -1,11 +1,14 @@
 //! Notes. Those for CANN's profiler are checked and dropped; `emulate`'s own are recorded.
 
 use hcclang_recording::Event;
+use hcclang_recording::event::Rule;
+use hcclang_topology::Chip;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::abi::{Address, Handle};
-use crate::call::{Status, call, ensure, host_call};
+use crate::call::{Code, Refusal, Status, call, ensure, host_call};
 use crate::comm::Comm;
+use crate::kernel;
 use crate::pointers::Text;
 
 #[unsafe(no_mangle)]
@@ -32,7 +35,15 @@ fn note(name: &'static str, comm: Text, about: Option<Address>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn HcclDfxRegOpInfoByCommId(comm: Text, info: Address) -> Status {
-    note("HcclDfxRegOpInfoByCommId", comm, Some(info))
+    call("HcclDfxRegOpInfoByCommId", |process| {
+        ensure!(info != 0, Pointer, "a pointer is null");
+        let chip = Comm::named(process, &comm.get()?)?.graph.topology.chip();
+        if chip.is_950() || chip == Chip::A2 || kernel::running().is_some() {
+            return Ok(());
+        }
+        Err(Refusal::new(Code::Unsupported, "only the A2 and the 950 have this")
+            .breaking(Rule::OptionalCall))
+    })
 }
 
 #[unsafe(no_mangle)]

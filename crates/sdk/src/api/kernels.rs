@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hcclang_ir::aicpu::ARGUMENT_BYTES;
+use hcclang_recording::event::Rule;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -17,7 +19,6 @@ use crate::pointers::{In, Out, Text};
 use crate::process::{Object, Process};
 
 const MAX_DESCRIPTOR_BYTES: u64 = 16 << 20;
-const MAX_ARGUMENT_BYTES: usize = 16 << 20;
 const CPU_KERNEL_MODE: u32 = 3;
 const TIMEOUT: u32 = 7;
 
@@ -174,11 +175,10 @@ extern "C" fn aclrtKernelArgsInit(function: Handle, arguments: Out<Handle>) -> S
 }
 
 fn require_fit(bytes: usize) -> Outcome {
-    ensure!(
-        bytes <= MAX_ARGUMENT_BYTES,
-        Parameter,
-        "{bytes} bytes of arguments are past the limit of 16 MiB"
-    );
+    if bytes > ARGUMENT_BYTES {
+        let reason = format!("{bytes} bytes of arguments are past a kernel's {ARGUMENT_BYTES}");
+        return Err(Refusal::new(Code::Parameter, reason).breaking(Rule::Limit));
+    }
     Ok(())
 }
 

@@ -28,6 +28,7 @@ fn wait(
     flag: impl FnOnce(&Thread) -> Outcome<Flag>,
 ) -> Outcome {
     let thread = Thread::own(process, thread)?;
+    thread.device().check_timeout(limit);
     flag(&thread).map(|flag| flag.wait(thread.device(), &thread.queue, limit))
 }
 
@@ -75,7 +76,7 @@ extern "C" fn HcommChannelNotifyRecordOnThread(
     index: u32,
 ) -> Status {
     call("HcommChannelNotifyRecordOnThread", |process| {
-        record(process, thread, |own| own.channel(channel)?.far_notify(index))
+        record(process, thread, |own| own.channel(channel)?.far_notify(own.device(), index))
     })
 }
 
@@ -87,7 +88,9 @@ extern "C" fn HcommChannelNotifyWaitOnThread(
     timeout: u32,
 ) -> Status {
     call("HcommChannelNotifyWaitOnThread", |process| {
-        wait(process, thread, seconds(timeout), |own| own.channel(channel)?.near_notify(index))
+        wait(process, thread, seconds(timeout), |own| {
+            own.channel(channel)?.near_notify(own.device(), index)
+        })
     })
 }
 
@@ -99,7 +102,7 @@ extern "C" fn HcommChannelNotifyWaitOnThreadWithDefaultTimeout(
 ) -> Status {
     call("HcommChannelNotifyWaitOnThreadWithDefaultTimeout", |process| {
         wait(process, thread, kernel::default_limit(), |own| {
-            own.channel(channel)?.near_notify(index)
+            own.channel(channel)?.near_notify(own.device(), index)
         })
     })
 }

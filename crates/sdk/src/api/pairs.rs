@@ -42,6 +42,7 @@ fn exchange(
         }));
     }
     let (comm, stream) = target(process, comm, stream)?;
+    comm.take_channels(Some(&Vec::from_iter(messages.iter().map(|message| message.peer))), false)?;
     GROUP.with_borrow_mut(|(depth, held)| {
         match held.iter_mut().find(|one| Arc::ptr_eq(&one.0, &comm) && one.1.id == stream.id) {
             Some(parcel) => parcel.2.extend(messages),

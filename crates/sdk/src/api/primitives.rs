@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use hcclang_ir::{DataType, Operator};
-use hcclang_recording::event::{Place, Reduction, Task, Transfer};
+use hcclang_recording::event::{Flag, Place, Reduction, Task, Transfer, Transport};
+use hcclang_topology::Protocol;
 
 use super::notifies::record;
 use crate::abi::{self, Address, BatchTransfer, Handle};
 use crate::call::{Code, Outcome, Status, call, ensure, refuse};
 use crate::comm::{Channel, Comm, Thread};
 use crate::device::tasks::Action;
+use crate::kernel;
 use crate::pointers::In;
 use crate::process::Process;
 
@@ -46,6 +48,31 @@ fn reduction(comm: &Comm, way: Way, dtype: u32, op: u32) -> Outcome<(DataType, O
     Ok((dtype, op))
 }
 
+/// Refuses what a channel's link cannot carry. `local` is the range at this end.
+fn require_carried(
+    comm: &Comm,
+    channel: &Channel,
+    way: Way,
+    load: Load,
+    local: (Address, u64),
+) -> Outcome {
+    const DROPS: &str = "the real call returns success, and moves nothing";
+    let (is_read, is_roce) = (matches!(way, Way::Read(_)), channel.transport == Transport::Roce);
+    let is_pcie_write = channel.protocol == Protocol::Pcie && !is_read;
+    ensure!(!is_pcie_write, Unsupported, "the 950 cannot write over PCIe: {DROPS}");
+    if is_roce && is_read && matches!(load, Load::Reduce(..)) {
+        ensure!(!comm.is_950(), Unsupported, "a read over RoCE cannot reduce: {DROPS}");
+        return refuse!(Code::Unsupported, "a read over RoCE cannot reduce");
+    }
+    ensure!(
+        !is_roce || channel.has_registered(local.0, local.1),
+        Parameter,
+        "over RoCE, {} must lie in this rank's HCCL buffer too",
+        if is_read { "dst" } else { "src" }
+    );
+    Ok(())
+}
+
 /// Adds a transfer, and then a record of the far end's notify if one is given.
 fn transfer(
     process: &'static Process,
@@ -72,11 +99,22 @@ fn transfer(
     };
     let signal = notify.zip(to.as_ref()).map(|(index, channel)| {
         thread.comm.require_950()?;
-        channel.far_notify(index)
+        channel.far_notify(device, index)
     });
     let signal = signal.transpose()?;
     ensure!(dst != 0 && src != 0, Pointer, "{} is null", if dst == 0 { "dst" } else { "src" });
     if bytes > 0 {
+        let channel = to.clone().or(from.clone());
+        if let Some(channel) = &channel {
+            let local = if to.is_some() { src } else { dst };
+            require_carried(&thread.comm, channel, way, load, (local, bytes))?;
+        }
+        let only_starts = |channel: &&Arc<Channel>| {
+            channel.transport == Transport::Roce
+                && !thread.comm.is_950()
+                && kernel::running().is_some()
+        };
+        let started = from.as_ref().filter(only_starts).map(|channel| channel.id);
         let end = |role, address, channel: Option<Arc<Channel>>| {
             let span = match &channel {
                 Some(channel) => channel.remote(role, address, bytes)?,
@@ -89,7 +127,9 @@ fn transfer(
         };
         let ((to, dst), (from, src)) = (end("dst", dst, to)?, end("src", src, from)?);
         let sources = combine.map(|_| to).into_iter().chain([from]).collect();
-        let entry = Transfer { dst: to, sources, bytes, reduction: logged, done: None };
+        let done =
+            started.map(|channel| Flag::Read { channel, index: kernel::start_read(channel) });
+        let entry = Transfer { dst: to, sources, bytes, reduction: logged, done };
         let has_data = device.has_data(&dst) && device.has_data(&src);
         let work = move || match combine {
             _ if !has_data => {}
@@ -97,7 +137,11 @@ fn transfer(
             None => dst.copy_from(&src),
         };
         device.submit(queue, move |device, queue| {
-            device.enqueue(queue, Action(work.clone()), Some(Task::Transfer(entry.clone())));
+            let (work, entry) = (Action(work.clone()), Task::Transfer(entry.clone()));
+            match &channel {
+                Some(channel) => channel.enqueue(device, queue, work, entry),
+                None => device.enqueue(queue, work, Some(entry)),
+            }
         });
     }
     signal.into_iter().for_each(|flag| flag.record(device, queue));
@@ -262,7 +306,7 @@ extern "C" fn HcommBatchTransferOnThread(
                 5 => (Way::Read(channel), reduce, None),
                 6 => {
                     return record(process, thread, |own| {
-                        own.channel(channel)?.far_notify(amount as u32)
+                        own.channel(channel)?.far_notify(own.device(), amount as u32)
                     });
                 }
                 _ => return refuse!(Code::Parameter, "{kind} is no HcommTransferType"),
@@ -276,7 +320,31 @@ extern "C" fn HcommBatchTransferOnThread(
 #[unsafe(no_mangle)]
 extern "C" fn HcommChannelFenceOnThread(thread: Handle, channel: Handle) -> Status {
     call("HcommChannelFenceOnThread", |process| {
+        Thread::own(process, thread)?.channel(channel).map(drop)
+    })
+}
+
+/// Transfers are complete here when their task is, so only the recording has anything to wait for.
+#[unsafe(no_mangle)]
+extern "C" fn HcommChannelDrainOnThread(thread: Handle, channel: Handle) -> Status {
+    call("HcommChannelDrainOnThread", |process| {
         let thread = Thread::own(process, thread)?;
-        thread.channel(channel).and(thread.comm.require_950())
+        let Channel { id: channel, protocol, transport, .. } = *thread.channel(channel)?;
+        ensure!(kernel::running().is_some(), Unsupported, "only a kernel can drain a channel");
+        // The 950 takes the call on any channel, and it completes nothing more than tasks do.
+        if thread.comm.is_950() {
+            return Ok(());
+        }
+        ensure!(
+            transport == Transport::Roce,
+            Unsupported,
+            "a channel over {protocol} cannot be drained"
+        );
+        let reads = (0..kernel::drain_reads(channel))
+            .map(|index| Task::Wait(Flag::Read { channel, index }));
+        for task in reads.chain([Task::Drain(channel)]) {
+            thread.device().enqueue(&thread.queue, Action(|| ()), Some(task));
+        }
+        Ok(())
     })
 }

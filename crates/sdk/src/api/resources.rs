@@ -1,7 +1,7 @@
 //! HCCL: a communicator's scratch, threads, contexts, registered memory and channels.
 
 use hcclang_recording::Event;
-use hcclang_recording::event::Memory;
+use hcclang_recording::event::{Memory, Rule};
 
 use crate::abi::{self, Address, ChannelDesc, CommMem, Engine, Handle, ThreadConfig};
 use crate::call::{Code, Outcome, Refusal, Status, ensure, host_call, refuse};
@@ -9,6 +9,10 @@ use crate::comm::Comm;
 use crate::device::Stream;
 use crate::memory::Span;
 use crate::pointers::{In, Out, Text};
+
+fn limit(refusal: Refusal) -> Refusal {
+    refusal.breaking(Rule::Limit)
+}
 
 fn give(span: &Span, address: Out<Address>, size: Out<u64>) -> Outcome {
     address.set(span.address())?;
@@ -56,7 +60,7 @@ extern "C" fn HcclThreadAcquire(
         let comm = Comm::find(process, comm)?;
         threads.require()?;
         let notifies = vec![notifies; Comm::require_threads(count)?];
-        threads.fill(&comm.acquire_threads(abi::engine(engine)?, &notifies)?)
+        threads.fill(&comm.acquire_threads(abi::engine(engine)?, &notifies).map_err(limit)?)
     })
 }
 
@@ -77,7 +81,7 @@ extern "C" fn HcclThreadAcquireWithConfig(
         let ready = configs.iter().all(|config| config.header.magic == 0x0f0f_0f2f);
         ensure!(ready, Parameter, "a config has not been through ThreadConfigInit");
         let notifies = Vec::from_iter(configs.iter().map(|config| config.notifies.into()));
-        threads.fill(&comm.acquire_threads(abi::engine(engine)?, &notifies)?)
+        threads.fill(&comm.acquire_threads(abi::engine(engine)?, &notifies).map_err(limit)?)
     })
 }
 
@@ -94,7 +98,10 @@ extern "C" fn HcclThreadAcquireWithStream(
         ensure!(stream != 0, Pointer, "the stream is null");
         let on_host = matches!(abi::engine(engine)?, Engine::Cpu | Engine::CpuTs | Engine::Ccu);
         ensure!(on_host, Parameter, "only the engines CPU, CPU_TS and CCU can use a stream");
-        thread.set(comm.stream_thread(stream, Stream::on(&comm.device, stream)?, notifies)?)
+        thread.set(
+            comm.stream_thread(stream, Stream::on(&comm.device, stream)?, notifies)
+                .map_err(limit)?,
+        )
     })
 }
 
@@ -264,7 +271,6 @@ extern "C" fn HcclCommMemReg(
 ) -> Status {
     host_call("HcclCommMemReg", |process| {
         let (comm, CommMem { kind, address, size }) = (Comm::find(process, comm)?, memory.get()?);
-        comm.require_950()?;
         handle.require()?;
         ensure!(kind != 1, Unimplemented, "registered host memory is not emulated");
         ensure!(kind == 0 && size > 0, Parameter, "the memory needs a type and a size");
@@ -290,7 +296,11 @@ extern "C" fn HcclChannelAcquire(
             Parameter,
             "channelNum is {count}, and must be from 1 to 2^20"
         );
-        channels.fill(&comm.acquire_channels(abi::engine(engine)?, &descs.array(count as usize)?)?)
+        channels.fill(
+            &comm
+                .acquire_channels(abi::engine(engine)?, &descs.array(count as usize)?)
+                .map_err(limit)?,
+        )
     })
 }
 
@@ -315,9 +325,7 @@ extern "C" fn HcclChannelGetRemoteMems(
     tags: Out<Address>,
 ) -> Status {
     host_call("HcclChannelGetRemoteMems", |process| {
-        let comm = Comm::find(process, comm)?;
-        comm.require_950()?;
-        let listed = comm.channel(channel)?.list_remote();
+        let listed = Comm::find(process, comm)?.channel(channel)?.list_remote();
         count.set(listed.0)?;
         memories.set(listed.1)?;
         tags.set(listed.2)

@@ -157,6 +157,7 @@ extern "C" fn aclrtCreateNotify(handle: Out<Handle>, _flag: u64) -> Status {
     host_call("aclrtCreateNotify", |process| {
         handle.require()?;
         let device = process.current()?;
+        device.take_notifies(1)?;
         let (id, set) = (device.next(Series::Events), AtomicBool::new(false));
         let notify = Arc::new(Notify { device: device.clone(), id, set });
         device.notifies.lock().insert(id, notify.clone());
@@ -169,6 +170,7 @@ extern "C" fn aclrtDestroyNotify(notify: Handle) -> Status {
     host_call("aclrtDestroyNotify", |process| {
         let notify = process.take::<Notify>(notify)?;
         notify.device.notifies.lock().remove(&notify.id);
+        notify.device.return_notifies(1);
         Ok(())
     })
 }

@@ -26,7 +26,7 @@ unimplemented_calls! {
     HcclCommUnsetMemoryRange HcclGetRemoteIpcHcclBuf HcommAicpuTsTaskCacheClear
     HcommAicpuTsTaskCacheEnd HcommAicpuTsTaskCacheExecute HcommAicpuTsTaskCacheLookup
     HcommAicpuTsTaskCacheStart HcommCcuEventGetAddr HcommCcuVariableGetAddr
-    HcommChannelDestroy HcommChannelDrainOnThread HcommChannelFence
+    HcommChannelDestroy HcommChannelFence
     HcommChannelGetStatus HcommChannelNotifyRecord HcommChannelNotifyWait HcommEndpointCreate
     HcommEndpointDestroy HcommFenceOnThread HcommMemReg HcommMemUnreg HcommReadNbi
     HcommReadNbiOnThread HcommThreadAlloc HcommThreadFree HcommThreadResAcquireTimeOut HcommWriteNbi

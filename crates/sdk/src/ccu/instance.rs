@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use hcclang_recording::Cann;
 use parking_lot::Mutex;
 
 use super::kernel::Registered;
@@ -232,7 +233,8 @@ impl Instance {
                 return Err(call::blame(call, stack, Code::Unavailable, reason));
             }
         }
-        state.round.kernels()?;
+        let variables = state.left[die][Kind::Variables as usize].len();
+        self.count_branches(&trace, state.round.kernels()?, variables)?;
         state.instructions[die] += trace.need(Kind::Instructions);
         let own = Kind::ALL.map(|kind| {
             let left = &mut state.left[die][kind as usize];
@@ -249,6 +251,20 @@ impl Instance {
         state.handles.push(handle);
         state.round.kernels()?.push(Placed { trace, own, handle, registered });
         Ok(handle)
+    }
+
+    /// Finds whether CANN 9.1 would run out of Variables, of which `left` are free for this kernel.
+    /// An instance of the program's own is sized by what its version says that kernels need.
+    fn count_branches(&self, trace: &Trace, earlier: &[Placed], left: usize) -> Outcome {
+        let round = earlier.iter().map(|placed| &placed.trace).chain([trace]);
+        let mut jumps = round.filter(|it| it.die() == trace.die()).flat_map(|it| &it.shared_jumps);
+        let first_past = jumps.nth(left - trace.need(Kind::Variables) as usize);
+        let Some((stack, quota)) = first_past.zip(self.fixed) else { return Ok(()) };
+        let reason = format!(
+            "each CCU_IF and CCU_ELSE takes a Variable, and those of the {quota} quota run out here"
+        );
+        (self.device.rule_out(Cann::V9_1, Code::Unavailable, stack, &reason))
+            .map_err(|refusal| call::blame("CCU_IF", stack, refusal.code, refusal.reason))
     }
 
     pub fn end_round(&self) -> Outcome {

@@ -23,8 +23,8 @@ pub const INSTRUCTIONS: u32 = 32768;
 pub const CHANNELS: u32 = 128;
 
 pub const BUFFER_BYTES: u64 = 4096;
-/// A channel's variables, and its notifies of 16 bits, at each end.
-pub const SLOTS: u32 = 4;
-pub const NOTIFIES: u32 = 4;
+/// A channel's variables, and its notifies of 16 bits, at each end. CANN 9.2 has only half of each.
+pub const SLOTS: u32 = 8;
+pub const NOTIFIES: u32 = 8;
 /// The arguments that one hardware task carries.
 pub const TASK_ARGUMENTS: u32 = 13;

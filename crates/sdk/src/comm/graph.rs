@@ -240,8 +240,9 @@ impl Graph {
         links
     }
 
-    /// The link that a descriptor asks for. Only the 950 demands endpoints.
-    pub fn link_for(&self, rank: Rank, desc: &ChannelDesc, needs_endpoints: bool) -> Outcome<Link> {
+    /// The link that a descriptor asks for. An A2 or A3 ignores the endpoints, and also gives the
+    /// SIO between two dies to whoever asks for HCCS.
+    pub fn link_for(&self, rank: Rank, desc: &ChannelDesc) -> Outcome<Link> {
         let peer = desc.peer;
         let protocol = match PROTOCOLS.get(desc.protocol as usize) {
             Some(Protocol::HccsOnly) => Protocol::Hccs,
@@ -251,12 +252,17 @@ impl Graph {
         let layers = self.topology.layers().iter();
         let mut links =
             Vec::from_iter(layers.flat_map(|layer| self.links(layer.number, rank, peer)));
-        links.retain(|link| link.protocol == protocol);
+        links.retain(|link| {
+            link.protocol == protocol
+                || (link.protocol, protocol) == (Protocol::Sio, Protocol::Hccs)
+        });
         ensure!(!links.is_empty(), Parameter, "no {protocol} link joins this rank to rank {peer}");
         let given = [desc.local.address, desc.remote.address];
-        match links.iter().find(|link| link.ends.map(|end| end.address) == given) {
+        let is_meant = |link: &&Link| {
+            !self.topology.chip().is_950() || link.ends.map(|end| end.address) == given
+        };
+        match links.iter().find(is_meant) {
             Some(&link) => Ok(link),
-            None if !needs_endpoints && given[0][0] != MARK => Ok(links[0]),
             None => refuse!(
                 Code::Parameter,
                 "the endpoints are not those of a link from this rank to rank {peer}; \

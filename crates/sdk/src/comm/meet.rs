@@ -252,6 +252,8 @@ fn assemble(
         scratch: scratch.clone(),
         contexts: Mutex::default(),
         holder: Default::default(),
+        shared: Default::default(),
+        notifies: Default::default(),
         group: Arc::new(group),
         threads: Mutex::default(),
         channels: Mutex::default(),

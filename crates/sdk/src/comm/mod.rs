@@ -11,6 +11,7 @@ pub mod serve;
 mod thread;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use hcclang_ir::Rank;
 use hcclang_recording::event::{CommId, QueueId};
 use hcclang_runtime::Group;
+use hcclang_topology::Chip;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -55,6 +57,9 @@ pub struct Comm {
     group: Arc<Group>,
     threads: Mutex<thread::Threads>,
     channels: Mutex<channel::Channels>,
+    shared: Mutex<channel::Shared>,
+    /// How many of the device's notifies it has.
+    notifies: AtomicU32,
     ccu: Mutex<ccu::Share>,
     memory_tags: Mutex<Vec<String>>,
     collectives: collective::Collectives,
@@ -100,6 +105,18 @@ impl Comm {
     pub fn require_950(&self) -> Outcome {
         let topology = self.graph.topology.name();
         ensure!(self.is_950(), Unsupported, "only the 950 has this, and the cluster is {topology}");
+        Ok(())
+    }
+
+    fn require_primitives(&self) -> Outcome {
+        let has_them = self.graph.topology.chip() != Chip::Ascend910;
+        ensure!(has_them, Unsupported, "the 910 has no threads and channels for custom operators");
+        Ok(())
+    }
+
+    fn take_notifies(&self, count: u32) -> Outcome {
+        self.device.take_notifies(count)?;
+        self.notifies.fetch_add(count, SeqCst);
         Ok(())
     }
 
@@ -157,6 +174,7 @@ impl Comm {
         self.stop_server();
         self.handles.lock().iter().for_each(|&handle| self.device.process.forget(handle));
         self.destroy_instances();
+        self.device.return_notifies(self.notifies.load(SeqCst));
         self.contexts.lock().drain().for_each(|(_, context)| self.device.free(&context));
         self.device.free(&self.scratch);
         self.device.comms.lock().retain(|comm| comm.id != self.id);

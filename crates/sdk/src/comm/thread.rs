@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hcclang_ir::aicpu::THREAD_NOTIFIES;
 use hcclang_recording::Event;
 use hcclang_recording::event::QueueId;
 use rustc_hash::FxHashMap;
@@ -49,13 +50,14 @@ impl Threads {
         *entry.or_insert_with(|| thread.comm.clone().register(Arc::new(thread)))
     }
 
-    fn spend_notifies(&mut self, more: usize) -> Outcome {
+    fn spend_notifies(&mut self, comm: &Comm, more: usize) -> Outcome {
         let total = self.notifies + more;
         ensure!(
             total <= MAX_NOTIFIES,
             Unavailable,
             "that makes {total} thread notifies, and a communicator has {MAX_NOTIFIES}"
         );
+        comm.take_notifies(more as u32)?;
         self.notifies = total;
         Ok(())
     }
@@ -92,6 +94,15 @@ impl Comm {
         notifies: &[u32],
     ) -> Outcome<Vec<Handle>> {
         ensure!(engine != Engine::Aiv, Parameter, "the AIV has no threads of its own");
+        self.require_primitives()?;
+        // The 950 keeps one for itself.
+        let most = THREAD_NOTIFIES + u32::from(!self.is_950());
+        let wanted = notifies.iter().copied().max().unwrap_or(0);
+        ensure!(
+            engine != Engine::Aicpu || wanted <= most,
+            Memory,
+            "{wanted} notifies are past an AICPU thread's {most}"
+        );
         let engine = if engine == Engine::Cpu { Engine::CpuTs } else { engine };
         let mut threads = self.threads.lock();
         let mut pool = threads.pools.get(&engine).cloned().unwrap_or_default();
@@ -101,7 +112,7 @@ impl Comm {
             (threads.pools.values().map(Vec::len).sum::<usize>() + added) as u32,
         )?;
         let more = (first..).zip(notifies).map(|(index, &wanted)| lacking(pool.get(index), wanted));
-        threads.spend_notifies(more.sum::<Outcome<_>>()?)?;
+        threads.spend_notifies(self, more.sum::<Outcome<_>>()?)?;
         for _ in 0..added {
             let queue =
                 self.device.new_queue(format!("thread {}", self.device.next(Series::Threads)));
@@ -125,8 +136,9 @@ impl Comm {
         queue: Arc<Queue>,
         notifies: u32,
     ) -> Outcome<Handle> {
+        self.require_primitives()?;
         let mut threads = self.threads.lock();
-        threads.spend_notifies(lacking(Some(&queue), notifies)?)?;
+        threads.spend_notifies(self, lacking(Some(&queue), notifies)?)?;
         supply(&queue, notifies);
         self.uses(&queue);
         let (comm, stream) = (self.clone(), Some(stream));
@@ -195,6 +207,7 @@ impl Thread {
         }
         if thread.on_device {
             kernel::admit_task(!thread.comm.is_950())?;
+            thread.device().await_room(&thread.queue)?;
         }
         Ok(thread)
     }

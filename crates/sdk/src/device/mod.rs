@@ -7,6 +7,7 @@ pub mod capture;
 mod executor;
 mod host;
 pub mod mark;
+mod rules;
 mod status;
 pub mod tasks;
 mod watchdog;
@@ -150,6 +151,7 @@ pub struct Device {
     /// The host's thread that last took it in hand.
     driver: AtomicU64,
     warned: Mutex<Vec<&'static str>>,
+    rules: rules::Rules,
 }
 
 /// The things that a device numbers.
@@ -183,6 +185,7 @@ impl Device {
             stalled_at: AtomicU64::new(u64::MAX),
             driver: AtomicU64::new(0),
             warned: Mutex::default(),
+            rules: rules::Rules::default(),
         });
         let own = device.clone();
         tasks::spawn(format!("device {id}"), move || executor::run(&own))?;
@@ -289,12 +292,12 @@ impl Device {
 
     /// Stops the device: its tasks are dropped, and synchronisation returns this.
     fn fail(&self, failure: Refusal, task: &Task) {
-        let Refusal { code, reason, .. } = failure.clone();
+        let Refusal { code, reason, rule, .. } = failure.clone();
         say(format_args!("{}: {reason}", self.who()));
         if failure.news {
             self.journal.write_at(task.stack(), |site| match code {
                 Code::Stuck => Event::TimedOut { what: reason, site: Some(site) },
-                _ => Event::Refused { call: task.call.to_owned(), reason, site },
+                _ => Event::Refused { call: task.call.to_owned(), reason, rule, site },
             });
         }
         self.ccu.lock().stop();

@@ -110,7 +110,11 @@ pub enum Flag {
 impl Flag {
     pub fn record(self, device: &Arc<Device>, queue: &Arc<Queue>) {
         device.submit(queue, move |device, queue| {
-            device.enqueue(queue, Record(self.clone()), Some(Task::Record(self.entry())));
+            let (work, entry) = (Record(self.clone()), Task::Record(self.entry()));
+            match &self {
+                Self::Channel(channel, _) => channel.enqueue(device, queue, work, entry),
+                _ => device.enqueue(queue, work, Some(entry)),
+            }
         });
     }
 

@@ -199,8 +199,16 @@ impl<'a> Machine<'a> {
             let what = "a token that widens a loop's address step".to_owned();
             return Err(Slip::unimplemented(&at.stack, what));
         }
-        let Some(asked) = token::range(arena, process, device, token) else {
-            return Err(self.foreign_token(channel, address, token, at));
+        let asked = match token::range(arena, process, device, token) {
+            Some(asked) => asked,
+            // HCCL's own kernels put a peer's token on their own memory, so it cannot matter there.
+            None if peer.is_none()
+                && token::is_one(token)
+                && self.local("", address, bytes, at).is_ok() =>
+            {
+                0..0
+            }
+            None => return Err(self.foreign_token(channel, address, token, at)),
         };
         let span = match peer {
             None => self.local("an operand", address, bytes, at)?,

@@ -4,6 +4,7 @@
 //! of its body. The next instruction closes it.
 
 use hcclang_ir::counted;
+use hcclang_recording::Cann;
 use rustc_hash::FxHashMap;
 
 use super::{Item, Trace};
@@ -139,12 +140,20 @@ impl Trace {
         Ok(open)
     }
 
+    /// In CANN 9.2 all branches share one, and in 9.1 each has its own.
+    fn jump_register(&mut self) -> Outcome {
+        let is_first = !std::mem::replace(&mut self.control.has_jump_register, true);
+        match self.device.process.settings.cann {
+            Some(Cann::V9_2) if !is_first => {}
+            None if !is_first => self.shared_jumps.push(self.stack.clone()),
+            _ => drop(self.hidden_variable()?),
+        }
+        Ok(())
+    }
+
     pub fn begin_if(&mut self, test: Test, name: String) -> Outcome {
         let (_, end) = self.begin(Shape::If, name)?;
-        // All of them share one.
-        if !std::mem::replace(&mut self.control.has_jump_register, true) {
-            self.hidden_variable()?;
-        }
+        self.jump_register()?;
         self.branch(test, false, end)
     }
 
@@ -155,6 +164,7 @@ impl Trace {
         ensure!(!open.has_else, Parameter, "that CCU_IF has had its CCU_ELSE");
         open.has_else = true;
         let otherwise = std::mem::replace(&mut open.end, end);
+        self.jump_register()?;
         self.emit(Op::Jump(end))?;
         self.place_label(otherwise)
     }

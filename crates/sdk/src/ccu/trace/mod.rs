@@ -59,6 +59,8 @@ pub struct Trace {
     pub device: Arc<Device>,
     pub channels: Vec<Arc<Channel>>,
     pub tags: Vec<Tag>,
+    /// If no version is named: the branches for which only CANN 9.1 would take another Variable.
+    pub shared_jumps: Vec<Stack>,
     /// The die that it was registered for, where that is binding.
     asked: Option<u32>,
     /// That of the call being traced.
@@ -100,6 +102,7 @@ impl Trace {
             device: device.clone(),
             channels: Vec::new(),
             tags: Vec::new(),
+            shared_jumps: Vec::new(),
             asked: die,
             stack: Stack::here(),
             doomed: None,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hcclang_recording::Cann;
+
 use super::{RESERVED, TAGGED, Tag, Trace};
 use crate::abi::Handle;
 use crate::call::{Code, Outcome, Refusal, blame, ensure, refuse};
@@ -187,10 +189,18 @@ impl Trace {
         self.below("notify", notify, NOTIFIES)
     }
 
+    /// An index among `count` of a channel, of which CANN 9.2 has half.
     fn below(&mut self, what: &str, index: u32, count: u32) -> Outcome<u32> {
-        let past =
-            || Refusal::new(Code::Parameter, format!("{what} {index} is past a channel's {count}"));
-        self.translatable((index < count).then_some(index).ok_or_else(past))
+        let past = |count| format!("{what} {index} is past a channel's {count}");
+        let is_9_2 = self.device.process.settings.cann == Some(Cann::V9_2);
+        let checked = match index {
+            _ if index < count / 2 => Ok(()),
+            _ if index < count || is_9_2 => {
+                self.device.rule_out(Cann::V9_2, Code::Parameter, &self.stack, &past(count / 2))
+            }
+            _ => Err(Refusal::new(Code::Parameter, past(count))),
+        };
+        self.translatable(checked.map(|()| index))
     }
 
     fn tag(&mut self, name: String, mask: u16) -> (Bits, &mut Tag) {

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
+use hcclang_ir::aicpu::CHANNEL_NOTIFIES;
 use hcclang_ir::{Rank, counted};
 use hcclang_recording::Event;
 use hcclang_recording::event::CommId;
-use hcclang_topology::Protocol;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, Memories};
+use super::{Channel, Memories, Opener, link};
 use crate::abi::{ChannelDesc, Engine, Handle};
 use crate::call::{Code, Outcome, Refusal, ensure, refuse};
 use crate::comm::board::CHANNELS;
@@ -62,7 +62,9 @@ pub struct Channels {
 struct Wanted {
     peer: Rank,
     pair: u64,
+    engine: Engine,
     link: Link,
+    opener: Opener,
     die: Option<u32>,
     notifies: u32,
     memories: Vec<Handle>,
@@ -104,35 +106,39 @@ impl Comm {
             Parameter,
             "{memory_count} memHandles are past a channel's {MAX_MEMORIES}"
         );
-        let link = self.graph.link_for(self.rank, desc, self.is_950())?;
+        let link = self.graph.link_for(self.rank, desc)?;
+        self.require_protocol(engine, link.protocol)?;
         let die = (engine == Engine::Ccu).then_some(link.die);
         ensure!(
-            die.is_none() || matches!(link.protocol, Protocol::UbCtp | Protocol::UbTp),
-            Parameter,
-            "the CCU cannot use {}",
-            link.protocol
-        );
-        ensure!(
-            !self.is_950()
-                || die.is_some()
-                || matches!(link.protocol, Protocol::UbCtp | Protocol::Uboe | Protocol::Roce),
+            self.is_950() || engine != Engine::Aicpu || memory_count == 0,
             Unsupported,
-            "the 950's AICPU cannot use {}",
-            link.protocol
+            "before the 950, an AICPU channel takes no registered memory"
         );
         let memories = desc.memories.array(memory_count as usize)?;
         for &handle in &memories {
             let ours = self.device.process.find::<Registered>(handle)?.comm == self.id;
             ensure!(ours, Parameter, "a memHandle is of another communicator");
         }
-        let pair = hash((engine, link.layer, link.is_mesh, link.protocol));
-        // A CCU's channel has the same notifies whatever was asked for, and only kernels reach them.
-        let notifies = if die.is_some() { 0 } else { notifies };
-        Ok(Wanted { peer, pair, link, die, notifies, memories })
+        // An A2 or A3 has one channel to a peer for each protocol, whatever the layer.
+        let pair = match self.is_950() {
+            true => hash((engine, link.layer, link.is_mesh, link.protocol)),
+            false => hash((engine, desc.protocol)),
+        };
+        let (opener, notifies) = match engine {
+            // A CCU's channel has the same notifies whatever was asked for, and only kernels reach them.
+            Engine::Ccu => (Opener::OperatorAlone, 0),
+            _ if engine != Engine::Aicpu || !self.is_shared(link.protocol) => {
+                (Opener::OperatorAlone, notifies)
+            }
+            _ if self.hccl_came_first(peer) => (Opener::Hccl, CHANNEL_NOTIFIES),
+            _ => (Opener::Operator, notifies),
+        };
+        Ok(Wanted { peer, pair, engine, link, opener, die, notifies, memories })
     }
 
     /// Sends all offers before it waits for any, so that the ranks' orders need not agree.
     pub fn acquire_channels(&self, engine: Engine, descs: &[ChannelDesc]) -> Outcome<Vec<Handle>> {
+        self.require_primitives()?;
         match engine {
             Engine::Aicpu => {}
             Engine::Ccu => self.require_950()?,
@@ -156,8 +162,13 @@ impl Comm {
                 refusal.reason = format!("descriptor {index}: {}", refusal.reason);
                 refusal
             })?;
-            // The same link again in one call is another channel.
+            // On the 950, the same link again in one call is another channel.
             let repeat = repeats.entry((one.peer, one.pair)).or_default();
+            ensure!(
+                self.is_950() || *repeat == 0,
+                Parameter,
+                "descriptor {index}: an earlier one has the same peer and protocol, and an A2 or A3 has only one such channel"
+            );
             one.pair = hash((one.pair, *repeat));
             *repeat += 1;
             wanted.push(one);
@@ -169,6 +180,8 @@ impl Comm {
             Unavailable,
             "that makes {total} channels; the limit is {CHANNELS}"
         );
+        let taken = |one: &Wanted| self.notifies_taken(engine, one.link.protocol, one.notifies);
+        self.take_notifies(wanted.iter().filter(is_new).map(taken).sum::<Outcome<_>>()?)?;
         let dies = Vec::from_iter(wanted.iter().filter(is_new).filter_map(|one| one.die));
         self.claim_ccu_channels(&dies)?;
 
@@ -231,27 +244,43 @@ impl Comm {
         let handle = *channels.open.entry(key).or_insert_with(|| {
             let (id, pair, layer) =
                 (self.device.next(Series::Channels), wanted.pair, Some(wanted.link.layer));
+            let transport = link::transport(wanted.engine, wanted.link.protocol);
             self.device.journal.write(Event::Channel {
                 channel: id,
                 comm: self.id,
                 peer: peer.rank,
                 pair,
                 layer,
+                transport,
             });
+            if wanted.opener == Opener::Operator {
+                self.note_opened(peer.rank, wanted.notifies);
+            }
             let remote = vec![(c"HcclBuffer".to_owned(), peer.scratch.clone())];
             self.register(Arc::new(Channel {
                 id,
                 peer: peer.clone(),
                 die: wanted.die,
+                protocol: wanted.link.protocol,
+                transport,
+                opener: wanted.opener,
+                ring: link::Ring::default(),
                 own: self.own().clone(),
                 near: (slot, wanted.notifies),
                 far: (offer.slot, offer.notifies),
-                memories: Mutex::new(Memories { remote, ..Memories::default() }),
+                memories: Mutex::new(Memories {
+                    local: vec![self.scratch.clone()],
+                    remote,
+                    ..Memories::default()
+                }),
             }))
         });
         let channel = self.channel(handle)?;
         let mut memories = channel.memories.lock();
         memories.offered.extend(&wanted.memories);
+        for &handle in &wanted.memories {
+            memories.local.push(self.device.process.find::<Registered>(handle)?.span.clone());
+        }
         for (tag, offset, bytes) in offer.memories {
             let tag = CString::new(tag).unwrap_or_default();
             if memories.remote[1..].iter().all(|known| known.0 != tag) {
@@ -275,6 +304,13 @@ impl Comm {
             peer: Some(peer.clone()),
         };
         self.device.enqueue(&self.device.new_queue("the host".to_owned()), wait, None);
+        let (comm, journal) = (self.id, &self.device.journal);
+        journal.write_here(|site| Event::Acquiring {
+            comm,
+            peer: peer.rank,
+            what: what.clone(),
+            site,
+        });
         AWAITING.set(true);
         let received = self.group.receive(peer.rank, Tag::Channel as u32);
         AWAITING.set(false);
@@ -282,7 +318,9 @@ impl Comm {
         self.device.status().ring();
         self.device.health()?;
         let lost = |error| Refusal::new(Code::Stuck, format!("it waits for {what}, but {error}"));
-        decode(&received.map_err(lost)?.0)
+        let offer = decode(&received.map_err(lost)?.0);
+        journal.write(Event::Acquired);
+        offer
     }
 
     pub fn channel(&self, handle: Handle) -> Outcome<Arc<Channel>> {

@@ -1,24 +1,31 @@
 //! Channels: a link to a peer, notifies at both ends, and the peer's memory that may be addressed.
 
 mod acquire;
+mod link;
+mod sharing;
 
 use std::ffi::CString;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use hcclang_recording::event::ChannelId;
+use hcclang_ir::aicpu::CHANNEL_NOTIFIES;
+use hcclang_recording::Sharing;
+use hcclang_recording::event::{ChannelId, Rule, Transport};
+use hcclang_topology::Protocol;
 use parking_lot::Mutex;
 
 use super::Thread;
 use super::board::{Board, Letter};
 use crate::abi::{Address, CommMem, Handle};
-use crate::call::{Code, Outcome, ensure, refuse};
+use crate::call::{Code, Outcome, Refusal, ensure, refuse};
 use crate::device::tasks::Flag;
 use crate::device::{Device, Peer};
+use crate::journal::Stack;
 use crate::memory::Span;
 use crate::process::Object;
 
 pub(super) use acquire::{Channels, is_awaiting};
+pub(super) use sharing::Shared;
 
 /// This end of a channel.
 pub struct Channel {
@@ -26,6 +33,10 @@ pub struct Channel {
     pub peer: Arc<Peer>,
     /// Its die at this end, if it is the CCU's.
     pub die: Option<u32>,
+    pub protocol: Protocol,
+    pub transport: Transport,
+    opener: Opener,
+    ring: link::Ring,
     own: Arc<Peer>,
     /// Each end's place on its board, and its number of notifies.
     near: (u32, u32),
@@ -33,9 +44,21 @@ pub struct Channel {
     memories: Mutex<Memories>,
 }
 
+/// Who acquired a channel first, and so fixed its number of notifies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opener {
+    Hccl,
+    /// An operator, though in another job HCCL may come first.
+    Operator,
+    /// An operator, and HCCL takes no such channel.
+    OperatorAlone,
+}
+
 #[derive(Default)]
 struct Memories {
     offered: Vec<Handle>,
+    /// This end's scratch, and the memory of those handles.
+    local: Vec<Span>,
     /// The peer's scratch first.
     remote: Vec<(CString, Span)>,
     /// `remote` as C reads it.
@@ -64,24 +87,44 @@ impl Channel {
         Ok(channel)
     }
 
-    pub fn far_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
-        let (count, peer) = (self.far.1, self.peer.rank);
-        ensure!(
-            index < count,
-            Parameter,
-            "notify {index} is past the {count} at rank {peer}'s end of the channel"
-        );
+    pub fn far_notify(self: &Arc<Self>, device: &Device, index: u32) -> Outcome<Flag> {
+        let peer = self.peer.rank;
+        self.notify(device, index, self.far.1, format_args!("at rank {peer}'s end of the channel"))
+    }
+
+    pub fn near_notify(self: &Arc<Self>, device: &Device, index: u32) -> Outcome<Flag> {
+        let peer = self.peer.rank;
+        self.notify(device, index, self.near.1, format_args!("of the channel with rank {peer}"))
+    }
+
+    /// A notify of an end that has `count` of them.
+    fn notify(
+        self: &Arc<Self>,
+        device: &Device,
+        index: u32,
+        count: u32,
+        end: std::fmt::Arguments,
+    ) -> Outcome<Flag> {
+        if index >= count && self.opener == Opener::Hccl {
+            let reason =
+                format!("notify {index} is past the {count} {end}, which HCCL acquired first");
+            return Err(Refusal::new(Code::Parameter, reason).breaking(Rule::InheritedNotifies));
+        }
+        ensure!(index < count, Parameter, "notify {index} is past the {count} {end}");
+        let may_share = device.process.settings.sharing != Some(Sharing::Exclusive);
+        if index >= CHANNEL_NOTIFIES && self.opener == Opener::Operator && may_share {
+            let what = format_args!(
+                "notify {index} {end} exists only because the operator came first; HCCL acquires {CHANNEL_NOTIFIES}"
+            );
+            device.breach(Rule::ExtraNotifies, &Stack::here(), what);
+        }
         Ok(Flag::Channel(self.clone(), index))
     }
 
-    pub fn near_notify(self: &Arc<Self>, index: u32) -> Outcome<Flag> {
-        let (count, peer) = (self.near.1, self.peer.rank);
-        ensure!(
-            index < count,
-            Parameter,
-            "notify {index} is past the {count} of the channel with rank {peer}"
-        );
-        Ok(Flag::Channel(self.clone(), index))
+    /// Whether a range of this end lies in the HCCL buffer, or in memory that this end offered.
+    pub fn has_registered(&self, address: Address, bytes: u64) -> bool {
+        let offered = &self.memories.lock().local;
+        offered.iter().any(|span| span.part(address, bytes).is_some())
     }
 
     /// Sets bits at the far end, and returns those of them that were set already.

@@ -59,7 +59,7 @@ HcclResult HcclChannelAcquire(HcclComm comm, CommEngine engine, const HcclChanne
     uint32_t channelNum, ChannelHandle *channels);
 /* The peer's scratch. */
 HcclResult HcclChannelGetHcclBuffer(HcclComm comm, ChannelHandle channel, void **buffer, uint64_t *size);
-/* Only on the 950: the peer's scratch, then the memory that it listed. The channel owns the arrays. */
+/* The peer's scratch, then the memory that it listed. The channel owns the arrays. */
 HcclResult HcclChannelGetRemoteMems(HcclComm comm, ChannelHandle channel, uint32_t *memNum,
     CommMem **remoteMems, char ***memTags);
 

@@ -31,7 +31,7 @@ HcclResult HcclEngineCtxCopy(HcclComm comm, CommEngine engine, const char *ctxTa
     uint64_t size, uint64_t dstCtxOffset);
 HcclResult HcclEngineCtxDestroy(HcclComm comm, const char *ctxTag, CommEngine engine);
 
-/* Only on the 950. A channel that lists the handle lets its peer address this memory. */
+/* A channel that lists the handle lets its peer address this memory. Before the 950, no AICPU channel may. */
 HcclResult HcclCommMemReg(HcclComm comm, const char *memTag, const CommMem *mem, HcclMemHandle *memHandle);
 
 typedef aclrtStream ThreadResTypeStream;

@@ -57,7 +57,10 @@ int32_t HcommWriteWithNotifyOnThread(ThreadHandle thread, ChannelHandle channel,
 int32_t HcommWriteReduceWithNotifyOnThread(ThreadHandle thread, ChannelHandle channel, void *dst,
     const void *src, uint64_t count, HcommDataType dataType, HcommReduceOp reduceOp,
     uint32_t remoteNotifyIdx);
+
 int32_t HcommChannelFenceOnThread(ThreadHandle thread, ChannelHandle channel);
+/* Over an A2's or A3's RoCE, reads and writes only start. This has the thread wait for those of a channel. */
+int32_t HcommChannelDrainOnThread(ThreadHandle thread, ChannelHandle channel);
 
 typedef enum {
     HCOMM_TRANSFER_TYPE_INVALID = -1,
@@ -133,7 +136,6 @@ int32_t HcommReadNbiOnThread(ThreadHandle thread, ChannelHandle channel, void *d
 int32_t HcommChannelNotifyRecord(ChannelHandle channel, uint32_t remoteNotifyIdx);
 int32_t HcommChannelNotifyWait(ChannelHandle channel, uint32_t localNotifyIdx, uint32_t timeOut);
 int32_t HcommChannelFence(ChannelHandle channel);
-int32_t HcommChannelDrainOnThread(ThreadHandle thread, ChannelHandle channel);
 int32_t HcommFenceOnThread(ThreadHandle thread);
 int32_t HcommThreadResAcquireTimeOut(float timeOut);
 HcommResult HcommAicpuTsTaskCacheLookup(const char *tag, bool *isHit);

@@ -1,0 +1,59 @@
+//! Finds the channels that one end waits for, and the other never acquires.
+
+use hcclang_ir::{Fault, Verdict};
+
+use crate::device::Device;
+use crate::event::{Event, Rule};
+use crate::judgement::Faults;
+use crate::mishaps::{Ending, QUIT, Stop, who};
+use crate::recording::{DeviceId, Recording};
+
+const HELP: &str = "both ends must acquire a channel, even if only one of them posts to it, and ranks that acquire in several calls must not wait for each other in a circle";
+
+/// Whether a rank went on with its work, and did not fail or hang before it could acquire anything.
+fn went_on(device: &Device, ending: &Ending) -> bool {
+    let has_failed = device.incidents.iter().any(|incident| match incident.event {
+        Event::Refused { rule, .. } => rule != Some(Rule::OptionalCall),
+        Event::Crashed { signal, .. } => signal != QUIT,
+        Event::Unimplemented { .. } | Event::KernelEnd { .. } => true,
+        _ => false,
+    });
+    let gave_up = device.notes("returned").any(|numbers| numbers.last() != Some(&0));
+    let is_waiting = device.is_syncing() || device.notes("finished").next().is_some();
+    let may_hang = matches!(ending.stop, Some(Stop::Silent(_) | Stop::Flood)) && !is_waiting;
+    let has_worked = device.calls.len() > 1 || is_waiting;
+    has_worked && !(has_failed || gave_up || may_hang)
+}
+
+impl Recording {
+    fn awaited_by(&self, device: DeviceId) -> Option<DeviceId> {
+        let Event::Acquiring { comm, peer, .. } = self.devices[device].acquiring.as_ref()?.event
+        else {
+            return None;
+        };
+        self.member(comm, peer)
+    }
+
+    /// The waits that are a cause: for a peer that went on without the channel, or in a circle.
+    pub(crate) fn unanswered_acquisitions(&self, ending: &Ending) -> Vec<Fault> {
+        let mut faults = Faults::default();
+        for (id, device) in self.devices.iter().enumerate() {
+            let (Some(incident), Some(peer)) = (&device.acquiring, self.awaited_by(id)) else {
+                continue;
+            };
+            let Event::Acquiring { what, .. } = &incident.event else { continue };
+            let chain = std::iter::successors(Some(peer), |&other| self.awaited_by(other));
+            let is_cause = match self.devices[peer].acquiring {
+                Some(_) => chain.take(self.devices.len()).any(|other| other == id),
+                None => went_on(&self.devices[peer], ending),
+            };
+            if is_cause {
+                let title = "a channel is acquired at only one end";
+                let text = format!("{}: waits for {what}", who(device, incident.call));
+                faults
+                    .add(device.rank, self.at(incident, Verdict::Deadlock, title, text).help(HELP));
+            }
+        }
+        faults.into_sorted()
+    }
+}

@@ -1,0 +1,131 @@
+//! A write over RoCE only starts when its task runs. It is known to be complete once the channel is
+//! drained, or the peer has waited for a later record on that channel.
+
+use hcclang_ir::{
+    Action, BufferId, Fault, Interrupt, Place, Rank, Shape, Slot, SlotKind, Step, Verdict,
+};
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use super::part::moving;
+use super::{Backing, Lowered, Role};
+use crate::JudgeError;
+use crate::device::Deed;
+use crate::event::{ChannelId, Flag, Task, Transport};
+
+/// A write, by its step and its role once it stands for a read of its source.
+type Write = (Step, Role);
+
+/// One use of a flag: the sender, the receiver, the flag's index, and how many uses came before.
+type Use = (Rank, Rank, u32, u32);
+
+fn next_use(counts: &mut FxHashMap<(Rank, Rank, u32), u32>, flag: (Rank, Rank, u32)) -> Use {
+    let count = counts.entry(flag).or_default();
+    *count += 1;
+    (flag.0, flag.1, flag.2, *count - 1)
+}
+
+impl Lowered<'_> {
+    /// Warnings for the sources that are overwritten while a write may still read them. The Plan
+    /// must have been proved as it is.
+    pub fn early_reuses(mut self, interrupt: &Interrupt) -> Result<Vec<Fault>, JudgeError> {
+        let mut writes = self.writes_by_record();
+        if writes.is_empty() {
+            return Ok(Vec::new());
+        }
+        (0..self.seats.len() as Rank).for_each(|rank| self.read_sources(rank, &mut writes));
+        let warning = |race: Fault| {
+            let title = "the source of a write over RoCE is reused before the write is known to be complete";
+            Fault { title: title.to_owned(), ..race }.help(
+                "record a notify of that channel after the write, and reuse the source only once the peer has answered it",
+            )
+        };
+        let faults = self.prove(interrupt)?.err().unwrap_or_default().into_iter();
+        Ok(faults.filter(|fault| fault.verdict == Verdict::Race).map(warning).collect())
+    }
+
+    /// The writes over RoCE, by the next record on their channel.
+    fn writes_by_record(&self) -> FxHashMap<Use, Vec<Write>> {
+        let (mut found, mut counts) = (FxHashMap::default(), FxHashMap::default());
+        for (rank, seat) in (0..).zip(self.seats) {
+            let Some((id, device)) = seat.map(|(id, _)| (id, &self.recording.devices[id])) else {
+                continue;
+            };
+            let channels = device.channels.iter().filter(|it| it.1.transport == Transport::Roce);
+            let mut open: FxHashMap<ChannelId, Vec<Write>> =
+                channels.map(|(&channel, _)| (channel, Vec::new())).collect();
+            if open.is_empty() {
+                continue;
+            }
+            let queues = &self.plan.ranks[rank as usize].queues;
+            let steps = self.task_steps(rank, device).into_iter();
+            let steps =
+                FxHashMap::from_iter(steps.map(|at| (at.entry, &queues[at.queue][at.index])));
+            for (index, entry) in device.entries.iter().enumerate() {
+                let Deed::Task { task, .. } = &entry.deed else { continue };
+                match (task, steps.get(&index)) {
+                    (Task::Drain(channel), _) => {
+                        open.get_mut(channel).into_iter().for_each(Vec::clear)
+                    }
+                    (Task::Transfer(moved), Some(&step)) => {
+                        if let Some(open) = moved.dst.channel.and_then(|it| open.get_mut(&it)) {
+                            open.push((step.clone(), Role::Sending(id, index)));
+                        }
+                    }
+                    (
+                        Task::Record(Flag::Channel { channel, .. }),
+                        Some(Step { action: Action::Signal(flag), .. }),
+                    ) => {
+                        let record = next_use(&mut counts, (rank, flag.peer, flag.index));
+                        if let Some(open) = open.get_mut(channel).filter(|open| !open.is_empty()) {
+                            found.insert(record, std::mem::take(open));
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        found
+    }
+
+    /// Has a rank read each write's source straight after its wait for that write's record.
+    fn read_sources(&mut self, rank: Rank, writes: &mut FxHashMap<Use, Vec<Write>>) {
+        let Some(device) = self.device(rank) else { return };
+        let (mut due, mut counts) = (FxHashMap::default(), FxHashMap::default());
+        for at in self.task_steps(rank, device) {
+            if let Action::Wait(flag) =
+                self.plan.ranks[rank as usize].queues[at.queue][at.index].action
+            {
+                let wait = next_use(&mut counts, (flag.peer, rank, flag.index));
+                due.extend(writes.remove(&wait).map(|writes| ((at.queue, at.index), writes)));
+            }
+        }
+        let (part, legend) =
+            (&mut self.plan.ranks[rank as usize], &mut self.legends[rank as usize]);
+        let (buffer, mut width) = (BufferId::slot(part.slots.len() as u32), 0);
+        for (queue, (steps, (_, roles))) in
+            part.queues.iter_mut().zip(&mut legend.queues).enumerate()
+        {
+            let before = std::mem::take(steps).into_iter().zip(std::mem::take(roles));
+            for (index, (step, role)) in before.enumerate() {
+                steps.push(step);
+                roles.push(role);
+                for (write, role) in due.remove(&(queue, index)).unwrap_or_default() {
+                    let Action::Transfer(moved) = &write.action else { continue };
+                    let Some(&source) = moved.sources.last() else { continue };
+                    let (to, bytes) = (Place { rank, buffer, at: width }, moved.piece.width());
+                    width += bytes;
+                    steps.push(Step {
+                        action: moving(to, smallvec![source], bytes, None, None),
+                        ..write
+                    });
+                    roles.push(role);
+                }
+            }
+        }
+        if width > 0 {
+            part.slots.push(Slot { kind: SlotKind::Scratch, shape: Shape { blocks: 1, width } });
+            legend.slots.push(Backing::Host(usize::MAX));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What each kind of link allows a channel, and how posts reach it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use hcclang_ir::aicpu::CHANNEL_NOTIFIES;
+use hcclang_recording::event::{Task, Transport};
+use hcclang_topology::Protocol;
+
+use super::Channel;
+use crate::abi::Engine;
+use crate::call::{Outcome, ensure};
+use crate::comm::Comm;
+use crate::device::{Device, Queue, Step, Work};
+use crate::journal::Stack;
+use crate::kernel;
+
+/// The notifies that an A2 or A3 keeps for itself on a channel over RoCE, and on any other.
+const OWN_ROCE_NOTIFIES: u32 = 3;
+const OWN_NOTIFIES: u32 = 2;
+/// All that it can have on a channel over RoCE.
+const ROCE_NOTIFIES: u32 = 24;
+
+pub(super) fn transport(engine: Engine, protocol: Protocol) -> Transport {
+    use Protocol::*;
+    match protocol {
+        _ if engine == Engine::Ccu => Transport::Direct,
+        Roce => Transport::Roce,
+        UbCtp | UbTp | UbRtp | Uboe => Transport::Ub,
+        _ => Transport::Direct,
+    }
+}
+
+impl Comm {
+    pub(super) fn require_protocol(&self, engine: Engine, protocol: Protocol) -> Outcome {
+        let is_usual = self.graph.topology.chip().aicpu_protocols().contains(&protocol);
+        if engine == Engine::Ccu {
+            let is_ub = matches!(protocol, Protocol::UbCtp | Protocol::UbTp);
+            ensure!(is_ub, Parameter, "the CCU cannot use {protocol}");
+        } else if self.is_950() {
+            let is_served = is_usual || protocol == Protocol::Pcie;
+            ensure!(is_served, Unsupported, "the 950's AICPU cannot use {protocol}");
+        } else {
+            ensure!(is_usual, Parameter, "an A2 or A3 has no channels over {protocol}");
+        }
+        Ok(())
+    }
+
+    /// The device's notifies that a new channel takes, if its link allows it that many.
+    pub(super) fn notifies_taken(
+        &self,
+        engine: Engine,
+        protocol: Protocol,
+        asked: u32,
+    ) -> Outcome<u32> {
+        if protocol != Protocol::Roce {
+            return Ok(asked + OWN_NOTIFIES);
+        }
+        let most = ROCE_NOTIFIES - OWN_ROCE_NOTIFIES;
+        if self.is_950() {
+            ensure!(
+                asked == CHANNEL_NOTIFIES,
+                Parameter,
+                "notifyNum is {asked}, and the 950's channels over RoCE have exactly {CHANNEL_NOTIFIES}"
+            );
+        } else if engine == Engine::Aicpu {
+            ensure!(
+                asked <= most,
+                Internal,
+                "notifyNum is {asked}, and a channel over RoCE has at most {most}"
+            );
+        }
+        Ok(asked + OWN_ROCE_NOTIFIES)
+    }
+}
+
+/// A channel's ring: how many posts have entered it, how many have run, and whose the last was.
+#[derive(Default)]
+pub(super) struct Ring {
+    entered: AtomicU64,
+    run: AtomicU64,
+    last_queue: AtomicU32,
+}
+
+/// A write, read or record that must run in its turn.
+struct Post<W> {
+    work: W,
+    channel: Arc<Channel>,
+    number: u64,
+    /// Only a post that follows another thread's can be the first to run out of turn.
+    stack: Option<Stack>,
+}
+
+impl<W: Work> Work for Post<W> {
+    fn step(&mut self, device: &Arc<Device>) -> Outcome<Step> {
+        if self.channel.ring.run.fetch_add(1, SeqCst) < self.number {
+            let (peer, place) = (self.channel.peer.rank, self.stack.as_ref().map(Stack::trail));
+            let warning = format_args!(
+                "a post to the channel with rank {peer} runs before one that was enqueued earlier, which an NPU would release with it{}",
+                place.unwrap_or_default()
+            );
+            device.warn("post", warning);
+        }
+        self.work.step(device)
+    }
+}
+
+impl Channel {
+    /// Enqueues a write, read or record, whose work never waits. The order of a recording's posts
+    /// is left to its proof.
+    pub fn enqueue(
+        self: &Arc<Self>,
+        device: &Device,
+        queue: &Arc<Queue>,
+        work: impl Work + 'static,
+        entry: Task,
+    ) {
+        if self.transport == Transport::Direct
+            || device.journal.is_on()
+            || kernel::running().is_none()
+        {
+            return device.enqueue(queue, work, Some(entry));
+        }
+        let number = self.ring.entered.fetch_add(1, SeqCst);
+        let stack = (self.ring.last_queue.swap(queue.id, SeqCst) != queue.id).then(Stack::here);
+        device.enqueue(queue, Post { work, channel: self.clone(), number, stack }, Some(entry));
+    }
+}

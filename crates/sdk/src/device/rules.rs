@@ -1,0 +1,118 @@
+//! The rules that hold for a whole device, and the reports of those that calls break silently.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use hcclang_ir::aicpu::{DEVICE_NOTIFIES, THREAD_TASKS};
+use hcclang_recording::event::Rule;
+use hcclang_recording::{Cann, Event};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+use super::{Device, Queue, seconds};
+use crate::call::{Code, Outcome, Refusal, ensure, refuse, say};
+use crate::journal::Stack;
+use crate::kernel;
+
+/// How much longer than `HCCL_EXEC_TIMEOUT` HCCL's own waits may be, in seconds.
+const TIMEOUT_MARGIN: u32 = 50;
+
+#[derive(Default)]
+pub(super) struct Rules {
+    /// The notifies in use, for all communicators.
+    notifies: AtomicU32,
+    /// A version of CANN that would have refused an earlier call.
+    ruled_out: Mutex<Option<Cann>>,
+    /// Each rule that was broken, by its number, with the call stack.
+    breaches: Mutex<FxHashSet<(u8, Box<[usize]>)>>,
+}
+
+impl Device {
+    /// Records a breach once for each place or, if nothing is recorded, prints the first of its rule.
+    pub fn breach(&self, rule: Rule, stack: &Stack, what: std::fmt::Arguments) {
+        let place = if self.journal.is_on() { stack.0.clone() } else { Box::default() };
+        if !self.rules.breaches.lock().insert((rule as u8, place)) {
+            return;
+        }
+        if !self.journal.is_on() {
+            return say(format_args!("{}: warning: {what}{}", self.who(), stack.trail()));
+        }
+        let (launch, what) = (kernel::running().map(|launch| launch.id), what.to_string());
+        self.journal.write_at(stack, |site| Event::Breach { rule, launch, what, site });
+    }
+
+    /// Deals with something that only `version` refuses, for this reason. If no version is named, it
+    /// is a warning, unless the other version would have refused something too.
+    pub fn rule_out(&self, version: Cann, code: Code, stack: &Stack, reason: &str) -> Outcome {
+        match self.process.settings.cann {
+            Some(named) if named == version => refuse!(code, "in {version}, {reason}"),
+            Some(_) => Ok(()),
+            None => match *self.rules.ruled_out.lock().get_or_insert(version) {
+                other if other != version => {
+                    refuse!(code, "in {version}, {reason}; and {other} refuses an earlier call")
+                }
+                _ => {
+                    self.breach(
+                        Rule::Version,
+                        stack,
+                        format_args!("{version} refuses this: {reason}"),
+                    );
+                    Ok(())
+                }
+            },
+        }
+    }
+
+    /// Warns of a wait whose time-out is not the one that the job has set.
+    pub fn check_timeout(&self, limit: Duration) {
+        let Some(set) = self.process.settings.exec_timeout else { return };
+        if !(seconds(set)..=seconds(set).max(seconds(set.saturating_add(TIMEOUT_MARGIN))))
+            .contains(&limit)
+        {
+            let own = match limit {
+                Duration::MAX => "never times out".to_owned(),
+                _ => format!("times out after {} s", limit.as_secs()),
+            };
+            let what = format_args!("the wait {own}, though HCCL_EXEC_TIMEOUT is {set}");
+            self.breach(Rule::ExecTimeout, &Stack::here(), what);
+        }
+    }
+
+    /// Only the chips before the 950 have so few that they are counted.
+    pub fn take_notifies(&self, count: u32) -> Outcome {
+        let is_limited = !self.process.settings.topology.chip().is_950();
+        let take = |used: u32| {
+            Some(used.saturating_add(count)).filter(|&all| !is_limited || all <= DEVICE_NOTIFIES)
+        };
+        let taken = self.rules.notifies.fetch_update(SeqCst, SeqCst, take);
+        let total = taken.unwrap_or_else(|used| used).saturating_add(count);
+        ensure!(
+            taken.is_ok(),
+            Unavailable,
+            "that makes {total} notifies, and the device has {DEVICE_NOTIFIES} for all its communicators"
+        );
+        Ok(())
+    }
+
+    pub fn return_notifies(&self, count: u32) {
+        self.rules.notifies.fetch_sub(count, SeqCst);
+    }
+
+    /// Blocks a kernel while a thread is full. A recording takes every task at once, since its proof
+    /// decides for all timings whether the kernel would get stuck.
+    pub fn await_room(&self, thread: &Queue) -> Outcome {
+        if self.journal.is_on() || self.health().is_err() {
+            return Ok(());
+        }
+        let has_room =
+            || thread.has_reached(thread.ticket().saturating_sub(u64::from(THREAD_TASKS) - 1));
+        self.block_kernel(has_room).map_err(|failure| {
+            let (name, place) = (&thread.name, Stack::here().trail());
+            let reason = format!(
+                "it waited in vain for room on {name}, which holds {THREAD_TASKS} tasks{place}"
+            );
+            Refusal::new(failure.code, reason)
+        })
+    }
+}
