@@ -133,8 +133,8 @@ void HostRefusals(Rank &own)
     const HcclChannelDesc sound = own.Describe(1 - own.rank);
     ChannelHandle channels[2];
     HcclChannelDesc descs[2] = {sound, sound};
-    MUST(HcclChannelAcquire(comm, engine, descs, 2, channels));
-    HOLDS(channels[0] == own.job.channels[1 - own.rank] && channels[1] != channels[0]);
+    EXPECT(is950 ? HCCL_SUCCESS : HCCL_E_PARA, HcclChannelAcquire(comm, engine, descs, 2, channels));
+    HOLDS(!is950 || (channels[0] == own.job.channels[1 - own.rank] && channels[1] != channels[0]));
     auto acquire = [&](auto damage) {
         HcclChannelDesc desc = sound;
         damage(desc);

@@ -50,6 +50,15 @@ pub struct Queue {
     pub comm: Option<CommId>,
 }
 
+/// One call of `HcclThreadAcquireWithStream`.
+#[derive(Debug, Clone, Copy)]
+pub struct StreamThread {
+    pub queue: QueueId,
+    pub stack: StackId,
+    /// The position of the first entry after it.
+    pub position: u32,
+}
+
 /// Something that has a place in a Plan.
 #[derive(Debug)]
 pub struct Entry {
@@ -113,6 +122,7 @@ pub struct Device {
     pub allocations: Vec<Allocation>,
     pub queues: FxHashMap<QueueId, Queue>,
     pub streams: Vec<QueueId>,
+    pub stream_threads: Vec<StreamThread>,
     pub channels: FxHashMap<ChannelId, Channel>,
     /// The numbers of the queues that are loop engines.
     pub engines: FxHashMap<QueueId, u32>,
@@ -147,6 +157,7 @@ impl Device {
             allocations: Vec::new(),
             queues: FxHashMap::default(),
             streams: Vec::new(),
+            stream_threads: Vec::new(),
             channels: FxHashMap::default(),
             engines: FxHashMap::default(),
             dies: FxHashMap::default(),
@@ -296,6 +307,10 @@ impl Reader<'_> {
             }
             Event::Channel { channel, comm, peer, pair, layer, transport } => {
                 device.channels.insert(channel, Channel { comm, peer, pair, layer, transport });
+            }
+            Event::StreamThread { queue, site } => {
+                let (position, stack) = (device.entries.len() as u32, self.stack(site));
+                self.device.stream_threads.push(StreamThread { queue, stack, position });
             }
             Event::LoopEngine { queue, number } => drop(device.engines.insert(queue, number)),
             Event::Task { queue, launch, task, site } => {

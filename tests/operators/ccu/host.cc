@@ -57,6 +57,13 @@ static int Register(HcclComm comm, Setting &setting, std::vector<Kernel> kernels
     return HcommCcuKernelRegisterEnd(instance);
 }
 
+// A call's first task and a later one both come from here.
+static int HandOver(ThreadHandle from, ThreadHandle to)
+{
+    TRY(HcommThreadNotifyRecordOnThread(from, to, 0));
+    return HcommThreadNotifyWaitOnThread(to, 0, 0);
+}
+
 extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, HcclDataType type, HcclReduceOp,
     HcclComm comm, aclrtStream stream)
 {
@@ -95,10 +102,7 @@ extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, Hccl
         TRY(HcclThreadResGetInfo(comm, side, THREAD_RES_TYPE_STREAM, sizeof other, &other));
         TRY(rtStreamAddToModel(other, model));
     }
-    if (usesSide && !Is("PairUnforked")) {
-        TRY(HcommThreadNotifyRecordOnThread(main, side, 0));
-        TRY(HcommThreadNotifyWaitOnThread(side, 0, 0));
-    }
+    TRY(usesSide && !Is("PairUnforked") ? HandOver(main, side) : 0);
     const uint32_t given = isPhased ? ARGUMENTS + 4 : Is("FewArguments") ? 2 : ARGUMENTS;
     TRY(HcommCcuKernelLaunch(main, kernels[0], args, given)); // line: FewArguments
     if (isPair || isPhased) {
@@ -106,11 +110,7 @@ extern "C" int HcclReduceScatter(void *input, void *output, uint64_t count, Hccl
         if (Is("PhasesInTurn")) usleep(500000); // Time alone keeps the two apart.
         TRY(HcommCcuKernelLaunch(usesSide ? side : main, kernels[isPair], args, given)); // line: PairUnforked PhasesAtOnce PhasesInTurn
     }
-    if (usesSide) {
-        TRY(HcommThreadNotifyRecordOnThread(side, main, 0));
-        TRY(HcommThreadNotifyWaitOnThread(main, 0, 0));
-    }
-    return 0;
+    return usesSide ? HandOver(side, main) : 0;
 }
 
 static int SumNarrow(HcclComm comm, aclrtStream stream, void *memory)

@@ -141,6 +141,9 @@ impl Comm {
         threads.spend_notifies(self, lacking(Some(&queue), notifies)?)?;
         supply(&queue, notifies);
         self.uses(&queue);
+        self.device.submit(&queue, |device, queue| {
+            device.journal.write_here(|site| Event::StreamThread { queue: queue.id, site });
+        });
         let (comm, stream) = (self.clone(), Some(stream));
         Ok(threads.handle(Thread { comm, queue, stream, on_device: false, for_device: false }))
     }
