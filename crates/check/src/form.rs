@@ -165,6 +165,9 @@ fn flag(plan: &Plan, rank: Rank, flag: Flag) -> Result<(), Flaw> {
     }
     let limit = if peer == rank {
         plan.target.local_flags
+    } else if plan.target.channels {
+        // It depends on the pair's channels, and `channels::check` has it.
+        Some(u32::MAX)
     } else {
         plan.target.peer_flags.map(|all| all - 1)
     };

@@ -3,16 +3,21 @@
 //! The checker trusts nothing about where a Plan came from, and shares no logic with the compiler.
 //! It proves, in this order and stopping at the first that fails:
 //!
-//! 1. [`form`]: ranges, peers, fit and the Target's limits, with those of a CCU in [`dies`];
-//! 2. [`flags`]: one run of all queues ends, and every other run pairs signals and waits alike;
+//! 1. [`form`]: ranges, peers, fit and the Target's limits, with those of a CCU in [`dies`], and
+//!    those of the AICPU in [`channels`];
+//! 2. [`flags`]: one run of all queues ends, and every other run pairs signals and waits alike. On
+//!    the AICPU, the posts to a channel also run as a kernel would [`enqueue`] them;
 //! 3. [`memory`]: conflicting accesses are ordered, so that this run speaks for all;
 //! 4. [`results`]: each output holds the right contributions, once each;
 //! 5. [`sequence`]: calls can follow one another without a barrier.
+//!
+//! [`check_cluster`] adds what depends on a cluster: its [`paths`], and the rules of its [`links`].
 //!
 //! The abstract value of an interval of memory is a [term](terms): the tree of reductions over
 //! input intervals that produced it.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod channels;
 mod clocks;
 mod deadlock;
 mod describe;
@@ -21,6 +26,7 @@ mod enqueue;
 mod events;
 mod flags;
 mod form;
+mod links;
 mod memory;
 mod mismatch;
 mod order;
@@ -37,11 +43,11 @@ mod tree;
 use std::sync::Arc;
 
 use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, both, limits};
+use hcclang_topology::Topology;
 
 pub use enqueue::{Enqueued, Kernel};
 use events::{Events, Links};
 use order::Order;
-pub use paths::missing_paths;
 pub use recorded::{Outcome, Stretch, Wording, check_recorded, flow};
 pub use render::{Excerpt, Severity, render};
 use tree::Tree;
@@ -108,11 +114,14 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
     if plan.target.dies {
         dies::check(plan, interrupt)?;
     }
+    let kernels = if plan.target.channels { channels::check(plan, interrupt)? } else { Vec::new() };
     let mut events = events?;
     let reuses = flags::run(&mut events, interrupt)?;
     let events = &events;
     let mut tree = Tree::new(events, Links { pacing: true });
     flags::check_reuse(events, &reuses, &mut Order::new(events, &tree, interrupt))?;
+    enqueue::check_posts(events, &kernels, &mut Order::new(events, &tree, interrupt))?;
+    drop(kernels);
     if events.has_pacing() {
         tree = Tree::new(events, Links { pacing: false });
     }
@@ -150,6 +159,20 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
         _ => {}
     }
     Ok(Report { same_bits: bits.same, rank_order: bits.rank_order, warnings })
+}
+
+/// Why a cluster cannot run a proved Plan: it lacks a path, or the Plan breaks a rule of its chip
+/// or of its kind of link. The cluster must have as many ranks as the Plan.
+pub fn check_cluster(
+    proved: &Proved,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
+    let missing = paths::missing_paths(proved, topology, interrupt)?;
+    if !missing.is_empty() || !proved.plan().target.channels {
+        return Ok(missing);
+    }
+    links::check(proved.plan(), topology, interrupt)
 }
 
 /// Proves that AICPU kernels may enqueue a proved Plan's steps in this order: the posts to each

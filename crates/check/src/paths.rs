@@ -8,6 +8,9 @@ use crate::Proved;
 use crate::describe::Located;
 use crate::tally::{Site, Tally};
 
+pub const TITLE: &str = "the Plan needs a path that the cluster lacks";
+pub const HELP: &str = "relay the data through a rank that reaches both, or pick another algorithm";
+
 /// The transfers, or failing those the signals, between ranks that the cluster does not join. The
 /// cluster must have as many ranks as the Plan.
 pub fn missing_paths(
@@ -15,7 +18,6 @@ pub fn missing_paths(
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
-    const TITLE: &str = "the Plan needs a path that the cluster lacks";
     let plan = proved.plan();
     let (mut transfers, mut signals) = (Tally::default(), Tally::default());
     for (rank, part) in (0..).zip(&plan.ranks) {
@@ -42,7 +44,7 @@ pub fn missing_paths(
                         Fault::new(Verdict::Malformed, TITLE)
                             .label(here.label(plan, &here.action(plan)))
                             .note(cause.to_string())
-                            .help("relay the data through a rank that reaches both, or pick another algorithm")
+                            .help(HELP)
                     });
                 }
             }

@@ -5,6 +5,7 @@
 //! peer has entered the call, and no rank exits while a peer still touches its memory. On a banked
 //! Target, that concerns the peer's input and output alone.
 
+use hcclang_ir::aicpu::Channels;
 use hcclang_ir::{Interrupt, Interrupted, Place, Rank, Target};
 use rustc_hash::FxHashMap;
 
@@ -28,10 +29,28 @@ pub struct Connected {
     pub ready_waits: Vec<(Point, Rank)>,
     /// The nodes that wait for the done flag of a task. Other tasks block their queue.
     pub completions: FxHashMap<NodeId, TaskId>,
+    /// The nodes that read what a write over RoCE has brought. Its source is in use until then.
+    pub landings: FxHashMap<NodeId, TaskId>,
+    /// The edges between ranks whose flags are settled, each with its flag.
+    pub peer_flags: Vec<(u32, u32)>,
+}
+
+impl Connected {
+    pub fn new(graph: Graph, queues: Queues) -> Self {
+        let (completions, landings) = Default::default();
+        Self {
+            graph,
+            queues,
+            ready_waits: Vec::new(),
+            completions,
+            landings,
+            peer_flags: Vec::new(),
+        }
+    }
 }
 
 /// What one queue has to do with one peer.
-struct Contact {
+pub struct Contact {
     /// From here on the peer is known to have entered.
     entered: Point,
     /// Whether that takes a wait on its ready flag.
@@ -40,73 +59,87 @@ struct Contact {
     last_access: Option<NodeId>,
 }
 
-struct Connector<'a> {
+pub struct Connector<'a> {
     target: &'a Target,
-    graph: Graph,
-    queues: Queues,
+    pub graph: Graph,
+    pub queues: Queues,
     contacts: FxHashMap<(QueueId, Rank), Contact>,
-    /// By ordered pair of ranks: the pairs of queues between which it signals.
-    routes: FxHashMap<(Rank, Rank), Vec<(QueueId, QueueId)>>,
 }
 
+/// Any queue may signal any other, on as many flags as it takes.
 pub fn connect(
     work: &Work,
     dependencies: &Dependencies,
-    queues: Queues,
-    queue_of: &[QueueId],
+    (queues, queue_of): (Queues, &[QueueId]),
     order: &[TaskId],
     target: &Target,
+    channels: Option<&Channels>,
     interrupt: &Interrupt,
 ) -> Result<Connected, Interrupted> {
-    let mut graph = Graph::new(work.tasks.len());
-    for rank in 0..work.ranks() {
-        graph.push(rank, NONE, [rank; 2], &[], None);
-    }
-    let mut connector = Connector {
-        target,
-        graph,
-        queues,
-        contacts: FxHashMap::default(),
-        routes: FxHashMap::default(),
-    };
+    let mut connector = Connector::new(work, queues, target);
     let mut node_of = vec![NONE; work.tasks.len()];
+    let mut landings = FxHashMap::default();
+    // By rank: the nodes of other ranks that must precede its exit.
+    let mut visitors = vec![Vec::new(); work.ranks() as usize];
     let mut wanted = Vec::new();
     for &id in order {
         interrupt.poll()?;
+        let (task, before) = (&work.tasks[id as usize], dependencies.before(id));
         wanted.clear();
-        wanted.extend(dependencies.before(id).iter().map(|edge| node_of[edge.on as usize]));
-        node_of[id as usize] =
-            connector.add_task(queue_of[id as usize], id, &work.tasks[id as usize], &mut wanted);
+        wanted.extend(before.iter().map(|edge| node_of[edge.on as usize]));
+        let written = before.iter().filter(|edge| edge.wrote_src).map(|edge| edge.on);
+        let landed = written.into_iter().find(|&write| work.tasks[write as usize].over_roce);
+        let direct = landed.map(|write| node_of[write as usize]);
+        let queue = queue_of[id as usize];
+        let node = connector.add_task(queue, (id, task), channels, &mut wanted, direct);
+        node_of[id as usize] = node;
+        if let Some(write) = landed {
+            landings.insert(node, write);
+            visitors[work.tasks[write as usize].src().rank as usize].push(node);
+        }
     }
-    connector.add_exits(work.ranks(), interrupt)?;
-    let ready_waits = connector.ready_waits();
-    let Connector { graph, queues, .. } = connector;
-    Ok(Connected { graph, queues, ready_waits, completions: FxHashMap::default() })
+    connector.add_exits(visitors, interrupt)?;
+    Ok(Connected { landings, ..connector.finish() })
 }
 
-impl Connector<'_> {
+impl<'a> Connector<'a> {
+    /// The graph has only the start of each rank.
+    pub fn new(work: &Work, queues: Queues, target: &'a Target) -> Self {
+        let mut graph = Graph::new(work.tasks.len());
+        for rank in 0..work.ranks() {
+            graph.push(rank, NONE, [rank; 2], &[], None);
+        }
+        Self { target, graph, queues, contacts: FxHashMap::default() }
+    }
+
+    pub fn finish(self) -> Connected {
+        Connected { ready_waits: self.ready_waits(), ..Connected::new(self.graph, self.queues) }
+    }
+
+    /// `direct` is a node that must signal this one itself, even if that seems implied: the news of
+    /// a write over RoCE could overtake the data on any other path.
     fn add_task(
         &mut self,
         queue: QueueId,
-        id: TaskId,
-        task: &Task,
+        (id, task): (TaskId, &Task),
+        channels: Option<&Channels>,
         wanted: &mut Vec<NodeId>,
+        direct: Option<NodeId>,
     ) -> NodeId {
         let (rank, peer) = task.ranks();
         let mut continues = wanted.iter().copied().max();
         self.narrow(queue, wanted);
+        if let Some((Err(position), node)) = direct.map(|node| (wanted.binary_search(&node), node))
+        {
+            wanted.insert(position, node);
+        }
         // A third rank that used the peer's memory may have no link to this one: the peer relays.
         let ranks = |node: NodeId| self.graph.node(node).ranks;
         if wanted.iter().any(|&node| ranks(node)[0] != peer && !ranks(node).contains(&rank)) {
             let far = wanted
                 .extract_if(.., |node| ranks(*node)[0] == peer || !ranks(*node).contains(&rank))
                 .collect();
-            let link = Purpose::Link {
-                peer: rank,
-                inbound: task.dst.rank == peer,
-                layer: task.control.layer,
-            };
-            let gate = self.queues.get(peer, link);
+            let gate = self.queues.get(peer, Purpose::link(task, peer, channels));
             continues = Some(self.add_relay(gate, far));
             wanted.extend(continues);
         }
@@ -123,11 +156,11 @@ impl Connector<'_> {
     fn add_relay(&mut self, queue: QueueId, mut wanted: Vec<NodeId>) -> NodeId {
         let continues = wanted.iter().copied().max();
         self.narrow(queue, &mut wanted);
-        self.add(queue, NONE, self.queues.owner(queue), &mut wanted, continues)
+        self.add(queue, NONE, self.queues.owner(queue), &wanted, continues)
     }
 
     /// Leaves in `wanted` what the queue's next node really has to wait for, its fork included.
-    fn narrow(&mut self, queue: QueueId, wanted: &mut Vec<NodeId>) {
+    pub fn narrow(&mut self, queue: QueueId, wanted: &mut Vec<NodeId>) {
         if self.graph.tail(queue).is_none() {
             let start = self.queues.owner(queue);
             if self.target.brackets_queues {
@@ -144,23 +177,11 @@ impl Connector<'_> {
         queue: QueueId,
         task: TaskId,
         peer: Rank,
-        wanted: &mut Vec<NodeId>,
+        wanted: &[NodeId],
         continues: Option<NodeId>,
     ) -> NodeId {
         let rank = self.queues.owner(queue);
-        for node in wanted.iter_mut() {
-            let from = self.graph.node(*node).ranks[0];
-            if from != rank && !self.admit_route(self.graph.node(*node).queue, queue) {
-                let (near, far) = self.shared_route(from, rank);
-                let sent = self.add_relay(near, vec![*node]);
-                *node = self.add_relay(far, vec![sent]);
-            }
-        }
-        if self.target.peer_flags.is_some() {
-            wanted.retain(|&node| self.graph.node(node).queue != queue);
-            wanted.sort_unstable();
-        }
-        for &node in wanted.iter() {
+        for &node in wanted {
             let [from, to] = self.graph.node(node).ranks;
             if from != rank && to != rank && !self.target.banked {
                 self.require_entry(Point { node, after_task: true }, rank);
@@ -169,32 +190,8 @@ impl Connector<'_> {
         self.graph.push(queue, task, [rank, peer], wanted, continues)
     }
 
-    /// Whether one queue may signal a queue of another rank directly.
-    ///
-    /// A flag is reused only between the same two queues, or two waits could compete for it. Each
-    /// such route takes a flag in both directions, so a pair of ranks can afford only so many.
-    fn admit_route(&mut self, from: QueueId, to: QueueId) -> bool {
-        let Some(flags) = self.target.peer_flags else { return true };
-        let pair = (self.queues.owner(from), self.queues.owner(to));
-        let routes = self.routes.entry(pair).or_default();
-        if routes.contains(&(from, to)) {
-            return true;
-        }
-        if routes.len() + 1 < flags as usize / 4 {
-            routes.push((from, to));
-            return true;
-        }
-        self.shared_route(pair.0, pair.1) == (from, to)
-    }
-
-    /// The route that carries all other signals from one rank to another.
-    fn shared_route(&mut self, from: Rank, to: Rank) -> (QueueId, QueueId) {
-        let link = |peer, inbound| Purpose::Link { peer, inbound, layer: None };
-        (self.queues.get(from, link(to, false)), self.queues.get(to, link(from, true)))
-    }
-
     /// Makes sure that `peer` has entered by a point.
-    fn require_entry(&mut self, point: Point, peer: Rank) -> &mut Contact {
+    pub fn require_entry(&mut self, point: Point, peer: Rank) -> &mut Contact {
         let never = Point { node: NONE, after_task: true };
         let key = (self.graph.node(point.node).queue, peer);
         let contact = self.contacts.entry(key).or_insert(Contact {
@@ -213,30 +210,19 @@ impl Connector<'_> {
     }
 
     /// Ends each rank's first queue after its other queues and after its peers' last accesses.
-    fn add_exits(&mut self, ranks: u32, interrupt: &Interrupt) -> Result<(), Interrupted> {
-        let mut visitors = vec![Vec::new(); ranks as usize];
+    fn add_exits(
+        &mut self,
+        mut visitors: Vec<Vec<NodeId>>,
+        interrupt: &Interrupt,
+    ) -> Result<(), Interrupted> {
         for (&(_, peer), contact) in &self.contacts {
             visitors[peer as usize].extend(contact.last_access);
         }
-        // Where signals may be relayed or held back for a flag, a queue's last node is not its
-        // last step, and the join needs a node of its own after all others.
-        let closes = self.target.brackets_queues
-            || self.target.peer_flags.or(self.target.local_flags).is_some();
         for (rank, mut wanted) in (0..).zip(visitors) {
             interrupt.poll()?;
             wanted.extend(self.queues.of(rank).iter().filter_map(|&queue| self.graph.tail(queue)));
             self.narrow(rank, &mut wanted);
-            wanted.retain(|&node| !closes || self.graph.node(node).ranks[0] != rank);
-            self.add(rank, NONE, rank, &mut wanted, None);
-        }
-        for rank in (0..ranks).filter(|_| closes) {
-            let mut closed = Vec::new();
-            for &queue in &self.queues.of(rank)[1..] {
-                if self.graph.tail(queue).is_some() {
-                    closed.push(self.graph.push(queue, NONE, [rank; 2], &[], None));
-                }
-            }
-            self.graph.push(rank, NONE, [rank; 2], &closed, None);
+            self.add(rank, NONE, rank, &wanted, None);
         }
         Ok(())
     }

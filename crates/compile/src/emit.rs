@@ -55,7 +55,7 @@ pub fn ranks(
     packing: Packing,
     interrupt: &Interrupt,
 ) -> Result<Vec<RankPlan>, Interrupted> {
-    let Connected { graph, queues, ready_waits, completions } = connected;
+    let Connected { graph, queues, ready_waits, completions, .. } = connected;
     let awaited = FxHashSet::from_iter(completions.values());
     let signals =
         Lists::group(graph.nodes.len(), graph.edges.iter().map(|edge| edge.from).zip(0..));

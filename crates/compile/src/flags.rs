@@ -4,9 +4,11 @@
 //! next signal must follow its last wait. Where nothing implies that, the waiting queue
 //! acknowledges on a flag of its own, which in turn is protected by the flag that it protects.
 
+use hcclang_ir::aicpu::THREAD_NOTIFIES;
 use hcclang_ir::{Interrupt, Interrupted, Rank, Target};
 use rustc_hash::FxHashMap;
 
+use crate::connect::Connected;
 use crate::graph::Graph;
 use crate::queues::{QueueId, Queues};
 use crate::task::{Lists, NONE};
@@ -29,8 +31,7 @@ impl EdgeFlag {
 
 /// The flags of each edge of the graph.
 pub fn number(
-    graph: &mut Graph,
-    queues: &Queues,
+    Connected { graph, queues, peer_flags, .. }: &mut Connected,
     target: &Target,
     interrupt: &Interrupt,
 ) -> Result<Vec<EdgeFlag>, Interrupted> {
@@ -50,20 +51,16 @@ pub fn number(
 
     let (routes, edges) = group_by_route(graph);
     let pair = |&(from, to): &(QueueId, QueueId)| (queues.owner(from), queues.owner(to));
-    // Each route needs a share of the flags that go its way, and of those that come back.
-    let mut shares: FxHashMap<(Rank, Rank), u32> = FxHashMap::default();
-    for (from, to) in routes.iter().map(pair) {
-        *shares.entry((from, to)).or_default() += 1;
-        *shares.entry((to, from)).or_default() += 1;
-    }
+    let windows = if target.channels {
+        thread_windows(&routes, &edges, queues, target)
+    } else {
+        even_windows(Vec::from_iter(routes.iter().map(pair)), target)
+    };
     let mut flags = vec![EdgeFlag::new(0); graph.edges.len()];
-    for (route, (from, to)) in (0..).zip(routes.iter().map(pair)) {
-        let limit =
-            if from == to { target.local_flags } else { target.peer_flags.map(|all| all - 1) };
+    peer_flags.iter().for_each(|&(edge, index)| flags[edge as usize].index = index);
+    for ((route, (from, to)), window) in (0..).zip(routes.iter().map(pair)).zip(windows) {
         let edges = edges.of(route);
-        let window = limit
-            .map_or(usize::MAX, |limit| (limit / shares[&(from, to)]).max(1) as usize)
-            .min(edges.len());
+        let Some(window) = window.map(|window| window.min(edges.len())) else { continue };
         let first = take((from, to), window);
         let mut first_acknowledgement = None;
         for (nth, &edge) in edges.iter().enumerate() {
@@ -81,6 +78,54 @@ pub fn number(
         }
     }
     Ok(flags)
+}
+
+/// By route: its share of the flags that go its way, and of those that come back.
+fn even_windows(pairs: Vec<(Rank, Rank)>, target: &Target) -> Vec<Option<usize>> {
+    let mut shares: FxHashMap<(Rank, Rank), u32> = FxHashMap::default();
+    for &(from, to) in &pairs {
+        *shares.entry((from, to)).or_default() += 1;
+        *shares.entry((to, from)).or_default() += 1;
+    }
+    let window = |pair @ (from, to)| {
+        let limit =
+            if from == to { target.local_flags } else { target.peer_flags.map(|all| all - 1) };
+        Some(limit.map_or(usize::MAX, |limit| (limit / shares[&pair]).max(1) as usize))
+    };
+    pairs.into_iter().map(window).collect()
+}
+
+/// By route within a rank: the widest window at which no thread of that rank runs out of notifies.
+/// Routes between ranks have their flags already.
+fn thread_windows(
+    routes: &[(QueueId, QueueId)],
+    edges: &Lists,
+    queues: &Queues,
+    target: &Target,
+) -> Vec<Option<usize>> {
+    /// What a rank takes by choice. An A2 or A3 has only 8,192 for all of its communicators.
+    const RANK_NOTIFIES: u32 = 1024;
+    let budget = target.local_flags.map_or(RANK_NOTIFIES, |all| all.min(RANK_NOTIFIES)) as usize;
+    let is_local = |&(from, to): &(QueueId, QueueId)| queues.owner(from) == queues.owner(to);
+    let local = (0..).zip(routes).filter(|route| is_local(route.1));
+    let by_rank = Lists::group(queues.count(), local.map(|(id, ends)| (queues.owner(ends.0), id)));
+    let mut windows = vec![None; routes.len()];
+    for own in (0..queues.count() as Rank).map(|rank| by_rank.of(rank)) {
+        let fits = |window: usize| {
+            let mut notifies = FxHashMap::<QueueId, usize>::default();
+            for &route in own {
+                let ((from, to), signals) = (routes[route as usize], edges.of(route).len());
+                *notifies.entry(to).or_default() += signals.min(window);
+                *notifies.entry(from).or_default() += if signals > window { window } else { 0 };
+            }
+            notifies.values().all(|&count| count < THREAD_NOTIFIES as usize)
+                && notifies.values().sum::<usize>() <= budget
+        };
+        let mut halved = std::iter::successors(Some(128), |&wide| (wide > 1).then_some(wide / 2));
+        let window = halved.find(|&window| fits(window)).unwrap_or(1);
+        own.iter().for_each(|&route| windows[route as usize] = Some(window));
+    }
+    windows
 }
 
 /// The pairs of queues that edges join, and the edges of each in the order of their waits.

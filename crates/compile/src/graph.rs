@@ -82,6 +82,11 @@ impl Graph {
         self.tails.get(queue as usize).copied().filter(|&tail| tail != NONE)
     }
 
+    /// The node before this one in its queue.
+    pub fn previous(&self, id: NodeId) -> Option<NodeId> {
+        Some(self.node(id).previous).filter(|&previous| previous != NONE)
+    }
+
     /// The indices of the edges that a node waits for.
     pub fn waits(&self, id: NodeId) -> std::ops::Range<usize> {
         let end = self

@@ -11,11 +11,14 @@
 //! 6. [`pack`] shares scratch, [`flags`] numbers the flags, and [`emit`] writes the steps;
 //! 7. on one-way links, a [`meeting`] takes the place of the ready flags.
 //!
+//! For the AICPU, [`channels`] settles the links after 1, and moves the signals before the flags
+//! are numbered. There is no 7, since a channel needs links both ways.
 //! For a CCU, [`dies`] takes the place of 4 and 5, and there is no 7: its ready flags carry addresses.
 //!
 //! The compiler never judges a Program: a wrong one gives a Plan that the checker refuses.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod channels;
 mod connect;
 mod depend;
 mod dies;
@@ -65,7 +68,7 @@ pub fn compile(
 }
 
 /// Like [`compile`], but given a topology, queues take their turns by the speeds of its links, and
-/// no ready flag runs against a one-way link.
+/// no ready flag runs against a one-way link. AICPU transfers keep the rules of their kind of link.
 pub fn compile_for(
     program: &Program,
     target: Target,
@@ -75,6 +78,9 @@ pub fn compile_for(
     let Some(mut work) = place::fitted(program, interrupt)? else {
         return compile_verbatim(program, target, interrupt);
     };
+    if let Some(topology) = topology.filter(|_| target.channels) {
+        channels::layers::resolve(&mut work, topology);
+    }
     let mut dependencies = Dependencies::of(&work, interrupt)?;
     for pass in [merge::twins, stage::through_scratch, dies::assign::single_blocks] {
         if pass(&mut work, &dependencies, &target) {
@@ -122,7 +128,8 @@ fn schedule(
     if target.dies {
         return Ok(dies::schedule(program, target, topology, &work, &dependencies, interrupt)?);
     }
-    let (queues, queue_of) = queues::assign(&work, &target);
+    let channels = target.channels.then(|| channels::layers::of(&work));
+    let (queues, queue_of) = queues::assign(&work, &target, channels.as_ref());
     let order =
         order::by_start(&work, &dependencies, &queue_of, queues.count(), topology, interrupt)?;
     let (transfers, arranged) = both(
@@ -131,15 +138,19 @@ fn schedule(
             let mut connected = connect::connect(
                 &work,
                 &dependencies,
-                queues,
-                &queue_of,
+                (queues, &queue_of),
                 &order,
                 &target,
+                channels.as_ref(),
                 interrupt,
             )?;
             drop(dependencies);
             let packing = pack::pack(&work, &mut connected, interrupt)?;
-            let flags = flags::number(&mut connected.graph, &connected.queues, &target, interrupt)?;
+            if let Some(channels) = &channels {
+                connected =
+                    channels::connect(&work, connected, channels, &target, topology, interrupt)?;
+            }
+            let flags = flags::number(&mut connected, &target, interrupt)?;
             Ok::<_, Interrupted>((connected, packing, flags))
         },
     );
@@ -148,7 +159,7 @@ fn schedule(
     drop(tasks);
     let ranks = emit::ranks(&connected, transfers?, flags, packing, interrupt)?;
     let mut plan = emit::plan(program, target, verbatim, ranks);
-    if let Some(topology) = topology {
+    if let Some(topology) = topology.filter(|_| !target.channels) {
         meeting::meet_if_needed(&mut plan, topology);
     }
     Ok(plan)

@@ -12,7 +12,7 @@ use crate::task::{Task, TaskId, Work};
 
 /// A rough time, which only decides turns. A Plan serves all sizes, so the cost of starting stands
 /// for a middling one. Without a topology, a link is taken to be 16 times slower than a local copy.
-fn duration(task: &Task, grain: u64, topology: Option<&Topology>) -> u64 {
+pub fn duration(task: &Task, grain: u64, topology: Option<&Topology>) -> u64 {
     const START: u64 = 300;
     const COPY: u64 = 4;
     const REDUCE: u64 = 6;

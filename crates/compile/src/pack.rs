@@ -105,13 +105,15 @@ pub fn pack(
     Ok(Packing { slots, tenants, grain: work.grain })
 }
 
-fn find_tenants(work: &Work, Connected { graph, completions, .. }: &Connected) -> Vec<Vec<Tenant>> {
+fn find_tenants(work: &Work, connected: &Connected) -> Vec<Vec<Tenant>> {
+    let Connected { graph, completions, landings, .. } = connected;
     let mut tenants =
         Vec::from_iter(work.slots.iter().map(|&slots| vec![Tenant::default(); slots as usize]));
     for (id, node) in (0..).zip(&graph.nodes) {
         let task = completions.get(&id).unwrap_or(&node.task);
         let Some(task) = work.tasks.get(*task as usize) else { continue };
-        for place in task.places() {
+        let released = landings.get(&id).map(|&write| work.tasks[write as usize].src());
+        for place in task.places().chain(released) {
             let Some(index) = place.buffer.slot_index() else { continue };
             let tenant = &mut tenants[place.rank as usize][index];
             let fresh = tenant.accesses.is_empty();

@@ -1,5 +1,7 @@
 //! Gives each rank a queue for its local work, for each link and direction, and for each lane.
+//! On a Target with channels, all transfers through one channel share a queue.
 
+use hcclang_ir::aicpu::Channels;
 use hcclang_ir::{Rank, Target};
 use rustc_hash::FxHashMap;
 
@@ -14,15 +16,26 @@ pub enum Purpose {
     Local,
     Lane(u16),
     Link { peer: Rank, inbound: bool, layer: Option<u8> },
+    Channel { peer: Rank, number: u32 },
 }
 
 impl Purpose {
-    fn of(task: &Task) -> Self {
+    fn of(task: &Task, channels: Option<&Channels>) -> Self {
         let (rank, peer) = task.ranks();
         match task.control.lane {
-            Some(lane) => Self::Lane(lane),
-            None if rank == peer => Self::Local,
-            None => Self::Link { peer, inbound: task.dst.rank == rank, layer: task.control.layer },
+            Some(lane) if rank == peer || channels.is_none() => Self::Lane(lane),
+            _ if rank == peer => Self::Local,
+            _ => Self::link(task, rank, channels),
+        }
+    }
+
+    /// That of the link of a transfer between two ranks, at one of its ends.
+    pub fn link(task: &Task, rank: Rank, channels: Option<&Channels>) -> Self {
+        let (inbound, layer) = (task.dst.rank == rank, task.control.layer);
+        let peer = if inbound { task.src().rank } else { task.dst.rank };
+        match channels {
+            Some(known) => Self::Channel { peer, number: known.of_transfer(rank, peer, layer) },
+            None => Self::Link { peer, inbound, layer },
         }
     }
 }
@@ -37,17 +50,19 @@ pub struct Queues {
 }
 
 /// The queues, and each task's.
-pub fn assign(work: &Work, target: &Target) -> (Queues, Vec<QueueId>) {
+pub fn assign(work: &Work, target: &Target, channels: Option<&Channels>) -> (Queues, Vec<QueueId>) {
     let mut queues = Queues::new(work.ranks(), target.queues.unwrap_or(u32::MAX));
     // The first purpose gets the caller's stream: local work if there is any.
-    for task in
-        work.tasks.iter().filter(|task| !task.is_stage_end() && Purpose::of(task) == Purpose::Local)
+    for task in work
+        .tasks
+        .iter()
+        .filter(|task| !task.is_stage_end() && Purpose::of(task, channels) == Purpose::Local)
     {
         queues.get(task.dst.rank, Purpose::Local);
     }
     let queue_of = work.tasks.iter().map(|task| match task.ranks().0 {
         rank if task.is_stage_end() => rank,
-        rank => queues.get(rank, Purpose::of(task)),
+        rank => queues.get(rank, Purpose::of(task, channels)),
     });
     let queue_of = queue_of.collect();
     (queues, queue_of)

@@ -1,7 +1,7 @@
 //! Chooses who performs each transfer, and routes data through scratch where that is needed or faster.
 
-use hcclang_ir::{Control, Initiator, Motion, Piece, Place, Target};
-use rustc_hash::FxHashMap;
+use hcclang_ir::{Control, Initiator, Motion, Piece, Place, Rank, Target};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::depend::Dependencies;
 use crate::task::{Task, TaskId, Work};
@@ -34,15 +34,21 @@ pub fn through_scratch(work: &mut Work, dependencies: &Dependencies, target: &Ta
     }
 
     let held_up = reductions_held_up(work, dependencies);
-    let route = |id: TaskId, task: &Task| {
+    let route_with = |id: TaskId, task: &Task, may_pull: bool| {
         let held_up = held_up[id as usize];
         let mut by = task.control.by;
         if task.is_local() {
             return Route { by, offered: false, landed: false };
         }
+        // RoCE only writes, from scratch to scratch. The copies at both ends leave each write one
+        // reader, and a source that nothing else overwrites.
+        if task.over_roce {
+            return Route { by: None, offered: true, landed: true };
+        }
         // A push into a hidden buffer costs a copy for each receiver. A pull costs none from
         // scratch, and from a hidden buffer one for all of them.
         if is_free(task)
+            && may_pull
             && !held_up
             && hidden(task.dst)
             && (!hidden(task.src()) || readers[&version(id, task)] > 1)
@@ -56,6 +62,9 @@ pub fn through_scratch(work: &mut Work, dependencies: &Dependencies, target: &Ta
             landed: held_up || (!pulled && hidden(task.dst)),
         }
     };
+    let pulls = |id, task: &Task| route_with(id, task, true).by == Some(Initiator::Dst);
+    let lopsided = if target.channels { lopsided_links(work, pulls) } else { FxHashSet::default() };
+    let route = |id, task: &Task| route_with(id, task, !lopsided.contains(&link(task)));
     let as_written = |task: &Task| Route { by: task.control.by, offered: false, landed: false };
     if (0..).zip(&work.tasks).all(|(id, task)| route(id, task) == as_written(task)) {
         return false;
@@ -68,7 +77,7 @@ pub fn through_scratch(work: &mut Work, dependencies: &Dependencies, target: &Ta
             continue;
         }
         let Route { by, offered, landed } = route(id, &task);
-        let Task { piece, dst, source, .. } = task;
+        let Task { piece, dst, source, over_roce, .. } = task;
         let scratch =
             |work: &mut Work, rank| Place { rank, buffer: work.fresh_slot(rank), at: piece.from };
         let local =
@@ -84,13 +93,39 @@ pub fn through_scratch(work: &mut Work, dependencies: &Dependencies, target: &Ta
         let control = Control { by, ..task.control };
         if landed {
             let landing = scratch(work, dst.rank);
-            work.tasks.push(Task::new(Motion::Copy, piece, src, landing, control, source));
+            let copy = Task::new(Motion::Copy, piece, src, landing, control, source);
+            work.tasks.push(Task { over_roce, ..copy });
             work.tasks.push(local(task.motion(), landing, dst));
         } else {
             work.tasks.push(Task::new(task.motion(), piece, src, dst, control, source));
         }
     }
     true
+}
+
+/// A pair of ranks, the lower first, and a layer.
+type Link = (Rank, Rank, Option<u8>);
+
+fn link(task: &Task) -> Link {
+    let (a, b) = task.ranks();
+    (a.min(b), a.max(b), task.control.layer)
+}
+
+/// The links on which one end would move more than either direction carries. Its reads and writes
+/// take turns in one channel, so pulling would leave a direction idle.
+fn lopsided_links(work: &Work, pulls: impl Fn(TaskId, &Task) -> bool) -> FxHashSet<Link> {
+    // The units that each end sends, and those that it performs.
+    let mut loads = FxHashMap::<Link, [[u128; 2]; 2]>::default();
+    for (id, task) in (0..).zip(&work.tasks).filter(|(_, task)| !task.is_local()) {
+        let units = u128::from(task.piece.width()) * u128::from(task.piece.blocks);
+        let sender = usize::from(task.src().rank > task.dst.rank);
+        let [sent, performed] = loads.entry(link(task)).or_default();
+        sent[sender] += units;
+        performed[sender ^ usize::from(pulls(id, task))] += units;
+    }
+    let is_lopsided =
+        |[sent, performed]: &[[u128; 2]; 2]| performed.iter().max() > sent.iter().max();
+    loads.into_iter().filter(|(_, loads)| is_lopsided(loads)).map(|(link, _)| link).collect()
 }
 
 /// Whether the user left the compiler to choose how it is done.

@@ -19,6 +19,8 @@ pub struct Task {
     pub source: SourceId,
     /// Which of its rank's dies performs it, on a Target that has them.
     pub die: u8,
+    /// Whether it crosses RoCE. Only its receiver then learns when it is complete.
+    pub over_roce: bool,
 }
 
 impl Task {
@@ -40,7 +42,7 @@ impl Task {
         } else {
             control
         };
-        Self { piece, dst, sources, control, source, die: 0 }
+        Self { piece, dst, sources, control, source, die: 0, over_roce: false }
     }
 
     pub fn stage_end(rank: Rank) -> Self {
@@ -51,6 +53,7 @@ impl Task {
             control: Control::default(),
             source: SourceId(0),
             die: 0,
+            over_roce: false,
         }
     }
 

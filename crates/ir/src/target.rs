@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use crate::ccu;
 use crate::names::{self, UnknownName};
+use crate::{aicpu, ccu};
 
 /// The abilities and limits of an engine. `None` means no limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,9 +26,11 @@ pub struct Target {
     pub banked: bool,
     /// Whether a queue is the work of one die's CCU, with the rules and limits of [`ccu`].
     pub dies: bool,
+    /// Whether ranks deal with each other through AICPU channels, with the rules of [`aicpu`].
+    pub channels: bool,
     /// Queues of a rank.
     pub queues: Option<u32>,
-    /// Flags that a rank can set on one peer, the ready flag included.
+    /// Flags that a rank can set on one peer, or through one channel, the ready flag included.
     pub peer_flags: Option<u32>,
     /// Flags between the queues of a rank.
     pub local_flags: Option<u32>,
@@ -49,6 +51,7 @@ impl Target {
         brackets_queues: false,
         banked: false,
         dies: false,
+        channels: false,
         queues: None,
         peer_flags: None,
         local_flags: None,
@@ -66,12 +69,19 @@ impl Target {
         brackets_queues: true,
         banked: false,
         dies: false,
-        queues: Some(200),
-        peer_flags: Some(64),
+        channels: true,
+        // The first may need two of its notifies for each other one, and keeps one for the host.
+        queues: Some(aicpu::THREAD_NOTIFIES / 2),
+        peer_flags: Some(aicpu::CHANNEL_NOTIFIES),
         local_flags: Some(65_536),
         scratch_bytes: Some(400 << 20),
         transfer_bytes: Some(256 << 20),
     };
+
+    /// What `aicpu` means in version 1 of the Plan file. Hardware does not keep to such a Plan, so
+    /// nothing is compiled for this Target or generated from it.
+    pub const AICPU_V1: Self =
+        Self { channels: false, queues: Some(200), peer_flags: Some(64), ..Self::AICPU };
 
     /// The Ascend 950's CCUs, with the default size of the HCCL buffer.
     pub const CCU: Self = Self {
@@ -80,6 +90,7 @@ impl Target {
         folds: true,
         done_flags: true,
         dies: true,
+        channels: false,
         queues: Some(2),
         // A channel has 64 bits, of which the ready flag takes two.
         peer_flags: Some(63),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use hcclang_check::{CheckError, Proved, Report, missing_paths};
+use hcclang_check::{CheckError, Proved, Report, check_cluster};
 use hcclang_formats::{self as formats, ReadError};
 use hcclang_ir::{self as ir, Action, Call, Counts, DataType, Interrupt, Target, Verdict};
 use hcclang_simulate::{Inputs, count_for, run_values};
@@ -196,7 +196,7 @@ impl Plan {
     /// The same steps, to be held to another Target's limits.
     fn for_target(this: Bound<'_, Self>, target: &str) -> PyResult<Py<Self>> {
         let (plan, target): (_, Target) = (&this.get().plan, target.parse().map_err(usage)?);
-        if plan.target == target {
+        if plan.target.name == target.name {
             return Ok(this.unbind());
         }
         Py::new(
@@ -218,7 +218,7 @@ impl Plan {
         let report = proved.report().clone();
         let missing = match topology.map(|topology| topology.0.clone()) {
             Some(topology) => {
-                interruptible(py, move |interrupt| missing_paths(&proved, &topology, interrupt))?
+                interruptible(py, move |interrupt| check_cluster(&proved, &topology, interrupt))?
                     .map_err(usage)?
             }
             None => Vec::new(),

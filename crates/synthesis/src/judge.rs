@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hcclang_algorithms::AlgorithmError;
-use hcclang_check::{CheckError, Proved, check, missing_paths};
+use hcclang_check::{CheckError, Proved, check, check_cluster};
 use hcclang_compile::{CompileError, compile_for};
 use hcclang_ir::{Interrupt, Interrupted, Plan, Program, ProgramError};
 use hcclang_simulate::{PredictError, Prediction, predict};
@@ -91,7 +91,7 @@ pub fn time(
 
 pub fn prove(problem: &Problem, plan: Plan, interrupt: &Interrupt) -> Result<Proved, Refusal> {
     let proved = check(Arc::new(plan), interrupt)?;
-    match missing_paths(&proved, problem.request.topology, interrupt)?.into_iter().next() {
+    match check_cluster(&proved, problem.request.topology, interrupt)?.into_iter().next() {
         Some(fault) => Err(Refusal::Unfit(fault.title)),
         None => Ok(proved),
     }

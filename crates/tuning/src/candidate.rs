@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hcclang_check::{CheckError, Proved, check, missing_paths};
+use hcclang_check::{CheckError, Proved, check, check_cluster};
 use hcclang_compile::compile_for;
 use hcclang_ir::ccu::{Demand, Windows};
 use hcclang_ir::{Counts, Entry, Interrupt, Program, Scope, Target};
@@ -45,7 +45,7 @@ impl Candidate {
         if plan.plan().counts != Counts::Any {
             return Err("it does not serve every count".to_owned());
         }
-        let missing = missing_paths(&plan, topology, interrupt).map_err(|it| it.to_string())?;
+        let missing = check_cluster(&plan, topology, interrupt).map_err(|it| it.to_string())?;
         match missing.into_iter().next() {
             Some(fault) => Err(fault.title),
             None => Ok(Self { name, origin, plan, round_bytes: None }),

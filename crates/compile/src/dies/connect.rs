@@ -88,7 +88,7 @@ pub fn connect(
         ((die.rank(), far.rank()), usize::from(second_dies.binary_search(&die).is_ok()))
     });
     let graph = connector.graph;
-    let connected = Connected { graph, queues, ready_waits: Vec::new(), completions };
+    let connected = Connected { completions, ..Connected::new(graph, queues) };
     Ok(Schedule { connected, queue_of, order, ports: ports.collect() })
 }
 

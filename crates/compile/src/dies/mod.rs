@@ -52,7 +52,7 @@ pub fn schedule(
     let transfers = emit::transfers(program, work, &queue_of, &order, interrupt)?;
     let packing = pack::pack(work, &mut connected, interrupt)?;
     let limits = kernels::ordering_flags(target);
-    let flags = flags::number(&mut connected.graph, &connected.queues, &limits, interrupt)?;
+    let flags = flags::number(&mut connected, &limits, interrupt)?;
     let ranks = emit::ranks(&connected, transfers, flags, packing, interrupt)?;
     let mut plan = emit::plan(program, target, work.verbatim, ranks);
     kernels::finish(&mut plan, &ports);

@@ -288,7 +288,7 @@ fn more_peers_than_queues_share_them() {
         sketch.copy(inputs[from][to], outputs[to][from]);
     }
     let plan = sketch.proved(Target::AICPU);
-    assert!(plan.ranks.iter().all(|part| part.queues.len() == 200));
+    assert!(plan.ranks.iter().all(|part| part.queues.len() == 92));
 }
 
 #[test]

@@ -49,7 +49,10 @@ impl PlanBuilder {
         }
         let plan = Plan {
             name: record.name.required("name")?.to_owned(),
-            target: record.target.name()?.unwrap_or(Target::GENERIC),
+            target: super::target_in(
+                record.version.required_number("version")?,
+                record.target.name()?.unwrap_or(Target::GENERIC),
+            ),
             origin: record.origin.name()?.unwrap_or(Origin::Compiled),
             counts: counts(record, &collective)?,
             collective,

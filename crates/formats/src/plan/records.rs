@@ -39,10 +39,10 @@ impl Stamp<'_> {
             }
         }
         match self.version.required_number("version")? {
-            VERSION => Ok(()),
+            1..=VERSION => Ok(()),
             0 => Err(format!("{FORMAT} has no version 0; the first is 1")),
             newer => Err(format!(
-                "this is {FORMAT} version {newer}, and this HCCLang reads only version {VERSION}; use a newer HCCLang"
+                "this is {FORMAT} version {newer}, and this HCCLang reads versions up to {VERSION}; use a newer HCCLang"
             )),
         }
     }
@@ -59,9 +59,8 @@ pub struct PlanRecord<'a> {
     #[schemars(extend("const" = FORMAT))]
     _format: Text<'a>,
     /// The version of the format.
-    #[serde(rename = "version")]
-    #[schemars(extend("const" = VERSION))]
-    _version: Field<'a, u32>,
+    #[schemars(range(min = 1, max = VERSION))]
+    pub version: Field<'a, u32>,
     /// The algorithm's name.
     pub name: Text<'a>,
     /// The engine whose limits the Plan claims to keep. Default: generic.

@@ -10,7 +10,7 @@ use hcclang_ir::{
 
 use super::notation::{push_block, push_flag, push_fraction, push_number, push_place, push_range};
 use super::syntax::Syntax;
-use super::{FORMAT, VERSION};
+use super::{FORMAT, version_for};
 
 /// A little more than the usual line, so that the text is seldom moved while it grows.
 const BYTES_PER_STEP: usize = 96;
@@ -65,7 +65,7 @@ fn push_spaced<T>(out: &mut String, items: impl Iterator<Item = T>, push: impl F
 
 fn write_header(to: &mut impl Syntax, plan: &Plan) {
     to.text("format", FORMAT);
-    to.number("version", VERSION);
+    to.number("version", version_for(plan.target));
     to.text("name", &plan.name);
     to.text("target", plan.target.name);
     to.text("origin", plan.origin.name());

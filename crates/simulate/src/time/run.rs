@@ -5,6 +5,7 @@
 
 use std::collections::hash_map::Entry;
 
+use hcclang_ir::aicpu::Channels;
 use hcclang_ir::{Action, Binding, Flag, FlagKind, Interrupt, Rank, Round, Step, Transfer};
 use hcclang_topology::{Route, Topology};
 use rustc_hash::FxHashMap;
@@ -97,6 +98,8 @@ pub(super) struct Outcome {
 struct Run<'a> {
     topology: &'a Topology,
     interrupt: &'a Interrupt,
+    /// On a Target that has them. A signal travels on its channel's layer.
+    channels: Option<Channels>,
     rounds: Vec<Round<'a>>,
     members: Vec<Member<'a>>,
     queues: Vec<Queue<'a>>,
@@ -141,6 +144,7 @@ pub(super) fn run<'a>(
     let mut run = Run {
         topology,
         interrupt,
+        channels: binding.plan().target.channels.then(|| Channels::of(binding.plan())),
         rounds: binding.rounds().collect(),
         runnable: (0..queues.len() as u32).rev().collect(),
         network: Network::new(&Vec::from_iter(bandwidths.chain(members.iter().map(|_| 1.0)))),
@@ -228,7 +232,8 @@ impl<'a> Run<'a> {
         let latency = if flag.peer == rank {
             self.topology.costs().flag
         } else {
-            let route = self.topology.route(rank, flag.peer, None);
+            let layer = self.channels.as_ref().and_then(|known| known.layer_of_flag(rank, flag));
+            let route = self.topology.route(rank, flag.peer, layer);
             route.map_err(|cause| PredictError::no_path(rank, flag.peer, &cause, by.step))?.latency
         };
         let key = (flag.peer, Flag { peer: rank, ..flag });

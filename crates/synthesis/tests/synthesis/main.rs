@@ -7,7 +7,7 @@ mod targets;
 
 use std::sync::Arc;
 
-use hcclang_check::{check, missing_paths};
+use hcclang_check::{check, check_cluster};
 use hcclang_ir::{Call, CollectiveKind as Kind, Counts, Interrupt};
 use hcclang_simulate::{count_for, predict};
 use hcclang_synthesis::{Outcome, Request, synthesize};
@@ -56,7 +56,7 @@ fn found(request: &Request) -> Outcome {
     assert_eq!(collective.root(), kind.is_rooted().then_some(root), "{what}");
     assert_eq!((&plan.counts, plan.target), (&Counts::Any, target), "{what}");
     let proved = check(Arc::clone(plan), &interrupt).unwrap();
-    assert_eq!(missing_paths(&proved, topology, &interrupt).unwrap(), [], "{what}");
+    assert_eq!(check_cluster(&proved, topology, &interrupt).unwrap(), [], "{what}");
     let element = request.dtype.bytes() as u64;
     let call = Call::uniform(collective, count_for(plan, bytes, element), element);
     let prediction = predict(plan, &call, topology, false, &interrupt).unwrap();

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use hcclang_algorithms::{build, catalog};
-use hcclang_check::{check, missing_paths};
+use hcclang_check::{check, check_cluster};
 use hcclang_compile::compile_for;
 use hcclang_ir::{Call, Interrupt, Target};
 use hcclang_simulate::{count_for, predict};
@@ -53,7 +53,7 @@ fn library_times(request: &Request) -> Vec<(String, f64)> {
         let program = build(name, &asked, interrupt).ok()?;
         let plan = compile_for(&program, target, Some(topology), interrupt).ok()?;
         let proved = check(plan.into(), interrupt).ok()?;
-        missing_paths(&proved, topology, interrupt).ok().filter(Vec::is_empty)?;
+        check_cluster(&proved, topology, interrupt).ok().filter(Vec::is_empty)?;
         let plan = proved.plan();
         let call = Call::uniform(&plan.collective, count_for(plan, bytes, 4), 4);
         Some(predict(plan, &call, topology, false, interrupt).ok()?.time)

@@ -1,0 +1,79 @@
+//! The limits of a Target whose ranks deal with each other through AICPU channels.
+
+use hcclang_ir::aicpu::{CHANNEL_FLAGS, CHANNEL_NOTIFIES, Channels, THREAD_NOTIFIES};
+use hcclang_ir::{Action, Fault, Interrupt, Plan, Rank, Step, Verdict};
+use rustc_hash::FxHashSet;
+
+use crate::describe::Located;
+use crate::tally::{Site, Tally};
+use crate::{CheckError, Enqueued, Kernel};
+
+/// Returns each rank's posts, queue by queue. The Plan is well formed otherwise.
+pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<Vec<Kernel>, CheckError> {
+    let channels = Channels::of(plan);
+    let (mut tally, mut kernels) = (Tally::default(), Vec::new());
+    for (rank, part) in (0..).zip(&plan.ranks) {
+        let mut posts = Vec::new();
+        for (queue, steps) in part.queues.iter().enumerate() {
+            for (index, step) in steps.iter().enumerate() {
+                interrupt.poll()?;
+                let enqueued = Enqueued::of(plan, &channels, rank, queue, index);
+                posts.extend(enqueued.channel.map(|_| enqueued));
+                let (Action::Signal(flag) | Action::Wait(flag)) = step.action else { continue };
+                let count = channels.count(rank, flag.peer);
+                if flag.peer != rank && Channels::of_flag(flag).0 >= count {
+                    let title = "the target has too few flags";
+                    tally.add((title, [Site::of(Some(step)), Site::Unknown]), [rank], || {
+                        let (peer, last) = (flag.peer, count * CHANNEL_FLAGS - 1);
+                        let detail = format!("uses {flag}, and has flags 0 to {last} with rank {peer}");
+                        Fault::new(Verdict::Malformed, title)
+                            .label(Located { rank, queue, index, step }.label(plan, &detail))
+                            .note(format!("a channel has {CHANNEL_NOTIFIES} notifies, and the first is the ready flag"))
+                    });
+                }
+            }
+            let needed = notifies(rank, queue, steps);
+            if needed > THREAD_NOTIFIES as usize {
+                let title = "a queue waits for too many flags";
+                tally.add((title, [Site::Unknown; 2]), [rank], || {
+                    Fault::new(Verdict::Malformed, title).note(format!(
+                        "rank {rank}'s queue {queue} needs {needed} notifies, and a thread has {THREAD_NOTIFIES}"
+                    ))
+                });
+            }
+        }
+        kernels.push(Kernel { rank, steps: posts });
+    }
+    tally.finish()?;
+    Ok(kernels)
+}
+
+/// Those that a queue's thread needs: one for each local flag, and on the first one for the host.
+pub fn notifies(rank: Rank, queue: usize, steps: &[Step]) -> usize {
+    let local = steps.iter().filter_map(|step| match step.action {
+        Action::Wait(flag) if flag.peer == rank => Some(flag.index),
+        _ => None,
+    });
+    FxHashSet::from_iter(local).len() + usize::from(queue == 0)
+}
+
+impl Enqueued {
+    /// A step of a Plan for the AICPU, whose pairs have these channels.
+    pub fn of(plan: &Plan, channels: &Channels, rank: Rank, queue: usize, index: usize) -> Self {
+        let step = &plan.ranks[rank as usize].queues[queue][index];
+        let channel = step.peer(rank).and_then(|peer| {
+            let number = match &step.action {
+                Action::Transfer(transfer) => channels.of_transfer(rank, peer, transfer.layer),
+                Action::Signal(flag) => Channels::of_flag(*flag).0,
+                Action::Wait(_) | Action::Launch => return None,
+            };
+            Some(u64::from(peer) << 32 | u64::from(number))
+        });
+        let tasks = match &step.action {
+            // Blocks that do not lie side by side move one by one.
+            Action::Transfer(transfer) => transfer.piece.blocks,
+            _ => 1,
+        };
+        Self { queue: queue as u32, index: index as u32, tasks, channel }
+    }
+}

@@ -1,0 +1,194 @@
+//! Whether a Plan for the AICPU keeps the rules of a cluster's chip and of its kinds of link.
+
+use hcclang_ir::aicpu::{CHANNEL_NOTIFIES, Channels, DEVICE_NOTIFIES};
+use hcclang_ir::{
+    Action, Fault, Interrupt, Interrupted, Plan, Rank, Step, Target, Transfer, Verdict,
+};
+use hcclang_topology::{Protocol, Topology};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::describe::Located;
+use crate::events::Events;
+use crate::tally::{Site, Tally};
+use crate::{CheckError, Enqueued, channels, flags};
+
+const RECOMPILE: &str = "compile its source for this cluster, or let `generate` compile it anew";
+
+/// A broken rule, and the particulars.
+type Flaw = (&'static str, String);
+
+/// The Plan is proved, and the cluster has its paths.
+pub fn check(
+    plan: &Plan,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
+    let channels = Channels::of(plan);
+    let (mut tally, mut over_roce) = (Tally::default(), FxHashSet::default());
+    for (rank, part) in (0..).zip(&plan.ranks) {
+        let mut protocols = FxHashMap::default();
+        for (queue, steps) in part.queues.iter().enumerate() {
+            for (index, step) in steps.iter().enumerate() {
+                interrupt.poll()?;
+                let Some(peer) = step.peer(rank) else { continue };
+                let (layer, transfer) = match &step.action {
+                    Action::Transfer(transfer) => (transfer.layer, Some(&**transfer)),
+                    Action::Signal(flag) | Action::Wait(flag) => {
+                        (channels.layer_of_flag(rank, *flag), None)
+                    }
+                    Action::Launch => continue,
+                };
+                let protocol = protocols
+                    .entry((peer, layer))
+                    .or_insert_with(|| protocol(topology, &channels, [rank, peer], layer));
+                let verdict = match (protocol, transfer) {
+                    (Ok(Protocol::Roce), Some(transfer)) => {
+                        over_roce.insert((rank.min(peer), rank.max(peer), layer));
+                        staged(rank, transfer)
+                    }
+                    (found, _) => found.clone().map(drop),
+                };
+                let Err((title, detail)) = verdict else { continue };
+                tally.add((title, [Site::of(Some(step)), Site::Unknown]), [rank, peer], || {
+                    let here = Located { rank, queue, index, step };
+                    let help = match title {
+                        crate::paths::TITLE => crate::paths::HELP,
+                        _ => RECOMPILE,
+                    };
+                    Fault::new(Verdict::Malformed, title)
+                        .label(here.label(plan, &here.action(plan)))
+                        .note(detail)
+                        .help(help)
+                });
+            }
+        }
+        let threads = part.queues.iter().enumerate();
+        let needed =
+            threads.map(|(queue, steps)| channels::notifies(rank, queue, steps)).sum::<usize>()
+                + protocols.len() * CHANNEL_NOTIFIES as usize;
+        if !topology.chip().is_950() && needed > DEVICE_NOTIFIES as usize {
+            let title = "the Plan needs more notifies than the device has";
+            tally.add((title, [Site::Unknown; 2]), [rank], || {
+                Fault::new(Verdict::Malformed, title)
+                    .note(format!("rank {rank} needs {needed}, and an A2 or A3 has {DEVICE_NOTIFIES} for all of its communicators"))
+                    .help("use an algorithm with fewer peers")
+            });
+        }
+    }
+    let faults = tally.faults();
+    if !faults.is_empty() || over_roce.is_empty() {
+        return Ok(faults);
+    }
+    let crosses = |a: Rank, b: Rank, layer| over_roce.contains(&(a.min(b), a.max(b), layer));
+    match check_late_writes(plan, crosses, interrupt) {
+        Ok(()) => Ok(Vec::new()),
+        Err(CheckError::Interrupted(stop)) => Err(stop),
+        Err(CheckError::Faults(faults)) => {
+            Ok(faults.into_iter().map(|fault| fault.help(RECOMPILE)).collect())
+        }
+        Err(error) => Ok(vec![Fault::new(Verdict::Malformed, error.to_string())]),
+    }
+}
+
+/// The protocol of the channel that a pair takes for a layer.
+fn protocol(
+    topology: &Topology,
+    channels: &Channels,
+    [a, b]: [Rank; 2],
+    layer: Option<u8>,
+) -> Result<Protocol, Flaw> {
+    let channel =
+        topology.channel(a, b, layer).map_err(|cause| (crate::paths::TITLE, cause.to_string()))?;
+    let number = |layer| channels.of_transfer(a, b, layer);
+    let mut others = channels.layers(a, b).iter().filter(|&&other| number(other) != number(layer));
+    if others.any(|&other| topology.channel(a, b, other) == Ok(channel)) {
+        let (chip, protocol) = (topology.chip(), channel.protocol);
+        let detail =
+            format!("chip {chip} has one {protocol} channel to a peer, whatever its layer");
+        return Err(("two layers of a pair are one channel", detail));
+    }
+    Ok(channel.protocol)
+}
+
+/// RoCE carries only plain writes between the HCCL buffers.
+fn staged(rank: Rank, transfer: &Transfer) -> Result<(), Flaw> {
+    let (title, detail) = if transfer.dst.rank == rank {
+        ("a read crosses RoCE", "nothing waits for the data of a read over RoCE")
+    } else if transfer.sources.len() > 1 {
+        ("a reducing write crosses RoCE", "the signal that follows it may overtake the reduction")
+    } else if transfer.places().any(|place| place.buffer.side().is_some()) {
+        ("a transfer over RoCE uses a user's buffer", "both of its ends must lie in HCCL buffers")
+    } else {
+        return Ok(());
+    };
+    Err((title, detail.to_owned()))
+}
+
+/// A write over RoCE only starts when its queue comes to it, and is known to be complete once the
+/// peer has taken the channel's next signal. The proof has covered the earliest time; this proves
+/// the Plan again with each such write at the latest.
+fn check_late_writes(
+    plan: &Plan,
+    crosses_roce: impl Fn(Rank, Rank, Option<u8>) -> bool,
+    interrupt: &Interrupt,
+) -> Result<(), CheckError> {
+    const NOTE: &str = "a write over RoCE is complete only when the peer has taken a later signal of the same channel";
+    let channels = Channels::of(plan);
+    let mut events = Events::new(plan, interrupt)?;
+    flags::run(&mut events, interrupt)?;
+    let mut late = Plan { target: Target::GENERIC, ..plan.clone() };
+    // By the rank, queue and index of a wait: the writes that are complete with it.
+    let mut landed = FxHashMap::<_, Vec<Step>>::default();
+    let mut tally = Tally::default();
+    for (rank, part) in (0..).zip(&mut late.ranks) {
+        for (queue, steps) in part.queues.iter_mut().enumerate() {
+            let mut next_signals = FxHashMap::default();
+            for (index, step) in steps.iter_mut().enumerate().rev() {
+                let Some(channel) = Enqueued::of(plan, &channels, rank, queue, index).channel
+                else {
+                    continue;
+                };
+                let id = events.at(rank, queue as u32, index as u32);
+                let Action::Transfer(write) = &step.action else {
+                    next_signals.insert(channel, id);
+                    continue;
+                };
+                let peer = write.dst.rank;
+                if !crosses_roce(rank, peer, write.layer) {
+                    continue;
+                }
+                // Where a pair's layers count as one channel, its flags are on the first alone.
+                let has_flags =
+                    channels.count(rank, peer) > 1 || channels.layers(rank, peer)[0] == write.layer;
+                let signal = next_signals.get(&channel).filter(|_| has_flags);
+                let Some(wait) = signal.and_then(|&signal| events.step(events.get(signal).link))
+                else {
+                    let title = "no signal follows a write over RoCE on its channel";
+                    tally.add((title, [events.site(id), Site::Unknown]), [rank], || {
+                        Fault::new(Verdict::Race, title).label(events.label(id, "")).note(NOTE)
+                    });
+                    continue;
+                };
+                let write = std::mem::replace(step, Step { action: Action::Launch, source: None });
+                landed.entry((wait.rank, wait.queue, wait.index)).or_default().push(write);
+            }
+        }
+    }
+    tally.finish()?;
+    for (rank, part) in (0..).zip(&mut late.ranks) {
+        for (queue, steps) in part.queues.iter_mut().enumerate() {
+            let followed =
+                std::mem::take(steps).into_iter().enumerate().flat_map(|(index, step)| {
+                    let writes = landed.remove(&(rank, queue, index)).unwrap_or_default();
+                    std::iter::once(step).chain(writes.into_iter().rev())
+                });
+            *steps = followed.collect();
+        }
+    }
+    match crate::prove(&late, interrupt) {
+        Err(CheckError::Faults(faults)) => {
+            Err(CheckError::Faults(faults.into_iter().map(|fault| fault.note(NOTE)).collect()))
+        }
+        other => other.map(drop),
+    }
+}
