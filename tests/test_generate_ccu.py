@@ -248,5 +248,6 @@ def test_a_cluster_without_a_ccu_is_refused(verb):
 
 def test_a_comparison_across_targets_says_so():
     saved = hcclang.toXML("allgather/ring", target="ccu", topology="950:4")
-    [warning] = predict([saved, "allgather/mesh"], topology="950:4", size="1K").warnings
+    other = hcclang.toXML("allgather/mesh", topology="950:4")
+    [warning] = predict([saved, other], topology="950:4", size="1K").warnings
     assert "different targets, ccu and generic" in warning

@@ -10,8 +10,9 @@ from hcclang import CheckError, Topology, UsageError, predict
 MIB = 2**20
 
 
-def time_of(source, topology, size, **options):
-    (result,) = predict(source, topology=topology, size=size, **options).results
+def time_of(source, topology, size, target="generic", **options):
+    """By default on the ideal engine, which is what the closed forms describe."""
+    (result,) = predict(source, topology=topology, size=size, target=target, **options).results
     return result.time_us
 
 

@@ -43,6 +43,7 @@ def test_every_root_is_tuned_unless_one_is_named(tmp_path):
 def test_a_source_of_any_form_competes_and_keeps_a_tie(write, tmp_path):
     script = write("swap.py", SWAP)
     options = {"topology": ["950:2", "950:3"], "size": "1M", "synthesis": False}
+    options["target"] = "generic"
     assert [one.name for one in tune("allgather", script, **options).entries] == [str(script)] * 2
     hcclang.compile(script, tmp_path / "swap.xml", ranks=3)
     found = tune("allgather", tmp_path / "swap.xml", **options)

@@ -109,7 +109,8 @@ def test_what_is_left_out_names_its_roots():
 
 
 def test_one_of_a_thing_is_singular():
-    assert " 1 transfer for" in hcclang.synthesize("broadcast", ranks=2, size=8, in_place=True).text
+    found = hcclang.synthesize("broadcast", ranks=2, size=8, in_place=True, target="generic")
+    assert " 1 transfer for" in found.text
 
 
 @pytest.mark.parametrize("name", ["plan.xml", "plan.json"])
@@ -121,7 +122,7 @@ def test_a_misspelt_key_gets_a_warning_from_every_verb(tmp_path, name):
     for result in [
         hcclang.check(path),
         hcclang.predict(path, ranks=2, size=8),
-        hcclang.tune("allgather", path, ranks=2, size=8, synthesis=False),
+        hcclang.tune("allgather", path, ranks=2, size=8, synthesis=False, target="generic"),
         hcclang.generate(path, tmp_path / "out"),
     ]:
         [warning] = result.warnings

@@ -10,6 +10,14 @@ from hcclang._table import table
 from hcclang._topology import with_down
 from hcclang._words import counted
 
+#: What stands for the target of a recorded operator, whose steps no compiler of ours chose.
+RECORDING = "recording"
+
+
+def engine_name(target: str) -> str:
+    """A target as it is named beside a time."""
+    return {"generic": "generic (an ideal engine)", RECORDING: "a recording"}.get(target, target)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
@@ -19,6 +27,8 @@ class Prediction:
     #: The same, with the family that a selector picked.
     algorithm: str
     collective: str
+    #: The engine that the time is for, or "recording".
+    target: str
     #: The size that was asked for, and the bytes of a rank's larger buffer once that is rounded up.
     size: int
     bytes: int
@@ -53,7 +63,8 @@ class Comparison(Result):
     def text(self) -> str:
         """What the command prints."""
         place = with_down(self.topology, self.down)
-        parts = [f"Predicted times on {place}, {counted(self.ranks, 'rank')}"]
+        engines = " and ".join(map(engine_name, sorted({result.target for result in self.results})))
+        parts = [f"Predicted times on {place}, {counted(self.ranks, 'rank')}, for {engines}"]
         by_size = itertools.groupby(self.results, lambda result: result.size)
         parts += [_ranking(size, [*results]) for size, results in by_size]
         if len(self.results) == 1:
@@ -63,12 +74,14 @@ class Comparison(Result):
 
 def _ranking(size: int, results: list[Prediction]) -> str:
     kinds = ["launch", "latency", "wire", "local"]
-    rows = [["algorithm", "time us", "of bound", "algbw GB/s", "busbw GB/s", *kinds, "top link"]]
+    rates = ["of bound", "algbw GB/s", "busbw GB/s"]
+    rows = [["algorithm", "engine", "time us", *rates, *kinds, "top link"]]
     for result in results:
         time = result.time_us or 1
         rows.append(
             [
                 result.algorithm,
+                result.target,
                 f"{result.time_us:,.1f}",
                 f"{result.bound_us / time:.0%}",
                 f"{result.algbw_gbps:.2f}",
@@ -83,7 +96,7 @@ def _ranking(size: int, results: list[Prediction]) -> str:
         f"  {name} bound {r.bound_us:,.{1 if r.bound_us >= 1 else 3}f} us: {r.cut}"
         for name, r in bounds.items()
     ]
-    return "\n".join([show_size(size), *table(rows, {0}), *cuts])
+    return "\n".join([show_size(size), *table(rows, {0, 1}), *cuts])
 
 
 def _details(result: Prediction) -> str:

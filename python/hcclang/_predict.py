@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hcclang import _core, _library
-from hcclang._comparison import Comparison, Prediction
+from hcclang._comparison import RECORDING, Comparison, Prediction, engine_name
 from hcclang._context import HCCLANG
+from hcclang._engines import IN_PLACE_ON_CCU, NPU_ENGINES, as_shipped, choose_target, is_reshaped
 from hcclang._errors import CheckError, UsageError
 from hcclang._files import writable, write_text
 from hcclang._options import (
     FULL_MESH,
+    TIMED_TARGET,
     NewVerb,
     add_call_options,
     add_options,
@@ -35,7 +37,7 @@ from hcclang._subject import (
     root_for,
     takes_settings,
 )
-from hcclang._topology import Cluster, cluster_of
+from hcclang._topology import Cluster, Topology, cluster_of, has_engine, require_engine
 from hcclang._words import as_warnings
 
 if TYPE_CHECKING:
@@ -74,7 +76,8 @@ def predict(
 
     A collective's name stands for all of the library's algorithms that apply. `size` is the bytes
     of a rank's larger buffer; a V variant may take `counts` instead, and a recorded Plan has its
-    own. `ranks` alone stands for a full mesh of 950s.
+    own. `ranks` alone stands for a full mesh of 950s. Without a `target`, saved Plans keep their
+    own, and the other sources take the one that those share, or else "aicpu" on an Ascend cluster.
     Raises `CheckError` if a source is at fault or needs a missing path.
     """
     named = _expand(sources)
@@ -84,16 +87,35 @@ def predict(
     if (size is None) == (counts is None):
         raise UsageError("give exactly one of --size and, for a V variant, --counts")
     cluster = cluster_of(topology, ranks)
+    require_engine(cluster, target)
     sizes = [None] if size is None else parse_sizes(size)[::-1]
     outputs = writable(html, trace)
     require_takers(named, settings)
     for source in filter(is_library_name, named):
         require_rooted(str(source).partition("/")[0], root_for(source, root, named))
+
+    def load_one(source: Source, target: str | None, size: int | None) -> Subject:
+        return load(
+            source,
+            target=target,
+            topology=cluster,
+            root=root_for(source, root, named),
+            in_place=in_place,
+            settings=settings if takes_settings(source) else None,
+            call=(size, dtype, op),
+            retarget=target not in NPU_ENGINES,
+        )
+
+    target = target and target.lower()
+    saved = {source: load_one(source, target, None) for source in filter(_is_saved, named)}
     warnings: list[str] = []
+    built_for = None
+    if len(saved) < len(named):
+        shared = target or _shared_target(saved.values(), cluster)
+        built_for, warnings = choose_target(shared, [cluster])
     allowance = TIMELINE_TRANSFERS if outputs else -1
     runs: list[_Run] = []
-    targets: set[str] = set()
-    recordings = 0
+    engines: set[str] = set()
     for nth, (source, optional) in enumerate(named.items(), 1):
         if optional and cluster.ranks > (most := _core.library_entry(str(source))[2]):
             warnings.append(f"{source} is left out: past {most} ranks, only its name asks for it")
@@ -102,18 +124,9 @@ def predict(
         for asked in sizes:
             try:
                 if subject is None or subject.is_selected:
-                    subject = load(
-                        source,
-                        target=target,
-                        topology=cluster,
-                        root=root_for(source, root, named),
-                        in_place=in_place,
-                        settings=settings if takes_settings(source) else None,
-                        call=(asked, dtype, op),
-                    )
+                    subject = saved.pop(source, None) or load_one(source, built_for, asked)
                     subject.require_apart(outputs, cluster._files)
-                    if not subject.needs_barrier():
-                        require(subject)
+                    subject = _to_time(subject, target, cluster)
             except (CheckError, UsageError) as error:
                 if not optional:
                     raise
@@ -133,9 +146,9 @@ def predict(
                         f"{subject.plans[0].name} was recorded at {show_size(own)}, and serves no "
                         "other size; leave out --size to compare all at that one"
                     )
-                asked, recordings = own, recordings + 1
+                asked = own
             for chosen in _chosen(subject, asked, counts, dtype):
-                targets.add(chosen.plans[0].target)
+                engines.add(_engine_of(chosen.plans[0]))
                 transfers = chosen.plans[0].measure()[0]
                 timeline = transfers <= allowance
                 with doing(f"{task}: timing {chosen.plans[0].name}"):
@@ -146,11 +159,11 @@ def predict(
                 runs.append(run)
     if not runs:
         raise UsageError("\n".join(["there is nothing to predict", *as_warnings(warnings)]))
-    if len(targets) > 1:
-        names = " and ".join(sorted(targets))
-        warnings.append(f"these Plans are for different targets, {names}; give --target")
-    elif 0 < recordings < len(named) and target is None:
-        warnings.append("a recording names no engine, so the others are for generic; give --target")
+    if len(engines) > 1:
+        warnings.append(
+            f"these times are for different targets, {' and '.join(sorted(engines))}, so they "
+            "compare engines as well as algorithms; --target gives one to all but recordings"
+        )
 
     runs = sorted(_named_apart(runs), key=lambda run: (run.result.size, run.result.time_us))
     for path, drawn_on in [(html, cluster._inner), (trace, None)]:
@@ -164,6 +177,50 @@ def predict(
         results=tuple(run.result for run in runs),
         warnings=as_warnings(warnings),
     )
+
+
+def _is_saved(source: Source) -> bool:
+    """Whether it holds Plans, as opposed to a program that is still to be compiled."""
+    return not (isinstance(source, HCCLANG) or takes_settings(source) or is_library_name(source))
+
+
+def _engine_of(plan: _core.Plan) -> str:
+    """Its target or, for a recording, the engine that the operator ran on."""
+    if not _core.is_recording(plan):
+        return plan.target
+    return "ccu" if _core.launches_kernels(plan) else "aicpu"
+
+
+def _shared_target(saved: Iterable[Subject], cluster: Topology) -> str | None:
+    """The engine that all these Plans are for, if there is one and the cluster has it."""
+    engines = [*{_engine_of(plan) for subject in saved for plan in subject.plans}]
+    return engines[0] if len(engines) == 1 and has_engine(cluster, engines[0]) else None
+
+
+def _to_time(subject: Subject, target: str | None, cluster: Topology) -> Subject:
+    """The Subject, proved, and in the form that would be shipped. A recording keeps its steps."""
+    if subject.bundle is None and any(map(_core.is_recording, subject.plans)):
+        plans = [plan.for_target(target or plan.target) for plan in subject.plans]
+        recording = dataclasses.replace(subject, plans=plans)
+        if not recording.needs_barrier():
+            require(recording)
+        return recording
+    require(subject)
+    if subject.bundle is None:
+        subject = dataclasses.replace(subject, plans=subject.plans[:1])
+    shipped, remarks = as_shipped(subject, target), []
+    for before, after in zip(subject.plans, shipped.plans, strict=True):
+        name = subject.bundle or before.name
+        if not has_engine(cluster, after.target):
+            remarks.append(f"{name} is for target {after.target}, which {cluster.name} cannot run")
+        if after is not before and subject.program is None:
+            remarks.append(
+                f"{name} is compiled anew for target {after.target}, as `generate` would "
+                "compile it, and is timed in that form"
+            )
+        if is_reshaped(after.target, before.collective.in_place):
+            remarks.append(IN_PLACE_ON_CCU)
+    return dataclasses.replace(shipped, warnings=subject.warnings + remarks)
 
 
 def _cause(error: CheckError | UsageError) -> str:
@@ -193,8 +250,7 @@ def _recorded_size(subject: Subject) -> int | None:
 
 
 def _recorded_sizes(sources: Iterable[Source]) -> list[int]:
-    saved = [one for one in sources if not isinstance(one, HCCLANG) and not takes_settings(one)]
-    subjects = (load(one) for one in saved if not is_library_name(one))
+    subjects = map(load, filter(_is_saved, sources))
     return [size for one in subjects if one.plans and (size := _recorded_size(one)) is not None]
 
 
@@ -237,6 +293,7 @@ def _run(
         name=subject.bundle or name,
         algorithm=f"{subject.bundle} ({plan.name})" if subject.bundle else plan.name,
         collective=plan.collective.name,
+        target=RECORDING if _core.is_recording(plan) else plan.target,
         size=figures["bytes"] if size is None else size,
         cut_ranks=tuple(figures.pop("cut_ranks")),
         **figures,
@@ -258,8 +315,9 @@ def _named_apart(runs: list[_Run]) -> Iterator[_Run]:
         yield run
 
 
-def _entry(run: _Run) -> tuple[str, str, _core.Prediction, dict[tuple[str, int], str]]:
-    return run.result.algorithm, run.result.collective, run.inner, run.lines
+def _entry(run: _Run) -> tuple[str, str, str, _core.Prediction, dict[tuple[str, int], str]]:
+    result = run.result
+    return result.algorithm, result.collective, engine_name(result.target), run.inner, run.lines
 
 
 def register(verb: NewVerb) -> None:
@@ -274,4 +332,4 @@ def register(verb: NewVerb) -> None:
     add_options(sub, "size", "html")
     add("--trace", metavar="FILE", help="write a trace for Perfetto")
     add_call_options(sub)
-    add_source_options(sub, ranks=FULL_MESH)
+    add_source_options(sub, ranks=FULL_MESH, target=TIMED_TARGET)

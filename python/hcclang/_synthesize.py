@@ -10,11 +10,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from hcclang import _core
+from hcclang._comparison import engine_name
+from hcclang._engines import (
+    IN_PLACE_ON_CCU,
+    choose_target,
+    hccl_plan,
+    is_reshaped,
+    shipped_plan,
+    time_us,
+)
 from hcclang._errors import UsageError
 from hcclang._files import plan_writer, require_apart, writable, write_text
 from hcclang._options import (
     FULL_MESH,
     ONE_SIZE,
+    TIMED_TARGET,
     TOPOLOGY,
     add_cluster_options,
     add_options,
@@ -86,7 +96,7 @@ class Synthesis(Result):
         hccl = f"Its choice {'cannot run here' if self.complete else 'has no time'}."
         if self.hccl_us is not None:
             ratio = f", {self.hccl_us / self.time_us:.2f} times as long" if self.time_us else ""
-            hccl = f"{self.hccl} takes {self.hccl_us:,.1f} us{ratio}."
+            hccl = f"{self.hccl} takes {self.hccl_us:,.1f} us on {self.target}{ratio}."
         rows = {
             "bound": f"{self.bound_us:,.1f} us: {self.cut}",
             "split": self.split,
@@ -98,7 +108,7 @@ class Synthesis(Result):
         }
         place = with_down(self.topology, self.down)
         head = f"{self.collective} of {show_size(self.size)} on {place}"
-        lines = [f"{head}: {self.time_us:,.1f} us predicted{share}"]
+        lines = [f"{head}: {self.time_us:,.1f} us predicted for {engine_name(self.target)}{share}"]
         return "\n".join([*self.warnings, *lines, *(f"  {k:<7} {v}" for k, v in rows.items())])
 
 
@@ -122,25 +132,35 @@ def synthesize(
 
     `output` is a `.xml` or `.json` file for the Plan. `budget` is in seconds, or such as "2m".
     Ctrl-C ends the search with its best so far. `ranks` alone stands for a full mesh of 950s.
+    `target` is by default "aicpu" on an Ascend cluster, and "generic" on any other.
     """
     if size is None:
         raise UsageError("give --size, such as 512M")
     kind = _core.Case.kind_named(collective)
     cluster = cluster_of(topology, ranks)
     require_engine(cluster, target)
+    target, remarks = choose_target(target, [cluster])
     asked = one_size(size, "; `hcclang tune` takes several")
     require_in_range(root=root, seed=seed)
     require_rooted(kind, root)
     save = None if output is None else plan_writer(output)
     require_apart(writable(output, html), cluster._files)
     options = {"collective": kind, "size": asked, "dtype": dtype, "op": op, "root": root or 0}
-    options |= {"in_place": bool(in_place), "target": target or "generic", "seed": seed}
+    options |= {"in_place": bool(in_place), "target": target, "seed": seed}
     options |= {"budget": None if budget is None else seconds(budget)}
 
     started = time.monotonic()
     with status_line(), doing("searching") as show:
         found = _core.synthesize(cluster._inner, options, lambda *state: show(_status(*state)))
     plan: _core.Plan = found.pop("plan")
+    shipped = plan
+    if is_reshaped(target, bool(in_place)):
+        remarks.append(IN_PLACE_ON_CCU)
+        shipped = shipped_plan(plan, cluster)
+        found["time_us"] = time_us(shipped, cluster, asked, dtype)
+        if found["hccl"] is not None:
+            baseline = shipped_plan(hccl_plan(plan, cluster, (asked, dtype, op)), cluster)
+            found["hccl_us"] = time_us(baseline, cluster, asked, dtype)
     result = Synthesis(
         name=plan.name,
         collective=plan.collective.name,
@@ -154,7 +174,7 @@ def synthesize(
         seed=seed,
         search_seconds=time.monotonic() - started,
         transfers=plan.measure()[0],
-        warnings=as_warnings(cluster.warnings),
+        warnings=as_warnings(cluster.warnings + remarks),
         _plan=plan,
         **found,
     )
@@ -162,11 +182,10 @@ def synthesize(
         save(plan)
     if html is not None:
         timeline = result.transfers <= TIMELINE_TRANSFERS
-        sizes = [plan.count_for(asked, dtype)], None, None
-        run = plan.predict(sizes, dtype, cluster._inner, timeline)
-        write_text(
-            Path(html), _core.draw([(plan.name, result.collective, run, {})], cluster._inner)
-        )
+        sizes = [shipped.count_for(asked, dtype)], None, None
+        run = shipped.predict(sizes, dtype, cluster._inner, timeline)
+        shown = plan.name, result.collective, engine_name(plan.target), run
+        write_text(Path(html), _core.draw([(*shown, {})], cluster._inner))
         if not timeline:
             warning = f"warning: {plan.name} has too many transfers for a timeline"
             result = dataclasses.replace(result, warnings=(*result.warnings, warning))
@@ -191,5 +210,16 @@ def register(verb: NewVerb) -> None:
     add("collective", metavar="COLLECTIVE")
     add("-o", "--output", metavar="FILE", help="a .xml or .json file for the Plan")
     add_options(sub, "size", "ranks", "topology", size=ONE_SIZE, ranks=FULL_MESH)
-    add_options(sub, "target", "root", "in_place", "dtype", "op", "seed", "budget", "html")
+    add_options(
+        sub,
+        "target",
+        "root",
+        "in_place",
+        "dtype",
+        "op",
+        "seed",
+        "budget",
+        "html",
+        target=TIMED_TARGET,
+    )
     add_cluster_options(sub)

@@ -170,10 +170,19 @@ def cluster_of(topology: Cluster | None, ranks: int | None) -> Topology:
     return cluster
 
 
+def has_engine(cluster: Topology, target: str) -> bool:
+    """Whether the cluster's chips can run what is compiled for a target."""
+    engines = {"aicpu": cluster._inner.has_aicpu_channels, "ccu": cluster._inner.has_ccu}
+    return engines.get(target, True)
+
+
 def require_engine(cluster: Topology | None, target: str | None) -> None:
     """Refuses a target that the cluster's chips do not have."""
-    if cluster is not None and (target or "").lower() == "ccu" and not cluster._inner.has_ccu:
-        raise UsageError(f"{cluster.name} has no CCU, which only the 950 has; use target aicpu")
+    if cluster is None or target is None or has_engine(cluster, target.lower()):
+        return
+    lacks = "AICPU channels" if target.lower() == "aicpu" else "CCU, which only the 950 has"
+    other = "aicpu" if has_engine(cluster, "aicpu") else "generic"
+    raise UsageError(f"{cluster.name} has no {lacks}; use target {other}")
 
 
 def for_scope(cluster: Topology | None) -> tuple[_core.Topology | None, str | None]:

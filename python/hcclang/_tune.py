@@ -12,12 +12,21 @@ from typing import TYPE_CHECKING, Any
 from hcclang import _core
 from hcclang._communicator import memory_bytes, require_runtime
 from hcclang._context import HCCLANG
+from hcclang._engines import (
+    IN_PLACE_ON_CCU,
+    choose_target,
+    hccl_plan,
+    is_reshaped,
+    shipped_plan,
+    time_us,
+)
 from hcclang._errors import CommunicatorError, UsageError
 from hcclang._files import require_apart, writable, write_text
 from hcclang._options import (
     COLLECTIVE,
     FULL_MESH,
     SOURCE,
+    TIMED_TARGET,
     TOPOLOGY,
     add_cluster_options,
     add_options,
@@ -81,14 +90,15 @@ def tune(
 
     The candidates are `sources`, the library and synthesis, on every `topology` and for every
     root unless `root` is given. They are compared at each `size` by the time model or, with
-    `measure`, on real processes. Raises `CheckError` if a source is at fault.
+    `measure`, on real processes. `target` is by default "cpu" with `measure`, "aicpu" if that
+    serves all the clusters, and otherwise "generic". Raises `CheckError` if a source is at fault.
     """
     started = time.monotonic()
     kind = _core.Case.kind_named(collective)
     clusters = _clusters(topology, ranks)
     for cluster in clusters:
         require_engine(cluster, target)
-    target = (target or ("cpu" if measure else "generic")).lower()
+    target, warnings = choose_target(target or ("cpu" if measure else None), clusters)
     require_in_range(root=root, seed=seed)
     require_rooted(kind, root)
     paths = _writable(output, clusters)
@@ -104,19 +114,13 @@ def tune(
     cases = [(cluster, one) for cluster in clusters for one in _roots(kind, cluster, root)]
     given = as_sources(sources)
     require_takers(given, settings)
-    warnings = [warning for cluster in clusters for warning in cluster.warnings]
+    warnings += [warning for cluster in clusters for warning in cluster.warnings]
     own: list[list[_Own]] = [[] for _ in cases]
     for source in given:
         for known, found in zip(
             own, _load(source, kind, cases, bool(in_place), settings, paths, warnings), strict=True
         ):
             known += found
-            warnings += [
-                f"{name} is compiled anew for target {target} and every size, and is timed in that "
-                "form; `hcclang predict` times it as it is"
-                for name, it in found
-                if isinstance(it, _core.Plan) and (it.target != target or it.count_step != 1)
-            ]
 
     with status_line(), doing("tuning") as show:
 
@@ -129,15 +133,25 @@ def tune(
         asked = [(it._inner, at or 0, mine) for (it, at), mine in zip(cases, own, strict=True)]
         swept = _core.tune(asked, options, watch, timer)
 
+    warnings += [
+        f"{name} is compiled anew for target {target} and every size, and is timed in that form"
+        for case in swept
+        for name in case["compiled_anew"]
+    ]
+    if is_reshaped(target, bool(in_place)):
+        warnings.append(IN_PLACE_ON_CCU)
+        for (cluster, _), mine, case in zip(cases, own, swept, strict=True):
+            _time_as_shipped(case, cluster, mine, dtype, op)
+
     entries: list[TunedEntry] = []
     results, saved = [], []
-    for (cluster, at), (winners, samples, *_) in zip(cases, swept, strict=True):
+    for (cluster, at), case in zip(cases, swept, strict=True):
         where: dict[str, Any] = {"topology": cluster.name, "down": tuple(cluster.down), "root": at}
-        for sample in samples:
+        for sample in case["samples"]:
             sample["entry"] += len(entries)
             sample["sources_us"] = dict(sample["sources_us"])
             results.append(TunedSize(**where, **sample))
-        for winner in winners:
+        for winner in case["winners"]:
             plan = winner.pop("plan")
             entries.append(entry := TunedEntry(**where, **winner))
             meant = for_scope(None if topology is None else cluster)
@@ -146,7 +160,7 @@ def tune(
             )
             assert scope is not None
             saved.append((plan, scope))
-    warnings += _remarks(cases, [case[3] for case in swept])
+    warnings += _remarks(cases, [case["left_out"] for case in swept])
     for path in paths:
         write_text(path, _core.Bundle(path.stem, saved).to_json())
     return Tuning(
@@ -155,10 +169,10 @@ def tune(
         measured=bool(measure),
         entries=tuple(entries),
         results=tuple(results),
-        candidates=sum(case[2] for case in swept),
+        candidates=sum(case["candidates"] for case in swept),
         seed=seed,
         search_seconds=time.monotonic() - started,
-        complete=all(case[4] for case in swept),
+        complete=all(case["complete"] for case in swept),
         warnings=as_warnings(warnings),
     )
 
@@ -238,6 +252,33 @@ def _load(
     return found
 
 
+def _time_as_shipped(
+    case: dict[str, Any], cluster: Topology, own: list[_Own], dtype: str, op: str
+) -> None:
+    """Replaces the times of a sweep with those of the Plans that `generate` would make."""
+    like = case["winners"][0]["plan"]
+    winners = [shipped_plan(winner["plan"], cluster) for winner in case["winners"]]
+    timed = {name for sample in case["samples"] for name, _ in sample["sources_us"]}
+    sources = {
+        name: shipped_plan(
+            it if isinstance(it, _core.Plan) else it.compile(like.target, cluster._inner),
+            cluster,
+            like.target,
+        )
+        for name, it in own
+        if name in timed
+    }
+    for sample in case["samples"]:
+        size = sample["size"]
+        sample["time_us"] = time_us(winners[sample["entry"]], cluster, size, dtype)
+        sample["sources_us"] = [
+            (name, time_us(sources[name], cluster, size, dtype)) for name, _ in sample["sources_us"]
+        ]
+        if sample["hccl"] is not None:
+            baseline = shipped_plan(hccl_plan(like, cluster, (size, dtype, op)), cluster)
+            sample["hccl_us"] = time_us(baseline, cluster, size, dtype)
+
+
 def _remarks(
     cases: list[tuple[Topology, int | None]], left_out: list[list[tuple[str, str]]]
 ) -> Iterator[str]:
@@ -305,5 +346,7 @@ def register(verb: NewVerb) -> None:
     add("--measure", action="store_true", help="time on this host's CPU runtime")
     add("--no-synthesis", dest="synthesis", action="store_false", help="search for no new ones")
     add_options(sub, root="only this root; by default every one")
-    add_options(sub, "target", "in_place", "dtype", "op", "seed", "budget", "set")
+    add_options(
+        sub, "target", "in_place", "dtype", "op", "seed", "budget", "set", target=TIMED_TARGET
+    )
     add_cluster_options(sub)

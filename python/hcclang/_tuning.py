@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from hcclang._comparison import engine_name
 from hcclang._result import Result
 from hcclang._sizes import show_size
 from hcclang._table import table
@@ -97,34 +98,43 @@ class Tuning(Result):
         """The first root stands for all."""
         root, others = results[0].root, len({result.root for result in results}) - 1
         head = f"{self.collective} on {topology}" + ("" if root is None else f", root {root}")
-        head += f" (and {others} more)" * bool(others) + f", for target {self.target}; times are "
-        yield head + ("measured on this host" if self.measured else "predicted")
+        head += f" (and {others} more)" * bool(others) + f", for target {engine_name(self.target)}"
+        yield head + "; times are " + ("measured on this host" if self.measured else "predicted")
         entries = [one for one in self.entries if (_place(one), one.root) == (topology, root)]
         yield from table(
             [[f"from {show_size(one.min_bytes)}", one._label] for one in entries], {0, 1}
         )
         yield ""
-        rows = [["size", "winner", "time us", "of bound", "HCCL's choice", "time us", "speed-up"]]
+        rows = [["size", "engine", "winner", "time us", "of bound"]]
+        rows[0] += ["HCCL's choice", "time us", "speed-up"]
         results = [result for result in results if result.root == root]
         for one in results:
-            rows += [[show_size(one.size), self.entries[one.entry]._label, f"{one.time_us:,.1f}"]]
+            winner = self.entries[one.entry]._label
+            rows += [[show_size(one.size), self.target, winner, f"{one.time_us:,.1f}"]]
             rows[-1] += [f"{one.bound_us / one.time_us:.0%}" if one.bound_us else "-"]
             if one.hccl is None or one.hccl_us is None or not one.time_us:
                 rows[-1] += ["-"] * 3
             else:
                 family = one.hccl.partition("(")[2].removesuffix(")") or one.hccl
                 rows[-1] += [family, f"{one.hccl_us:,.1f}", f"{one.hccl_us / one.time_us:.2f}"]
-        yield from table(rows, {1, 4})
+        yield from table(rows, {1, 2, 5})
         if results[0].down and any((one.hccl or "").endswith("(ring)") for one in results):
             yield "  HCCL knows of no failed link, so a ring that avoids it stands for its choice"
         rows = [
-            [show_size(one.size), name, f"{time:,.1f}", f"{time / (one.time_us or 1):.2f}"]
+            [
+                show_size(one.size),
+                self.target,
+                name,
+                f"{time:,.1f}",
+                f"{time / (one.time_us or 1):.2f}",
+            ]
             for one in results
             for name, time in one.sources_us.items()
         ]
         if rows:
             yield ""
-            yield from table([["size", "your source", "time us", "times the winner's"], *rows], {1})
+            heads = ["size", "engine", "your source", "time us", "times the winner's"]
+            yield from table([heads, *rows], {1, 2})
 
 
 def _place(one: TunedEntry | TunedSize) -> str:

@@ -67,7 +67,7 @@ mod _core {
     #[pymodule_export]
     use crate::plan::{Plan, Proof, data_type, operator, read_counts, read_plans};
     #[pymodule_export]
-    use crate::prediction::{Prediction, draw};
+    use crate::prediction::{Prediction, draw, is_recording, launches_kernels};
     #[pymodule_export]
     use crate::program::Program;
     #[pymodule_export]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use hcclang_ir::{Call, Interrupt, Plan};
+use hcclang_ir::{Action, Call, Interrupt, Origin, Plan};
 use hcclang_report::Entry;
 use hcclang_simulate::{self as simulate, Breakdown};
 use hcclang_topology::Link;
@@ -134,8 +134,20 @@ impl Prediction {
     }
 }
 
-/// A name, a collective, a prediction and the text of its source lines.
-type Shown<'py> = (String, String, PyRef<'py, Prediction>, HashMap<(String, u32), String>);
+/// Whether a Plan was recorded from an operator's run.
+#[pyfunction]
+pub fn is_recording(plan: &crate::plan::Plan) -> bool {
+    plan.inner().origin == Origin::Recorded
+}
+
+/// Whether a Plan launches kernels, as only a CCU operator does.
+#[pyfunction]
+pub fn launches_kernels(plan: &crate::plan::Plan) -> bool {
+    plan.inner().steps().any(|(_, step)| matches!(step.action, Action::Launch))
+}
+
+/// A name, a collective, an engine, a prediction and the text of its source lines.
+type Shown<'py> = (String, String, String, PyRef<'py, Prediction>, HashMap<(String, u32), String>);
 
 /// The HTML page or, given no topology, the trace.
 #[pyfunction]
@@ -144,14 +156,16 @@ pub fn draw(
     entries: Vec<Shown<'_>>,
     topology: Option<&Topology>,
 ) -> PyResult<String> {
-    let owned = Vec::from_iter(entries.into_iter().map(|(name, collective, shown, lines)| {
-        (name, collective, Arc::clone(&shown.prediction), lines)
-    }));
+    let owned =
+        Vec::from_iter(entries.into_iter().map(|(name, collective, engine, shown, lines)| {
+            (name, collective, engine, Arc::clone(&shown.prediction), lines)
+        }));
     let topology = topology.map(|topology| topology.0.clone());
     let text = interruptible(py, move |interrupt| {
-        let entries = Vec::from_iter(owned.iter().map(|(name, collective, prediction, lines)| {
-            Entry { name, collective, prediction, lines }
-        }));
+        let entries =
+            Vec::from_iter(owned.iter().map(|(name, collective, engine, prediction, lines)| {
+                Entry { name, collective, engine, prediction, lines }
+            }));
         match topology {
             Some(topology) => hcclang_report::html(&topology, &entries, interrupt),
             None => hcclang_report::trace(&entries, interrupt),

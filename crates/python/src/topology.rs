@@ -71,6 +71,36 @@ impl Topology {
         matches!(self.0.chip(), topology::Chip::Ascend950 | topology::Chip::Other)
     }
 
+    /// Whether its chips are known to be Ascend NPUs.
+    #[getter]
+    fn is_ascend(&self) -> bool {
+        self.0.chip() != topology::Chip::Other
+    }
+
+    #[getter]
+    fn has_aicpu_channels(&self) -> bool {
+        !self.0.chip().aicpu_protocols().is_empty()
+    }
+
+    fn is_joined_by_channels(&self, py: Python<'_>) -> PyResult<bool> {
+        let topology = self.0.clone();
+        interruptible(py, move |_| topology.is_joined_by_channels())
+    }
+
+    /// Why the first two ranks that have a path but no AICPU channel have none.
+    fn missing_channel(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        let topology = self.0.clone();
+        interruptible(py, move |interrupt| {
+            let ranks = 0..topology.ranks();
+            let firsts = ranks.clone().take_while(|_| interrupt.poll().is_ok());
+            firsts
+                .flat_map(|a| ranks.clone().map(move |b| (a, b)))
+                .filter(|&(a, b)| a != b && topology.route(a, b, None).is_ok())
+                .find_map(|(a, b)| topology.channel(a, b, None).err())
+                .map(|cause| cause.to_string())
+        })
+    }
+
     #[getter]
     fn ranks(&self) -> u32 {
         self.0.ranks()

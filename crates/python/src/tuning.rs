@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
+use hcclang_check::Proved;
+use hcclang_codegen as codegen;
 use hcclang_ir::{self as ir, Counts, Interrupt, Interrupted, Target};
 use hcclang_tuning::{Case, Control, Measure, Origin, Own, Progress, Request, Tuned, TuningError};
 use pyo3::exceptions::PyKeyboardInterrupt;
@@ -62,10 +64,20 @@ pub struct Sample {
     sources_us: Vec<(String, f64)>,
 }
 
-/// The winners, the samples, the number of candidates, those left out, and whether it is complete.
-type Found = (Vec<Winner>, Vec<Sample>, usize, Vec<(String, String)>, bool);
+#[derive(IntoPyObject)]
+pub struct Found {
+    winners: Vec<Winner>,
+    samples: Vec<Sample>,
+    candidates: usize,
+    /// Each with the cause.
+    left_out: Vec<(String, String)>,
+    /// The names of the saved Plans that could not compete as they are.
+    compiled_anew: Vec<String>,
+    complete: bool,
+}
 
-fn found(Tuned { winners, samples, candidates, left_out, is_complete }: Tuned) -> Found {
+fn found(tuned: Tuned, compiled_anew: Vec<String>) -> Found {
+    let Tuned { winners, samples, candidates, left_out, is_complete: complete } = tuned;
     let winners = winners.into_iter().map(|winner| {
         let (origin, synthesized_for) = match winner.origin {
             Origin::Own => ("source", None),
@@ -94,10 +106,30 @@ fn found(Tuned { winners, samples, candidates, left_out, is_complete }: Tuned) -
             sources_us: sample.own.into_iter().map(|(name, time)| (name, time * MICRO)).collect(),
         }
     });
-    (winners.collect(), samples.collect(), candidates, left_out, is_complete)
+    let (winners, samples) = (winners.collect(), samples.collect());
+    Found { winners, samples, candidates, left_out, compiled_anew, complete }
 }
 
-/// A saved Plan for another Target, or for some counts only, lends its transfers to a Program.
+/// A Program with the transfers of a saved Plan, unless that can go into the Bundle as it is. For an
+/// NPU's engine the generator decides, so that it does not compile a winner anew after it was timed.
+fn program_for_bundle(
+    proved: &Proved,
+    target: Target,
+    interrupt: &Interrupt,
+) -> Result<Option<ir::Program>, codegen::Error> {
+    let plan = proved.plan();
+    // The generator's Program for the CCU is out of place, and a sweep in place cannot take that.
+    if target == Target::CCU && !plan.collective.in_place() {
+        return codegen::program_for_ccu(proved, interrupt);
+    }
+    let suits = if target == Target::AICPU {
+        codegen::suits_aicpu(proved)
+    } else {
+        plan.target == target && plan.counts == Counts::Any && proved.report().warnings.is_empty()
+    };
+    (!suits).then(|| codegen::to_program(proved, interrupt)).transpose()
+}
+
 fn own(py: Python<'_>, source: &Source, target: Target) -> PyResult<Own> {
     let proved = match source {
         Source::Program(program) => {
@@ -105,12 +137,9 @@ fn own(py: Python<'_>, source: &Source, target: Target) -> PyResult<Own> {
         }
         Source::Plan(plan) => plan.get().proved(py)?,
     };
-    let plan = proved.plan();
-    if plan.target == target && plan.counts == Counts::Any && proved.report().warnings.is_empty() {
-        return Ok(Own::Plan(proved));
-    }
-    let lifted = interruptible(py, move |stop| hcclang_codegen::to_program(&proved, stop))?;
-    Ok(Own::Program(Arc::new(lifted.map_err(usage)?)))
+    let saved = proved.clone();
+    let lifted = interruptible(py, move |stop| program_for_bundle(&saved, target, stop))?;
+    Ok(lifted.map_err(usage)?.map_or(Own::Plan(proved), |program| Own::Program(Arc::new(program))))
 }
 
 /// What the sweep's thread has for Python's.
@@ -137,10 +166,18 @@ pub fn tune(
     let (dtype, op) = (options.dtype.parse().map_err(usage)?, options.op.parse().map_err(usage)?);
     let budget = options.budget.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let case = |(topology, root, sources): Given| {
-        let each = sources.into_iter().map(|(name, source)| Ok((name, own(py, &source, target)?)));
-        Ok(Case { topology: topology.get().0.clone(), root, own: each.collect::<PyResult<_>>()? })
+        let (mut all, mut compiled_anew) = (Vec::new(), Vec::new());
+        for (name, source) in sources {
+            let own = own(py, &source, target)?;
+            if let (Source::Plan(_), Own::Program(_)) = (&source, &own) {
+                compiled_anew.push(name.clone());
+            }
+            all.push((name, own));
+        }
+        Ok((Case { topology: topology.get().0.clone(), root, own: all }, compiled_anew))
     };
-    let cases = cases.into_iter().map(case).collect::<PyResult<Vec<_>>>()?;
+    let (cases, compiled_anew): (Vec<_>, Vec<_>) =
+        cases.into_iter().map(case).collect::<PyResult<_>>()?;
 
     let (hurry, interrupt) = (Interrupt::default(), Interrupt::default());
     let (sender, mut receiver) = channel();
@@ -198,5 +235,5 @@ pub fn tune(
     let tuned = serve();
     hurry.raise();
     interrupt.raise();
-    Ok(tuned?.into_iter().map(found).collect())
+    Ok(tuned?.into_iter().zip(compiled_anew).map(|(tuned, anew)| found(tuned, anew)).collect())
 }

@@ -26,6 +26,8 @@ pub struct Entry<'a> {
     pub name: &'a str,
     /// What it does. Only entries of one collective are ranked together.
     pub collective: &'a str,
+    /// The engine that the time is for, in the words to show beside it.
+    pub engine: &'a str,
     /// Its predicted run, with or without a timeline.
     pub prediction: &'a Prediction,
     /// The text of source lines by file and line, where it is known.

@@ -18,7 +18,8 @@ pub fn trace(entries: &[Entry], interrupt: &Interrupt) -> Result<String, Interru
     for entry in entries {
         interrupt.poll()?;
         let prediction = entry.prediction;
-        let title = format!("{}, {} bytes, predicted", entry.name, prediction.bytes);
+        let title =
+            format!("{}, {} bytes, predicted for {}", entry.name, prediction.bytes, entry.engine);
         if entry.lacks_timeline() {
             trace.process(&title);
             trace.thread("whole call");

@@ -16,7 +16,7 @@ function drawChart(chosen, choose) {
       onclick: () => choose(result),
       ...tipped(() => [
         result.name,
-        `${showBytes(result.bytes)}: predicted ${showTime(result.time)}`,
+        `${showBytes(result.bytes)}: predicted ${showTime(result.time)} for ${result.engine}`,
         `lower bound ${showTime(result.bound)}`,
       ]),
     });

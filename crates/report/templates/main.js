@@ -10,8 +10,9 @@ function start() {
     showCount(cluster.linkCount, "directed link"),
   ];
   const down = cluster.down.length ? ` Down: ${cluster.down.join(", ")}.` : "";
+  const engines = [...new Set(results.map((result) => result.engine))].join(" and ");
   const caveat = results.length
-    ? "Every time here is predicted by a model; none was measured."
+    ? `Every time here is predicted by a model, for ${engines}; none was measured.`
     : "There are no predictions to show.";
   byId("about").textContent = `${parts.join(", ")}.${down} ${caveat}`;
   if (!results.length) return;

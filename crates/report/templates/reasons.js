@@ -11,7 +11,7 @@ function drawReasons(result) {
   const { time, bound, spent, shares } = result;
   const rounds = result.rounds > 1 ? `, in ${showCount(result.rounds, "round")}` : "";
   byId("chosen").textContent =
-    `${result.name} at ${showBytes(result.bytes)}: predicted ${showTime(time)}${rounds}`;
+    `${result.name} at ${showBytes(result.bytes)}: predicted ${showTime(time)} for ${result.engine}${rounds}`;
   byId("bound").textContent =
     bound > 0
       ? `No algorithm can take less than ${showTime(bound)}. This one is predicted to take ${Number((time / bound).toPrecision(3)).toLocaleString("en")} times that.`

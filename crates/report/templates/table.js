@@ -37,6 +37,7 @@ function drawTable(chosen, choose) {
         html("span", { class: "note" }, size),
       ),
       html("td", {}, showTime(result.time)),
+      html("td", { class: "engine" }, result.engine),
       html("td", { style: meter }, result.bound > 0 ? showShare(share) : "–"),
       html("td", {}, showRate(result.algorithmBandwidth)),
       html("td", {}, showRate(result.busBandwidth)),

@@ -47,6 +47,7 @@ pub fn html(
         results.push(Outcome {
             name: entry.name,
             collective: entry.collective,
+            engine: entry.engine,
             bytes: prediction.bytes,
             time: prediction.time,
             algorithm_bandwidth: prediction.algorithm_bandwidth,
@@ -83,6 +84,7 @@ struct Data<'a> {
 struct Outcome<'a> {
     name: &'a str,
     collective: &'a str,
+    engine: &'a str,
     bytes: u64,
     time: f64,
     algorithm_bandwidth: f64,

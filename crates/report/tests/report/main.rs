@@ -14,6 +14,8 @@ use hcclang_report::Entry;
 use hcclang_simulate::{Prediction, Span, SpanKind, count_for, predict};
 use hcclang_topology::Topology;
 
+const ENGINE: &str = "generic (an ideal engine)";
+
 /// Text that breaks any page or trace that takes it for markup, code or a placeholder.
 const HOSTILE: &str =
     "</script><!-- <img src=x onerror=alert(1)> \"DATA\" /*SCRIPT*/ 'a' &amp; \\ ${b}\n\u{2028}环";
@@ -70,7 +72,7 @@ impl Case {
 
     fn entry(&self) -> Entry<'_> {
         let Self { name, collective, prediction, lines } = self;
-        Entry { name, collective, prediction, lines }
+        Entry { name, collective, engine: ENGINE, prediction, lines }
     }
 }
 

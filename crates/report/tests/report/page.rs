@@ -5,7 +5,7 @@ use hcclang_topology::Topology;
 use serde_json::{Value, json};
 
 use crate::browser::ask;
-use crate::{Case, HOSTILE, entries, preset};
+use crate::{Case, ENGINE, HOSTILE, entries, preset};
 
 fn page(topology: &Topology, cases: &[Case]) -> String {
     hcclang_report::html(topology, &entries(cases), &Interrupt::default()).unwrap()
@@ -70,7 +70,7 @@ fn rows_are_ranked_and_choose_the_other_views() {
         const links = $$("#topology .link").map((link) => point(link, "pointermove"));
         const ring = { chosen: texts("#chosen"), note: texts("#timeline-note"), links };
         $("#sizes button").click();
-        return { ...ring, large, small: texts("#ranking .name"), sizes: texts("#sizes button"),
+        return { ...ring, engines: texts("#ranking .engine"), large, small: texts("#ranking .name"), sizes: texts("#sizes button"),
             kept: texts("#chosen"), noNote: texts("#timeline-note"), curves: texts("#chart-legend [data-choice]") };
     "##;
     let Some(got) = ask("ranked", &page(&topology, &cases), question) else { return };
@@ -83,6 +83,8 @@ fn rows_are_ranked_and_choose_the_other_views() {
     assert_eq!(got["sizes"], json!(["1 KiB", "256 MiB"]));
     assert_eq!(got["curves"].as_array().unwrap().len(), names.len());
     assert!(text(&got["chosen"][0]).starts_with("allreduce/ring at 256 MiB: predicted "));
+    assert!(text(&got["chosen"][0]).ends_with(&format!(" for {ENGINE}")));
+    assert_eq!(got["engines"], json!([ENGINE, ENGINE, ENGINE]));
     assert!(text(&got["kept"][0]).starts_with("allreduce/ring at 1 KiB: predicted "));
     assert!(text(&got["note"][0]).contains("timeline is left out"));
     assert_eq!(got["noNote"], json!([""]));

@@ -6,7 +6,7 @@ use hcclang_ir::Interrupt;
 use hcclang_simulate::Span;
 use serde_json::{Value, json};
 
-use crate::{Case, HOSTILE, entries, preset};
+use crate::{Case, ENGINE, HOSTILE, entries, preset};
 
 /// A slice with the names of its process and thread. Times are in nanoseconds.
 #[derive(Debug)]
@@ -54,8 +54,10 @@ fn assert_complete(cases: &[Case]) {
             let shows =
                 |span: &&Span| span.bytes > 0 || nanoseconds(span.start) < nanoseconds(span.end);
             prediction.timeline.iter().filter(shows).map(move |span| {
-                let process =
-                    format!("{name}, {} bytes, predicted: rank {}", prediction.bytes, span.rank);
+                let process = format!(
+                    "{name}, {} bytes, predicted for {ENGINE}: rank {}",
+                    prediction.bytes, span.rank
+                );
                 let queue = format!("queue {}", span.queue);
                 (process, queue, nanoseconds(span.start), nanoseconds(span.end), Some(span.bytes))
             })

@@ -1,0 +1,99 @@
+"""Which engine a predicted time is for, and the Plan that an operator would run on it."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from hcclang import _core
+from hcclang._errors import UsageError
+from hcclang._progress import doing
+from hcclang._proof import require
+from hcclang._subject import Subject, load
+from hcclang._topology import Topology, with_down
+
+#: The targets for which `generate` writes an operator.
+NPU_ENGINES = ("aicpu", "ccu")
+IN_PLACE_ON_CCU = (
+    "on the CCU, an in-place algorithm is shipped as an out-of-place Plan, and that Plan is timed; "
+    "a call in place may take a little more or less"
+)
+# A Plan is compiled for every count, and one that is in place then for separate buffers.
+_TURNS = 2
+
+
+def choose_target(target: str | None, clusters: Iterable[Topology]) -> tuple[str, list[str]]:
+    """The target to predict times for on all the clusters, and remarks on that choice."""
+    if target is not None:
+        return target.lower(), []
+    clusters = [*clusters]
+    ascends = [cluster for cluster in clusters if cluster._inner.is_ascend]
+    remarks = [
+        f"the default target is generic, as aicpu cannot serve "
+        f"{with_down(cluster.name, cluster.down)}: {_obstacle(cluster._inner)}"
+        for cluster in ascends
+        if not cluster._inner.is_joined_by_channels()
+    ]
+    if ascends:
+        remarks += [
+            f"the default target is generic, as {cluster.name} is no Ascend cluster"
+            for cluster in clusters
+            if not cluster._inner.is_ascend
+        ]
+    return "aicpu" if ascends and not remarks else "generic", remarks
+
+
+def _obstacle(cluster: _core.Topology) -> str:
+    if not cluster.has_aicpu_channels:
+        return "its chips have no AICPU channels"
+    return cluster.missing_channel() or "its links do not connect all of its ranks"
+
+
+def as_shipped(subject: Subject, target: str | None = None) -> Subject:
+    """A proved Subject, with the Plans that `generate` would compile anew in their new form.
+
+    Without a target, each Plan is for its own, and stays as it is unless that is an NPU's engine.
+    """
+    plans = [_operator_plan(subject, plan, target or plan.target) for plan in subject.plans]
+    return dataclasses.replace(subject, plans=plans)
+
+
+def _operator_plan(subject: Subject, plan: _core.Plan, target: str) -> _core.Plan:
+    if target not in NPU_ENGINES:
+        return plan
+    for turns_left in range(_TURNS, -1, -1):
+        with doing(f"compiling for target {target}"):
+            if (program := _core.program_for_operator(plan, target)) is None:
+                return plan
+            if not turns_left:
+                break
+            plan = program.compile(target, subject.topology)
+        require(dataclasses.replace(subject, plans=[plan], program=program, bundle=None))
+    raise UsageError(f"{plan.name!r} has no form that target {target} can run")
+
+
+def is_reshaped(target: str, in_place: bool) -> bool:
+    """Whether `generate` ships other steps than those that a search compiles and compares."""
+    return in_place and target == "ccu"
+
+
+def shipped_plan(plan: _core.Plan, cluster: Topology, target: str | None = None) -> _core.Plan:
+    """What `generate` would make of a proved Plan, by default for its own target."""
+    return as_shipped(Subject([plan], topology=cluster._inner), target).plans[0]
+
+
+def hccl_plan(like: _core.Plan, cluster: Topology, call: tuple[int, str, str]) -> _core.Plan:
+    """HCCL's choice for a call of that many bytes, type and operator, on another Plan's target."""
+    collective = like.collective
+    return load(
+        f"{collective.kind}/hccl",
+        target=like.target,
+        topology=cluster,
+        root=collective.root,
+        in_place=collective.in_place,
+        call=call,
+    ).plans[0]
+
+
+def time_us(plan: _core.Plan, cluster: Topology, size: int, dtype: str) -> float:
+    """The predicted time of a proved Plan."""
+    run = plan.predict(([plan.count_for(size, dtype)], None, None), dtype, cluster._inner, False)
+    return float(run.figures()["time_us"])
