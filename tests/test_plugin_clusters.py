@@ -23,8 +23,8 @@ def cut(links, name="950:2x2"):
 
 @pytest.fixture
 def made(tmp_path):
-    def made(source, name="made", **options):
-        hcclang.bundle(source, tmp_path / f"{name}.json", target="aicpu", **options)
+    def made(source, name="made", target="aicpu", **options):
+        hcclang.bundle(source, tmp_path / f"{name}.json", target=target, **options)
         return tmp_path / f"{name}.json"
 
     return made
@@ -50,7 +50,7 @@ def test_a_bundle_is_chosen_only_with_its_links_down(job, made):
 def test_a_bundle_is_chosen_only_on_its_chips_and_servers(made):
     clusters = ["950:4", "a2:4", "910:4", "mesh2d:2x2", "950:2x2", "a2:2x2"]
     for own in clusters:
-        path = made(RING, topology=own)
+        path = made(RING, topology=own, target="generic" if own == "910:4" else "aicpu")
         assert [one for one in clusters if chosen(path, topology=one) == "made"] == [own]
 
 
