@@ -11,8 +11,8 @@ use crate::queues::QueueId;
 use crate::task::{Task, TaskId, Work};
 
 /// A rough time, which only decides turns. A Plan serves all sizes, so the cost of starting stands
-/// for a middling one. Without a topology, a link is taken to be 16 times slower than a local copy.
-pub fn duration(task: &Task, grain: u64, topology: Option<&Topology>) -> u64 {
+/// for a middling one, and `scale` for how much larger the call is. Without a topology, a link is taken to be 16 times slower than a local copy.
+pub fn duration(task: &Task, grain: u64, scale: u64, topology: Option<&Topology>) -> u64 {
     const START: u64 = 300;
     const COPY: u64 = 4;
     const REDUCE: u64 = 6;
@@ -31,7 +31,7 @@ pub fn duration(task: &Task, grain: u64, topology: Option<&Topology>) -> u64 {
         0 | 1 => COPY,
         sources => REDUCE * (sources - 1),
     };
-    size * each + if task.is_local() { START } else { 4 * START }
+    size * scale * each + if task.is_local() { START } else { 4 * START }
 }
 
 /// All tasks by starting time, when each queue serves its tasks as they become ready.
@@ -59,7 +59,7 @@ pub fn by_start(
         interrupt.poll()?;
         let free = &mut free_at[queue_of[task as usize] as usize];
         time[task as usize] = (*free).max(ready_at);
-        *free = time[task as usize] + duration(&work.tasks[task as usize], work.grain, topology);
+        *free = time[task as usize] + duration(&work.tasks[task as usize], work.grain, 1, topology);
         order.push(task);
         for &next in dependants.of(task) {
             time[next as usize] = time[next as usize].max(*free);

@@ -17,6 +17,7 @@ pub enum Purpose {
     Lane(u16),
     Link { peer: Rank, inbound: bool, layer: Option<u8> },
     Channel { peer: Rank, number: u32 },
+    Inbox { peer: Rank, number: u32 },
 }
 
 impl Purpose {
@@ -93,6 +94,13 @@ impl Queues {
             }
             own[nth as usize]
         })
+    }
+
+    /// The same, unless the purpose is new and would have to share a queue.
+    pub fn get_own(&mut self, rank: Rank, purpose: Purpose) -> Option<QueueId> {
+        let known = &self.by_purpose[rank as usize];
+        (known.contains_key(&purpose) || known.len() < self.limit as usize)
+            .then(|| self.get(rank, purpose))
     }
 
     pub fn count(&self) -> usize {

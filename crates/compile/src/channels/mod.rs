@@ -4,7 +4,7 @@
 //! plain flags in each direction, which [`signals`] shares out. The transfers are in their
 //! channels' queues from the start. This pass copies the graph in the order of its [`timeline`],
 //! and takes each signal between ranks through the channel's queue at the time when it is sent.
-//! Waits post nothing, and stay in the queue that needs them wherever they can.
+//! Waits post nothing, so they can be in any queue.
 
 pub mod layers;
 mod signals;

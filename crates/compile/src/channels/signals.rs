@@ -17,6 +17,9 @@ use crate::queues::{Purpose, QueueId};
 use crate::task::NONE;
 
 const WINDOW: usize = CHANNEL_FLAGS as usize;
+/// A way with more signals than this gets a queue that takes each as it arrives. Otherwise a busy
+/// consumer would hold up the acknowledgements, and so the sender.
+const FEW_SIGNALS: usize = 3;
 
 /// An index into [`Signals::all`].
 pub type SignalId = u32;
@@ -83,10 +86,13 @@ impl<'a> Signals<'a> {
         queued.unwrap_or_else(|| self.post(way, Some(after), None, now))
     }
 
-    /// Acknowledges a signal that has just been sent, if its flag is needed again before the
+    /// Acknowledges a signal that has just arrived, if its flag is needed again before the
     /// algorithm itself answers.
     pub fn arrive(&mut self, id: SignalId) {
         let Signal { way, time, acknowledged_by, .. } = self.all[id as usize];
+        if let Some(inbox) = self.inbox(way) {
+            self.take(id, inbox);
+        }
         let (own, back) = (&self.ways[&way], &self.ways[&way.reversed()]);
         let Some(later) = own.posted.iter().rev().take(WINDOW).position(|&other| other == id)
         else {
@@ -99,12 +105,14 @@ impl<'a> Signals<'a> {
         }
     }
 
-    /// The node that waits for a signal. If there is none yet, it is added to `queue`.
+    /// The node that waits for a signal. If there is none yet, it is added to the way's inbox,
+    /// or else to `queue`.
     pub fn take(&mut self, id: SignalId, queue: QueueId) -> NodeId {
         let Signal { way, post, flag, follows, wait, .. } = self.all[id as usize];
         if let Some(wait) = wait {
             return wait;
         }
+        let queue = self.inbox(way).unwrap_or(queue);
         // It must not be waiting already while the flag's last signal is still to be taken.
         let mut rival = Vec::from_iter(follows.and_then(|last| self.all[last as usize].wait));
         self.connector.narrow(queue, &mut rival);
@@ -127,6 +135,12 @@ impl<'a> Signals<'a> {
 
     fn queue(&mut self, way: Way) -> QueueId {
         self.connector.queues.get(way.from, Purpose::Channel { peer: way.to, number: way.channel })
+    }
+
+    fn inbox(&mut self, way: Way) -> Option<QueueId> {
+        let purpose = Purpose::Inbox { peer: way.from, number: way.channel };
+        let is_busy = self.ways[&way].times.len() > FEW_SIGNALS;
+        is_busy.then(|| self.connector.queues.get_own(way.to, purpose)).flatten()
     }
 
     /// As `take`, for the queue that posts the answers.
@@ -181,7 +195,7 @@ impl<'a> Signals<'a> {
     }
 
     /// The peer's signals that the next one along a way acknowledges: those that it is `needed` to
-    /// follow, those that have arrived and whose flags the peer will use again, and any that would jam.
+    /// follow, those that have arrived and cannot be left to a later signal, and any that would jam.
     fn to_acknowledge(&self, way: Way, needed: &[SignalId], now: u64) -> Vec<SignalId> {
         let (own, back) = (&self.ways[&way], &self.ways[&way.reversed()]);
         let is_open = |id: SignalId| self.all[id as usize].acknowledged_by.is_none();
@@ -189,7 +203,9 @@ impl<'a> Signals<'a> {
         let could_jam = own.remaining() + back.remaining() > 0 && next_oldest.is_some_and(is_open);
         let latest = back.posted.iter().rev().take(WINDOW).enumerate();
         let chosen = latest.rev().filter(|&(later, &id)| {
-            let is_due = back.remaining() + later >= WINDOW && self.all[id as usize].time < now;
+            let reused = back.times.get(back.sent + WINDOW - 1 - later);
+            let is_last_chance = |at: &u64| own.times.get(own.sent).is_none_or(|next| next >= at);
+            let is_due = reused.is_some_and(is_last_chance) && self.all[id as usize].time < now;
             is_open(id) && (is_due || needed.contains(&id) || (could_jam && later + 1 == WINDOW))
         });
         chosen.map(|(_, &id)| id).collect()

@@ -9,9 +9,10 @@ use crate::graph::{Edge, Graph, NodeId};
 use crate::order::duration;
 use crate::task::{Task, Work};
 
-/// A signal that is stuck behind a transfer costs most in large calls, where links that others share
-/// are slower than they look. So transfers between ranks count for this many times their duration.
-const REMOTE_WEIGHT: u64 = 4;
+/// A signal that is stuck behind a transfer costs most in large calls, where shared links are slower
+/// than they look. So the times are those of a larger call, for local work and for the links.
+const LOCAL_SCALE: u64 = 8;
+const REMOTE_SCALE: u64 = 32;
 
 /// One direction of a channel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,9 +74,9 @@ pub fn events(
 ) -> Vec<Event> {
     let task = |node: NodeId| work.tasks.get(graph.node(node).task as usize);
     let nodes = 0..graph.nodes.len() as NodeId;
-    let weight = |task: &Task| if task.is_local() { 1 } else { REMOTE_WEIGHT };
+    let scale = |task: &Task| if task.is_local() { LOCAL_SCALE } else { REMOTE_SCALE };
     let lasts =
-        |node| task(node).map_or(0, |task| duration(task, work.grain, topology) * weight(task));
+        |node| task(node).map_or(0, |task| duration(task, work.grain, scale(task), topology));
     let durations = Vec::from_iter(nodes.clone().map(lasts));
     let before = |node| {
         let edges = graph.edges[graph.waits(node)].iter().map(|edge| edge.from);
