@@ -34,7 +34,7 @@ from hcclang._core import (
 from hcclang._emulate import emulate
 from hcclang._emulation.findings import EmulatedCall, Emulation, ServedCall
 from hcclang._errors import CheckError, CommunicatorError, UsageError
-from hcclang._generate import Generation, generate
+from hcclang._generate import Generation, ShippedTime, generate
 from hcclang._library import Algorithm
 from hcclang._library import list as list
 from hcclang._plugins import (
@@ -92,6 +92,7 @@ __all__ = [
     "Scatter",
     "SendRecv",
     "ServedCall",
+    "ShippedTime",
     "Simulation",
     "Slices",
     "Synthesis",

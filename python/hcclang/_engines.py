@@ -12,7 +12,7 @@ from hcclang._topology import Topology, with_down
 
 #: The targets for which `generate` writes an operator.
 NPU_ENGINES = ("aicpu", "ccu")
-IN_PLACE_ON_CCU = (
+_IN_PLACE_ON_CCU = (
     "on the CCU, an in-place algorithm is shipped as an out-of-place Plan, and that Plan is timed; "
     "a call in place may take a little more or less"
 )
@@ -47,21 +47,21 @@ def _obstacle(cluster: _core.Topology) -> str:
     return cluster.missing_channel() or "its links do not connect all of its ranks"
 
 
-def as_shipped(subject: Subject, target: str | None = None) -> Subject:
-    """A proved Subject, with the Plans that `generate` would compile anew in their new form.
+def require_source(subject: Subject, target: str | None) -> None:
+    """Proves it. A saved Plan for the AICPU need not suit the cluster: it is then compiled anew."""
+    is_adapted = subject.program is None and all(
+        (target or plan.target) == "aicpu" for plan in subject.plans
+    )
+    require(dataclasses.replace(subject, topology=None) if is_adapted else subject)
 
-    Without a target, each Plan is for its own, and stays as it is unless that is an NPU's engine.
-    """
-    plans = [_operator_plan(subject, plan, target or plan.target) for plan in subject.plans]
-    return dataclasses.replace(subject, plans=plans)
 
-
-def _operator_plan(subject: Subject, plan: _core.Plan, target: str) -> _core.Plan:
+def operator_plan(subject: Subject, plan: _core.Plan, target: str) -> _core.Plan:
+    """A proved Plan of a Subject, compiled anew unless an operator can run it as it is."""
     if target not in NPU_ENGINES:
         return plan
     for turns_left in range(_TURNS, -1, -1):
         with doing(f"compiling for target {target}"):
-            if (program := _core.program_for_operator(plan, target)) is None:
+            if (program := _core.program_for_operator(plan, target, subject.topology)) is None:
                 return plan
             if not turns_left:
                 break
@@ -70,14 +70,25 @@ def _operator_plan(subject: Subject, plan: _core.Plan, target: str) -> _core.Pla
     raise UsageError(f"{plan.name!r} has no form that target {target} can run")
 
 
+def as_called(plan: _core.Plan) -> _core.Plan:
+    """The steps that a call runs, of a Plan that an operator has."""
+    is_copied = plan.target == "aicpu" and plan.collective.in_place
+    return _core.called_in_place(plan) if is_copied else plan
+
+
 def is_reshaped(target: str, in_place: bool) -> bool:
     """Whether `generate` ships other steps than those that a search compiles and compares."""
-    return in_place and target == "ccu"
+    return in_place and target in NPU_ENGINES
+
+
+def remarks_on_placement(target: str, in_place: bool) -> list[str]:
+    return [_IN_PLACE_ON_CCU] if in_place and target == "ccu" else []
 
 
 def shipped_plan(plan: _core.Plan, cluster: Topology, target: str | None = None) -> _core.Plan:
     """What `generate` would make of a proved Plan, by default for its own target."""
-    return as_shipped(Subject([plan], topology=cluster._inner), target).plans[0]
+    subject = Subject([plan], topology=cluster._inner)
+    return as_called(operator_plan(subject, plan, target or plan.target))
 
 
 def hccl_plan(like: _core.Plan, cluster: Topology, call: tuple[int, str, str]) -> _core.Plan:

@@ -2,29 +2,46 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hcclang import _core, _project
+from hcclang._engines import as_called, operator_plan, require_source, time_us
 from hcclang._errors import UsageError
-from hcclang._manifest import manifest, served, with_manifest
+from hcclang._manifest import cluster_of_scope, manifest, served, with_manifest
 from hcclang._options import NewVerb, add_options, add_source_options
 from hcclang._progress import doing
-from hcclang._proof import require
 from hcclang._result import Result
+from hcclang._sizes import Size, parse_sizes, show_size
 from hcclang._subject import Source, Subject, load, load_roots
-from hcclang._topology import Cluster, as_topology
+from hcclang._topology import Cluster, Topology, as_topology, require_engine, unwrap, with_down
 from hcclang._words import as_warnings
 
-Entry = tuple[_core.Plan, _core.Scope]
 #: Files with their texts, symbols, a line for each algorithm, and warnings.
 _Project = tuple[list[tuple[str, str]], list[str], list[str], list[str]]
 _TARGETS = ("aicpu", "ccu")
-# A Plan is compiled for every count, and one that is in place then for separate buffers.
-_TURNS = 2
+_SIZES = (64 << 10, 8 << 20, 512 << 20)
 _LONG_FILE_LINES = 10_000
+
+
+class _Suited(NamedTuple):
+    plan: _core.Plan
+    scope: _core.Scope
+    cluster: Topology | None
+    #: Whether it is a saved Plan that was compiled anew.
+    is_anew: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShippedTime:
+    """The predicted time of a Plan in the form that the operator runs."""
+
+    name: str
+    topology: str
+    size: int
+    time_us: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +54,7 @@ class Generation(Result):
     symbols: tuple[str, ...]
     #: A line for each algorithm, with the calls that it serves.
     plans: tuple[str, ...]
+    predicted: tuple[ShippedTime, ...]
     files: tuple[Path, ...]
     warnings: tuple[str, ...]
 
@@ -45,10 +63,15 @@ class Generation(Result):
         """All of it, as the command prints it."""
         head = f"ok: {', '.join(self.symbols)}, for target {self.target}"
         plans = (f"  {plan}" for plan in self.plans)
+        times = (
+            f"  predicted for {one.name!r} on {one.topology}, engine {self.target}: "
+            f"{show_size(one.size)} in {one.time_us:,.1f} us"
+            for one in self.predicted
+        )
         # The command names a whole project's folder itself.
         whole = {path.parent for path in self.files if path.name == "build.sh"}
         files = (f"wrote {path}" for path in self.files if whole.isdisjoint(path.parents[:2]))
-        return "\n".join([*self.warnings, head, *plans, *files])
+        return "\n".join([*self.warnings, head, *plans, *times, *files])
 
 
 def generate(
@@ -60,6 +83,9 @@ def generate(
     symbol: str | None = None,
     plugin: bool = False,
     force: bool = False,
+    cann: str | None = None,
+    size: Size | Iterable[Size] | None = None,
+    dtype: str = "fp32",
     topology: Cluster | None = None,
     ranks: int | None = None,
     root: int | None = None,
@@ -72,8 +98,10 @@ def generate(
     `into` is a copy of the competition's template, which gets only the files that an entrant may
     change. With `plugin`, the project is in HCCL's own plugin format.
     The operator serves every root that the source can be built for, unless `root` is
-    given, and calls in place too, unless `in_place` is False. Raises `CheckError` if the source is
-    at fault, and `UsageError` rather than overwrite an edited file without `force`.
+    given, and calls in place too, unless `in_place` is False. `cann` holds it to the limits of
+    version "9.1" or "9.2". The result has the predicted times of the Plans that were compiled
+    anew, or of all if `size` is given. Raises `CheckError` if the source is at fault, and
+    `UsageError` rather than overwrite an edited file without `force`.
     """
     if target is not None and target.lower() not in _TARGETS:
         raise UsageError(f"cannot generate an operator for target {target!r}; use aicpu or ccu")
@@ -83,6 +111,9 @@ def generate(
         raise UsageError("give -o DIR for a whole project, or --into TEMPLATE")
     if target is None and into is not None:
         target = _project.template_target(Path(into))
+    if size is not None and topology is None:
+        raise UsageError("--size needs --topology, the cluster to predict the time on")
+    sizes = None if size is None else parse_sizes(size)
     engine = target and target.lower()
     cluster = None if topology is None else as_topology(topology)
 
@@ -101,17 +132,21 @@ def generate(
     subjects = load_roots(load_one, root)
     saved = {plan.target for plan in subjects[0].plans}
     engine = engine or ("ccu" if saved == {"ccu"} else "aicpu")
-    entries = [entry for subject in subjects for entry in _suited(subject, engine)]
+    suited = [one for subject in subjects for one in _suited(subject, engine, cluster)]
+    entries = [(one.plan, one.scope) for one in suited]
+    predicted = tuple(_predict(suited, sizes, dtype))
     if plugin and cluster is not None:
         entries = [(plan, scope.moved(cluster._inner)) for plan, scope in entries]
     calls = served(entries, cluster, subjects[0].path)
-    remarks = list(subjects[0].warnings)
+    remarks = subjects[0].warnings + _remarks_on_anew(suited, engine)
     files: dict[Path, str] = {}
 
     def operator(for_template: bool, title: str | None = None) -> _Project:
         with doing("writing the operator"):
             both_forms = in_place is not False
-            return _core.generate_operator(entries, engine, symbol, both_forms, for_template, title)
+            return _core.generate_operator(
+                entries, engine, symbol, both_forms, for_template, cann, title
+            )
 
     if into is not None:
         made, symbols, plans, warnings = operator(for_template=True)
@@ -139,43 +174,57 @@ def generate(
         target=engine,
         symbols=tuple(symbols),
         plans=tuple(plans),
+        predicted=predicted,
         files=tuple(files),
         warnings=as_warnings(remarks + warnings),
     )
 
 
-def _suited(subject: Subject, target: str) -> Iterator[Entry]:
-    """The proved Plans. Those in another form than an operator's are compiled anew."""
-    require(subject)
+def _suited(subject: Subject, target: str, cluster: Topology | None) -> Iterator[_Suited]:
+    """The proved Plans. Those that an operator cannot run as they are get compiled anew."""
+    require_source(subject, target)
+    clusters: dict[str, Topology | None] = {}
     for saved, scope in subject.entries():
-        plan = saved
-        for turns_left in range(_TURNS, -1, -1):
-            with doing(f"compiling for target {target}"):
-                if (program := _core.program_for_operator(plan, target)) is None:
-                    break
-                if not turns_left:
-                    raise UsageError(f"{plan.name!r} has no form that target {target} can run")
-                topology = subject.topology or _preset(scope, plan.collective.ranks)
-                plan = program.compile(target, topology)
-            anew = dataclasses.replace(subject, plans=[plan], program=program, bundle=None)
-            require(dataclasses.replace(anew, topology=topology))
+        ranks = saved.collective.ranks
+        if (key := f"{scope.cluster} {scope.down} {ranks}") not in clusters:
+            clusters[key] = cluster or cluster_of_scope(scope, ranks, subject.path)
+        own = clusters[key]
+        require_engine(own, target)
+        plan = operator_plan(dataclasses.replace(subject, topology=unwrap(own)), saved, target)
         if subject.topology and (pair := _core.one_way_pair(plan, subject.topology)):
             raise UsageError(
                 f"{subject.topology.name} has no path from rank {pair[0]} to rank {pair[1]}, "
                 "and an operator's channel needs links both ways"
             )
-        yield plan, scope
+        yield _Suited(plan, scope, own, plan is not saved and subject.program is None)
 
 
-def _preset(scope: _core.Scope, ranks: int) -> _core.Topology | None:
-    """The cluster that a Bundle names, unless that was read from a file."""
-    try:
-        whole = None if scope.cluster is None else _core.Topology.preset(scope.cluster)
-        if whole is None or whole.ranks != ranks:
-            return None
-        return whole.down(",".join(scope.down)) if scope.down else whole
-    except UsageError:
-        return None
+def _predict(suited: list[_Suited], sizes: list[int] | None, dtype: str) -> Iterator[ShippedTime]:
+    """For the sizes asked for, or else for some sizes of each Plan that was compiled anew."""
+    timed = set()
+    for plan, scope, cluster, is_anew in suited:
+        # One root stands for all.
+        key = plan.name, plan.collective.name, str(scope)
+        if cluster is None or key in timed or not (is_anew or sizes):
+            continue
+        timed.add(key)
+        own = [*filter(scope.serves, sizes or _SIZES)]
+        if not own and not sizes:
+            own = [*filter(scope.serves, (2**power for power in range(10, 41)))][-1:]
+        called = scope.limit(as_called(plan))
+        for size in own:
+            with doing("predicting"):
+                time = time_us(called, cluster, size, dtype)
+            place = with_down(cluster.name, cluster.down)
+            yield ShippedTime(name=plan.name, topology=place, size=size, time_us=time)
+
+
+def _remarks_on_anew(suited: list[_Suited], target: str) -> list[str]:
+    anew = [one for one in suited if one.is_anew]
+    remarks = [f"{one.plan.name!r} was compiled anew for target {target}" for one in anew]
+    if any(one.cluster is None for one in anew):
+        remarks.append("give --topology to compile it for its cluster, and to predict its time")
+    return [*dict.fromkeys(remarks)]
 
 
 def register(verb: NewVerb) -> None:
@@ -191,7 +240,8 @@ def register(verb: NewVerb) -> None:
     add("--into", metavar="TEMPLATE", help="write an entrant's files into their template")
     add("--symbol", metavar="NAME", help="export this name instead of the standard one")
     add("--plugin", action="store_true", help="write it as a plugin that HCCL's broker loads")
-    add_options(sub, "force")
+    add("--cann", metavar="VERSION", help="9.1 or 9.2: refuse what that version cannot hold")
+    add_options(sub, "force", "size", "dtype", size="predict the operator's time for these sizes")
     add(
         "--out-of-place",
         dest="in_place",

@@ -90,6 +90,18 @@ def served(
     ]
 
 
+def cluster_of_scope(scope: _core.Scope, ranks: int, source: Path | None) -> Topology | None:
+    """The cluster that the Bundle in `source` names, if that can be found."""
+    if scope.cluster is None:
+        return None
+    options = _options_of(scope, source)
+    try:
+        cluster = Topology.load(options.pop("topology", scope.cluster), **options)
+    except UsageError:
+        return None
+    return cluster if cluster.ranks == ranks else None
+
+
 def _options_of(scope: _core.Scope, source: Path | None) -> dict[str, Any]:
     """A Bundle names a file as its maker did, so it is sought here, and then beside the Bundle."""
     options: dict[str, Any] = {"down": scope.down} if scope.down else {}

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from hcclang import _core, _library
 from hcclang._comparison import RECORDING, Comparison, Prediction, engine_name
 from hcclang._context import HCCLANG
-from hcclang._engines import IN_PLACE_ON_CCU, NPU_ENGINES, as_shipped, choose_target, is_reshaped
+from hcclang._engines import (
+    NPU_ENGINES,
+    as_called,
+    choose_target,
+    operator_plan,
+    remarks_on_placement,
+    require_source,
+)
 from hcclang._errors import CheckError, UsageError
 from hcclang._files import writable, write_text
 from hcclang._options import (
@@ -205,11 +212,13 @@ def _to_time(subject: Subject, target: str | None, cluster: Topology) -> Subject
         if not recording.needs_barrier():
             require(recording)
         return recording
-    require(subject)
+    require_source(subject, target)
     if subject.bundle is None:
         subject = dataclasses.replace(subject, plans=subject.plans[:1])
-    shipped, remarks = as_shipped(subject, target), []
-    for before, after in zip(subject.plans, shipped.plans, strict=True):
+    plans, remarks = [], []
+    for before in subject.plans:
+        after = operator_plan(subject, before, target or before.target)
+        plans.append(as_called(after))
         name = subject.bundle or before.name
         if not has_engine(cluster, after.target):
             remarks.append(f"{name} is for target {after.target}, which {cluster.name} cannot run")
@@ -218,9 +227,8 @@ def _to_time(subject: Subject, target: str | None, cluster: Topology) -> Subject
                 f"{name} is compiled anew for target {after.target}, as `generate` would "
                 "compile it, and is timed in that form"
             )
-        if is_reshaped(after.target, before.collective.in_place):
-            remarks.append(IN_PLACE_ON_CCU)
-    return dataclasses.replace(shipped, warnings=subject.warnings + remarks)
+        remarks += remarks_on_placement(after.target, before.collective.in_place)
+    return dataclasses.replace(subject, plans=plans, warnings=subject.warnings + remarks)
 
 
 def _cause(error: CheckError | UsageError) -> str:

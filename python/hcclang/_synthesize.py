@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Literal
 from hcclang import _core
 from hcclang._comparison import engine_name
 from hcclang._engines import (
-    IN_PLACE_ON_CCU,
     choose_target,
     hccl_plan,
     is_reshaped,
+    remarks_on_placement,
     shipped_plan,
     time_us,
 )
@@ -155,7 +155,7 @@ def synthesize(
     plan: _core.Plan = found.pop("plan")
     shipped = plan
     if is_reshaped(target, bool(in_place)):
-        remarks.append(IN_PLACE_ON_CCU)
+        remarks += remarks_on_placement(target, True)
         shipped = shipped_plan(plan, cluster)
         found["time_us"] = time_us(shipped, cluster, asked, dtype)
         if found["hccl"] is not None:

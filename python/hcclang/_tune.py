@@ -13,10 +13,10 @@ from hcclang import _core
 from hcclang._communicator import memory_bytes, require_runtime
 from hcclang._context import HCCLANG
 from hcclang._engines import (
-    IN_PLACE_ON_CCU,
     choose_target,
     hccl_plan,
     is_reshaped,
+    remarks_on_placement,
     shipped_plan,
     time_us,
 )
@@ -139,7 +139,7 @@ def tune(
         for name in case["compiled_anew"]
     ]
     if is_reshaped(target, bool(in_place)):
-        warnings.append(IN_PLACE_ON_CCU)
+        warnings += remarks_on_placement(target, True)
         for (cluster, _), mine, case in zip(cases, own, swept, strict=True):
             _time_as_shipped(case, cluster, mine, dtype, op)
 

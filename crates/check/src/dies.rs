@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hcclang_ir::ccu::{self, Demand, Windows};
+use hcclang_ir::ccu::{self, Cann, Demand, Windows};
 use hcclang_ir::{Action, Fault, Interrupt, Plan, Rank, Step, Transfer, Verdict};
 use rustc_hash::FxHashMap;
 
@@ -47,7 +47,7 @@ pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<(), CheckError> {
             let excess = if peers > ccu::CHANNELS {
                 Some(format!("needs {peers} channels, and a die has {}", ccu::CHANNELS))
             } else {
-                Demand::of(plan, &windows, rank, queue).excess()
+                Demand::of(plan, &windows, rank, queue).excess(Cann::V9_2)
             };
             let title = "the Plan does not fit in a CCU";
             if let Some(excess) = excess {

@@ -40,6 +40,7 @@ mod tally;
 mod terms;
 mod tree;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hcclang_ir::{Fault, Interrupt, Interrupted, Origin, Plan, Verdict, both, limits};
@@ -173,6 +174,11 @@ pub fn check_cluster(
         return Ok(missing);
     }
     links::check(proved.plan(), topology, interrupt)
+}
+
+/// The network layers on which a proved Plan for the AICPU keeps the rules of RoCE, all at once.
+pub fn roce_layers(proved: &Proved, interrupt: &Interrupt) -> Result<BTreeSet<u8>, Interrupted> {
+    links::roce_layers(proved.plan(), interrupt)
 }
 
 /// Proves that AICPU kernels may enqueue a proved Plan's steps in this order: the posts to each

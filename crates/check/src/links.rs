@@ -1,11 +1,13 @@
 //! Whether a Plan for the AICPU keeps the rules of a cluster's chip and of its kinds of link.
 
+use std::collections::BTreeSet;
+
 use hcclang_ir::aicpu::{CHANNEL_NOTIFIES, Channels, DEVICE_NOTIFIES};
 use hcclang_ir::{
     Action, Fault, Interrupt, Interrupted, Plan, Rank, Step, Target, Transfer, Verdict,
 };
 use hcclang_topology::{Protocol, Topology};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::describe::Located;
 use crate::events::Events;
@@ -24,7 +26,7 @@ pub fn check(
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
     let channels = Channels::of(plan);
-    let (mut tally, mut over_roce) = (Tally::default(), FxHashSet::default());
+    let (mut tally, mut over_roce) = (Tally::default(), BTreeSet::new());
     for (rank, part) in (0..).zip(&plan.ranks) {
         let mut protocols = FxHashMap::default();
         for (queue, steps) in part.queues.iter().enumerate() {
@@ -43,7 +45,7 @@ pub fn check(
                     .or_insert_with(|| protocol(topology, &channels, [rank, peer], layer));
                 let verdict = match (protocol, transfer) {
                     (Ok(Protocol::Roce), Some(transfer)) => {
-                        over_roce.insert((rank.min(peer), rank.max(peer), layer));
+                        over_roce.extend(layer);
                         staged(rank, transfer)
                     }
                     (found, _) => found.clone().map(drop),
@@ -79,8 +81,7 @@ pub fn check(
     if !faults.is_empty() || over_roce.is_empty() {
         return Ok(faults);
     }
-    let crosses = |a: Rank, b: Rank, layer| over_roce.contains(&(a.min(b), a.max(b), layer));
-    match check_late_writes(plan, crosses, interrupt) {
+    match check_late_writes(plan, &over_roce, interrupt) {
         Ok(()) => Ok(Vec::new()),
         Err(CheckError::Interrupted(stop)) => Err(stop),
         Err(CheckError::Faults(faults)) => {
@@ -88,6 +89,27 @@ pub fn check(
         }
         Err(error) => Ok(vec![Fault::new(Verdict::Malformed, error.to_string())]),
     }
+}
+
+/// The layers of a proved Plan that may be RoCE.
+pub fn roce_layers(plan: &Plan, interrupt: &Interrupt) -> Result<BTreeSet<u8>, Interrupted> {
+    let (mut layers, mut unfit) = (BTreeSet::new(), BTreeSet::new());
+    for (rank, transfer) in plan.transfers() {
+        if transfer.places().any(|place| place.rank != rank) {
+            if staged(rank, transfer).is_ok() { &mut layers } else { &mut unfit }
+                .extend(transfer.layer);
+        }
+    }
+    layers.retain(|layer| !unfit.contains(layer));
+    // A lower layer may carry plain writes by chance, without waiting for them as RoCE demands.
+    while !layers.is_empty() {
+        match check_late_writes(plan, &layers, interrupt) {
+            Ok(()) => break,
+            Err(CheckError::Interrupted(stop)) => return Err(stop),
+            Err(_) => drop(layers.pop_first()),
+        }
+    }
+    Ok(layers)
 }
 
 /// The protocol of the channel that a pair takes for a layer.
@@ -99,6 +121,16 @@ fn protocol(
 ) -> Result<Protocol, Flaw> {
     let channel =
         topology.channel(a, b, layer).map_err(|cause| (crate::paths::TITLE, cause.to_string()))?;
+    let lowest = topology.lowest_common_layer(a, b);
+    let is_down = |[from, to]: [Rank; 2]| topology.route(from, to, lowest).is_err();
+    if layer.is_none()
+        && !topology.links_down().is_empty()
+        && [[a, b], [b, a]].into_iter().any(is_down)
+    {
+        let detail =
+            format!("an operator cannot see that the first link between ranks {a} and {b} is down");
+        return Err(("a step names no layer, and would take a link that is down", detail));
+    }
     let number = |layer| channels.of_transfer(a, b, layer);
     let mut others = channels.layers(a, b).iter().filter(|&&other| number(other) != number(layer));
     if others.any(|&other| topology.channel(a, b, other) == Ok(channel)) {
@@ -118,6 +150,8 @@ fn staged(rank: Rank, transfer: &Transfer) -> Result<(), Flaw> {
         ("a reducing write crosses RoCE", "the signal that follows it may overtake the reduction")
     } else if transfer.places().any(|place| place.buffer.side().is_some()) {
         ("a transfer over RoCE uses a user's buffer", "both of its ends must lie in HCCL buffers")
+    } else if transfer.layer.is_none() {
+        ("a transfer over RoCE names no layer", "an operator uses RoCE only on the layers named")
     } else {
         return Ok(());
     };
@@ -129,7 +163,7 @@ fn staged(rank: Rank, transfer: &Transfer) -> Result<(), Flaw> {
 /// the Plan again with each such write at the latest.
 fn check_late_writes(
     plan: &Plan,
-    crosses_roce: impl Fn(Rank, Rank, Option<u8>) -> bool,
+    layers: &BTreeSet<u8>,
     interrupt: &Interrupt,
 ) -> Result<(), CheckError> {
     const NOTE: &str = "a write over RoCE is complete only when the peer has taken a later signal of the same channel";
@@ -154,7 +188,7 @@ fn check_late_writes(
                     continue;
                 };
                 let peer = write.dst.rank;
-                if !crosses_roce(rank, peer, write.layer) {
+                if peer == rank || write.layer.is_none_or(|layer| !layers.contains(&layer)) {
                     continue;
                 }
                 // Where a pair's layers count as one channel, its flags are on the first alone.

@@ -1,14 +1,16 @@
 //! One algorithm for a run of roots: its tables, and its row of the C++ array `PLANS`.
 
+use hcclang_check::roce_layers;
 use hcclang_ir::{Cluster, Interrupt, Plan, Rank, Side, ccu, counted};
 use serde::Serialize;
 
 use crate::Error;
-use crate::operator::{Prepared, unsuited};
+use crate::links::links;
+use crate::operator::{Prepared, Steps, unsuited};
 use crate::placement::InPlace;
 use crate::rows::{Lowering, Moduli};
 use crate::signature::Signature;
-use crate::table::{Row, Table};
+use crate::table::Table;
 
 #[derive(Debug, Serialize)]
 pub struct Family {
@@ -17,6 +19,7 @@ pub struct Family {
     pub title: String,
     pub steps: String,
     cells: String,
+    links: String,
     command: &'static str,
     ranks: u32,
     cluster: String,
@@ -30,6 +33,10 @@ pub struct Family {
     piece_bytes: u64,
     reduces: &'static str,
     in_place: bool,
+    rank_order: bool,
+    /// A bit for each layer that it names, and for each of those that may be RoCE.
+    layers: u32,
+    roce_layers: u32,
     pub doubles_channels: bool,
     /// On a CCU, which of the sets of Plans that can share their channels it is in.
     pub wiring: usize,
@@ -37,6 +44,23 @@ pub struct Family {
 
 fn root(one: &Prepared) -> Rank {
     one.proved.plan().collective.root().unwrap_or(0)
+}
+
+fn bits(layers: impl Iterator<Item = u8>) -> u32 {
+    layers.fold(0, |bits, layer| bits | 1u32.unbounded_shl(layer.into()))
+}
+
+/// A bit for each layer that a Plan names, and on which it breaks a rule of RoCE.
+fn layers_off_roce(
+    one: &Prepared,
+    lowering: &Lowering,
+    interrupt: &Interrupt,
+) -> Result<u32, Error> {
+    if !lowering.plan.target.channels {
+        return Ok(u32::MAX);
+    }
+    let named = lowering.channels.pairs().flat_map(|pair| pair.1).filter_map(|&layer| layer);
+    Ok(bits(named) & !bits(roce_layers(&one.proved, interrupt)?.into_iter()))
 }
 
 /// The most blocks in any user buffer.
@@ -55,35 +79,35 @@ impl Family {
             && (&a.name, a.grain, a.ranks.len()) == (&b.name, b.grain, b.ranks.len())
     }
 
-    pub fn new(
-        roots: &[Prepared],
-        rows: fn(&Lowering, Rank) -> Option<Vec<Row>>,
-        interrupt: &Interrupt,
-    ) -> Result<Self, Error> {
+    pub fn new(roots: &[Prepared], rows: Steps, interrupt: &Interrupt) -> Result<Self, Error> {
         let (first, last) = (&roots[0], &roots[roots.len() - 1]);
         let (plan, scope) = (first.proved.plan(), first.scope);
         let (ranks, grain, blocks) = (plan.collective.ranks(), plan.grain, most_blocks(plan));
         let moduli = Moduli { ranks, grain, blocks };
-        let (mut cells, mut steps) = (Table::new(moduli), Table::new(moduli));
-        let mut doubles_channels = false;
+        let [mut cells, mut steps, mut channels] = [moduli; 3].map(Table::new);
+        let (mut doubles_channels, mut off_roce) = (false, 0);
         for one in roots {
             let plan = one.proved.plan();
             let lowering =
                 Lowering::new(plan, one.in_place, *one.signature == Signature::ALL_TO_ALL_V);
             doubles_channels |= lowering.doubles_channels();
-            for rank in 0..ranks {
+            off_roce |= layers_off_roce(one, &lowering, interrupt)?;
+            for (rank, links) in (0..).zip(links(&lowering)) {
                 interrupt.poll()?;
+                channels.add_rank(rank, &links);
                 cells.add_rank(rank, &lowering.cells(rank));
                 steps.add_rank(
                     rank,
-                    &rows(&lowering, rank).ok_or_else(|| unsuited(plan, plan.target))?,
+                    &rows(one, &lowering, rank).ok_or_else(|| unsuited(plan, plan.target))?,
                 );
             }
-            cells.end_root(root(one), interrupt)?;
-            steps.end_root(root(one), interrupt)?;
+            for table in [&mut cells, &mut steps, &mut channels] {
+                table.end_root(root(one), interrupt)?;
+            }
         }
 
         let transfers = || roots.iter().flat_map(|one| one.proved.plan().transfers());
+        let named = bits(transfers().filter_map(|(_, transfer)| transfer.layer));
         let reductions = || transfers().filter(|(_, transfer)| transfer.sources.len() > 1);
         let reduces = if plan.target.dies && reductions().any(|(_, sum)| ccu::is_fold(sum)) {
             "ON_CHIP"
@@ -123,6 +147,7 @@ impl Family {
             name,
             steps: steps.finish(interrupt)?,
             cells: cells.finish(interrupt)?,
+            links: channels.finish(interrupt)?,
             command: first.signature.command,
             ranks,
             cluster: scope.cluster.as_ref().map(Cluster::shape).unwrap_or_default(),
@@ -136,6 +161,9 @@ impl Family {
             piece_bytes: scope.round_bytes.unwrap_or(limit).min(limit),
             reduces,
             in_place: first.in_place != InPlace::Never,
+            rank_order: roots.iter().all(|one| one.proved.report().rank_order),
+            layers: named,
+            roce_layers: named & !off_roce,
             doubles_channels,
             wiring: 0,
         })

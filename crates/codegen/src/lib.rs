@@ -5,8 +5,10 @@
 //! - [`signature`]: the C interface of each collective;
 //! - [`placement`]: one pattern of communication for calls in place and out of place;
 //! - [`tidy`] and [`table`]: every rank's steps in a few rows;
+//! - [`phases`]: an order of enqueueing in which no full thread holds up the kernel for ever;
 //! - [`lift`]: a Program from a Plan that was made for another Target;
-//! - [`operator`], [`family`], [`rows`] and [`project`]: from Plans to tables, and on to files.
+//! - [`operator`], [`family`], [`rows`], [`links`] and [`project`]: from Plans to tables, and on to
+//!   files.
 //!
 //! [`aicpu`](mod@aicpu) and [`ccu`](mod@ccu) put them together, each through its own folder of
 //! `templates` and `templates/common`.
@@ -16,7 +18,9 @@ mod aicpu;
 mod ccu;
 mod family;
 mod lift;
+mod links;
 mod operator;
+mod phases;
 mod placement;
 mod plugin;
 mod project;
@@ -26,9 +30,10 @@ mod table;
 mod tidy;
 
 use hcclang_check::Proved;
+use hcclang_ir::ccu::Cann;
 use hcclang_ir::{Interrupted, Scope};
 
-pub use aicpu::{aicpu, suits_aicpu};
+pub use aicpu::{aicpu, called_in_place, suits_aicpu};
 pub use ccu::{ccu, program_for_ccu};
 pub use lift::to_program;
 pub use plugin::plugin;
@@ -46,8 +51,21 @@ pub struct Request<'a> {
     pub symbol: Option<&'a str>,
     /// Whether to serve calls in place too, which may take scratch from all calls.
     pub in_place: bool,
-    /// Whether to give only the files that an entrant may change in the competition's template.
-    pub for_template: bool,
+    /// What the operator's files go into.
+    pub frame: Frame,
+    /// The version of CANN that it must fit. Without one, a limit of only some gives a warning.
+    pub cann: Option<Cann>,
+}
+
+/// What surrounds an operator.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Frame {
+    /// A whole project, whose library hands the calls that it does not serve to HCCL.
+    Project,
+    /// The competition's template, which gets only the files that an entrant may change.
+    Template,
+    /// A [`plugin`], which HCCL calls.
+    Plugin,
 }
 
 /// A generated project.
@@ -57,6 +75,8 @@ pub struct Project {
     pub files: Vec<File>,
     /// The functions that it exports.
     pub symbols: Vec<String>,
+    /// What sets its kernel and its contexts apart from those of other operators.
+    pub tag: String,
     /// One line for each algorithm in it, with the calls that it serves.
     pub plans: Vec<String>,
     /// What the user should know.

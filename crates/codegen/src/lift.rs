@@ -45,30 +45,42 @@ pub fn in_order<'a>(
     interrupt: &Interrupt,
     mut visit: impl FnMut(Rank, &'a Transfer, Option<&'a Source>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let queues = (0..)
-        .zip(&plan.ranks)
-        .flat_map(|(rank, part)| part.queues.iter().map(move |steps| (rank, &steps[..])));
-    let mut runnable = VecDeque::<(Rank, &[Step])>::from_iter(queues);
+    each_step(plan, interrupt, |rank, _, step| match &step.action {
+        Action::Transfer(transfer) => visit(rank, transfer, step.source.as_deref()),
+        _ => Ok(()),
+    })
+}
+
+/// The same for all steps, each with its rank and queue.
+pub fn each_step<'a>(
+    plan: &'a Plan,
+    interrupt: &Interrupt,
+    mut visit: impl FnMut(Rank, usize, &'a Step) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let queues = (0..).zip(&plan.ranks).flat_map(|(rank, part)| {
+        part.queues.iter().enumerate().map(move |(queue, steps)| (rank, queue, &steps[..]))
+    });
+    let mut runnable = VecDeque::<(Rank, usize, &[Step])>::from_iter(queues);
     let mut set = FxHashSet::<(Rank, Flag)>::default();
     let mut blocked = FxHashMap::<_, Vec<_>>::default();
-    while let Some((rank, steps)) = runnable.pop_front() {
+    while let Some((rank, queue, steps)) = runnable.pop_front() {
         interrupt.poll()?;
         let Some((step, rest)) = steps.split_first() else { continue };
         let signal = match &step.action {
             Action::Wait(flag) if !set.remove(&(rank, *flag)) => {
-                blocked.entry((rank, *flag)).or_default().push((rank, steps));
+                blocked.entry((rank, *flag)).or_default().push((rank, queue, steps));
                 continue;
             }
             Action::Wait(_) | Action::Launch => None,
             Action::Signal(flag) => Some((flag.peer, Flag { peer: rank, ..*flag })),
             Action::Transfer(transfer) => {
-                visit(rank, transfer, step.source.as_deref())?;
                 transfer.done.map(|index| (rank, Flag { peer: rank, kind: FlagKind::Plain, index }))
             }
         };
+        visit(rank, queue, step)?;
         set.extend(signal);
         runnable.extend(signal.and_then(|flag| blocked.remove(&flag)).into_iter().flatten());
-        runnable.push_back((rank, rest));
+        runnable.push_back((rank, queue, rest));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use hcclang_check::Proved;
 use hcclang_ir::{CollectiveKind, Interrupt, Plan, Rank, Scope, Target, with_down};
 
 use crate::family::Family;
+use crate::phases::Phases;
 use crate::placement::InPlace;
 use crate::rows::Lowering;
 use crate::signature::Signature;
@@ -19,7 +20,12 @@ pub struct Prepared<'a> {
     pub scope: &'a Scope,
     pub in_place: InPlace,
     pub signature: &'static Signature,
+    /// On the AICPU, the order of enqueueing.
+    pub phases: Phases,
 }
+
+/// Gives a rank's steps as its engine writes them, if it can.
+pub type Steps = fn(&Prepared, &Lowering, Rank) -> Option<Vec<Row>>;
 
 pub fn unsuited(Plan { name, .. }: &Plan, Target { name: target, .. }: Target) -> Error {
     Error::Refused(format!(
@@ -49,15 +55,16 @@ pub fn prepare<'a>(
         // HcclBroadcast has only one buffer.
         let (proved, in_place) =
             place(proved, request.in_place || kind == CollectiveKind::Broadcast)?;
-        Ok(Prepared { proved, scope, in_place, signature: Signature::of(kind, false) })
+        let signature = Signature::of(kind, false);
+        Ok(Prepared { proved, scope, in_place, signature, phases: Phases::default() })
     };
     request.plans.iter().map(one).collect()
 }
 
-/// The tables, with each rank's `steps` as its engine writes them, if it can.
+/// The tables.
 pub fn families(
     prepared: &[Prepared],
-    steps: fn(&Lowering, Rank) -> Option<Vec<Row>>,
+    steps: Steps,
     interrupt: &Interrupt,
 ) -> Result<Vec<Family>, Error> {
     let runs = prepared.chunk_by(Family::continues);

@@ -2,7 +2,7 @@
 
 use hcclang_check::Proved;
 use hcclang_ir::CollectiveKind::{self, *};
-use hcclang_ir::{Interrupt, Scope};
+use hcclang_ir::{Cluster, Interrupt, Scope};
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::family::most_blocks;
 use crate::project::fill;
 use crate::signature::Signature;
-use crate::{Error, File, Project, Request, STAMP, refuse};
+use crate::{Error, File, Frame, Project, Request, STAMP, refuse};
 
 /// The collectives that HCCL's broker can call, each with the name of its folder.
 const OPERATORS: [(CollectiveKind, &str); 7] = [
@@ -56,7 +56,7 @@ pub fn plugin(
     engine: fn(&Request, &Interrupt) -> Result<Project, Error>,
     interrupt: &Interrupt,
 ) -> Result<Project, Error> {
-    if request.for_template || !request.in_place {
+    if request.frame == Frame::Template || !request.in_place {
         return refuse("a plugin is a whole project, and must serve calls in place too");
     }
     let kind = |entry: &(Proved, Scope)| entry.0.plan().collective.kind();
@@ -69,7 +69,14 @@ pub fn plugin(
     if let (Some(cause), []) = (&unserved, &plans[..]) {
         return refuse(format!("{cause}; a Bundle of it is a plugin for HCCLang itself"));
     }
-    let mut project = engine(&Request { plans: &plans, ..*request }, interrupt)?;
+    let mut clusters = plans.iter().filter_map(|entry| entry.1.cluster.as_ref());
+    if let Some(Cluster { name, .. }) = clusters.find(|cluster| is_before_950(cluster)) {
+        return refuse(format!(
+            "HCCL asks for plugins only on an Ascend 950, and so never on {name}; generate an operator without --plugin, or use a Bundle as a plugin for HCCLang itself"
+        ));
+    }
+    let mut project =
+        engine(&Request { plans: &plans, frame: Frame::Plugin, ..*request }, interrupt)?;
     project.warnings.extend(unserved.map(|cause| format!("{cause}, so that is left out")));
 
     if let Some((_, Scope { down, .. })) = plans.iter().find(|it| !it.1.down.is_empty()) {
@@ -101,7 +108,7 @@ pub fn plugin(
     let render = |templates: &[(&'static str, &'static str)], one: Option<&Selector>| {
         let (one, selectors) = (Value::from(Serde(one)), Value::from(Serde(&selectors)));
         let plans = Value::from(Serde(&project.plans));
-        let context = context! { stamp => STAMP, name => &name, ccu, plans, selectors, one };
+        let context = context! { stamp => STAMP, tag => &project.tag, name => &name, ccu, plans, selectors, one };
         fill(templates, &[templates, &BASES].concat(), &context)
             .map_err(|error| Error::Refused(format!("internal error in a template: {error}")))
     };
@@ -110,10 +117,13 @@ pub fn plugin(
         let path = format!("selector/{}.cc", one.stem);
         files.extend(render(&SELECTOR[..], Some(one))?.pop().map(|file| File { path, ..file }));
     }
-    let is_kept =
-        |file: &File| !file.path.starts_with("test/") && FRAME.iter().all(|it| it.0 != file.path);
+    let is_kept = |file: &File| FRAME.iter().all(|it| it.0 != file.path);
     files.extend(project.files.into_iter().filter(is_kept));
     Ok(Project { files, symbols: selectors.into_iter().map(|one| one.symbol).collect(), ..project })
+}
+
+fn is_before_950(cluster: &Cluster) -> bool {
+    matches!(cluster.chip.as_deref(), Some("910" | "a2" | "a3"))
 }
 
 /// `allreduce/ring` gives `AllreduceRing`.
@@ -138,7 +148,7 @@ fn row((proved, scope): &(Proved, Scope)) -> String {
     };
     let down = format!("\"{}\"", String::from_iter(scope.down.join(",").bytes().map(byte)));
     format!(
-        "{}, {}, {}, {}, {}, {}u, {}u, {}",
+        "{}, {}, {}, {}, {}, {}u, {}u, {}, {}",
         plan.collective.ranks(),
         any(plan.collective.root().map(|root| root as usize)),
         any(servers.map(Vec::len)),
@@ -146,6 +156,7 @@ fn row((proved, scope): &(Proved, Scope)) -> String {
         most_blocks(plan),
         scope.bytes.start(),
         scope.bytes.end(),
-        if scope.cluster.is_some() { &down } else { "nullptr" }
+        if scope.cluster.is_some() { &down } else { "nullptr" },
+        proved.report().rank_order
     )
 }

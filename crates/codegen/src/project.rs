@@ -1,8 +1,9 @@
 //! Fills in the templates.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
-use hcclang_ir::{Collective, CollectiveKind, Side, ccu};
+use hcclang_ir::{Collective, CollectiveKind, Side, aicpu, ccu};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, Value, context};
@@ -12,7 +13,7 @@ use serde::Serialize;
 use crate::family::{Family, most_blocks};
 use crate::operator::{Prepared, alike_clusters};
 use crate::signature::Signature;
-use crate::{Error, File, Project, Request, STAMP, refuse};
+use crate::{Error, File, Frame, Project, Request, STAMP, refuse};
 
 /// Each template's path in a project, and its text.
 macro_rules! templates {
@@ -27,7 +28,7 @@ type Templates = &'static [(&'static str, &'static str)];
 struct Folder {
     /// What an entrant may change in the competition's template.
     entrant: Templates,
-    /// The other files of a whole project.
+    /// The other files that its library is built from.
     frame: Templates,
     /// What those include.
     parts: Templates,
@@ -44,29 +45,43 @@ const COMMON: Folder = Folder {
         "include/hccl.h",
         "include/log.h",
         "op_host/CMakeLists.txt",
-        "test/CMakeLists.txt",
-        "test/main.cc",
     ],
     parts: templates![
         "common":
         "include/sizes.inc",
+        "include/timeout.inc",
         "library.cmake",
         "op_host/call.inc",
+        "op_host/channels.inc",
         "op_host/cluster.inc",
+        "op_host/handover.inc",
         "op_host/names.inc",
+        "op_host/scratch.inc",
+        "op_host/survey.inc",
         "op_host/tables.inc",
     ],
 };
+/// What a whole project has beside its library.
+const TOOLS: Templates = templates![
+    "common":
+    "run.sh",
+    "shim/CMakeLists.txt",
+    "shim/shim.cc",
+    "test/CMakeLists.txt",
+    "test/harness.h",
+    "test/main.cc",
+];
 const AICPU: Folder = Folder {
     entrant: templates!["aicpu": "include/custom.h", "op_kernel_aicpu/exec_op.cc"],
     frame: templates![
         "aicpu":
         "README.md",
+        "install.sh",
         "op_host/launch_aicpu_kernel.cc",
         "op_host/launch_aicpu_kernel.h",
         "op_kernel_aicpu/CMakeLists.txt",
         "op_kernel_aicpu/aicpu_kernel.cc",
-        "op_kernel_aicpu/aicpu_kernel.json",
+        "op_kernel_aicpu/descriptor.json",
         "op_kernel_aicpu/exec_op.h",
     ],
     parts: templates!["aicpu": "op_host/launch.inc", "op_host/resources.inc"],
@@ -95,8 +110,12 @@ struct Export {
     names: Vec<&'static str>,
     /// The parameter that has the elements of a block.
     count: Option<&'static str>,
+    /// HCCL's own function for the same calls, if it has one.
+    standard: Option<String>,
     declaration: String,
     definition: String,
+    /// That of the function which serves the call, or else declines it.
+    attempt: String,
     /// For the test program: each rank's blocks, if no rule gives them.
     table: Vec<String>,
 }
@@ -111,6 +130,8 @@ impl Export {
             command: signature.command,
             names: signature.names().collect(),
             count: signature.names().find(|name| name.ends_with("ount")),
+            standard: signature.is_in_hccl().then(|| signature.standard_symbol()),
+            attempt: signature.prototype("", &format!("Try{}", signature.form), ""),
             declaration: signature.prototype("", &symbol, ";"),
             definition: signature.prototype("extern \"C\" ", &symbol, ""),
             table: if tabled { expectations(collective) } else { Vec::new() },
@@ -200,6 +221,21 @@ fn check_symbol(
     Ok(())
 }
 
+/// The counts that the test program tries by default: awkward ones, and one that each Plan for the
+/// first one's ranks serves. Only the first Plan's may be large.
+fn test_counts(prepared: &[Prepared]) -> Vec<u64> {
+    const AWKWARD: [u64; 4] = [1, 7, 1009, 65_537];
+    const MOST_BYTES: u64 = 64 << 20;
+    let ranks = |one: &Prepared| one.proved.plan().collective.ranks();
+    let served = prepared.iter().filter(|one| ranks(one) == ranks(&prepared[0])).map(|one| {
+        let (row, bytes) = (4 * u64::from(most_blocks(one.proved.plan())), &one.scope.bytes);
+        (1009.min(bytes.end() / row).max(bytes.start().div_ceil(row) | 1), row)
+    });
+    let fitting =
+        served.enumerate().filter(|&(nth, (count, row))| nth == 0 || count <= MOST_BYTES / row);
+    BTreeSet::from_iter(fitting.map(|(_, (count, _))| count).chain(AWKWARD)).into_iter().collect()
+}
+
 pub fn render(
     request: &Request,
     prepared: &[Prepared],
@@ -211,38 +247,43 @@ pub fn render(
     let target = prepared[0].proved.plan().target;
     let own = if target.dies { CCU } else { AICPU };
     let entrant = [COMMON.entrant, own.entrant].concat();
-    let whole = [&entrant, COMMON.frame, own.frame].concat();
+    let library = [&entrant, COMMON.frame, own.frame].concat();
+    let whole = [&library, TOOLS].concat();
     let sources = [&whole, COMMON.parts, own.parts].concat();
     request.symbol.map_or(Ok(()), |symbol| check_symbol(symbol, &exported, &sources))?;
     let entries = Vec::from_iter(exported.iter().map(|one| Export::new(one, request.symbol)));
     let stem = if let [one] = exported[..] { one.signature.stem } else { "collectives" };
 
-    // The test program's defaults are a call that the first Plan serves.
-    let (plan, bytes) = (prepared[0].proved.plan(), &prepared[0].scope.bytes);
-    let row = 4 * u64::from(most_blocks(plan));
-    let count = 1009.min(bytes.end() / row).max(bytes.start().div_ceil(row));
-    let test = context! { count, ranks => plan.collective.ranks(), root => plan.collective.root().unwrap_or(0) };
+    let (plan, for_template) = (prepared[0].proved.plan(), request.frame == Frame::Template);
+    let (ranks, root) = (plan.collective.ranks(), plan.collective.root().unwrap_or(0));
+    let test = context! { counts => test_counts(prepared), ranks, root };
     let varied = prepared.iter().any(|one| one.proved.plan().collective.kind().is_varied());
+    let content = (format!("{families:?}"), &sources, request.frame);
+    let tag = format!("hcclang_{:016x}", FxBuildHasher.hash_one(content));
     let context = context! {
         stamp => STAMP,
         ccu => target.dies,
         launch_values => ccu::LAUNCH_VALUES,
         done_flags => ccu::DONE_FLAGS,
         fold_sources => ccu::FOLD_SOURCES,
-        standalone => !request.for_template,
+        in_template => for_template,
+        in_project => request.frame == Frame::Project,
         varied,
-        launcher => if varied && request.for_template { "LaunchWithSizes" } else { "LaunchAICPUKernel" },
-        // Operators on one communicator find their contexts by tag, so different ones must differ in it.
-        tag => format!("hcclang_{:016x}", FxBuildHasher.hash_one((format!("{families:?}"), &sources, request.for_template))),
+        launcher => if varied && for_template { "LaunchWithSizes" } else { "LaunchAICPUKernel" },
+        tag => &tag,
         alignment => target.alignment,
         transfer_bytes => target.transfer_bytes,
-        channel_notifies => target.peer_flags,
+        channel_notifies => aicpu::CHANNEL_NOTIFIES,
         plans => Value::from(Serde(families)),
         entries => Value::from(Serde(&entries)),
         stem,
         test,
     };
-    let wanted = if request.for_template { entrant } else { whole };
+    let wanted = match request.frame {
+        Frame::Project => whole,
+        Frame::Template => entrant,
+        Frame::Plugin => library,
+    };
     let files = fill(&wanted, &sources, &context)
         .map_err(|error| Error::Refused(format!("internal error in a template: {error}")))?;
     let named = |File { path, text }| File {
@@ -253,6 +294,7 @@ pub fn render(
         files: files.into_iter().map(named).collect(),
         symbols: entries.into_iter().map(|entry| entry.symbol).collect(),
         plans: families.iter().map(|family| family.title.clone()).collect(),
+        tag,
         warnings,
     })
 }

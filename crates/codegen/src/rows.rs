@@ -6,9 +6,9 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use hcclang_ir::aicpu::Channels;
 use hcclang_ir::ccu::Windows;
 use hcclang_ir::{CollectiveKind, Flag, FlagKind, Place, Plan, Rank, Transfer};
-use rustc_hash::FxHashMap;
 
 use crate::placement::{InPlace, covered_input};
 use crate::table::{COLUMNS, Column, Row, Syntax};
@@ -37,9 +37,10 @@ pub enum Op {
     Fold,
     Launch,
     Buffers,
+    Link,
 }
 
-const OPS: [&str; 21] = [
+const OPS: [&str; 22] = [
     "RECORD",
     "WAIT",
     "LOCAL_RECORD",
@@ -61,6 +62,7 @@ const OPS: [&str; 21] = [
     "FOLD",
     "LAUNCH",
     "BUFFERS",
+    "LINK",
 ];
 const LAYER: i64 = 256;
 pub const SCRATCH: i64 = 2;
@@ -78,7 +80,7 @@ impl Syntax for Moduli {
     fn columns(&self, row: &Row) -> [Column; COLUMNS] {
         use Column::{Name, Plain, Wraps};
         let is = |ops: &[Op]| ops.iter().any(|&op| op as i64 == row[0] % LAYER);
-        let flags = is(&[Op::Record, Op::Wait, Op::Release]);
+        let flags = is(&[Op::Record, Op::Wait, Op::Release, Op::Link]);
         let reaches =
             is(&[Op::Write, Op::WriteReduce, Op::Read, Op::ReadReduce, Op::Offer, Op::Take]);
         let mut columns = [Plain; COLUMNS];
@@ -129,19 +131,6 @@ struct Layout {
     slots: Vec<(usize, u64)>,
 }
 
-/// By pair of ranks, the lower first: the layers that their transfers name.
-pub type PairLayers = FxHashMap<(Rank, Rank), BTreeSet<Option<u8>>>;
-
-pub fn pair_layers(plan: &Plan) -> PairLayers {
-    let mut layers = PairLayers::default();
-    for (rank, transfer) in plan.transfers() {
-        for peer in transfer.places().map(|place| place.rank).filter(|&peer| peer != rank) {
-            layers.entry((rank.min(peer), rank.max(peer))).or_default().insert(transfer.layer);
-        }
-    }
-    layers
-}
-
 /// A Plan that is being turned into rows.
 pub struct Lowering<'a> {
     pub plan: &'a Plan,
@@ -149,7 +138,7 @@ pub struct Lowering<'a> {
     /// Whether each rank numbers the counts of an All2AllV for itself.
     pairwise: bool,
     layouts: Vec<Layout>,
-    layers: PairLayers,
+    pub channels: Channels,
     /// Found when they are first needed, as only a CCU has them.
     windows: OnceCell<Windows>,
 }
@@ -161,7 +150,7 @@ impl<'a> Lowering<'a> {
             in_place,
             pairwise,
             layouts: Vec::new(),
-            layers: pair_layers(plan),
+            channels: Channels::of(plan),
             windows: OnceCell::new(),
         };
         lowering.layouts = (0..plan.collective.ranks()).map(|rank| lowering.layout(rank)).collect();
@@ -199,10 +188,10 @@ impl<'a> Lowering<'a> {
 
     /// Whether some pair of ranks names two layers, and so may need two channels.
     pub fn doubles_channels(&self) -> bool {
-        let distinct = |layers: &BTreeSet<Option<u8>>| {
+        let distinct = |layers: &[Option<u8>]| {
             BTreeSet::from_iter(layers.iter().map(|layer| layer.unwrap_or(0))).len()
         };
-        self.layers.values().any(|layers| distinct(layers) > 1)
+        self.channels.pairs().any(|(_, layers)| distinct(layers) > 1)
     }
 
     pub fn cells(&self, rank: Rank) -> Vec<Row> {
@@ -226,12 +215,21 @@ impl<'a> Lowering<'a> {
         ))
     }
 
-    /// Flags take the channel that the pair's data takes, so that most pairs need only one.
+    /// The layer of a flag's channel. On a CCU, all flags of a pair take its first.
+    pub fn layer_of(&self, rank: Rank, flag: Flag) -> Option<u8> {
+        if self.plan.target.channels {
+            return self.channels.layer_of_flag(rank, flag);
+        }
+        self.channels.layers(rank, flag.peer)[0]
+    }
+
     pub fn remote_flag(&self, op: Op, rank: Rank, thread: i64, flag: &Flag) -> Row {
-        let layers = self.layers.get(&(rank.min(flag.peer), rank.max(flag.peer)));
-        let layer = layers.and_then(|layers| *layers.first()?);
-        let notify = if flag.kind == FlagKind::Ready { 0 } else { i64::from(flag.index) + 1 };
-        row(across(op, layer), &[thread, flag.peer.into(), notify])
+        let notify = match flag.kind {
+            FlagKind::Ready => 0,
+            _ if self.plan.target.channels => Channels::of_flag(*flag).1,
+            _ => flag.index + 1,
+        };
+        row(across(op, self.layer_of(rank, *flag)), &[thread, flag.peer.into(), notify.into()])
     }
 
     pub fn transfer(
@@ -300,6 +298,6 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn across(op: Op, layer: Option<u8>) -> i64 {
+pub fn across(op: Op, layer: Option<u8>) -> i64 {
     op as i64 + layer.map_or(0, |layer| LAYER * (i64::from(layer) + 1))
 }

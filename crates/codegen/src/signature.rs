@@ -68,6 +68,10 @@ impl Signature {
         format!("Hccl{}", self.form)
     }
 
+    pub fn is_in_hccl(&self) -> bool {
+        ![Self::GATHER, Self::SEND_RECV, Self::CUSTOM].contains(self)
+    }
+
     /// The names of its parameters.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         self.parameters.split(' ').chain(["comm", "stream"])

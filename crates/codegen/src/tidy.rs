@@ -1,10 +1,11 @@
 //! Makes ranks look alike where a Plan's choices do not matter, so that they can share rows.
 
+use hcclang_ir::aicpu::CHANNEL_FLAGS;
 use hcclang_ir::{Action, FlagKind, Plan, Rank, RankPlan, Step};
 use rustc_hash::FxHashMap;
 
 /// The Plan with its queues, and its neighbouring waits or signals, in the order of their peers as
-/// counted from the rank, and with each pair's flags numbered as they are first waited for.
+/// counted from the rank, and with each channel's flags numbered as they are first waited for.
 pub fn tidy(plan: &Plan) -> Plan {
     let mut plan = plan.clone();
     let ranks = plan.collective.ranks();
@@ -65,26 +66,30 @@ fn sort(part: &mut RankPlan, rank: Rank, ranks: u32) {
 }
 
 fn number_flags(plan: &mut Plan) {
-    // By sender and receiver.
-    let mut numbers = FxHashMap::<(Rank, Rank), FxHashMap<u32, u32>>::default();
+    // By sender and receiver, and the first flag of their channel.
+    let key = |from: Rank, to: Rank, index: u32| {
+        (from, to, if from == to { 0 } else { index - index % CHANNEL_FLAGS })
+    };
+    let mut numbers = FxHashMap::<_, FxHashMap<u32, u32>>::default();
     for (rank, step) in plan.steps() {
         if let Action::Wait(flag) = step.action
             && flag.kind == FlagKind::Plain
         {
-            let known = numbers.entry((flag.peer, rank)).or_default();
-            let next = known.len() as u32;
+            let channel = key(flag.peer, rank, flag.index);
+            let known = numbers.entry(channel).or_default();
+            let next = channel.2 + known.len() as u32;
             known.entry(flag.index).or_insert(next);
         }
     }
     for (rank, part) in (0..).zip(&mut plan.ranks) {
         for step in part.queues.iter_mut().flatten() {
-            let (pair, flag) = match &mut step.action {
-                Action::Signal(flag) => ((rank, flag.peer), flag),
-                Action::Wait(flag) => ((flag.peer, rank), flag),
+            let (channel, flag) = match &mut step.action {
+                Action::Signal(flag) => (key(rank, flag.peer, flag.index), flag),
+                Action::Wait(flag) => (key(flag.peer, rank, flag.index), flag),
                 Action::Transfer(_) | Action::Launch => continue,
             };
             if flag.kind == FlagKind::Plain {
-                flag.index = numbers[&pair][&flag.index];
+                flag.index = numbers[&channel][&flag.index];
             }
         }
     }

@@ -36,6 +36,33 @@ pub const QUEUE_FLAGS: u32 = 32;
 /// The done flags of each queue.
 pub const DONE_FLAGS: u32 = 128;
 
+/// A version of CANN.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cann {
+    /// A CCU channel has 8 slots and 8 notifies, and each branch takes a Variable.
+    V9_1,
+    /// It has 4 of each, and a kernel's branches share one Variable.
+    V9_2,
+}
+
+impl std::fmt::Display for Cann {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(["CANN 9.1", "CANN 9.2"][*self as usize])
+    }
+}
+
+impl std::str::FromStr for Cann {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "9.1" => Ok(Self::V9_1),
+            "9.2" => Ok(Self::V9_2),
+            _ => Err(format!("{text:?} is no version of CANN; give 9.1 or 9.2")),
+        }
+    }
+}
+
 /// Memory whose address and token a rank gives to a peer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Window {
@@ -122,6 +149,8 @@ pub struct Demand {
     values: usize,
     /// The windows that it moves out of a channel's slots, into two Variables each.
     windows: usize,
+    /// Its `CCU_IF`s and `CCU_ELSE`s.
+    branches: usize,
     /// The instructions of its kernel.
     pub instructions: usize,
 }
@@ -130,8 +159,13 @@ impl Demand {
     /// That of a queue in a well-formed Plan.
     pub fn of(plan: &Plan, windows: &Windows, rank: Rank, queue: usize) -> Self {
         let mut count = Count { plan, values: BTreeSet::new(), instructions: KERNEL_INSTRUCTIONS };
-        let mut kept_windows = 0;
+        let (mut kept_windows, mut branches) = (0, 0);
         for step in &plan.ranks[rank as usize].queues[queue] {
+            branches += match step.action {
+                Action::Transfer(_) => 2,
+                Action::Launch => 1,
+                Action::Signal(_) | Action::Wait(_) => 0,
+            };
             match &step.action {
                 Action::Transfer(transfer) => count.transfer(rank, transfer),
                 Action::Signal(flag) if flag.kind == FlagKind::Ready => {
@@ -149,7 +183,8 @@ impl Demand {
             }
             count.instructions += 3;
         }
-        Self { values: count.values.len(), windows: kept_windows, instructions: count.instructions }
+        let Count { values, instructions, .. } = count;
+        Self { values: values.len(), windows: kept_windows, branches, instructions }
     }
 
     /// The launches that only carry values, before the first that runs steps.
@@ -158,9 +193,12 @@ impl Demand {
     }
 
     /// The limit that its kernel breaks, if any: "needs 412 Variables, and ...".
-    pub fn excess(self) -> Option<String> {
-        let variables =
-            KERNEL_VARIABLES + self.values.saturating_sub(LAUNCH_VALUES) + 2 * self.windows;
+    pub fn excess(self, cann: Cann) -> Option<String> {
+        let branches = if cann == Cann::V9_1 { self.branches } else { 0 };
+        let variables = KERNEL_VARIABLES
+            + self.values.saturating_sub(LAUNCH_VALUES)
+            + 2 * self.windows
+            + branches;
         if variables > VARIABLES {
             return Some(format!(
                 "needs {variables} Variables, and the CCU_SCHED quota of a die is {VARIABLES}"

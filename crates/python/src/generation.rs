@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hcclang_check::Proved;
 use hcclang_codegen as codegen;
 use hcclang_ir as ir;
 use pyo3::prelude::*;
@@ -160,20 +161,44 @@ impl Bundle {
     }
 }
 
-/// A Program with the transfers of a proved Plan, unless an operator for the target can run the
-/// Plan as it is.
+/// A Program with the transfers of a proved Plan, unless an operator for the AICPU can run the Plan
+/// as it is, and on that cluster.
+pub fn program_for_aicpu(
+    proved: &Proved,
+    topology: Option<&hcclang_topology::Topology>,
+    interrupt: &ir::Interrupt,
+) -> Result<Option<ir::Program>, codegen::Error> {
+    let faults = |topology| hcclang_check::check_cluster(proved, topology, interrupt);
+    let suits = codegen::suits_aicpu(proved)
+        && topology.map(faults).transpose()?.is_none_or(|faults| faults.is_empty());
+    (!suits).then(|| codegen::to_program(proved, interrupt)).transpose()
+}
+
+/// The same for either engine.
 #[pyfunction]
-fn program_for_operator(py: Python<'_>, plan: &Plan, target: &str) -> PyResult<Option<Program>> {
+fn program_for_operator(
+    py: Python<'_>,
+    plan: &Plan,
+    target: &str,
+    topology: Option<&Topology>,
+) -> PyResult<Option<Program>> {
     let (proved, target) = (plan.proved(py)?, target.parse::<ir::Target>().map_err(usage)?);
+    let topology = topology.map(|topology| topology.0.clone());
     let program = interruptible(py, move |interrupt| {
         if target.dies {
             return codegen::program_for_ccu(&proved, interrupt);
         }
-        (!codegen::suits_aicpu(&proved))
-            .then(|| codegen::to_program(&proved, interrupt))
-            .transpose()
+        program_for_aicpu(&proved, topology.as_ref(), interrupt)
     })?;
     Ok(program.map_err(usage)?.map(Program::from))
+}
+
+/// What an operator for the AICPU runs when a Plan in place is called in place.
+#[pyfunction]
+fn called_in_place(py: Python<'_>, plan: &Plan) -> PyResult<Plan> {
+    let proved = plan.proved(py)?;
+    let called = interruptible(py, move |interrupt| codegen::called_in_place(&proved, interrupt))?;
+    Ok(Plan::shared(Arc::clone(called.map_err(usage)?.plan())))
 }
 
 /// Two ranks that deal with each other in a Plan, though no link leads from the first to the second.
@@ -192,7 +217,8 @@ type Project = (Vec<(String, String)>, Vec<String>, Vec<String>, Vec<String>);
 
 /// With `plugin`, which is the algorithm's title, the project is in HCCL's plugin format.
 #[pyfunction]
-#[pyo3(signature = (entries, target, symbol, in_place, for_template, plugin=None))]
+#[pyo3(signature = (entries, target, symbol, in_place, for_template, cann, plugin=None))]
+#[expect(clippy::too_many_arguments, reason = "they are the options of `generate`")]
 fn generate_operator(
     py: Python<'_>,
     entries: Entries<'_>,
@@ -200,6 +226,7 @@ fn generate_operator(
     symbol: Option<String>,
     in_place: bool,
     for_template: bool,
+    cann: Option<&str>,
     plugin: Option<String>,
 ) -> PyResult<Project> {
     let plans =
@@ -210,21 +237,24 @@ fn generate_operator(
     } else {
         codegen::aicpu
     };
+    let cann = cann.map(str::parse).transpose().map_err(usage)?;
+    let frame = if for_template { codegen::Frame::Template } else { codegen::Frame::Project };
     let project = interruptible(py, move |interrupt| {
         let request =
-            codegen::Request { plans: &plans, symbol: symbol.as_deref(), in_place, for_template };
+            codegen::Request { plans: &plans, symbol: symbol.as_deref(), in_place, frame, cann };
         match &plugin {
             Some(title) => codegen::plugin(&request, title, engine, interrupt),
             None => engine(&request, interrupt),
         }
     })?;
-    let codegen::Project { files, symbols, plans, warnings } = project.map_err(usage)?;
+    let codegen::Project { files, symbols, plans, warnings, .. } = project.map_err(usage)?;
     Ok((files.into_iter().map(|file| (file.path, file.text)).collect(), symbols, plans, warnings))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Bundle>()?;
     module.add_class::<Scope>()?;
+    module.add_function(wrap_pyfunction!(called_in_place, module)?)?;
     module.add_function(wrap_pyfunction!(one_way_pair, module)?)?;
     module.add_function(wrap_pyfunction!(program_for_operator, module)?)?;
     module.add_function(wrap_pyfunction!(generate_operator, module)?)?;

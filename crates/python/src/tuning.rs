@@ -115,6 +115,7 @@ fn found(tuned: Tuned, compiled_anew: Vec<String>) -> Found {
 fn program_for_bundle(
     proved: &Proved,
     target: Target,
+    topology: &hcclang_topology::Topology,
     interrupt: &Interrupt,
 ) -> Result<Option<ir::Program>, codegen::Error> {
     let plan = proved.plan();
@@ -122,23 +123,24 @@ fn program_for_bundle(
     if target == Target::CCU && !plan.collective.in_place() {
         return codegen::program_for_ccu(proved, interrupt);
     }
-    let suits = if target == Target::AICPU {
-        codegen::suits_aicpu(proved)
-    } else {
-        plan.target == target && plan.counts == Counts::Any && proved.report().warnings.is_empty()
-    };
+    if target == Target::AICPU {
+        return crate::generation::program_for_aicpu(proved, Some(topology), interrupt);
+    }
+    let suits =
+        plan.target == target && plan.counts == Counts::Any && proved.report().warnings.is_empty();
     (!suits).then(|| codegen::to_program(proved, interrupt)).transpose()
 }
 
-fn own(py: Python<'_>, source: &Source, target: Target) -> PyResult<Own> {
+fn own(py: Python<'_>, source: &Source, target: Target, topology: &Topology) -> PyResult<Own> {
     let proved = match source {
         Source::Program(program) => {
             return Ok(Own::Program(Arc::new(program.try_borrow()?.read().clone())));
         }
         Source::Plan(plan) => plan.get().proved(py)?,
     };
-    let saved = proved.clone();
-    let lifted = interruptible(py, move |stop| program_for_bundle(&saved, target, stop))?;
+    let (saved, topology) = (proved.clone(), topology.0.clone());
+    let lifted =
+        interruptible(py, move |stop| program_for_bundle(&saved, target, &topology, stop))?;
     Ok(lifted.map_err(usage)?.map_or(Own::Plan(proved), |program| Own::Program(Arc::new(program))))
 }
 
@@ -168,7 +170,7 @@ pub fn tune(
     let case = |(topology, root, sources): Given| {
         let (mut all, mut compiled_anew) = (Vec::new(), Vec::new());
         for (name, source) in sources {
-            let own = own(py, &source, target)?;
+            let own = own(py, &source, target, topology.get())?;
             if let (Source::Plan(_), Own::Program(_)) = (&source, &own) {
                 compiled_anew.push(name.clone());
             }

@@ -133,7 +133,8 @@ fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
         let innermost = |entry: &Entry| stacks.get(entry.stack).frames.first();
         let repeats_first = |first: &Entry| {
             let library = innermost(first).map_or("", |frame| &frame.module);
-            innermost(first) == innermost(entry) && !acquisitions.rule_out_repeat(first, entry, library)
+            innermost(first) == innermost(entry)
+                && !acquisitions.rule_out_repeat(first, entry, library)
         };
         match first.filter(|first| share_call(stacks, [first, entry])) {
             Some(first) if !launched || !repeats_first(first) => {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use hcclang_ir::ccu::Cann;
 use hcclang_topology::Topology;
 
 /// What the environment asks of the toolkit. An empty variable counts as unset.
@@ -37,21 +38,6 @@ pub enum Sharing {
     HcclFirst,
     /// HCCL never comes before an operator, as in the contest.
     Exclusive,
-}
-
-/// A version of CANN.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cann {
-    /// A CCU channel has 8 slots and 8 notifies, and each branch takes a Variable.
-    V9_1,
-    /// It has 4 of each, and a kernel's branches share one Variable.
-    V9_2,
-}
-
-impl std::fmt::Display for Cann {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(["CANN 9.1", "CANN 9.2"][*self as usize])
-    }
 }
 
 /// A variable that cannot be used.

@@ -8,8 +8,8 @@ use crate::{Chip, Layer, Location, NoPath, Protocol, TopoType, Topology};
 /// A link that carries an AICPU channel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Channel {
-    /// Its net layer. An A2 or A3 has one channel to a peer for each protocol, and this is the
-    /// lowest layer with that protocol.
+    /// Its net layer. An A2 or A3 has one channel to a peer over RoCE and one over HCCS or SIO,
+    /// and this is the lowest layer that has such a link.
     pub layer: u8,
     /// Its protocol.
     pub protocol: Protocol,
@@ -77,7 +77,8 @@ impl Topology {
             }
         }
         if let Some(&wanted) = found.last().filter(|channel| Some(channel.layer) == layer) {
-            let is_same = |it: &Channel| !self.chip().is_950() && it.protocol == wanted.protocol;
+            let is_roce = |channel: &Channel| channel.protocol == Protocol::Roce;
+            let is_same = |it: &Channel| !self.chip().is_950() && is_roce(it) == is_roce(&wanted);
             return Ok(found.into_iter().find(is_same).unwrap_or(wanted));
         }
         let (from, to) = if self.route(a, b, layer).is_ok() { (b, a) } else { (a, b) };

@@ -4,16 +4,19 @@ mod pairwise;
 mod rows;
 
 use hcclang_check::Proved;
-use hcclang_ir::{Counts, Interrupt, Target};
+use hcclang_ir::aicpu::ARGUMENT_BYTES;
+use hcclang_ir::{CollectiveKind, Counts, Interrupt, Plan, Target};
+use rustc_hash::FxHashSet;
 
 use crate::family::Family;
-use crate::operator::{Prepared, choose_all_to_all_v, families, prepare};
-use crate::placement::place;
+use crate::operator::{choose_all_to_all_v, families, prepare};
+use crate::phases::Phases;
+use crate::placement::{overlay, place};
 use crate::tidy::tidy;
 use crate::{Error, Project, Request, project, prove, refuse};
 
-/// The notifies that all threads of a communicator have together.
-const THREAD_NOTIFIES: i64 = 65_536;
+/// The most that a kernel's argument takes before a V variant's sizes.
+const PARAMETER_BYTES: usize = 256;
 
 /// Whether [`aicpu`] takes a Plan as it is. For any other, compile [`to_program`](crate::to_program)
 /// of it for [`Target::AICPU`].
@@ -34,9 +37,11 @@ pub fn aicpu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error>
     let separate = |proved: &Proved| pairwise::separate_pairs(proved, interrupt);
     let mut warnings =
         Vec::from_iter(choose_all_to_all_v(&mut prepared, request.symbol, separate)?);
-    check_notifies(&prepared)?;
-    let families =
-        families(&prepared, |lowering, rank| Some(rows::steps(lowering, rank)), interrupt)?;
+    for one in &mut prepared {
+        check_arguments(one.proved.plan())?;
+        one.phases = Phases::new(&one.proved, interrupt)?;
+    }
+    let families = families(&prepared, rows::steps, interrupt)?;
     if let Some(Family { name, .. }) = families.iter().find(|family| family.doubles_channels) {
         warnings.push(format!(
             "{name} may join two ranks on two layers, which takes two channels; the competition allows one for each peer"
@@ -45,27 +50,34 @@ pub fn aicpu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error>
     project::render(request, &prepared, &families, warnings)
 }
 
-/// Plans for one number of ranks share their threads, which all but the first acquire alike.
-fn check_notifies(prepared: &[Prepared]) -> Result<(), Error> {
-    // The most threads, and the most notifies of the first and of any other.
-    let mut by_ranks = rustc_hash::FxHashMap::<u32, [i64; 3]>::default();
-    for plan in prepared.iter().map(|one| one.proved.plan()) {
-        let ranks = plan.collective.ranks();
-        let most = by_ranks.entry(ranks).or_insert([1; 3]);
-        for (_, (thread, notify)) in
-            (0..ranks).flat_map(|rank| rows::notifies(plan, rank)).flatten()
-        {
-            let which = if thread == 0 { 1 } else { 2 };
-            (most[0], most[which]) = (most[0].max(thread + 1), most[which].max(notify + 1));
+/// The steps that an operator runs for a Plan in place, when it is called in place. It works on a
+/// copy of any input that it changes and that the output does not cover.
+pub fn called_in_place(proved: &Proved, interrupt: &Interrupt) -> Result<Proved, Error> {
+    let collective = proved.plan().collective.clone();
+    let (apart, _) = place(proved, false, interrupt)?;
+    Ok(prove(overlay(apart.plan(), collective), interrupt)?.unwrap_or(apart))
+}
+
+/// A V variant's kernel is given four sizes for each rank, and those of the blocks that it relays.
+fn check_arguments(plan: &Plan) -> Result<(), Error> {
+    let (kind, ranks) = (plan.collective.kind(), plan.collective.ranks());
+    if !kind.is_varied() {
+        return Ok(());
+    }
+    let mut relayed = vec![FxHashSet::default(); ranks as usize];
+    for (rank, transfer) in plan.transfers().filter(|_| kind == CollectiveKind::All2AllV) {
+        let length = transfer.piece.length;
+        if length / ranks != rank && length % ranks != rank {
+            relayed[rank as usize].insert(length);
         }
-        let [threads, first, other] = *most;
-        let needed = first.max(other) + (threads - 1) * other;
-        if needed >= THREAD_NOTIFIES {
-            return refuse(format!(
-                "{:?} needs {needed} notifies on {threads} threads, and a communicator has {THREAD_NOTIFIES}; use fewer ranks, or an algorithm with fewer transfers",
-                plan.name
-            ));
-        }
+    }
+    let sizes = 4 * ranks as usize + relayed.iter().map(FxHashSet::len).max().unwrap_or(0);
+    let bytes = PARAMETER_BYTES + sizes * size_of::<u64>();
+    if bytes > ARGUMENT_BYTES {
+        return refuse(format!(
+            "{:?} needs {bytes} bytes for the sizes of a call, and a kernel's arguments have {ARGUMENT_BYTES}; use fewer ranks, or an algorithm that relays fewer blocks",
+            plan.name
+        ));
     }
     Ok(())
 }

@@ -4,7 +4,9 @@
 //! exchanges, so in later rounds each leaves out the steps with peers that are done. That is safe if
 //! no two pairs share scratch, and each pair's steps are a right Plan on their own.
 
-use hcclang_check::Proved;
+use std::collections::BTreeSet;
+
+use hcclang_check::{Proved, roce_layers};
 use hcclang_ir::{
     Action, BufferId, Collective, CollectiveKind, Flag, FlagKind, Interrupt, Place, Plan, Rank,
     RankPlan, Step,
@@ -21,17 +23,30 @@ pub fn separate_pairs(proved: &Proved, interrupt: &Interrupt) -> Result<Option<P
         return Ok(None);
     }
     let unshared = unshare(proved.plan());
-    match prove_pairs(unshared.clone(), interrupt)? {
-        None => prove_pairs(greet_peers(unshared), interrupt),
+    let over_roce = roce_layers(proved, interrupt)?;
+    match prove_pairs(unshared.clone(), &over_roce, interrupt)? {
+        None => prove_pairs(greet_peers(unshared), &over_roce, interrupt),
         found => Ok(found),
     }
 }
 
-fn prove_pairs(plan: Plan, interrupt: &Interrupt) -> Result<Option<Proved>, Error> {
-    let Some(proved) = prove(plan, interrupt)? else { return Ok(None) };
+/// Each must keep the rules of RoCE wherever the whole did.
+fn prove_pairs(
+    plan: Plan,
+    over_roce: &BTreeSet<u8>,
+    interrupt: &Interrupt,
+) -> Result<Option<Proved>, Error> {
+    let prove_for_roce = |plan: Plan| {
+        let Some(proved) = prove(plan, interrupt)? else { return Ok::<_, Error>(None) };
+        let kept = roce_layers(&proved, interrupt)?;
+        let is_lost = |layer| over_roce.contains(&layer) && !kept.contains(&layer);
+        let loses = proved.plan().transfers().any(|(_, one)| one.layer.is_some_and(is_lost));
+        Ok((!loses).then_some(proved))
+    };
+    let Some(proved) = prove_for_roce(plan)? else { return Ok(None) };
     for high in 0..proved.plan().collective.ranks() {
         for low in 0..high {
-            if prove(pair(proved.plan(), [low, high]), interrupt)?.is_none() {
+            if prove_for_roce(pair(proved.plan(), [low, high]))?.is_none() {
                 return Ok(None);
             }
         }
@@ -39,7 +54,8 @@ fn prove_pairs(plan: Plan, interrupt: &Interrupt) -> Result<Option<Proved>, Erro
     Ok(Some(proved))
 }
 
-/// Has all ranks exchange their ready flags first, so that none learns of a peer's entry from a third.
+/// Has all ranks exchange their ready flags first, so that none learns of a peer's entry from a
+/// third. The first queue starts the others, so these posts precede theirs.
 fn greet_peers(mut plan: Plan) -> Plan {
     let ranks = plan.collective.ranks();
     for (rank, part) in (0..).zip(&mut plan.ranks) {

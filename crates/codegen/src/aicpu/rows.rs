@@ -3,6 +3,7 @@
 use hcclang_ir::{Action, Plan, Rank};
 use rustc_hash::FxHashMap;
 
+use crate::operator::Prepared;
 use crate::placement::{InPlace, merge};
 use crate::rows::{Lowering, Op, row};
 use crate::table::Row;
@@ -29,16 +30,17 @@ pub fn notifies(plan: &Plan, rank: Rank) -> Option<FxHashMap<u32, (i64, i64)>> {
     Some(notifies)
 }
 
-pub fn steps(lowering: &Lowering, rank: Rank) -> Vec<Row> {
+pub fn steps(one: &Prepared, lowering: &Lowering, rank: Rank) -> Option<Vec<Row>> {
     let plan = lowering.plan;
-    let notifies = notifies(plan, rank).unwrap_or_default();
-    let mut rows = Vec::from_iter(lowering.stage(rank));
+    let notifies = notifies(plan, rank)?;
+    let mut rows = Vec::from_iter(lowering.stage(rank).map(|stage| (0, stage)));
     for (thread, steps) in (0..).zip(&plan.ranks[rank as usize].queues) {
         let mut rest = &steps[..];
         while let Some(step) = rest.first() {
             let merged = lowering.in_place == InPlace::Directly && merge(plan, rest).is_some();
+            let phase = one.phases.of(rank, thread as usize, steps.len() - rest.len());
             rest = &rest[1 + usize::from(merged)..];
-            rows.extend(match &step.action {
+            let made = match &step.action {
                 Action::Signal(flag) if flag.peer == rank => {
                     let (other, notify) = notifies[&flag.index];
                     Some(row(Op::LocalRecord as i64, &[thread, other, notify]))
@@ -50,8 +52,10 @@ pub fn steps(lowering: &Lowering, rank: Rank) -> Vec<Row> {
                 Action::Wait(flag) => Some(lowering.remote_flag(Op::Wait, rank, thread, flag)),
                 Action::Transfer(transfer) => lowering.transfer(rank, thread, transfer, merged),
                 Action::Launch => None,
-            });
+            };
+            rows.extend(made.map(|made| (phase, made)));
         }
     }
-    rows
+    rows.sort_by_key(|row| row.0);
+    Some(rows.into_iter().map(|row| row.1).collect())
 }

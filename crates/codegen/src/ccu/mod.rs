@@ -5,10 +5,11 @@ mod rows;
 mod wiring;
 
 use hcclang_check::Proved;
+use hcclang_ir::ccu::{Cann, Demand, Windows};
 use hcclang_ir::{Counts, Interrupt, Plan, Program, Target};
 
 use crate::lift::lift;
-use crate::operator::{choose_all_to_all_v, families, prepare, relays};
+use crate::operator::{Prepared, choose_all_to_all_v, families, prepare, relays};
 use crate::placement::{InPlace, apart};
 use crate::rows::Lowering;
 use crate::{Error, Project, Request, project, refuse};
@@ -46,6 +47,21 @@ pub fn program_for_ccu(proved: &Proved, interrupt: &Interrupt) -> Result<Option<
     lift(separated.as_ref().unwrap_or(proved), plan.target.shares_user_buffers, interrupt).map(Some)
 }
 
+/// The proof has covered the limits of CANN 9.2.
+fn excess_in_9_1(plan: &Plan) -> Option<String> {
+    let windows = Windows::of(plan);
+    (0..).zip(&plan.ranks).find_map(|(rank, part)| {
+        let mut queues =
+            (0..part.queues.len()).map(|queue| Demand::of(plan, &windows, rank, queue));
+        let excess = queues.find_map(|demand| demand.excess(Cann::V9_1))?;
+        Some(format!(
+            "in {}, where each branch takes a Variable, rank {rank} of {:?} {excess}",
+            Cann::V9_1,
+            plan.name
+        ))
+    })
+}
+
 /// Generates an operator project for the CCU.
 pub fn ccu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error> {
     let mut prepared = prepare(request, Target::CCU, suits, |proved, in_place| {
@@ -53,7 +69,17 @@ pub fn ccu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error> {
     })?;
     let direct = |proved: &Proved| Ok((!relays(proved.plan())).then(|| proved.clone()));
     let mut warnings = Vec::from_iter(choose_all_to_all_v(&mut prepared, request.symbol, direct)?);
-    let mut families = families(&prepared, rows::steps, interrupt)?;
+    if let Some(excess) = prepared.iter().find_map(|one| excess_in_9_1(one.proved.plan())) {
+        match request.cann {
+            Some(Cann::V9_1) => {
+                return refuse(format!("{excess}; use an algorithm with fewer transfers"));
+            }
+            Some(Cann::V9_2) => {}
+            None => warnings.push(format!("{excess}, so it needs 9.2; say so with --cann 9.2")),
+        }
+    }
+    let steps = |_: &Prepared, lowering: &Lowering, rank| rows::steps(lowering, rank);
+    let mut families = families(&prepared, steps, interrupt)?;
     warnings.extend(wiring::assign(&prepared, &mut families));
     project::render(request, &prepared, &families, warnings)
 }

@@ -3,11 +3,16 @@
 //! A peer has one channel, so Plans that reach it on different layers cannot. Those that can
 //! each leave their kernels in the dies once they are called.
 
+use hcclang_ir::Rank;
+use hcclang_ir::aicpu::Channels;
 use hcclang_ir::ccu::{Demand, INSTRUCTIONS, Windows};
+use rustc_hash::FxHashMap;
 
 use crate::family::Family;
 use crate::operator::Prepared;
-use crate::rows::{PairLayers, pair_layers};
+
+/// By pair of ranks, the lower first: the layers that their transfers name.
+type PairLayers = FxHashMap<(Rank, Rank), Vec<Option<u8>>>;
 
 struct Wiring<'a> {
     members: Vec<&'a Prepared<'a>>,
@@ -25,8 +30,10 @@ fn meet(one: &Prepared, other: &Prepared) -> bool {
 pub fn assign(prepared: &[Prepared], families: &mut [Family]) -> Vec<String> {
     let (mut wirings, mut warning) = (Vec::<Wiring>::new(), None);
     for (roots, family) in prepared.chunk_by(Family::continues).zip(families) {
-        let layers =
-            PairLayers::from_iter(roots.iter().flat_map(|one| pair_layers(one.proved.plan())));
+        let mut layers = PairLayers::default();
+        for channels in roots.iter().map(|one| Channels::of(one.proved.plan())) {
+            layers.extend(channels.pairs().map(|(pair, named)| (pair, named.to_vec())));
+        }
         let near = |wiring: &Wiring| wiring.members.iter().any(|other| meet(&roots[0], other));
         let agrees = |wiring: &Wiring| {
             layers

@@ -9,13 +9,14 @@ endif()
 
 add_subdirectory(op_host)
 {% block products %}
+add_subdirectory(shim)
 add_subdirectory(test)
 install(FILES include/hccl.h DESTINATION include)
 {% endblock %}
 {% if ccu %}
 add_subdirectory(op_kernel_ccu)
 {% else %}
-install(FILES op_kernel_aicpu/aicpu_kernel.json DESTINATION config)
+install(FILES op_kernel_aicpu/descriptor.json DESTINATION config RENAME {{ tag }}.json)
 
 # The device library takes the toolkit's cross compiler, so it is a project of its own.
 include(ExternalProject)

@@ -1,7 +1,7 @@
 #!/bin/bash
 # {{ stamp }}
 {% block purpose %}
-# Builds into build/: lib64/libhccl.so{{ ", lib64/libhccl_device.so, config/aicpu_kernel.json" if not ccu }} and bin/operator_test.
+# Builds into build/: lib64/libhcclang_{{ stem }}.so,{{ " its kernel," if not ccu }} shim/libhccl.so and bin/operator_test.
 {% endblock %}
 
 set -euo pipefail

@@ -13,6 +13,7 @@ target_include_directories({{ target }} PRIVATE
 )
 target_compile_options({{ target }} PRIVATE
     -std=c++17 -Wall -Werror -fno-common -fno-strict-aliasing -fstack-protector-all -U_FORTIFY_SOURCE
+    -fvisibility=hidden
     $<$<CONFIG:Release>:-O2>
 )
 target_link_options({{ target }} PRIVATE -Wl,-z,relro,-z,now,-z,noexecstack)

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -64,12 +65,12 @@ struct AlgResourceCtx {
     uint64_t stepCount;
     uint64_t grain;
     uint64_t sliceBytes; // The most of each block that fits in one round.
+    uint32_t timeout;    // In seconds, for every wait.
 {% if varied %}
     bool pairwise;       // Whether each pair of ranks counts its own rounds.
 {% endif %}
 
-    // The communicator, on chips whose kernels must lock it.
-    char lockName[COMM_INDENTIFIER_MAX_LENGTH];
+    char commName[COMM_INDENTIFIER_MAX_LENGTH];
 
     void DeSerialize(const std::vector<char> &bytes)
     {
@@ -79,6 +80,8 @@ struct AlgResourceCtx {
 
 namespace ops_hccl {
 {% include "include/sizes.inc" %}
+
+{% include "include/timeout.inc" %}
 } // namespace ops_hccl
 
 #endif // OPS_HCCL_CUSTOM_H

@@ -7,7 +7,7 @@
 namespace {
 HcclResult BetweenHostNotifies(const OpParam &param, const AlgResourceCtx &resCtx)
 {
-    CHK_RET(HcommThreadNotifyWaitOnThread(resCtx.aicpuThread, 0, CUSTOM_TIMEOUT));
+    CHK_RET(HcommThreadNotifyWaitOnThread(resCtx.aicpuThread, 0, resCtx.timeout));
     CHK_RET(ops_hccl::ExecOp(param, resCtx));
     CHK_RET(HcommThreadNotifyRecordOnThread(resCtx.aicpuThread, param.cpuThreadOnAicpu, 0));
     return HCCL_SUCCESS;
@@ -22,15 +22,12 @@ HcclResult InOneBatch(const OpParam &param, const AlgResourceCtx &resCtx)
 }
 } // namespace
 
-extern "C" unsigned int HcclAICPUKernel(OpParam *param)
+extern "C" __attribute__((visibility("default"))) unsigned int {{ tag }}_kernel(OpParam *param)
 {
     CHK_PTR_NULL(param);
     const AlgResourceCtx &resCtx = *static_cast<const AlgResourceCtx *>(param->resCtx);
-    if (resCtx.lockName[0] == 0) {
-        return InOneBatch(*param, resCtx);
-    }
-    CHK_RET(HcommAcquireComm(resCtx.lockName));
+    CHK_RET(HcommAcquireComm(resCtx.commName));
     const HcclResult result = InOneBatch(*param, resCtx);
-    CHK_RET(HcommReleaseComm(resCtx.lockName));
+    CHK_RET(HcommReleaseComm(resCtx.commName));
     return result;
 }

@@ -99,11 +99,11 @@ namespace {
                 case RECORD:
                     return HcommChannelNotifyRecordOnThread(step.thread, step.through, step.notify);
                 case WAIT:
-                    return HcommChannelNotifyWaitOnThread(step.thread, step.through, step.notify, CUSTOM_TIMEOUT);
+                    return HcommChannelNotifyWaitOnThread(step.thread, step.through, step.notify, plan.timeout);
                 case LOCAL_RECORD:
                     return HcommThreadNotifyRecordOnThread(step.thread, step.through, step.notify);
                 case LOCAL_WAIT:
-                    return HcommThreadNotifyWaitOnThread(step.thread, step.notify, CUSTOM_TIMEOUT);
+                    return HcommThreadNotifyWaitOnThread(step.thread, step.notify, plan.timeout);
                 case MERGE:
                     if (call.InPlace()) {
                         return Move(step, REDUCE, step.src);

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <vector>
 #include <ccu/ccu_types.h>
 
@@ -142,6 +143,7 @@ struct AlgResourceCtx {
     uint64_t scratchToken;
     uint32_t notifies;
     ThreadHandle secondThread;
+    aclrtStream otherStream; // That thread's, if there is one.
     struct {
         CcuKernelHandle kernel;
         ops_hccl::Task *tasks;
@@ -153,6 +155,8 @@ struct AlgResourceCtx {
 
 namespace ops_hccl {
 {% include "include/sizes.inc" %}
+
+{% include "include/timeout.inc" %}
 } // namespace ops_hccl
 
 #endif // OPS_HCCL_CUSTOM_H

@@ -107,7 +107,7 @@ namespace {
             if (task.op == LOCAL_RECORD) {
                 CHK_RET(HcommThreadNotifyRecordOnThread(threads[side], threads[1 - side], task.number));
             } else if (task.op == LOCAL_WAIT) {
-                CHK_RET(HcommThreadNotifyWaitOnThread(threads[side], task.number, CUSTOM_TIMEOUT));
+                CHK_RET(HcommThreadNotifyWaitOnThread(threads[side], task.number, Timeout()));
             } else {
                 for (size_t nth = 1; !loaded && nth * LAUNCH_VALUES < plan.threads[side].valueCount; ++nth) {
                     CHK_RET(Launch(side, threads[side], LOADING + nth, nth * LAUNCH_VALUES));

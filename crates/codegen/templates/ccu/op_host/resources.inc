@@ -1,42 +1,13 @@
-constexpr char TAG[] = "{{ tag }}";
-constexpr uint32_t CHANNEL_NOTIFIES = 4;
-
 using Ready = AlgResourceCtx;
-
-{% include "op_host/cluster.inc" %}
-
-// A plan that was made without a topology has all its peers on one die, so they are on one layer if they can be.
-HcclResult LayerOfAll(HcclComm comm, uint32_t &found)
-{
-    std::vector<uint32_t> layers;
-    CHK_RET(Layers(comm, layers));
-    for (const uint32_t layer : layers) {
-        uint32_t *sizes = nullptr;
-        uint32_t count = 0;
-        CHK_RET(HcclRankGraphGetInstSizeListByLayer(comm, layer, &sizes, &count));
-        if (count == 1) {
-            found = layer;
-            break;
-        }
-    }
-    return HCCL_SUCCESS;
-}
 
 bool IsRemote(int64_t op)
 {
     return op <= READ_REDUCE;
 }
 
-// A CCU has no product and no 64-bit types. Its on-chip buffers reduce fewer types than memory does.
-bool CanReduce(const OpParam &param, Reduces reduces)
+// A CCU has no 64-bit types. Its on-chip buffers reduce fewer types than memory does.
+bool TakesType(const OpParam &param, Reduces reduces)
 {
-    if (reduces == Reduces::NOWHERE) {
-        return true;
-    }
-    const HcclReduceOp op = param.reduceType;
-    if (op != HCCL_REDUCE_SUM && op != HCCL_REDUCE_MAX && op != HCCL_REDUCE_MIN) {
-        return false;
-    }
     switch (param.dataType) {
         case HCCL_DATA_TYPE_UINT8:
         case HCCL_DATA_TYPE_INT16:
@@ -46,7 +17,7 @@ bool CanReduce(const OpParam &param, Reduces reduces)
         case HCCL_DATA_TYPE_FP32:
             return true;
         case HCCL_DATA_TYPE_INT8:
-            return reduces != Reduces::ON_CHIP || op != HCCL_REDUCE_SUM;
+            return reduces != Reduces::ON_CHIP || param.reduceType != HCCL_REDUCE_SUM;
         case HCCL_DATA_TYPE_UINT16:
         case HCCL_DATA_TYPE_UINT32:
             return reduces != Reduces::ON_CHIP;
@@ -75,25 +46,14 @@ struct Draft {
     Kernel kernels[2]{};
     std::vector<Task> tasks[2]{};
 
-    HcclResult AcquireChannels()
-    {
-        CHK_RET(LayerOfAll(channels.comm, channels.lowest));
-        for (const Values &row : variant.steps) {
-            if (IsRemote(row[0] % LAYER)) {
-                CHK_RET(channels.Need(Wrap(row[2], variant.plan.ranks), row[0] / LAYER - 1));
-            }
-        }
-        return channels.Acquire();
-    }
-
     void AddStep(const Values &row)
     {
         Step step{};
         step.op = static_cast<Op>(row[0] % LAYER);
-        const uint32_t own = channels.rank;
+        const uint32_t own = channels.cluster.rank;
         const uint32_t peer = IsRemote(step.op) ? Wrap(row[2], variant.plan.ranks) : own;
         if (peer != own) {
-            step.channel = channels.handles[channels.known.at({peer, row[0] / LAYER - 1})];
+            step.channel = channels.Of(row).handle;
         }
         const bool moves = step.op >= WRITE && step.op <= FOLD && step.op != DONE;
         step.number = step.op == LAUNCH ? tasks[row[1]].size() : row[moves ? 11 : 3];
@@ -123,7 +83,7 @@ struct Draft {
                 ready.blocks[INPUT] = row[1];
                 ready.blocks[OUTPUT] = row[2];
             } else if (row[0] == STAGE) {
-                ready.stage = scratch + Locate(variant, channels.rank, Step{}, row[7], row[8], 0).cell;
+                ready.stage = scratch + Locate(variant, channels.cluster.rank, Step{}, row[7], row[8], 0).cell;
             } else {
                 AddStep(row);
             }
@@ -135,7 +95,7 @@ struct Draft {
     {
         CcuInsHandle instance = 0;
         uint32_t instances = 0;
-        CHK_RET(HcclCommQueryCcuIns(channels.comm, &instance, &instances));
+        CHK_RET(HcclCommQueryCcuIns(channels.cluster.comm, &instance, &instances));
         CHECK_CCU(HcommCcuKernelRegisterStart(instance));
         CcuResult outcome = CCU_SUCCESS;
         for (size_t side = 0; side < 2 && outcome == CCU_SUCCESS; ++side) {
@@ -157,7 +117,7 @@ struct Draft {
     }
 
     // A context cannot be empty, so each list gets one more item.
-    HcclResult Keep(const std::string &tag, Ready *&kept)
+    HcclResult Keep(HcclComm comm, const std::string &tag, Ready *&kept)
     {
         for (const size_t side : {0, 1}) {
             auto &thread = ready.threads[side];
@@ -166,11 +126,10 @@ struct Draft {
             thread.valueCount = kernels[side].values.size();
             tasks[side].emplace_back();
             kernels[side].values.emplace_back();
-            CHK_RET(Store(channels.comm, (own + "_tasks").c_str(), COMM_ENGINE_CCU, tasks[side], thread.tasks));
-            CHK_RET(
-                Store(channels.comm, (own + "_values").c_str(), COMM_ENGINE_CCU, kernels[side].values, thread.values));
+            CHK_RET(Store(comm, (own + "_tasks").c_str(), HOST_ENGINE, tasks[side], thread.tasks));
+            CHK_RET(Store(comm, (own + "_values").c_str(), HOST_ENGINE, kernels[side].values, thread.values));
         }
-        return Store(channels.comm, tag.c_str(), COMM_ENGINE_CCU, std::vector<Ready>{ready}, kept);
+        return Store(comm, tag.c_str(), HOST_ENGINE, std::vector<Ready>{ready}, kept);
     }
 };
 
@@ -181,8 +140,10 @@ HcclResult SetUp(HcclComm comm, const OpParam &param, const Plan &plan, const st
     uint64_t scratchBytes = 0;
     CHK_RET(HcclGetHcclBuffer(comm, &scratch, &scratchBytes));
     Variant variant{plan, param.root, Expand(plan.steps, param.root, param.myRank)};
-    CHK_RET(variant.FitSlice(scratchBytes));
-    Draft draft{variant, {comm, param.myRank}};
+    variant.FitSlice(scratchBytes);
+    Cluster cluster{comm, param.myRank, param.rankSize};
+    CHK_RET(cluster.Read());
+    Draft draft{variant, {cluster}};
     Ready &ready = draft.ready;
     ready.plan = &plan - PLANS;
     ready.grain = plan.grain;
@@ -193,23 +154,24 @@ HcclResult SetUp(HcclComm comm, const OpParam &param, const Plan &plan, const st
         kernel = {param.dataType, param.reduceType, reinterpret_cast<uint64_t>(scratch), ready.scratchToken, displaced,
             displaced || plan.collective == HCCL_CMD_ALLTOALL};
     }
-    CHK_RET(draft.AcquireChannels());
+    CHK_RET(draft.channels.Need(plan, param.root));
+    CHK_RET(draft.channels.Acquire());
     draft.AddSteps(static_cast<char *>(scratch));
     if (!draft.tasks[1].empty()) {
         CHK_RET(HcclThreadAcquire(comm, COMM_ENGINE_CCU, 1, ready.notifies, &ready.secondThread));
+        aclrtStream &stream = ready.otherStream;
+        CHK_RET(HcclThreadResGetInfo(comm, ready.secondThread, THREAD_RES_TYPE_STREAM, sizeof(stream), &stream));
     }
     CHK_RET(draft.Register());
-    return draft.Keep(tag, kept);
+    return draft.Keep(comm, tag, kept);
 }
 
-// The first plan for this collective and root that is nearest to the call's size, if there is one.
-const Plan *Nearest(const std::vector<uint32_t> &plans, const OpParam &param, uint64_t elements)
+// Of the plans of one wiring that suit the communicator, the first that is nearest to the call's size.
+const Plan *Nearest(const Verdict *verdicts, uint32_t wiring, const OpParam &param, uint64_t elements)
 {
     const Plan *best = nullptr;
-    for (const uint32_t index : plans) {
-        const Plan &plan = PLANS[index];
-        const bool serves
-            = plan.collective == param.opType && param.root >= plan.firstRoot && param.root <= plan.lastRoot;
+    for (const Plan &plan : PLANS) {
+        const bool serves = IsFor(plan, param) && plan.wiring == wiring && verdicts[&plan - PLANS].obstacle[0] == 0;
         if (serves && (best == nullptr || Distance(plan, param, elements) < Distance(*best, param, elements))) {
             best = &plan;
         }
@@ -217,63 +179,33 @@ const Plan *Nearest(const std::vector<uint32_t> &plans, const OpParam &param, ui
     return best;
 }
 
-// A peer has one channel, so the first call's plan fixes the wiring of a communicator. Later calls choose among the
-// plans of that wiring. The context has the wiring, then the plans that suit the cluster.
-HcclResult WiredPlans(HcclComm comm, const OpParam &param, uint64_t elements, std::vector<uint32_t> &wired)
-{
-    void *ctx = nullptr;
-    uint64_t ctxBytes = 0;
-    std::vector<uint32_t> suited;
-    if (HcclEngineCtxGet(comm, TAG, COMM_ENGINE_CCU, &ctx, &ctxBytes) == HCCL_SUCCESS) {
-        suited.assign(static_cast<uint32_t *>(ctx) + 1, static_cast<uint32_t *>(ctx) + ctxBytes / sizeof(uint32_t));
-    } else {
-        ctx = nullptr;
-        CHK_RET(SuitedPlans(comm, param, suited));
-    }
-    const Plan *meant = Nearest(suited, param, elements);
-    if (meant == nullptr || Distance(*meant, param, elements) > 0) {
-        HCCL_ERROR("no plan was generated for this collective, root and size on this cluster");
-        return HCCL_E_NOT_SUPPORT;
-    }
-    uint32_t *wiring = static_cast<uint32_t *>(ctx);
-    if (wiring == nullptr) {
-        std::vector<uint32_t> words{meant->wiring};
-        words.insert(words.end(), suited.begin(), suited.end());
-        CHK_RET(Store(comm, TAG, COMM_ENGINE_CCU, words, wiring));
-    }
-    std::copy_if(suited.begin(), suited.end(), std::back_inserter(wired), [&](uint32_t plan) {
-        return PLANS[plan].wiring == *wiring;
-    });
-    return HCCL_SUCCESS;
-}
-
-// Picks the plan from what every rank knows alike, never from the pointers.
+// Picks the plan for a call, or declines the call. A peer has one channel, so the first plan that runs fixes the wiring
+// of a communicator, and later calls choose among the plans of that wiring.
 HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Ready *&picked)
 {
-    std::vector<uint32_t> wired;
-    CHK_RET(WiredPlans(comm, param, elements, wired));
-    const Plan *plan = Nearest(wired, param, elements);
+    Verdict *verdicts = nullptr;
+    const Plan *plan = nullptr;
+    CHK_RET(Choose(comm, param, elements, verdicts, plan));
     if (plan == nullptr) {
-        HCCL_ERROR("this call needs other channels than the communicator's first; use another communicator");
-        return HCCL_E_NOT_SUPPORT;
+        return HCCL_SUCCESS;
     }
-    if (!CanReduce(param, plan->reduces)) {
-        HCCL_ERROR("this plan cannot reduce %s by %s", TypeName(param.dataType), OpName(param.reduceType));
-        return HCCL_E_NOT_SUPPORT;
+    uint32_t *wiring = Stored<uint32_t>(comm, TAG);
+    if (wiring != nullptr && (plan = Nearest(verdicts, *wiring, param, elements)) == nullptr) {
+        return Decline("%s", "this call needs other channels than the communicator's first");
+    }
+    if (!AcceptsReduction(*plan, param, TakesType(param, plan->reduces))) {
+        return HCCL_SUCCESS;
+    }
+    if (wiring == nullptr) {
+        CHK_RET(Store(comm, TAG, HOST_ENGINE, std::vector<uint32_t>{plan->wiring}, wiring));
     }
     // The type and the operator of a reduction are part of its instruction.
     std::string tag = std::string(TAG) + "_" + std::to_string(plan - PLANS) + "_" + std::to_string(param.root);
     if (plan->reduces != Reduces::NOWHERE) {
         tag += "_" + std::to_string(param.dataType) + "_" + std::to_string(param.reduceType);
     }
-    void *ctx = nullptr;
-    uint64_t ctxBytes = 0;
-    Ready *ready = nullptr;
-    if (HcclEngineCtxGet(comm, tag.c_str(), COMM_ENGINE_CCU, &ctx, &ctxBytes) == HCCL_SUCCESS) {
-        ready = static_cast<Ready *>(ctx);
-    } else {
-        CHK_RET(SetUp(comm, param, *plan, tag, ready));
-    }
+    Ready *ready = Stored<Ready>(comm, tag.c_str());
+    CHK_RET(ready == nullptr ? SetUp(comm, param, *plan, tag, ready) : HCCL_SUCCESS);
     picked = ready;
     return HCCL_SUCCESS;
 }

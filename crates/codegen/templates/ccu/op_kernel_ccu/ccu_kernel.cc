@@ -15,6 +15,10 @@ namespace ops_hccl {
 namespace {
     namespace ccu = AscendC::ccu;
 
+    // A channel's notifies, in the order in which flags fill them. HCCL's kernels share the channel: none of them uses
+    // notify 3, and they take the low bits of the others.
+    constexpr uint32_t NOTIFIES[] = {3, 0, 2, 1};
+
     // Leaves the kernel at the first call that fails.
     void Require(CcuResult status)
     {
@@ -298,10 +302,10 @@ namespace {
             const ChannelHandle channel = step.channel;
             if (step.op == OFFER) {
                 FindOwn(step.src);
-                Require(ccu::WriteVariableWithNotify(channel, address, 0, 0, 1));
-                Require(ccu::WriteVariableWithNotify(channel, token, 1, 0, 2));
+                Require(ccu::WriteVariableWithNotify(channel, address, 0, NOTIFIES[0], 1));
+                Require(ccu::WriteVariableWithNotify(channel, token, 1, NOTIFIES[0], 2));
             } else if (step.op == TAKE) {
-                Require(ccu::NotifyWait(channel, 0, 3));
+                Require(ccu::NotifyWait(channel, NOTIFIES[0], 3));
                 inSlots[channel] = {channel, step.src.buffer, step.src.block};
                 const auto slot = [&](uint32_t nth) {
                     return ccu::GetResByChannel<ccu::Variable>(channel, nth);
@@ -318,8 +322,9 @@ namespace {
 
         void WriteStep(const Step &step)
         {
-            const uint32_t notify = (step.number + 1) / 16;
-            const uint16_t bits = step.number == 0 ? 3 : 1 << (step.number + 1) % 16;
+            const uint32_t flag = step.op == RECORD || step.op == WAIT || step.op == RELEASE ? step.number + 1 : 1;
+            const uint32_t notify = NOTIFIES[flag / 16];
+            const uint16_t bits = flag == 1 ? 3 : flag < 16 ? 1 << flag : 0x8000 >> flag % 16;
             switch (step.op) {
                 case OFFER:
                 case TAKE:

@@ -7,7 +7,6 @@
 #include <hccl/hccl_types.h>
 #include <hccl/hcomm_primitives.h>
 
-constexpr uint32_t CUSTOM_TIMEOUT = 1836; // Seconds, for every wait.
 constexpr uint32_t COMM_INDENTIFIER_MAX_LENGTH = 128;
 
 // One call, as one rank sees it.

@@ -9,11 +9,13 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 {% for entry in entries %}
 {{ entry.declaration }}
 
 {% endfor %}
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

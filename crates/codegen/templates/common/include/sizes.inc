@@ -49,7 +49,7 @@ struct Call {
 
 {% if varied %}
     // A V variant's sizes follow its OpParam, in elements: where each block of the input starts, the same for the
-    // output, the counts of both, and the whole matrix of counts if the call has one.
+    // output, the counts of both, and what the rank needs of the matrix of counts if the call has one.
     const uint64_t *Sizes() const
     {
         return IsVaried(param.opType) ? reinterpret_cast<const uint64_t *>(&param + 1) : nullptr;

@@ -43,21 +43,30 @@ HcclResult Begin(OpParam &param, HcclCMDType collective, HcclComm comm, aclrtStr
     return HcclGetRankSize(comm, &param.rankSize);
 }
 
-{% if varied and ccu %}
+// In a graph that is being captured, a stream's tasks count only if the graph is told of it.
+HcclResult JoinCapture(aclrtStream captured, aclrtStream other)
+{
+    aclmdlRICaptureStatus capture = ACL_MODEL_RI_CAPTURE_STATUS_NONE;
+    aclmdlRI graph = nullptr;
+    const aclError asked = other != nullptr ? aclmdlRICaptureGetInfo(captured, &capture, &graph) : ACL_SUCCESS;
+    ACLCHECK(asked == ACL_ERROR_RT_FEATURE_NOT_SUPPORT ? ACL_SUCCESS : asked);
+    if (capture == ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE) {
+        CHK_PTR_NULL(AddStreamToGraph);
+        ACLCHECK(AddStreamToGraph(other, graph));
+    }
+    return HCCL_SUCCESS;
+}
+
+{% if varied %}
 // param.count is the elements of the longest block.
 HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements = 0)
-{% elif varied %}
-// param.count is the elements of the longest block, and paramBytes includes the sizes that follow param.
-HcclResult Run(
-    OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements = 0, size_t paramBytes = sizeof(OpParam))
 {% else %}
 HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream)
 {% endif %}
 {
     const uint64_t element = ElementBytes(param.dataType);
     if (element == 0) {
-        HCCL_ERROR("%d is no HcclDataType", param.dataType);
-        return HCCL_E_NOT_SUPPORT;
+        return Decline("%d is no HcclDataType that this operator knows", param.dataType);
     }
     if (param.root >= param.rankSize || param.count > (uint64_t(1) << 48) / element) {
         HCCL_ERROR("the root or the count is out of range");
@@ -69,12 +78,19 @@ HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream)
     }
     const Ready *ready = nullptr;
     CHK_RET(Pick(comm, param, {{ "elements" if varied else "0" }}, ready));
+    if (ready == nullptr) {
+        return HCCL_SUCCESS;
+    }
     CHK_RET(CheckBuffers(param, *ready));
 
-    char commName[COMM_INDENTIFIER_MAX_LENGTH] = {};
-    HcclDfxOpInfo diagnostics{};
-    CHK_RET(HcclGetCommName(comm, commName));
-    CHK_RET(HcclDfxRegOpInfoByCommId(commName, &diagnostics));
+    // An A3 refuses this, and an A2 ignores it.
+    if (ThisChip() == Chip::ASCEND_950) {
+        char commName[COMM_INDENTIFIER_MAX_LENGTH] = {};
+        HcclDfxOpInfo diagnostics{};
+        CHK_RET(HcclGetCommName(comm, commName));
+        CHK_RET(HcclDfxRegOpInfoByCommId(commName, &diagnostics));
+    }
+    CHK_RET(JoinCapture(stream, ready->otherStream));
 {% if ccu %}
     CHK_RET(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CCU, stream, ready->notifies, &param.cpuThread));
     param.resCtx = const_cast<Ready *>(ready);
@@ -86,7 +102,8 @@ HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream)
     CHK_RET(HcclThreadExportToCommEngine(comm, 1, &ready->thread, COMM_ENGINE_CPU_TS, &param.aicpuThreadOnCpu));
     param.resCtx = ready->onDevice;
     param.ctxSize = sizeof(AlgResourceCtx);
-    return {{ launcher }}(param, stream{{ ", paramBytes" if varied }});
+    const aclrtStream launching = ready->otherStream != nullptr ? ready->otherStream : stream;
+    return {{ launcher }}(param, launching{{ ", PackSizes(param, *ready)" if varied }});
 {% endif %}
 }
 {% if varied %}
@@ -118,7 +135,7 @@ struct Sizes {
         std::vector<uint64_t> argument(sizeof(OpParam) / sizeof(uint64_t));
         argument.insert(argument.end(), all.begin(), all.end());
         OpParam *copy = new (argument.data()) OpParam(param);
-        return ops_hccl::Run(*copy, comm, stream, elements{{ ", argument.size() * sizeof(uint64_t)" if not ccu }});
+        return ops_hccl::Run(*copy, comm, stream, elements);
     }
 };
 {% endif %}

@@ -1,194 +1,138 @@
-HcclResult Layers(HcclComm comm, std::vector<uint32_t> &layers)
+enum class Chip { OTHER, A2_OR_A3, ASCEND_950 };
+
+Chip ThisChip()
 {
-    uint32_t *list = nullptr;
-    uint32_t count = 0;
-    CHK_RET(HcclRankGraphGetLayers(comm, &list, &count));
-    layers.assign(list, list + count);
-    std::sort(layers.begin(), layers.end());
-    return HCCL_SUCCESS;
+    static const Chip chip = [] {
+        const char *given = aclrtGetSocName();
+        const std::string name = given != nullptr ? given : "";
+        if (name.rfind("Ascend950", 0) == 0 || name.rfind("Ascend910_95", 0) == 0) {
+            return Chip::ASCEND_950;
+        }
+        // Without a number after it, "Ascend910B" is a first-generation 910.
+        const bool isA2 = name.rfind("Ascend910B", 0) == 0 && name != "Ascend910B";
+        return isA2 || name.rfind("Ascend910_93", 0) == 0 ? Chip::A2_OR_A3 : Chip::OTHER;
+    }();
+    return chip;
 }
 
-// The sizes of the groups below the whole cluster, layer by layer, then the ranks: "8+4/12".
-HcclResult Cluster(HcclComm comm, uint32_t ranks, std::string &cluster)
+// The protocols that carry the engine's channels, the preferred first. Not every CANN has names for them all.
+std::vector<int32_t> Protocols()
 {
-    std::vector<uint32_t> layers;
-    CHK_RET(Layers(comm, layers));
-    for (const uint32_t layer : layers) {
-        uint32_t *list = nullptr;
-        uint32_t count = 0;
-        CHK_RET(HcclRankGraphGetInstSizeListByLayer(comm, layer, &list, &count));
-        if (count == 1) {
-            break;
-        }
-        std::vector<uint32_t> sizes(list, list + count);
-        std::sort(sizes.rbegin(), sizes.rend());
-        for (uint32_t nth = 0; nth < count; ++nth) {
-            cluster += std::to_string(sizes[nth]) + (nth + 1 < count ? "+" : "/");
-        }
+{% if ccu %}
+    enum { UB_CTP = 4, UB_TP };
+    return {UB_CTP, UB_TP};
+{% else %}
+    enum { HCCS, ROCE, SIO = 3, UB_CTP, UB_TP, UBOE = 7, HCCS_ONLY, UB_RTP };
+    if (ThisChip() == Chip::ASCEND_950) {
+        return {UB_CTP, UBOE, UB_RTP, UB_TP, ROCE}; // A write over PCIe would succeed and do nothing.
     }
-    cluster += std::to_string(ranks);
-    return HCCL_SUCCESS;
+    return {HCCS, HCCS_ONLY, SIO, ROCE};
+{% endif %}
 }
 
-// Gathers the channels that the steps need, and acquires them together: one for each peer and layer.
-struct Channels {
+struct Link {
+    uint32_t layer;
+    CommLink ends;
+
+    bool IsRoce() const
+    {
+        return ends.linkAttr.linkProtocol == COMM_PROTOCOL_ROCE;
+    }
+
+    // What tells two channels to a peer apart. An A2 or A3 has one over RoCE and one over all else.
+    uint32_t Key() const
+    {
+        return ThisChip() == Chip::ASCEND_950 ? layer : IsRoce();
+    }
+};
+
+// A communicator's rank graph.
+struct Cluster {
     HcclComm comm;
     uint32_t rank;
-    std::map<std::pair<uint32_t, int64_t>, size_t> known{};
-    std::vector<HcclChannelDesc> descs{};
-    std::vector<ChannelHandle> handles{};
-{% if ccu %}
-    uint32_t lowest = 0;
-{% else %}
-    std::vector<char *> scratch{};
-{% endif %}
+    uint32_t ranks;
+    std::map<uint32_t, std::vector<uint32_t>> groups{}; // Their sizes in each layer, the largest first.
+    uint32_t common = 0;                                // The lowest layer that joins all ranks.
+    std::string shape{};                                // The sizes below that layer, then the ranks: "8+4/12".
 
-    // A layer below 0 means the lowest that has a link{{ ", from layer `lowest` on" if ccu }}.
-    HcclResult Need(uint32_t peer, int64_t wanted)
+    HcclResult Read()
     {
-        if (known.count({peer, wanted}) > 0) {
-            return HCCL_SUCCESS;
+        uint32_t *list = nullptr;
+        uint32_t count = 0;
+        CHK_RET(HcclRankGraphGetLayers(comm, &list, &count));
+        for (const uint32_t layer : std::vector<uint32_t>(list, list + count)) {
+            CHK_RET(HcclRankGraphGetInstSizeListByLayer(comm, layer, &list, &count));
+            groups[layer].assign(list, list + count);
+            std::sort(groups[layer].rbegin(), groups[layer].rend());
         }
-        std::vector<uint32_t> layers;
-        CHK_RET(Layers(comm, layers));
-        for (const uint32_t layer : layers) {
-            CommLink *links = nullptr;
-            uint32_t count = 0;
-            if (({{ "wanted >= 0 ? layer != wanted : layer < lowest" if ccu else "wanted >= 0 && layer != wanted" }})
-                || HcclRankGraphGetLinks(comm, layer, rank, peer, &links, &count) != HCCL_SUCCESS || count == 0) {
-                continue;
+        for (const auto &[layer, sizes] : groups) {
+            if (sizes.size() == 1) {
+                common = layer;
+                break;
             }
-            const auto entry = known.insert({std::make_pair(peer, int64_t(layer)), descs.size()});
-            known[{peer, wanted}] = entry.first->second;
-            return entry.second ? Describe(peer, links, count) : HCCL_SUCCESS;
+            for (size_t nth = 0; nth < sizes.size(); ++nth) {
+                shape += std::to_string(sizes[nth]) + (nth + 1 < sizes.size() ? "+" : "/");
+            }
         }
-        HCCL_ERROR("the plan needs a link from rank %u to rank %u that the rank graph lacks", rank, peer);
-        return HCCL_E_NOT_SUPPORT;
-    }
-
-    HcclResult Describe(uint32_t peer, const CommLink *links, uint32_t count)
-    {
-        const CommLink *link = std::find_if(links, links + count, [](const CommLink &candidate) {
-            return candidate.linkAttr.linkProtocol == COMM_PROTOCOL_UBC_CTP;
-        });
-        link = link == links + count ? links : link;
-        HcclChannelDesc desc;
-        CHK_RET(HcclChannelDescInit(&desc, 1));
-        desc.remoteRank = peer;
-        desc.channelProtocol = link->linkAttr.linkProtocol;
-        desc.localEndpoint = link->srcEndpointDesc;
-        desc.remoteEndpoint = link->dstEndpointDesc;
-        desc.notifyNum = CHANNEL_NOTIFIES;
-        descs.push_back(desc);
+        shape += std::to_string(ranks);
         return HCCL_SUCCESS;
     }
 
-    HcclResult Acquire({{ "uint64_t ownBytes" if not ccu }})
+    // An Ascend 950 knows only the links that have an end in its own server.
+    bool SeesAllLinks() const
     {
-        // Both ends must ask for the channels between them in one order.
-        std::vector<HcclChannelDesc> sorted;
-        std::map<size_t, size_t> position;
-        for (const auto &entry : known) {
-            if (entry.first.second >= 0) {
-                position[entry.second] = sorted.size();
-                sorted.push_back(descs[entry.second]);
+        return ThisChip() != Chip::ASCEND_950 || groups.empty() || groups.begin()->second.size() == 1;
+    }
+
+    std::vector<CommLink> Links(uint32_t layer, uint32_t from, uint32_t to) const
+    {
+        CommLink *links = nullptr;
+        uint32_t count = 0;
+        const bool known = HcclRankGraphGetLinks(comm, layer, from, to, &links, &count) == HCCL_SUCCESS;
+        return {links, links + (known ? count : 0)};
+    }
+
+    uint32_t Ports(uint32_t from, const CommLink &link) const
+    {
+        uint32_t ports = 0;
+        if (ThisChip() == Chip::ASCEND_950 && from == rank) {
+            HcclRankGraphGetEndpointInfo(
+                comm, rank, &link.srcEndpointDesc, ENDPOINT_ATTR_BW_COEFF, sizeof(ports), &ports);
+        }
+        return ports;
+    }
+
+    // Where both dies have a link, plans are made for the one with more ports.
+    std::optional<Link> Best(uint32_t layer, uint32_t from, uint32_t to) const
+    {
+        const std::vector<CommLink> links = Links(layer, from, to);
+        for (const int32_t protocol : Protocols()) {
+            const CommLink *best = nullptr;
+            for (const CommLink &link : links) {
+                const bool onHost = link.srcEndpointDesc.loc.locType == ENDPOINT_LOC_TYPE_HOST;
+                if (link.linkAttr.linkProtocol == protocol && !onHost
+                    && (best == nullptr || Ports(from, link) > Ports(from, *best))) {
+                    best = &link;
+                }
+            }
+            if (best != nullptr) {
+                return Link{layer, *best};
             }
         }
-        for (auto &entry : known) {
-            entry.second = position[entry.second];
-        }
-        descs = sorted;
-        handles.resize(descs.size());
-        if (!descs.empty()) {
-            CHK_RET(HcclChannelAcquire(comm, COMM_ENGINE_{{ "CCU" if ccu else "AICPU_TS" }}, descs.data(), descs.size(), handles.data()));
-        }
-{% if not ccu %}
-        for (const ChannelHandle handle : handles) {
-            void *buffer = nullptr;
-            uint64_t bytes = 0;
-            CHK_RET(HcclChannelGetHcclBuffer(comm, handle, &buffer, &bytes));
-            if (bytes < ownBytes) {
-                HCCL_ERROR("the HCCL buffers of the ranks differ in size");
-                return HCCL_E_NOT_SUPPORT;
+        return std::nullopt;
+    }
+
+    // The link that a row of a table takes.
+    std::optional<Link> Find(uint32_t from, const Values &row) const
+    {
+        const int64_t named = NamedLayer(row);
+        for (const auto &layer : groups) {
+            if ({{ "named >= 0 ? layer.first == named : layer.first >= common" if ccu else "named < 0 || layer.first == named" }}) {
+                if (const auto link = Best(layer.first, from, Wrap(row[2], ranks))) {
+                    return link;
+                }
             }
-            scratch.push_back(static_cast<char *>(buffer));
         }
-{% endif %}
-        return HCCL_SUCCESS;
+        return std::nullopt;
     }
 };
-
-// One plan for one root, while it is being set up.
-struct Variant {
-    const Plan &plan;
-    uint32_t root;
-    std::vector<Values> steps;
-    std::vector<std::vector<Values>> cells{}; // By rank.
-    uint64_t sliceBytes = 0;
-
-    // Where a group of a rank's scratch starts.
-    uint64_t GroupStart(uint32_t rank, size_t group, uint64_t slice) const
-    {
-        uint64_t start = 0;
-        for (size_t nth = 0; nth < group; ++nth) {
-            start += cells[rank][nth][2] * FractionStart(cells[rank][nth][1], plan.grain, slice);
-        }
-        return start;
-    }
-
-    // Finds the largest slice that suits the scratch of every rank, and the limit on a piece.
-    HcclResult FitSlice(uint64_t scratchBytes)
-    {
-        for (uint32_t rank = 0; rank < plan.ranks; ++rank) {
-            cells.push_back(Expand(plan.cells, root, rank));
-        }
-        for (uint64_t more = uint64_t(1) << 40; more >= ALIGNMENT; more /= 2) {
-            bool fits = FractionStart(plan.widest, plan.grain, sliceBytes + more) <= plan.pieceBytes;
-            for (uint32_t rank = 0; fits && rank < plan.ranks; ++rank) {
-                fits = GroupStart(rank, cells[rank].size(), sliceBytes + more) <= scratchBytes;
-            }
-            sliceBytes += fits ? more : 0;
-        }
-        if (sliceBytes == 0) {
-            HCCL_ERROR("the HCCL buffer is too small for the plan; raise HCCL_BUFFSIZE");
-            return HCCL_E_NOT_SUPPORT;
-        }
-        return HCCL_SUCCESS;
-    }
-};
-
-template <typename T>
-HcclResult Store(HcclComm comm, const char *tag, CommEngine engine, const std::vector<T> &items, T *&stored)
-{
-    const uint64_t bytes = items.size() * sizeof(T);
-    void *ctx = nullptr;
-    CHK_RET(HcclEngineCtxCreate(comm, tag, engine, bytes, &ctx));
-    stored = static_cast<T *>(ctx);
-    return HcclEngineCtxCopy(comm, engine, tag, items.data(), bytes, 0);
-}
-
-// The plans that were generated for this cluster.
-HcclResult SuitedPlans(HcclComm comm, const OpParam &param, std::vector<uint32_t> &suited)
-{
-    std::string cluster;
-    for (const Plan &plan : PLANS) {
-        if (plan.cluster[0] != 0 && cluster.empty()) {
-            CHK_RET(Cluster(comm, param.rankSize, cluster));
-        }
-        if (plan.ranks == param.rankSize && (plan.cluster[0] == 0 || cluster == plan.cluster)) {
-            suited.push_back(&plan - PLANS);
-        }
-    }
-    if (suited.empty()) {
-        HCCL_ERROR("no plan was generated for this cluster of %u ranks; try another topology", param.rankSize);
-        return HCCL_E_NOT_SUPPORT;
-    }
-    return HCCL_SUCCESS;
-}
-
-// By how many bytes a call misses the sizes of a plan. A V variant gives its size in elements.
-uint64_t Distance(const Plan &plan, const OpParam &param, uint64_t elements)
-{
-    const uint64_t bytes = (elements > 0 ? elements : param.count * plan.blocks) * ElementBytes(param.dataType);
-    return bytes < plan.leastBytes ? plan.leastBytes - bytes : bytes - std::min(bytes, plan.mostBytes);
-}

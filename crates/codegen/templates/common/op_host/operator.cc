@@ -1,11 +1,19 @@
 // {{ stamp }}
 // The plans as tables, the resources that they need, and the entry points.
 
+{% if in_project %}
+#include <dlfcn.h>
+{% endif %}
+#include <strings.h>
+
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <new>
+#include <numeric>
+#include <optional>
+#include <set>
 #include <string>
 #include <hccl/hccl_res_expt.h>
 #include <hccl/hccl_rank_graph.h>
@@ -27,27 +35,47 @@
 #include "launch_aicpu_kernel.h"
 {% endif %}
 
+extern "C" {
+// Why this thread's last call was not served. Empty if it was.
+__attribute__((visibility("default"))) __thread char hcclangRefusal[160];
+
+// Not every CANN has these, or a public header for them.
+__attribute__((weak)) int32_t AddStreamToGraph(aclrtStream, void *) __asm__("rtStreamAddToModel");
+{% if ccu and not in_template %}
+__attribute__((weak)) int32_t ConfigInfo(HcclComm, int32_t, uint32_t, void *) __asm__("HcclConfigGetInfo");
+{% endif %}
+}
+
 #pragma GCC visibility push(hidden)
 namespace ops_hccl {
-{% include "op_host/tables.inc" %}
+constexpr char TAG[] = "{{ tag }}";
+{% if ccu %}
+constexpr CommEngine HOST_ENGINE = COMM_ENGINE_CCU;
+constexpr uint32_t CHANNEL_NOTIFIES = 4;
+{% else %}
+constexpr CommEngine HOST_ENGINE = COMM_ENGINE_CPU_TS;
+// The operators of a communicator share its channels, and the first to ask fixes their notifies. So ask as HCCL does.
+constexpr uint32_t CHANNEL_NOTIFIES = {{ channel_notifies }};
+{% endif %}
 
-{% include "op_host/names.inc" %}
+{% for part in ["tables", "names", "cluster", "channels", "scratch", "survey", "resources"] %}
+{% include "op_host/" ~ part ~ ".inc" %}
 
-{% include "op_host/resources.inc" %}
-
-{% if varied and not standalone and not ccu %}
+{% endfor %}
+{% if varied and in_template and not ccu %}
 // The template's launcher copies an OpParam and no more, so there is a second one here.
 {% include "op_host/launch.inc" %}
 
 {% endif %}
 {% include "op_host/call.inc" %}
-} // namespace ops_hccl
-#pragma GCC visibility pop
+{% if in_project %}
+
+{% include "op_host/handover.inc" %}
+{% endif %}
 {% for entry in entries %}
 
-{{ entry.definition }}
+{{ entry.attempt }}
 {
-    using namespace ops_hccl;
     OpParam param{};
     CHK_RET(Begin(param, {{ entry.command }}, comm, stream));
 {% if entry.form == "Broadcast" %}
@@ -108,5 +136,28 @@ namespace ops_hccl {
     param.count = {{ entry.count }};
     return Run(param, comm, stream);
 {% endif %}
+}
+{% endfor %}
+} // namespace ops_hccl
+#pragma GCC visibility pop
+{% for entry in entries %}
+
+{{ entry.definition }}
+{
+    using namespace ops_hccl;
+    hcclangRefusal[0] = 0;
+    // clang-format off
+    const HcclResult result = Try{{ entry.form }}({{ entry.names | join(", ") }});
+    if (hcclangRefusal[0] == 0) {
+        return result;
+    }
+{% if in_project and entry.standard %}
+    static const auto theirs = reinterpret_cast<decltype(&{{ entry.symbol }})>(FindInHccl("{{ entry.standard }}"));
+    return HandsOver(__func__, theirs != nullptr) ? theirs({{ entry.names | join(", ") }}) : HCCL_E_NOT_SUPPORT;
+{% else %}
+    HCCL_ERROR("%s", hcclangRefusal);
+    return HCCL_E_NOT_SUPPORT;
+{% endif %}
+    // clang-format on
 }
 {% endfor %}

@@ -1,4 +1,4 @@
-// A plan has two tables: its steps, and the cells of its scratch. A rank reads them from the top.
+// A plan has three tables: its steps, the cells of its scratch, and its channels. A rank reads them from the top.
 //   {ROOTS, first, count, stride}   The rows below are for these roots. ROOT stands for root / stride.
 //   {RANKS, first, count, stride}   The rows below are for these ranks. RANK stands for rank / stride.
 //   {AT, position, rows, turns}     The next rows repeat, with TURN = 0, 1, ..., from this position of the rank's list.
@@ -10,6 +10,7 @@
 //   {BUFFERS, blocks of the input, blocks of the output}
 {% endif %}
 //   {CELLS, units in each, how many}
+//   {LINK, its number among the channels to the peer, peer, whether it carries data}
 // An entry is a sum of multiples of 1, TURN, RANK and ROOT, which are the four digits of one wide number.
 using Term = __int128;
 using Row = Term[13];
@@ -18,7 +19,7 @@ constexpr int DIGIT_BITS = 26;
 constexpr Term TURN = Term(1) << BASE_BITS;
 constexpr Term RANK = TURN << DIGIT_BITS;
 constexpr Term ROOT = RANK << DIGIT_BITS;
-enum Heading { END = STAGE + 1, ROOTS, RANKS, AT, CELLS };
+enum Heading { END = STAGE + 1, ROOTS, RANKS, AT, CELLS, LINK };
 constexpr int LAYER = 256; // Op + LAYER * (n + 1) crosses layer n. Any other takes the lowest layer that {{ "joins all." if ccu else "has a link." }}
 
 enum class Reduces { NOWHERE, REMOTELY, LOCALLY, ON_CHIP };
@@ -26,7 +27,7 @@ enum class Reduces { NOWHERE, REMOTELY, LOCALLY, ON_CHIP };
 struct Plan {
     HcclCMDType collective;
     uint32_t ranks;
-    const char *cluster; // What Cluster() must say, unless empty.
+    const char *cluster; // The shape that a cluster must have, unless empty.
     uint32_t firstRoot;
     uint32_t lastRoot;
     uint64_t leastBytes; // It serves calls whose larger buffer has from leastBytes to mostBytes.
@@ -36,8 +37,12 @@ struct Plan {
     uint64_t widest;     // The units of the widest piece,
     uint64_t pieceBytes; // and the most bytes that it may have.
     Reduces reduces;
-    bool inPlace; // Whether it serves calls in place too.
+    bool inPlace;        // Whether it serves calls in place too.
+    bool rankOrder;      // Whether it reduces in the order of the ranks.
+    uint64_t layers;     // A bit for each layer that it names,
+    uint64_t roceLayers; // and for each of those on which it keeps the rules of RoCE.
     const Row *cells;
+    const Row *links;
     const Row *steps;
 {% if ccu %}
     uint32_t wiring; // Plans of one wiring reach each peer on the same layer.
@@ -49,6 +54,8 @@ struct Plan {
 // {{ plan.title }}
 constexpr Row CELLS_{{ loop.index0 }}[] = {
 {{ plan.cells }}};
+constexpr Row LINKS_{{ loop.index0 }}[] = {
+{{ plan.links }}};
 constexpr Row STEPS_{{ loop.index0 }}[] = {
 {{ plan.steps }}};
 
@@ -56,7 +63,7 @@ constexpr Row STEPS_{{ loop.index0 }}[] = {
 // A call runs the first plan that serves it.
 constexpr Plan PLANS[] = {
 {% for plan in plans %}
-    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, CELLS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}{{ ", " ~ plan.wiring if ccu }}},
+    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, {{ "true" if plan.rank_order else "false" }}, {{ plan.layers }}, {{ plan.roce_layers }}, CELLS_{{ loop.index0 }}, LINKS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}{{ ", " ~ plan.wiring if ccu }}},
 {% endfor %}
 };
 // clang-format on
@@ -113,6 +120,12 @@ std::vector<Values> Expand(const Row *row, int64_t root, int64_t rank)
         }
     }
     return list;
+}
+
+// Below 0 if the row names none.
+int64_t NamedLayer(const Values &row)
+{
+    return row[0] / LAYER - 1;
 }
 
 uint64_t Wrap(int64_t value, int64_t modulus)

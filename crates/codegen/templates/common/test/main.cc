@@ -1,97 +1,29 @@
 // {{ stamp }}
-// Runs each operator on RANKS devices, one thread each, and checks the numbers.
-// usage: operator_test [COUNT [RANKS [ROOT]]]
+// Runs each function on RANKS devices, one thread each: on a fresh communicator, and on one that HCCL has used first.
 
-#include <cstdio>
-#include <cstdlib>
+#include <getopt.h>
+
 #include <thread>
-#include <vector>
 
-#include "hccl.h"
-
-#define REQUIRE(call) \
-    do { \
-        if (const int status = (call)) { \
-            std::fprintf(stderr, "%s:%d: %s gave %d\n", __FILE__, __LINE__, #call, status); \
-            std::_Exit(1); \
-        } \
-    } while (false)
+#include "harness.h"
 
 namespace {
-uint64_t count = {{ test.count }};
+constexpr char USAGE[] = "usage: operator_test [COUNT|all [RANKS [ROOT]]] [--iters N]\n"
+                         "       on each of several servers, also: --rank-table FILE --first-rank R --devices N\n";
+
+std::vector<uint64_t> counts = {{ "{" }}{{ test.counts | join(", ") }}};
 uint32_t ranks = {{ test.ranks }};
 uint32_t root = {{ test.root }};
+uint32_t iterations = 20;
+const char *rankTable = nullptr;
+uint32_t firstRank = 0;
+uint32_t devices = 0;
+std::vector<Timing> timings; // Of this server's first rank.
 
-struct Block {
-    uint32_t rank;
-    uint32_t index;
-};
-
-// For each block of a rank's output, the input blocks that are summed in it.
-using Sum = std::vector<Block>;
-using Sums = std::vector<Sum>;
-
-int32_t Value(Block block, uint64_t element)
+void ForEachCase(uint32_t rank, HcclComm comm, aclrtStream stream, const std::function<void(const Case &)> &run)
 {
-    return static_cast<int32_t>((block.rank * 7919 + block.index * 104729 + element) % 10007);
-}
-
-void *OnDevice(const std::vector<int32_t> &data)
-{
-    void *memory = nullptr;
-    const size_t bytes = data.size() * sizeof(int32_t);
-    if (bytes > 0) {
-        REQUIRE(aclrtMalloc(&memory, bytes, ACL_MEM_MALLOC_HUGE_FIRST));
-        REQUIRE(aclrtMemcpy(memory, bytes, data.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE));
-    }
-    return memory;
-}
-
-// On a rank without an input, the values start in the output, which is the one buffer of a broadcast.
-template <typename Operator>
-void Check(const char *name, uint32_t rank, uint32_t inputs, const Sums &sums, aclrtStream stream, Operator call)
-{
-    std::vector<int32_t> data(inputs * count);
-    std::vector<int32_t> results(sums.size() * count, -1);
-    std::vector<int32_t> &filled = inputs > 0 ? data : results;
-    for (uint64_t nth = 0; nth < filled.size(); ++nth) {
-        filled[nth] = Value({rank, uint32_t(nth / count)}, nth % count);
-    }
-    void *input = OnDevice(data);
-    void *output = OnDevice(results);
-    REQUIRE(call(input, output));
-    REQUIRE(aclrtSynchronizeStream(stream));
-    if (const size_t bytes = results.size() * sizeof(int32_t)) {
-        REQUIRE(aclrtMemcpy(results.data(), bytes, output, bytes, ACL_MEMCPY_DEVICE_TO_HOST));
-        REQUIRE(aclrtFree(output));
-    }
-    REQUIRE(input == nullptr ? 0 : aclrtFree(input));
-    for (uint64_t nth = 0; nth < sums.size() * count; ++nth) {
-        int32_t sum = 0;
-        for (const Block block : sums[nth / count]) {
-            sum += Value(block, nth % count);
-        }
-        const int32_t found = results[nth];
-        if (found != sum && !sums[nth / count].empty()) {
-            std::fprintf(stderr, "%s: element %lu of rank %u is %d, not %d\n", name, nth, rank, found, sum);
-            std::_Exit(1);
-        }
-    }
-}
-
-void RunRank(uint32_t rank, const HcclRootInfo *token)
-{
-    HcclComm comm = nullptr;
-    aclrtStream stream = nullptr;
-    REQUIRE(aclrtSetDevice(rank));
-    REQUIRE(HcclCommInitRootInfo(ranks, token, rank, &comm));
-    REQUIRE(aclrtCreateStream(&stream));
-
-    const std::vector<uint64_t> counts(ranks * ranks, count);
-    std::vector<uint64_t> starts;
     Sums all(1), own(1), gathered, exchanged;
     for (uint32_t peer = 0; peer < ranks; ++peer) {
-        starts.push_back(peer * count);
         all[0].push_back({peer, 0});
         own[0].push_back({peer, rank});
         gathered.push_back(Sum{Block{peer, 0}});
@@ -108,49 +40,150 @@ void RunRank(uint32_t rank, const HcclRootInfo *token)
 {% set given = {
     "sendBuf": "input", "recvBuf": "output", "buf": "output", "sendCount": "count", "recvCount": "count",
     "dataType": "HCCL_DATA_TYPE_INT32", "sendType": "HCCL_DATA_TYPE_INT32", "recvType": "HCCL_DATA_TYPE_INT32",
-    "op": "HCCL_REDUCE_SUM", "sendCounts": "counts.data()", "recvCounts": "counts.data()",
-    "sendCountMatrix": "counts.data()", "sendDispls": "starts.data()", "recvDispls": "starts.data()",
+    "op": "HCCL_REDUCE_SUM", "sendCounts": "sizes.data()", "recvCounts": "sizes.data()",
+    "sendCountMatrix": "sizes.data()", "sendDispls": "starts.data()", "recvDispls": "starts.data()",
     "sdispls": "starts.data()", "rdispls": "starts.data()",
 } %}
-{% for entry in entries %}
-{% if entry.table %}
+{% for entry in entries if entry.table %}
     const struct { uint32_t inputs; Sums sums; } of{{ entry.form }}[] = {
 {% for row in entry.table %}
         {{ row }},
 {% endfor %}
     };
     REQUIRE(ranks != {{ entry.table | length }});
-{% endif %}
-    Check("{{ entry.symbol }}", rank, {{ expected[entry.form] or "ranks, exchanged" }}, stream, [&](void *input, void *output) {
-        return {{ entry.symbol }}({% for name in entry.names %}{{ given[name] or name }}{{ ", " if not loop.last }}{% endfor %});
-    });
 {% endfor %}
+    for (const uint64_t count : counts) {
+        const std::vector<uint64_t> sizes(ranks * ranks, count);
+        std::vector<uint64_t> starts;
+        for (uint32_t peer = 0; peer < ranks; ++peer) {
+            starts.push_back(peer * count);
+        }
+{% for entry in entries %}
+        run({"{{ entry.symbol }}", {{ "true" if entry.standard else "false" }}, count, {{ expected[entry.form] or "ranks, exchanged" }}, [&](Side side, void *input, void *output) {
+            static const auto theirs = {% if entry.standard %}InHccl({{ entry.symbol }}, "{{ entry.standard }}"){% else %}{{ entry.symbol }}{% endif %};
+            return (side == HCCL ? theirs : {{ entry.symbol }})({% for name in entry.names %}{{ given[name] or name }}{{ ", " if not loop.last }}{% endfor %});
+        }});
+{% endfor %}
+    }
     // clang-format on
+}
 
+void RunRank(uint32_t device, const HcclRootInfo *token, Side first)
+{
+    const uint32_t rank = firstRank + device;
+    HcclComm comm = nullptr;
+    aclrtStream stream = nullptr;
+    REQUIRE(aclrtSetDevice(device));
+    REQUIRE(rankTable != nullptr ? HcclCommInitClusterInfo(rankTable, rank, &comm)
+                                 : HcclCommInitRootInfo(ranks, token, rank, &comm));
+    REQUIRE(aclrtCreateStream(&stream));
+    const auto check = [&](const std::vector<Side> &sides) {
+        ForEachCase(rank, comm, stream, [&](const Case &test) {
+            Trial(test, rank, stream).Check(sides);
+        });
+    };
+    if (first == OPERATOR) {
+        check({OPERATOR});
+        check({OPERATOR, HCCL});
+    } else {
+        check({HCCL, OPERATOR, HCCL});
+        ForEachCase(rank, comm, stream, [&](const Case &test) {
+            const Timing timing = Trial(test, rank, stream).Time(iterations);
+            if (device == 0) {
+                timings.push_back(timing);
+            }
+        });
+    }
     REQUIRE(HcclCommDestroy(comm));
     REQUIRE(aclrtDestroyStream(stream));
-    REQUIRE(aclrtResetDevice(rank));
+    REQUIRE(aclrtResetDevice(device));
+}
+
+void RunAll(Side first)
+{
+    HcclRootInfo token{};
+    REQUIRE(aclrtSetDevice(0));
+    REQUIRE(rankTable == nullptr ? HcclGetRootInfo(&token) : HCCL_SUCCESS);
+    std::vector<std::thread> threads;
+    for (uint32_t device = 0; device < devices; ++device) {
+        threads.emplace_back(RunRank, device, &token, first);
+    }
+    for (std::thread &thread : threads) {
+        thread.join();
+    }
+}
+
+[[noreturn]] void Refuse(const std::string &cause)
+{
+    std::fprintf(stderr, "error: %s\n%s", cause.c_str(), USAGE);
+    std::exit(2);
+}
+
+uint64_t Number(const std::string &text, size_t mostDigits = 6)
+{
+    if (text.empty() || text.size() > mostDigits || text.find_first_not_of("0123456789") != std::string::npos) {
+        Refuse(text + " is no whole number of up to " + std::to_string(mostDigits) + " digits");
+    }
+    return std::stoull(text);
+}
+
+void ReadArguments(int argc, char **argv)
+{
+    const option options[] = {{"{{"}}"iters", 1, nullptr, 'i'}, {"rank-table", 1, nullptr, 't'},
+        {"first-rank", 1, nullptr, 'f'}, {"devices", 1, nullptr, 'd'}, {}};
+    for (int letter = 0; (letter = getopt_long(argc, argv, "", options, nullptr)) != -1;) {
+        if (letter == '?') {
+            Refuse("the options are below");
+        } else if (letter == 't') {
+            rankTable = optarg;
+        } else {
+            (letter == 'i' ? iterations : letter == 'f' ? firstRank : devices) = Number(optarg);
+        }
+    }
+    const std::vector<std::string> given(argv + optind, argv + argc);
+    if (!given.empty() && given[0] != "all") {
+        counts = {Number(given[0], 10)};
+    }
+    ranks = given.size() > 1 ? Number(given[1]) : ranks;
+    root = given.size() > 2 ? Number(given[2]) : root;
+    devices = devices > 0 ? devices : ranks;
+    if (given.size() > 3 || root >= ranks || iterations == 0 || firstRank + devices > ranks) {
+        Refuse("ROOT and this server's ranks must be below RANKS, and --iters above 0");
+    }
+    if (rankTable == nullptr && devices != ranks) {
+        Refuse("several servers need --rank-table");
+    }
 }
 } // namespace
 
 int main(int argc, char **argv)
 {
-    count = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : count;
-    ranks = argc > 2 ? std::atoi(argv[2]) : ranks;
-    root = argc > 3 ? std::atoi(argv[3]) : root;
-    REQUIRE(root >= ranks);
-    HcclRootInfo token;
+    ReadArguments(argc, argv);
     REQUIRE(aclInit(nullptr));
-    REQUIRE(aclrtSetDevice(0));
-    REQUIRE(HcclGetRootInfo(&token));
-    std::vector<std::thread> threads;
-    for (uint32_t rank = 0; rank < ranks; ++rank) {
-        threads.emplace_back(RunRank, rank, &token);
-    }
-    for (std::thread &thread : threads) {
-        thread.join();
-    }
+    RunAll(OPERATOR);
+    RunAll(HCCL);
     REQUIRE(aclFinalize());
-    std::printf("ok: %u ranks, %lu elements in a block\n", ranks, count);
+
+    const auto isServed = [](const Timing &timing) {
+        return timing.refusal.empty();
+    };
+    if (std::none_of(timings.begin(), timings.end(), isServed)) {
+        std::fprintf(stderr, "error: the operator left every call to HCCL: %s\n", timings.back().refusal.c_str());
+        return 1;
+    }
+    const std::string least = counts.size() > 1 ? std::to_string(counts.front()) + " to " : "";
+    std::printf("ok: %u ranks, %s%lu elements in a block\n", ranks, least.c_str(), counts.back());
+#ifdef HCCLANG_BEGIN_C
+    std::printf("This is the emulated toolkit: the times are this CPU's, and say nothing of an NPU.\n");
+#endif
+    for (const Timing &timing : timings) {
+        if (!isServed(timing)) {
+            std::printf("%s of %lu bytes went to HCCL: %s\n", timing.name, timing.bytes, timing.refusal.c_str());
+        }
+    }
+{% for entry in entries %}
+    PrintTable(timings, "{{ entry.symbol }}", OPERATOR, iterations);
+    PrintTable(timings, "{{ entry.symbol }}", HCCL, iterations);
+{% endfor %}
     return 0;
 }

@@ -3,6 +3,7 @@
 // algorithms once a plugin is picked, and does not compare the ranks' picks. So this reads only what all ranks share.
 
 #include <dlfcn.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -24,6 +25,8 @@ struct Served {
     uint64_t blocks, leastBytes, mostBytes;
     // The links that must be down, and no others; null if it is for any cluster.
     const char *down;
+    // Whether it reduces in the order of the ranks, or not at all.
+    bool inOrder;
 };
 
 constexpr Served SERVED[] = {
@@ -94,6 +97,15 @@ bool AreDown(const char *wanted)
 
 bool Serves(const Call &call)
 {
+    static const char *const determinism = std::getenv("HCCL_DETERMINISTIC");
+    const bool isStrict = determinism != nullptr && strcasecmp(determinism, "strict") == 0;
+{% if ccu %}
+    // By default a communicator has no CCU.
+    static const char *const mode = std::getenv("HCCL_OP_EXPANSION_MODE");
+    if (mode == nullptr || std::strncmp(mode, "CCU_", 4) != 0) {
+        return false;
+    }
+{% endif %}
     const uint64_t element = call.dataType < sizeof(ELEMENT_BYTES) / sizeof(uint64_t) ? ELEMENT_BYTES[call.dataType] : 0;
     if (element == 0 || call.count > (uint64_t(1) << 48) / element) {
         return false;
@@ -107,7 +119,8 @@ bool Serves(const Call &call)
     for (const Served &row : SERVED) {
         const uint64_t bytes = call.count * element * row.blocks;
         if (row.ranks == call.ranks && Matches(row.root, call.root) && Matches(row.servers, call.servers)
-            && Matches(row.uneven, call.uneven) && row.leastBytes <= bytes && bytes <= row.mostBytes && AreDown(row.down)) {
+            && Matches(row.uneven, call.uneven) && row.leastBytes <= bytes && bytes <= row.mostBytes && AreDown(row.down)
+            && (row.inOrder || !isStrict)) {
             return true;
         }
     }

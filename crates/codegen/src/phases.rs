@@ -1,0 +1,88 @@
+//! The order in which an AICPU kernel enqueues a round.
+//!
+//! A kernel waits while a thread is full, so it cannot enqueue one long thread before the others
+//! that this thread needs. It then goes phase by phase. A phase is a window on a clock that all
+//! ranks share, and on which each step comes after those that it needs.
+
+use hcclang_check::{CheckError, Enqueued, Kernel, Proved, check_enqueue_order};
+use hcclang_ir::aicpu::{Channels, THREAD_TASKS};
+use hcclang_ir::{Action, Flag, Interrupt, Plan, Rank, Step};
+use rustc_hash::FxHashMap;
+
+use crate::lift::each_step;
+use crate::placement::merge;
+use crate::{Error, refuse};
+
+/// The ticks of a phase. The rest of a thread is for the host's notifies, for the copy of a call
+/// in place, and for a step that straddles the end.
+const WINDOW: u64 = THREAD_TASKS as u64 - 255;
+
+/// By rank, queue and step: its phase. Empty if there is only one.
+#[derive(Debug, Default)]
+pub struct Phases(Vec<Vec<Vec<u32>>>);
+
+impl Phases {
+    /// Those of a Plan for the AICPU, with the order that they give proved.
+    pub fn new(proved: &Proved, interrupt: &Interrupt) -> Result<Self, Error> {
+        let plan = proved.plan();
+        let mut queues = plan.ranks.iter().flat_map(|part| &part.queues);
+        if queues.all(|steps| steps.iter().map(tasks).sum::<u64>() <= WINDOW) {
+            return Ok(Self::default());
+        }
+        let phases = Self::by_clock(plan, interrupt)?;
+        match check_enqueue_order(proved, &phases.kernels(plan), interrupt) {
+            Ok(()) => Ok(phases),
+            Err(CheckError::Interrupted(stop)) => Err(stop.into()),
+            Err(error) => refuse(format!("{:?} cannot be enqueued: {error}", plan.name)),
+        }
+    }
+
+    pub fn of(&self, rank: Rank, queue: usize, index: usize) -> u32 {
+        self.0.get(rank as usize).map_or(0, |queues| queues[queue][index])
+    }
+
+    fn by_clock(plan: &Plan, interrupt: &Interrupt) -> Result<Self, Error> {
+        let by_queue = plan.ranks.iter().map(|part| part.queues.len());
+        let mut phases = Vec::from_iter(by_queue.clone().map(|queues| vec![Vec::new(); queues]));
+        let mut clocks = Vec::from_iter(by_queue.map(|queues| vec![0; queues]));
+        let mut signalled = FxHashMap::default();
+        each_step(plan, interrupt, |rank, queue, step| {
+            let clock = &mut clocks[rank as usize][queue];
+            match step.action {
+                Action::Wait(flag) => *clock = u64::max(*clock, signalled[&(rank, flag)]),
+                Action::Signal(flag) => {
+                    signalled.insert((flag.peer, Flag { peer: rank, ..flag }), *clock + 1);
+                }
+                Action::Transfer(_) | Action::Launch => {}
+            }
+            let own: &mut Vec<u32> = &mut phases[rank as usize][queue];
+            let steps = &plan.ranks[rank as usize].queues[queue];
+            // The two steps of a merge are one row.
+            let first = own.last().filter(|_| merge(plan, &steps[own.len() - 1..]).is_some());
+            own.push(first.copied().unwrap_or((*clock / WINDOW) as u32));
+            *clock += tasks(step);
+            Ok(())
+        })?;
+        Ok(Self(phases))
+    }
+
+    fn kernels(&self, plan: &Plan) -> Vec<Kernel> {
+        let channels = Channels::of(plan);
+        let kernel = |rank: Rank| {
+            let mut steps = Vec::new();
+            for (queue, own) in plan.ranks[rank as usize].queues.iter().enumerate() {
+                steps.extend((0..own.len()).map(|n| Enqueued::of(plan, &channels, rank, queue, n)));
+            }
+            steps.sort_by_key(|step| self.of(rank, step.queue as usize, step.index as usize));
+            Kernel { rank, steps }
+        };
+        (0..plan.collective.ranks()).map(kernel).collect()
+    }
+}
+
+fn tasks(step: &Step) -> u64 {
+    match &step.action {
+        Action::Transfer(transfer) => transfer.piece.blocks.into(),
+        _ => 1,
+    }
+}
