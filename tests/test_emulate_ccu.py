@@ -145,6 +145,9 @@ def test_a_seeded_fault_is_caught_at_its_line(run, seed, verdict, words):
     assert lines
     assert set(lines) <= set(blamed(result)), result
     assert re.search(words, result.text), result
+    # Any other kernel was stopped at its fault.
+    ran_to_its_end = ("MissingWait", "DoubleRecord", "SharedBit", "SlotOverwritten", "PairRewrites")
+    assert (result.time_us is not None) == (seed in ran_to_its_end), result
     assert not CHECKERS_WORDS.search(result.text), result
 
 

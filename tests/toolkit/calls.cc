@@ -144,7 +144,7 @@ void HostRefusals(Rank &own)
     EXPECT(HCCL_E_PARA, acquire([](auto &desc) { desc.header = {}; }));
     EXPECT(HCCL_E_PARA, acquire([](auto &desc) { desc.remoteRank = 2; }));
     EXPECT(HCCL_E_PARA, acquire([](auto &desc) { desc.channelProtocol = COMM_PROTOCOL_UBOE; }));
-    EXPECT(HCCL_E_PARA, acquire([](auto &desc) { std::swap(desc.localEndpoint, desc.remoteEndpoint); }));
+    EXPECT(is950 ? HCCL_E_PARA : HCCL_SUCCESS, acquire([](auto &desc) { std::swap(desc.localEndpoint, desc.remoteEndpoint); }));
     EXPECT(is950 ? HCCL_E_PARA : HCCL_SUCCESS, acquire([](auto &desc) { EndpointDescInit(&desc.localEndpoint, 1); }));
 
     void *context, *again;

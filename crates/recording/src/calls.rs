@@ -3,8 +3,8 @@
 //! A call is a run of the host's tasks. It ends where the program does something else, calls from
 //! another place, or gets to the call's first task again. An operator that launches a kernel for
 //! each slice of its buffers also repeats its first task, so runs that write different parts of
-//! the same buffers are joined again. One that acquires the stream's thread in every call may repeat
-//! any task, since a call can only start there.
+//! the same buffers are joined again. One that prepares every call, by looking up its context or
+//! acquiring the stream's thread, may repeat any task, since a call can only start there.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use std::ops::Range;
 use hcclang_ir::{Interrupt, Interrupted, IntervalMap};
 use rustc_hash::FxHashSet;
 
-use crate::device::{Deed, Device, Entry, NO_CALL};
+use crate::device::{Deed, Device, Entry, NO_CALL, Preparation};
 use crate::event::{CommId, Flag, Frame, Memory, Task};
 use crate::lines::{Stacks, is_system};
 use crate::lower::Seat;
@@ -63,27 +63,28 @@ fn share_call(stacks: &Stacks, entries: [&Entry; 2]) -> bool {
     a == b || share_library_call(stacks, entries)
 }
 
-/// Where a device's operators acquired threads with streams.
-struct Acquisitions<'a> {
-    device: &'a Device,
-    /// The libraries that do so again and again, and so in every call.
-    repeaters: FxHashSet<&'a str>,
+/// Where a device's operators prepared their calls.
+struct Preparations<'a> {
+    all: &'a [Preparation],
+    /// The libraries that prepare every call: they look up a context, or acquire the thread of one
+    /// stream more than once.
+    regulars: FxHashSet<&'a str>,
 }
 
-impl<'a> Acquisitions<'a> {
+impl<'a> Preparations<'a> {
     fn new(device: &'a Device, stacks: &'a Stacks) -> Self {
         let mut seen = FxHashSet::default();
-        let repeaters = device.stream_threads.iter().filter_map(|thread| {
-            let frame = stacks.get(thread.stack).frames.first()?;
-            (!seen.insert((frame, thread.queue))).then_some(&*frame.module)
-        });
-        Self { device, repeaters: repeaters.collect() }
+        let regulars =
+            device.preparations.iter().filter_map(|&Preparation { stream, stack, .. }| {
+                let frame = stacks.get(stack).frames.first()?;
+                (stream.is_none() || !seen.insert((frame, stream))).then_some(&*frame.module)
+            });
+        Self { all: &device.preparations, regulars: regulars.collect() }
     }
 
     /// Whether a task from the same place as its run's first is still part of that call.
     fn rule_out_repeat(&self, first: &Entry, entry: &Entry, library: &str) -> bool {
-        let threads = &self.device.stream_threads;
-        let before = |entry: &Entry| threads.partition_point(|it| it.position <= entry.position);
+        let before = |entry: &Entry| self.all.partition_point(|it| it.position <= entry.position);
         let is_alike = match (&first.deed, &entry.deed) {
             (Deed::Task { task: Task::Launch { .. }, .. }, _) => first.stack == entry.stack,
             (Deed::Task { queue: a, .. }, Deed::Task { queue: b, .. }) => a == b,
@@ -91,12 +92,12 @@ impl<'a> Acquisitions<'a> {
         };
         before(first) > 0
             && before(first) == before(entry)
-            && (!is_alike || self.repeaters.contains(library))
+            && (!is_alike || self.regulars.contains(library))
     }
 }
 
 fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
-    let acquisitions = Acquisitions::new(device, stacks);
+    let preparations = Preparations::new(device, stacks);
     let (mut runs, mut open, mut launched) = (Vec::<Run>::new(), false, false);
     let is_users = |address: &u64, entry: &Entry| {
         device
@@ -133,7 +134,8 @@ fn runs(device: &Device, stacks: &Stacks) -> Vec<Run> {
         let innermost = |entry: &Entry| stacks.get(entry.stack).frames.first();
         let repeats_first = |first: &Entry| {
             let library = innermost(first).map_or("", |frame| &frame.module);
-            innermost(first) == innermost(entry) && !acquisitions.rule_out_repeat(first, entry, library)
+            innermost(first) == innermost(entry)
+                && !preparations.rule_out_repeat(first, entry, library)
         };
         match first.filter(|first| share_call(stacks, [first, entry])) {
             Some(first) if !launched || !repeats_first(first) => {

@@ -50,10 +50,10 @@ pub struct Queue {
     pub comm: Option<CommId>,
 }
 
-/// One call of `HcclThreadAcquireWithStream`.
+/// As [`Event::Preparation`].
 #[derive(Debug, Clone, Copy)]
-pub struct StreamThread {
-    pub queue: QueueId,
+pub struct Preparation {
+    pub stream: Option<QueueId>,
     pub stack: StackId,
     /// The position of the first entry after it.
     pub position: u32,
@@ -122,7 +122,7 @@ pub struct Device {
     pub allocations: Vec<Allocation>,
     pub queues: FxHashMap<QueueId, Queue>,
     pub streams: Vec<QueueId>,
-    pub stream_threads: Vec<StreamThread>,
+    pub preparations: Vec<Preparation>,
     pub channels: FxHashMap<ChannelId, Channel>,
     /// The numbers of the queues that are loop engines.
     pub engines: FxHashMap<QueueId, u32>,
@@ -157,7 +157,7 @@ impl Device {
             allocations: Vec::new(),
             queues: FxHashMap::default(),
             streams: Vec::new(),
-            stream_threads: Vec::new(),
+            preparations: Vec::new(),
             channels: FxHashMap::default(),
             engines: FxHashMap::default(),
             dies: FxHashMap::default(),
@@ -308,9 +308,9 @@ impl Reader<'_> {
             Event::Channel { channel, comm, peer, pair, layer, transport } => {
                 device.channels.insert(channel, Channel { comm, peer, pair, layer, transport });
             }
-            Event::StreamThread { queue, site } => {
+            Event::Preparation { stream, site } => {
                 let (position, stack) = (device.entries.len() as u32, self.stack(site));
-                self.device.stream_threads.push(StreamThread { queue, stack, position });
+                self.device.preparations.push(Preparation { stream, stack, position });
             }
             Event::LoopEngine { queue, number } => drop(device.engines.insert(queue, number)),
             Event::Task { queue, launch, task, site } => {

@@ -57,8 +57,9 @@ pub enum Event {
     Stream { queue: QueueId },
     /// An HCOMM thread exists that is not a stream.
     Thread { queue: QueueId, comm: CommId },
-    /// A thread was acquired with this stream, as most operators do at the start of every call.
-    StreamThread { queue: QueueId, site: SiteId },
+    /// The host acquired a thread with this stream or, with `None`, looked up a context. Most
+    /// operators do so at the start of every call.
+    Preparation { stream: Option<QueueId>, site: SiteId },
     /// A channel exists. `pair` is equal at both ends, and tells it from the other channels between
     /// these two ranks of the communicator. `layer` is the network layer of its link, if known.
     Channel {

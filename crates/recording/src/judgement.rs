@@ -59,14 +59,17 @@ pub struct Judgement {
     pub unproved: Vec<String>,
     /// Whether the last call's tasks differ from the first's, as when banks alternate.
     pub stateful: bool,
+    /// Whether a fault stopped a kernel, so that some of its tasks are missing.
+    pub is_cut_short: bool,
 }
 
 impl Judgement {
     /// Whether the verdict leaves the calls a time: they are right, or at fault but ran to their end.
     pub fn is_timed(&self) -> bool {
-        self.faults.iter().all(|fault| {
-            matches!(fault.verdict, Verdict::LostSignal | Verdict::Race | Verdict::WrongResult)
-        })
+        !self.is_cut_short
+            && self.faults.iter().all(|fault| {
+                matches!(fault.verdict, Verdict::LostSignal | Verdict::Race | Verdict::WrongResult)
+            })
     }
 }
 

@@ -296,6 +296,7 @@ impl Recording {
         }
         warnings
             .extend(lacking.into_iter().chain(self.mistakes(false)).chain(self.breaches(false)));
-        Judgement { faults, warnings, ..Judgement::default() }
+        let is_cut_short = !self.mistakes(true).is_empty();
+        Judgement { faults, warnings, is_cut_short, ..Judgement::default() }
     }
 }

@@ -174,7 +174,7 @@ class Emulator:
                 lines.append(timing(timed[-1]) + (f"; {verdict}{remark}" if verdict else ""))
             else:
                 size = max(sum(n for _, n in one["blocks"]) for own in case.arrays() for one in own)
-                outcome = verdict or "no predicted time"
+                outcome: str = verdict or "no predicted time"
                 if handed := [call.function for call in self.served if call.library is None]:
                     outcome = f"handed to the toolkit's own {handed[0]}; {outcome}"
                 lines.append(f"{show_size(size)}: {outcome}")

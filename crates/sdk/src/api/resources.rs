@@ -204,6 +204,7 @@ extern "C" fn HcclEngineCtxGet(
 ) -> Status {
     host_call("HcclEngineCtxGet", |process| {
         let (comm, key) = (Comm::find(process, comm)?, key(tag, engine)?);
+        comm.device.journal.write_here(|site| Event::Preparation { stream: None, site });
         give(&comm.context(&key).map_err(Refusal::quiet)?, context, size)
     })
 }

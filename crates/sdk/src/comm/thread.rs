@@ -142,7 +142,7 @@ impl Comm {
         supply(&queue, notifies);
         self.uses(&queue);
         self.device.submit(&queue, |device, queue| {
-            device.journal.write_here(|site| Event::StreamThread { queue: queue.id, site });
+            device.journal.write_here(|site| Event::Preparation { stream: Some(queue.id), site });
         });
         let (comm, stream) = (self.clone(), Some(stream));
         Ok(threads.handle(Thread { comm, queue, stream, on_device: false, for_device: false }))
