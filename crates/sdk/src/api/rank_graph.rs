@@ -129,7 +129,8 @@ extern "C" fn HcclRankGraphGetLinks(
         ensure!(from != to, Parameter, "srcRank and dstRank are both {from}");
         // Operators probe for layers in this way.
         let layer = comm.graph.layer(layer).map_err(|none| none.quiet())?.number;
-        give(comm.graph.lend_links(layer, from, to), links, count)
+        let is_known = [from, to].iter().any(|&end| comm.graph.knows_links_of(comm.rank, end));
+        give(if is_known { comm.graph.lend_links(layer, from, to) } else { (0, 0) }, links, count)
     })
 }
 

@@ -278,7 +278,17 @@ impl Graph {
         kept.get(&*numbers).map_or((0, 0), |array| (array.as_ptr() as Address, array.len() as u32))
     }
 
-    /// The same for the links between two ranks.
+    /// Whether a rank's graph has the links of another. A 950's has only those of its own server.
+    pub fn knows_links_of(&self, rank: Rank, other: Rank) -> bool {
+        let [near, far] = [rank, other].map(|rank| self.place(rank));
+        !self.topology.chip().is_950()
+            || self.topology.layers()[0]
+                .instances
+                .iter()
+                .any(|it| it.contains(&near) && it.contains(&far))
+    }
+
+    /// The same as [`Self::lend`] for the links between two ranks.
     pub fn lend_links(&self, layer: u8, from: Rank, to: Rank) -> (Address, u32) {
         let header = Header {
             version: 1,
