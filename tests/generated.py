@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -14,7 +13,6 @@ from conftest import ROOT
 from hcclang import HCCLANG, chunkCopy, chunkCopyReduce, chunkInit, chunkSlice, generate, sdk
 
 SOAK = int(os.environ.get("HCCLANG_SOAK", "1"))
-NOT_SUPPORT = 5
 FORMS = {
     "AllReduce": hcclang.AllReduce,
     "Reduce": hcclang.Reduce,
@@ -63,20 +61,17 @@ def run(toolkit, tmp_path):
 
 
 @pytest.fixture
-def operator(run, toolkit, tmp_path):
+def operator(run, tmp_path):
     """Generates and builds a project, and returns a function that makes calls to it."""
 
     def operator(source, **options):
         project = tmp_path / "project"
         generate(source, project, **options)
         run("bash", project / "build.sh", "--debug")
-        if (project / "build/config").is_dir():
-            config = toolkit / "opp/vendors/cust/aicpu/config"
-            shutil.copytree(project / "build/config", config, dirs_exist_ok=True)
 
         def call(calls, **where):
             (tmp_path / "calls.json").write_text(json.dumps([vars(call) for call in calls]))
-            line = [ROOT / "tests/operator_caller.py", project / "build/lib64/libhccl.so"]
+            line = [ROOT / "tests/operator_caller.py", *project.glob("build/lib64/libhcclang_*.so")]
             assert (
                 run(sys.executable, *line, "calls.json", **where)
                 == f"{len(calls)} calls were right\n"

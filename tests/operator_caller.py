@@ -52,7 +52,8 @@ class Call:
     in_place: list = field(default_factory=list)
     #: For a collective that no rule describes, `inputs` and `outputs`, as `Collective` takes them.
     table: list | None = None
-    status: int = 0
+    #: Whether the operator leaves it to HCCL.
+    declined: bool = False
 
     def sums(self, rank):
         """For each output block, the (rank, block) pairs that it combines."""
@@ -143,13 +144,15 @@ def enqueue(call, rank, comm, stream):
     values["own"] = ctypes.c_uint64(min(counts, key=len)[0] if inputs and outputs else 0)
     arguments = [values[name] for name in PARAMETERS[call.form].split()]
     status = getattr(library, f"Hccl{call.form}")(*arguments, comm, stream)
-    assert status == call.status, f"{call} gave {status} on rank {rank}"
+    assert status == 0, f"{call} gave {status} on rank {rank}"
+    refusal = (ctypes.c_char * 160).in_dll(library, "hcclangRefusal").value
+    assert bool(refusal) == call.declined, f"{call}: {refusal or 'served'}"
 
     def check():
         found = np.empty_like(before)
         require(acl.aclrtMemcpy(ctypes.c_void_p(found.ctypes.data), size, memory, size, 2))
         require(acl.aclrtFree(memory))
-        wrong = np.flatnonzero(found != (before if status else after))
+        wrong = np.flatnonzero(found != after)
         assert not wrong.size, f"{call}: rank {rank} has {wrong.size} wrong, from {wrong[0]}"
 
     return check

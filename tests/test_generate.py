@@ -7,7 +7,6 @@ import generated
 import pytest
 from generated import (
     FORMS,
-    NOT_SUPPORT,
     ROOTED,
     SOAK,
     awkward_calls,
@@ -60,7 +59,7 @@ def test_one_library_serves_every_collective(seed, operator, run, tmp_path):
     bundle(by_size, tmp_path / "sized.json", target="aicpu", topology="950:2x2", round_size="16K")
     sized_calls = [
         Call("AllReduce", 4, 1023, dtype="uint32"),
-        Call("AllReduce", 4, 1024, dtype="uint32", status=NOT_SUPPORT),
+        Call("AllReduce", 4, 1024, dtype="uint32", declined=True),
         *awkward_calls(rng, "AllReduce", 4, (5, 100_000, 5000, 7, 100_001)),
     ]
     for form in FORMS:
@@ -82,9 +81,9 @@ def test_one_library_serves_every_collective(seed, operator, run, tmp_path):
         add(program)
         calls += awkward_calls(rng, form, 3, table=table)
     calls += [
-        Call("AllReduce", 4, 9, op="prod", status=NOT_SUPPORT),
-        Call("AllReduce", 4, 9, dtype="int64", status=NOT_SUPPORT),
-        Call("AllReduce", 2, 9, status=NOT_SUPPORT),
+        Call("AllReduce", 4, 9, op="prod", declined=True),
+        Call("AllReduce", 4, 9, dtype="int64", declined=True),
+        Call("AllReduce", 2, 9, declined=True),
         Call("AllReduce", 1, 9, dtype="float64", op="prod"),
     ]
     rng.shuffle(calls)

@@ -8,7 +8,6 @@ import generated
 import pytest
 from generated import (
     FORMS,
-    NOT_SUPPORT,
     SOAK,
     awkward_calls,
     library_name,
@@ -78,9 +77,9 @@ def test_one_library_serves_every_collective(seed, operator, run, tmp_path):
         batches.append(calls(form, 3, table=table))
     batches.append(
         [
-            Call("AllReduce", 5, 9, op="prod", status=NOT_SUPPORT),
-            Call("AllReduce", 5, 9, dtype="int64", status=NOT_SUPPORT),
-            Call("AllReduce", 2, 9, status=NOT_SUPPORT),
+            Call("AllReduce", 5, 9, op="prod", declined=True),
+            Call("AllReduce", 5, 9, dtype="int64", declined=True),
+            Call("AllReduce", 2, 9, declined=True),
         ]
     )
     bundle(files, tmp_path / "all.json")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -44,6 +45,8 @@ _CALLS, _CALLS_WITH_STATE = 2, 4
 # How much is shown of what a program prints, and of what an operator does.
 _PROGRAM_BYTES, _OPERATOR_BYTES = 1 << 20, 1500
 _CALLS_SHOWN, _FAULTS_SHOWN = 12, 3
+# What a generated operator logs when it leaves a call to HCCL.
+_DECLINED = re.compile(r"hcclang: (\w+ goes to HCCL: .*)")
 
 
 @dataclass
@@ -123,6 +126,8 @@ class Emulator:
                 timeout=self.timeout,
             )
             judgement = self._judge(run, (first or case, case), str(operator))
+            reasons = _DECLINED.findall(tail(run.logs / "printed-0", _OPERATOR_BYTES))
+            self.warnings += as_warnings(reasons)
             ranks = [rank for fault in judgement["faults"] for rank in fault.ranks][:1]
             printed = [tail(run.logs / f"printed-{rank}", _OPERATOR_BYTES) for rank in ranks]
             return judgement, f"rank {ranks[0]} printed:\n{printed[0]}" if any(printed) else ""

@@ -13,7 +13,7 @@ mkdir -p "$toolkit/$folder/config" "$toolkit/$folder/kernel" "$toolkit/conf"
 stage="$(mktemp -d "$toolkit/$folder/.stage-XXXXXX")"
 trap 'rm -r "$stage"' EXIT
 mkdir "$stage/aicpu_kernels_device"
-cp "$built/lib64/lib{{ tag }}.so" "$stage/aicpu_kernels_device"
+cp "$built/lib64/libaicpu_{{ tag }}.so" "$stage/aicpu_kernels_device"
 cp "$built/config/{{ tag }}.json" "$stage"
 tar -C "$stage" -czf "$stage/$package" aicpu_kernels_device
 mv "$stage/$package" "$toolkit/$folder/kernel"

@@ -9,7 +9,7 @@ mod sizes;
 
 use hcclang_algorithms as algorithms;
 use hcclang_check::{Proved, check};
-use hcclang_codegen::{Error, Project, Request, aicpu};
+use hcclang_codegen::{Error, Frame, Project, Request, aicpu};
 use hcclang_compile::compile;
 use hcclang_ir::{DataType, Interrupt, Operator, Program, Scope, Target};
 
@@ -44,5 +44,6 @@ fn random_program(seed: u64) -> Program {
 }
 
 fn generate(plans: &[(Proved, Scope)], in_place: bool) -> Result<Project, Error> {
-    aicpu(&Request { plans, symbol: None, in_place, for_template: false }, &Interrupt::default())
+    let request = Request { plans, symbol: None, in_place, frame: Frame::Project, cann: None };
+    aicpu(&request, &Interrupt::default())
 }

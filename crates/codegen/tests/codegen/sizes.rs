@@ -82,7 +82,8 @@ fn expected(plan: &Plan, call: &Call) -> Vec<String> {
 fn every_transfer_has_the_bytes_that_the_rule_gives() {
     let plans = plans();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("traced");
-    for file in generate(&plans, false).unwrap().files {
+    let project = generate(&plans, false).unwrap();
+    for file in project.files {
         let path = folder.join(file.path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, file.text).unwrap();
@@ -105,14 +106,18 @@ fn every_transfer_has_the_bytes_that_the_rule_gives() {
         "-o",
         "tracer",
     ]);
+    compiler.arg(format!("-DKERNEL={}_kernel", project.tag));
     if seeds(1).end > 1 {
         compiler.args(["-fsanitize=undefined", "-fno-sanitize-recover=all"]);
     }
     for include in ["include", "include/hcomm", "pkg_inc"] {
         compiler.arg("-I").arg(toolkit.join(include));
     }
-    let built =
-        compiler.arg(here.join("tests/codegen/tracer.cc")).output().expect("g++ is installed");
+    let built = compiler
+        .arg(here.join("tests/codegen/tracer.cc"))
+        .arg("-ldl")
+        .output()
+        .expect("g++ is installed");
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
 
     let mut rng = Rng::with_seed(1);

@@ -42,7 +42,7 @@ template <typename T, typename U> HcclResult Give(T *to, U value)
 
 HcclResult ops_hccl::LaunchAICPUKernel(OpParam &param, aclrtStream, size_t)
 {
-    return static_cast<HcclResult>(HcclAICPUKernel(&param));
+    return static_cast<HcclResult>(KERNEL(&param));
 }
 
 // A channel's handle is its peer.
@@ -69,6 +69,9 @@ HcclResult HcclGetRankSize(HcclComm, uint32_t *to) { return Give(to, ranks); }
 HcclResult HcclGetCommName(HcclComm, char *to) { return Give(to, 0); }
 HcclResult HcclDfxRegOpInfoByCommId(char *, void *) { return HCCL_SUCCESS; }
 HcclResult HcclThreadAcquire(HcclComm, CommEngine, uint32_t, uint32_t, ThreadHandle *) { return HCCL_SUCCESS; }
+HcclResult HcclThreadResGetInfo(HcclComm, ThreadHandle, ThreadResType, uint32_t, void **) { return HCCL_E_NOT_SUPPORT; }
+aclError aclmdlRICaptureGetInfo(aclrtStream, aclmdlRICaptureStatus *, aclmdlRI *) { return 0; }
+HcclResult HcclRankGraphGetEndpointInfo(HcclComm, uint32_t, const EndpointDesc *, EndpointAttr, uint32_t, void *) { return HCCL_SUCCESS; }
 HcclResult HcclThreadAcquireWithStream(HcclComm, CommEngine, aclrtStream, uint32_t, ThreadHandle *) { return HCCL_SUCCESS; }
 HcclResult HcclThreadExportToCommEngine(HcclComm, uint32_t, const ThreadHandle *, CommEngine, ThreadHandle *) { return HCCL_SUCCESS; }
 HcclResult HcclGetHcclBuffer(HcclComm, void **to, uint64_t *bytes) { return HcclChannelGetHcclBuffer(nullptr, rank, to, bytes); }
@@ -103,6 +106,7 @@ HcclResult HcclRankGraphGetInstSizeListByLayer(HcclComm, uint32_t layer, uint32_
 HcclResult HcclRankGraphGetLinks(HcclComm, uint32_t, uint32_t, uint32_t, CommLink **to, uint32_t *n)
 {
     static CommLink link;
+    link.linkAttr.linkProtocol = COMM_PROTOCOL_UB_CTP;
     *to = &link;
     return Give(n, 1);
 }

@@ -26,14 +26,21 @@ void *FindInHccl(const char *name)
     return home != nullptr ? Foreign(dlopen(path.c_str(), RTLD_NOW), name) : nullptr;
 }
 
-// Whether a declined call can go to HCCL. With HCCLANG_LOG=1, a thread tells each reason once.
+bool IsNews(const std::string &reason)
+{
+    static std::mutex lock;
+    static std::set<std::string> told;
+    const std::lock_guard<std::mutex> held(lock);
+    return told.insert(reason).second;
+}
+
+// Whether a declined call can go to HCCL. With HCCLANG_LOG=1, a process tells each reason once.
 bool HandsOver(const char *name, bool isFound)
 {
     static const char *const logs = std::getenv("HCCLANG_LOG");
-    thread_local std::set<std::string> told;
     if (!isFound) {
         HCCL_ERROR("%s: %s, and no libhccl.so was found to take the call", name, hcclangRefusal);
-    } else if (logs != nullptr && logs[0] == '1' && told.insert(std::string(name) + hcclangRefusal).second) {
+    } else if (logs != nullptr && logs[0] == '1' && IsNews(std::string(name) + hcclangRefusal)) {
         std::fprintf(stderr, "hcclang: %s goes to HCCL: %s\n", name, hcclangRefusal);
     }
     return isFound;
