@@ -118,7 +118,8 @@ def test_the_recording_is_proved_and_names_stay_text(tmp_path, monkeypatch):
 
 def test_a_chosen_symbol_replaces_the_standard_one(tmp_path):
     made = generate("allreduce/ring", tmp_path, ranks=2, symbol="my_sum")
-    assert not any("HcclAllReduce" in path.read_text() for path in made.files)
+    assert made.symbols == ("my_sum",)
+    assert not any("HcclAllReduce(" in path.read_text() for path in made.files)
     assert 'extern "C" HcclResult my_sum(' in (tmp_path / "op_host/all_reduce.cc").read_text()
 
 

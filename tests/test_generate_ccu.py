@@ -144,7 +144,7 @@ def entry(tmp_path_factory):
 def test_a_reduction_that_cannot_be_served_is_named(entry):
     options = {"topology": "950:4x1", "size": "1K", "dtype": "fp64", "op": "max", "data": False}
     result = emulate(entry / "project", collective="reducescatter", **options)
-    assert "cannot reduce fp64 by max" in result.printed
+    assert "goes to HCCL: this plan cannot reduce fp64 by max" in result.warnings[0]
 
 
 @pytest.mark.parametrize("topology", CONTEST)

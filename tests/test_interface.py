@@ -203,8 +203,8 @@ def test_a_frozen_file_opens_and_a_later_version_is_refused(sample, tmp_path):
     path.touch(0o644)
     path.write_text(text)
     FROZEN[sample](path)
-    path.write_text(re.sub(r'(version(="|": ))1', r"\g<1>2", text, count=1))
-    with pytest.raises(UsageError, match=r"(?s)hcclang\.json.*version.*2.*only"):
+    path.write_text(re.sub(r'(version(="|": ))1', r"\g<1>3", text, count=1))
+    with pytest.raises(UsageError, match=r"(?s)hcclang\.json.*version.*3.*only"):
         FROZEN[sample](path)
 
 

@@ -284,4 +284,4 @@ def test_impossible_collectives(make, message):
 
 def test_the_most_ranks_allowed(examples):
     report = hcclang.check(examples / "scatter_mesh.py", ranks=16_384, target="aicpu")
-    assert (report.verdict, report.queues) == ("ok", 200)
+    assert (report.verdict, report.queues) == ("ok", 92)

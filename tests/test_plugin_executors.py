@@ -72,12 +72,17 @@ def test_a_generated_plugin_loads(job, plugin_toolkit, tmp_path, monkeypatch, ta
 
 
 def test_a_selector_that_cannot_tell_two_clusters_apart_is_warned_of(plugin_toolkit, tmp_path):
-    hcclang.generate("allreduce/ring", tmp_path, topology="a3:4x2", plugin=True)
+    hcclang.generate("allreduce/ring", tmp_path, topology="950:3+2", plugin=True)
     compile_("env", f"ASCEND_HOME_PATH={plugin_toolkit}", "bash", tmp_path / "build.sh", "--debug")
-    own, in_pods = (
+    own, other = (
         hcclang.plugins("allreduce", size="1M", topology=cluster, load=tmp_path / "build/plugins")
-        for cluster in ("a3:4x2", "a3:2x2x2")
+        for cluster in ("950:3+2", "950:4+1")
     )
     assert own and own.choice.algorithm != "default"
-    assert not in_pods and in_pods.choice.algorithm == "default"
-    assert "fails under HCCL" in in_pods.warnings[0]
+    assert not other and other.choice.algorithm == "default"
+    assert "fails under HCCL" in other.warnings[0]
+
+
+def test_no_plugin_is_generated_for_a_chip_on_which_hccl_asks_for_none(tmp_path):
+    with pytest.raises(hcclang.UsageError, match="only on an Ascend 950"):
+        hcclang.generate("allreduce/ring", tmp_path, topology="a3:4x2", plugin=True)

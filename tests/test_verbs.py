@@ -83,7 +83,7 @@ def test_simulate_takes_a_size_too():
     assert hcclang.simulate("allgather/ring", ranks=4, size="1K").outputs[0].nbytes == 1024
 
 
-@pytest.mark.parametrize("target", ["generic", "aicpu", "cpu", "cpu-window"])
+@pytest.mark.parametrize("target", ["generic", "cpu", "cpu-window"])
 def test_all_verbs_time_hccls_choice_alike_on_one_way_links(write, tmp_path, target):
     links = [{"from": rank, "to": (rank + 1) % 4, "one_way": True} for rank in range(4)]
     cluster = {"format": "hcclang-cluster", "version": 1, "chip": "950", "ranks": 4, "links": links}
@@ -91,8 +91,11 @@ def test_all_verbs_time_hccls_choice_alike_on_one_way_links(write, tmp_path, tar
     [predicted] = hcclang.predict("allgather/hccl", **options).results
     [tuned] = hcclang.tune("allgather", synthesis=False, **options).results
     assert predicted.time_us == tuned.hccl_us == hcclang.synthesize("allgather", **options).hccl_us
-    with pytest.raises(UsageError, match="channel needs links both ways"):
-        hcclang.generate("allgather/hccl", tmp_path / "out", topology=options["topology"])
+    for engine in ("aicpu", "ccu"):
+        with pytest.raises((UsageError, hcclang.CheckError), match="no path from rank"):
+            hcclang.generate(
+                "allgather/hccl", tmp_path / "out", topology=options["topology"], target=engine
+            )
 
 
 def test_a_selector_picks_by_size_in_any_spelling():

@@ -54,6 +54,8 @@ class Generation(Result):
     symbols: tuple[str, ...]
     #: A line for each algorithm, with the calls that it serves.
     plans: tuple[str, ...]
+    #: The names of the saved Plans that were compiled anew.
+    compiled_anew: tuple[str, ...]
     predicted: tuple[ShippedTime, ...]
     files: tuple[Path, ...]
     warnings: tuple[str, ...]
@@ -63,15 +65,18 @@ class Generation(Result):
         """All of it, as the command prints it."""
         head = f"ok: {', '.join(self.symbols)}, for target {self.target}"
         plans = (f"  {plan}" for plan in self.plans)
+        advice = "" if self.predicted else "; --topology compiles for a cluster, and predicts"
+        names = ", ".join(f'"{name}"' for name in self.compiled_anew)
+        anew = [f"  compiled anew: {names}{advice}"] if names else []
         times = (
-            f"  predicted for {one.name!r} on {one.topology}, engine {self.target}: "
-            f"{show_size(one.size)} in {one.time_us:,.1f} us"
+            f"  predicted on {one.topology}: {show_size(one.size)} in {one.time_us:,.1f} us "
+            f'on {self.target}, by "{one.name}"'
             for one in self.predicted
         )
         # The command names a whole project's folder itself.
         whole = {path.parent for path in self.files if path.name == "build.sh"}
         files = (f"wrote {path}" for path in self.files if whole.isdisjoint(path.parents[:2]))
-        return "\n".join([*self.warnings, head, *plans, *times, *files])
+        return "\n".join([*self.warnings, head, *plans, *anew, *times, *files])
 
 
 def generate(
@@ -138,7 +143,7 @@ def generate(
     if plugin and cluster is not None:
         entries = [(plan, scope.moved(cluster._inner)) for plan, scope in entries]
     calls = served(entries, cluster, subjects[0].path)
-    remarks = subjects[0].warnings + _remarks_on_anew(suited, engine)
+    remarks = subjects[0].warnings + _lost_clusters(suited)
     files: dict[Path, str] = {}
 
     def operator(for_template: bool, title: str | None = None) -> _Project:
@@ -174,6 +179,7 @@ def generate(
         target=engine,
         symbols=tuple(symbols),
         plans=tuple(plans),
+        compiled_anew=tuple(dict.fromkeys(one.plan.name for one in suited if one.is_anew)),
         predicted=predicted,
         files=tuple(files),
         warnings=as_warnings(remarks + warnings),
@@ -219,12 +225,14 @@ def _predict(suited: list[_Suited], sizes: list[int] | None, dtype: str) -> Iter
             yield ShippedTime(name=plan.name, topology=place, size=size, time_us=time)
 
 
-def _remarks_on_anew(suited: list[_Suited], target: str) -> list[str]:
-    anew = [one for one in suited if one.is_anew]
-    remarks = [f"{one.plan.name!r} was compiled anew for target {target}" for one in anew]
-    if any(one.cluster is None for one in anew):
-        remarks.append("give --topology to compile it for its cluster, and to predict its time")
-    return [*dict.fromkeys(remarks)]
+def _lost_clusters(suited: list[_Suited]) -> list[str]:
+    names = (one.scope.cluster for one in suited if one.is_anew and one.cluster is None)
+    return [
+        f"{name} was not found, so its Plans were compiled for any cluster without RoCE; "
+        "give it with --topology"
+        for name in dict.fromkeys(names)
+        if name is not None
+    ]
 
 
 def register(verb: NewVerb) -> None:

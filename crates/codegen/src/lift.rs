@@ -2,14 +2,12 @@
 //!
 //! A proved Plan has no races, so any order in which its queues could run has its meaning.
 
-use std::collections::VecDeque;
-
 use hcclang_check::Proved;
 use hcclang_ir::{
-    Action, BufferId, Chunk, Control, Flag, FlagKind, Initiator, Interrupt, Motion, Place, Plan,
-    Program, ProgramError, Rank, Side, Source, SourceId, Step, Transfer,
+    Action, BufferId, Chunk, Control, Initiator, Interrupt, Motion, Place, Plan, Program,
+    ProgramError, Rank, Side, Source, SourceId, Transfer,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::Error;
 
@@ -45,44 +43,10 @@ pub fn in_order<'a>(
     interrupt: &Interrupt,
     mut visit: impl FnMut(Rank, &'a Transfer, Option<&'a Source>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    each_step(plan, interrupt, |rank, _, step| match &step.action {
+    plan.walk(interrupt, |(rank, ..), step, _| match &step.action {
         Action::Transfer(transfer) => visit(rank, transfer, step.source.as_deref()),
         _ => Ok(()),
     })
-}
-
-/// The same for all steps, each with its rank and queue.
-pub fn each_step<'a>(
-    plan: &'a Plan,
-    interrupt: &Interrupt,
-    mut visit: impl FnMut(Rank, usize, &'a Step) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let queues = (0..).zip(&plan.ranks).flat_map(|(rank, part)| {
-        part.queues.iter().enumerate().map(move |(queue, steps)| (rank, queue, &steps[..]))
-    });
-    let mut runnable = VecDeque::<(Rank, usize, &[Step])>::from_iter(queues);
-    let mut set = FxHashSet::<(Rank, Flag)>::default();
-    let mut blocked = FxHashMap::<_, Vec<_>>::default();
-    while let Some((rank, queue, steps)) = runnable.pop_front() {
-        interrupt.poll()?;
-        let Some((step, rest)) = steps.split_first() else { continue };
-        let signal = match &step.action {
-            Action::Wait(flag) if !set.remove(&(rank, *flag)) => {
-                blocked.entry((rank, *flag)).or_default().push((rank, queue, steps));
-                continue;
-            }
-            Action::Wait(_) | Action::Launch => None,
-            Action::Signal(flag) => Some((flag.peer, Flag { peer: rank, ..*flag })),
-            Action::Transfer(transfer) => {
-                transfer.done.map(|index| (rank, Flag { peer: rank, kind: FlagKind::Plain, index }))
-            }
-        };
-        visit(rank, queue, step)?;
-        set.extend(signal);
-        runnable.extend(signal.and_then(|flag| blocked.remove(&flag)).into_iter().flatten());
-        runnable.push_back((rank, queue, rest));
-    }
-    Ok(())
 }
 
 struct Lifter<'a> {

@@ -6,10 +6,9 @@
 
 use hcclang_check::{CheckError, Enqueued, Kernel, Proved, check_enqueue_order};
 use hcclang_ir::aicpu::{Channels, THREAD_TASKS};
-use hcclang_ir::{Action, Flag, Interrupt, Plan, Rank, Step};
+use hcclang_ir::{Action, Interrupt, Plan, Rank, Step};
 use rustc_hash::FxHashMap;
 
-use crate::lift::each_step;
 use crate::placement::merge;
 use crate::{Error, refuse};
 
@@ -46,14 +45,13 @@ impl Phases {
         let mut phases = Vec::from_iter(by_queue.clone().map(|queues| vec![Vec::new(); queues]));
         let mut clocks = Vec::from_iter(by_queue.map(|queues| vec![0; queues]));
         let mut signalled = FxHashMap::default();
-        each_step(plan, interrupt, |rank, queue, step| {
+        plan.walk::<Error>(interrupt, |here @ (rank, queue, _), step, setter| {
             let clock = &mut clocks[rank as usize][queue];
-            match step.action {
-                Action::Wait(flag) => *clock = u64::max(*clock, signalled[&(rank, flag)]),
-                Action::Signal(flag) => {
-                    signalled.insert((flag.peer, Flag { peer: rank, ..flag }), *clock + 1);
-                }
-                Action::Transfer(_) | Action::Launch => {}
+            if let Some(time) = setter.and_then(|setter| signalled.remove(&setter)) {
+                *clock = u64::max(*clock, time);
+            }
+            if let Action::Signal(_) = step.action {
+                signalled.insert(here, *clock + 1);
             }
             let own: &mut Vec<u32> = &mut phases[rank as usize][queue];
             let steps = &plan.ranks[rank as usize].queues[queue];

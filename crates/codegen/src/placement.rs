@@ -4,10 +4,12 @@
 //! knowing. So the pointers must not change what ranks exchange, and each rank adapts alone. That
 //! is sound on a Target whose peers cannot address user buffers. Both forms are proved.
 
+use std::sync::Arc;
+
 use hcclang_check::Proved;
 use hcclang_ir::{
     Action, BufferId, Collective, Flag, FlagKind, Interrupt, Piece, Place, Plan, Rank, RankPlan,
-    Shape, Side, Slot, SlotKind, Step, Target, Transfer,
+    Shape, Side, Slot, SlotKind, Source, Step, Target, Transfer,
 };
 
 use crate::{Error, prove, refuse};
@@ -201,7 +203,8 @@ fn move_in(plan: &Plan, rank: Rank, part: &mut RankPlan, homes: &[Vec<Place>]) {
             let piece = Piece { length, from: 0, to: grain, blocks: 1 };
             let sources = [place(BufferId::INPUT, block)].into_iter().collect();
             if dst.buffer != BufferId::INPUT {
-                append(plan, &mut steps, Transfer { piece, dst, sources, layer: None, done: None });
+                let copy = Transfer { piece, dst, sources, layer: None, done: None };
+                append(plan, &mut steps, copy, None);
             }
         }
         for step in queue.drain(..) {
@@ -216,7 +219,7 @@ fn move_in(plan: &Plan, rank: Rank, part: &mut RankPlan, homes: &[Vec<Place>]) {
                 relocate(&mut one, |place| {
                     moved(Place { at: place.at + nth * width(plan, place), ..place })
                 });
-                append(plan, &mut parts, one);
+                append(plan, &mut parts, one, step.source.clone());
             }
             steps.extend(parts);
         }
@@ -230,7 +233,7 @@ fn width(plan: &Plan, place: Place) -> u64 {
 }
 
 /// Adds a transfer of one block, as part of the last if it carries on where that ends.
-fn append(plan: &Plan, steps: &mut Vec<Step>, transfer: Transfer) {
+fn append(plan: &Plan, steps: &mut Vec<Step>, transfer: Transfer, source: Option<Arc<Source>>) {
     if let Some(Step { action: Action::Transfer(last), .. }) = steps.last_mut() {
         let blocks = u64::from(last.piece.blocks);
         let next = |place: Place| Place { at: place.at + blocks * width(plan, place), ..place };
@@ -241,5 +244,5 @@ fn append(plan: &Plan, steps: &mut Vec<Step>, transfer: Transfer) {
             return;
         }
     }
-    steps.push(Step { action: Action::Transfer(Box::new(transfer)), source: None });
+    steps.push(Step { action: Action::Transfer(Box::new(transfer)), source });
 }

@@ -21,6 +21,7 @@ mod program;
 mod sizes;
 mod source;
 mod target;
+mod walk;
 mod words;
 
 pub use bundle::{Bundle, Cluster, Entry, Query, Scope, with_down};
@@ -40,6 +41,7 @@ pub use program::{Control, Initiator, Motion, Operation, Program, ProgramError};
 pub use sizes::{Binding, Call, Layout, Round, SizeError, fraction_start};
 pub use source::{Source, SourceId};
 pub use target::Target;
+pub use walk::Position;
 pub use words::{counted, rank_list, show_size};
 
 /// A member of the collective, counted from 0.

@@ -36,11 +36,16 @@ pub fn between(topology: &Topology, from: Rank, to: Rank) -> Vec<Wire> {
     wires
 }
 
-/// Those of them that the Target can use. A CCU has one channel to a peer, which runs both ways.
+/// Those of them that the Target can use. A channel runs both ways, and a CCU has one to a peer.
 pub fn usable(request: &Request, from: Rank, to: Rank) -> Vec<Wire> {
     let mut wires = between(request.topology, from, to);
     if request.target.dies {
         wires.truncate(usize::from(request.topology.route(to, from, None).is_ok()));
+    }
+    if request.target.channels {
+        wires.retain(|Wire { route: Route { layer, .. }, .. }| {
+            request.topology.channel(from, to, Some(*layer)).is_ok_and(|it| it.layer == *layer)
+        });
     }
     wires
 }

@@ -7,35 +7,35 @@ use hcclang_ir::{
 
 use crate::{judge, signal, wait};
 
-const WHOLE: Piece = Piece { length: 0, from: 0, to: 4, blocks: 1 };
+pub const WHOLE: Piece = Piece { length: 0, from: 0, to: 4, blocks: 1 };
 
-fn at(rank: Rank, buffer: BufferId, at: u64) -> Place {
+pub fn at(rank: Rank, buffer: BufferId, at: u64) -> Place {
     Place { rank, buffer, at }
 }
 
-fn input(rank: Rank) -> Place {
+pub fn input(rank: Rank) -> Place {
     at(rank, BufferId::INPUT, 0)
 }
 
-fn output(rank: Rank) -> Place {
+pub fn output(rank: Rank) -> Place {
     at(rank, BufferId::OUTPUT, 0)
 }
 
-fn slot(rank: Rank, offset: u64) -> Place {
+pub fn slot(rank: Rank, offset: u64) -> Place {
     at(rank, BufferId::slot(0), offset)
 }
 
-fn fold(piece: Piece, dst: Place, sources: &[Place]) -> Step {
+pub fn fold(piece: Piece, dst: Place, sources: &[Place]) -> Step {
     let transfer = Transfer { piece, dst, sources: sources.into(), layer: None, done: None };
     Step { action: Action::Transfer(Box::new(transfer)), source: None }
 }
 
-fn ready(action: fn(Flag) -> Action, peer: Rank) -> Step {
+pub fn ready(action: fn(Flag) -> Action, peer: Rank) -> Step {
     Step { action: action(Flag { peer, kind: FlagKind::Ready, index: 0 }), source: None }
 }
 
 /// An out-of-place AllReduce with a grain of 4, and one block of scratch on each rank.
-fn plan(ranks: Vec<Vec<Vec<Step>>>) -> Plan {
+pub fn plan(ranks: Vec<Vec<Vec<Step>>>) -> Plan {
     let slots = vec![Slot { kind: SlotKind::Scratch, shape: Shape { blocks: 1, width: 4 } }];
     Plan {
         name: "known".to_owned(),
@@ -68,7 +68,7 @@ fn one_shot(orders: &[&[Rank]]) -> Plan {
 }
 
 #[track_caller]
-fn refuses(plan: &Plan, verdict: Verdict, title: &str) {
+pub fn refuses(plan: &Plan, verdict: Verdict, title: &str) {
     let faults = judge(plan).unwrap_err();
     assert!(faults[0].verdict == verdict && faults[0].title.contains(title), "{faults:#?}");
 }

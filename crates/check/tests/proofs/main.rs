@@ -1,5 +1,6 @@
 //! The checker, judged by a search of all interleavings and by Plans with known faults.
 
+mod channels;
 mod damage;
 mod known;
 mod long_paths;

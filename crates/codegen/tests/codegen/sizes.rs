@@ -32,7 +32,7 @@ fn plans() -> Vec<(Proved, Scope)> {
     });
     groups.extend(random.map(|program| vec![proved(&program, Target::AICPU)]));
     let scoped = |(id, group): (u32, Vec<Proved>)| {
-        let layers = vec![vec![1; group[0].plan().ranks.len()], vec![id, 1]];
+        let layers = vec![vec![group[0].plan().ranks.len() as u32, 0], vec![id, 1]];
         let cluster = Some(Cluster { name: id.to_string(), layers, ..Cluster::default() });
         let scope =
             Scope { cluster, round_bytes: (id % 3 == 0).then_some(1 << 16), ..Scope::default() };

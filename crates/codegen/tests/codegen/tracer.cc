@@ -98,7 +98,7 @@ HcclResult HcclRankGraphGetLayers(HcclComm, uint32_t **to, uint32_t *n)
 HcclResult HcclRankGraphGetInstSizeListByLayer(HcclComm, uint32_t layer, uint32_t **to, uint32_t *n)
 {
     static std::vector<uint32_t> sizes;
-    sizes = layer == 0 ? std::vector<uint32_t>(ranks, 1) : std::vector<uint32_t>{1, id};
+    sizes = {layer, layer == 0 ? ranks : id};
     *to = sizes.data();
     return Give(n, sizes.size());
 }

@@ -1,4 +1,5 @@
-//! Files of version 1, with every feature. They must be read the same for good: never regenerate them.
+//! Files of each version, with every feature. They must be read the same for good: never regenerate
+//! them.
 
 use std::sync::Arc;
 
@@ -75,7 +76,7 @@ fn every_kind_of_step() {
     let plan = Plan {
         name: "a \"b\" <c> & d\n\u{1b} \\u{41} 环".into(),
         collective: Collective::new(CollectiveKind::Gather, 2, 1, true).unwrap(),
-        target: Target::AICPU,
+        target: Target::AICPU_V1,
         origin: Origin::Compiled,
         counts: Counts::Any,
         grain: 8,
@@ -133,5 +134,14 @@ fn a_plan_for_the_ccu() {
     assert_eq!(plan.target, Target::CCU);
     assert_eq!(Vec::from_iter(plan.ranks.iter().map(|part| part.queues.len())), [2, 2, 1]);
     assert_eq!(plan.ranks[2].queues[0][0].action, Action::Launch);
+    assert_frozen(files, &plan);
+}
+
+#[test]
+fn a_plan_for_the_aicpu_in_version_2() {
+    let files = [include_str!("samples/aicpu-v2.xml"), include_str!("samples/aicpu-v2.json")];
+    let plan = only_plan(files[0]);
+    assert_eq!(plan.target, Target::AICPU);
+    assert_eq!(plan.ranks.len(), 3);
     assert_frozen(files, &plan);
 }

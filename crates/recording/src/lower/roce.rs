@@ -2,7 +2,7 @@
 //! drained, or the peer has waited for a later record on that channel.
 
 use hcclang_ir::{
-    Action, BufferId, Fault, Interrupt, Place, Rank, Shape, Slot, SlotKind, Step, Verdict,
+    Action, BufferId, Fault, Interrupt, Place, Position, Rank, Shape, Slot, SlotKind, Step, Verdict,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -16,15 +16,6 @@ use crate::event::{ChannelId, Flag, Task, Transport};
 /// A write, by its step and its role once it stands for a read of its source.
 type Write = (Step, Role);
 
-/// One use of a flag: the sender, the receiver, the flag's index, and how many uses came before.
-type Use = (Rank, Rank, u32, u32);
-
-fn next_use(counts: &mut FxHashMap<(Rank, Rank, u32), u32>, flag: (Rank, Rank, u32)) -> Use {
-    let count = counts.entry(flag).or_default();
-    *count += 1;
-    (flag.0, flag.1, flag.2, *count - 1)
-}
-
 impl Lowered<'_> {
     /// Warnings for the sources that are overwritten while a write may still read them. The Plan
     /// must have been proved as it is.
@@ -33,7 +24,12 @@ impl Lowered<'_> {
         if writes.is_empty() {
             return Ok(Vec::new());
         }
-        (0..self.seats.len() as Rank).for_each(|rank| self.read_sources(rank, &mut writes));
+        let mut due = FxHashMap::default();
+        self.plan.walk::<JudgeError>(interrupt, |wait, _, record| {
+            due.extend(record.and_then(|it| writes.remove(&it)).map(|writes| (wait, writes)));
+            Ok(())
+        })?;
+        (0..self.seats.len() as Rank).for_each(|rank| self.read_sources(rank, &mut due));
         let warning = |race: Fault| {
             let title = "the source of a write over RoCE is reused before the write is known to be complete";
             Fault { title: title.to_owned(), ..race }.help(
@@ -45,8 +41,8 @@ impl Lowered<'_> {
     }
 
     /// The writes over RoCE, by the next record on their channel.
-    fn writes_by_record(&self) -> FxHashMap<Use, Vec<Write>> {
-        let (mut found, mut counts) = (FxHashMap::default(), FxHashMap::default());
+    fn writes_by_record(&self) -> FxHashMap<Position, Vec<Write>> {
+        let mut found = FxHashMap::default();
         for (rank, seat) in (0..).zip(self.seats) {
             let Some((id, device)) = seat.map(|(id, _)| (id, &self.recording.devices[id])) else {
                 continue;
@@ -59,26 +55,21 @@ impl Lowered<'_> {
             }
             let queues = &self.plan.ranks[rank as usize].queues;
             let steps = self.task_steps(rank, device).into_iter();
-            let steps =
-                FxHashMap::from_iter(steps.map(|at| (at.entry, &queues[at.queue][at.index])));
+            let steps = FxHashMap::from_iter(steps.map(|at| (at.entry, (at.queue, at.index))));
             for (index, entry) in device.entries.iter().enumerate() {
                 let Deed::Task { task, .. } = &entry.deed else { continue };
                 match (task, steps.get(&index)) {
                     (Task::Drain(channel), _) => {
                         open.get_mut(channel).into_iter().for_each(Vec::clear)
                     }
-                    (Task::Transfer(moved), Some(&step)) => {
+                    (Task::Transfer(moved), Some(&(queue, nth))) => {
                         if let Some(open) = moved.dst.channel.and_then(|it| open.get_mut(&it)) {
-                            open.push((step.clone(), Role::Sending(id, index)));
+                            open.push((queues[queue][nth].clone(), Role::Sending(id, index)));
                         }
                     }
-                    (
-                        Task::Record(Flag::Channel { channel, .. }),
-                        Some(Step { action: Action::Signal(flag), .. }),
-                    ) => {
-                        let record = next_use(&mut counts, (rank, flag.peer, flag.index));
+                    (Task::Record(Flag::Channel { channel, .. }), Some(&(queue, nth))) => {
                         if let Some(open) = open.get_mut(channel).filter(|open| !open.is_empty()) {
-                            found.insert(record, std::mem::take(open));
+                            found.insert((rank, queue, nth), std::mem::take(open));
                         }
                     }
                     _ => {}
@@ -89,17 +80,7 @@ impl Lowered<'_> {
     }
 
     /// Has a rank read each write's source straight after its wait for that write's record.
-    fn read_sources(&mut self, rank: Rank, writes: &mut FxHashMap<Use, Vec<Write>>) {
-        let Some(device) = self.device(rank) else { return };
-        let (mut due, mut counts) = (FxHashMap::default(), FxHashMap::default());
-        for at in self.task_steps(rank, device) {
-            if let Action::Wait(flag) =
-                self.plan.ranks[rank as usize].queues[at.queue][at.index].action
-            {
-                let wait = next_use(&mut counts, (flag.peer, rank, flag.index));
-                due.extend(writes.remove(&wait).map(|writes| ((at.queue, at.index), writes)));
-            }
-        }
+    fn read_sources(&mut self, rank: Rank, due: &mut FxHashMap<Position, Vec<Write>>) {
         let (part, legend) =
             (&mut self.plan.ranks[rank as usize], &mut self.legends[rank as usize]);
         let (buffer, mut width) = (BufferId::slot(part.slots.len() as u32), 0);
@@ -110,7 +91,7 @@ impl Lowered<'_> {
             for (index, (step, role)) in before.enumerate() {
                 steps.push(step);
                 roles.push(role);
-                for (write, role) in due.remove(&(queue, index)).unwrap_or_default() {
+                for (write, role) in due.remove(&(rank, queue, index)).unwrap_or_default() {
                     let Action::Transfer(moved) = &write.action else { continue };
                     let Some(&source) = moved.sources.last() else { continue };
                     let (to, bytes) = (Place { rank, buffer, at: width }, moved.piece.width());

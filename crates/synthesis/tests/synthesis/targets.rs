@@ -1,7 +1,7 @@
 //! How near results come to the bound. `benchmarks/synthesis.py` has the larger clusters.
 
-use hcclang_ir::{CollectiveKind as Kind, Target};
-use hcclang_synthesis::Request;
+use hcclang_ir::{CollectiveKind as Kind, Interrupt, Target};
+use hcclang_synthesis::{Request, synthesize};
 
 use crate::{cluster, found, from_file, share_of_bound, soak};
 
@@ -57,10 +57,13 @@ fn a_one_way_ring_is_enough() {
     ));
     assert!(share_of_bound(&found(&Request::new(Kind::AllGather, &ring, LARGE))) > 0.95);
     for kind in crate::KINDS {
-        for (target, in_place) in [(Target::GENERIC, true), (Target::AICPU, false)] {
+        for (target, in_place) in [(Target::GENERIC, true), (Target::CPU, false)] {
             found(&Request { target, in_place, root: 2, ..Request::new(kind, &ring, 4096) });
         }
     }
+    let request = Request { target: Target::AICPU, ..Request::new(Kind::AllGather, &ring, 4096) };
+    let refusal = synthesize(&request, &|_| {}, &Interrupt::default()).unwrap_err();
+    assert!(refusal.to_string().contains("only one-way links"), "{refusal}");
 }
 
 /// Each block must make two hops, which takes a signal and a transfer each.

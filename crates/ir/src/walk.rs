@@ -1,0 +1,52 @@
+//! One order in which a Plan's steps could run.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Action, Flag, FlagKind, Interrupt, Interrupted, Plan, Rank, Step};
+
+/// A step's rank, queue and index.
+pub type Position = (Rank, usize, usize);
+
+impl Plan {
+    /// Visits the steps of a Plan whose flags are proved, each after those that it waits for. A wait
+    /// comes with the position of the step that set its flag.
+    pub fn walk<'a, E: From<Interrupted>>(
+        &'a self,
+        interrupt: &Interrupt,
+        mut visit: impl FnMut(Position, &'a Step, Option<Position>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let starts = (0..)
+            .zip(&self.ranks)
+            .flat_map(|(rank, part)| (0..part.queues.len()).map(move |queue| (rank, queue, 0)));
+        let mut runnable = VecDeque::<Position>::from_iter(starts);
+        let mut set = FxHashMap::<(Rank, Flag), Position>::default();
+        let mut blocked = FxHashMap::<_, Vec<_>>::default();
+        while let Some(here @ (rank, queue, index)) = runnable.pop_front() {
+            interrupt.poll()?;
+            let Some(step) = self.ranks[rank as usize].queues[queue].get(index) else { continue };
+            let (mut setter, mut signal) = (None, None);
+            match &step.action {
+                Action::Wait(flag) => {
+                    setter = set.remove(&(rank, *flag));
+                    if setter.is_none() {
+                        blocked.entry((rank, *flag)).or_default().push(here);
+                        continue;
+                    }
+                }
+                Action::Signal(flag) => signal = Some((flag.peer, Flag { peer: rank, ..*flag })),
+                Action::Transfer(transfer) => {
+                    let done = |index| (rank, Flag { peer: rank, kind: FlagKind::Plain, index });
+                    signal = transfer.done.map(done);
+                }
+                Action::Launch => {}
+            }
+            visit(here, step, setter)?;
+            set.extend(signal.map(|flag| (flag, here)));
+            runnable.extend(signal.and_then(|flag| blocked.remove(&flag)).into_iter().flatten());
+            runnable.push_back((rank, queue, index + 1));
+        }
+        Ok(())
+    }
+}
