@@ -204,7 +204,7 @@ def test_a_frozen_file_opens_and_a_later_version_is_refused(sample, tmp_path):
     path.write_text(text)
     FROZEN[sample](path)
     path.write_text(re.sub(r'(version(="|": ))1', r"\g<1>3", text, count=1))
-    with pytest.raises(UsageError, match=r"(?s)hcclang\.json.*version.*3.*only"):
+    with pytest.raises(UsageError, match=r"(?s)hcclang\.json.*version.*3.*(only|up to 2)"):
         FROZEN[sample](path)
 
 

@@ -28,8 +28,9 @@ const FRAME: [(&str, &str); 3] = [
     ("README.md", include_str!("../templates/plugin/README.md")),
     ("build.sh", include_str!("../templates/plugin/build.sh")),
 ];
-/// What those extend.
-const BASES: [(&str, &str); 2] = [
+/// What those extend or include.
+const BASES: [(&str, &str); 3] = [
+    ("signature.md", include_str!("../templates/common/signature.md")),
     ("common/CMakeLists.txt", include_str!("../templates/common/CMakeLists.txt")),
     ("common/build.sh", include_str!("../templates/common/build.sh")),
 ];

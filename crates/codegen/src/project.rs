@@ -59,6 +59,8 @@ const COMMON: Folder = Folder {
         "op_host/scratch.inc",
         "op_host/survey.inc",
         "op_host/tables.inc",
+        "signature.md",
+        "usage.md",
     ],
 };
 /// What a whole project has beside its library.
