@@ -169,7 +169,8 @@ HcclResult SetUp(HcclComm comm, const OpParam &param, const Verdict *verdicts, R
     std::vector<Variant> variants;
     Channels channels{cluster};
     for (const Plan &plan : PLANS) {
-        for (uint32_t root = plan.firstRoot; verdicts[&plan - PLANS].obstacle[0] == 0 && root <= plan.lastRoot; ++root) {
+        const bool suits = verdicts[&plan - PLANS].obstacle[0] == 0;
+        for (uint32_t root = plan.firstRoot; suits && root <= plan.lastRoot; ++root) {
             variants.push_back({plan, root, Expand(plan.steps, root, param.myRank)});
             variants.back().FitSlice(scratchBytes);
             CHK_RET(channels.Need(plan, root));
