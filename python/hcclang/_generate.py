@@ -1,6 +1,7 @@
 """The `generate` verb."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -24,6 +25,10 @@ _Project = tuple[list[tuple[str, str]], list[str], list[str], list[str]]
 _TARGETS = ("aicpu", "ccu")
 _SIZES = (64 << 10, 8 << 20, 512 << 20)
 _LONG_FILE_LINES = 10_000
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
 
 
 class _Suited(NamedTuple):
@@ -66,11 +71,11 @@ class Generation(Result):
         head = f"ok: {', '.join(self.symbols)}, for target {self.target}"
         plans = (f"  {plan}" for plan in self.plans)
         advice = "" if self.predicted else "; --topology compiles for a cluster, and predicts"
-        names = ", ".join(f'"{name}"' for name in self.compiled_anew)
+        names = ", ".join(map(_quoted, self.compiled_anew))
         anew = [f"  compiled anew: {names}{advice}"] if names else []
         times = (
             f"  predicted on {one.topology}: {show_size(one.size)} in {one.time_us:,.1f} us "
-            f'on {self.target}, by "{one.name}"'
+            f"on {self.target}, by {_quoted(one.name)}"
             for one in self.predicted
         )
         # The command names a whole project's folder itself.
