@@ -80,6 +80,15 @@ def test_the_shim_serves_a_job_that_opens_hccl_by_name(folder, job, preload):
     ]
 
 
+def test_a_preloaded_library_of_the_same_name_does_not_displace_the_shims(folder):
+    settings = (
+        f"LD_LIBRARY_PATH=aicpu/build/shim:$LD_LIBRARY_PATH LD_PRELOAD=ccu/build/lib64/{LIBRARY}"
+    )
+    settings += " HCCL_OP_EXPANSION_MODE=AI_CPU"
+    for job in ("linked", "opening"):
+        assert servers(folder, settings, f"{job} 4 sum") == [("HcclAllReduce", LIBRARY)]
+
+
 def test_a_preload_alone_does_not_reach_such_a_job(folder):
     preload = f"LD_PRELOAD=aicpu/build/lib64/{LIBRARY}"
     assert servers(folder, preload, "opening 4 exchange") == [("HcclAlltoAll", None)]

@@ -52,13 +52,18 @@ def test_every_collective_crosses_roce(operator, tmp_path):
     operator(tmp_path / "all.json")(calls, topology="a2:2+1")
 
 
-def test_one_library_is_proved_on_each_chip(tmp_path):
+def test_one_library_is_proved_on_each_chip(tmp_path, monkeypatch):
     clusters = ["a2:4", "a2:2x2", "a3:3+2", "a3:2x1x3", "950:2x3"]
     sizes = {0: "allreduce/mesh", "64K": "allreduce/ring", "1M": "allreduce/nhr"}
     bundle(sizes, tmp_path / "b.json", target="aicpu", topology=clusters)
     generate(tmp_path / "b.json", tmp_path / "op")
     for cluster in clusters:
         assert_served(emulate(tmp_path / "op", topology=cluster, size="4K,100K,1M"))
+    for name in ("HCCL_RDMA_QPS_PER_CONNECTION", "HCCL_RDMA_QP_PORT_CONFIG_PATH"):
+        with monkeypatch.context() as patch:
+            patch.setenv(name, "2")
+            assert "queue pairs" in emulate(tmp_path / "op", topology="a2:2x2").warnings[0]
+            assert_served(emulate(tmp_path / "op", topology="a2:4"))
 
 
 def one_way_on_the_second_layer():
@@ -74,8 +79,27 @@ def one_way_on_the_second_layer():
 def test_both_ends_acquire_a_channel_that_only_one_posts_to(tmp_path):
     generate(one_way_on_the_second_layer(), tmp_path, topology="950:2+1")
     assert_served(emulate(tmp_path))
-    for cluster, reason in [("950:3x1", "for other servers"), ("a3:2+1", "this chip has one")]:
+    for cluster, reason in [
+        ("950:3x1", "for other servers"),
+        ("950:1+2", "for other servers"),
+        ("a3:2+1", "this chip has one"),
+    ]:
         assert reason in emulate(tmp_path, topology=cluster).warnings[0]
+
+
+def test_uneven_servers_whose_order_no_rank_knows_get_a_warning(tmp_path):
+    def warns(name, topology):
+        warnings = generate(name, tmp_path, topology=topology, target="ccu").warnings
+        return any("in another order" in text for text in warnings)
+
+    assert warns("allgather/mesh", "950:2+1+1")
+    assert not warns("allgather/mesh", "950:3x2")
+    assert not warns("allgather/mesh", "950:3+1")
+
+
+def test_a_call_that_goes_to_hccl_gets_no_predicted_time(tmp_path):
+    with pytest.raises(UsageError, match="leaves reductions of int64 to HCCL"):
+        generate("allreduce/mesh", tmp_path, topology="a2:4", size="1M", dtype="int64")
 
 
 def test_a_round_of_more_tasks_than_a_thread_holds_goes_in_phases(tmp_path):

@@ -148,7 +148,7 @@ def generate(
     if plugin and cluster is not None:
         entries = [(plan, scope.moved(cluster._inner)) for plan, scope in entries]
     calls = served(entries, cluster, subjects[0].path)
-    remarks = subjects[0].warnings + _lost_clusters(suited)
+    remarks = subjects[0].warnings + _lost_clusters(suited) + _ambiguous_clusters(suited)
     files: dict[Path, str] = {}
 
     def operator(for_template: bool, title: str | None = None) -> _Project:
@@ -218,6 +218,8 @@ def _predict(suited: list[_Suited], sizes: list[int] | None, dtype: str) -> Iter
         key = plan.name, plan.collective.name, str(scope)
         if cluster is None or key in timed or not (is_anew or sizes):
             continue
+        if "reduce" in plan.collective.kind and dtype.endswith("64"):
+            raise UsageError(f"an operator leaves reductions of {dtype} to HCCL, and has no time")
         timed.add(key)
         own = [*filter(scope.serves, sizes or _SIZES)]
         if not own and not sizes:
@@ -237,6 +239,18 @@ def _lost_clusters(suited: list[_Suited]) -> list[str]:
         "give it with --topology"
         for name in dict.fromkeys(names)
         if name is not None
+    ]
+
+
+def _ambiguous_clusters(suited: list[_Suited]) -> list[str]:
+    names = (
+        cluster.name
+        for plan, _, cluster, _ in suited
+        if cluster is not None and _core.relies_on_server_order(plan, cluster._inner)
+    )
+    return [
+        f"an operator cannot tell {name} from the same servers in another order, and fails there"
+        for name in dict.fromkeys(names)
     ]
 
 

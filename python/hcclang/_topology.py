@@ -181,7 +181,7 @@ def require_engine(cluster: Topology | None, target: str | None) -> None:
     if cluster is None or target is None or has_engine(cluster, target.lower()):
         return
     lacks = "AICPU channels" if target.lower() == "aicpu" else "CCU, which only the 950 has"
-    other = "aicpu" if has_engine(cluster, "aicpu") else "generic"
+    other = "aicpu" if has_engine(cluster, "aicpu") else "generic, which has no operator"
     raise UsageError(f"{cluster.name} has no {lacks}; use target {other}")
 
 

@@ -201,6 +201,19 @@ fn called_in_place(py: Python<'_>, plan: &Plan) -> PyResult<Plan> {
     Ok(Plan::shared(Arc::clone(called.map_err(usage)?.plan())))
 }
 
+/// Whether a Plan names a layer of 950s whose groups a rank cannot place: it knows only the members
+/// of its own, and the sizes of the others.
+#[pyfunction]
+fn relies_on_server_order(plan: &Plan, topology: &Topology) -> bool {
+    let topology = &topology.0;
+    let is_named = |number| plan.inner().transfers().any(|(_, one)| one.layer == Some(number));
+    topology.chip().is_950()
+        && topology.layers().iter().any(|layer| {
+            let sizes = layer.sizes();
+            sizes.len() > 2 && sizes.iter().any(|&size| size != sizes[0]) && is_named(layer.number)
+        })
+}
+
 /// Two ranks that deal with each other in a Plan, though no link leads from the first to the second.
 #[pyfunction]
 fn one_way_pair(py: Python<'_>, plan: &Plan, topology: &Topology) -> PyResult<Option<(u32, u32)>> {
@@ -255,6 +268,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Bundle>()?;
     module.add_class::<Scope>()?;
     module.add_function(wrap_pyfunction!(called_in_place, module)?)?;
+    module.add_function(wrap_pyfunction!(relies_on_server_order, module)?)?;
     module.add_function(wrap_pyfunction!(one_way_pair, module)?)?;
     module.add_function(wrap_pyfunction!(program_for_operator, module)?)?;
     module.add_function(wrap_pyfunction!(generate_operator, module)?)?;

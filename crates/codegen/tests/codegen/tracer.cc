@@ -103,6 +103,15 @@ HcclResult HcclRankGraphGetInstSizeListByLayer(HcclComm, uint32_t layer, uint32_
     return Give(n, sizes.size());
 }
 
+HcclResult HcclRankGraphGetRanksByLayer(HcclComm, uint32_t, uint32_t **to, uint32_t *n)
+{
+    static std::vector<uint32_t> all;
+    all.resize(ranks);
+    std::iota(all.begin(), all.end(), 0);
+    *to = all.data();
+    return Give(n, ranks);
+}
+
 HcclResult HcclRankGraphGetLinks(HcclComm, uint32_t, uint32_t, uint32_t, CommLink **to, uint32_t *n)
 {
     static CommLink link;

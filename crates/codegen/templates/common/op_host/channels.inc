@@ -3,7 +3,8 @@
 bool HasOneQueuePair()
 {
     const char *pairs = std::getenv("HCCL_RDMA_QPS_PER_CONNECTION");
-    return pairs == nullptr || std::atoi(pairs) <= 1;
+    const char *ports = std::getenv("HCCL_RDMA_QP_PORT_CONFIG_PATH");
+    return (pairs == nullptr || std::atoi(pairs) <= 1) && (ports == nullptr || ports[0] == 0);
 }
 
 const char *RoceObstacle(const Plan &plan, int64_t layer)
@@ -11,7 +12,7 @@ const char *RoceObstacle(const Plan &plan, int64_t layer)
     if (layer < 0 || (plan.roceLayers >> layer & 1) == 0) {
         return "the plan was not compiled for RoCE; generate it for this topology";
     }
-    return HasOneQueuePair() ? nullptr : "HCCL_RDMA_QPS_PER_CONNECTION is above 1";
+    return HasOneQueuePair() ? nullptr : "an HCCL_RDMA_QP variable asks for several queue pairs";
 }
 
 {% endif %}

@@ -52,6 +52,7 @@ struct Cluster {
     uint32_t rank;
     uint32_t ranks;
     std::map<uint32_t, std::vector<uint32_t>> groups{}; // Their sizes in each layer, the largest first.
+    std::map<uint32_t, std::set<uint32_t>> members{};   // Of this rank's group in each layer.
     uint32_t common = 0;                                // The lowest layer that joins all ranks.
     std::string shape{};                                // The sizes below that layer, then the ranks: "8+4/12".
 
@@ -64,6 +65,8 @@ struct Cluster {
             CHK_RET(HcclRankGraphGetInstSizeListByLayer(comm, layer, &list, &count));
             groups[layer].assign(list, list + count);
             std::sort(groups[layer].rbegin(), groups[layer].rend());
+            CHK_RET(HcclRankGraphGetRanksByLayer(comm, layer, &list, &count));
+            members[layer].insert(list, list + count);
         }
         for (const auto &[layer, sizes] : groups) {
             if (sizes.size() == 1) {

@@ -83,10 +83,15 @@ constexpr uint32_t CHANNEL_NOTIFIES = {{ channel_notifies }};
     param.inputPtr = buf;
     param.outputPtr = buf;
 {% elif entry.form is startingwith("AlltoAll") %}
-    if (sendType != recvType{{ " || sendCount != recvCount" if entry.form == "AlltoAll" }}) {
-        HCCL_ERROR("the {{ "counts and " if entry.form == "AlltoAll" }}types of the two buffers must be the same");
-        return HCCL_E_NOT_SUPPORT;
+    if (sendType != recvType) {
+        return Decline("%s", "the two buffers have different types");
     }
+{% if entry.form == "AlltoAll" %}
+    if (sendCount != recvCount) {
+        HCCL_ERROR("the counts of the two buffers must be the same");
+        return HCCL_E_PARA;
+    }
+{% endif %}
     param.inputPtr = const_cast<void *>(sendBuf);
     param.outputPtr = const_cast<void *>(recvBuf);
 {% else %}

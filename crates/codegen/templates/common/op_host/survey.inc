@@ -38,14 +38,31 @@ bool FitsGroups(const Plan &plan, uint32_t root, int64_t layer, std::vector<uint
     return true;
 }
 
-// Where a rank sees only some links, it goes by the sizes of the groups, and by the kind of link between servers. A
-// link that is missing all the same is an error, on the ranks that need it.
+// The same for a layer of two groups, where every rank knows the members of both.
+bool FitsTwoGroups(const Cluster &cluster, const Plan &plan, uint32_t root, int64_t layer)
+{
+    const std::set<uint32_t> &own = cluster.members.at(layer);
+    for (uint32_t rank = 0; rank < plan.ranks; ++rank) {
+        for (const Values &row : Expand(plan.links, root, rank)) {
+            if (NamedLayer(row) == layer && own.count(rank) != own.count(Wrap(row[2], plan.ranks))) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+// Where a rank sees only some links, it goes by the groups, and by the kind of link between servers. A link that is
+// missing all the same is an error, on the ranks that need it.
 const char *ObstacleBetweenServers(const Cluster &cluster, const Plan &plan, uint32_t root)
 {
     for (uint32_t layer = 0; plan.layers >> layer != 0; ++layer) {
+        if ((plan.layers >> layer & 1) == 0) {
+            continue;
+        }
         const auto found = cluster.groups.find(layer);
-        if ((plan.layers >> layer & 1) != 0
-            && (found == cluster.groups.end() || !FitsGroups(plan, root, layer, found->second))) {
+        if (found == cluster.groups.end() || !FitsGroups(plan, root, layer, found->second)
+            || (found->second.size() == 2 && !FitsTwoGroups(cluster, plan, root, layer))) {
             return "the plan was made for other servers; generate it for this topology";
         }
     }

@@ -130,10 +130,13 @@ uint64_t Number(const std::string &text, size_t mostDigits = 6)
 void ReadArguments(int argc, char **argv)
 {
     const option options[] = {{"{{"}}"iters", 1, nullptr, 'i'}, {"rank-table", 1, nullptr, 't'},
-        {"first-rank", 1, nullptr, 'f'}, {"devices", 1, nullptr, 'd'}, {}};
+        {"first-rank", 1, nullptr, 'f'}, {"devices", 1, nullptr, 'd'}, {"help", 0, nullptr, 'h'}, {}};
     for (int letter = 0; (letter = getopt_long(argc, argv, "", options, nullptr)) != -1;) {
         if (letter == '?') {
             Refuse("the options are below");
+        } else if (letter == 'h') {
+            std::printf("%s", USAGE);
+            std::exit(0);
         } else if (letter == 't') {
             rankTable = optarg;
         } else {
