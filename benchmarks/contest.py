@@ -11,6 +11,7 @@ import hcclang
 
 REFERENCE = Path(__file__).resolve().parent.parent / "examples" / "reducescatter_ccu.py"
 SIZES = {"512 KiB": 512 << 10, "512 MiB": 512 << 20, "400 MiB + 4 B": (400 << 20) + 4}
+CANN = "9.1"
 # In microseconds, for each size.
 TARGETS = {
     "950:2x8": (16, 1100, 860),
@@ -22,11 +23,13 @@ TARGETS = {
 def recorded(bundle: Path) -> dict[tuple[str, int], float]:
     """By cluster and size: the time of the Bundle's operator."""
     project = bundle.with_suffix("")
-    hcclang.generate(bundle, project, target="ccu")
+    hcclang.generate(bundle, project, target="ccu", cann=CANN)
     times = {}
     for cluster in TARGETS:
         sizes = sorted(SIZES.values())
-        run = hcclang.emulate(project, topology=cluster, size=sizes, data=False, timeout=120)
+        run = hcclang.emulate(
+            project, topology=cluster, size=sizes, cann=CANN, data=False, timeout=120
+        )
         if not run:
             sys.exit(run.text)
         for size, call in zip(sizes, run.results, strict=True):

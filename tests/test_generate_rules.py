@@ -1,5 +1,6 @@
 """Generated operators on each chip and kind of link, and from the Plans of an earlier release."""
 
+import itertools
 import random
 
 import generated
@@ -140,6 +141,26 @@ def test_the_version_of_cann_decides_what_fits_a_ccu(tmp_path):
     for cann, cause in [("9.1", "each branch takes a Variable"), ("9", "give 9.1 or 9.2")]:
         with pytest.raises(UsageError, match=cause):
             generate("allreduce/ring", tmp_path, cann=cann, **options)
+
+
+def test_a_plan_for_large_calls_fits_cann_9_1_without_its_guards(tmp_path, monkeypatch):
+    pieces = 80
+    with HCCLANG("fine", hcclang.AllGather(4)) as program:
+        for nth, src, dst in itertools.product(range(pieces), range(4), range(4)):
+            block = chunkSlice(chunkInit(dst, "output"), 4)[src]
+            piece = chunkSlice(chunkInit(src, "input"), pieces)[nth]
+            if dst != src:
+                chunkCopy(piece, chunkSlice(block, pieces)[nth], lane=0)
+            elif nth == 0:
+                chunkCopy(chunkInit(src, "input"), block)
+    options = {"target": "ccu", "topology": "950:4"}
+    with pytest.raises(UsageError, match="only calls from 64 KiB"):
+        generate(program, tmp_path / "op", cann="9.1", **options)
+    bundle({0: "allgather/mesh", "64K": program}, tmp_path / "b.json", **options)
+    generate(tmp_path / "b.json", tmp_path / "op", cann="9.1")
+    monkeypatch.setenv("HCCL_BUFFSIZE", "1")
+    result = emulate(tmp_path / "op", size="1K,65552,9M", cann="9.1")
+    assert (result.verdict, result.warnings, result.numbers_checked) == ("ok", (), True), result
 
 
 @pytest.mark.parametrize("name", ["plan-v1.xml", "bundle-v1.json"])

@@ -40,6 +40,8 @@ pub struct Family {
     pub doubles_channels: bool,
     /// On a CCU, which of the sets of Plans that can share their channels it is in.
     pub wiring: usize,
+    /// On a CCU, the bytes of a slice from which its kernel need not skip empty pieces.
+    pub unguarded_from: Option<u64>,
 }
 
 fn root(one: &Prepared) -> Rank {
@@ -166,6 +168,7 @@ impl Family {
             roce_layers: named & !off_roce,
             doubles_channels,
             wiring: 0,
+            unguarded_from: None,
         })
     }
 }

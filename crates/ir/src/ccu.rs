@@ -151,6 +151,8 @@ pub struct Demand {
     windows: usize,
     /// Its `CCU_IF`s and `CCU_ELSE`s.
     branches: usize,
+    /// Those of them that only skip an empty piece.
+    guards: usize,
     /// The instructions of its kernel.
     pub instructions: usize,
 }
@@ -159,13 +161,16 @@ impl Demand {
     /// That of a queue in a well-formed Plan.
     pub fn of(plan: &Plan, windows: &Windows, rank: Rank, queue: usize) -> Self {
         let mut count = Count { plan, values: BTreeSet::new(), instructions: KERNEL_INSTRUCTIONS };
-        let (mut kept_windows, mut branches) = (0, 0);
+        let (mut kept_windows, mut branches, mut guards) = (0, 0, 0);
         for step in &plan.ranks[rank as usize].queues[queue] {
-            branches += match step.action {
-                Action::Transfer(_) => 2,
-                Action::Launch => 1,
-                Action::Signal(_) | Action::Wait(_) => 0,
-            };
+            match &step.action {
+                Action::Transfer(transfer) => {
+                    branches += 2;
+                    guards += 2 * usize::from(!is_fold(transfer) && !is_moved(rank, transfer));
+                }
+                Action::Launch => branches += 1,
+                Action::Signal(_) | Action::Wait(_) => {}
+            }
             match &step.action {
                 Action::Transfer(transfer) => count.transfer(rank, transfer),
                 Action::Signal(flag) if flag.kind == FlagKind::Ready => {
@@ -184,7 +189,12 @@ impl Demand {
             count.instructions += 3;
         }
         let Count { values, instructions, .. } = count;
-        Self { values: values.len(), windows: kept_windows, branches, instructions }
+        Self { values: values.len(), windows: kept_windows, branches, guards, instructions }
+    }
+
+    /// That of the kernel for calls in which no piece is empty.
+    pub fn unguarded(self) -> Self {
+        Self { branches: self.branches - self.guards, guards: 0, ..self }
     }
 
     /// The launches that only carry values, before the first that runs steps.

@@ -1,13 +1,15 @@
 //! Projects for the Ascend 950's CCUs.
 
+mod guards;
 mod placement;
 mod rows;
 mod wiring;
 
 use hcclang_check::Proved;
-use hcclang_ir::ccu::{Cann, Demand, Windows};
+use hcclang_ir::ccu::Cann;
 use hcclang_ir::{Counts, Interrupt, Plan, Program, Target};
 
+use crate::family::Family;
 use crate::lift::lift;
 use crate::operator::{Prepared, choose_all_to_all_v, families, prepare, relays};
 use crate::placement::{InPlace, apart};
@@ -47,21 +49,6 @@ pub fn program_for_ccu(proved: &Proved, interrupt: &Interrupt) -> Result<Option<
     lift(separated.as_ref().unwrap_or(proved), plan.target.shares_user_buffers, interrupt).map(Some)
 }
 
-/// The proof has covered the limits of CANN 9.2.
-fn excess_in_9_1(plan: &Plan) -> Option<String> {
-    let windows = Windows::of(plan);
-    (0..).zip(&plan.ranks).find_map(|(rank, part)| {
-        let mut queues =
-            (0..part.queues.len()).map(|queue| Demand::of(plan, &windows, rank, queue));
-        let excess = queues.find_map(|demand| demand.excess(Cann::V9_1))?;
-        Some(format!(
-            "in {}, where each branch takes a Variable, rank {rank} of {:?} {excess}",
-            Cann::V9_1,
-            plan.name
-        ))
-    })
-}
-
 /// Generates an operator project for the CCU.
 pub fn ccu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error> {
     let mut prepared = prepare(request, Target::CCU, suits, |proved, in_place| {
@@ -69,17 +56,19 @@ pub fn ccu(request: &Request, interrupt: &Interrupt) -> Result<Project, Error> {
     })?;
     let direct = |proved: &Proved| Ok((!relays(proved.plan())).then(|| proved.clone()));
     let mut warnings = Vec::from_iter(choose_all_to_all_v(&mut prepared, request.symbol, direct)?);
-    if let Some(excess) = prepared.iter().find_map(|one| excess_in_9_1(one.proved.plan())) {
+    if let Some(excess) = prepared.iter().find_map(guards::excess_in_9_1) {
         match request.cann {
-            Some(Cann::V9_1) => {
-                return refuse(format!("{excess}; use an algorithm with fewer transfers"));
-            }
+            Some(Cann::V9_1) => return refuse(excess),
             Some(Cann::V9_2) => {}
-            None => warnings.push(format!("{excess}, so it needs 9.2; say so with --cann 9.2")),
+            None => warnings.push(format!("{excess}. If you have 9.2, say so with --cann 9.2")),
         }
     }
     let steps = |_: &Prepared, lowering: &Lowering, rank| rows::steps(lowering, rank);
     let mut families = families(&prepared, steps, interrupt)?;
+    for (roots, family) in prepared.chunk_by(Family::continues).zip(&mut families) {
+        let sizes = roots.iter().map(guards::unguarded_from);
+        family.unguarded_from = sizes.reduce(|a, b| Some(a?.max(b?))).flatten();
+    }
     warnings.extend(wiring::assign(&prepared, &mut families));
     project::render(request, &prepared, &families, warnings)
 }

@@ -122,6 +122,7 @@ struct Kernel {
     uint64_t scratchToken;
     bool displaced; // Whether the call says where each block is.
     bool blockwise; // Whether peers offer each block of their buffers on its own.
+    bool guarded;   // Whether a piece may be empty.
     std::vector<Step> steps{};
     std::vector<Value> values{}; // CcuKernel lists here what the steps need.
 };

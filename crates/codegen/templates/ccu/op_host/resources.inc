@@ -134,7 +134,8 @@ struct Draft {
 };
 
 // Runs when a communicator first needs a plan for a root, a data type and an operator.
-HcclResult SetUp(HcclComm comm, const OpParam &param, const Plan &plan, const std::string &tag, Ready *&kept)
+HcclResult SetUp(
+    HcclComm comm, const OpParam &param, const Plan &plan, bool guarded, const std::string &tag, Ready *&kept)
 {
     void *scratch = nullptr;
     uint64_t scratchBytes = 0;
@@ -152,7 +153,7 @@ HcclResult SetUp(HcclComm comm, const OpParam &param, const Plan &plan, const st
     const bool displaced = Call::IsVaried(plan.collective);
     for (Kernel &kernel : draft.kernels) {
         kernel = {param.dataType, param.reduceType, reinterpret_cast<uint64_t>(scratch), ready.scratchToken, displaced,
-            displaced || plan.collective == HCCL_CMD_ALLTOALL};
+            displaced || plan.collective == HCCL_CMD_ALLTOALL, guarded};
     }
     CHK_RET(draft.channels.Need(plan, param.root));
     CHK_RET(draft.channels.Acquire());
@@ -204,8 +205,14 @@ HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Re
     if (plan->reduces != Reduces::NOWHERE) {
         tag += "_" + std::to_string(param.dataType) + "_" + std::to_string(param.reduceType);
     }
+    // If a call takes several rounds, each has more than half of the largest slice, but for alignment.
+    const uint64_t slice = verdicts[plan - PLANS].sliceBytes;
+    const uint64_t bytes = param.count * ElementBytes(param.dataType);
+    const uint64_t least = bytes <= slice ? bytes : slice / 2 - std::min(slice / 2, ALIGNMENT);
+    const bool guarded = least < plan->unguardedFrom;
+    tag += guarded ? "" : "_unguarded";
     Ready *ready = Stored<Ready>(comm, tag.c_str());
-    CHK_RET(ready == nullptr ? SetUp(comm, param, *plan, tag, ready) : HCCL_SUCCESS);
+    CHK_RET(ready == nullptr ? SetUp(comm, param, *plan, guarded, tag, ready) : HCCL_SUCCESS);
     picked = ready;
     return HCCL_SUCCESS;
 }

@@ -273,6 +273,9 @@ namespace {
             ccu::Variable &bytes
                 = moves ? OfPiece(Value::MOVED, step, step.src.block, step.dst.block) : OfPiece(Value::SPAN, step);
             ccu::Event &event = events[step.number / 16];
+            if (!moves && !kernel.guarded) {
+                return Require(Start(step, bytes, event, 1 << step.number % 16));
+            }
             CCU_IF(bytes != 0)
             {
                 Require(Start(step, bytes, event, 1 << step.number % 16));

@@ -81,7 +81,7 @@ const char *ObstacleBetweenServers(const Cluster &cluster, const Plan &plan, uin
 }
 
 // Why a plan cannot serve a communicator of as many ranks, or null if it can.
-const char *Obstacle(const Cluster &cluster, const Plan &plan, uint64_t scratchBytes)
+const char *Obstacle(const Cluster &cluster, const Plan &plan, uint64_t scratchBytes, uint64_t &sliceBytes)
 {
 {% if ccu %}
     if (ThisChip() != Chip::ASCEND_950) {
@@ -104,9 +104,11 @@ const char *Obstacle(const Cluster &cluster, const Plan &plan, uint64_t scratchB
         return "no plan was generated for this cluster; try another topology";
     }
     for (uint32_t root = plan.firstRoot; root <= plan.lastRoot; ++root) {
-        if (!Variant{plan, root}.FitSlice(scratchBytes)) {
+        Variant variant{plan, root};
+        if (!variant.FitSlice(scratchBytes)) {
             return "the HCCL buffer is too small for the plan; raise HCCL_BUFFSIZE";
         }
+        sliceBytes = std::min(sliceBytes, variant.sliceBytes);
         const char *obstacle = cluster.SeesAllLinks() ? nullptr : ObstacleBetweenServers(cluster, plan, root);
         for (uint32_t rank = 0; obstacle == nullptr && cluster.SeesAllLinks() && rank < plan.ranks; ++rank) {
             obstacle = LinkObstacle(cluster, plan, root, rank);
@@ -118,9 +120,10 @@ const char *Obstacle(const Cluster &cluster, const Plan &plan, uint64_t scratchB
     return nullptr;
 }
 
-// What keeps a plan from serving a communicator. Empty if nothing does.
+// What a plan can do on a communicator.
 struct Verdict {
-    char obstacle[96];
+    char obstacle[96] = {};           // Empty if it can serve.
+    uint64_t sliceBytes = UINT64_MAX; // The most of a block that fits in one round, for every root.
 };
 
 // Gives a verdict for each plan. It looks at a communicator once.
@@ -137,10 +140,11 @@ HcclResult Survey(HcclComm comm, const OpParam &param, Verdict *&verdicts)
     CHK_RET(HcclGetHcclBuffer(comm, &scratch, &scratchBytes));
     std::vector<Verdict> all(std::size(PLANS));
     for (size_t nth = 0; nth < all.size(); ++nth) {
-        const bool hasRanks = PLANS[nth].ranks == param.rankSize;
-        if (const char *obstacle = hasRanks ? Obstacle(cluster, PLANS[nth], scratchBytes) : "it has other ranks") {
-            std::snprintf(all[nth].obstacle, sizeof(all[nth].obstacle), "%s", obstacle);
+        const char *obstacle = "the plan is for other ranks";
+        if (PLANS[nth].ranks == param.rankSize) {
+            obstacle = Obstacle(cluster, PLANS[nth], scratchBytes, all[nth].sliceBytes);
         }
+        std::snprintf(all[nth].obstacle, sizeof(all[nth].obstacle), "%s", obstacle != nullptr ? obstacle : "");
     }
     return Store(comm, tag, HOST_ENGINE, all, verdicts);
 }

@@ -45,7 +45,8 @@ struct Plan {
     const Row *links;
     const Row *steps;
 {% if ccu %}
-    uint32_t wiring; // Plans of one wiring reach each peer on the same layer.
+    uint32_t wiring;        // Plans of one wiring reach each peer on the same layer.
+    uint64_t unguardedFrom; // Slices of so many bytes have no empty piece, and get a kernel that does not test for one.
 {% endif %}
 };
 
@@ -63,7 +64,7 @@ constexpr Row STEPS_{{ loop.index0 }}[] = {
 // A call runs the first plan that serves it.
 constexpr Plan PLANS[] = {
 {% for plan in plans %}
-    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, {{ "true" if plan.rank_order else "false" }}, {{ plan.layers }}, {{ plan.roce_layers }}, CELLS_{{ loop.index0 }}, LINKS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}{{ ", " ~ plan.wiring if ccu }}},
+    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, {{ "true" if plan.rank_order else "false" }}, {{ plan.layers }}, {{ plan.roce_layers }}, CELLS_{{ loop.index0 }}, LINKS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}{{ ", " ~ plan.wiring ~ ", " ~ (plan.unguarded_from or "UINT64_MAX") if ccu }}},
 {% endfor %}
 };
 // clang-format on
