@@ -116,8 +116,10 @@ def use_plan(rng, folder, path):
             size, page = rng.choice([0, 1, "3K", "1G"]), folder / "page.html"
             [result, *_] = hcclang.predict(path, ranks=report.ranks, size=size, html=page).results
             assert result.time_us >= result.bound_us >= 0
-        with suppress(UsageError):
-            target = rng.choice(["aicpu", "ccu"])
+        target = rng.choice(["aicpu", "ccu"])
+        # A CCU cannot reach a peer on two layers, as the AICPU can.
+        has_layers = target == "ccu" and "layer" in path.read_text()
+        with suppress(UsageError, *[CheckError] * has_layers):
             hcclang.generate(path, folder / "project", target=target, force=True)
     return True
 
