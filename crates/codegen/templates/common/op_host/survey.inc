@@ -83,21 +83,12 @@ const char *ObstacleBetweenServers(const Cluster &cluster, const Plan &plan, uin
 // Why a plan cannot serve a communicator of as many ranks, or null if it can.
 const char *Obstacle(const Cluster &cluster, const Plan &plan, uint64_t scratchBytes, uint64_t &sliceBytes)
 {
-{% if ccu %}
-    if (ThisChip() != Chip::ASCEND_950) {
-        return "only an Ascend 950 has a CCU";
-    }
-{% if not in_template %}
+{% if ccu and not in_template %}
     enum { CCU_MS = 4, CCU_SCHED };
     int32_t mode = CCU_SCHED;
     if (ConfigInfo != nullptr && ConfigInfo(cluster.comm, 0, sizeof(mode), &mode) == HCCL_SUCCESS && mode != CCU_SCHED
         && mode != CCU_MS) {
         return "the communicator has no CCU; set HCCL_OP_EXPANSION_MODE=CCU_SCHED";
-    }
-{% endif %}
-{% else %}
-    if (ThisChip() == Chip::OTHER) {
-        return "only an A2, an A3 or an Ascend 950 has AICPU channels";
     }
 {% endif %}
     if (plan.cluster[0] != 0 && cluster.shape != plan.cluster) {
@@ -165,6 +156,16 @@ uint64_t Distance(const Plan &plan, const OpParam &param, uint64_t elements)
 // Finds the first plan that serves a call, or declines the call.
 HcclResult Choose(HcclComm comm, const OpParam &param, uint64_t elements, Verdict *&verdicts, const Plan *&chosen)
 {
+    // Another chip may not even have a rank graph.
+{% if ccu %}
+    if (ThisChip() != Chip::ASCEND_950) {
+        return Decline("%s", "only an Ascend 950 has a CCU");
+    }
+{% else %}
+    if (ThisChip() == Chip::OTHER) {
+        return Decline("%s", "only an A2, an A3 or an Ascend 950 has AICPU channels");
+    }
+{% endif %}
     const char *obstacle = nullptr;
     for (const Plan &plan : PLANS) {
         if (!IsFor(plan, param) || Distance(plan, param, elements) > 0) {
