@@ -59,13 +59,15 @@ def operator_plan(subject: Subject, plan: _core.Plan, target: str) -> _core.Plan
     """A proved Plan of a Subject, compiled anew unless an operator can run it as it is."""
     if target not in NPU_ENGINES:
         return plan
+    # What is compiled for a cluster has been proved on it, so only a saved Plan may not suit it.
+    untried = subject.topology if subject.program is None else None
     for turns_left in range(_TURNS, -1, -1):
         with doing(f"compiling for target {target}"):
-            if (program := _core.program_for_operator(plan, target, subject.topology)) is None:
+            if (program := _core.program_for_operator(plan, target, untried)) is None:
                 return plan
             if not turns_left:
                 break
-            plan = program.compile(target, subject.topology)
+            plan, untried = program.compile(target, subject.topology), None
         require(dataclasses.replace(subject, plans=[plan], program=program, bundle=None))
     raise UsageError(f"{plan.name!r} has no form that target {target} can run")
 
@@ -91,17 +93,18 @@ def shipped_plan(plan: _core.Plan, cluster: Topology, target: str | None = None)
     return as_called(operator_plan(subject, plan, target or plan.target))
 
 
-def hccl_plan(like: _core.Plan, cluster: Topology, call: tuple[int, str, str]) -> _core.Plan:
-    """HCCL's choice for a call of that many bytes, type and operator, on another Plan's target."""
+def hccl_time_us(like: _core.Plan, cluster: Topology, size: int, dtype: str, op: str) -> float:
+    """The predicted time of HCCL's choice for a call, as shipped for another Plan's target."""
     collective = like.collective
-    return load(
+    chosen = load(
         f"{collective.kind}/hccl",
         target=like.target,
         topology=cluster,
         root=collective.root,
         in_place=collective.in_place,
-        call=call,
+        call=(size, dtype, op),
     ).plans[0]
+    return time_us(shipped_plan(chosen, cluster), cluster, size, dtype)
 
 
 def time_us(plan: _core.Plan, cluster: Topology, size: int, dtype: str) -> float:

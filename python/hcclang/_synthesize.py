@@ -13,7 +13,7 @@ from hcclang import _core
 from hcclang._comparison import engine_name
 from hcclang._engines import (
     choose_target,
-    hccl_plan,
+    hccl_time_us,
     is_reshaped,
     remarks_on_placement,
     shipped_plan,
@@ -159,8 +159,7 @@ def synthesize(
         shipped = shipped_plan(plan, cluster)
         found["time_us"] = time_us(shipped, cluster, asked, dtype)
         if found["hccl"] is not None:
-            baseline = shipped_plan(hccl_plan(plan, cluster, (asked, dtype, op)), cluster)
-            found["hccl_us"] = time_us(baseline, cluster, asked, dtype)
+            found["hccl_us"] = hccl_time_us(plan, cluster, asked, dtype, op)
     result = Synthesis(
         name=plan.name,
         collective=plan.collective.name,

@@ -14,7 +14,7 @@ from hcclang._communicator import memory_bytes, require_runtime
 from hcclang._context import HCCLANG
 from hcclang._engines import (
     choose_target,
-    hccl_plan,
+    hccl_time_us,
     is_reshaped,
     remarks_on_placement,
     shipped_plan,
@@ -275,8 +275,7 @@ def _time_as_shipped(
             (name, time_us(sources[name], cluster, size, dtype)) for name, _ in sample["sources_us"]
         ]
         if sample["hccl"] is not None:
-            baseline = shipped_plan(hccl_plan(like, cluster, (size, dtype, op)), cluster)
-            sample["hccl_us"] = time_us(baseline, cluster, size, dtype)
+            sample["hccl_us"] = hccl_time_us(like, cluster, size, dtype, op)
 
 
 def _remarks(

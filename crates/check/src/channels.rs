@@ -1,6 +1,6 @@
 //! The limits of a Target whose ranks deal with each other through AICPU channels.
 
-use hcclang_ir::aicpu::{CHANNEL_FLAGS, CHANNEL_NOTIFIES, Channels, THREAD_NOTIFIES};
+use hcclang_ir::aicpu::{CHANNEL_FLAGS, CHANNEL_NOTIFIES, Channels, THREAD_NOTIFIES, tasks};
 use hcclang_ir::{Action, Fault, Interrupt, Plan, Rank, Step, Verdict};
 use rustc_hash::FxHashSet;
 
@@ -69,11 +69,6 @@ impl Enqueued {
             };
             Some(u64::from(peer) << 32 | u64::from(number))
         });
-        let tasks = match &step.action {
-            // Blocks that do not lie side by side move one by one.
-            Action::Transfer(transfer) => transfer.piece.blocks,
-            _ => 1,
-        };
-        Self { queue: queue as u32, index: index as u32, tasks, channel }
+        Self { queue: queue as u32, index: index as u32, tasks: tasks(step), channel }
     }
 }

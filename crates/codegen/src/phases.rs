@@ -5,8 +5,8 @@
 //! ranks share, and on which each step comes after those that it needs.
 
 use hcclang_check::{CheckError, Enqueued, Kernel, Proved, check_enqueue_order};
-use hcclang_ir::aicpu::{Channels, THREAD_TASKS};
-use hcclang_ir::{Action, Interrupt, Plan, Rank, Step};
+use hcclang_ir::aicpu::{Channels, THREAD_TASKS, tasks};
+use hcclang_ir::{Action, Interrupt, Plan, Rank};
 use rustc_hash::FxHashMap;
 
 use crate::placement::merge;
@@ -25,7 +25,7 @@ impl Phases {
     pub fn new(proved: &Proved, interrupt: &Interrupt) -> Result<Self, Error> {
         let plan = proved.plan();
         let mut queues = plan.ranks.iter().flat_map(|part| &part.queues);
-        if queues.all(|steps| steps.iter().map(tasks).sum::<u64>() <= WINDOW) {
+        if queues.all(|steps| steps.iter().map(tasks).map(u64::from).sum::<u64>() <= WINDOW) {
             return Ok(Self::default());
         }
         let phases = Self::by_clock(plan, interrupt)?;
@@ -58,7 +58,7 @@ impl Phases {
             // The two steps of a merge are one row.
             let first = own.last().filter(|_| merge(plan, &steps[own.len() - 1..]).is_some());
             own.push(first.copied().unwrap_or((*clock / WINDOW) as u32));
-            *clock += tasks(step);
+            *clock += u64::from(tasks(step));
             Ok(())
         })?;
         Ok(Self(phases))
@@ -75,12 +75,5 @@ impl Phases {
             Kernel { rank, steps }
         };
         (0..plan.collective.ranks()).map(kernel).collect()
-    }
-}
-
-fn tasks(step: &Step) -> u64 {
-    match &step.action {
-        Action::Transfer(transfer) => transfer.piece.blocks.into(),
-        _ => 1,
     }
 }

@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Flag, FlagKind, Plan, Rank};
+use crate::{Action, Flag, FlagKind, Plan, Rank, Step};
 
 /// The notifies of a channel that HCCL has acquired first. Notify 0 is the ready flag.
 pub const CHANNEL_NOTIFIES: u32 = 3;
@@ -19,6 +19,14 @@ pub const THREAD_NOTIFIES: u32 = 184;
 pub const ARGUMENT_BYTES: usize = 64 << 10;
 /// The notifies of an A2 or A3 device, for all of its communicators.
 pub const DEVICE_NOTIFIES: u32 = 8192;
+
+/// The most tasks that a step adds to its thread. Blocks that do not lie side by side move one by one.
+pub fn tasks(step: &Step) -> u32 {
+    match &step.action {
+        Action::Transfer(transfer) => transfer.piece.blocks,
+        _ => 1,
+    }
+}
 
 /// The network layers that the transfers of each pair of ranks name.
 ///

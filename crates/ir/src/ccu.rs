@@ -165,14 +165,10 @@ impl Demand {
         for step in &plan.ranks[rank as usize].queues[queue] {
             match &step.action {
                 Action::Transfer(transfer) => {
+                    count.transfer(rank, transfer);
                     branches += 2;
                     guards += 2 * usize::from(!is_fold(transfer) && !is_moved(rank, transfer));
                 }
-                Action::Launch => branches += 1,
-                Action::Signal(_) | Action::Wait(_) => {}
-            }
-            match &step.action {
-                Action::Transfer(transfer) => count.transfer(rank, transfer),
                 Action::Signal(flag) if flag.kind == FlagKind::Ready => {
                     for Window { buffer, block } in windows.taken(flag.peer, rank) {
                         count.own(buffer, block);
@@ -183,7 +179,10 @@ impl Demand {
                 Action::Wait(flag) if flag.kind == FlagKind::Ready => {
                     kept_windows += windows.taken(rank, flag.peer).skip(1).count();
                 }
-                Action::Launch => count.instructions += 6 + LAUNCH_VALUES,
+                Action::Launch => {
+                    count.instructions += 6 + LAUNCH_VALUES;
+                    branches += 1;
+                }
                 Action::Signal(_) | Action::Wait(_) => {}
             }
             count.instructions += 3;

@@ -272,12 +272,13 @@ impl Recording {
         let is_task = |call: &str, _| call.ends_with("OnThread") || call == "HcommCcuKernelLaunch";
         let is_required = |rule| rule != Some(Rule::OptionalCall);
         let has_errors = !errors.is_empty();
+        let mistakes = self.mistakes(true);
         let causes = [
             crashes,
             self.deaths(ending, true),
             exits,
             self.refusals(is_task),
-            self.mistakes(true),
+            mistakes.clone(),
             self.unanswered_acquisitions(ending),
             self.refusals(|_, rule| {
                 is_required(rule) && (went_wrong && rule.is_some() || has_errors)
@@ -288,7 +289,7 @@ impl Recording {
         ];
         let faults = causes.into_iter().find(|faults| !faults.is_empty()).unwrap_or_default();
         // What was refused without an error may be why a kernel went astray.
-        let is_unexplained = faults.is_empty() || faults == self.mistakes(true);
+        let is_unexplained = faults.is_empty() || faults == mistakes;
         let mut warnings =
             if is_unexplained { self.refusals(|_, rule| is_required(rule)) } else { Vec::new() };
         if went_wrong && !lacking.is_empty() {
@@ -296,7 +297,7 @@ impl Recording {
         }
         warnings
             .extend(lacking.into_iter().chain(self.mistakes(false)).chain(self.breaches(false)));
-        let is_cut_short = !self.mistakes(true).is_empty();
+        let is_cut_short = !mistakes.is_empty();
         Judgement { faults, warnings, is_cut_short, ..Judgement::default() }
     }
 }

@@ -64,12 +64,13 @@ fn switch(name: &'static str) -> Result<bool, SettingsError> {
     }
 }
 
-fn either<T: Copy>(name: &'static str, values: [(&str, T); 2]) -> Result<Option<T>, SettingsError> {
-    let Some(text) = variable(name) else { return Ok(None) };
-    match values.iter().find(|value| value.0 == text) {
-        Some(value) => Ok(Some(value.1)),
-        None => {
-            Err(blame(name)(format!("{text:?} is neither {} nor {}", values[0].0, values[1].0)))
+fn sharing() -> Result<Option<Sharing>, SettingsError> {
+    match variable("HCCLANG_SHARING").as_deref() {
+        None => Ok(None),
+        Some("hccl-first") => Ok(Some(Sharing::HcclFirst)),
+        Some("exclusive") => Ok(Some(Sharing::Exclusive)),
+        Some(other) => {
+            Err(blame("HCCLANG_SHARING")(format!("{other:?} is neither hccl-first nor exclusive")))
         }
     }
 }
@@ -88,16 +89,14 @@ impl Settings {
     pub fn from_environment() -> Result<Self, SettingsError> {
         let seconds = variable("HCCLANG_TIMEOUT").map_or(Ok(120.0), |text| text.parse());
         let timeout = Duration::try_from_secs_f64(seconds.map_err(blame("HCCLANG_TIMEOUT"))?);
+        let cann = variable("HCCLANG_CANN").map(|text| text.parse::<Cann>());
         Ok(Self {
             record: variable("HCCLANG_RECORD").map(PathBuf::from),
             data: !switch("HCCLANG_NO_DATA")?,
             topology: topology()?,
             timeout: timeout.map_err(blame("HCCLANG_TIMEOUT"))?,
-            sharing: either(
-                "HCCLANG_SHARING",
-                [("hccl-first", Sharing::HcclFirst), ("exclusive", Sharing::Exclusive)],
-            )?,
-            cann: either("HCCLANG_CANN", [("9.1", Cann::V9_1), ("9.2", Cann::V9_2)])?,
+            sharing: sharing()?,
+            cann: cann.transpose().map_err(blame("HCCLANG_CANN"))?,
             exec_timeout: exec_timeout(),
         })
     }
