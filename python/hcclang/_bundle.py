@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 from hcclang import _core
 from hcclang._context import HCCLANG
 from hcclang._errors import UsageError
-from hcclang._files import write_text
+from hcclang._files import writable, write_text
 from hcclang._proof import prove, require
 from hcclang._report import Report
 from hcclang._sizes import Size, one_size
@@ -46,7 +45,7 @@ def bundle(
     for every `topology`, and for every root unless `root` is given. Raises `CheckError`, and leaves
     the file alone, if a source is at fault.
     """
-    path = Path(output)
+    [path] = writable(output)
     single = isinstance(sources, HCCLANG | str | os.PathLike | Mapping)
     choices: list[Choice] = [sources] if single else [*sources]  # type: ignore[list-item, misc]
     round_bytes = None if round_size is None else one_size(round_size)

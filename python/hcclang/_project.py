@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from hcclang import _core
 from hcclang._errors import UsageError
-from hcclang._files import read_text, write_text
+from hcclang._files import read_text, write_texts
 
 _SEAL = re.compile(re.escape(_core.STAMP) + r" Checksum: ([0-9a-f]{16})")
 # The checksums of the files that an entrant may change, as the competition hands them out.
@@ -22,6 +23,8 @@ _TEMPLATES = {
     "aicpu": ("op_kernel_aicpu/exec_op.h", "op_host/launch_aicpu_kernel.h", "include/common.h"),
     "ccu": ("op_kernel_ccu/CMakeLists.txt", "op_host/CMakeLists.txt", "include/common.h"),
 }
+# Where any kind of project has files.
+_PROJECT_FILES = ("*.sh", "*.cmake", "include/*", "op_*/*", "selector/*", "shim/*", "test/*")
 # The host's files that are not the operator's own.
 _HELPERS = ("launch_aicpu_kernel", "exec_op")
 
@@ -109,18 +112,22 @@ def write(files: Mapping[Path, str], force: bool) -> None:
     try:
         for path in files:
             path.parent.mkdir(parents=True, exist_ok=True)
-        for path, text in files.items():
-            # A file that stays as it is keeps its date, and so is not compiled again.
-            if found.get(path) != text:
-                write_text(path, text)
-            if text.startswith("#!"):
-                path.chmod(path.stat().st_mode | 0o111)
     except (OSError, ValueError) as error:
         raise UsageError(f"{path}: cannot write: {getattr(error, 'strerror', error)}") from None
+    # A file that stays as it is keeps its date, and so is not compiled again.
+    write_texts({path: text for path, text in files.items() if found.get(path) != text})
+    for path, text in files.items():
+        if text.startswith("#!"):
+            # Some file systems have no permissions.
+            with suppress(OSError):
+                path.chmod(path.stat().st_mode | 0o111)
 
 
 def remove_stale(folder: Path, files: Mapping[Path, str]) -> None:
     """Removes an earlier operator's files for another collective or target, unless edited."""
-    for path in [*folder.glob("op_*/*"), *folder.glob("selector/*")]:
+    for path in [path for pattern in _PROJECT_FILES for path in folder.glob(pattern)]:
         if path not in files and _is_generated(_text_of(path)):
             path.unlink()
+            # This succeeds only once the folder is empty.
+            with suppress(OSError):
+                path.parent.rmdir()

@@ -1,4 +1,4 @@
-//! Lets one thread ask another to give up long work.
+//! The two ways in which long work is given up: on request, and for lack of memory.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,5 +22,17 @@ impl Interrupt {
     #[inline]
     pub fn poll(&self) -> Result<(), Interrupted> {
         if self.0.load(Ordering::Relaxed) { Err(Interrupted) } else { Ok(()) }
+    }
+}
+
+/// What a thread unwinds with when the system refuses it memory. Whoever catches a panic must pass
+/// this one on. It has no size, so raising it needs no memory of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+impl OutOfMemory {
+    /// Unwinds this thread, and prints nothing.
+    pub fn raise() -> ! {
+        std::panic::resume_unwind(Box::new(Self))
     }
 }

@@ -29,7 +29,7 @@ pub use chunk::{Chunk, Slices, Span};
 pub use collective::{Block, Collective, CollectiveError, CollectiveKind, Contributions, Side};
 pub use element::{DataType, Operator};
 pub use fault::{Fault, Label, Verdict};
-pub use interrupt::{Interrupt, Interrupted};
+pub use interrupt::{Interrupt, Interrupted, OutOfMemory};
 pub use intervals::IntervalMap;
 pub use names::{UnknownName, find_name, near_miss, same_name};
 pub use parallel::{both, on_all_cores};

@@ -2,13 +2,18 @@
 
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::Builder;
+
+use crate::OutOfMemory;
 
 /// Runs `aside` on a thread of its own while `here` runs on this one.
 ///
 /// There is no pool, as its threads would be missing in a Python process that has forked.
 pub fn both<A: Send, H>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> H) -> (A, H) {
     std::thread::scope(|scope| {
-        let aside = scope.spawn(aside);
+        // The system refuses a thread when there is no room for its stack.
+        let aside = Builder::new().spawn_scoped(scope, aside);
+        let aside = aside.unwrap_or_else(|_| OutOfMemory::raise());
         let here = here();
         (aside.join().unwrap_or_else(|panic| resume_unwind(panic)), here)
     })
@@ -23,7 +28,9 @@ pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut done = std::thread::scope(|scope| {
-        let others = Vec::from_iter((1..cores.min(items.len())).map(|_| scope.spawn(take_turns)));
+        let others =
+            (1..cores.min(items.len())).map(|_| Builder::new().spawn_scoped(scope, take_turns));
+        let others = Vec::from_iter(others.flatten());
         let mut done = take_turns();
         for other in others {
             done.append(&mut other.join().unwrap_or_else(|panic| resume_unwind(panic)));

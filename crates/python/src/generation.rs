@@ -8,6 +8,7 @@ use hcclang_ir as ir;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
+use crate::memory::LongText;
 use crate::plan::Plan;
 use crate::program::Program;
 use crate::topology::Topology;
@@ -154,9 +155,10 @@ impl Bundle {
         entries.map(|entry| (Plan::shared(entry.plan), Scope(entry.scope))).collect()
     }
 
-    fn to_json(&self, py: Python<'_>) -> PyResult<String> {
+    fn to_json(&self, py: Python<'_>) -> PyResult<LongText> {
         let bundle = self.0.clone();
         interruptible(py, move |interrupt| hcclang_formats::bundle_to_json(&bundle, interrupt))?
+            .map(LongText)
             .map_err(usage)
     }
 }

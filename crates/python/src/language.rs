@@ -7,6 +7,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::IntoPyDict;
 
 use crate::chunk::{Chunk, Slices};
+use crate::memory::guarded;
 use crate::program::Program;
 use crate::usage;
 
@@ -76,7 +77,10 @@ pub fn chunk_init(
                 "scratch needs a size; pass like=chunk to make it as large as that chunk",
             ));
         }
-        (_, Some(like)) => program.edit().scratch(rank, chunk("like", like)?),
+        (_, Some(like)) => {
+            let like = chunk("like", like)?;
+            guarded(|| program.edit().scratch(rank, like))?
+        }
     };
     made.map(Chunk).map_err(usage)
 }
@@ -132,10 +136,8 @@ fn record<'py>(
     let program = current(dst.py(), call)?;
     let mut program = program.try_borrow_mut()?;
     let source = program.caller(dst.py(), 0)?;
-    program
-        .edit()
-        .push(motion, chunk("src", src)?, chunk("dst", &dst)?, control, source)
-        .map_err(usage)?;
+    let (from, to) = (chunk("src", src)?, chunk("dst", &dst)?);
+    guarded(|| program.edit().push(motion, from, to, control, source))?.map_err(usage)?;
     Ok(dst)
 }
 
@@ -194,5 +196,6 @@ pub fn group(py: Python<'_>) -> PyResult<Group> {
 /// Ends a stage: a rank starts later work only when its part of the earlier work is done.
 #[pyfunction]
 pub fn submit(py: Python<'_>) -> PyResult<()> {
-    current(py, "submit")?.try_borrow_mut()?.edit().end_stage().map_err(usage)
+    let mut program = current(py, "submit")?.try_borrow_mut()?;
+    guarded(|| program.edit().end_stage())?.map_err(usage)
 }

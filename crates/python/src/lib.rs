@@ -1,4 +1,6 @@
 //! The private extension module behind the `hcclang` package.
+// For `memory`; `.cargo/config.toml` allows it.
+#![feature(alloc_error_hook)]
 
 #[cfg(target_os = "linux")]
 mod arrays;
@@ -9,10 +11,12 @@ mod communicator;
 mod emulation;
 mod fault;
 mod generation;
+mod headroom;
 mod language;
 mod library;
 #[cfg(target_os = "linux")]
 mod mail;
+mod memory;
 mod plan;
 #[cfg(target_os = "linux")]
 mod plugins;
@@ -29,11 +33,6 @@ mod worker;
 use std::fmt::Display;
 
 use pyo3::prelude::*;
-
-/// Each pass frees tables that the next can use. The system allocator hands them back to the kernel
-/// instead, and faulting them in again takes a third of the time on large Plans.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Python gets times in microseconds.
 const MICRO: f64 = 1e6;
@@ -81,6 +80,7 @@ mod _core {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::memory::unwind_when_refused();
         crate::emulation::register(module)?;
         crate::generation::register(module)?;
         module.add("open_program", crate::language::open_program(module.py())?)?;

@@ -12,6 +12,7 @@ use pyo3::types::{PyByteArray, PyBytes};
 
 use crate::collective::Collective;
 use crate::fault::Fault;
+use crate::memory::{LongText, guarded};
 use crate::prediction::Prediction;
 use crate::topology::Topology;
 use crate::usage;
@@ -39,6 +40,12 @@ impl Proof {
     #[getter]
     fn warnings(&self) -> Vec<Fault> {
         Fault::wrap(self.0.iter().flat_map(|report| report.warnings.clone()).collect())
+    }
+
+    /// What could not be judged, if anything.
+    #[getter]
+    fn unproved(&self) -> Option<String> {
+        self.0.as_ref().ok()?.unproved.clone()
     }
 
     #[getter]
@@ -258,12 +265,16 @@ impl Plan {
         .map_err(usage)
     }
 
-    fn to_xml(&self, py: Python<'_>) -> PyResult<String> {
-        self.with(py, |plan, interrupt| formats::to_xml(&plan, interrupt))?.map_err(usage)
+    fn to_xml(&self, py: Python<'_>) -> PyResult<LongText> {
+        self.with(py, |plan, interrupt| formats::to_xml(&plan, interrupt))?
+            .map(LongText)
+            .map_err(usage)
     }
 
-    fn to_json(&self, py: Python<'_>) -> PyResult<String> {
-        self.with(py, |plan, interrupt| formats::to_json(&plan, interrupt))?.map_err(usage)
+    fn to_json(&self, py: Python<'_>) -> PyResult<LongText> {
+        self.with(py, |plan, interrupt| formats::to_json(&plan, interrupt))?
+            .map(LongText)
+            .map_err(usage)
     }
 
     /// Runs it on the given inputs, or on inputs drawn from the seed.
@@ -285,14 +296,20 @@ impl Plan {
         let given = |inputs: Vec<Bound<PyBytes>>| {
             Inputs::Given(inputs.iter().map(|bytes| bytes.as_bytes().to_vec()).collect())
         };
-        let inputs = inputs.map_or(Inputs::Seeded(seed), given);
+        let inputs = guarded(|| inputs.map_or(Inputs::Seeded(seed), given))?;
         let values = self
             .with(py, move |plan, interrupt| {
                 run_values(&plan, &call, dtype, op, inputs, interrupt)
             })?
             .map_err(usage)?;
         let arrays = |buffers: Vec<Vec<u8>>| {
-            let array = |bytes: Vec<u8>| py.check_signals().map(|()| PyByteArray::new(py, &bytes));
+            let array = |bytes: Vec<u8>| {
+                py.check_signals()?;
+                PyByteArray::new_with(py, bytes.len(), |array| {
+                    array.copy_from_slice(&bytes);
+                    Ok(())
+                })
+            };
             buffers.into_iter().map(array).collect::<PyResult<_>>()
         };
         Ok((

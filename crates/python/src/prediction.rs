@@ -9,6 +9,7 @@ use hcclang_simulate::{self as simulate, Breakdown};
 use hcclang_topology::Link;
 use pyo3::prelude::*;
 
+use crate::memory::LongText;
 use crate::topology::Topology;
 use crate::worker::interruptible;
 use crate::{MICRO, usage};
@@ -155,7 +156,7 @@ pub fn draw(
     py: Python<'_>,
     entries: Vec<Shown<'_>>,
     topology: Option<&Topology>,
-) -> PyResult<String> {
+) -> PyResult<LongText> {
     let owned =
         Vec::from_iter(entries.into_iter().map(|(name, collective, engine, shown, lines)| {
             (name, collective, engine, Arc::clone(&shown.prediction), lines)
@@ -171,5 +172,5 @@ pub fn draw(
             None => hcclang_report::trace(&entries, interrupt),
         }
     })?;
-    text.map_err(usage)
+    text.map(LongText).map_err(usage)
 }

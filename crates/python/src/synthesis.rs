@@ -1,6 +1,5 @@
 //! The search for an algorithm, which Ctrl-C ends with its best so far.
 
-use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use pyo3::prelude::*;
 
 use crate::plan::Plan;
 use crate::topology::Topology;
-use crate::worker::panicked;
+use crate::worker::Worker;
 use crate::{MICRO, usage};
 
 #[derive(FromPyObject)]
@@ -97,21 +96,16 @@ fn watched<T: Send + 'static, E: std::fmt::Display + Send + 'static>(
     watch: &Bound<'_, PyAny>,
     work: impl FnOnce(&(dyn Fn(Progress) + Sync), &Interrupt) -> Result<T, E> + Send + 'static,
 ) -> PyResult<T> {
-    const WATCH: Duration = Duration::from_millis(50);
     let (interrupt, latest) = (Interrupt::default(), Arc::new(Mutex::new(None)));
-    let (sender, mut receiver) = channel();
     let (polled, told) = (interrupt.clone(), Arc::clone(&latest));
-    std::thread::Builder::new().spawn(move || {
+    let mut worker = Worker::start(move |_| {
         let tell = |progress| drop(told.lock().map(|mut latest| *latest = Some(progress)));
-        drop(sender.send(work(&tell, &polled)));
+        work(&tell, &polled)
     })?;
     let mut stopped: Option<PyErr> = None;
     loop {
-        let receiver = &mut receiver;
-        match py.detach(move || receiver.recv_timeout(WATCH)) {
-            Ok(result) => return result.map_err(|error| stopped.unwrap_or_else(|| usage(error))),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
+        if let Some(result) = worker.next(py).inspect_err(|_| interrupt.raise())? {
+            return result.map_err(|error| stopped.unwrap_or_else(|| usage(error)));
         }
         let progress = latest.lock().ok().and_then(|mut latest| latest.take());
         let shown = py.check_signals().and_then(|()| {

@@ -1,7 +1,7 @@
 //! The sweep over sizes. Python's thread shows its progress, and takes its measurements.
 
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 use hcclang_check::Proved;
@@ -15,7 +15,7 @@ use crate::generation::Scope;
 use crate::plan::Plan;
 use crate::program::Program;
 use crate::topology::Topology;
-use crate::worker::{interruptible, panicked};
+use crate::worker::{Worker, interruptible};
 use crate::{MICRO, usage};
 
 #[derive(FromPyObject)]
@@ -161,7 +161,6 @@ pub fn tune(
     watch: Bound<'_, PyAny>,
     measure: Option<Bound<'_, PyAny>>,
 ) -> PyResult<Vec<Found>> {
-    const WATCH: Duration = Duration::from_millis(50);
     let Options { sizes, in_place, synthesis: synthesizes, seed, .. } = options;
     let (kind, target) =
         (options.collective.parse().map_err(usage)?, options.target.parse().map_err(usage)?);
@@ -182,12 +181,11 @@ pub fn tune(
         cases.into_iter().map(case).collect::<PyResult<_>>()?;
 
     let (hurry, interrupt) = (Interrupt::default(), Interrupt::default());
-    let (sender, mut receiver) = channel();
     let (flags, is_measured) = ((hurry.clone(), interrupt.clone()), measure.is_some());
-    std::thread::Builder::new().spawn(move || {
+    let mut worker = Worker::start(move |send| {
         let ask = |entry: &ir::Entry, sizes: &[u64]| {
             let (reply, answer) = channel();
-            drop(sender.send(Message::Measure(entry.clone(), sizes.to_vec(), reply)));
+            send(Message::Measure(entry.clone(), sizes.to_vec(), reply));
             answer.recv().map_err(|_| Interrupted)
         };
         let (cases, sizes, measure) = (&cases, &sizes, is_measured.then_some::<Measure>(&ask));
@@ -204,19 +202,18 @@ pub fn tune(
             budget,
             measure,
         };
-        let watch = &|progress| drop(sender.send(Message::Progress(progress)));
+        let watch = &|progress| send(Message::Progress(progress));
         let control = Control { watch, hurry: &flags.0, interrupt: &flags.1 };
-        drop(sender.send(Message::Done(hcclang_tuning::tune(&request, control))));
+        Message::Done(hcclang_tuning::tune(&request, control))
     })?;
 
     let mut serve = || loop {
-        let receiver = &mut receiver;
-        let served = match py.detach(move || receiver.recv_timeout(WATCH)) {
-            Ok(Message::Done(result)) => return result.map_err(usage),
-            Ok(Message::Progress(Progress { case, activity, size })) => {
+        let served = match worker.next(py)? {
+            Some(Message::Done(result)) => return result.map_err(usage),
+            Some(Message::Progress(Progress { case, activity, size })) => {
                 watch.call1((case, activity, size)).map(drop)
             }
-            Ok(Message::Measure(entry, sizes, reply)) => {
+            Some(Message::Measure(entry, sizes, reply)) => {
                 if let Some(measure) = &measure {
                     let times =
                         measure.call1((Plan::shared(entry.plan), Scope(entry.scope), sizes));
@@ -224,8 +221,7 @@ pub fn tune(
                 }
                 Ok(())
             }
-            Err(RecvTimeoutError::Timeout) => Ok(()),
-            Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
+            None => Ok(()),
         };
         if let Err(error) = served.and_then(|()| py.check_signals()) {
             if hurry.poll().is_err() || !error.is_instance_of::<PyKeyboardInterrupt>(py) {

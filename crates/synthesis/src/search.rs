@@ -118,8 +118,9 @@ impl<'a> Search<'a> {
             done.collect::<Result<Vec<_>, Interrupted>>()
         };
         let mut done = std::thread::scope(|scope| {
-            let others = (1..self.threads.min(items.len())).map(|_| scope.spawn(take_turns));
-            let others = Vec::from_iter(others);
+            let others = (1..self.threads.min(items.len()))
+                .map(|_| std::thread::Builder::new().spawn_scoped(scope, take_turns));
+            let others = Vec::from_iter(others.flatten());
             let mut done = take_turns()?;
             for other in others {
                 done.append(&mut other.join().unwrap_or_else(|panic| resume_unwind(panic))?);

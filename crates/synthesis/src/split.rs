@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use hcclang_ir::{Interrupt, Interrupted};
+use hcclang_ir::{Interrupt, Interrupted, OutOfMemory};
 use microlp::{ComparisonOp, OptimizationDirection, Problem, Variable};
 
 /// One way to serve a demand: a path, a tree or a whole algorithm.
@@ -34,18 +34,24 @@ pub fn split(ways: &[Way], interrupt: &Interrupt) -> Result<Option<Vec<f64>>, In
     let (problem, shares) = pose(ways);
     // The solver cannot poll, so it runs where it can be left behind.
     let (sender, receiver) = channel();
-    std::thread::spawn(move || {
+    let solver = std::thread::Builder::new().spawn(move || {
         let solution = problem.solve().ok().and_then(|outcome| outcome.into_solution().ok());
         let value = |solution: microlp::Solution| {
             Vec::from_iter(shares.iter().map(|&share| solution.var_value(share).max(0.0)))
         };
         drop(sender.send(solution.map(value)));
     });
+    let solver = solver.unwrap_or_else(|_| OutOfMemory::raise());
     loop {
         match receiver.recv_timeout(WATCH) {
+            Ok(shares) => return Ok(shares),
             Err(RecvTimeoutError::Timeout) => interrupt.poll()?,
-            answer => return Ok(answer.ok().flatten()),
+            Err(RecvTimeoutError::Disconnected) => break,
         }
+    }
+    match solver.join() {
+        Err(cause) if cause.is::<OutOfMemory>() => OutOfMemory::raise(),
+        _ => Ok(None),
     }
 }
 
