@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 # Started in the background, we ignore Ctrl-C, and would pass that on to the processes under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# A project's build.sh needs a CMake. Where the system has none, pip has put one beside this Python.
+os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the runtime needs Linux")
 
 

@@ -18,7 +18,7 @@ from hcclang import CheckError, Topology, UsageError
 from hcclang._manifest import generated_for
 from hcclang._numbers import read_counts
 
-TRIALS = 40 * int(os.environ.get("HCCLANG_SOAK", "1"))
+TRIALS = 60 * int(os.environ.get("HCCLANG_SOAK", "1"))
 PLANS = [
     ("allreduce/ring", {"ranks": 3, "in_place": True}),
     ("allreduce/mesh", {"ranks": 2, "target": "aicpu"}),

@@ -154,14 +154,13 @@ fn the_survivors_name_a_killed_rank_however_they_wait() {
 }
 
 #[test]
-fn a_rank_that_dies_before_it_has_joined_is_named() {
+#[ignore = "needs a kernel that lists a process's children"]
+fn a_rank_that_dies_before_it_has_joined_is_found_by_proc_children_and_named() {
     // Nobody has joined before the last rank is forked, so the second can be caught long before.
     let mut running = Running::start(&mut job("launcher_probe wait", 48));
     let children = format!("/proc/{0}/task/{0}/children", running.launcher.id());
     let second = loop {
-        let Ok(pids) = fs::read_to_string(&children) else {
-            return println!("skipped: this kernel does not list a process's children");
-        };
+        let pids = fs::read_to_string(&children).unwrap();
         if let Some(pid) = pids.split_whitespace().nth(1) {
             break pid.parse().unwrap();
         }

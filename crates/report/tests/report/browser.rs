@@ -14,14 +14,11 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
     --disable-background-networking --disable-component-update --window-size=1400,1000 --dump-dom";
 
 /// What the JavaScript function body `question` returns on the loaded page, where it may call the
-/// functions of `probe.js`. Panics if a script fails, and gives `None` without a browser.
-pub fn ask(name: &str, page: &str, question: &str) -> Option<Value> {
+/// functions of `probe.js`. Panics if a script fails.
+pub fn ask(name: &str, page: &str, question: &str) -> Value {
     let path = env::var_os("PATH").unwrap_or_default();
     let mut places = env::split_paths(&path).flat_map(|folder| NAMES.map(|name| folder.join(name)));
-    let Some(browser) = places.find(|place| place.is_file()) else {
-        eprintln!("skipped {name}: none of {NAMES:?} is on PATH");
-        return None;
-    };
+    let browser = places.find(|place| place.is_file()).expect("Chromium is on PATH");
     let folder =
         Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{}", std::process::id()));
     fs::create_dir_all(&folder).unwrap();
@@ -60,5 +57,5 @@ pub fn ask(name: &str, page: &str, question: &str) -> Option<Value> {
     assert_eq!(reply["errors"], Value::Array(Vec::new()), "see {}", file.display());
     // The browser's own children may still be writing to the profile.
     fs::remove_dir_all(folder).ok();
-    Some(reply["answer"].take())
+    reply["answer"].take()
 }

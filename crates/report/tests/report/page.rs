@@ -16,7 +16,8 @@ fn text(value: &Value) -> &str {
 }
 
 #[test]
-fn hover_gives_the_source_line_and_hostile_text_stays_text() {
+#[ignore = "needs Chromium"]
+fn in_chromium_hover_gives_the_source_line_and_hostile_text_stays_text() {
     let (topology, case) = Case::hostile();
     let question = r##"
         const canvas = $("#timeline");
@@ -30,7 +31,7 @@ fn hover_gives_the_source_line_and_hostile_text_stays_text() {
         return { ...folded, queue, label, before, zoomed: hover(0.58, 0.92), images: $$("img").length,
             name: texts("#ranking .name"), title: $("h1").textContent, reason: texts("#reason") };
     "##;
-    let Some(got) = ask("hostile", &page(&topology, &[case]), question) else { return };
+    let got = ask("hostile", &page(&topology, &[case]), question);
     let first = json!([
         "write 4 KiB to rank 0",
         "rank 1, queue 3: predicted 50 µs, from 0 ns",
@@ -54,7 +55,8 @@ fn hover_gives_the_source_line_and_hostile_text_stays_text() {
 }
 
 #[test]
-fn rows_are_ranked_and_choose_the_other_views() {
+#[ignore = "needs Chromium"]
+fn in_chromium_rows_are_ranked_and_choose_the_other_views() {
     let topology = preset("950:2x8");
     let names = ["allreduce/ring", "allreduce/nhr", "allreduce/hccl"];
     let mut cases = Vec::from_iter(
@@ -73,7 +75,7 @@ fn rows_are_ranked_and_choose_the_other_views() {
         return { ...ring, engines: texts("#ranking .engine"), large, small: texts("#ranking .name"), sizes: texts("#sizes button"),
             kept: texts("#chosen"), noNote: texts("#timeline-note"), curves: texts("#chart-legend [data-choice]") };
     "##;
-    let Some(got) = ask("ranked", &page(&topology, &cases), question) else { return };
+    let got = ask("ranked", &page(&topology, &cases), question);
     let ranked = |cases: &[Case]| {
         let mut cases = Vec::from_iter(cases);
         cases.sort_by(|a, b| a.prediction.time.total_cmp(&b.prediction.time));
@@ -100,7 +102,8 @@ fn rows_are_ranked_and_choose_the_other_views() {
 }
 
 #[test]
-fn odd_clusters_and_sizes_are_drawn() {
+#[ignore = "needs Chromium"]
+fn in_chromium_odd_clusters_and_sizes_are_drawn() {
     let question = r##"
         for (let at = 0; at < $$("#sizes button").length; at++) $$("#sizes button")[at].click();
         return $$("#topology .node").length;
@@ -108,18 +111,19 @@ fn odd_clusters_and_sizes_are_drawn() {
     for (spec, sizes) in [("950:1", [0, 64]), ("mesh2d:2x4", [0, 1 << 20]), ("a3:2x3x4", [4, 8])] {
         let topology = preset(spec);
         let cases = sizes.map(|size| Case::new(&topology, "allreduce/hccl", size));
-        let Some(nodes) = ask("odd", &page(&topology, &cases), question) else { return };
+        let nodes = ask("odd", &page(&topology, &cases), question);
         assert_eq!(nodes, topology.ranks() + topology.switches(), "{spec}");
     }
 }
 
 #[test]
-fn a_page_says_what_is_too_large_for_it() {
+#[ignore = "needs Chromium"]
+fn in_chromium_a_page_says_what_is_too_large_for_it() {
     let (_, mut case) = Case::hostile();
     case.prediction.timeline = vec![case.prediction.timeline[0].clone(); 1_500_001];
     let page = page(&preset("950:1024x8"), &[case]);
     assert!(page.len() < 200_000, "{} bytes", page.len());
-    let Some(got) = ask("large", &page, "return texts('.notice');") else { return };
+    let got = ask("large", &page, "return texts('.notice');");
     assert!(text(&got[0]).contains("too many to draw"));
     assert!(text(&got[1]).contains("Only its critical path is shown"));
 }

@@ -85,12 +85,11 @@ fn crowds_are_close_and_overbook_nothing() {
 }
 
 #[test]
+#[ignore = "needs SimGrid"]
 fn simgrid_agrees_within_one_percent() {
     for (links, count, window) in [(8, 40, 0.0), (30, 1000, 2e-3)] {
         let (bandwidths, flows) = random_flows(1, links, count, window);
-        let Some((expected, _)) = simgrid::run(&bandwidths, &flows) else {
-            return eprintln!("skipped: SimGrid is absent; install python3-simgrid");
-        };
+        let (expected, _) = simgrid::run(&bandwidths, &flows).expect("SimGrid is installed");
         let difference = largest_difference(&ends(&bandwidths, &flows), &expected);
         assert!(difference < 0.01, "{count} flows: {difference}");
     }

@@ -160,11 +160,10 @@ fn nothing_is_below_its_bound() {
 }
 
 #[test]
-fn imported_plans_have_times() {
+#[ignore = "needs ../shared"]
+fn the_plans_of_the_corpus_have_times() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/msccl");
-    let Ok(entries) = folder.read_dir() else {
-        return eprintln!("skipped: there is no {}", folder.display());
-    };
+    let entries = folder.read_dir().unwrap();
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names =
         Vec::from_iter(names.filter(|name| name.starts_with("all") && name.ends_with(".xml")));
