@@ -40,7 +40,7 @@ def test_a_file_that_is_both_in_and_out_of_place(corpus, tmp_path):
 def test_nothing_is_claimed_of_results_that_are_not_judged(corpus):
     text = (corpus / "allgather-ring-4n.xml").read_text().replace('"allgather"', '"custom"')
     report = hcclang.check(text)
-    assert (report.verdict, report.same_bits, report.rank_order) == ("ok", False, False)
+    assert (report.verdict, report.same_bits, report.rank_order) == ("unproved", False, False)
 
 
 def test_an_operator_is_not_told_of_another_runtimes_limits(corpus, tmp_path):

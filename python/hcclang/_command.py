@@ -31,14 +31,21 @@ def _cause(error: Exception) -> str:
     return str(error) or "out of memory"
 
 
+def _status(result: object) -> int:
+    if getattr(result, "verdict", None) == "unproved":
+        return 3
+    return 0 if result else 1
+
+
 def _run(arguments: Sequence[str]) -> int:
     as_json = "--json" in itertools.takewhile(lambda argument: argument != "--", arguments)
     try:
         verb, options = parse(arguments)
         with status_line():
             result = verb(**options)
+        has_written = _status(result) != 1
     except CheckError as error:
-        result = error.report
+        result, has_written = error.report, False
     except (UsageError, CommunicatorError, MemoryError, UnicodeEncodeError) as error:
         message = _cause(error)
         print(f"error: {message}", file=sys.stderr)
@@ -47,17 +54,17 @@ def _run(arguments: Sequence[str]) -> int:
         return 2
     if isinstance(result, Benchmark) and result.rank:
         # All ranks of a job have the same result, and rank 0 prints it.
-        return 0 if result else 1
+        return _status(result)
     data, text = _present(result)
     if as_json:
         print(json.dumps(data, indent=2))
     else:
         is_listing = isinstance(result, TopologyView | Plugins)
-        print(text, file=sys.stdout if result or is_listing else sys.stderr)
+        print(text, file=sys.stdout if _status(result) != 1 or is_listing else sys.stderr)
         for key in ("output", "html", "trace"):
-            if result and key in options:
+            if has_written and key in options:
                 print(f"wrote {options[key]}")
-    return 0 if result else 1
+    return _status(result)
 
 
 def main() -> int:

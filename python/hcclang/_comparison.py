@@ -2,8 +2,9 @@
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from hcclang._report import Verdict, not_proved
 from hcclang._result import Result
 from hcclang._sizes import show_size
 from hcclang._table import table
@@ -52,7 +53,10 @@ class Prediction:
 class Comparison(Result):
     """Predictions by size, the fastest first."""
 
-    verdict: Literal["ok"] = "ok"
+    #: As `check` gives it: "ok", "unproved", or "race" for a recording that needs a barrier.
+    verdict: Verdict = "ok"
+    #: What could not be judged, by algorithm.
+    unproved: tuple[str, ...] = ()
     topology: str
     down: tuple[str, ...]
     ranks: int
@@ -69,6 +73,9 @@ class Comparison(Result):
         parts += [_ranking(size, [*results]) for size, results in by_size]
         if len(self.results) == 1:
             parts.append(_details(self.results[0]))
+        if self.verdict != "ok":
+            head = f"{self.verdict}: not all that is timed here is proved right"
+            parts.append("\n".join([head, *not_proved(self.unproved)]))
         return "\n\n".join(filter(None, ["\n".join(self.warnings), *parts]))
 
 

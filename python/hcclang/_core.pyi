@@ -52,9 +52,9 @@ __all__ = [
     "launcher_seat",
     "launches_kernels",
     "library_entry",
+    "near_miss",
     "one_way_pair",
     "open_program",
-    "near_miss",
     "operator",
     "program_for_operator",
     "read_counts",
@@ -192,6 +192,8 @@ class Proof:
     def faults(self) -> list[Fault]: ...
     @property
     def warnings(self) -> list[Fault]: ...
+    @property
+    def unproved(self) -> str | None: ...
     @property
     def same_bits(self) -> bool: ...
     @property

@@ -11,9 +11,11 @@ from typing import Literal, NamedTuple
 from hcclang import _core, _project
 from hcclang._engines import as_called, operator_plan, require_source, time_us
 from hcclang._errors import UsageError
+from hcclang._files import locked, writable_folder
 from hcclang._manifest import cluster_of_scope, manifest, served, with_manifest
 from hcclang._options import NewVerb, add_options, add_source_options
 from hcclang._progress import doing
+from hcclang._report import not_proved, verdict_of
 from hcclang._result import Result
 from hcclang._sizes import Size, parse_sizes, show_size
 from hcclang._subject import Source, Subject, load, load_roots
@@ -53,7 +55,9 @@ class ShippedTime:
 class Generation(Result):
     """What `generate` wrote."""
 
-    verdict: Literal["ok"] = "ok"
+    verdict: Literal["ok", "unproved"] = "ok"
+    #: What could not be judged.
+    unproved: tuple[str, ...] = ()
     target: str
     #: The functions that the library exports.
     symbols: tuple[str, ...]
@@ -68,7 +72,7 @@ class Generation(Result):
     @property
     def text(self) -> str:
         """All of it, as the command prints it."""
-        head = f"ok: {', '.join(self.symbols)}, for target {self.target}"
+        head = f"{self.verdict}: {', '.join(self.symbols)}, for target {self.target}"
         plans = (f"  {plan}" for plan in self.plans)
         advice = "" if self.predicted else "; --topology compiles for a cluster, and predicts"
         names = ", ".join(map(_quoted, self.compiled_anew))
@@ -81,7 +85,11 @@ class Generation(Result):
         # The command names a whole project's folder itself.
         whole = {path.parent for path in self.files if path.name == "build.sh"}
         files = (f"wrote {path}" for path in self.files if whole.isdisjoint(path.parents[:2]))
-        return "\n".join([*self.warnings, head, *plans, *anew, *times, *files])
+        doubts = not_proved(self.unproved)
+        return "\n".join([*self.warnings, head, *plans, *doubts, *anew, *times, *files])
+
+    def __bool__(self) -> bool:
+        return self.verdict == "ok"
 
 
 def generate(
@@ -121,6 +129,7 @@ def generate(
         raise UsageError("give -o DIR for a whole project, or --into TEMPLATE")
     if target is None and into is not None:
         target = _project.template_target(Path(into))
+    folders = [writable_folder(folder) for folder in (into, output) if folder is not None]
     if size is not None and topology is None:
         raise UsageError("--size needs --topology, the cluster to predict the time on")
     sizes = None if size is None else parse_sizes(size)
@@ -149,7 +158,7 @@ def generate(
         entries = [(plan, scope.moved(cluster._inner)) for plan, scope in entries]
     calls = served(entries, cluster, subjects[0].path)
     remarks = subjects[0].warnings + _lost_clusters(suited) + _ambiguous_clusters(suited)
-    files: dict[Path, str] = {}
+    unproved = tuple(dict.fromkeys(filter(None, (plan.prove().unproved for plan, _ in entries))))
 
     def operator(for_template: bool, title: str | None = None) -> _Project:
         with doing("writing the operator"):
@@ -159,28 +168,35 @@ def generate(
             )
 
     if into is not None:
-        made, symbols, plans, warnings = operator(for_template=True)
-        made = with_manifest(made, Path(into), calls)
-        files |= _project.in_template(Path(into), made, engine)
+        for_template, symbols, plans, warnings = operator(for_template=True)
         if missing := _project.undeclared(Path(into), symbols):
             remarks.append(f"the template's include/hccl.h does not declare {', '.join(missing)}")
         if output is not None and os.path.realpath(output) == os.path.realpath(into):
             output = None
     if output is not None:
         title = subjects[0].bundle or entries[0][0].name
-        made, symbols, plans, warnings = operator(False, title if plugin else None)
-        files |= _project.in_folder(Path(output), [*made, manifest(Path(output), engine, calls)])
+        whole, symbols, plans, warnings = operator(False, title if plugin else None)
+    files: dict[Path, str] = {}
+    with locked(folders):
+        if into is not None:
+            made = with_manifest(for_template, Path(into), calls)
+            files |= _project.in_template(Path(into), made, engine)
+        if output is not None:
+            made = [*whole, manifest(Path(output), engine, calls)]
+            files |= _project.in_folder(Path(output), made)
+        subjects[0].require_apart(files)
+        _project.write(files, force)
+        if output is not None:
+            _project.remove_stale(Path(output), files)
     remarks += [
         f"{path} has {lines:,} lines, nearly all of them tables; "
         "fewer clusters or sizes, or `tune --no-synthesis`, make it shorter"
         for path, text in files.items()
         if path.suffix == ".cc" and (lines := text.count("\n")) > _LONG_FILE_LINES
     ]
-    subjects[0].require_apart(files)
-    _project.write(files, force)
-    if output is not None:
-        _project.remove_stale(Path(output), files)
     return Generation(
+        verdict=verdict_of(unproved),
+        unproved=unproved,
         target=engine,
         symbols=tuple(symbols),
         plans=tuple(plans),

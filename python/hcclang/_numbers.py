@@ -45,7 +45,7 @@ def run(
     name = type_name(typed[0].dtype if typed else "fp32" if dtype is None else dtype)
     report = prove(subject)
     result = Simulation(**vars(report), dtype=name, op=_core.operator(op))
-    if report.verdict not in ("ok", "wrong-result"):
+    if report.verdict not in ("ok", "unproved", "wrong-result"):
         return result
 
     buffers = None if arrays is None else [array.tobytes() for array in arrays]
@@ -57,13 +57,15 @@ def run(
         except UsageError:
             # The proof's verdict matters more. A program that misplaces data even compiles to a
             # Plan that serves only some counts.
-            if report:
+            if not report.faults:
                 raise
             return result
         faults = tuple(locate(subject, fault) for fault in found)
         size = f"count {sizes[0][0]}" if len(sizes[0]) == 1 else "uneven counts"
-        outcome = "differs from" if faults else "agrees with"
-        summary = f"ran {name} {result.op} with {size}: the result {outcome} the reference"
+        outcome = f"the result {'differs from' if faults else 'agrees with'} the reference"
+        if report.unproved and not faults:
+            outcome = "what is not proved has no reference, and nothing else differs from it"
+        summary = f"ran {name} {result.op} with {size}: {outcome}"
         result = dataclasses.replace(
             result,
             verdict=faults[0].verdict if faults else report.verdict,

@@ -33,6 +33,7 @@ from hcclang._options import (
 )
 from hcclang._progress import doing
 from hcclang._proof import require
+from hcclang._report import verdict_of
 from hcclang._sizes import Size, parse_sizes, show_size
 from hcclang._subject import (
     Source,
@@ -87,6 +88,7 @@ def predict(
     own, and the other sources take the one that those share, or else "aicpu" on an Ascend cluster.
     Raises `CheckError` if a source is at fault or needs a missing path.
     """
+    outputs = writable(html, trace)
     named = _expand(sources)
     is_open = size is None and counts is None
     if is_open:
@@ -96,7 +98,6 @@ def predict(
     cluster = cluster_of(topology, ranks)
     require_engine(cluster, target)
     sizes = [None] if size is None else parse_sizes(size)[::-1]
-    outputs = writable(html, trace)
     require_takers(named, settings)
     for source in filter(is_library_name, named):
         require_rooted(str(source).partition("/")[0], root_for(source, root, named))
@@ -123,6 +124,8 @@ def predict(
     allowance = TIMELINE_TRANSFERS if outputs else -1
     runs: list[_Run] = []
     engines: set[str] = set()
+    unproved: dict[str, None] = {}
+    races = False
     for nth, (source, optional) in enumerate(named.items(), 1):
         if optional and cluster.ranks > (most := _core.library_entry(str(source))[2]):
             warnings.append(f"{source} is left out: past {most} ranks, only its name asks for it")
@@ -141,6 +144,7 @@ def predict(
                 break
             warnings += subject.warnings
             if subject.needs_barrier():
+                races = True
                 warnings.append(
                     f"{subject.plans[0].name} lets a rank finish while peers still use its "
                     "buffers; it is timed without the barrier that its caller then needs"
@@ -163,6 +167,8 @@ def predict(
                 allowance -= timeline * transfers * run.result.rounds
                 if outputs and not timeline:
                     warnings.append(f"{run.result.name} has too many transfers for a timeline")
+                if what := chosen.plans[0].prove().unproved:
+                    unproved[f"in {run.result.name}, {what}"] = None
                 runs.append(run)
     if not runs:
         raise UsageError("\n".join(["there is nothing to predict", *as_warnings(warnings)]))
@@ -178,6 +184,8 @@ def predict(
             with doing(f"writing {path}"):
                 write_text(Path(path), _core.draw([_entry(run) for run in runs], drawn_on))
     return Comparison(
+        verdict="race" if races else verdict_of([*unproved]),
+        unproved=tuple(unproved),
         topology=cluster.name,
         down=tuple(cluster.down),
         ranks=cluster.ranks,

@@ -1,8 +1,9 @@
 """Has a Subject proved, and words the outcome."""
 
 from hcclang import _core
+from hcclang._errors import CheckError
 from hcclang._progress import doing
-from hcclang._report import Fault, Report
+from hcclang._report import Fault, Report, not_proved, verdict_of
 from hcclang._subject import Subject
 from hcclang._words import as_warnings
 
@@ -30,14 +31,15 @@ def prove(subject: Subject) -> Report:
     same_bits = all(proof.same_bits for _, proof in proofs)
     rank_order = all(proof.rank_order for _, proof in proofs)
 
-    verdict = faults[0].verdict if faults else "ok"
+    unproved = tuple(dict.fromkeys(filter(None, (proof.unproved for _, proof in proofs))))
+    verdict = faults[0].verdict if faults else verdict_of(unproved)
     both = " and in place too" if len(proofs) > 1 and not faults else ""
     summary = [f"{verdict}: {plan.name!r}, {plan.collective}{both}, for target {plan.target}"]
     if subject.bundle is not None and faults:
         scope = subject.scopes[subject.plans.index(plan)]
         summary.append(f"  in Bundle {subject.bundle!r}, for {scope}")
     elif subject.bundle is not None:
-        summary = [f"ok: Bundle {subject.bundle!r}", *_entries(subject)]
+        summary = [f"{verdict}: Bundle {subject.bundle!r}", *_entries(subject)]
     elif not faults:
         summary += [
             f"  transfers: {transfers:,}; waits: {waits:,}; "
@@ -45,6 +47,7 @@ def prove(subject: Subject) -> Report:
             f"  serves {_counts(plan)}; same bits on all ranks: {'yes' if same_bits else 'no'}; "
             f"reduces in rank order: {'yes' if rank_order else 'no'}",
         ]
+    summary += not_proved(unproved)
     return Report(
         verdict=verdict,
         name=plan.name if subject.bundle is None or faults else subject.bundle,
@@ -59,6 +62,7 @@ def prove(subject: Subject) -> Report:
         same_bits=same_bits,
         rank_order=rank_order,
         safe_in_sequence=not faults and not unsafe,
+        unproved=unproved,
         faults=faults,
         warnings=warnings,
         text=page(faults, warnings, summary),
@@ -66,8 +70,11 @@ def prove(subject: Subject) -> Report:
 
 
 def require(subject: Subject) -> Report:
-    """The report on a Subject that must be right."""
-    return prove(subject)._or_raise()
+    """The report on a Subject that must have no fault. It may be unproved."""
+    report = prove(subject)
+    if report.faults:
+        raise CheckError(report)
+    return report
 
 
 def _entries(subject: Subject) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,7 +14,17 @@ if TYPE_CHECKING:
 
     from hcclang import _core
 
-Verdict = Literal["ok", "malformed", "deadlock", "lost-signal", "race", "wrong-result"]
+Verdict = Literal["ok", "unproved", "malformed", "deadlock", "lost-signal", "race", "wrong-result"]
+
+
+def verdict_of(unproved: Sequence[str]) -> Literal["ok", "unproved"]:
+    """The verdict where no fault was found."""
+    return "unproved" if unproved else "ok"
+
+
+def not_proved(unproved: Sequence[str]) -> list[str]:
+    """The lines of a summary that say what could not be judged."""
+    return [f"  not proved: {what}" for what in unproved]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +83,8 @@ class Report(Result):
     rank_order: bool = False
     #: Whether calls may follow one another without a barrier, the input unchanged.
     safe_in_sequence: bool = False
+    #: What could not be judged. The verdict is then "unproved", unless there is a fault.
+    unproved: tuple[str, ...] = ()
     faults: tuple[Fault, ...] = ()
     warnings: tuple[str, ...] = ()
     #: All of it, as the command prints it.

@@ -40,7 +40,8 @@ def CHECK(
 ) -> Report:
     """Compiles and proves a program or a saved Plan, and with `count` also runs it on numbers.
 
-    Returns the report, or raises `CheckError`. With no program, takes the open one.
+    Returns the report if its verdict is "ok", or raises `CheckError`. With no program, takes the
+    open one.
     """
     source = open_context("CHECK") if program is None else program
     if count is None:
@@ -112,7 +113,8 @@ def compile(
 ) -> Report:
     """`hcclang compile`: proves a source and writes its Plan to a `.xml` or `.json` file.
 
-    Raises `CheckError`, and leaves the file alone, if the source is at fault.
+    Raises `CheckError`, and leaves the file alone, if the source is at fault. A Plan that is
+    "unproved" is written.
     """
     save = plan_writer(output)
     subject = load(

@@ -51,6 +51,7 @@ use events::{Events, Links};
 use order::Order;
 pub use recorded::{Outcome, Stretch, Wording, check_recorded, flow};
 pub use render::{Excerpt, Severity, render};
+pub use results::unspecified;
 use tree::Tree;
 
 /// Why there is no proof.
@@ -71,7 +72,7 @@ pub enum CheckError {
     Interrupted(#[from] Interrupted),
 }
 
-/// A Plan with its proof. Only [`check`] makes one.
+/// A Plan with its proof, which covers all but [`Report::unproved`]. Only [`check`] makes one.
 #[derive(Debug, Clone)]
 pub struct Proved {
     plan: Arc<Plan>,
@@ -98,7 +99,9 @@ pub struct Report {
     pub same_bits: bool,
     /// Whether every such tree is `((rank 0 op rank 1) op rank 2) ...`.
     pub rank_order: bool,
-    /// Why calls cannot follow one another without a barrier. Empty for a compiled Plan.
+    /// The outputs that could not be judged. The verdict is then `unproved`, and not `ok`.
+    pub unproved: Option<String>,
+    /// Why calls cannot follow one another without a barrier, the input unchanged.
     pub warnings: Vec<Fault>,
 }
 
@@ -138,11 +141,11 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
         },
     );
     let ((bits, mut warnings), unordered) = (values?, unordered?);
+    if !plan.collective.states_no_result() {
+        fail_on(std::mem::take(&mut warnings))?;
+    }
     match plan.origin {
-        Origin::Compiled => {
-            fail_on(std::mem::take(&mut warnings))?;
-            fail_on(unordered)?;
-        }
+        Origin::Compiled => fail_on(unordered)?,
         // Two-sided algorithms all send before their peer has entered: the details would be noise.
         Origin::Imported if !unordered.is_empty() => {
             warnings.push(Fault::new(
@@ -159,7 +162,8 @@ fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<Report, CheckError> {
         }
         _ => {}
     }
-    Ok(Report { same_bits: bits.same, rank_order: bits.rank_order, warnings })
+    let unproved = unspecified(&plan.collective);
+    Ok(Report { same_bits: bits.same, rank_order: bits.rank_order, unproved, warnings })
 }
 
 /// Why a cluster cannot run a proved Plan: it lacks a path, or the Plan breaks a rule of its chip

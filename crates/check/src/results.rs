@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use hcclang_ir::{Block, Contributions, Fault, Interrupt, Interrupted, Plan, Rank, Side};
+use hcclang_ir::{
+    Block, Collective, CollectiveKind, Contributions, Fault, Interrupt, Interrupted, Plan, Rank,
+    Side, rank_list,
+};
 use rustc_hash::FxHashMap;
 
 use crate::events::Events;
@@ -106,6 +109,26 @@ pub fn check_outputs(
     }
     fail_on(mismatch::tell(events, memory, mismatches, interrupt)?)?;
     Ok(bits)
+}
+
+/// Names the outputs of which a collective does not say what they must hold, if it has any.
+pub fn unspecified(collective: &Collective) -> Option<String> {
+    if collective.kind() != CollectiveKind::Custom {
+        return None;
+    }
+    if collective.states_no_result() {
+        return Some("the result, as nothing says what any output must hold".to_owned());
+    }
+    let first_open = |rank| {
+        let mut blocks = 0..collective.blocks(rank, Side::Output);
+        blocks.find(|&block| collective.contributions(rank, block).iter().len() == 0)
+    };
+    let ranks = Vec::from_iter((0..collective.ranks()).filter(|&rank| first_open(rank).is_some()));
+    let (&rank, block) = ranks.first().zip(ranks.first().and_then(|&rank| first_open(rank)))?;
+    Some(format!(
+        "output blocks of {}, as nothing says what they must hold; the first is rank {rank}'s block {block}",
+        rank_list(&ranks)
+    ))
 }
 
 /// The out-of-place inputs that end up changed.

@@ -38,12 +38,10 @@ struct BundleRecord<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct EntryRecord<'a> {
-    topology: Option<TopologyRecord>,
-    #[serde(alias = "min_bytes")]
+    #[serde(borrow)]
+    topology: Option<Unparsed<'a, TopologyRecord>>,
     min_bytes: Option<Value>,
-    #[serde(alias = "max_bytes")]
     max_bytes: Option<Value>,
-    #[serde(alias = "round_bytes")]
     round_bytes: Option<Value>,
     #[serde(borrow)]
     plan: &'a RawValue,
@@ -57,7 +55,7 @@ struct TopologyRecord {
     down: Vec<String>,
     chip: Option<String>,
     server: Option<String>,
-    #[serde(rename = "topo-file", alias = "topo_file")]
+    #[serde(rename = "topo-file")]
     topo_file: Option<String>,
 }
 
@@ -108,7 +106,7 @@ pub fn read_bundle(
     if !content.starts_with('{') {
         return Ok(None);
     }
-    let stamp: Stamp = json::parse(file, file.text)?;
+    let stamp: Stamp = json::record(file, file.text, &Strays::default())?;
     if !stamp.format.as_str().is_some_and(|format| format.eq_ignore_ascii_case(FORMAT)) {
         return Ok(None);
     }
@@ -127,8 +125,10 @@ pub fn read_bundle(
     let entry = |unparsed: &Unparsed<EntryRecord>| {
         let (record, offset) = unparsed.parse(file, &strays)?;
         let plan = plan::from_json(file.part(record.plan.get()), &strays, interrupt)?;
-        let scope =
-            scope(&record, plan.collective.ranks()).map_err(|cause| file.error(offset, cause))?;
+        let topology = record.topology.as_ref().map(|topology| topology.parse(file, &strays));
+        let topology = topology.transpose()?.map(|(topology, _)| topology);
+        let scope = scope(&record, topology, plan.collective.ranks())
+            .map_err(|cause| file.error(offset, cause))?;
         Ok(Entry { plan: Arc::new(plan), scope })
     };
     let entries = record.entries.iter().map(entry).collect::<Result<_, ReadError>>()?;
@@ -141,7 +141,11 @@ fn number(key: &str, value: &Value) -> Result<u64, String> {
         .ok_or_else(|| format!("`{key}` must be a whole number, not {}", quoted(&text)))
 }
 
-fn scope(record: &EntryRecord, ranks: u32) -> Result<Scope, String> {
+fn scope(
+    record: &EntryRecord,
+    topology: Option<TopologyRecord>,
+    ranks: u32,
+) -> Result<Scope, String> {
     let optional = |key, value: &Option<Value>| value.as_ref().map(|x| number(key, x)).transpose();
     let least = optional("min-bytes", &record.min_bytes)?.unwrap_or(0);
     let most = optional("max-bytes", &record.max_bytes)?.unwrap_or(u64::MAX);
@@ -152,8 +156,8 @@ fn scope(record: &EntryRecord, ranks: u32) -> Result<Scope, String> {
     if round_bytes == Some(0) {
         return Err("`round-bytes` cannot be 0; leave it out for no limit".to_owned());
     }
-    let cluster = record.topology.as_ref().map(|record| cluster(record, ranks)).transpose()?;
-    let down = record.topology.as_ref().map(|record| record.down.clone()).unwrap_or_default();
+    let cluster = topology.as_ref().map(|record| cluster(record, ranks)).transpose()?;
+    let down = topology.map(|record| record.down).unwrap_or_default();
     Ok(Scope { cluster, down, bytes: least..=most, round_bytes })
 }
 

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::file::{File, quoted, whole_number};
+use crate::strays::Strays;
 use crate::{ReadError, json};
 
 /// The lengths and positions of a call's blocks, in elements.
@@ -21,9 +22,9 @@ pub struct BlockCounts {
 struct Object<'a> {
     #[serde(borrow, alias = "sendcounts")]
     counts: &'a RawValue,
-    #[serde(alias = "input-displacements", alias = "sdispls", alias = "send_displacements")]
+    #[serde(alias = "sdispls", alias = "send_displacements")]
     input_displacements: Option<&'a RawValue>,
-    #[serde(alias = "output-displacements", alias = "rdispls", alias = "recv_displacements")]
+    #[serde(alias = "rdispls", alias = "recv_displacements")]
     output_displacements: Option<&'a RawValue>,
 }
 
@@ -39,7 +40,7 @@ pub fn read_counts(name: &str, text: &str) -> Result<BlockCounts, ReadError> {
     let content = file.text.trim_start();
     let (rows, input, output) = match content.chars().next() {
         Some('{') => {
-            let object: Object = json::parse(file, content)?;
+            let object: Object = json::record(file, content, &Strays::default())?;
             let rows = json_counts(file, object.counts.get())?;
             (rows, object.input_displacements, object.output_displacements)
         }

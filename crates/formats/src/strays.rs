@@ -1,37 +1,39 @@
-//! The keys of a file that the format does not have. They are ignored, but may be misspelt.
+//! Matches a record's keys with those of the format.
+//!
+//! Letter case, `_` and `-` make no difference. A near miss of a known key is an error, as ignoring
+//! it would change what the file means. Any other unknown key is ignored, with a warning.
 
 use std::cell::RefCell;
+use std::fmt;
 
+use hcclang_ir::{near_miss, same_name};
+use serde::de::value::StrDeserializer;
+use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::file::{File, quoted};
 
 const MAX_TOLD: usize = 8;
 
-/// Each such key, with a warning at its first place.
+/// Each ignored key, with a warning at its first place.
 #[derive(Default)]
 pub struct Strays(RefCell<Vec<(String, String)>>);
 
 impl Strays {
-    /// Reads the record that starts at an offset, and notes what it leaves unread.
+    /// Reads the record that starts at an offset. `T` is a struct, and holds no other struct.
     pub fn read<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         &self,
         file: File,
         offset: usize,
         record: D,
     ) -> Result<T, D::Error> {
-        serde_ignored::deserialize(record, |path| {
-            if let serde_ignored::Path::Map { key, .. } = path {
-                self.note(file, offset, &key);
-            }
-        })
+        let ignore = |key: &str| self.note(file, offset, key);
+        T::deserialize(Matching { inner: record, known: &[], ignore: &ignore })
     }
 
     pub fn note(&self, file: File, offset: usize, key: &str) {
         let mut known = self.0.borrow_mut();
-        // These are what editors and validators add.
-        let is_foreign = key.starts_with('$') || key.starts_with("xmlns") || key.contains(':');
-        if !is_foreign && known.len() < MAX_TOLD && known.iter().all(|known| known.0 != key) {
+        if !is_foreign(key) && known.len() < MAX_TOLD && known.iter().all(|known| known.0 != key) {
             let cause = format!("{} means nothing here, and is ignored", quoted(key));
             known.push((key.to_owned(), file.error(offset, cause).to_string()));
         }
@@ -39,5 +41,109 @@ impl Strays {
 
     pub fn into_warnings(self) -> Vec<String> {
         self.0.into_inner().into_iter().map(|known| known.1).collect()
+    }
+}
+
+/// Whether it is of the kind that editors and validators add.
+fn is_foreign(key: &str) -> bool {
+    key.starts_with('$') || key.starts_with("xmlns") || key.contains(':')
+}
+
+/// Wraps each of serde's layers in turn, from the record down to one key.
+struct Matching<'m, T> {
+    inner: T,
+    known: &'static [&'static str],
+    ignore: &'m dyn Fn(&str),
+}
+
+impl<'m, T> Matching<'m, T> {
+    fn around<U>(&self, inner: U) -> Matching<'m, U> {
+        Matching { inner, known: self.known, ignore: self.ignore }
+    }
+}
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Matching<'_, D> {
+    type Error = D::Error;
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        let visitor = Record(Matching { inner: visitor, known, ignore: self.ignore });
+        self.inner.deserialize_struct(name, known, visitor)
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.inner.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+struct Record<'m, V>(Matching<'m, V>);
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for Record<'_, V> {
+    type Value = V::Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.inner.expecting(f)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<V::Value, A::Error> {
+        let map = self.0.around(map);
+        self.0.inner.visit_map(map)
+    }
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<'_, A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        key: K,
+    ) -> Result<Option<K::Value>, A::Error> {
+        let key = self.around(key);
+        self.inner.next_key_seed(key)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, value: V) -> Result<V::Value, A::Error> {
+        self.inner.next_value_seed(value)
+    }
+}
+
+impl<'de, K: DeserializeSeed<'de>> DeserializeSeed<'de> for Matching<'_, K> {
+    type Value = K::Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<K::Value, D::Error> {
+        key.deserialize_str(self)
+    }
+}
+
+impl<'de, K: DeserializeSeed<'de>> Visitor<'de> for Matching<'_, K> {
+    type Value = K::Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    fn visit_str<E: Error>(self, mut key: &str) -> Result<K::Value, E> {
+        if !self.known.contains(&key) {
+            // JSON has no comments, so people switch a key off by putting `_` or `#` before it.
+            let is_meant = key.starts_with(char::is_alphanumeric) && !is_foreign(key);
+            match near_miss(key, self.known.iter().copied()).filter(|_| is_meant) {
+                Some(meant) if same_name(key, meant) => key = meant,
+                Some(meant) => {
+                    let key = quoted(key);
+                    return Err(E::custom(format!("unknown key {key}; did you mean `{meant}`?")));
+                }
+                None => (self.ignore)(key),
+            }
+        }
+        self.inner.deserialize(StrDeserializer::new(key))
     }
 }

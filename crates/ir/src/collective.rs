@@ -188,6 +188,16 @@ impl Collective {
         Self::tabled(CollectiveKind::Custom, Table { name, inputs, outputs, pairs: Vec::new() })
     }
 
+    /// Whether it is a custom collective that says of no output block what it must hold. A Plan may
+    /// then leave its result anywhere, even in the input.
+    pub fn states_no_result(&self) -> bool {
+        let is_silent = |rank| {
+            (0..self.blocks(rank, Side::Output))
+                .all(|block| self.contributions(rank, block).iter().len() == 0)
+        };
+        self.kind() == CollectiveKind::Custom && (0..self.ranks()).all(is_silent)
+    }
+
     fn check_ranks(ranks: usize) -> Result<(), CollectiveError> {
         require!(
             (1..=limits::RANKS as usize).contains(&ranks),

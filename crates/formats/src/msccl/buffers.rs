@@ -29,12 +29,12 @@ impl Buffers {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Self>, String> {
         let Some(grain) = algorithm.chunks_per_block() else {
-            let apart =
-                if algorithm.in_place { ", and input and output are kept apart" } else { "" };
-            warnings.push(format!(
-                "coll=\"{}\" does not say what the output must hold, so results are not judged{apart}",
-                algorithm.coll
-            ));
+            if algorithm.in_place {
+                warnings.push(format!(
+                    "coll=\"{}\" does not say how buffers overlap in place, so input and output are kept apart",
+                    algorithm.coll
+                ));
+            }
             let (collective, grain) = custom(algorithm)?;
             return Ok(vec![Self::new(algorithm, collective, grain).0]);
         };

@@ -15,7 +15,7 @@ use crate::strays::Strays;
 pub fn from_json(file: File, strays: &Strays, interrupt: &Interrupt) -> Result<Plan, ReadError> {
     let walk = Walk { file, strays, interrupt };
     let at_start = |cause| file.error(file.offset_of(file.text.trim_start()), cause);
-    json::parse::<Stamp>(file, file.text)?.check("JSON").map_err(at_start)?;
+    json::record::<Stamp>(file, file.text, &Strays::default())?.check("JSON").map_err(at_start)?;
     interrupt.poll()?;
     let record: PlanRecord = json::record(file, file.text, strays)?;
     let collective = record.collective.as_ref().ok_or_else(|| at_start(missing("collective")))?;

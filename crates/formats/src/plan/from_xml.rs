@@ -1,6 +1,6 @@
 //! Finds the records of a Plan in XML, in one pass.
 
-use hcclang_ir::{Collective, Plan};
+use hcclang_ir::{Collective, Plan, same_name};
 use serde::Deserialize;
 use serde::de::value::{BorrowedStrDeserializer, Error, MapDeserializer};
 
@@ -108,10 +108,11 @@ fn visit<'e, T: Deserialize<'e>, R>(
     lists: &[&str],
     add: impl FnOnce(&T) -> Result<R, String>,
 ) -> Result<R, ReadError> {
-    for (key, _) in element.attributes.iter().filter(|(key, _)| lists.contains(key)) {
+    let is_list = |key: &str| lists.iter().any(|list| same_name(list, key));
+    for (key, _) in element.attributes.iter().filter(|(key, _)| is_list(key)) {
         strays.note(element.file, element.offset, key);
     }
-    let fields = element.attributes.iter().filter(|(key, _)| !lists.contains(key));
+    let fields = element.attributes.iter().filter(|(key, _)| !is_list(key));
     let fields = fields.map(|(key, value)| (*key, BorrowedStrDeserializer::<Error>::new(value)));
     let record = strays.read(element.file, element.offset, MapDeserializer::new(fields));
     add(&record.map_err(|error: Error| element.error(error))?).map_err(|cause| element.error(cause))

@@ -78,16 +78,16 @@ pub struct PlanRecord<'a> {
     #[serde(default)]
     pub count: Field<'a, u64>,
     /// If it serves exactly one count: the bytes in an element.
-    #[serde(default, alias = "element_bytes")]
+    #[serde(default)]
     pub element_bytes: Field<'a, u64>,
     /// If that one call's blocks are uneven, displaced or empty: each one's elements, as in `3 0 5`.
     #[serde(default)]
     pub lengths: Text<'a>,
     /// With lengths: the element at which each input block starts, rank by rank: `0 3; 5 0`.
-    #[serde(default, alias = "input_displacements")]
+    #[serde(default)]
     pub input_displacements: Text<'a>,
     /// The same for the output.
-    #[serde(default, alias = "output_displacements")]
+    #[serde(default)]
     pub output_displacements: Text<'a>,
     /// The units in a block. Every fraction in the file is a whole number of units.
     #[schemars(range(min = 1, max = hcclang_ir::limits::GRAIN))]
@@ -114,7 +114,7 @@ pub struct CollectiveRecord<'a> {
     #[serde(default)]
     pub root: Field<'a, u32>,
     /// Whether input and output share memory. Default: false.
-    #[serde(default, alias = "in_place", alias = "inplace")]
+    #[serde(default)]
     pub in_place: Field<'a, bool>,
     /// The name of a custom collective.
     #[serde(default)]

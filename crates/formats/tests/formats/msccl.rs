@@ -214,7 +214,7 @@ fn a_collective_without_a_postcondition_takes_its_sizes_from_the_steps() {
         assert_eq!(plan.collective.kind(), CollectiveKind::Custom);
         assert_eq!((plan.grain, plan.collective.blocks(1, Side::Output)), (grain, blocks));
         assert_eq!(run(plan), Outcome::Right);
-        assert!(loaded.warnings[0].contains("results are not judged"));
+        assert!(plan.collective.states_no_result());
     }
 }
 

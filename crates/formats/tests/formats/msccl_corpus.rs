@@ -9,11 +9,10 @@ use crate::machine::{Outcome, run};
 use crate::{in_repository, load, only_plan, written};
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_corpus_imports_as_its_verdicts_say() {
     let folder = in_repository("../shared/data/msccl");
-    let Ok(verdicts) = fs::read_to_string(folder.join("verdicts.json")) else {
-        return eprintln!("skipped: there is no corpus at {}", folder.display());
-    };
+    let verdicts = fs::read_to_string(folder.join("verdicts.json")).unwrap();
     let verdicts: BTreeMap<String, serde_json::Value> = serde_json::from_str(&verdicts).unwrap();
     assert!(!verdicts.is_empty());
     for (name, expected) in verdicts {

@@ -12,8 +12,8 @@ mod schedule;
 mod seed;
 
 use hcclang_ir::{
-    Binding, Call, Collective, CollectiveKind, Counts, DataType, Fault, Interrupt, Interrupted,
-    Operator, Origin, Plan, RankPlan, Side, Target,
+    Binding, Call, Collective, Counts, DataType, Fault, Interrupt, Interrupted, Operator, Origin,
+    Plan, RankPlan, Side, Target,
 };
 
 use layout::Layout;
@@ -104,7 +104,7 @@ pub fn run_values(
     interrupt: &Interrupt,
 ) -> Result<Values, RunError> {
     let collective = &plan.collective;
-    check_call(collective, call, dtype)?;
+    check_call(call, dtype)?;
     let binding = Binding::new(plan, call).map_err(|error| RunError::Refused(error.to_string()))?;
     let layout = Layout::new(&binding);
     let run = Run { collective, layout, number: Number::new(dtype), op, interrupt };
@@ -132,7 +132,7 @@ pub fn run_values(
     if fault.is_none() {
         fault = reference::judge_outputs(run, &inputs, &outputs, precision)?;
     }
-    if fault.is_none() && plan.origin == Origin::Compiled && !collective.in_place() {
+    if fault.is_none() && !collective.in_place() && !collective.states_no_result() {
         fault = reference::judge_inputs(run, &inputs, &memory.into_inputs())?;
     }
     Ok(Values { inputs, outputs, rounds, fault })
@@ -171,21 +171,12 @@ pub fn show_element(dtype: DataType, bits: u64) -> String {
     Number::new(dtype).show(bits)
 }
 
-fn check_call(collective: &Collective, call: &Call, dtype: DataType) -> Result<(), RunError> {
+fn check_call(call: &Call, dtype: DataType) -> Result<(), RunError> {
     if call.element_bytes != dtype.bytes() as u64 {
         return Err(RunError::Refused(format!(
             "the call has elements of {} bytes, but those of {dtype} have {}",
             call.element_bytes,
             dtype.bytes()
-        )));
-    }
-    let specifies = |rank| {
-        (0..collective.blocks(rank, Side::Output))
-            .any(|index| collective.contributions(rank, index).iter().len() > 0)
-    };
-    if collective.kind() == CollectiveKind::Custom && !(0..collective.ranks()).any(specifies) {
-        return Err(RunError::Refused(format!(
-            "the file states no result for {collective}, so there is nothing to compare a run with"
         )));
     }
     Ok(())
