@@ -1,6 +1,5 @@
 """Short memory is an error, and outputs are written whole or refused before the work."""
 
-import os
 import resource
 import subprocess
 import sys
@@ -12,15 +11,12 @@ from conftest import needs_linux
 
 pytestmark = needs_linux
 HCCLANG = [sys.executable, "-m", "hcclang"]
-# NumPy's threads would take address space in proportion to the machine's cores.
-ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def limited(line, kind, limit, folder):
     return subprocess.run(
         line,
         cwd=folder,
-        env=ENVIRONMENT,
         capture_output=True,
         text=True,
         timeout=120,

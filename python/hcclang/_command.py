@@ -69,6 +69,8 @@ def _run(arguments: Sequence[str]) -> int:
 
 def main() -> int:
     """Runs the command line, and returns the exit status."""
+    # We use no BLAS, and NumPy's would take address space for a thread on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Names in a Plan may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

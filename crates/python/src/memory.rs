@@ -90,22 +90,29 @@ unsafe impl GlobalAlloc for WithReserve {
 /// Has a refused allocation unwind, where Rust would abort.
 pub fn unwind_when_refused() {
     std::alloc::set_alloc_error_hook(|_| OutOfMemory::raise());
-    keep_address_space_small();
 }
 
-/// Under `ulimit -v`, has mimalloc unmap what is freed. It would otherwise keep the address space
-/// of failed work for itself, and leave Python none.
-pub fn keep_address_space_small() {
-    /// `mi_option_disallow_arena_alloc`, which the bindings do not name.
-    const NO_ARENAS: libmimalloc_sys::mi_option_t = 26;
-    let is_limited =
-        getrlimit(Resource::As).current.or(getrlimit(Resource::Data).current).is_some();
-    #[allow(unsafe_code)]
-    // SAFETY: this calls C, to set an option that mimalloc reads anew at each allocation.
-    unsafe {
-        libmimalloc_sys::mi_option_set_enabled(NO_ARENAS, is_limited);
+/// Under `ulimit -v`, has mimalloc map only what is in use. It would otherwise reserve a GiB at a
+/// time, keep the address space of failed work for itself, and leave Python none.
+pub extern "C" fn keep_address_space_small() {
+    /// `mi_option_arena_reserve`, which the bindings do not name.
+    const ARENA_RESERVE: libmimalloc_sys::mi_option_t = 23;
+    if [Resource::As, Resource::Data].into_iter().any(|kind| getrlimit(kind).current.is_some()) {
+        #[allow(unsafe_code)]
+        // SAFETY: this calls C, to set an option that mimalloc reads whenever it lacks room.
+        unsafe {
+            libmimalloc_sys::mi_option_set(ARENA_RESERVE, 0);
+        }
     }
 }
+
+/// The option must be set before the first allocation, which PyO3 makes before any code of ours.
+#[cfg(target_os = "linux")]
+#[used]
+#[allow(unsafe_code)]
+// SAFETY: the loader calls this as a C function, and it needs nothing to have been set up.
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = keep_address_space_small;
 
 /// Whether the machine, or this process's container, has almost no memory left.
 pub fn is_exhausted() -> bool {
