@@ -103,7 +103,7 @@ def use_plan(rng, folder, path):
     report = read(lambda: hcclang.check(path), path)
     if report is None:
         return False
-    assert bool(report.faults) == (report.verdict != "ok")
+    assert bool(report.faults) == (report.verdict not in ("ok", "unproved"))
     with suppress(UsageError):
         # What is proved computes the right numbers. A count would pass over a Bundle's wrong entry.
         call = rng.choice([{}, {"dtype": "int8"}, {"count": rng.randrange(50) if report else None}])

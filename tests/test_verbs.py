@@ -117,11 +117,11 @@ def test_one_of_a_thing_is_singular():
 
 
 @pytest.mark.parametrize("name", ["plan.xml", "plan.json"])
-def test_a_misspelt_key_gets_a_warning_from_every_verb(tmp_path, name):
+def test_an_unknown_key_gets_a_warning_from_every_verb(tmp_path, name):
     path = tmp_path / name
     assert hcclang.compile("allgather/ring", path, ranks=2).warnings == ()
     assert hcclang.check(path).warnings == ()
-    path.write_text(re.sub(r"\bline\b", "lien", path.read_text()))
+    path.write_text(re.sub(r"\bline\b", "remark", path.read_text()))
     for result in [
         hcclang.check(path),
         hcclang.predict(path, ranks=2, size=8),
@@ -129,7 +129,7 @@ def test_a_misspelt_key_gets_a_warning_from_every_verb(tmp_path, name):
         hcclang.generate(path, tmp_path / "out"),
     ]:
         [warning] = result.warnings
-        assert re.fullmatch(rf'warning: .*{name}:\d+:\d+: "lien" means nothing .*', warning)
+        assert re.fullmatch(rf'warning: .*{name}:\d+:\d+: "remark" means nothing .*', warning)
 
 
 def test_a_bundle_tells_the_order_of_its_servers(tmp_path):

@@ -114,18 +114,16 @@ fn a_sum_that_doubles_a_hundred_times_is_told_at_once() {
 }
 
 #[test]
-fn point_five_binds_compiled_plans_and_warns_of_others() {
+fn every_plan_keeps_its_input_and_a_compiled_one_stays_inside_its_call() {
     let copy = fold(WHOLE, output(0), &[input(0)]);
     let spoils = alone(vec![copy.clone(), fold(WHOLE, input(0), &[input(0), output(0)])]);
     let unforked = plan(vec![vec![vec![copy, wait(0, 0)], vec![signal(0, 0)]]]);
-    for (plan, verdict, title) in [
-        (spoils, Verdict::WrongResult, "input is changed"),
-        (unforked, Verdict::Race, "previous call"),
-    ] {
-        refuses(&plan, verdict, title);
-        let warnings = judge(&Plan { origin: Origin::Recorded, ..plan }).unwrap().warnings;
-        assert!(warnings.len() == 1 && warnings[0].title.contains(title), "{warnings:#?}");
+    for &origin in Origin::ALL {
+        refuses(&Plan { origin, ..spoils.clone() }, Verdict::WrongResult, "input is changed");
     }
+    refuses(&unforked, Verdict::Race, "previous call");
+    let warnings = judge(&Plan { origin: Origin::Recorded, ..unforked }).unwrap().warnings;
+    assert!(warnings.len() == 1 && warnings[0].title.contains("previous call"), "{warnings:#?}");
 }
 
 #[test]

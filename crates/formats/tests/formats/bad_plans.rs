@@ -93,7 +93,8 @@ fn bad_xml_is_located() {
 fn bad_json_is_located() {
     let deep = format!("\"to\": {}{}", "[".repeat(100_000), "]".repeat(100_000));
     for (old, new, line, cause) in [
-        ("\"ranks\": [", "\"rank\": [", 1, "missing field `ranks`"),
+        ("\"ranks\": [", "\"others\": [", 1, "missing field `ranks`"),
+        ("\"ranks\": [", "\"rank\": [", 3, "did you mean `ranks`"),
         ("\"to\": 1", "\"to\": [1]", 8, "expected a string, a number or a boolean"),
         ("\"to\": 1", &deep, 8, "expected a string, a number or a boolean"),
         ("\"to\": 1", "\"to\": 1.5", 8, "`to` must be a whole number"),

@@ -130,14 +130,14 @@ fn the_fault_points_out_poison() {
 }
 
 #[test]
-fn only_a_compiled_plan_must_keep_its_input() {
+fn a_plan_of_any_origin_must_keep_its_input() {
     let mut plan = star(3);
     let (dst, src) = (user(&plan, 2, Side::Input, 0), user(&plan, 1, Side::Output, 0));
     push(&mut plan, 1, 0, [fold(piece(0, 1), dst, &[src])]);
     assert_caught(&plan, 13, cases());
-    let compiled = seeded(&plan, 13, DataType::Fp32, Operator::Sum);
-    assert_eq!(compiled.fault.unwrap().title, "an out-of-place input has changed on rank 2");
-    plan.origin = Origin::Imported;
-    let imported = seeded(&plan, 13, DataType::Fp32, Operator::Sum);
-    assert_eq!((imported.fault, imported.inputs), (None, compiled.inputs));
+    for &origin in Origin::ALL {
+        plan.origin = origin;
+        let fault = seeded(&plan, 13, DataType::Fp32, Operator::Sum).fault.unwrap();
+        assert_eq!(fault.title, "an out-of-place input has changed on rank 2");
+    }
 }

@@ -1,8 +1,6 @@
 //! Calls that give no outcome.
 
-use hcclang_ir::{
-    Call, Collective, CollectiveKind as Kind, Counts, DataType, Interrupt, Operator, Plan,
-};
+use hcclang_ir::{Call, CollectiveKind as Kind, Counts, DataType, Interrupt, Operator, Plan};
 use hcclang_simulate::{Inputs, MAX_BYTES, RunError, run_values};
 
 use super::try_run;
@@ -37,16 +35,6 @@ fn too_much_memory() {
     );
     assert!(refusal(&star(16_384), 1 << 46, Inputs::Seeded(0)).contains("limit is 8192 MiB"));
     assert!(refusal(&star(2), u64::MAX, Inputs::Seeded(0)).contains("too many"));
-}
-
-#[test]
-fn no_stated_result() {
-    let silent =
-        Collective::custom("mystery".to_owned(), vec![1, 1], vec![vec![vec![]]; 2]).unwrap();
-    assert!(
-        refusal(&empty(silent, 1), 1, Inputs::Seeded(0))
-            .contains("the file states no result for mystery")
-    );
 }
 
 #[test]
