@@ -31,7 +31,7 @@ pub use element::{DataType, Operator};
 pub use fault::{Fault, Label, Verdict};
 pub use interrupt::{Interrupt, Interrupted};
 pub use intervals::IntervalMap;
-pub use names::{UnknownName, find_name};
+pub use names::{UnknownName, find_name, near_miss, same_name};
 pub use parallel::{both, on_all_cores};
 pub use plan::{
     Action, BufferId, Counts, Flag, FlagKind, Origin, Piece, Place, Plan, RankPlan, Shape, Slot,

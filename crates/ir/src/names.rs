@@ -16,16 +16,49 @@ impl UnknownName {
     }
 }
 
+/// What is left of a name without its case, `_`, `-` and spaces.
+fn letters(name: &str) -> impl Iterator<Item = u8> + '_ {
+    name.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+}
+
+/// Whether two names differ only in case, `_`, `-` and spaces.
+pub fn same_name(one: &str, other: &str) -> bool {
+    letters(one).eq(letters(other))
+}
+
+/// The known key that an unknown one was probably meant to be.
+///
+/// That is one typing error away, or two in a long key; or a long key that is cut short or ends
+/// differently. Case, `_`, `-` and spaces do not count, so a key that differs only in those is found.
+pub fn near_miss<'k>(key: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    const SHORT: usize = 3;
+    const LONG: usize = 8;
+    const LONGEST: usize = 100;
+    let plain = |name: &str| String::from_iter(letters(name).take(LONGEST).map(char::from));
+    let typed = plain(key);
+    let candidates = known.into_iter().filter_map(|name| {
+        let meant = plain(name);
+        let allowed = match typed.len().max(meant.len()) {
+            ..=SHORT => 0,
+            ..=LONG => 1,
+            _ => 2,
+        };
+        let shared = typed.bytes().zip(meant.bytes()).take_while(|(a, b)| a == b).count();
+        let is_part = typed.len() >= LONG && meant.contains(&typed);
+        let ends_differently = shared >= LONG && shared < meant.len();
+        let distance = strsim::osa_distance(&typed, &meant);
+        (distance <= allowed || is_part || ends_differently).then_some((distance, name))
+    });
+    candidates.min_by_key(|candidate| candidate.0).map(|candidate| candidate.1)
+}
+
 /// Finds `name`, ignoring case, `_`, `-` and spaces. An entry's first spelling is the main one.
 pub fn find_name<T: Copy>(
     what: &'static str,
     name: &str,
     table: &[(T, &[&str])],
 ) -> Result<T, UnknownName> {
-    fn letters(name: &str) -> impl Iterator<Item = u8> + '_ {
-        name.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
-    }
-    match table.iter().find(|entry| entry.1.iter().any(|known| letters(known).eq(letters(name)))) {
+    match table.iter().find(|entry| entry.1.iter().any(|known| same_name(known, name))) {
         Some(entry) => Ok(entry.0),
         None => Err(UnknownName {
             what,

@@ -65,7 +65,7 @@ mod _core {
         library_entry,
     };
     #[pymodule_export]
-    use crate::plan::{Plan, Proof, data_type, operator, read_counts, read_plans};
+    use crate::plan::{Plan, Proof, data_type, near_miss, operator, read_counts, read_plans};
     #[pymodule_export]
     use crate::prediction::{Prediction, draw, is_recording, launches_kernels};
     #[pymodule_export]

@@ -352,3 +352,9 @@ pub fn data_type(name: &str) -> PyResult<&'static str> {
 pub fn operator(name: &str) -> PyResult<&'static str> {
     name.parse().map(ir::Operator::name).map_err(usage)
 }
+
+/// The known key that an unknown one was probably meant to be.
+#[pyfunction]
+pub fn near_miss(key: &str, known: Vec<String>) -> Option<String> {
+    hcclang_ir::near_miss(key, known.iter().map(String::as_str)).map(str::to_owned)
+}
