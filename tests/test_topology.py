@@ -1,11 +1,14 @@
 """Clusters, through `Topology` and `hcclang topo`."""
 
+import itertools
 import json
 
 import pytest
 
-from conftest import ROOT
+import hcclang
+from conftest import ROOT, needs_linux
 from hcclang import Topology, UsageError, topo
+from hcclang._manifest import generated_for
 
 
 @pytest.fixture
@@ -74,3 +77,84 @@ def test_the_match_cases(tables, write):
         assert [level["ranks"] for level in found.levels] == [
             x["ranks"] for x in expected["levels"]
         ]
+
+
+def table_of(*servers, address=None):
+    """A version 1.0 table, given each server's device ids."""
+    ranks = itertools.count()
+
+    def device(number):
+        rank = next(ranks)
+        ids = {"device_id": str(number), "rank_id": str(rank)}
+        return ids | {"device_ip": address or f"192.0.2.{rank + 1}"}
+
+    listed = [
+        {"server_id": f"s{nth}", "device": [*map(device, ids)]} for nth, ids in enumerate(servers)
+    ]
+    return json.dumps({"version": "1.0", "status": "completed", "server_list": listed})
+
+
+def test_a_script_can_tell_whether_hccl_would_accept_a_table(command, write):
+    write("good.json", table_of([0], [0]))
+    write("bad.json", table_of([0], [0], address="-.-.-.-"))
+    assert "HCCL would accept this table on chip a2 (assumed" in command("topo", "good.json")
+    assert command("topo", "good.json", "--json")["hccl_accepts"] is True
+    assert "HCCL would refuse this table" in command("topo", "bad.json", status=1)
+    found = command("topo", "bad.json", "--json", status=1)
+    assert (found["hccl_accepts"], found["layers"]) == (False, [[1, 1], [2]])
+    assert "server_list[1].device[0].device_ip" in found["refusals"][1]
+
+
+def test_the_chip_can_be_named(command, write):
+    path = write("t.json", table_of([4, 7]))
+    assert "a 950 takes only version 2.0" in command("topo", path, "--chip", "950", status=1)
+    assert command("topo", path, "--chip", "A3", "--json")["chip"] == "a3"
+    assert Topology.load("950:2", chip=950).chip == "950"
+    for source, chip, message in [("a2:8", "a3", "has chip a2"), (path, "a7", "a7")]:
+        with pytest.raises(UsageError, match=message):
+            Topology.load(source, chip=chip)
+
+
+@needs_linux
+def test_a_project_keeps_its_chip_and_its_ranks_get_it(write, tmp_path):
+    cluster = Topology.load(write("t.json", table_of([0, 1])), chip="a3")
+    hcclang.bundle(["allreduce/mesh"], tmp_path / "b.json", topology=cluster, target="aicpu")
+    hcclang.generate(tmp_path / "b.json", project := tmp_path / "op")
+    assert json.loads((project / "hcclang.json").read_text())["entries"][0]["chip"] == "a3"
+    # The operator declines on any chip but its own.
+    assert hcclang.emulate(project, size=64)
+
+
+def test_a_near_miss_in_a_projects_record_is_an_error(tmp_path):
+    hcclang.generate("broadcast/star", tmp_path, topology=Topology.load("950:2x2", down="0-1"))
+    text = (path := tmp_path / "hcclang.json").read_text()
+    clean = generated_for(tmp_path)
+    path.write_text(text.replace('"down"', '"owner": "me", "Down"').replace("entries", "ENTRIES"))
+    assert generated_for(tmp_path) == clean
+    path.write_text(text.replace('"down"', '"donw"'))
+    with pytest.raises(UsageError, match=r'hcclang.json: .*entries\[0\].donw .* "down"'):
+        generated_for(tmp_path)
+
+
+def test_a_root_info_file_is_read_with_the_topo_file_that_it_names(command, write, tmp_path):
+    def entry(number):
+        address = {"addr_type": "EID", "addr": f"{number:032}", "ports": ["1/0"]}
+        level = {"net_layer": 0, "net_instance_id": "host", "net_type": "MESH"}
+        level["rank_addr_list"] = [address]
+        return {"device_id": number, "local_id": number, "level_list": [level]}
+
+    edge = {"link_type": "PEER2PEER", "topo_type": "1DMESH", "protocols": ["UB_CTP"]}
+    edge |= {"local_a": 2, "local_a_ports": ["1/0"], "local_b": 3, "local_b_ports": ["1/0"]}
+    unit = {"peer_count": 2, "peer_list": [{"local_id": 2}, {"local_id": 3}]}
+    unit |= {"version": "2.0", "edge_count": 1, "edge_list": [edge]}
+    info = {"version": "2.0", "rank_count": 2, "rank_list": [entry(3), entry(2)]}
+    (tmp_path / "etc").mkdir()
+    path = write("etc/info.json", json.dumps(info | {"topo_file_path": "unit.json"}))
+    assert "topo_file_path: " in command("topo", path, status=2)
+    assert Topology.load(path, topo_file=write("other.json", json.dumps(unit))).ranks == 2
+    write("etc/unit.json", json.dumps(unit))
+    found = command("topo", "etc/info.json", "--json")
+    assert (found["chip"], found["level0_shape"], found["servers"]) == ("950", "MESH_1D", [[0, 1]])
+    assert found["hccl_accepts"] is None
+    path.write_text(path.read_text().replace("MESH", "TOPO_FILE_DESC"))
+    assert topo(path).hccl_accepts is True

@@ -105,13 +105,12 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., object], dict[str, An
         options["settings"] = {name: _literal(value) for name, value in options["settings"]}
     for key in options.keys() & {"figures", "attributes"}:
         options[key] = dict(options[key])
-    changes = {
-        key: options.pop(key) for key in ("topo_file", "down", "figures", "pod") if key in options
-    }
+    keys = ("topo_file", "chip", "down", "figures", "pod")
+    changes = {key: options.pop(key) for key in keys if key in options}
     if isinstance(options.get("topology"), list):
         options["topology"] = [Topology.load(one, **changes) for one in options["topology"]]
     elif "topology" in options:
         options["topology"] = Topology.load(options["topology"], **changes)
     elif changes:
-        raise UsageError("--topo-file, --down, --figure and --pod need --topology")
+        raise UsageError("--topo-file, --chip, --down, --figure and --pod need --topology")
     return options.pop("verb"), options

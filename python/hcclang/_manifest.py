@@ -24,10 +24,28 @@ _HEADER = "include/custom.h"
 _MARK = "// hcclang.json entry: "
 _OPTIONS: dict[str, Callable[[Any], object]] = {
     "topo_file": str,
+    "chip": str,
     "down": lambda links: links if isinstance(links, str) else [*map(str, links)],
     "figures": dict,
     "pod": lambda pod: str(pod).lower() in ("true", "1"),
 }
+_FILE_KEYS = ("format", "version", "note", "target", "entries")
+_ENTRY_KEYS = ("collective", "ranks", "topology", "root", *_OPTIONS)
+
+
+def _members(found: dict[str, Any], known: tuple[str, ...], place: str) -> dict[str, Any]:
+    """The known keys of an object, in any letter case. One that is nearly known is an error."""
+    members: dict[str, Any] = {}
+    for key, value in found.items():
+        name = key.lower().replace("-", "_")
+        if name not in known:
+            if meant := _core.near_miss(key, known):
+                raise ValueError(f'{place}{key} is no known key; did you mean "{meant}"?')
+        elif name in members and members[name] != value:
+            raise ValueError(f"{place}{name} is given twice")
+        else:
+            members[name] = value
+    return members
 
 
 def _kind(name: str) -> str:
@@ -109,7 +127,8 @@ def _options_of(scope: _core.Scope, source: Path | None) -> dict[str, Any]:
     for table in (name, beside / name, beside / name.name):
         if os.path.isfile(table):  # noqa: PTH113 (a name may be too long for a file)
             unit = scope.topo_file and {"topo_file": table.resolve().parent / scope.topo_file}
-            return {"topology": table} | (unit or {}) | options
+            chip = {} if scope.chip in (None, "other") else {"chip": scope.chip}
+            return {"topology": table} | (unit or {}) | chip | options
     return options
 
 
@@ -147,13 +166,17 @@ def generated_for(project: Path) -> list[Entry]:
         return []
     try:
         listed: dict[str, Any] = {"version": 1, "entries": [*map(json.loads, marked)]}
-        keys = listed if marked else json.loads(read_text(path))
+        keys = listed if marked else _members(json.loads(read_text(path)), _FILE_KEYS, "")
         if str(keys.get("format", _FORMAT)).lower() != _FORMAT:
             raise UsageError(f"{path}: this is {keys['format']!r}, and not {_FORMAT}")
         if str(keys["version"]) not in ("1", "1.0"):
             raise UsageError(
                 f"{path}: version {keys['version']} is unknown, and this HCCLang reads only 1"
             )
+        entries = [
+            _members(entry, _ENTRY_KEYS, f"entries[{nth}].")
+            for nth, entry in enumerate(keys["entries"])
+        ]
         return [
             Entry(
                 _kind(entry["collective"]),
@@ -162,7 +185,7 @@ def generated_for(project: Path) -> list[Entry]:
                 None if entry.get("root") is None else int(entry["root"]),
                 {key: read(entry[key]) for key, read in _OPTIONS.items() if entry.get(key)},
             )
-            for entry in keys["entries"]
+            for entry in entries
         ]
     except UsageError:
         raise

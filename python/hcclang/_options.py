@@ -14,7 +14,7 @@ given ranks, topology, root and in_place if it asks (FILE.py:NAME picks another 
 """
 TOPOLOGY = """\
 TOPOLOGY is a preset (950:8, 950:2x8, 950:8+4, 950:4x1, a2:4x8, a3:2x16, mesh2d:2x4, dgx1), an HCCL
-rank table, or a cluster file.
+rank table, a 950 host's root-info file, or a cluster file.
 """
 COLLECTIVE = """\
 COLLECTIVE is allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast, reduce and
@@ -83,6 +83,7 @@ def add_options(verb: argparse.ArgumentParser, *names: str, **helps: str) -> Non
 def add_cluster_options(verb: argparse.ArgumentParser) -> None:
     add = verb.add_argument_group("the cluster").add_argument
     add("--topo-file", metavar="FILE", help="the topo file of a version 2.0 rank table")
+    add("--chip", metavar="CHIP", help="a2, a3 or 950, which a rank table does not say")
     add("--down", action="append", metavar="LINK", help="take out link 0-1, or attachment 3@1")
     add(
         "--figure",

@@ -13,7 +13,10 @@ from hcclang._words import as_warnings
 
 @dataclass(frozen=True, kw_only=True)
 class TopologyView(Result):
-    """A cluster as one rank sees it. It is false if there is no match, or an attribute rejects."""
+    """A cluster as one rank sees it.
+
+    It is false if HCCL would refuse the table, there is no match, or an attribute rejects.
+    """
 
     topology: str
     chip: str
@@ -40,11 +43,15 @@ class TopologyView(Result):
     reason: str | None
     #: The attribute for which HCCL would pass the algorithm over, if any were given.
     rejected_by: str | None
+    #: Whether HCCL would accept the rank table. None if it is none, or the files do not settle it.
+    hccl_accepts: bool | None
+    #: Why HCCL would refuse it.
+    refusals: list[str]
     warnings: tuple[str, ...]
     text: str = field(repr=False)
 
     def __bool__(self) -> bool:
-        return self.matched is not False and self.rejected_by is None
+        return False not in (self.hccl_accepts, self.matched) and self.rejected_by is None
 
 
 def topo(
@@ -85,7 +92,7 @@ def register(verb: NewVerb) -> None:
     """Adds the verb to the command."""
     sub = verb(
         topo,
-        "Show a cluster's levels, and the groups that an algorithm gets.",
+        "Show a cluster's levels, an algorithm's groups, and whether HCCL would accept a table.",
         "950:8+4 --match mesh,nhr --rank 5",
         TOPOLOGY,
     )

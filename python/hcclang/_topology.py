@@ -18,6 +18,25 @@ def _text_of(file: File) -> str:
     return read_text(Path(file), _core.MAX_TOPOLOGY_BYTES)
 
 
+def _read(
+    name: str, topo_file: File | None, chip: str | None
+) -> tuple[_core.Topology, File | None]:
+    """A file's cluster, and the topo file that was given or that the file names."""
+    text = _text_of(name)
+    named = _core.Topology.topo_file_of(name, text) if topo_file is None else None
+    topo_file = named or topo_file
+    try:
+        unit = None if topo_file is None else (os.fspath(topo_file), _text_of(topo_file))
+    except UsageError as error:
+        if named is None:
+            raise
+        raise UsageError(
+            f"{name}: topo_file_path: {error}; copy that file from the host, and give it with "
+            "--topo-file"
+        ) from None
+    return _core.Topology.read(name, text, unit, chip), topo_file
+
+
 class Topology:
     """A cluster: its ranks, its links, and the groups that an algorithm gets on it."""
 
@@ -36,23 +55,27 @@ class Topology:
         source: str | os.PathLike[str],
         *,
         topo_file: str | os.PathLike[str] | None = None,
+        chip: str | int | None = None,
         down: str | Iterable[str] | None = None,
         figures: Mapping[str, str | float] | None = None,
         pod: bool = False,
     ) -> Topology:
-        """A preset such as "950:2x8", a rank table (2.0 needs `topo_file`) or a cluster file.
+        """A preset such as "950:2x8", a rank table, a root-info file or a cluster file.
 
+        A version 2.0 table needs `topo_file`. `chip` is "a2", "a3" or "950", which no table says.
         `down` takes links out, as in "0-1" or "3@1". `figures` overrides bandwidths and latencies.
         """
-        name = os.fspath(source)
+        name, chip = os.fspath(source), None if chip is None else str(chip)
         is_name = isinstance(source, str) and re.fullmatch(r"[\w\s-]+(:.*)?", name)
         if is_preset := is_name and not os.path.lexists(name):
             if topo_file is not None:
                 raise UsageError(f"a topo file goes with a version 2.0 rank table, not with {name}")
             inner = _core.Topology.preset(name)
+            if chip is not None:
+                inner.require_chip(chip)
         else:
-            unit = None if topo_file is None else (os.fspath(topo_file), _text_of(topo_file))
-            inner = _core.Topology.read(name, _text_of(name), unit)
+            inner, topo_file = _read(name, topo_file, chip)
+        chip = None if is_preset or chip is None else inner.chip
         for figure, value in (figures or {}).items():
             inner = inner.with_figure(figure, str(value))
         links = [down] if isinstance(down, str) else list(down or ())
@@ -63,6 +86,7 @@ class Topology:
         topology._variables = {
             "HCCLANG_TOPOLOGY": name if is_preset else str(Path(name).absolute()),
             "HCCLANG_TOPO_FILE": "" if topo_file is None else str(Path(topo_file).absolute()),
+            "HCCLANG_CHIP": chip or "",
             "HCCLANG_FIGURES": ",".join(f"{key}={x}" for key, x in (figures or {}).items()),
             "HCCLANG_DOWN": ",".join(links),
             "HCCLANG_POD": str(int(pod)),
@@ -70,6 +94,7 @@ class Topology:
         options = {
             "topology": name if is_preset else Path(name).absolute(),
             "topo_file": topo_file and Path(topo_file).absolute(),
+            "chip": chip,
             "down": links,
             "figures": {key: str(value) for key, value in (figures or {}).items()},
             "pod": bool(pod),
@@ -88,6 +113,11 @@ class Topology:
         return self._inner.name
 
     @property
+    def chip(self) -> str:
+        """One of "a2", "a3", "950", "910" and "other"."""
+        return self._inner.chip
+
+    @property
     def ranks(self) -> int:
         """How many ranks there are."""
         return self._inner.ranks
@@ -104,7 +134,7 @@ class Topology:
 
     @property
     def warnings(self) -> list[str]:
-        """What was doubtful in the file, but left the shape clear."""
+        """What was doubtful in the file, but left the shape clear, and why HCCL would refuse it."""
         return self._inner.warnings
 
     def groups(self, *types: str, engine: str | None = None) -> list[list[list[int]]]:
@@ -131,8 +161,9 @@ def with_down(name: str, down: Sequence[str]) -> str:
 
 def from_variables(ranks: int | None) -> Topology | None:
     """The cluster that the emulated toolkit's variables describe, if any is set."""
-    keys = ("TOPOLOGY", "TOPO_FILE", "DOWN", "FIGURES", "POD")
-    name, topo_file, down, figures, pod = given = [os.getenv(f"HCCLANG_{key}") for key in keys]
+    keys = ("TOPOLOGY", "TOPO_FILE", "CHIP", "DOWN", "FIGURES", "POD")
+    given = [os.getenv(f"HCCLANG_{key}") for key in keys]
+    name, topo_file, chip, down, figures, pod = given
     if not any(given):
         return None
     pairs = [figure.partition("=")[::2] for figure in figures.split(",")] if figures else []
@@ -140,6 +171,7 @@ def from_variables(ranks: int | None) -> Topology | None:
         cluster = Topology.load(
             name or f"950:{ranks or 8}",
             topo_file=topo_file or None,
+            chip=chip or None,
             down=down or None,
             figures=dict(pairs),
             pod=pod == "1",

@@ -74,6 +74,7 @@ impl Case<'_> {
         match cluster.chip() {
             _ if cluster.two_levels().sizes()[0] == cluster.size() => Mesh,
             _ if matches!(kind, Kind::All2All | Kind::All2AllV) => Pairwise,
+            Chip::Ascend910 if servers == 1 => Ring,
             Chip::Ascend910 if servers.is_power_of_two() => SequenceRhd,
             Chip::Ascend910 => SequenceRing,
             Chip::A2 if pipelines && cluster.two_levels().sizes()[0] > 1 => Pipeline,

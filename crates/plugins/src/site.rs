@@ -128,7 +128,8 @@ fn down_among(topology: &Topology, devices: &[Rank]) -> Vec<String> {
 
 /// What gives the toolkit a preset, and nothing else that the environment says.
 fn preset(name: &str) -> Vec<(String, String)> {
-    let unset = ["HCCLANG_TOPO_FILE", "HCCLANG_FIGURES", "HCCLANG_DOWN", "HCCLANG_POD"];
+    let unset =
+        ["HCCLANG_TOPO_FILE", "HCCLANG_CHIP", "HCCLANG_FIGURES", "HCCLANG_DOWN", "HCCLANG_POD"];
     let all = unset.map(|unset| (unset, "")).into_iter().chain([("HCCLANG_TOPOLOGY", name)]);
     all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }

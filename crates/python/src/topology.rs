@@ -1,6 +1,10 @@
 //! Clusters, for the Python class that loads them.
 
-use hcclang_topology::{self as topology, AlgorithmType, Attributes, Engine, MatchRequest, Needs};
+use std::path::PathBuf;
+
+use hcclang_topology::{
+    self as topology, AlgorithmType, Attributes, Chip, Engine, MatchRequest, Needs, ReadOptions,
+};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
@@ -19,6 +23,10 @@ fn parse_engine(engine: Option<&str>) -> PyResult<Engine> {
     engine.map_or(Ok(Engine::default()), |name| name.parse().map_err(usage))
 }
 
+fn parse_chip(chip: Option<&str>) -> PyResult<Option<Chip>> {
+    chip.map(str::parse).transpose().map_err(usage)
+}
+
 #[pymethods]
 impl Topology {
     #[staticmethod]
@@ -32,15 +40,28 @@ impl Topology {
         name: String,
         text: PyBackedStr,
         topo_file: Option<(String, PyBackedStr)>,
+        chip: Option<&str>,
     ) -> PyResult<Self> {
+        let chip = parse_chip(chip)?;
         let read = move |_: &_| {
-            topology::Topology::read(
-                &name,
-                &text,
-                topo_file.as_ref().map(|(name, text)| (&**name, &**text)),
-            )
+            let topo_file = topo_file.as_ref().map(|(name, text)| (&**name, &**text));
+            topology::Topology::read_with(&name, &text, ReadOptions { topo_file, chip })
         };
         interruptible(py, read)?.map(Self).map_err(usage)
+    }
+
+    #[staticmethod]
+    fn topo_file_of(path: PathBuf, text: &str) -> Option<PathBuf> {
+        topology::Topology::topo_file_of(&path, text)
+    }
+
+    fn require_chip(&self, chip: &str) -> PyResult<()> {
+        self.0.require_chip(chip.parse().map_err(usage)?).map_err(usage)
+    }
+
+    #[getter]
+    fn chip(&self) -> &'static str {
+        self.0.chip().name()
     }
 
     fn with_figure(&self, name: &str, value: &str) -> PyResult<Self> {

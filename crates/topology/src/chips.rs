@@ -55,6 +55,8 @@ const ASCEND_910: &[Row] = &[
     (MeshLatency, 1.0, ASSUMED),
     (ClosBandwidth, 10.0, CAPACITY),
     (ClosLatency, 20.0, "assumed: the value for the A2"),
+    (PcieBandwidth, 27.2, "assumed: PCIe 4, at the rate in HCOMM's device_capacity.cc"),
+    (PcieLatency, 2.0, ASSUMED),
 ];
 
 const A2: &[Row] = &[

@@ -65,6 +65,12 @@ pub struct Description {
     pub figures: Vec<Figure>,
     /// Doubts about the file, and why any rank has no levels.
     pub warnings: Vec<String>,
+    /// As [`Topology::hccl_accepts`].
+    pub hccl_accepts: Option<bool>,
+    /// Why HCCL would refuse the table. The first `warnings` repeat these.
+    pub refusals: Vec<String>,
+    /// That answer as a sentence, if this is a rank table.
+    pub acceptance: Option<String>,
     /// The rank that `levels` and `groups` are for.
     pub rank: Rank,
     /// Its physical levels; empty if it has none.
@@ -137,6 +143,9 @@ impl Topology {
                 .cloned()
                 .chain(degraded.map(|why| why.message))
                 .collect(),
+            hccl_accepts: self.hccl_accepts(),
+            refusals: self.refusals().to_vec(),
+            acceptance: self.acceptance.as_ref().map(|answer| answer.summary(self.chip())),
             rank,
             levels: levels.unwrap_or_default(),
             request: request.cloned(),
@@ -213,8 +222,14 @@ impl fmt::Display for Description {
         for (index, level) in self.levels.iter().enumerate() {
             write!(f, "\n  {index}  {level}")?;
         }
-        for warning in &self.warnings {
+        for warning in self.warnings.iter().skip(self.refusals.len()) {
             write!(f, "\nwarning: {warning}")?;
+        }
+        if let Some(summary) = &self.acceptance {
+            write!(f, "\n\n{summary}{}", if self.refusals.is_empty() { "" } else { ":" })?;
+        }
+        for cause in &self.refusals {
+            write!(f, "\n  {cause}")?;
         }
         let Some(MatchRequest { matcher, types, engine }) = &self.request else { return Ok(()) };
         write!(f, "\n\n{matcher} matcher, engine {engine}:")?;

@@ -2,6 +2,7 @@
 
 use hcclang_ir::Rank;
 
+use crate::acceptance::Acceptance;
 use crate::graph::{Cable, Wire};
 use crate::layers::sorted;
 use crate::{Chip, Figure, Layer, Node, Topology, TopologyError, chips, limits};
@@ -23,6 +24,8 @@ pub(crate) struct Draft {
     pub figures: Vec<Figure>,
     pub wires: Vec<Wire>,
     pub warnings: Vec<String>,
+    /// Only a rank table has one.
+    pub acceptance: Option<Acceptance>,
 }
 
 impl Draft {
@@ -36,6 +39,7 @@ impl Draft {
             figures: chips::figures(chip),
             wires: Vec::new(),
             warnings: Vec::new(),
+            acceptance: None,
         }
     }
 

@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod acceptance;
 mod attributes;
 mod channel;
 mod chips;
@@ -46,5 +47,6 @@ pub use levels::{Level, NoLevels, View};
 pub use limits::FILE_BYTES;
 pub use matcher::{Match, MatchError};
 pub use names::{AlgorithmType, Chip, Engine, Level0Shape, Location, Matcher, Protocol, TopoType};
+pub use read::ReadOptions;
 pub use route::{NoPath, Route};
 pub use topology::Topology;

@@ -75,8 +75,9 @@ fn inside(
     let chip = draft.layout.chip;
     let mesh_size = match chip {
         Chip::A3 => 2,
-        // A container may hold any 8 devices of a larger host, and their ids then say little.
-        Chip::A2 if devices.len() > 8 => 8,
+        // HCCL finds a card's module by its id, however few cards the table lists.
+        Chip::A2 => 8,
+        Chip::Ascend910 => 4,
         _ => u32::MAX,
     };
     let meshes =

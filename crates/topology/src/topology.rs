@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hcclang_ir::Rank;
 
+use crate::acceptance::Acceptance;
 use crate::draft::{Draft, Layout};
 use crate::figures::{self, Values};
 use crate::graph::Wire;
@@ -17,7 +18,9 @@ pub struct Topology {
     name: String,
     layout: Arc<Layout>,
     figures: Vec<Figure>,
+    /// One for each refusal comes first.
     warnings: Vec<String>,
+    pub(crate) acceptance: Option<Acceptance>,
     down: Vec<String>,
     pod: bool,
     costs: Costs,
@@ -35,7 +38,9 @@ impl fmt::Debug for Topology {
 
 impl Topology {
     pub(crate) fn new(draft: Draft) -> Self {
-        let Draft { name, layout, figures, wires, warnings } = draft;
+        let Draft { name, layout, figures, wires, mut warnings, acceptance } = draft;
+        let refusals = acceptance.iter().flat_map(|acceptance| &acceptance.refusals);
+        warnings.splice(0..0, refusals.map(|cause| format!("HCCL would refuse {cause}")));
         let topology = Self {
             name,
             costs: Values::new(&figures).costs(),
@@ -43,6 +48,7 @@ impl Topology {
             layout: Arc::new(layout),
             figures,
             warnings,
+            acceptance,
             down: Vec::new(),
             pod: false,
             wires: Arc::new(wires),
@@ -117,6 +123,26 @@ impl Topology {
     /// What was doubtful in the file, but left the shape clear.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// Whether HCCL would accept the rank table on this chip. It is `None` for a preset or a cluster
+    /// file, and where the files do not settle it; a warning then says why.
+    pub fn hccl_accepts(&self) -> Option<bool> {
+        self.acceptance.as_ref()?.accepts()
+    }
+
+    /// Why HCCL would refuse the rank table, each with the file, the place and the cause.
+    pub fn refusals(&self) -> &[String] {
+        self.acceptance.as_ref().map_or(&[], |acceptance| &acceptance.refusals)
+    }
+
+    /// Fails unless the cluster has this chip. A preset names its own, so none can be given to it.
+    pub fn require_chip(&self, chip: Chip) -> Result<(), TopologyError> {
+        let (name, own) = (&self.name, self.chip());
+        if own == chip {
+            return Ok(());
+        }
+        Err(TopologyError::Usage(format!("{name} has chip {own}, but chip {chip} is given")))
     }
 
     /// The links taken down, each as [`Self::down`] takes it.

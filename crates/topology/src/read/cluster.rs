@@ -3,7 +3,7 @@
 use hcclang_ir::Rank;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::fields::Field;
+use super::fields::{Doubt, Field};
 use super::json::Json;
 use super::layered;
 use super::table1::MOST;
@@ -16,22 +16,29 @@ pub(super) const FORMAT: &str = "hcclang-cluster";
 
 const SOURCE: &str = "the cluster file";
 
-pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
+/// `given` is the chip of a file that names none.
+pub(super) fn read(root: &Field, given: Option<Chip>) -> Result<Draft, TopologyError> {
     if root.get("format").json.is_some() || root.get("version").json.is_some() {
         root.version(&[1.0], "1, the only version of the cluster file that this HCCLang reads");
     }
     let by_layers = root.get("layers").json.is_some();
-    let shape: &[&str] = if by_layers {
-        &["rank_count", "layers"]
-    } else {
-        &["servers", "ranks", "mesh", "fabric", "switches", "links"]
-    };
-    root.only(&[&["format", "version", "name", "comment", "chip", "figures"], shape].concat());
+    let (graph_keys, layer_keys) =
+        (["servers", "ranks", "mesh", "fabric", "switches", "links"], ["rank_count", "layers"]);
+    let common = ["format", "version", "name", "comment", "chip", "figures"];
+    root.only(&[&common[..], &graph_keys, &layer_keys].concat());
+    let foreign: &[&str] = if by_layers { &graph_keys } else { &layer_keys };
+    for field in foreign.iter().filter_map(|key| root.get(key).given()) {
+        let form = if by_layers { "with" } else { "without" };
+        field.doubt(Doubt::Unused, format_args!("no such key {form} \"layers\", so it is ignored"));
+    }
     let name = root.get("name").given().and_then(|name| name.text(1_024).map(String::from));
     let chip = root.get("chip").given().and_then(|chip| chip.named());
+    if let Some(given) = given.filter(|&given| chip.is_some_and(|own| own != given)) {
+        root.get("chip").fault(format_args!("{given}, the chip that is given"));
+    }
     let mut draft = Draft::new(
         name.as_deref().unwrap_or(root.file),
-        chip.unwrap_or(if by_layers { Chip::Ascend950 } else { Chip::Other }),
+        chip.or(given).unwrap_or(if by_layers { Chip::Ascend950 } else { Chip::Other }),
         Vec::new(),
     );
     if by_layers {
@@ -64,9 +71,10 @@ fn read_figures(field: &Field, figures: &mut [Figure]) {
     let Some(field) = field.given().filter(Field::is_object) else { return };
     for (name, _) in field.json.map_or(&[][..], Json::members).iter().take(100) {
         let (entry, known) = (field.get(name), figures::names(figures));
-        let figure = entry
-            .expect(figures::find(figures, name), format_args!("the name of a figure: {known}"));
-        let Some(figure) = figure else { continue };
+        let meant = hcclang_ir::near_miss(name, known.split(", "));
+        let hint = meant.map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default();
+        let expected = format_args!("the name of a figure: {known}{hint}");
+        let Some(figure) = entry.expect(figures::find(figures, name), expected) else { continue };
         match figure.parse(&entry.json.and_then(Json::text).unwrap_or_default()) {
             Ok(value) => *figure = figure.key.figure(value, SOURCE),
             Err(expected) => entry.fault(expected),

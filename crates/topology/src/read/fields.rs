@@ -6,7 +6,10 @@ use std::fmt::Display;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
+use hcclang_ir::near_miss;
+
 use super::json::Json;
+use crate::acceptance::Acceptance;
 use crate::{Flaw, TopologyError};
 
 const KEPT: usize = 1_000;
@@ -27,17 +30,25 @@ impl Tally {
     }
 }
 
-/// What is wrong with a value that leaves the cluster's shape clear.
+/// What is wrong with a value that leaves the cluster's shape clear. HCCL refuses a table with any
+/// but the first two.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Doubt {
-    /// An address or id hidden for publication.
-    Masked,
     /// A key or value that has no effect.
     Unused,
+    /// HCCL may or may not take it.
+    Undecided,
+    /// An address or id hidden for publication.
+    Masked,
     BadAddress,
     RepeatedAddress,
     MixedAddresses,
     MaskedServer,
+    Comment,
+    /// The letter case, the quotes or a missing key.
+    Spelling,
+    /// A value that breaks another of HCCL's rules.
+    Rule,
 }
 
 #[derive(Default)]
@@ -51,13 +62,19 @@ impl Log {
         self.faults.borrow_mut().add(flaw);
     }
 
-    fn doubt(&self, kind: Doubt, flaw: impl FnOnce() -> Flaw) {
+    pub fn doubt(&self, kind: Doubt, flaw: impl FnOnce() -> Flaw) {
         let mut doubts = self.doubts.borrow_mut();
         let at = doubts.iter().position(|doubt| doubt.0 == kind).unwrap_or_else(|| {
             doubts.push((kind, Tally::default()));
             doubts.len() - 1
         });
         doubts[at].1.add(flaw);
+    }
+
+    /// Takes over the doubts of another log.
+    pub fn with_doubts_of(&self, other: &Self) -> &Self {
+        self.doubts.borrow_mut().extend(other.doubts.take());
+        self
     }
 
     /// Fails if there is any fault. The error also lists the bad addresses, as HCCL refuses those.
@@ -76,17 +93,23 @@ impl Log {
         Err(TopologyError::Invalid { flaws, total })
     }
 
-    /// A few lines for each kind of doubt.
-    pub fn warnings(&self) -> Vec<String> {
-        let mut lines = Vec::new();
+    /// The warnings and HCCL's answer, with a few lines for each kind of doubt.
+    pub fn findings(&self) -> (Vec<String>, Acceptance) {
+        let (mut warnings, mut acceptance) = (Vec::new(), Acceptance::default());
         for (kind, Tally { flaws, total }) in self.doubts.take() {
-            let shown = if kind == Doubt::Masked { 1 } else { total.min(5) };
+            acceptance.is_undecided |= kind == Doubt::Undecided;
+            let (lines, most) = match kind {
+                Doubt::Unused | Doubt::Undecided => (&mut warnings, 5),
+                Doubt::Masked | Doubt::Comment => (&mut acceptance.refusals, 1),
+                _ => (&mut acceptance.refusals, 5),
+            };
+            let shown = total.min(most);
             lines.extend(flaws[..shown].iter().map(Flaw::to_string));
             if let Some(last) = lines.last_mut().filter(|_| total > shown) {
                 *last += &format!(" (and {} more like it)", total - shown);
             }
         }
-        lines
+        (warnings, acceptance)
     }
 }
 
@@ -116,11 +139,21 @@ impl<'a> Field<'a> {
         let mut values =
             members.filter(|member| member.0.eq_ignore_ascii_case(key)).map(|member| &member.1);
         let json = values.next().filter(|json| !matches!(json, Json::Null));
-        let field = Field { json, path: Some((self, Step::Key(key))), ..*self };
+        let field = self.member(key, json);
         if let Some(other) = values.find(|&other| Some(other) != json) {
             field.fault(format_args!("one value, but the key is given again as {other}"));
         }
         field
+    }
+
+    /// A member of this object, whose value is known.
+    pub fn member<'b>(&'b self, key: &'b str, json: Option<&'b Json<'b>>) -> Field<'b> {
+        Field { json, path: Some((self, Step::Key(key))), ..*self }
+    }
+
+    /// Whether this object has the key in just that letter case, so that HCCL finds it.
+    pub fn has_exactly(&self, key: &str) -> bool {
+        self.json.is_some_and(|json| json.members().iter().any(|member| member.0 == key))
     }
 
     /// An item of this list.
@@ -254,7 +287,7 @@ impl<'a> Field<'a> {
 
     /// Reads one IP address of this field. A bad one is only a doubt, as no address is ever used.
     pub fn ip(&self, text: &str) -> Option<IpAddr> {
-        let address = text.trim().parse().ok();
+        let address = parse_ip(text);
         if address.is_none() {
             self.bad_address(text, "an IP address");
         }
@@ -272,18 +305,28 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Notes the keys of this object that are not `known`, which are likely typing errors.
+    /// Refuses each key of this object that is nearly a `known` one, and notes the other unknown ones.
     pub fn only(&self, known: &[&str]) {
         for (key, json) in self.json.map_or(&[][..], Json::members) {
-            if !known.iter().any(|known| key.eq_ignore_ascii_case(known)) {
-                let field = Field { json: Some(json), path: Some((self, Step::Key(key))), ..*self };
-                field.doubt(
+            if known.iter().any(|known| key.eq_ignore_ascii_case(known)) {
+                continue;
+            }
+            let field = self.member(key, Some(json));
+            match near_miss(key, known.iter().copied()) {
+                Some(meant) => field.fault(format_args!("a known key; did you mean {meant:?}?")),
+                None => field.doubt(
                     Doubt::Unused,
                     format_args!("one of the keys {}, so it is ignored", known.join(", ")),
-                );
+                ),
             }
         }
     }
+}
+
+/// An address may end with `%` and the name of its interface.
+pub(super) fn parse_ip(text: &str) -> Option<IpAddr> {
+    let text = text.trim();
+    text.split_once('%').filter(|parts| !parts.1.is_empty()).map_or(text, |it| it.0).parse().ok()
 }
 
 /// Whether text stands in for an address: `10.*.*.*`, `10.x.x.x`, `[device_ip]`.

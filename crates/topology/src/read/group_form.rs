@@ -4,11 +4,18 @@ use std::collections::BTreeMap;
 
 use super::fields::{Doubt, Field, RankIds};
 use super::json::Json;
-use super::table1::{Addresses, DEVICE_IDS, MOST, status};
+use super::schema;
+use super::table1::{Addresses, MOST, check_910, device_id, refuse_on_950, status};
 use crate::draft::Draft;
 use crate::{Chip, TopologyError, servers};
 
-pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
+pub(super) fn read(root: &Field, chip: Chip) -> Result<Draft, TopologyError> {
+    let is_lab = root.get("deploy_mode").json.is_some();
+    if is_lab { schema::LAB_GROUPS } else { schema::CLOUD_GROUPS }.check(root);
+    refuse_on_950(root, chip);
+    if let Some(version) = root.get("version").given() {
+        version.doubt(Doubt::Rule, "no version: with one, HCCL does not look for group_list");
+    }
     if let Some(field) = root.get("status").given() {
         status(&field);
     }
@@ -22,6 +29,12 @@ pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
         if let Some(count) = group.get("instance_count").given() {
             count.counts(list.len(), "instance_list");
         }
+        let instances = list.json.map_or(&[][..], Json::items).iter();
+        let devices = instances.filter_map(|it| it.get("devices")).flat_map(Json::items).count();
+        let count = group.get(if is_lab { "device_num" } else { "device_count" });
+        if count.json.and_then(Json::number).is_some_and(|count| count != devices as f64) {
+            count.doubt(Doubt::Rule, format_args!("{devices}, the devices of this group"));
+        }
     }
     let instances = Vec::from_iter(lists.iter().flat_map(|list| list.objects(1..=MOST)));
     let ranks: usize = instances.iter().map(|instance| instance.get("devices").len()).sum();
@@ -29,21 +42,23 @@ pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
         list.fault(format_args!("at most {MOST} devices in all, not {ranks}"));
         root.log.check()?;
     }
-    let numbered = root.get("deploy_mode").json.is_some()
-        && instances.iter().any(|instance| instance.get("rank_id").json.is_some());
+    let numbered =
+        is_lab && instances.iter().any(|instance| instance.get("rank_id").json.is_some());
 
+    // Without `deploy_mode`, HCCL takes only the device ids of a 910, on any chip.
+    let limit = if is_lab { chip } else { Chip::Ascend910 };
     // For each server and device: its instance, and its rank if the file's ids count.
     let mut servers = BTreeMap::<String, BTreeMap<u32, (usize, Option<u32>)>>::new();
-    let (mut rank_ids, mut addresses) = (RankIds::new(ranks), Addresses::new(false));
+    let (mut rank_ids, mut addresses) = (RankIds::new(ranks), Addresses::new(instances.len() > 1));
     for (at, instance) in instances.iter().enumerate() {
         let id = instance.get("server_id").text(64).map(String::from);
         let claim =
             || rank_ids.claim(&instance.get("rank_id"), (at, 0), |at, _| instances[at].path());
         let rank = numbered.then(claim).flatten();
         for device in instance.get("devices").objects(1..=if numbered { 1 } else { MOST }) {
-            addresses.add(&device.get("device_ip"));
+            addresses.add(&device, false);
             let field = device.get("device_id");
-            let Some((device, id)) = field.number(DEVICE_IDS).zip(id.clone()) else { continue };
+            let Some((device, id)) = device_id(&field, limit).zip(id.clone()) else { continue };
             if let Some((first, _)) = servers.entry(id).or_default().insert(device, (at, rank)) {
                 field.fault(format_args!(
                     "an id that no other device with this server_id has, but {} has it too; two \
@@ -74,5 +89,7 @@ pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
             });
         devices.collect()
     });
-    servers::wire(root.file, Chip::Ascend910, servers.collect(), &[])
+    let servers = Vec::from_iter(servers);
+    check_910(&list, chip, &servers);
+    servers::wire(root.file, chip, servers, &[])
 }

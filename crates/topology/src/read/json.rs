@@ -8,8 +8,9 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use super::fields::{Doubt, Log};
 use super::unreadable;
-use crate::{TopologyError, limits};
+use crate::{Flaw, TopologyError, limits};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Json<'a> {
@@ -77,8 +78,13 @@ impl fmt::Display for Json<'_> {
     }
 }
 
-/// Drops a byte order mark and `//` comments. Lines and columns stay where they were.
-pub(super) fn clean<'a>(file: &str, text: &'a str) -> Result<Cow<'a, str>, TopologyError> {
+/// Drops a byte order mark and `//` comments, which HCCL does not allow. Lines and columns stay
+/// where they were.
+pub(super) fn clean<'a>(
+    file: &str,
+    text: &'a str,
+    log: &Log,
+) -> Result<Cow<'a, str>, TopologyError> {
     if text.len() > limits::FILE_BYTES {
         return Err(unreadable(file, format!("it is larger than {} bytes", limits::FILE_BYTES)));
     }
@@ -87,13 +93,21 @@ pub(super) fn clean<'a>(file: &str, text: &'a str) -> Result<Cow<'a, str>, Topol
         return Ok(text.into());
     }
     let mut cleaned = String::with_capacity(text.len());
-    for line in text.lines() {
+    for (number, line) in (1..).zip(text.lines()) {
         let (mut quoted, mut escaped) = (false, false);
         let comment = line.as_bytes().windows(2).position(|pair| {
             quoted ^= pair[0] == b'"' && !escaped;
             escaped = pair[0] == b'\\' && !escaped;
             !quoted && pair == b"//"
         });
+        if comment.is_some() {
+            log.doubt(Doubt::Comment, || Flaw {
+                file: file.to_owned(),
+                field: format!("the end of line {number}"),
+                value: Some("a comment".to_owned()),
+                expected: "plain JSON".to_owned(),
+            });
+        }
         cleaned.extend([&line[..comment.unwrap_or(line.len())], "\n"]);
     }
     Ok(cleaned.into())
@@ -101,7 +115,7 @@ pub(super) fn clean<'a>(file: &str, text: &'a str) -> Result<Cow<'a, str>, Topol
 
 type Sink<'s> = &'s mut dyn FnMut(usize, &Json);
 
-/// Parses a file that must hold one object. `sink` gets each entry of its `rank_list`.
+/// Parses a file that must hold an object, or a list of them. `sink` gets each entry of its `rank_list`.
 pub(super) fn parse<'a>(file: &str, text: &'a str, sink: Sink) -> Result<Json<'a>, TopologyError> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let cause = match Tree::Root(sink)
@@ -109,6 +123,7 @@ pub(super) fn parse<'a>(file: &str, text: &'a str, sink: Sink) -> Result<Json<'a
         .and_then(|root| reader.end().map(|()| root))
     {
         Ok(root @ Json::Object(_)) => return Ok(root),
+        Ok(root) if matches!(root.items(), [Json::Object(_), ..]) => return Ok(root),
         Ok(other) => format!("it holds {other}; expected a JSON object"),
         Err(_) if text.trim().is_empty() => "it is empty".into(),
         Err(_) if !text.trim_start().starts_with('{') && text.contains("serId") => {

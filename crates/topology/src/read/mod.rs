@@ -5,21 +5,39 @@ mod fields;
 mod group_form;
 mod json;
 mod layered;
+mod schema;
 mod scopes;
 mod table1;
 mod table2;
 mod topo_file;
 mod wiring;
+mod wrapper;
+
+use std::path::{Path, PathBuf};
 
 use hcclang_ir::rank_list;
 
-use crate::{Topology, TopologyError};
+use crate::draft::Draft;
+use crate::{Chip, Topology, TopologyError};
 use fields::{Field, Log};
 use json::Json;
 use topo_file::TopoFile;
 
+/// The key that makes a version 2.0 table a root-info file.
+const TOPO_FILE_PATH: &str = "topo_file_path";
+
+/// What a rank table does not say.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ReadOptions<'a> {
+    /// The name and text of a version 2.0 table's topo file.
+    pub topo_file: Option<(&'a str, &'a str)>,
+    /// The ranks' chip. By default the table's version decides.
+    pub chip: Option<Chip>,
+}
+
 impl Topology {
-    /// Reads a rank table (1.0, 1.2, 2.0 or the group form) or a cluster file.
+    /// Reads a rank table (1.0, 1.2, 2.0 or the group form), a file that holds one, a root-info
+    /// file or a cluster file.
     ///
     /// `name` stands for the file in messages. A 2.0 table needs the name and text of its topo file.
     pub fn read(
@@ -27,44 +45,105 @@ impl Topology {
         text: &str,
         topo_file: Option<(&str, &str)>,
     ) -> Result<Self, TopologyError> {
-        let log = Log::default();
-        let unit = topo_file.map(|(name, text)| TopoFile::read(name, text, &log));
-        let mut table =
-            table2::Table::new(name, &log, unit.as_ref().and_then(|unit| unit.as_ref().ok()));
-        let text = json::clean(name, text)?;
-        let root = json::parse(name, &text, &mut |index, entry| table.add(index, entry))?;
-        let kind = Kind::of(&root).map_err(|cause| unreadable(name, cause))?;
+        Self::read_with(name, text, ReadOptions { topo_file, chip: None })
+    }
 
-        // What the topo file or a stray `rank_list` logged is no concern of the other kinds.
-        let own_log = Log::default();
-        let log = if kind == Kind::Table2 { &log } else { &own_log };
-        let root = Field::root(name, &root, log);
-        let mut draft = match kind {
-            Kind::Table1 => table1::read(&root)?,
-            Kind::GroupForm => group_form::read(&root)?,
-            Kind::Cluster => cluster::read(&root)?,
-            Kind::Table2 => match &unit {
-                Some(Err(error)) => return Err(error.clone()),
-                _ => table.finish(&root)?,
-            },
-        };
-        draft.warnings.splice(0..0, log.warnings());
-        if let Some((unused, _)) = topo_file.filter(|_| kind != Kind::Table2) {
+    /// As [`Self::read`], with all options.
+    pub fn read_with(name: &str, text: &str, options: ReadOptions) -> Result<Self, TopologyError> {
+        if options.chip == Some(Chip::Other) {
+            return Err(TopologyError::Usage("the chip must be a2, a3, 950 or 910".into()));
+        }
+        Ok(read(name, text, options)?.finish())
+    }
+
+    /// The topo file that a root-info file names. A relative path starts at the folder of `path`.
+    pub fn topo_file_of(path: &Path, text: &str) -> Option<PathBuf> {
+        Some(path.with_file_name("").join(topo_file_path(text)?))
+    }
+}
+
+fn topo_file_path(text: &str) -> Option<String> {
+    if !text.contains(TOPO_FILE_PATH) {
+        return None;
+    }
+    let text = json::clean("", text, &Log::default()).ok()?;
+    let root = json::parse("", &text, &mut |_, _| ()).ok()?;
+    root.get("rank_list")?;
+    Some(root.get(TOPO_FILE_PATH)?.text()?.into_owned()).filter(|path| !path.is_empty())
+}
+
+fn read(name: &str, text: &str, options: ReadOptions) -> Result<Draft, TopologyError> {
+    let ReadOptions { topo_file, chip } = options;
+    // What the topo file or a stray `rank_list` logs is no concern of the other kinds.
+    let (log, log_2) = (Log::default(), Log::default());
+    let unit = topo_file.map(|(name, text)| TopoFile::read(name, text, &log_2));
+    let sound_unit = unit.as_ref().and_then(|unit| unit.as_ref().ok());
+    let mut table = table2::Table::new(name, &log_2, sound_unit, topo_file_path(text).is_some());
+    let text = json::clean(name, text, &log)?;
+    let root = json::parse(name, &text, &mut |index, entry| table.add(index, entry))?;
+    let kind = match Kind::of(&root) {
+        Ok(kind) => kind,
+        Err(instead) => return read_held(name, &text, options, instead),
+    };
+
+    let is_2 = kind == Kind::Table2;
+    let log = if is_2 { log_2.with_doubts_of(&log) } else { &log };
+    let root = Field::root(name, &root, log);
+    let mut draft = match (kind, &unit) {
+        (Kind::Table1, _) => table1::read(&root, chip)?,
+        (Kind::GroupForm, _) => group_form::read(&root, chip.unwrap_or(Chip::Ascend910))?,
+        (Kind::Cluster, _) => cluster::read(&root, chip)?,
+        (Kind::Table2, Some(Err(error))) => return Err(error.clone()),
+        (Kind::Table2, _) => table.finish(&root, chip.unwrap_or(Chip::Ascend950))?,
+    };
+    let (warnings, mut acceptance) = log.findings();
+    draft.warnings.splice(0..0, warnings);
+    if let Some((unused, _)) = topo_file.filter(|_| !is_2) {
+        draft
+            .warnings
+            .push(format!("{unused} is not used: only a version 2.0 rank table has a topo file"));
+    }
+    for layer in &draft.layout.layers {
+        if let Some(at) = layer.scattered {
+            let (ranks, number) = (rank_list(&layer.instances[at]), layer.number);
+            // The manual rules this out, but no parser checks it.
+            acceptance.is_undecided = true;
             draft.warnings.push(format!(
-                "{unused} is not used: only a version 2.0 rank table has a topo file"
+                "{name}: {ranks} share an instance of layer {number} but are not consecutive, \
+                 which HCCL forbids"
             ));
         }
-        for layer in &draft.layout.layers {
-            if let Some(at) = layer.scattered {
-                let (ranks, number) = (rank_list(&layer.instances[at]), layer.number);
-                draft.warnings.push(format!(
-                    "{name}: {ranks} share an instance of layer {number} but are not \
-                     consecutive, which HCCL forbids"
-                ));
-            }
-        }
-        Ok(draft.finish())
     }
+    acceptance.is_chip_assumed = chip.is_none() && !is_2;
+    draft.acceptance = Some(acceptance).filter(|_| kind != Kind::Cluster);
+    Ok(draft)
+}
+
+/// Reads the one table that a file holds. `instead` says what a file without any is.
+fn read_held(
+    name: &str,
+    text: &str,
+    options: ReadOptions,
+    instead: &str,
+) -> Result<Draft, TopologyError> {
+    let tables =
+        Vec::from_iter(wrapper::tables(text).into_iter().filter(|it| !it.place.is_empty()));
+    let [wrapper::Held { place, table }] = &tables[..] else {
+        let places = Vec::from_iter(tables.iter().take(8).map(|held| &*held.place)).join(", ");
+        let several = format!(
+            "it holds {} rank tables ({places}); save the one that you mean as a file of its own",
+            tables.len()
+        );
+        return Err(unreadable(name, if tables.is_empty() { instead } else { &several }));
+    };
+    let text = serde_json::to_string(table).map_err(|error| unreadable(name, error.to_string()))?;
+    let mut draft = read(&format!("{name}, in {place}"), &text, options)?;
+    draft.name = name.to_owned();
+    draft.acceptance.iter_mut().for_each(|acceptance| acceptance.is_undecided = true);
+    draft.warnings.push(format!(
+        "{name}: the rank table in {place} is read; HCCL needs it as a file of its own"
+    ));
+    Ok(draft)
 }
 
 fn unreadable(file: &str, cause: impl Into<String>) -> TopologyError {
@@ -84,10 +163,20 @@ impl Kind {
     fn of(root: &Json) -> Result<Self, &'static str> {
         let has = |key| root.get(key).is_some();
         let format = root.get("format").and_then(Json::text).unwrap_or_default().to_lowercase();
-        Ok(if format == cluster::FORMAT {
+        let version = root.get("version").and_then(Json::number);
+        let lists = |key| root.get(key).is_some_and(|list| !list.items().is_empty());
+        // The key `format` itself may be misspelt.
+        let is_named = root.members().iter().any(|(key, value)| {
+            hcclang_ir::near_miss(key, ["format"]).is_some()
+                && value.text().is_some_and(|text| text.eq_ignore_ascii_case(cluster::FORMAT))
+        });
+        Ok(if is_named {
             Self::Cluster
         } else if format.starts_with("hcclang-") {
             return Err("this is an HCCLang Plan or Bundle, not a topology");
+        } else if lists("server_list") && !(has("rank_list") && version == Some(2.0)) {
+            // HCCL goes by the version, and ignores the keys of any other kind.
+            Self::Table1
         } else if has("rank_list") {
             Self::Table2
         } else if has("prefill_device_list") || has("decode_device_list") {
@@ -97,8 +186,7 @@ impl Kind {
             );
         } else if has("server_group_list") {
             return Err(
-                "this is a deployment's server_group_list, not an HCCL rank table; give the \
-                 rank table of one of its groups",
+                "this is a deployment's server_group_list, and no group of it has a device",
             );
         } else if has("server_list") {
             Self::Table1
@@ -113,7 +201,7 @@ impl Kind {
             Self::Cluster
         } else if has("rank_count") {
             Self::Table2
-        } else if has("server_count") || has("status") {
+        } else if has("server_count") || root.get("status").is_some_and(|it| it.text().is_some()) {
             Self::Table1
         } else {
             return Err(

@@ -5,30 +5,28 @@ use std::net::IpAddr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::fields::{Doubt, Field, RankIds, is_masked};
+use super::fields::{Doubt, Field, RankIds, is_masked, parse_ip};
 use super::json::Json;
+use super::schema;
 use crate::draft::Draft;
 use crate::servers::{self, Server};
 use crate::{Chip, TopologyError, limits};
 
 pub(super) const MOST: usize = limits::RANKS as usize;
-pub(super) const DEVICE_IDS: std::ops::RangeInclusive<u32> = 0..=65_535;
+const DEVICE_IDS: std::ops::RangeInclusive<u32> = 0..=65_535;
 
-pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
+/// Without a `chip`, version 1.2 means an A3, and 1.0 an A2.
+pub(super) fn read(root: &Field, chip: Option<Chip>) -> Result<Draft, TopologyError> {
     let version = root.version(&[1.0, 1.2], "\"1.0\" or \"1.2\" in a table with a server_list");
+    let chip = chip.unwrap_or(if version == Some(1.2) { Chip::A3 } else { Chip::A2 });
+    refuse_on_950(root, chip);
+    schema::TABLE_1.check(root);
     status(&root.get("status"));
     let list = root.get("server_list");
     if let Some(count) = root.get("server_count").given().filter(|_| list.len() > 0) {
         count.counts(list.len(), "server_list");
     }
-    let pod_list = root
-        .get("super_pod_list")
-        .given()
-        .filter(|pods| pods.json != Some(&Json::List(Vec::new())));
-    if let Some(pods) = pod_list.filter(|_| version == Some(1.0)) {
-        pods.doubt(Doubt::Unused, "no pods in version 1.0, so they are ignored");
-    }
-    let pod_list = pod_list.filter(|_| version != Some(1.0));
+    let pod_list = pod_list(root, chip, version);
 
     let entries = Vec::from_iter(list.objects(1..=MOST));
     let ranks: usize = entries.iter().map(|server| server.get("device").len()).sum();
@@ -40,27 +38,30 @@ pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
     let pods = pod_list.map_or(Vec::new(), |pods| read_pods(&pods, &entries, &ids));
 
     let mut rank_ids = RankIds::new(ranks);
-    let mut addresses =
-        Addresses::new(if pods.is_empty() { entries.len() } else { pods.len() } > 1);
+    let is_spread = if pods.is_empty() { entries.len() } else { pods.len() } > 1;
+    let mut addresses = Addresses::new(entries.len() > 1);
+    check_hosts(&entries);
     let mut servers = Vec::new();
     for (at, entry) in entries.iter().enumerate() {
-        if let Some(host) = entry.get("host_ip").given() {
-            host.ip(&host.json.and_then(Json::text).unwrap_or_default());
-        }
+        // On a 910 the host's NIC can stand in.
+        let needs_address = is_spread && !(chip == Chip::Ascend910 && entry.has_exactly("host_ip"));
         let (mut server, mut taken) = (Server::new(), FxHashSet::default());
         for (index, device) in entry.get("device").objects(1..=MOST).enumerate() {
             let field = device.get("device_id");
-            let id = field.number(DEVICE_IDS);
+            let id = device_id(&field, chip);
             if id.is_some_and(|id| !taken.insert(id)) {
                 field.fault("an id that no other device of this server has");
             }
             let earlier = |at: usize, index| format!("{}.device[{index}]", entries[at].path());
             server.extend(id.zip(rank_ids.claim(&device.get("rank_id"), (at, index), earlier)));
-            addresses.add(&device.get("device_ip"));
+            addresses.add(&device, needs_address);
             if let Some(backup) = device.get("backup_device_ip").given() {
-                backup.ip(&backup.json.and_then(Json::text).unwrap_or_default());
+                let text = backup.json.and_then(Json::text).unwrap_or_default();
+                if !text.split(',').all(|part| is_masked(part) || parse_ip(part).is_some()) {
+                    backup.doubt(Doubt::Unused, "an IP address, which retries between pods need");
+                }
             }
-            device.ports(&["device_port", "host_port", "backup_device_port"]);
+            device.ports(&["device_port", "device_vnic_port", "host_port", "backup_device_port"]);
         }
         servers.push(server);
     }
@@ -68,7 +69,80 @@ pub(super) fn read(root: &Field) -> Result<Draft, TopologyError> {
         super_device_ids(pod.iter().map(|&at| &entries[at]));
     }
     root.log.check()?;
-    servers::wire(root.file, if version == Some(1.2) { Chip::A3 } else { Chip::A2 }, servers, &pods)
+    check_910(&list, chip, &servers);
+    servers::wire(root.file, chip, servers, &pods)
+}
+
+pub(super) fn refuse_on_950(root: &Field, chip: Chip) {
+    if chip == Chip::Ascend950 {
+        root.get("version").doubt(Doubt::Rule, "\"2.0\": a 950 takes only version 2.0");
+    }
+}
+
+/// The list of pods, if HCCL would read it.
+fn pod_list<'a>(root: &'a Field, chip: Chip, version: Option<f64>) -> Option<Field<'a>> {
+    let list = root.get("super_pod_list").given()?;
+    let is_empty = list.json == Some(&Json::List(Vec::new()));
+    let counts = chip == Chip::A3 && version != Some(1.0);
+    match (counts, is_empty) {
+        (true, false) => schema::PODS.check(root),
+        (true, true) => list.doubt(Doubt::Rule, "at least one pod, or no such key"),
+        (false, false) => list.doubt(
+            Doubt::Unused,
+            "no pods, which count only in version 1.2 and on an A3, so they are ignored",
+        ),
+        (false, true) => {}
+    }
+    Some(list).filter(|_| counts && !is_empty)
+}
+
+pub(super) fn device_id(field: &Field, chip: Chip) -> Option<u32> {
+    let id = field.number(DEVICE_IDS)?;
+    let highest = if chip == Chip::Ascend910 { 7 } else { 15 };
+    if id > highest && chip != Chip::Ascend950 {
+        field.doubt(Doubt::Rule, format_args!("at most {highest} on chip {chip}"));
+    }
+    Some(id)
+}
+
+/// The 910 takes only equal servers, and only some choices of their cards.
+pub(super) fn check_910(list: &Field, chip: Chip, servers: &[Server]) {
+    // Four cards are one half of the server, or the same two of each half.
+    let is_allowed = |server: &Server| {
+        let cards = server.iter().fold(0u8, |cards, device| cards | 1 << (device.0 % 8));
+        let is_even = cards >> 4 == cards & 15 || cards == 0x0f || cards == 0xf0;
+        server.len() == servers[0].len() && (server.len() != 4 || is_even)
+    };
+    if chip == Chip::Ascend910 && !servers.iter().all(is_allowed) {
+        list.doubt(
+            Doubt::Rule,
+            "equally many devices in each server of a 910; four must be 0 to 3, 4 to 7, or the \
+             same two of each half",
+        );
+    }
+}
+
+/// The rules for `host_ip`: valid, of one family, and everywhere if rank 0 has no NIC of its own.
+fn check_hosts(entries: &[Field]) {
+    let mut family = None;
+    for host in entries.iter().map(|entry| entry.get("host_ip")).filter(|it| it.json.is_some()) {
+        let address = host.ip(&host.json.and_then(Json::text).unwrap_or_default());
+        if address.is_some_and(|it| *family.get_or_insert(it.is_ipv4()) != it.is_ipv4()) {
+            host.doubt(Doubt::MixedAddresses, "the same family, IPv4 or IPv6, on every server");
+        }
+    }
+    let uses_host = |device: &Json| {
+        let address = device.get("device_ip").and_then(Json::text).unwrap_or_default();
+        device.get("rank_id").and_then(Json::number) == Some(0.0) && address.is_empty()
+    };
+    let (with, without): (Vec<&Field>, Vec<_>) =
+        entries.iter().partition(|it| it.has_exactly("host_ip"));
+    let devices = with.iter().filter_map(|entry| entry.json?.get("device")).flat_map(Json::items);
+    if let Some(entry) = without.first().filter(|_| devices.into_iter().any(uses_host)) {
+        entry
+            .get("host_ip")
+            .doubt(Doubt::Rule, "an IP address, as rank 0 has a host_ip and no device_ip");
+    }
 }
 
 pub(super) fn status(field: &Field) {
@@ -101,7 +175,11 @@ fn read_pods(list: &Field, entries: &[Field], ids: &FxHashMap<String, usize>) ->
         (Vec::new(), FxHashSet::default(), vec![false; entries.len()]);
     for pod in list.objects(1..=MOST) {
         let name = pod.get("super_pod_id");
-        if name.text(1_024).is_some_and(|name| !names.insert(name.into_owned())) {
+        if name
+            .text(1_024)
+            .inspect(|id| require_short(&name, id))
+            .is_some_and(|name| !names.insert(name.into_owned()))
+        {
             name.fault("an id that no other pod has");
         }
         let mut members = Vec::new();
@@ -126,6 +204,12 @@ fn read_pods(list: &Field, entries: &[Field], ids: &FxHashMap<String, usize>) ->
     pods
 }
 
+fn require_short(field: &Field, id: &str) {
+    if id.len() > 127 {
+        field.doubt(Doubt::Rule, "at most 127 bytes");
+    }
+}
+
 fn super_device_ids<'a>(pod: impl Iterator<Item = &'a Field<'a>>) {
     let mut taken = FxHashSet::default();
     for server in pod {
@@ -142,32 +226,34 @@ fn super_device_ids<'a>(pod: impl Iterator<Item = &'a Field<'a>>) {
 
 /// The rules for `device_ip`: present where needed, unique, of one family, equally many.
 pub(super) struct Addresses {
-    required: bool,
+    /// HCCL compares the families only between servers.
+    is_spread: bool,
     taken: FxHashSet<IpAddr>,
     /// The first device's family (whether IPv4) and number of addresses.
     first: Option<(bool, usize)>,
 }
 
 impl Addresses {
-    pub fn new(required: bool) -> Self {
-        Self { required, taken: FxHashSet::default(), first: None }
+    pub fn new(is_spread: bool) -> Self {
+        Self { is_spread, taken: FxHashSet::default(), first: None }
     }
 
-    pub fn add(&mut self, field: &Field) {
+    pub fn add(&mut self, device: &Field, required: bool) {
+        let field = &device.get("device_ip");
+        if required && (field.given().is_none() || !device.has_exactly("device_ip")) {
+            let expected = "an IP address under device_ip, which traffic between servers needs";
+            field.doubt(Doubt::BadAddress, expected);
+        }
         if field.given().is_none() {
-            if self.required {
-                field
-                    .doubt(Doubt::BadAddress, "an IP address, which traffic between servers needs");
-            }
             return;
         }
         let text = field.json.and_then(Json::text).unwrap_or(Cow::Borrowed(""));
-        let count = text.split(',').count();
-        for address in text.split(',').filter_map(|part| field.ip(part)) {
+        let count = text.split_terminator(',').count();
+        for address in text.split_terminator(',').filter_map(|part| field.ip(part)) {
             let (v4, first_count) = *self.first.get_or_insert((address.is_ipv4(), count));
             if !self.taken.insert(address) {
                 field.doubt(Doubt::RepeatedAddress, "an address that no other device has");
-            } else if (address.is_ipv4(), count) != (v4, first_count) {
+            } else if count != first_count || self.is_spread && address.is_ipv4() != v4 {
                 let family = if v4 { "IPv4" } else { "IPv6" };
                 field.doubt(
                     Doubt::MixedAddresses,

@@ -1,4 +1,5 @@
-//! Rank table 2.0, which lists each rank's net instances and addresses.
+//! Rank table 2.0, which lists each rank's net instances and addresses. A host's root-info file is
+//! the same without rank ids.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -10,9 +11,9 @@ use super::fields::{Doubt, Field, Log, RankIds};
 use super::json::Json;
 use super::table1::MOST;
 use super::topo_file::{Peer, Ports, SPARE, TopoFile};
-use super::{unreadable, wiring};
+use super::{schema, unreadable, wiring};
 use crate::draft::Draft;
-use crate::{Flaw, TopologyError, limits};
+use crate::{Chip, Flaw, TopologyError, limits, servers};
 
 /// One of a rank's addresses, as far as it decides links.
 #[derive(Clone, Copy)]
@@ -27,6 +28,7 @@ pub(super) struct Member {
     /// Its key into the topo file.
     pub peer: u32,
     pub addresses: Vec<Address>,
+    device: u32,
     /// Its `local_id`, and the one that it stands in for if it is a spare.
     local: Option<(u32, Option<u32>)>,
     /// Its indices in `rank_list` and `level_list`.
@@ -70,10 +72,16 @@ pub(super) struct Table<'a> {
     planes: Names,
     spare: Option<usize>,
     old_draft: bool,
+    is_root_info: bool,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(file: &'a str, log: &'a Log, unit: Option<&'a TopoFile>) -> Self {
+    pub fn new(
+        file: &'a str,
+        log: &'a Log,
+        unit: Option<&'a TopoFile>,
+        is_root_info: bool,
+    ) -> Self {
         Self {
             file,
             log,
@@ -84,6 +92,7 @@ impl<'a> Table<'a> {
             planes: Names::default(),
             spare: None,
             old_draft: false,
+            is_root_info,
         }
     }
 
@@ -94,12 +103,22 @@ impl<'a> Table<'a> {
         if index >= MOST || self.old_draft || !entry.is_object() {
             return;
         }
-        let rank = self
-            .rank_ids
-            .claim(&entry.get("rank_id"), (index, 0), |at, _| format!("rank_list[{at}]"));
+        schema::RANK.check(&entry);
+        let (position, mut id) = (Json::Number(index as f64), entry.get("rank_id"));
+        if self.is_root_info {
+            id.json = id.json.or(Some(&position));
+        } else if !entry.has_exactly("rank_id") {
+            id.doubt(Doubt::Spelling, "the key rank_id, in lower case");
+        }
+        let rank = self.rank_ids.claim(&id, (index, 0), |at, _| format!("rank_list[{at}]"));
         let local = self.local_id(index, &entry);
         let peer = local.and_then(|local| self.peer(&entry, local));
-        entry.get("device_id").number(0..=SPARE);
+        let device = entry.get("device_id").number(0..=SPARE).unwrap_or(0);
+        if let Some(control) =
+            entry.get("control_plane").given().filter(|it| it.has_exactly("addr_type"))
+        {
+            check_address(&control, &control.get("addr"));
+        }
         entry.ports(&["device_port", "host_port"]);
 
         let levels = entry.get("level_list");
@@ -132,6 +151,7 @@ impl<'a> Table<'a> {
             layer.members[instance].push(Member {
                 rank,
                 peer,
+                device,
                 addresses,
                 local,
                 place: (index, at),
@@ -170,24 +190,9 @@ impl<'a> Table<'a> {
     }
 
     fn address(&mut self, entry: &Field, peer: Option<&Peer>) -> Address {
-        let (kind, address) = (entry.get("addr_type"), entry.get("addr"));
-        let name = kind.json.and_then(Json::text).unwrap_or_default();
-        let text = address.json.and_then(Json::text).unwrap_or_default();
-        let (good, expected) = if name.eq_ignore_ascii_case("EID") {
-            (
-                text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit()),
-                "an EID of 32 hex digits",
-            )
-        } else if name.eq_ignore_ascii_case("IPV4") {
-            (text.parse::<Ipv4Addr>().is_ok(), "an IPv4 address")
-        } else if name.eq_ignore_ascii_case("IPV6") {
-            (text.parse::<Ipv6Addr>().is_ok(), "an IPv6 address")
-        } else {
-            kind.fault("EID, IPV4 or IPV6");
-            (true, "")
-        };
-        if !good {
-            address.bad_address(&text, expected);
+        check_address(entry, &entry.get("addr"));
+        if let Some(list) = entry.get("backup_addr").given() {
+            check_backups(entry, &list);
         }
         let list = entry.get("ports");
         let bits = list.items(1..=16).filter_map(|port| {
@@ -209,7 +214,7 @@ impl<'a> Table<'a> {
     }
 
     /// Checks what spans several entries, and wires the ranks.
-    pub fn finish(mut self, root: &Field) -> Result<Draft, TopologyError> {
+    pub fn finish(mut self, root: &Field, chip: Chip) -> Result<Draft, TopologyError> {
         if self.old_draft {
             return Err(unreadable(
                 self.file,
@@ -218,6 +223,7 @@ impl<'a> Table<'a> {
                  and rank_addr_list",
             ));
         }
+        schema::TABLE_2.check(root);
         root.version(&[2.0], "\"2.0\" in a table with a rank_list");
         if let Some(detour) = root.get("detour").given() {
             detour.flag();
@@ -227,10 +233,20 @@ impl<'a> Table<'a> {
                 root.get("rank_count").counts(ranks, "rank_list");
                 self.check_entries(ranks);
                 self.check_instances();
+                self.check_spare(root);
             }
             list => list.fault(format_args!("a list of 1 to {MOST} entries")),
         }
         self.log.check()?;
+        if chip != Chip::Ascend950 {
+            let expected = format_args!("\"1.0\" or \"1.2\": only a 950 takes version 2.0");
+            root.get("version").doubt(Doubt::Rule, expected);
+            let devices = |members: &Vec<Member>| {
+                members.iter().map(|member| (member.device, member.rank)).collect()
+            };
+            let servers = self.layers[&0].members.iter().map(devices).collect();
+            return servers::wire(self.file, chip, servers, &[]);
+        }
         let unit = self.unit.ok_or_else(|| {
             unreadable(
                 self.file,
@@ -281,6 +297,22 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// HCCL wants the place that a spare takes to be free on every server, not only on its own.
+    fn check_spare(&self, root: &Field) {
+        let Some((spare, layer)) = self.spare.zip(self.layers.get(&0)) else { return };
+        let members = || layer.members.iter().flatten();
+        let Some(replaced) = members().find_map(|member| member.local?.1) else { return };
+        let Some(holder) = members().find(|it| it.local == Some((replaced, None))) else { return };
+        let (list, value) = (root.get("rank_list"), Json::Number(replaced.into()));
+        list.item(spare, &Json::Null).member("replaced_local_id", Some(&value)).doubt(
+            Doubt::Rule,
+            format_args!(
+                "an id that no rank of any server has, but rank_list[{}] has it",
+                holder.place.0
+            ),
+        );
+    }
+
     fn check_instances(&self) {
         for (&number, layer) in &self.layers {
             for (name, members) in layer.names.names.iter().zip(&layer.members) {
@@ -316,12 +348,43 @@ impl<'a> Table<'a> {
     }
 }
 
+/// Checks an address against the `addr_type` of its entry.
+fn check_address(entry: &Field, address: &Field) {
+    let kind = entry.get("addr_type");
+    let name = kind.json.and_then(Json::text).unwrap_or_default();
+    let text = address.json.and_then(Json::text).unwrap_or_default();
+    let (good, expected) = if name.eq_ignore_ascii_case("EID") {
+        let is_hex = text.bytes().fold(true, |all, byte| all & byte.is_ascii_hexdigit());
+        (text.len() == 32 && is_hex, "an EID of 32 hex digits")
+    } else if name.eq_ignore_ascii_case("IPV4") {
+        (text.parse::<Ipv4Addr>().is_ok(), "an IPv4 address")
+    } else if name.eq_ignore_ascii_case("IPV6") {
+        (text.parse::<Ipv6Addr>().is_ok(), "an IPv6 address")
+    } else {
+        return kind.fault("EID, IPV4 or IPV6");
+    };
+    if !good {
+        address.bad_address(&text, expected);
+    }
+}
+
+fn check_backups(entry: &Field, list: &Field) {
+    let kind = entry.json.and_then(|json| json.get("addr_type")?.text()).unwrap_or_default();
+    if list.len() > if kind.eq_ignore_ascii_case("EID") { 0 } else { 16 } {
+        return list.doubt(Doubt::Rule, "at most 16 addresses, and none for an EID");
+    }
+    for (index, json) in list.json.map_or(&[][..], Json::items).iter().enumerate() {
+        check_address(entry, &list.item(index, json));
+    }
+}
+
 fn net_type(field: &Field, layer: Option<u8>) {
     let Some(field) = field.given() else { return };
     let name = field.json.and_then(Json::text).unwrap_or_default();
-    if name.eq_ignore_ascii_case("TOPO_FILE_DESC") {
+    // Root-info files call layer 0 a mesh, whatever the topo file says of it.
+    if ["TOPO_FILE_DESC", "MESH"].iter().any(|known| name.eq_ignore_ascii_case(known)) {
         if layer > Some(0) {
-            field.doubt(Doubt::Unused, "CLOS above layer 0, so it is read as that");
+            field.doubt(Doubt::Rule, "CLOS above layer 0; it is read as that");
         }
     } else if !name.eq_ignore_ascii_case("CLOS") {
         field.fault("TOPO_FILE_DESC or CLOS");

@@ -2,13 +2,16 @@
 
 use rustc_hash::FxHashMap;
 
-use super::fields::{Field, Log};
-use super::{json, unreadable};
+use super::fields::{Doubt, Field, Log};
+use super::{json, schema, unreadable};
 use crate::names::Protocols;
-use crate::{Location, TopoType, TopologyError};
+use crate::{Flaw, Location, TopoType, TopologyError};
 
 /// The `local_id` of a spare NPU, which is also the highest.
 pub(super) const SPARE: u32 = 64;
+
+/// The largest topo file that HCCL opens.
+const HCCL_BYTES: usize = 512 << 10;
 
 const EDGES_OF_A_PEER: usize = 256;
 
@@ -56,7 +59,15 @@ impl TopoFile {
 
     /// Logs bad values and keeps the rest. It fails only if this is no topo file at all.
     pub fn read(name: &str, text: &str, log: &Log) -> Result<Self, TopologyError> {
-        let text = json::clean(name, text)?;
+        if text.len() > HCCL_BYTES {
+            log.doubt(Doubt::Rule, || Flaw {
+                file: name.to_owned(),
+                field: "its size".to_owned(),
+                value: Some(format!("{} bytes", text.len())),
+                expected: format!("at most {HCCL_BYTES}"),
+            });
+        }
+        let text = json::clean(name, text, log)?;
         let root = json::parse(name, &text, &mut |_, _| ())?;
         if ["rank_list", "server_list", "group_list"].iter().any(|key| root.get(key).is_some()) {
             return Err(unreadable(
@@ -71,6 +82,7 @@ impl TopoFile {
             ));
         }
         let root = Field::root(name, &root, log);
+        schema::TOPO_FILE.check(&root);
         root.version(&[2.0], "\"2.0\"");
         let mut file = Self { name: name.to_owned(), peers: (0..=SPARE).map(|_| None).collect() };
         let (peers, edges) = (root.get("peer_list"), root.get("edge_list"));
@@ -125,6 +137,11 @@ impl TopoFile {
         let near = self.end(entry, "local_a", "local_a_ports");
         let far = if direct? { Some(self.end(entry, "local_b", "local_b_ports")?) } else { None };
         let near = near?;
+        if far.is_some() {
+            schema::FAR_END.check(entry);
+        } else if self.peers[0].is_none() {
+            field.doubt(Doubt::Rule, "local_id 0 in peer_list, which HCCL needs for such an edge");
+        }
         if far.is_some_and(|far| far.0 == near.0) {
             entry.get("local_b").fault("a peer other than local_a");
             return None;

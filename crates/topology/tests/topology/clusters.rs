@@ -14,10 +14,27 @@ fn the_frozen_sample_still_reads() {
 }
 
 #[test]
+fn a_near_miss_of_a_key_is_an_error() {
+    let text = include_str!("../samples/cluster-v1.json");
+    for (key, typed, place) in [
+        ("format", "fromat", "fromat"),
+        ("fabric", "fabrics", "fabrics"),
+        ("latency", "latncy", "mesh.latncy"),
+        ("one_way", "oneway", "links[2].oneway"),
+        ("layer", "layr", "switches[0].layr"),
+        ("launch", "lunch", "figures.lunch"),
+    ] {
+        let text = text.replace(&format!("{key:?}"), &format!("{typed:?}"));
+        let error = Topology::read("t.json", &text, None).unwrap_err();
+        assert_says(error, &[&format!("t.json: {place} is"), &format!("did you mean {key:?}")]);
+    }
+}
+
+#[test]
 fn a_short_file_equals_the_preset() {
     for servers in [json!("8+4"), json!([8, "4"])] {
         let file = json!({"format": "hcclang-cluster", "version": 1, "servers": servers,
-                          "mesh": {"bandwidth": 49, "latency": 1.1}, "fabric": {"bandwidth": 196, "latncy": 9},
+                          "mesh": {"bandwidth": 49, "latency": 1.1}, "fabric": {"bandwidth": 196, "vendor": 9},
                           "figures": {"clos_latency": 1.75, "clos_delivery": "91%"}});
         let (topology, preset) = (read(&file).unwrap(), preset("950:8+4"));
         assert_eq!(paths(&topology), paths(&preset));
@@ -25,7 +42,7 @@ fn a_short_file_equals_the_preset() {
             topology.describe(5, Some(&request("concur,nhr"))).unwrap().groups
         };
         assert_eq!(groups(&topology), groups(&preset));
-        assert_says(&topology.warnings()[0], &["fabric.latncy", "ignored"]);
+        assert_says(&topology.warnings()[0], &["fabric.vendor", "ignored"]);
     }
     let vague = json!({"format": "hcclang-cluster", "version": 1, "servers": [2], "mesh": {}});
     assert_says(read(&vague).unwrap_err(), &["mesh.bandwidth is missing"]);

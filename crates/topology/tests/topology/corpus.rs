@@ -67,11 +67,12 @@ fn tables_without_links_have_their_shapes() {
         let Some(topology) = load(name) else { return };
         let topology = topology.unwrap();
         assert_eq!(json!(sizes(&topology)), layers, "{name}");
-        assert_eq!(
-            level_sizes(&topology, 5),
-            Vec::from_iter(sizes(&topology).iter().map(|sizes| sizes[0] as usize))
-        );
+        // A 910's server is two meshes.
+        let half = name.starts_with("group-form").then_some(4);
+        let whole = sizes(&topology).into_iter().map(|sizes| sizes[0] as usize);
+        assert_eq!(level_sizes(&topology, 5), Vec::from_iter(half.into_iter().chain(whole)));
         assert_eq!(topology.warnings().len(), warnings, "{:?}", topology.warnings());
+        assert_eq!(topology.hccl_accepts(), Some(warnings == 0), "{name}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! The crate, through its public interface.
 
+mod acceptance;
 mod bad_input;
 mod clusters;
 mod corpus;

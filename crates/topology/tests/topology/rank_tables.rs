@@ -52,13 +52,15 @@ fn as_saved(mut file: Value) -> String {
 }
 
 #[test]
-fn files_as_people_save_them_read_as_clean_ones() {
+fn files_as_people_save_them_have_the_shape_of_clean_ones() {
     for table in [table1(&[8, 4], None), table1(&[4; 4], Some(2)), table2(&[8, 4])] {
         let clean = read2(&table, &unit2()).unwrap();
         let rough =
             Topology::read("t.json", &as_saved(table), Some(("topo.json", &as_saved(unit2()))))
                 .unwrap();
-        assert_eq!(rough.describe(5, None), clean.describe(5, None));
+        assert_eq!((rough.chip(), rough.servers()), (clean.chip(), clean.servers()));
+        assert_eq!((sizes(&rough), rough.levels(5)), (sizes(&clean), clean.levels(5)));
+        assert_eq!((rough.hccl_accepts(), clean.hccl_accepts()), (Some(false), Some(true)));
         assert_eq!(paths(&rough), paths(&clean));
     }
 }
@@ -73,7 +75,7 @@ fn the_group_form_reads_rank_ids_only_with_deploy_mode() {
     let mut table = group_form(&[("b", 1, 0), ("b", 0, 1), ("a", 0, 2)]);
     let by_name = read(&table).unwrap();
     assert_eq!(json!(by_name.servers()), json!([[0], [1, 2]]));
-    assert_says(&by_name.warnings()[0], &["deploy_mode"]);
+    assert_says(by_name.warnings().join("\n"), &["deploy_mode"]);
     table["deploy_mode"] = json!("lab");
     assert_eq!(json!(read(&table).unwrap().servers()), json!([[0, 1], [2]]));
 }
