@@ -85,6 +85,21 @@ def test_a_misspelt_allow_loads_nothing(library, configure):
     assert chosen(library()) == "Test"
 
 
+def test_a_near_miss_loads_nothing_and_an_unrelated_key_changes_nothing(library, configure):
+    for keys, words in [
+        ({"disabled": "Test"}, "`disabled`: .* `disable`"),
+        ({"time-uot": 1}, "`time-uot`: .* `timeout`"),
+        ({"plugins": [{"path": "b.json", "scor": 1}]}, "`plugins`: item 0, `scor`: .* `score`"),
+    ]:
+        configure(**keys)
+        listing = hcclang.plugins(load=library())
+        assert not listing.plugins
+        assert re.search(f"config.json: {words}", listing.warnings[0])
+    configure(comment="ours", memoryMiB="512", plugins=[{"Path": library(), "owner": "me"}])
+    assert hcclang.plugins()
+    assert chosen() == "Test"
+
+
 def test_a_score_on_a_library_gets_a_warning(library, configure):
     configure(plugins=[{"path": library(), "score": 100}, library(NAME="A")])
     (problem,) = hcclang.plugins().warnings

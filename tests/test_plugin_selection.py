@@ -83,10 +83,12 @@ def test_force_and_disable(library, monkeypatch, configure):
 @pytest.mark.parametrize(
     ("setting", "topology", "allreduce", "allgather"),
     [
-        ("level0:NA;level1:ring", "950:4", "ring", "ring"),
+        ("level0:NA;level1:ring", None, "ring", "ring"),
+        ("level0:fullmesh;level1:ring", "a2:16", "sequence-ring", "sequence-ring"),
+        ("level0:NA;level1:NA;level2:NB", "a3:2x2x2", "nb", "nb"),
         ("level0:NA; level1:H-D_R", "a2:2x2", "sequence-rhd", "sequence-rhd"),
-        ("allreduce=level0:NA;level1:NHR/alltoall=level0:NA;level1:ring", "950:4", "nhr", None),
-        ("level0:NA;level1:pairwise", "950:4", None, None),
+        ("allreduce=level0:NA;level1:NHR/alltoall=level0:NA;level1:ring", None, "nhr", None),
+        ("level0:NA;level1:pairwise", None, None, None),
         ("nhr", "950:4", "nhr", "nhr"),
         ("nhr;allreduce:sole{mesh_one_shot}", "950:4", "mesh-oneshot", "nhr"),
         ("allreduce:mesh;parallel{level0=mesh,level1=nhr}", "950:2x2", "parallel", "parallel"),
@@ -100,7 +102,38 @@ def test_hccl_algo_picks_a_built_in(monkeypatch, setting, topology, allreduce, a
     monkeypatch.setenv("HCCL_ALGO", setting)
     for collective, family in [("allreduce", allreduce), ("allgather", allgather)]:
         name = f"{collective}/{family}" if family else "default"
-        assert chosen(collective=collective, topology=topology) == name
+        assert chosen(collective=collective, **{"topology": topology} if topology else {}) == name
+
+
+@pytest.mark.parametrize(
+    ("setting", "collective", "topology", "why"),
+    [
+        ("level0:fullmesh", "allreduce", "a2:2x8", "level0:fullmesh is ignored"),
+        ("level0:ring", "allgather", "a3:4", "within a server"),
+        ("level0:NA;level1:ring", "allreduce", "a2:8", "only one"),
+        ("level0:NA;level1:ring", "allreduce", "950:2x2", "chip 950 has no such"),
+        ("level0:NA;level1:fullmesh", "allreduce", "a2:2x2", "chip a2 has no such"),
+        ("level0:NA;level1:H-D_R", "allreduce", "a3:2x2", "chip a3 has no such"),
+        ("level0:NA;level1:pipeline", "allreduce", "910:2x2", "chip 910 has no such"),
+        ("level0:NA;level1:NHR", "reduce", "a2:2x2", "no such reduce"),
+        ("level0:NA;level1:NHR", "allreduce", "a2:4+2", "differ in size"),
+        ("level2:ring", "allreduce", "a2:2x2", "between pods"),
+        ("sole{nhr}", "allreduce", "a2:2x2", "takes only the form"),
+    ],
+)
+def test_what_hccl_ignores_gives_the_default(monkeypatch, setting, collective, topology, why):
+    monkeypatch.setenv("HCCL_ALGO", setting)
+    listing = hcclang.plugins(collective, size="64M", topology=topology)
+    assert (listing.choice.algorithm, bool(listing)) == ("default", True)
+    assert re.search(f"note: HCCL_ALGO.*{why}", listing.text)
+
+
+def test_a_job_notes_once_what_hccl_would_ignore_or_refuse(job, monkeypatch, capfd):
+    monkeypatch.setenv("HCCL_ALGO", "level0:ring;level1:nhr")
+    found = job(lambda comm: [total(comm), total(comm, 7)], ranks=4, topology="a2:2x2")
+    assert alike(found) == ["allreduce/sequence"] * 2
+    logged = capfd.readouterr().err
+    assert (logged.count("level0:ring is ignored"), logged.count('spelling "nhr"')) == (1, 1)
 
 
 def test_hccl_algo_comes_after_the_plugins(job, library, monkeypatch):
@@ -108,7 +141,16 @@ def test_hccl_algo_comes_after_the_plugins(job, library, monkeypatch):
     picky = library(SCORE="call->count == 100 ? 1 : -1")
     found = job(lambda comm: [total(comm), total(comm, 7, in_place=True)], [picky])
     assert alike(found) == ["Test", "allreduce/ring"]
-    for bad in ["level1:rung", "level7:ring", "sole{", "sum:nhr", "sole{=}", "not(", "\u00e9{"]:
+    for bad in [
+        "level1:rung",
+        "level1:NB;level1:NB",
+        "level7:ring",
+        "sole{",
+        "sum:nhr",
+        "sole{=}",
+        "not(",
+        "\u00e9{",
+    ]:
         monkeypatch.setenv("HCCL_ALGO", bad)
         assert re.fullmatch("warning: HCCL_ALGO: .*; it is ignored", hcclang.plugins().warnings[0])
 

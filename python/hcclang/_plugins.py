@@ -80,6 +80,8 @@ class PluginChoice:
     #: If that is a Bundle, the name of the Plan that runs, as `last_algorithm` gives it.
     entry: str | None
     candidates: tuple[PluginCandidate, ...]
+    #: Each part of `HCCL_ALGO` that has no effect on this call, and why.
+    notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +124,7 @@ class Plugins(Result):
             lines.append(f"on {with_down(self.choice.topology, self.choice.down)}:")
             lines.append(f"{self.choice.call} runs {self.choice.algorithm}{entry}")
             lines += table(rows, {0, 2})
+            lines += [f"note: {note}" for note in self.choice.notes]
         return "\n".join(lines)
 
     def __bool__(self) -> bool:

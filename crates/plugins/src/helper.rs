@@ -37,12 +37,17 @@ pub struct Terms {
     program: Option<PathBuf>,
     pub timeout: Duration,
     pub memory_mib: u64,
+    /// What a helper loads must be under a folder of each list.
+    pub allowed: Vec<Vec<PathBuf>>,
 }
 
 impl From<&Settings> for Terms {
     fn from(settings: &Settings) -> Self {
         let Settings { timeout, memory_mib, .. } = *settings;
-        Self { program: settings.helper.clone(), timeout, memory_mib }
+        // A helper may start later, in another working folder.
+        let absolute = |it: &PathBuf| std::path::absolute(it).unwrap_or_else(|_| it.clone());
+        let allowed = settings.allowed.iter().map(|list| list.iter().map(absolute).collect());
+        Self { program: settings.helper.clone(), timeout, memory_mib, allowed: allowed.collect() }
     }
 }
 

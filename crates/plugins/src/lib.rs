@@ -16,15 +16,16 @@ mod preference;
 mod product;
 mod settings;
 mod site;
+mod support;
 mod topologies;
-mod trust;
+pub mod trust;
 mod watch;
 pub mod wire;
 
 pub use bundle::Bundled;
 pub use library::Library;
 pub use loading::{Body, Loaded, Plugin, load};
-pub use preference::Preference;
+pub use preference::{Families, Preference};
 pub use product::{Product, Proof, tell};
 pub use settings::{Environment, Policy, Settings};
 pub use site::Site;

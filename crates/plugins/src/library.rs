@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hcclang_ir::Interrupt;
 
@@ -20,7 +20,7 @@ const STACKS_MIB: u64 = 256;
 /// the library's other algorithms.
 #[derive(Debug)]
 pub struct Library {
-    /// The library itself, and then those that implement its algorithms, with their fingerprints.
+    /// The library itself, and then those that it needs or that implement its algorithms, with their fingerprints.
     files: Vec<(PathBuf, u64)>,
     /// The score of a hit, if it is a selector in HCCL's format.
     pub(crate) selector: Option<i32>,
@@ -44,16 +44,40 @@ impl Library {
         terms: Terms,
         interrupt: &Interrupt,
     ) -> Result<(Self, Registered), Cause> {
-        let mut library = Self { files: vec![file], selector, terms, helper: None, scored: vec![] };
+        let files = vec![file.clone()];
+        let mut library = Self { files, selector, terms, helper: None, scored: vec![] };
         let registered = library.start(interrupt)?;
+        library.depend_on(file, interrupt)?;
         library.scored.resize(registered.len(), None);
         Ok((library, registered))
     }
 
-    pub(crate) fn depend_on(&mut self, file: (PathBuf, u64)) {
-        if !self.files.contains(&file) {
-            self.files.push(file);
+    /// Makes an admitted file and all that it needs part of the plugin, if those may be loaded too.
+    pub(crate) fn depend_on(
+        &mut self,
+        file: (PathBuf, u64),
+        interrupt: &Interrupt,
+    ) -> Result<(), Cause> {
+        let needed = match self.ask(&Request::Dependencies(file.0.clone()), interrupt)? {
+            Reply::Dependencies(paths) => paths,
+            reply => return Err(unexpected(reply)),
+        };
+        let printed = |path: &Path| match trust::fingerprint(path) {
+            Ok((print, _)) => Ok((path.to_owned(), print)),
+            Err(cause) => Err(format!("its dependency {}: {cause}", path.display())),
+        };
+        for file in [Ok(file)].into_iter().chain(needed.iter().map(|path| printed(path))) {
+            let file = file?;
+            if !self.files.contains(&file) {
+                self.files.push(file);
+            }
         }
+        Ok(())
+    }
+
+    /// The fingerprints of all its files.
+    pub(crate) fn fingerprints(&self) -> Vec<u64> {
+        self.files.iter().map(|file| file.1).collect()
     }
 
     /// Whether it is a selector in HCCL's format, whose names count only within one collective.
@@ -65,6 +89,7 @@ impl Library {
         Request::Load {
             path: self.files[0].0.clone(),
             selector: self.is_selector(),
+            allowed: self.terms.allowed.clone(),
             most_data: (2 * self.terms.memory_mib + STACKS_MIB) << 20,
         }
     }

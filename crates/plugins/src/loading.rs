@@ -144,10 +144,9 @@ fn open(
         trust::fingerprint(&path).map(|(print, is_code)| ((path, print), is_code))
     };
     let (file, is_code) = admit(path)?;
-    let mut prints = vec![file.1];
     if !is_code && selects.is_none() {
         let (bundled, registration) = bundle::open(&file.0, score, ranks, interrupt)?;
-        let (digest, flaw) = (digest((prints, score)), flaw(&registration));
+        let (digest, flaw) = (digest((file.1, score)), flaw(&registration));
         let algorithms = vec![(registration, flaw)];
         return Ok(Plugin { digest, algorithms, body: Body::Bundle(bundled) });
     }
@@ -159,19 +158,15 @@ fn open(
     let mut algorithms = Vec::new();
     for (mut registration, implementation) in registered {
         registration.collectives = selects.map_or(registration.collectives, bit);
-        let missing = implementation.and_then(|path| match admit(&path) {
-            Ok((file, _)) => {
-                prints.push(file.1);
-                library.depend_on(file);
-                None
-            }
-            Err(cause) => Some(format!("its implementation, {}: {cause}", path.display())),
+        let missing = implementation.and_then(|path| {
+            let added = admit(&path).and_then(|(file, _)| library.depend_on(file, interrupt));
+            added.err().map(|cause| format!("its implementation, {}: {cause}", path.display()))
         });
         let flaw = flaw(&registration).or(missing);
         algorithms.push((registration, flaw));
     }
     let registrations = Vec::from_iter(algorithms.iter().map(|algorithm| &algorithm.0));
-    let digest = digest((prints, library.selector, registrations));
+    let digest = digest((library.fingerprints(), library.selector, registrations));
     Ok(Plugin { digest, algorithms, body: Body::Library(library) })
 }
 

@@ -1,25 +1,34 @@
 //! `HCCL_ALGO`, in both of its grammars, as families of the library.
 
 use hcclang_ir::CollectiveKind::{self, *};
+use hcclang_ir::same_name;
 
 use crate::Cause;
+use crate::support::Support;
+use crate::wire::Facts;
 
 /// A family of the library, or `None` for the communicator's default.
 type Family = Option<&'static str>;
 
-/// The names of the grammar by levels, each with its family on one server and on several.
+/// HCCL's names in the grammar by levels, each with its family on one server and on several.
 const BY_LEVELS: [(&str, &str, &str); 10] = [
     ("ring", "ring", "sequence-ring"),
-    ("hdr", "rhd", "sequence-rhd"),
-    ("nhr", "nhr", "sequence"),
-    ("nhrv1", "nhr", "sequence"),
-    ("nb", "nb", "nb"),
-    ("ahc", "ahc", "ahc"),
-    ("ahcbroke", "ahc", "ahc"),
+    ("H-D_R", "rhd", "sequence-rhd"),
+    ("NHR", "nhr", "sequence"),
+    ("NHR_V1", "nhr", "sequence"),
+    ("NB", "nb", "nb"),
+    ("AHC", "ahc", "ahc"),
+    ("AHC_BROKE", "ahc", "ahc"),
     ("pipeline", "pipeline", "pipeline"),
     ("pairwise", "pairwise", "pairwise"),
     ("fullmesh", "mesh", "mesh"),
 ];
+
+/// The levels that HCCL's parser knows. It has no use for the last.
+const LEVELS: usize = 4;
+/// The operators that HCCL's parser knows in the grammar by levels.
+const OPERATORS: &str =
+    "allreduce allgather reducescatter alltoall broadcast reduce scatter gather sendrecv";
 
 const MESH: &[&str] = &["mesh", "meshtwoshot", "mesh2die", "meshmultilink"];
 const CHUNK: &[&str] = &["meshchunk", "meshchunktwoshot"];
@@ -55,12 +64,25 @@ const STAND_INS: [(&str, &[&[&str]], Family); 13] = [
 
 /// Which built-in algorithms a user prefers.
 #[derive(Debug, Clone, Default)]
-pub struct Preference(Vec<(Option<CollectiveKind>, Rule)>);
+pub struct Preference {
+    rules: Vec<(Option<CollectiveKind>, Rule)>,
+    /// What we forgive in the text, and HCCL does not.
+    misspelling: Option<Cause>,
+}
+
+/// What a preference comes to for one collective on one cluster.
+#[derive(Debug, Default)]
+pub struct Families {
+    /// The families to try before the default, best first.
+    pub names: Vec<&'static str>,
+    /// Each part of the setting that has no effect, and why.
+    pub notes: Vec<String>,
+}
 
 #[derive(Debug, Clone)]
 enum Rule {
     /// A row of [`BY_LEVELS`] for each level, unless it is `NA`.
-    Levels([Option<usize>; 3]),
+    Levels([Option<usize>; LEVELS]),
     /// The rows of [`STAND_INS`] that are asked for, or excluded.
     Rows { rows: Vec<usize>, excluded: bool },
 }
@@ -76,7 +98,9 @@ fn negated(text: &str) -> (&str, bool) {
 
 fn level(name: &str) -> Result<usize, Cause> {
     let number = name.strip_prefix("level").and_then(|digit| digit.parse().ok());
-    number.filter(|&number| number < 3).ok_or_else(|| format!("{name:?} is not level0, 1 or 2"))
+    number
+        .filter(|&number| number < LEVELS)
+        .ok_or_else(|| format!("{name:?} is not level0, 1, 2 or 3"))
 }
 
 fn operator(name: &str) -> Result<CollectiveKind, Cause> {
@@ -87,9 +111,12 @@ fn operator(name: &str) -> Result<CollectiveKind, Cause> {
 impl Preference {
     /// Letter case and white space do not matter.
     pub fn parse(text: &str) -> Result<Self, Cause> {
-        let text = String::from_iter(text.to_lowercase().split_whitespace());
+        let written = String::from_iter(text.split_whitespace());
+        let text = written.to_lowercase();
         let by_levels = (0..10).any(|number| text.contains(&format!("level{number}:")));
         let parts = text.split(if by_levels { '/' } else { ';' }).filter(|part| !part.is_empty());
+        // HCCL takes settings for these two, which have only one algorithm.
+        let parts = parts.filter(|it| !it.starts_with("send=") && !it.starts_with("receive="));
         let rule = |part: &str| {
             let (kind, rest) = match part.split_once(if by_levels { '=' } else { ':' }) {
                 Some(("others", rest)) => (None, rest),
@@ -98,11 +125,14 @@ impl Preference {
             };
             Ok((kind, if by_levels { levels(rest)? } else { rows(rest)? }))
         };
-        parts.map(rule).collect::<Result<_, _>>().map(Self)
+        let rules = parts.map(rule).collect::<Result<_, Cause>>()?;
+        Ok(Self { rules, misspelling: by_levels.then(|| misspelling(&written)).flatten() })
     }
 
-    /// The families to try for a collective, best first. `None` is the default.
-    pub fn families(&self, kind: CollectiveKind, servers: u32) -> Vec<Family> {
+    /// What it asks for. Where the cluster `is_named` and has Ascend chips, only what HCCL heeds
+    /// there counts. Elsewhere every algorithm can be tried, on one server too.
+    pub fn families(&self, kind: CollectiveKind, facts: &Facts, is_named: bool) -> Families {
+        let support = Support::of(facts).filter(|_| is_named);
         let sibling = match kind {
             AllGatherV => AllGather,
             ReduceScatterV => ReduceScatter,
@@ -110,42 +140,96 @@ impl Preference {
             kind => kind,
         };
         let applies = |own: &Option<_>| own.is_none_or(|own| own == kind || own == sibling);
-        let mut rules = Vec::from_iter(self.0.iter().filter(|rule| applies(&rule.0)));
+        let mut rules = Vec::from_iter(self.rules.iter().filter(|rule| applies(&rule.0)));
         // By levels, a collective's own part wins wherever it stands. Otherwise later parts win.
         rules.sort_by_key(|(own, rule)| matches!(rule, Rule::Levels(_)) && own.is_some());
-        let (mut open, mut families) = (Vec::from_iter(0..STAND_INS.len()), Vec::new());
+        let mut found = Families::default();
+        if let (Some(cause), Some(_)) = (&self.misspelling, &support) {
+            found.notes.push(format!("HCCL itself would refuse this HCCL_ALGO: {cause}"));
+        }
+        let mut open = Vec::from_iter(0..STAND_INS.len());
         for (_, rule) in rules.into_iter().rev() {
-            match rule {
-                Rule::Levels([inner, between, above]) => {
-                    let order = if servers > 1 { [between, above] } else { [inner, between] };
-                    let row = order.into_iter().chain([above, inner]).flatten().next();
-                    let row = row.map(|&row| BY_LEVELS[row]);
-                    return vec![row.map(|row| if servers > 1 { row.2 } else { row.1 })];
+            match (rule, support.as_ref().and_then(Support::against_executors)) {
+                (Rule::Levels(rows), _) => {
+                    found.add_level(rows, sibling, facts, support.as_ref());
+                    return found;
                 }
-                Rule::Rows { rows, excluded } => {
+                (Rule::Rows { .. }, Some(cause)) => {
+                    found.notes.push(format!("HCCL_ALGO is ignored: {cause}"));
+                    return found;
+                }
+                (Rule::Rows { rows, excluded }, None) => {
                     let asked = rows.iter().filter(|row| !excluded && open.contains(row));
-                    families.extend(asked.map(|&row| STAND_INS[row].2).filter(Option::is_some));
+                    found.names.extend(asked.filter_map(|&row| STAND_INS[row].2));
                     open.retain(|row| !excluded || !rows.contains(row));
                 }
             }
         }
-        families.extend(open.into_iter().map(|row| STAND_INS[row].2));
-        families
+        found.names.extend(open.into_iter().map_while(|row| STAND_INS[row].2));
+        found
+    }
+}
+
+impl Families {
+    /// Adds the family of the lowest level that counts, and a note for each other level that is set.
+    fn add_level(
+        &mut self,
+        rows: &[Option<usize>; LEVELS],
+        kind: CollectiveKind,
+        facts: &Facts,
+        support: Option<&Support>,
+    ) {
+        let is_spread = support.map_or(facts.servers() > 1, Support::has_level_1);
+        for (level, row) in rows.iter().enumerate() {
+            let Some((name, alone, spread)) = row.map(|row| BY_LEVELS[row]) else { continue };
+            let cause = match level {
+                0 => Some("HCCL chooses the algorithm within a server itself".to_owned()),
+                1 | 2 => support.and_then(|support| support.against(level, name, kind)),
+                _ => Some("HCCL has no use for that level".to_owned()),
+            };
+            let is_outranked = !self.names.is_empty() && rows[1] != *row;
+            let outranked = || "the library's families have one algorithm above a server".into();
+            match cause.or_else(|| is_outranked.then(outranked)) {
+                Some(cause) => {
+                    self.notes.push(format!("HCCL_ALGO's level{level}:{name} is ignored: {cause}"));
+                }
+                None => self.names = vec![if is_spread { spread } else { alone }],
+            }
+        }
+    }
+}
+
+/// Why HCCL's parser refuses a text by levels that we can read.
+fn misspelling(text: &str) -> Option<Cause> {
+    let is_known = |word: &str| {
+        let names = BY_LEVELS.iter().map(|row| row.0).chain(OPERATORS.split(' '));
+        let levels = ["level0", "level1", "level2", "level3"];
+        names.chain(levels).chain(["NA", "null", "send", "receive"]).any(|name| name == word)
+    };
+    match text.split(['/', '=', ';', ':']).find(|word| !is_known(word)) {
+        Some("") => Some("it has a `;` or `/` too many".to_owned()),
+        Some(word) => Some(format!("it does not know the spelling {word:?}")),
+        None => (text.contains('/') && text.split('/').any(|part| !part.contains('=')))
+            .then(|| "with several parts, each must name its collective".to_owned()),
     }
 }
 
 fn levels(text: &str) -> Result<Rule, Cause> {
-    let mut rows = [None; 3];
+    let (mut rows, mut given) = ([None; LEVELS], [false; LEVELS]);
     for part in text.split(';').filter(|part| !part.is_empty()) {
         let (name, algorithm) =
             part.split_once(':').ok_or_else(|| format!("{part:?} is not levelN:ALGORITHM"))?;
-        let row = BY_LEVELS.iter().position(|row| row.0 == plain(algorithm));
+        let row = BY_LEVELS.iter().position(|row| same_name(row.0, algorithm));
         if row.is_none() && !matches!(algorithm, "na" | "null") {
             return Err(format!(
                 "{algorithm:?} is not NA, ring, H-D_R, NHR, NHR_V1, NB, AHC, pipeline, pairwise or fullmesh"
             ));
         }
-        rows[level(name)?] = row;
+        let level = level(name)?;
+        if std::mem::replace(&mut given[level], true) {
+            return Err(format!("{name} is set twice"));
+        }
+        rows[level] = row;
     }
     Ok(Rule::Levels(rows))
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hcclang_ir::{near_miss, same_name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -88,6 +89,8 @@ pub struct Settings {
     pub policy: Policy,
     /// What was wrong with the settings, and what was done about it.
     pub problems: Vec<String>,
+    /// What is no fault but worth a line in the log, such as an unrelated key in the config.
+    pub notes: Vec<String>,
 }
 
 /// Each key of the config file that has a variable, which wins.
@@ -99,6 +102,9 @@ const VARIABLES: [(&str, &str); 6] = [
     ("watch", "HCCLANG_PLUGIN_WATCH"),
     ("verbose", "HCCLANG_PLUGIN_VERBOSE"),
 ];
+
+/// The config file's keys that have no variable of the same meaning.
+const OTHER_KEYS: [&str; 5] = ["format", "version", "plugins", "allow", "override"];
 
 impl Settings {
     /// Never fails: what cannot be used becomes a problem.
@@ -125,6 +131,7 @@ impl Settings {
             verbose: false,
             policy: Policy::default(),
             problems: Vec::new(),
+            notes: Vec::new(),
         };
         let configured = settings.config.clone().map_or(Ok(()), |path| {
             settings.configure(&path).map_err(|cause| format!("{}: {cause}", path.display()))
@@ -187,8 +194,17 @@ impl Settings {
         // `watch` counts even after a key that is wrong.
         let mut outcome = Ok(());
         for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
-            let plain = key.to_lowercase().replace('_', "-");
-            let set = self.set(&plain, value, Some(path));
+            let keys = [&OTHER_KEYS[..], &VARIABLES.map(|pair| pair.0)].concat();
+            let set = match known_key(key, &keys) {
+                Ok(Some(known)) => self.set(known, value, Some(path)),
+                Ok(None) if resembles_allow(key) => Err(misspelt("allow")),
+                Ok(None) => {
+                    let file = path.display();
+                    self.notes.push(format!("{file}: there is no setting `{key}`; it is ignored"));
+                    Ok(())
+                }
+                Err(cause) => Err(cause),
+            };
             outcome = outcome.and(set.map_err(|cause| format!("`{key}`: {cause}")));
         }
         outcome
@@ -202,13 +218,17 @@ impl Settings {
         match key {
             "format" if text(value).eq_ignore_ascii_case(FORMAT) => {}
             "format" => return Err(format!("this is {value}, and not {FORMAT}")),
-            "version" if text(value) == "1" => {}
+            "version" if text(value).parse() == Ok(1.0) => {}
             "version" => return Err(format!("it is {value}, and this HCCLang reads only 1")),
             "plugins" => {
-                for item in items(value) {
+                for (nth, item) in items(value).iter().enumerate() {
+                    for key in item.as_object().into_iter().flat_map(|item| item.keys()) {
+                        known_key(key, &["path", "score"])
+                            .map_err(|cause| format!("item {nth}, `{key}`: {cause}"))?;
+                    }
                     let field = |name: &str| {
                         let mut fields = item.as_object().into_iter().flatten();
-                        fields.find(|field| field.0.eq_ignore_ascii_case(name)).map(|it| it.1)
+                        fields.find(|field| same_name(field.0, name)).map(|it| it.1)
                     };
                     let score = field("score").map(|score| number(score, 0.0, i32::MAX.into()));
                     let (score, path) = (score.transpose()?, path(field("path").unwrap_or(item))?);
@@ -229,20 +249,27 @@ impl Settings {
             "memory-mib" => self.memory_mib = number(value, 32.0, 1_048_576.0)? as u64,
             "watch" => self.watch = switch(value)?,
             "verbose" => self.verbose = switch(value)?,
-            _ if resembles_allow(key) => {
-                return Err("there is no such setting, and it may be meant as `allow`".to_owned());
-            }
-            _ => {
-                let file = file.unwrap_or(Path::new("")).display();
-                self.problems.push(format!("{file}: there is no setting `{key}`; it is ignored"));
-            }
+            _ => unreachable!("{key} is in no list of keys"),
         }
         Ok(())
     }
 }
 
+/// The known key that is meant, or `None` for an unrelated one. A near miss is an error.
+fn known_key(key: &str, known: &[&'static str]) -> Result<Option<&'static str>, Cause> {
+    match near_miss(key, known.iter().copied()) {
+        Some(meant) if !same_name(key, meant) => Err(misspelt(meant)),
+        found => Ok(found),
+    }
+}
+
+fn misspelt(meant: &str) -> Cause {
+    format!("there is no such setting, and it may be meant as `{meant}`")
+}
+
 /// To ignore such a key would be to load plugins without the list that the user meant.
 fn resembles_allow(key: &str) -> bool {
+    let key = key.to_lowercase().replace('_', "-");
     key.replace("plugins", "-").replace("plugin", "-").split(['-', ' ', '.']).any(|word| {
         let is_near = |meant: &&str| strsim::osa_distance(word, meant) <= 1;
         word.starts_with("allow")

@@ -11,8 +11,9 @@ use crate::Cause;
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 /// In such a folder, only a file's owner can replace it.
 const STICKY: u32 = 0o1000;
-pub const MAX_FILE_BYTES: u64 = 1 << 30;
+pub(crate) const MAX_FILE_BYTES: u64 = 1 << 30;
 
+/// The cause for a file that the system refuses.
 pub fn unreadable(error: io::Error) -> Cause {
     format!("cannot read it: {error}")
 }
@@ -38,6 +39,7 @@ pub fn admit(path: &Path, allowed: &[Vec<PathBuf>]) -> Result<PathBuf, Cause> {
     Ok(resolved)
 }
 
+/// Fails if another user can change the file or folder.
 pub fn require_private(path: &Path) -> Result<(), Cause> {
     let about: Metadata = path.metadata().map_err(unreadable)?;
     let (owner, mode, path) = (about.uid(), about.mode(), path.display());
@@ -58,7 +60,7 @@ fn open(path: &Path, most: u64) -> Result<File, Cause> {
     }
 }
 
-pub fn text(path: &Path, most: u64) -> Result<String, Cause> {
+pub(crate) fn text(path: &Path, most: u64) -> Result<String, Cause> {
     io::read_to_string(open(path, most)?).map_err(unreadable)
 }
 

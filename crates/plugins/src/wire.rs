@@ -158,9 +158,11 @@ pub enum Instruction {
 /// What a helper is to do. An algorithm is its position in the library.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Request {
+    /// Which libraries does this one need, but for the system's and the toolkit's?
+    Dependencies(PathBuf),
     /// Always the first. `selector` says that the library is in HCCL's format.
     #[expect(missing_docs, reason = "see above")]
-    Load { path: PathBuf, selector: bool, most_data: u64 },
+    Load { path: PathBuf, selector: bool, allowed: Vec<Vec<PathBuf>>, most_data: u64 },
     /// Asks for a score.
     Score(usize, Context),
     /// Runs an executor that describes its transfers.
@@ -179,6 +181,8 @@ pub enum Request {
 /// A helper's answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
+    /// Their resolved paths. All have passed the allow-list.
+    Dependencies(Vec<PathBuf>),
     /// What the library has.
     Loaded(Registered),
     /// Negative if it does not apply.

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::call::{Code, Outcome, Refusal, refuse};
+use crate::helper::dependencies;
 
 /// An AICPU kernel.
 pub type Entry = unsafe extern "C" fn(*mut c_void) -> u32;
@@ -75,12 +76,14 @@ pub fn entry(library: &Path, device: u32, symbol: &str) -> Outcome<Entry> {
     entry.map_or_else(|| refuse!(Code::NotFound, "{library} has no extern \"C\" {symbol}"), Ok)
 }
 
+/// A plugin's kernel passes the allow-list first.
 fn load(library: &Path, device: u32) -> Result<usize, Box<dyn std::error::Error>> {
-    let mut bytes = std::fs::read(library)?;
+    let mut bytes = std::fs::read(dependencies::admit(library)?)?;
     bind_to_itself(&mut bytes)?;
     let mut file = File::from(memfd_create("hcclang-kernel", MemfdFlags::CLOEXEC)?);
     file.write_all(&bytes)?;
     let name = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+    dependencies::admit_dependencies(name.as_ref())?;
     let path = CString::new(name.clone())?;
     // SAFETY: running this library is what the program asked for. An error is a string.
     let handle = unsafe {

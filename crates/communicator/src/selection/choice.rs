@@ -4,7 +4,7 @@ use hcclang_algorithms::Manner;
 use hcclang_check::Proved;
 use hcclang_ir::{CollectiveKind, DataType, Interrupt, Operator};
 use hcclang_plugins::wire::Context;
-use hcclang_plugins::{Body, Cause, Product, Proof, Site, digest};
+use hcclang_plugins::{Body, Cause, Families, Product, Proof, Site, digest};
 use hcclang_runtime::Error;
 use rustc_hash::FxHashMap;
 
@@ -58,7 +58,10 @@ impl Chooser<'_, '_> {
     pub fn choose(mut self, call: String) -> Result<Choice, Error> {
         let scores = self.scores()?;
         let (mut candidates, mut winner) = (Vec::new(), None);
-        for (contender, merit) in self.ranking(&scores) {
+        let Registry { preference, facts, is_named, .. } = &*self.registry;
+        let Families { names, notes } = preference.families(self.context.kind(), facts, *is_named);
+        self.log_once(&notes);
+        for (contender, merit) in self.ranking(&scores, &names) {
             let (name, entry, score) = match &contender {
                 &Contender::Entry(entry, score) => (self.name(entry), Some(entry), Some(score)),
                 Contender::Library(name) => (name.clone(), None, None),
@@ -111,8 +114,18 @@ impl Chooser<'_, '_> {
                 algorithm: name,
                 entry: plan,
                 candidates,
+                notes,
             },
         })
+    }
+
+    fn log_once(&mut self, notes: &[String]) {
+        for note in notes {
+            if self.council.rank() == 0 && !self.registry.logged.contains(note) {
+                self.council.log(format_args!("note: {note}"));
+                self.registry.logged.push(note.clone());
+            }
+        }
     }
 
     fn name(&self, entry: usize) -> String {
@@ -192,7 +205,11 @@ impl Chooser<'_, '_> {
     }
 
     /// Best first, each with what speaks for it.
-    fn ranking(&self, scores: &[Result<i32, String>]) -> Vec<(Contender, &'static str)> {
+    fn ranking(
+        &self,
+        scores: &[Result<i32, String>],
+        families: &[&str],
+    ) -> Vec<(Contender, &'static str)> {
         let scored =
             scores.iter().enumerate().filter_map(|(at, it)| Some((at, *it.as_ref().ok()?)));
         let (mut scored, mut ranking) = (Vec::from_iter(scored), Vec::new());
@@ -213,8 +230,7 @@ impl Chooser<'_, '_> {
             };
             ranking.push((Contender::Entry(entry, score), merit));
         }
-        let families = registry.preference.families(kind, registry.facts.servers());
-        for family in families.into_iter().map_while(|family| family) {
+        for family in families {
             ranking.push((Contender::Library(format!("{kind}/{family}")), "by HCCL_ALGO"));
         }
         ranking.push((Contender::Default, "no other serves this call"));

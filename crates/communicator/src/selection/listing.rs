@@ -64,6 +64,8 @@ pub struct Explanation {
     pub entry: Option<String>,
     /// In the order in which they were tried, and then those that were not.
     pub candidates: Vec<Candidate>,
+    /// Each part of `HCCL_ALGO` that has no effect on this call, and why.
+    pub notes: Vec<String>,
 }
 
 /// One algorithm's part in a choice.

@@ -120,8 +120,7 @@ impl Selection {
         let settings = Settings::read_in(&self.environment, &self.folder, self.watch.is_some());
         (self.registry, self.watch) = (None, None);
         self.forget();
-        let (mut registry, watch) =
-            Registry::load(settings, (&self.site.facts, self.ranks), council)?;
+        let (mut registry, watch) = Registry::load(settings, (&self.site, self.ranks), council)?;
         self.unloaded.iter().for_each(|name| _ = registry.unload(name));
         (self.registry, self.watch) = (Some(registry), watch);
         Ok(())

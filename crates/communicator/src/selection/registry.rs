@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use hcclang_ir::{Rank, rank_list};
 use hcclang_plugins::wire::{COLLECTIVES, Facts, Registration, bit};
-use hcclang_plugins::{Body, Cause, Plugin, Policy, Preference, Settings, Watch};
+use hcclang_plugins::{Body, Cause, Plugin, Policy, Preference, Settings, Site, Watch};
 use hcclang_runtime::Error;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,10 @@ use super::listing::{ListedAlgorithm, ListedPlugin, Listing};
 /// Apart from the bodies, this is the same on all ranks, and all change it in the same way.
 pub struct Registry {
     pub facts: Facts,
+    /// Whether any rank has named the cluster.
+    pub is_named: bool,
+    /// The notes on `HCCL_ALGO` that are in the log already.
+    pub logged: Vec<String>,
     pub policy: Policy,
     pub preference: Preference,
     pub verbose: bool,
@@ -43,6 +47,7 @@ pub struct Entry {
 #[derive(Serialize, Deserialize)]
 struct Hello {
     facts: Facts,
+    is_named: bool,
     policy: Policy,
     problems: Vec<String>,
     /// Each plugin's path, with its digest and its algorithms' faults, or its own.
@@ -86,7 +91,7 @@ impl Registry {
     /// Loads this rank's plugins, and keeps those that all ranks have.
     pub fn load(
         mut settings: Settings,
-        (facts, ranks): (&Facts, Option<u32>),
+        (site, ranks): (&Site, Option<u32>),
         council: &mut Council,
     ) -> Result<(Self, Option<Watch>), Error> {
         settings.timeout = settings.timeout.min(council.most_time());
@@ -101,9 +106,11 @@ impl Registry {
             let offer = plugin.as_ref().map(|it| (it.digest, faults(it))).map_err(Cause::clone);
             (shown(path), offer)
         };
-        let Settings { policy, problems, verbose, .. } = settings;
+        let Settings { policy, problems, notes, verbose, .. } = settings;
+        notes.iter().for_each(|note| council.log(format_args!("{note}")));
         let offers = loaded.plugins.iter().map(offer).collect();
-        let all = council.exchange(Hello { facts: facts.clone(), policy, problems, offers })?;
+        let (facts, is_named) = (site.facts.clone(), !site.is_assumed());
+        let all = council.exchange(Hello { facts, is_named, policy, problems, offers })?;
 
         let mut registry = Self::settle(&all, verbose)?;
         let mut own = Vec::from_iter(loaded.plugins.into_iter().filter_map(|plugin| plugin.1.ok()));
@@ -173,6 +180,8 @@ impl Registry {
         let preference = policy.algo.as_deref().and_then(|text| Preference::parse(text).ok());
         Ok(Self {
             facts: facts.clone(),
+            is_named: all.iter().any(|hello| hello.is_named),
+            logged: Vec::new(),
             preference: preference.unwrap_or_default(),
             policy,
             verbose,

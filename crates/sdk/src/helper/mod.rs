@@ -8,6 +8,7 @@
 //! runtime prints its message and aborts.
 
 mod abi;
+pub mod dependencies;
 mod native;
 mod recorder;
 mod selector;
@@ -129,7 +130,8 @@ impl Plugin {
 
 fn answer(plugin: &mut Option<Plugin>, request: Request) -> Result<Reply, Cause> {
     match (request, &mut *plugin) {
-        (Request::Load { path, selector, most_data }, None) => {
+        (Request::Load { path, selector, allowed, most_data }, None) => {
+            dependencies::restrict(allowed);
             // The rank watches the memory only while it waits, and only now and then.
             let limit = Rlimit { current: Some(most_data), maximum: Some(most_data) };
             let _ = process::setrlimit(Resource::Data, limit);
@@ -143,6 +145,9 @@ fn answer(plugin: &mut Option<Plugin>, request: Request) -> Result<Reply, Cause>
         (Request::Score(nth, context), Some(Plugin::Native(it))) => it.score(nth, &context),
         (Request::Score(nth, context), Some(Plugin::Selector(it))) => it.score(nth, &context),
         (Request::Describe(nth, context), Some(Plugin::Native(it))) => it.describe(nth, &context),
+        (Request::Dependencies(path), Some(_)) => {
+            dependencies::admit_dependencies(&path).map(Reply::Dependencies)
+        }
         (Request::Root { device }, _) => recorder::root(device),
         (Request::Launch { algorithm, context, rank, device, root }, Some(plugin)) => {
             let case = recorder::case(&context, plugin.in_place(algorithm, &context))?;
@@ -161,6 +166,8 @@ struct Library(*mut c_void);
 
 impl Library {
     fn open(path: &Path) -> Result<Self, Cause> {
+        let path = &dependencies::admit(path)?;
+        dependencies::admit_dependencies(path)?;
         let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
         // SAFETY: running this library is what the process is for. An error is a string.
         unsafe {
