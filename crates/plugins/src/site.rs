@@ -80,6 +80,13 @@ impl Site {
         self.named.is_none()
     }
 
+    /// Whether the user named the cluster. The toolkit's default only stands for this host.
+    pub fn is_named(&self) -> bool {
+        let is_set = std::env::var_os("HCCLANG_TOPOLOGY").is_some_and(|name| !name.is_empty());
+        let is_default = !is_set && self.variables.is_empty() && self.facts.cluster == "950:8";
+        !self.is_assumed() && !is_default
+    }
+
     /// Says which path a Plan needs that the named cluster lacks, if there is one.
     pub fn carries(&self, plan: &Plan) -> Result<(), String> {
         let Some(topology) = &self.named else { return Ok(()) };

@@ -109,7 +109,7 @@ impl Registry {
         let Settings { policy, problems, notes, verbose, .. } = settings;
         notes.iter().for_each(|note| council.log(format_args!("{note}")));
         let offers = loaded.plugins.iter().map(offer).collect();
-        let (facts, is_named) = (site.facts.clone(), !site.is_assumed());
+        let (facts, is_named) = (site.facts.clone(), site.is_named());
         let all = council.exchange(Hello { facts, is_named, policy, problems, offers })?;
 
         let mut registry = Self::settle(&all, verbose)?;

@@ -136,8 +136,10 @@ impl<'a> Field<'a> {
     /// A member of this object. `null` counts as missing, and a repeated key must repeat its value.
     pub fn get<'b>(&'b self, key: &'b str) -> Field<'b> {
         let members = self.json.map_or(&[][..], Json::members).iter();
-        let mut values =
-            members.filter(|member| member.0.eq_ignore_ascii_case(key)).map(|member| &member.1);
+        // Nearly every key is in lower case, and is then found by the faster comparison.
+        let is_meant =
+            |own: &str| own.len() == key.len() && (own == key || own.eq_ignore_ascii_case(key));
+        let mut values = members.filter(|member| is_meant(&member.0)).map(|member| &member.1);
         let json = values.next().filter(|json| !matches!(json, Json::Null));
         let field = self.member(key, json);
         if let Some(other) = values.find(|&other| Some(other) != json) {

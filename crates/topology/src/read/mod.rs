@@ -25,6 +25,8 @@ use topo_file::TopoFile;
 
 /// The key that makes a version 2.0 table a root-info file.
 const TOPO_FILE_PATH: &str = "topo_file_path";
+/// Such a file lists one host, so a larger one need not be searched for that key.
+const ROOT_INFO_BYTES: usize = 8 << 20;
 
 /// What a rank table does not say.
 #[derive(Debug, Clone, Copy, Default)]
@@ -63,7 +65,7 @@ impl Topology {
 }
 
 fn topo_file_path(text: &str) -> Option<String> {
-    if !text.contains(TOPO_FILE_PATH) {
+    if text.len() > ROOT_INFO_BYTES || !text.contains(TOPO_FILE_PATH) {
         return None;
     }
     let text = json::clean("", text, &Log::default()).ok()?;

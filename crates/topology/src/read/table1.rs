@@ -18,7 +18,7 @@ const DEVICE_IDS: std::ops::RangeInclusive<u32> = 0..=65_535;
 /// Without a `chip`, version 1.2 means an A3, and 1.0 an A2.
 pub(super) fn read(root: &Field, chip: Option<Chip>) -> Result<Draft, TopologyError> {
     let version = root.version(&[1.0, 1.2], "\"1.0\" or \"1.2\" in a table with a server_list");
-    let chip = chip.unwrap_or(if version == Some(1.2) { Chip::A3 } else { Chip::A2 });
+    let chip = chip.unwrap_or(if version == Some(1.0) { Chip::A2 } else { Chip::A3 });
     refuse_on_950(root, chip);
     schema::TABLE_1.check(root);
     status(&root.get("status"));
