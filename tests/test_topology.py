@@ -121,8 +121,11 @@ def test_a_project_keeps_its_chip_and_its_ranks_get_it(write, tmp_path):
     hcclang.bundle(["allreduce/mesh"], tmp_path / "b.json", topology=cluster, target="aicpu")
     hcclang.generate(tmp_path / "b.json", project := tmp_path / "op")
     assert json.loads((project / "hcclang.json").read_text())["entries"][0]["chip"] == "a3"
-    # The operator declines on any chip but its own.
+    with (project / "op_host/all_reduce.cc").open("a") as source:
+        note = f'std::ofstream("{tmp_path / "chip"}", std::ios::app) << aclrtGetSocName() << " "'
+        source.write(f"#include <fstream>\nstatic const bool noted = ({note}).good();\n")
     assert hcclang.emulate(project, size=64)
+    assert set((tmp_path / "chip").read_text().split()) == {"Ascend910_9391"}
 
 
 def test_a_near_miss_in_a_projects_record_is_an_error(tmp_path):
