@@ -73,6 +73,11 @@ impl Scope {
     }
 
     #[getter]
+    fn chip(&self) -> Option<&str> {
+        self.0.cluster.as_ref()?.chip.as_deref()
+    }
+
+    #[getter]
     fn topo_file(&self) -> Option<&str> {
         self.0.cluster.as_ref()?.topo_file.as_deref()
     }

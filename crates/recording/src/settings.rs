@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use hcclang_ir::ccu::Cann;
-use hcclang_topology::Topology;
+use hcclang_topology::{Chip, ReadOptions, Topology};
 
 /// What the environment asks of the toolkit. An empty variable counts as unset.
 #[derive(Debug, Clone)]
@@ -17,7 +17,8 @@ pub struct Settings {
     pub data: bool,
     /// `HCCLANG_TOPOLOGY`: a preset, a rank table or a cluster file; by default `950:8`. Device n
     /// is its rank n, and `aclrtGetDeviceCount` gives its ranks. It is changed by
-    /// `HCCLANG_TOPO_FILE`, `HCCLANG_FIGURES` (`NAME=VALUE,...`), `HCCLANG_DOWN` (`0-1,3@1`) and
+    /// `HCCLANG_TOPO_FILE`, `HCCLANG_CHIP`,
+    /// `HCCLANG_FIGURES` (`NAME=VALUE,...`), `HCCLANG_DOWN` (`0-1,3@1`) and
     /// `HCCLANG_POD` (1), as by the command's options of those names.
     pub topology: Topology,
     /// `HCCLANG_TIMEOUT`: the seconds after which any wait gives up, whatever the program asked
@@ -107,13 +108,19 @@ fn topology() -> Result<Topology, SettingsError> {
         std::fs::read_to_string(path).map_err(|error| blame(name)(format!("{path}: {error}")))
     };
     let source = variable("HCCLANG_TOPOLOGY").unwrap_or_else(|| "950:8".to_owned());
+    let chip = variable("HCCLANG_CHIP").map(|name| name.parse::<Chip>());
+    let chip = chip.transpose().map_err(blame("HCCLANG_CHIP"))?;
     let loaded = if source.contains('/') || std::fs::exists(&source).unwrap_or(false) {
-        let unit = variable("HCCLANG_TOPO_FILE");
+        let table = read("HCCLANG_TOPOLOGY", &source)?;
+        let named = || Some(Topology::topo_file_of(source.as_ref(), &table)?.display().to_string());
+        let unit = variable("HCCLANG_TOPO_FILE").or_else(named);
         let text = unit.as_deref().map(|path| read("HCCLANG_TOPO_FILE", path)).transpose()?;
-        let unit = unit.as_deref().zip(text.as_deref());
-        Topology::read(&source, &read("HCCLANG_TOPOLOGY", &source)?, unit)
+        let topo_file = unit.as_deref().zip(text.as_deref());
+        Topology::read_with(&source, &table, ReadOptions { topo_file, chip })
     } else {
-        Topology::preset(&source)
+        let require =
+            |preset: Topology| preset.require_chip(chip.unwrap_or(preset.chip())).map(|()| preset);
+        Topology::preset(&source).and_then(require)
     };
     let mut topology = loaded.map_err(blame("HCCLANG_TOPOLOGY"))?;
     for figure in list("HCCLANG_FIGURES") {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use hcclang_ir::Rank;
-use hcclang_topology::Topology;
+use hcclang_topology::{Chip, ReadOptions, Topology};
 
 use crate::abi::{CommConfig, Handle};
 use crate::call::{Code, Outcome, Refusal, Status, call, ensure, guarded, host_call, refuse};
@@ -128,7 +128,11 @@ extern "C" fn HcclCommInitRootInfoConfig(
     })
 }
 
-fn read_table(path: &std::path::Path) -> Result<(Topology, String), Box<dyn std::error::Error>> {
+/// Fails for a table that HCCL would refuse on the devices' chip.
+fn read_table(
+    path: &std::path::Path,
+    devices: Chip,
+) -> Result<(Topology, String), Box<dyn std::error::Error>> {
     let read = |path: &std::path::Path| {
         let text = match path.metadata() {
             Ok(about) if !about.is_file() => Err(std::io::Error::other("not a regular file")),
@@ -139,10 +143,15 @@ fn read_table(path: &std::path::Path) -> Result<(Topology, String), Box<dyn std:
     let unit = std::env::var("HCCLANG_TOPO_FILE").ok().filter(|name| !name.is_empty());
     let wiring = unit.as_deref().map(|name| read(name.as_ref())).transpose()?;
     let text = read(path)?;
-    Ok((
-        Topology::read(&path.to_string_lossy(), &text, unit.as_deref().zip(wiring.as_deref()))?,
-        text,
-    ))
+    // Unless the devices are named, their chip is only a default.
+    let is_named = std::env::var_os("HCCLANG_TOPOLOGY").is_some_and(|name| !name.is_empty());
+    let chip = Some(devices).filter(|&chip| is_named && chip != Chip::Other);
+    let options = ReadOptions { topo_file: unit.as_deref().zip(wiring.as_deref()), chip };
+    let topology = Topology::read_with(&path.to_string_lossy(), &text, options)?;
+    match topology.refusals().first() {
+        Some(cause) => Err(cause.clone().into()),
+        None => Ok((topology, text)),
+    }
 }
 
 fn init_by_table(
@@ -153,8 +162,8 @@ fn init_by_table(
     comm: Out<Handle>,
 ) -> Outcome {
     let (path, device) = (table.path()?, process.current()?);
-    let (topology, text) =
-        read_table(&path).map_err(|cause| Refusal::new(Code::Parameter, cause))?;
+    let (topology, text) = read_table(&path, process.settings.topology.chip())
+        .map_err(|cause| Refusal::new(Code::Parameter, cause))?;
     let (chip, own) = (topology.chip(), process.settings.topology.chip());
     if chip != own {
         let path = path.display();
