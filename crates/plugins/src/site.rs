@@ -80,6 +80,13 @@ impl Site {
         self.named.is_none()
     }
 
+    /// Whether the user named the cluster. The toolkit's default only stands for this host.
+    pub fn is_named(&self) -> bool {
+        let is_set = std::env::var_os("HCCLANG_TOPOLOGY").is_some_and(|name| !name.is_empty());
+        let is_default = !is_set && self.variables.is_empty() && self.facts.cluster == "950:8";
+        !self.is_assumed() && !is_default
+    }
+
     /// Says which path a Plan needs that the named cluster lacks, if there is one.
     pub fn carries(&self, plan: &Plan) -> Result<(), String> {
         let Some(topology) = &self.named else { return Ok(()) };
@@ -128,7 +135,8 @@ fn down_among(topology: &Topology, devices: &[Rank]) -> Vec<String> {
 
 /// What gives the toolkit a preset, and nothing else that the environment says.
 fn preset(name: &str) -> Vec<(String, String)> {
-    let unset = ["HCCLANG_TOPO_FILE", "HCCLANG_FIGURES", "HCCLANG_DOWN", "HCCLANG_POD"];
+    let unset =
+        ["HCCLANG_TOPO_FILE", "HCCLANG_CHIP", "HCCLANG_FIGURES", "HCCLANG_DOWN", "HCCLANG_POD"];
     let all = unset.map(|unset| (unset, "")).into_iter().chain([("HCCLANG_TOPOLOGY", name)]);
     all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
