@@ -38,11 +38,8 @@ pub fn near_miss<'k>(key: &str, known: impl IntoIterator<Item = &'k str>) -> Opt
     let typed = plain(key);
     let candidates = known.into_iter().filter_map(|name| {
         let meant = plain(name);
-        let allowed = match typed.len().max(meant.len()) {
-            ..=SHORT => 0,
-            ..=LONG => 1,
-            _ => 2,
-        };
+        let longer = typed.len().max(meant.len());
+        let allowed = usize::from(longer > SHORT) + usize::from(longer > LONG);
         let shared = typed.bytes().zip(meant.bytes()).take_while(|(a, b)| a == b).count();
         let is_part = typed.len() >= LONG && meant.contains(&typed);
         let ends_differently = shared >= LONG && shared < meant.len();

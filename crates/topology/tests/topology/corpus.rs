@@ -6,28 +6,25 @@ use hcclang_topology::{AlgorithmType, MatchError};
 
 use super::*;
 
-fn shared(name: &str) -> Option<String> {
+fn shared(name: &str) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/topologies");
-    if !folder.is_dir() {
-        eprintln!("skipped: {} is absent", folder.display());
-        return None;
-    }
-    Some(std::fs::read_to_string(folder.join(name)).unwrap())
+    std::fs::read_to_string(folder.join(name)).unwrap()
 }
 
-fn load(name: &str) -> Option<Result<Topology, TopologyError>> {
-    Some(Topology::read(name, &shared(name)?, None))
+fn load(name: &str) -> Result<Topology, TopologyError> {
+    Topology::read(name, &shared(name), None)
 }
 
-fn load2(stem: &str) -> Option<Topology> {
+fn load2(stem: &str) -> Topology {
     let (table, unit) =
-        (shared(&format!("{stem}.ranktable.json"))?, shared(&format!("{stem}.topo.json"))?);
-    Some(Topology::read(stem, &table, Some(("topo", &unit))).unwrap())
+        (shared(&format!("{stem}.ranktable.json")), shared(&format!("{stem}.topo.json")));
+    Topology::read(stem, &table, Some(("topo", &unit))).unwrap()
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn all_match_cases_hold() {
-    let Some(text) = shared("match-cases.json") else { return };
+    let text = shared("match-cases.json");
     let file: Value = serde_json::from_str(&text).unwrap();
     let cases = file["cases"].as_array().unwrap();
     assert_eq!(cases.len(), 29);
@@ -56,6 +53,7 @@ fn all_match_cases_hold() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn tables_without_links_have_their_shapes() {
     for (name, layers, warnings) in [
         ("v1.0-1x8.json", json!([[8]]), 0),
@@ -64,7 +62,7 @@ fn tables_without_links_have_their_shapes() {
         ("group-form-2x8.json", json!([[8, 8], [16]]), 1),
         ("v1.2-superpod-2x2x4.json", json!([[4, 4, 4, 4], [8, 8], [16]]), 0),
     ] {
-        let Some(topology) = load(name) else { return };
+        let topology = load(name);
         let topology = topology.unwrap();
         assert_eq!(json!(sizes(&topology)), layers, "{name}");
         // A 910's server is two meshes.
@@ -77,15 +75,16 @@ fn tables_without_links_have_their_shapes() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn tables_with_topo_files_have_their_links_and_levels() {
-    let Some(pair) = load2("v2.0-1x2") else { return };
+    let pair = load2("v2.0-1x2");
     assert_says(json!(pair.levels(1).unwrap()), &["GLOBAL", "1DMESH", "UB_MEM"]);
     assert_eq!(
         (level_sizes(&pair, 0), path(&pair, 1, 0, None)),
         (vec![2], Some((0, 1, 49.0, 1_100)))
     );
 
-    let planes = load2("v2.0-2x2").unwrap();
+    let planes = load2("v2.0-2x2");
     assert_says(
         &planes.warnings()[0],
         &["planes", "no physical levels", "ranks 0-1", "ranks 0, 2", "fall back"],
@@ -95,14 +94,15 @@ fn tables_with_topo_files_have_their_links_and_levels() {
     assert_eq!(path(&planes, 0, 2, None), Some((1, 2, 267.54, 1_750)));
     assert_eq!(path(&planes, 0, 3, None), None);
 
-    let square = load2("v2.0-2dmesh").unwrap();
+    let square = load2("v2.0-2dmesh");
     assert_eq!(square.levels(0).unwrap_err().reason, "not_a_chain");
     assert_eq!(square.mesh_axes(), preset("mesh2d:2x2").mesh_axes());
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_atlas_850_topo_file_wires_a_table() {
-    let Some(unit) = shared("atlas850-8p.topo.json") else { return };
+    let unit = shared("atlas850-8p.topo.json");
     let mut table = table2(&[8, 8]);
     for entry in table["rank_list"].as_array_mut().unwrap() {
         let level = |layer: u8, id: &Value, ports: Value| json!({"net_layer": layer, "net_instance_id": id, "rank_addr_list": [{"addr_type": "IPV4", "addr": "10.0.0.1", "ports": ports}]});
@@ -123,6 +123,7 @@ fn the_atlas_850_topo_file_wires_a_table() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn other_files_are_named() {
     for (name, words) in [
         ("v2.0-old-draft.ranktable.json", "old draft"),
@@ -130,7 +131,7 @@ fn other_files_are_named() {
         ("atlas850-8p.topo.json", "this is a topo file"),
         ("v2.0-1x2.ranktable.json", "--topo-file"),
     ] {
-        let Some(result) = load(name) else { return };
+        let result = load(name);
         assert_says(result.unwrap_err(), &[name, words]);
     }
 }
