@@ -40,6 +40,13 @@ impl Drop for Mapping {
     }
 }
 
+/// An empty file in memory, which has no name and is this user's alone.
+pub fn anonymous_file() -> rustix::io::Result<OwnedFd> {
+    let file = fs::memfd_create("hcclang", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
+    Ok(file)
+}
+
 impl Region {
     /// Makes one.
     pub fn new(bytes: usize) -> Result<Self, Error> {
@@ -48,9 +55,7 @@ impl Region {
             return Err(Error::Usage(format!("{bytes} bytes are too many; the limit is {most}")));
         }
         let create = || {
-            let file =
-                fs::memfd_create("hcclang", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-            fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
+            let file = anonymous_file()?;
             fs::ftruncate(&file, bytes as u64)?;
             // A peer that shrank it would turn our accesses into bus errors.
             fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;

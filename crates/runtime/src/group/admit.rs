@@ -64,9 +64,10 @@ impl Door<'_> {
         let since = Instant::now();
         loop {
             // A bounded number, so that a flood of strays cannot keep the ranks waiting.
-            for stream in listener.socket.incoming().map_while(Result::ok).take(64) {
-                unknown.extend(Line::new(stream, GUEST_BYTES).ok());
-                unknown.back_mut().into_iter().for_each(Line::greet);
+            let streams = listener.socket.incoming().map_while(Result::ok).take(64);
+            for mut line in streams.filter_map(|stream| Line::new(stream, GUEST_BYTES).ok()) {
+                line.greet();
+                unknown.push_back(line);
             }
             for line in std::mem::take(unknown) {
                 unknown.extend(self.hear(line)?);
@@ -122,7 +123,7 @@ impl Door<'_> {
             );
             Some((why, "a rank of another host".to_owned()))
         } else if hello.place == own.place
-            && matches!(hello.mailbox.connect(), Err(Undelivered::Stranger))
+            && matches!(hello.mailbox.probe(), Err(Undelivered::Stranger))
         {
             let why = format!("the job at {endpoint} belongs to another user");
             Some((why, "a rank of another user".to_owned()))

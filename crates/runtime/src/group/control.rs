@@ -1,13 +1,13 @@
 //! The control channel: messages, and between ranks of one host regions too.
 
 use std::fmt::Display;
-use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use hcclang_ir::Rank;
 
 use super::Group;
-use super::mailbox::{Letter, MAX_BYTES, MAX_FILES, Topic, Undelivered};
+use super::mailbox::{Inbox, MAX_REGIONS, Message, Packet, Topic, Undelivered};
 use crate::{Error, Loss, Region};
 
 /// Keeps conversations apart, so that each may run on a thread of its own.
@@ -20,17 +20,19 @@ pub enum Space {
 }
 
 impl Space {
+    pub(super) const COUNT: usize = Self::Executor as usize + 1;
+
     pub(super) fn topic(self, tag: u32) -> Topic {
         (self as u64) << 32 | u64::from(tag)
     }
 }
 
 /// Bytes and regions from one rank.
-type Message = (Vec<u8>, Vec<Region>);
+type Contents = (Vec<u8>, Vec<Region>);
 
 impl Group {
     /// Sends a peer a message and, if it is on this host, regions that this rank made. It does not
-    /// wait for the peer.
+    /// wait for the peer to receive them. Messages with one tag arrive in the order sent, once each.
     pub fn send(
         &self,
         peer: Rank,
@@ -51,23 +53,30 @@ impl Group {
     pub fn receive(&self, peer: Rank, tag: u32) -> Result<(Vec<u8>, Vec<Region>), Error> {
         self.require_rank(peer)?;
         let what = format_args!("control message {tag}");
-        let mut letters = self.await_letters(&[peer], Space::Pairs.topic(tag), what)?;
-        unpack(letters.remove(0))
+        let message = self.await_messages(&[peer], Space::Pairs.topic(tag), what)?.remove(0);
+        Ok((message.bytes, message.regions))
     }
 
-    /// A message with that tag from any of these ranks, if one has come. Fails if none can come,
-    /// because they are gone or the job is over.
+    /// The oldest message with that tag from any of these ranks, if one has come. Fails if none can
+    /// come, because they are gone or the job is over.
     pub fn try_receive(&self, from: &[Rank], tag: u32) -> Result<Option<(Rank, Vec<u8>)>, Error> {
         from.iter().try_for_each(|&peer| self.require_rank(peer))?;
-        // Found before the look at the mailbox, since a rank may send and then end.
-        let gone = Option::<Vec<_>>::from_iter(from.iter().map(|&it| Some((it, self.fate(it)?))));
-        let loss = self.first_loss();
-        let mut inbox = self.mailbox.collect()?;
-        let topic = Space::Pairs.topic(tag);
-        if let Some((peer, it)) = from.iter().find_map(|&it| Some((it, inbox.take(it, topic)?))) {
-            return Ok(Some((peer, unpack(it)?.0)));
+        let search = || {
+            let found = self.mailbox.search(|it| it.take_any(from, Space::Pairs.topic(tag)))?;
+            Ok(found.map(|(peer, message)| (peer, message.bytes)))
+        };
+        if let Some(found) = search()? {
+            return Ok(Some(found));
         }
-        let gone = gone.and_then(|gone| gone.first().copied());
+        let gone = Option::<Vec<_>>::from_iter(from.iter().map(|&it| Some((it, self.fate(it)?))));
+        let (gone, loss) = (gone.and_then(|gone| gone.first().copied()), self.first_loss());
+        if gone.is_none() && loss.is_none() {
+            return Ok(None);
+        }
+        // A rank may have sent, and then ended, since the first look.
+        if let Some(found) = search()? {
+            return Ok(Some(found));
+        }
         loss.or_else(|| gone.map(|(rank, how)| self.lose(rank, how))).map_or(Ok(None), Err)
     }
 
@@ -96,7 +105,7 @@ impl Group {
         region: &Region,
     ) -> Result<Vec<Option<Region>>, Error> {
         let messages = self.exchange(space, tag, &[], &[region])?;
-        let only = |(rank, (_, regions)): (Rank, Message)| {
+        let only = |(rank, (_, regions)): (Rank, Contents)| {
             let refuse =
                 || Error::Disagreement(format!("rank {rank} shared no memory at step {tag}"));
             let is_near = self.network_to(rank).is_none();
@@ -111,12 +120,13 @@ impl Group {
         tag: u32,
         bytes: &[u8],
         regions: &[&Region],
-    ) -> Result<Vec<Message>, Error> {
-        let (topic, others) = (space.topic(0), Vec::from_iter(self.others()));
+    ) -> Result<Vec<Contents>, Error> {
+        // Each has a topic of its own, so what a failed one leaves behind never matches the next.
+        let number = self.exchanges[space as usize].fetch_add(1, Ordering::Relaxed);
+        let (topic, others) = (space.topic(number), Vec::from_iter(self.others()));
         self.post_packed(self.others(), topic, &[bytes, &tag.to_le_bytes()].concat(), regions)?;
-        let letters = self.await_letters(&others, topic, format_args!("control step {tag}"))?;
-        let untag = |(&peer, letter)| {
-            let (mut bytes, regions) = unpack(letter)?;
+        let received = self.await_messages(&others, topic, format_args!("control step {tag}"))?;
+        let untag = |(&peer, Message { mut bytes, regions, .. })| {
             let theirs = bytes.last_chunk().map_or(0, |last| u32::from_le_bytes(*last));
             if theirs != tag {
                 let own = self.rank;
@@ -127,13 +137,12 @@ impl Group {
             bytes.truncate(bytes.len().saturating_sub(4));
             Ok((bytes, regions))
         };
-        let mut messages = others.iter().zip(letters).map(untag).collect::<Result<Vec<_>, _>>()?;
+        let mut messages = others.iter().zip(received).map(untag).collect::<Result<Vec<_>, _>>()?;
         let own = (bytes.to_vec(), regions.iter().map(|region| region.view()).collect());
         messages.insert(self.rank as usize, own);
         Ok(messages)
     }
 
-    /// The last byte of a packet says whether the message is in it, or in one more region.
     fn post_packed(
         &self,
         peers: impl IntoIterator<Item = Rank>,
@@ -141,9 +150,8 @@ impl Group {
         bytes: &[u8],
         regions: &[&Region],
     ) -> Result<(), Error> {
-        if regions.len() >= MAX_FILES {
-            let most = MAX_FILES - 1;
-            return Err(Error::Usage(format!("a message holds at most {most} regions")));
+        if regions.len() > MAX_REGIONS {
+            return Err(Error::Usage(format!("a message holds at most {MAX_REGIONS} regions")));
         }
         let (far, near): (Vec<_>, Vec<_>) =
             peers.into_iter().partition(|&it| self.network_to(it).is_some());
@@ -151,33 +159,21 @@ impl Group {
             self.network.iter().flat_map(|it| far.iter().map(move |&peer| (it, peer)))
         {
             network.fate(peer).map_or(Ok(()), |how| Err(self.lose(peer, how)))?;
-            network.post(peer, topic, &[bytes, &[0]]);
+            network.post(peer, topic, bytes);
         }
-        let spilled = (bytes.len() >= MAX_BYTES && !near.is_empty())
-            .then(|| Region::new(bytes.len()))
-            .transpose()?;
-        if let Some(region) = &spilled {
-            // SAFETY: the region is new, has this size, and is nobody else's yet.
-            unsafe { region.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        if near.is_empty() {
+            return Ok(());
         }
-        let packet = if bytes.len() >= MAX_BYTES { vec![1] } else { [bytes, &[0]].concat() };
-        let files = regions.iter().copied().chain(&spilled).map(Region::file);
-        let files = files.collect::<Result<Vec<_>, _>>()?;
-        near.into_iter().try_for_each(|peer| self.post(peer, topic, &packet, &files))
+        let packet = Packet::new(bytes, regions)?;
+        near.into_iter().try_for_each(|peer| self.post(peer, topic, &packet))
     }
 
-    pub(super) fn post(
-        &self,
-        peer: Rank,
-        topic: Topic,
-        bytes: &[u8],
-        files: &[BorrowedFd],
-    ) -> Result<(), Error> {
+    pub(super) fn post(&self, peer: Rank, topic: Topic, packet: &Packet) -> Result<(), Error> {
         let since = Instant::now();
         loop {
-            match self.peers[peer as usize].address.send((self.rank, topic), bytes, files) {
+            match self.mailbox.send(self.peers[peer as usize].address, topic, packet) {
                 Ok(()) => return Ok(()),
-                Err(Undelivered::Busy) => drop(self.mailbox.collect()?),
+                Err(Undelivered::Busy) => self.mailbox.collect()?,
                 Err(Undelivered::Gone | Undelivered::Stranger) => {
                     return Err(self.lose(peer, self.fate(peer).unwrap_or(Loss::Died)));
                 }
@@ -185,33 +181,36 @@ impl Group {
                     return Err(Error::cannot(format_args!("send to rank {peer}"))(errno));
                 }
             }
+            // A forked process may keep the mailbox of a dead rank open.
+            self.fate(peer).map_or(Ok(()), |how| Err(self.lose(peer, how)))?;
             self.still_patient(since, "room for a control message", || vec![peer])?;
             self.mailbox.pause();
         }
     }
 
-    /// A letter from each of these ranks.
-    pub(super) fn await_letters(
+    /// A message from each of these ranks.
+    pub(super) fn await_messages(
         &self,
         from: &[Rank],
         topic: Topic,
         what: impl Display,
-    ) -> Result<Vec<Letter>, Error> {
+    ) -> Result<Vec<Message>, Error> {
         let since = Instant::now();
-        let mut letters = Vec::from_iter(from.iter().map(|_| None));
+        let mut messages = Vec::from_iter(from.iter().map(|_| None));
         // Found before the last look at the mailbox, since a rank may send and then end.
         let (mut gone, mut impatient) = (Vec::new(), Ok(()));
         loop {
-            let mut inbox = self.mailbox.collect()?;
-            let mut missing = Vec::new();
-            for (&rank, letter) in from.iter().zip(&mut letters).filter(|(_, got)| got.is_none()) {
-                *letter = inbox.take(rank, topic);
-                missing.extend(letter.is_none().then_some(rank));
+            let take_all = |inbox: &mut Inbox| {
+                for (&rank, slot) in from.iter().zip(&mut messages).filter(|it| it.1.is_none()) {
+                    *slot = inbox.take(rank, topic)?;
+                }
+                Ok(messages.iter().all(Option::is_some).then_some(()))
+            };
+            if self.mailbox.search(take_all)?.is_some() {
+                return Ok(messages.into_iter().flatten().collect());
             }
-            drop(inbox);
-            if missing.is_empty() {
-                return Ok(letters.into_iter().flatten().collect());
-            }
+            let missing = from.iter().zip(&messages).filter(|it| it.1.is_none());
+            let missing = Vec::from_iter(missing.map(|it| *it.0));
             if let Some((rank, how)) = gone.into_iter().find(|(rank, _)| missing.contains(rank)) {
                 return Err(self.lose(rank, how));
             }
@@ -233,14 +232,4 @@ impl Group {
         let last = self.ranks() - 1;
         Err(Error::Usage(format!("rank {rank} is out of range; use a rank from 0 to {last}")))
     }
-}
-
-fn unpack(Letter { mut bytes, files }: Letter) -> Result<Message, Error> {
-    let mut regions = files.iter().map(Region::map).collect::<Result<Vec<_>, _>>()?;
-    let is_spilled = bytes.pop() == Some(1);
-    if let Some(spilled) = regions.pop_if(|_| is_spilled) {
-        // SAFETY: the sender filled the region before it sent it, and never writes it again.
-        bytes = unsafe { std::slice::from_raw_parts(spilled.as_ptr(), spilled.len()) }.to_vec();
-    }
-    Ok((bytes, regions))
 }

@@ -15,7 +15,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::de::DeserializeOwned;
 
 use super::line::{self, Answer, Cards, GUEST_BYTES, Hello, Line, Roster, VERSION};
-use super::mailbox::{Mailbox, Undelivered};
+use super::mailbox::{Mailbox, Packet, Undelivered};
 use super::{Board, Group, Identity, Life, MAX_RANKS, PATROL, Patience, Peer, Space, admit};
 use crate::network::{Home, Network, Workers};
 use crate::{Endpoint, Error, Listener, Loss, Region};
@@ -114,6 +114,7 @@ impl Group {
             rank,
             patience,
             mailbox,
+            exchanges: Default::default(),
             board,
             peers,
             hosts,
@@ -126,7 +127,7 @@ impl Group {
         if let Some(network) = &group.network {
             let (far, topic) = (network.far(), Space::Joining.topic(NETWORK));
             far.iter().for_each(|&peer| network.post(peer, topic, &[]));
-            group.await_letters(far, topic, "a connection through UCX")?;
+            group.await_messages(far, topic, "a connection through UCX")?;
             // A rank that waits on the network has no use for spinning, and hosts may be containers.
             group.crowded = true;
         }
@@ -148,11 +149,11 @@ impl Group {
         circle.rotate_left(self.neighbours.partition_point(|&other| other < self.rank));
         // One peer at a time, so that threads of one process never hold all their descriptors at once.
         for (&to, &from) in circle.iter().zip(circle.iter().rev()) {
-            self.post(to, topic, &card, &[handle.as_fd()])?;
-            let mut letter = self.await_letters(&[from], topic, "a greeting")?.remove(0);
-            let (theirs, allowed) = letter.bytes.split_at(identity.len().min(letter.bytes.len()));
+            self.post(to, topic, &Packet::with_process(&card, handle.as_fd()))?;
+            let message = self.await_messages(&[from], topic, "a greeting")?.remove(0);
+            let (theirs, allowed) = message.bytes.split_at(identity.len().min(message.bytes.len()));
             processors.iter_mut().zip(allowed).for_each(|(any, allowed)| *any |= allowed);
-            let process = letter.files.pop().filter(|_| theirs != identity);
+            let process = message.process.filter(|_| theirs != identity);
             self.peers[from as usize].life = process.map_or(Life::Shared, Life::Process);
         }
         self.peers[self.rank as usize].life = Life::Shared;
@@ -177,7 +178,7 @@ fn prepare(identity: &Identity, rank: Rank, ranks: u32) -> Result<(Hello, Mailbo
         let current = Some(files.maximum.map_or(wanted, |most| most.min(wanted)));
         let _ = setrlimit(Resource::Nofile, Rlimit { current, ..files });
     }
-    let (mailbox, job) = (Mailbox::open()?, identity.job.clone());
+    let (mailbox, job) = (Mailbox::open(rank)?, identity.job.clone());
     Ok((Hello { job, rank, ranks, place: identity.place(), mailbox: mailbox.address() }, mailbox))
 }
 
@@ -198,21 +199,30 @@ fn share_board(
     };
     let Some(&first) = neighbours.first().filter(|&&first| first < rank) else {
         let board = Region::new(Board::BYTES)?;
+        let packet = Packet::new(&[], &[&board])?;
         for &other in neighbours {
-            // One that this misses is missed again, when there is a board to post that on.
-            if let Err(Undelivered::Stranger) =
-                address(other).send((rank, topic), &[], &[board.file()?])
-            {
-                return Err(stranger(other));
+            loop {
+                match mailbox.send(address(other), topic, &packet) {
+                    // One that is gone is missed again, when there is a board to post that on.
+                    Ok(()) | Err(Undelivered::Gone) => break,
+                    Err(Undelivered::Stranger) => return Err(stranger(other)),
+                    Err(Undelivered::Failed(errno)) => {
+                        return Err(Error::cannot(format_args!("send to rank {other}"))(errno));
+                    }
+                    Err(Undelivered::Busy) => mailbox.collect()?,
+                }
+                patience.check(since, rank, "room for a control message", || vec![other])?;
+                mailbox.pause();
             }
         }
         return Ok(Board::on(board.view()));
     };
     loop {
-        let found = address(first).connect().err();
-        let letter = mailbox.collect()?.take(first, topic);
-        match (letter.and_then(|mut letter| letter.files.pop()), found) {
-            (Some(board), _) => return Ok(Board::on(Region::map(&board)?)),
+        // Found before the look at the mailbox, since a rank may send and then end.
+        let found = (since.elapsed() > PATROL).then(|| address(first).probe().err()).flatten();
+        let message = mailbox.search(|inbox| inbox.take(first, topic))?;
+        match (message.and_then(|mut message| message.regions.pop()), found) {
+            (Some(board), _) => return Ok(Board::on(board)),
             (_, Some(Undelivered::Gone)) => return Err(Error::lost(first, Loss::Died)),
             (_, Some(Undelivered::Stranger)) => return Err(stranger(first)),
             _ => patience.check(since, rank, "a greeting", || vec![first])?,

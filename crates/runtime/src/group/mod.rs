@@ -13,6 +13,7 @@ mod wait;
 use std::fmt;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use hcclang_ir::Rank;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -57,6 +58,8 @@ pub struct Group {
     rank: Rank,
     patience: Patience,
     mailbox: Arc<Mailbox>,
+    /// By [`Space`]: how many exchanges this rank has begun.
+    exchanges: [AtomicU32; Space::COUNT],
     board: Board,
     /// By rank. It means something only for those of this host.
     peers: Vec<Peer>,

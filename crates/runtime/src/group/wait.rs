@@ -158,6 +158,9 @@ impl Group {
         loop {
             if patrolled.is_none_or(|last: Instant| last.elapsed() >= PATROL) {
                 patrolled = Some(Instant::now());
+                // The rank that is awaited may itself wait for room to send here. A failure loses
+                // no message, and is met again by the next receive.
+                let _ = self.mailbox.collect();
                 let found = patrol(since);
                 // A rank may have done its part, and ended, just before the patrol.
                 if found != Err(Error::Interrupted) && done() {

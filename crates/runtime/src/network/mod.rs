@@ -27,7 +27,7 @@ use ucx::Context;
 pub use ucx::{Request, Worker};
 use watch::Watch;
 
-/// How long a rank that leaves waits for its last messages to arrive.
+/// How long a rank that leaves waits for the last bytes that UCX has accepted to arrive.
 const LINGER: Duration = Duration::from_secs(10);
 /// How long a rank that has said goodbye may still take to answer, or to hang up. UCX 1.13 aborts
 /// if it reads the answer to a put or a flush after either side has broken the connection.
@@ -176,14 +176,27 @@ impl Network {
     }
 
     /// Sends a control message, which the peer finds in its mailbox.
-    pub fn post(&self, peer: Rank, topic: u64, parts: &[&[u8]]) {
+    pub fn post(&self, peer: Rank, topic: u64, bytes: &[u8]) {
         let mut service = lock(&self.service);
-        service.send(self, peer, &Note::Letter(topic), parts);
+        service.post(self, peer, topic, bytes);
         service.worker.wake();
+    }
+
+    /// Waits until UCX has accepted all control messages, however slow the link is. It stops at the
+    /// time-out, and when the job is over.
+    fn push_out(&self) {
+        let since = Instant::now();
+        while lock(&self.service).is_posting(self)
+            && self.home.board.first_loss().is_none()
+            && since.elapsed() < self.home.timeout
+        {
+            std::thread::sleep(since.elapsed().min(PATROL) / 16);
+        }
     }
 
     /// Says goodbye, once all that was sent has arrived: a peer that hears it waits for no more.
     pub fn close(&self) {
+        self.push_out();
         let (since, most) = (Instant::now(), LINGER.min(self.home.timeout));
         let is_silent =
             |rank| matches!(self.home.board.first_loss(), Some((it, Loss::Silent)) if it == rank);

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use hcclang_ir::Rank;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::memory::{Errand, Lending};
@@ -13,8 +14,11 @@ use crate::Loss;
 /// A message is a note, and then any bytes that go with it. Its tag is its sender.
 #[derive(Serialize, Deserialize)]
 pub enum Note {
-    /// A control message, with its topic.
-    Letter(u64),
+    /// A control message, and how many its sender has sent to this rank before.
+    Message {
+        topic: u64,
+        number: u64,
+    },
     /// With the number of calls that the sender has entered.
     Beat(u64),
     /// The first loss on the sender's host.
@@ -37,13 +41,15 @@ pub struct Service {
     outgoing: Vec<Parcel>,
     /// In the order of their arrival.
     incoming: Vec<Parcel>,
+    /// By rank: how many control messages have gone there.
+    posted: FxHashMap<Rank, u64>,
     has_passed_on: bool,
 }
 
 impl Service {
     pub fn new(worker: Worker, watch: Watch) -> Self {
-        let (lending, outgoing, incoming) = Default::default();
-        Self { worker, watch, lending, outgoing, incoming, has_passed_on: false }
+        let (lending, outgoing, incoming, posted) = Default::default();
+        Self { worker, watch, lending, outgoing, incoming, posted, has_passed_on: false }
     }
 
     /// A note that cannot be sent is dropped: the watch finds out why.
@@ -56,6 +62,18 @@ impl Service {
             let request = unsafe { self.worker.send(peer, network.home.rank.into(), &bytes[..]) };
             self.outgoing.push(Parcel { peer, request, bytes });
         }
+    }
+
+    /// Sends a control message. By its number, the peer notices if UCX has failed to carry one.
+    pub fn post(&mut self, network: &Network, peer: Rank, topic: u64, bytes: &[u8]) {
+        let posted = self.posted.entry(peer).or_default();
+        let number = std::mem::replace(posted, *posted + 1);
+        self.send(network, peer, &Note::Message { topic, number }, &[bytes]);
+    }
+
+    /// Whether a rank that is still there was sent something that UCX has yet to accept.
+    pub fn is_posting(&self, network: &Network) -> bool {
+        self.outgoing.iter().any(|parcel| network.fate(parcel.peer).is_none())
     }
 
     /// Has UCX make the two-way connections that puts and gets need, ahead of all notes. It would
@@ -100,9 +118,9 @@ impl Service {
         let Ok((note, rest)) = postcard::take_from_bytes(&bytes) else { return };
         let start = bytes.len() - rest.len();
         match note {
-            Note::Letter(topic) => {
+            Note::Message { topic, number } => {
                 bytes.drain(..start);
-                network.home.mailbox.deliver(peer, topic, bytes);
+                network.home.mailbox.deliver(peer, number, topic, bytes);
             }
             Note::Beat(calls) => network.calls[peer as usize].store(calls, Ordering::Relaxed),
             Note::Loss(rank, how) => self.watch.hear_of(rank, how),

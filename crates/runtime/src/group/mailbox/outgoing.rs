@@ -1,0 +1,51 @@
+//! The connections on which a rank sends.
+
+use hcclang_ir::Rank;
+use rustc_hash::FxHashMap;
+use rustix::io::Errno;
+
+use super::socket::{Socket, are_too_many};
+use super::{Address, Packet, Topic, Undelivered};
+
+#[derive(Default)]
+pub struct Outgoing {
+    /// The one that was used last comes last.
+    open: Vec<(Address, Socket)>,
+    /// How many messages have gone to each mailbox.
+    sent: FxHashMap<Address, u64>,
+}
+
+impl Outgoing {
+    pub fn send(
+        &mut self,
+        from: Rank,
+        to: Address,
+        topic: Topic,
+        packet: &Packet,
+    ) -> Result<(), Undelivered> {
+        let sent = self.sent.entry(to).or_default();
+        let mut kept = self.open.iter().rposition(|it| it.0 == to).map(|it| self.open.remove(it).1);
+        let socket = loop {
+            let is_new = kept.is_none();
+            let socket = kept.take().map_or_else(|| to.connect(), Ok)?;
+            match packet.write(&socket, from, *sent, topic) {
+                Ok(()) => break socket,
+                // It is full, or the receiver has closed it. A new connection tells if that is gone.
+                Err(Errno::AGAIN | Errno::PIPE | Errno::CONNRESET) if !is_new => {}
+                // A receiver closes a connection that it has never heard on only with its mailbox.
+                Err(Errno::PIPE | Errno::CONNRESET) => return Err(Undelivered::Gone),
+                Err(errno) => {
+                    // A new connection for each attempt would fill the receiver's backlog.
+                    self.open.extend((errno == Errno::TOOMANYREFS).then_some((to, socket)));
+                    return Err(errno.into());
+                }
+            }
+        };
+        *sent += 1;
+        self.open.push((to, socket));
+        while are_too_many(self.open.len()) {
+            self.open.remove(0);
+        }
+        Ok(())
+    }
+}
