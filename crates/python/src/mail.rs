@@ -1,6 +1,6 @@
 //! Messages between two ranks of a communicator.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hcclang_runtime::{Error, Group};
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -10,13 +10,15 @@ use crate::communicator::{Communicator, Raised};
 use crate::usage;
 
 /// A sender and its bytes.
-type Letter<'py> = (u32, Bound<'py, PyArray1<u8>>);
+type Message<'py> = (u32, Bound<'py, PyArray1<u8>>);
 
 /// Any thread may use it, during a collective too.
 #[pyclass(frozen, module = "hcclang._core")]
 pub struct Mail {
     /// `None` once it is closed.
     group: Mutex<Option<Arc<Group>>>,
+    /// Why a receive has failed. Its message may still come, and no later receive must take that.
+    failure: OnceLock<Error>,
     raised: Raised,
 }
 
@@ -38,7 +40,7 @@ impl Mail {
     #[new]
     fn new(py: Python<'_>, communicator: &Communicator) -> PyResult<Self> {
         let group = Mutex::new(Some(communicator.group(py)?));
-        Ok(Self { group, raised: communicator.raised.clone() })
+        Ok(Self { group, failure: OnceLock::new(), raised: communicator.raised.clone() })
     }
 
     /// Returns once the bytes are copied, whether or not the peer expects them.
@@ -53,15 +55,22 @@ impl Mail {
         self.with(py, |group| group.send(peer, tag, bytes, &[]))
     }
 
-    /// A message with that tag from one of these ranks, if one has come. Fails if none can.
+    /// A message with that tag from one of these ranks, if one has come. Fails if none can, and
+    /// from then on.
     fn take<'py>(
         &self,
         py: Python<'py>,
         senders: Vec<u32>,
         tag: u32,
-    ) -> PyResult<Option<Letter<'py>>> {
-        let letter = self.with(py, |group| group.try_receive(&senders, tag))?;
-        Ok(letter.map(|(sender, bytes)| (sender, PyArray1::from_vec(py, bytes))))
+    ) -> PyResult<Option<Message<'py>>> {
+        let message = self.with(py, |group| {
+            self.failure.get().cloned().map_or(Ok(()), Err)?;
+            group.try_receive(&senders, tag).inspect_err(|error| {
+                group.give_up();
+                self.failure.get_or_init(|| error.clone());
+            })
+        })?;
+        Ok(message.map(|(sender, bytes)| (sender, PyArray1::from_vec(py, bytes))))
     }
 
     /// Sleeps until a message may have come, and some milliseconds at most.

@@ -2,6 +2,7 @@
 
 mod launcher;
 mod runs;
+mod soak;
 
 use std::path::Path;
 use std::process::{Command, Output};

@@ -2,6 +2,7 @@
 
 mod group;
 mod hosts;
+mod messages;
 mod ranks;
 mod signalling;
 

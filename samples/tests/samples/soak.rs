@@ -1,0 +1,32 @@
+//! The soak, with small counts.
+
+use std::process::Command;
+
+use crate::{job, run};
+
+#[test]
+fn nothing_is_lost_under_the_usual_limit_on_descriptors() {
+    for (ranks, counts) in [
+        (2, "--messages 100000 --joins 300 --windows 1000"),
+        (3, "--messages 30000 --joins 100 --windows 200"),
+        (70, "--messages 7000 --joins 1 --windows 2"),
+    ] {
+        let soak = job(&format!("soak {counts}"), ranks);
+        let mut limited = Command::new("sh");
+        limited.args(["-c", r#"ulimit -n 1024 && exec "$0" "$@""#]);
+        let ended = run(limited.arg(soak.get_program()).args(soak.get_args()));
+        assert_eq!(ended.code, Some(0), "{ended:#?}");
+        for pair in Vec::from_iter(counts.split(' ')).chunks(2) {
+            let done = format!("{} {},", pair[1], &pair[0][2..]);
+            assert!(ended.lines[0].contains(&done), "{ended:#?}");
+        }
+    }
+}
+
+#[test]
+fn a_wrong_option_is_named() {
+    for (options, cause) in [("--sends 1", "--sends"), ("--joins many", "--joins needs a count")] {
+        let ended = run(&mut job(&format!("soak {options}"), 2));
+        assert!(ended.code == Some(1) && ended.errors.contains(cause), "{ended:#?}");
+    }
+}
