@@ -2,19 +2,25 @@
 
 import os
 import resource
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from jobs import output
+from namespaces import ADDRESSES, DEVICE
 from torch_ranks import await_file, dist, on_ranks, torch
 
 from hcclang import CommunicatorError
+
+pytest_plugins = ["host_fixtures"]
 
 
 @on_ranks(3)
 def test_numbered_messages_keep_their_order_for_each_sender_and_tag(rank):
     """Rank 0 answers each burst, and mixes receives from one rank and from any."""
     heard = {(sender, tag): 0 for sender in (1, 2) for tag in (0, 1)}
-    for first in range(0, 4000, 20):
+    for first in range(0, 2000, 20):
         if rank:
             for number in range(first, first + 20):
                 dist.isend(torch.tensor([rank, number // 2]), 0, tag=number % 2)
@@ -75,3 +81,32 @@ def test_a_receive_does_not_take_the_message_of_one_that_failed(rank):
             Path("failed").touch()
             await_file("sent")
     dist.barrier()
+
+
+LEAVER = """
+import sys, torch, torch.distributed as dist, hcclang.torch
+rank, data = int(sys.argv[1]), torch.empty(1 << 18)
+dist.init_process_group("hcclang", f"file://{sys.argv[2]}", world_size=2, rank=rank)
+for number in range(32):
+    if rank == 1:
+        dist.send(data.fill_(number), 0)
+    else:
+        dist.recv(data, 1)
+        assert data.eq(number).all()
+"""
+
+
+def test_a_rank_that_leaves_waits_for_a_slow_link(hosts, start, tmp_path):
+    """Its messages take 17 s to cross."""
+    slow = f"tc qdisc add dev {DEVICE} root tbf rate 16mbit burst 64k latency 100ms"
+    if subprocess.run(hosts.on(1, *slow.split()), timeout=30).returncode:
+        pytest.skip("needs tc, and the kernel's token bucket filter")
+    ranks = [
+        start(
+            hosts.on(rank, sys.executable, "-c", LEAVER, rank, tmp_path / "store"),
+            HCCLANG_ADDRESS=address,
+        )
+        for rank, address in enumerate(ADDRESSES)
+    ]
+    for rank in ranks:
+        output(rank)

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use hcclang_ir::Rank;
@@ -56,6 +56,8 @@ pub struct Engine {
     words_taken: AtomicUsize,
     /// The last tenth of a second in which all ranks were found alive.
     checked: AtomicI64,
+    /// Why a swap of registrations broke off. A later one would take the grants that it left.
+    out_of_step: OnceLock<crate::Error>,
     pub workspace: Mutex<Option<Local>>,
 }
 
@@ -71,6 +73,7 @@ impl Engine {
             controls: Vec::new(),
             words_taken: AtomicUsize::new(0),
             checked: AtomicI64::new(0),
+            out_of_step: OnceLock::new(),
             workspace: Mutex::default(),
         };
         let terms = if mode == Mode::Plain { "plain mode" } else { "strict mode" };
@@ -89,13 +92,18 @@ impl Engine {
     }
 
     pub fn grant(&self, step: Step, peer: Rank, what: &Registration, note: &[u8]) -> Result {
-        Ok(self.transport.grant(peer, step as u32, what, note)?)
+        self.in_step(|| self.transport.grant(peer, step as u32, what, note))
     }
 
     pub fn accept(&self, step: Step, peer: Rank) -> Result<(Arc<Key>, Vec<u8>)> {
-        let accepted = self.transport.accept(peer, step as u32);
-        let (key, note) = accepted.map_err(|error| step.explain(error))?;
-        Ok((Arc::new(key), note))
+        let accept = || self.transport.accept(peer, step as u32).map_err(|it| step.explain(it));
+        self.in_step(accept).map(|(key, note)| (Arc::new(key), note))
+    }
+
+    /// Does a part of a swap of registrations. Once one has failed, all do.
+    fn in_step<T>(&self, part: impl FnOnce() -> std::result::Result<T, crate::Error>) -> Result<T> {
+        self.out_of_step.get().cloned().map_or(Ok(()), Err)?;
+        Ok(part().inspect_err(|error| _ = self.out_of_step.set(error.clone()))?)
     }
 
     /// Swaps a registration with each of these ranks, which must all ask for the same terms.

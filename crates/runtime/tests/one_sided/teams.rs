@@ -101,6 +101,23 @@ fn barriers_are_separate_and_a_time_out_takes_nothing_back() {
 }
 
 #[test]
+fn a_window_that_timed_out_is_not_matched_with_the_next() {
+    let turn = std::sync::Barrier::new(2);
+    let made = crate::groups(2, Duration::from_secs(2), |group| {
+        let hcomm = Hcomm::new(group).unwrap();
+        let register = || hcomm.sym_win_register(&hcomm.mem_alloc(8).unwrap()).is_ok();
+        // Rank 1 comes too late for the first call of rank 0, and in time for its second.
+        let made = [0, 1, 0].map(|rank| {
+            turn.wait();
+            (rank == hcomm.rank()).then(register)
+        });
+        turn.wait();
+        made
+    });
+    assert_eq!(made[0], [Some(false), None, Some(false)]);
+}
+
+#[test]
 fn a_team_checks_its_arguments_and_the_order_of_teardown() {
     job(2, Mode::Plain, |hcomm| {
         let (rank, peer) = (hcomm.rank(), 1 - hcomm.rank());

@@ -37,8 +37,8 @@ impl Incoming {
     }
 
     /// The connections, and then the listener.
-    pub fn sockets(&self) -> Vec<Arc<Socket>> {
-        self.open.iter().map(|it| &it.socket).chain([&self.listener]).cloned().collect()
+    pub fn sockets(&self) -> impl Iterator<Item = &Arc<Socket>> {
+        self.open.iter().map(|it| &it.socket).chain([&self.listener])
     }
 
     /// Empties the connections, and accepts a few new ones. Says whether there were new ones, for
@@ -55,8 +55,7 @@ impl Incoming {
     /// Says whether new connections wait. A sender made its latest connection after it last wrote
     /// to an earlier one, so if the latest is in this poll, the poll shows all of those packets.
     fn empty_all(&mut self, inbox: &Mutex<Inbox>) -> io::Result<bool> {
-        let sockets = self.open.iter().map(|it| &it.socket).chain([&self.listener]);
-        let mut watched = Vec::from_iter(sockets.map(|it| PollFd::new(it, PollFlags::IN)));
+        let mut watched = Vec::from_iter(self.sockets().map(|it| PollFd::new(it, PollFlags::IN)));
         retry_on_intr(|| poll(&mut watched, Some(&Timespec::default())))?;
         let mut events = Vec::from_iter(watched.iter().map(PollFd::revents));
         let (has_callers, mut nth) = (events.pop().is_some_and(|it| !it.is_empty()), 0);

@@ -22,17 +22,18 @@ mod packet;
 mod socket;
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use hcclang_ir::Rank;
-use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use crate::{Error, lock};
 pub use inbox::{Inbox, Message, Topic};
 use incoming::Incoming;
 use outgoing::Outgoing;
 pub use packet::{MAX_REGIONS, Packet};
+use socket::Socket;
 pub use socket::{Address, Undelivered};
 
 /// The longest sleep. A message that another thread collects does not end it.
@@ -79,7 +80,7 @@ impl Mailbox {
     }
 
     /// What has been collected or delivered.
-    pub fn inbox(&self) -> MutexGuard<'_, Inbox> {
+    fn inbox(&self) -> MutexGuard<'_, Inbox> {
         lock(&self.inbox)
     }
 
@@ -99,14 +100,20 @@ impl Mailbox {
         }
     }
 
-    /// Collects all that has arrived, which makes room for its senders.
+    /// Collects all that has arrived, which makes room for its senders. It allocates nothing if
+    /// nothing has.
     pub fn collect(&self) -> Result<(), Error> {
-        self.search(|_| Ok(None::<()>)).map(drop)
+        let is_quiet = |socket: &Arc<Socket>| {
+            poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
+        };
+        let incoming = &mut *lock(&self.incoming);
+        while !incoming.sockets().all(is_quiet) && incoming.collect(&self.inbox)? {}
+        Ok(())
     }
 
     /// Sleeps until a message may have come, or a short while has passed.
     pub fn pause(&self) {
-        let sockets = lock(&self.incoming).sockets();
+        let sockets = Vec::from_iter(lock(&self.incoming).sockets().cloned());
         let files = sockets.iter().map(AsFd::as_fd).chain(self.slot.as_ref().map(AsFd::as_fd));
         let mut watched =
             Vec::from_iter(files.map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)));
