@@ -56,7 +56,7 @@ fn soak(group: &Arc<Group>, counts: [u64; 3]) -> Outcome {
 
 /// It starts with its number. A few are long, and some of those are too long for one packet.
 fn message(sender: Rank, number: u64) -> Vec<u8> {
-    let filler = if number % 1009 == 0 { number % 100_003 } else { number % 16 };
+    let filler = if number.is_multiple_of(1009) { number % 100_003 } else { number % 16 };
     let mut bytes = vec![sender as u8 ^ number as u8; 8 + filler as usize];
     bytes[..8].copy_from_slice(&number.to_le_bytes());
     bytes
@@ -78,7 +78,7 @@ fn messages(group: &Arc<Group>, count: u64) -> Result<(), Failure> {
     // Some messages to a rank of this host carry a region, whose size tells its number.
     let region_bytes = |peer: Rank, number: u64| {
         let is_near = || group.hosts()[peer as usize] == group.hosts()[rank as usize];
-        (number % 499 == 0 && is_near()).then_some(number as usize % 65_521)
+        (number.is_multiple_of(499) && is_near()).then_some(number as usize % 65_521)
     };
     let (each, mut first) = (count.div_ceil(ranks.into()), 0);
     for (burst, distance) in BURSTS.into_iter().cycle().zip((1..ranks).cycle()) {

@@ -5,15 +5,16 @@ use std::process::Command;
 use crate::{job, run};
 
 #[test]
-fn nothing_is_lost_under_the_usual_limit_on_descriptors() {
+fn nothing_is_lost_with_few_descriptors() {
     for (ranks, counts) in [
         (2, "--messages 100000 --joins 300 --windows 1000"),
         (3, "--messages 30000 --joins 100 --windows 200"),
-        (70, "--messages 7000 --joins 1 --windows 2"),
+        // Two connections to each peer would not fit.
+        (70, "--messages 7000 --windows 1"),
     ] {
         let soak = job(&format!("soak {counts}"), ranks);
         let mut limited = Command::new("sh");
-        limited.args(["-c", r#"ulimit -n 1024 && exec "$0" "$@""#]);
+        limited.args(["-c", r#"ulimit -n 192 && exec "$0" "$@""#]);
         let ended = run(limited.arg(soak.get_program()).args(soak.get_args()));
         assert_eq!(ended.code, Some(0), "{ended:#?}");
         for pair in Vec::from_iter(counts.split(' ')).chunks(2) {

@@ -73,7 +73,7 @@ fn order_is_kept_when_connections_are_closed_to_save_descriptors() {
 #[test]
 fn messages_that_wait_hold_no_descriptors() {
     const COUNT: usize = 2500;
-    let bytes = |n: usize| vec![n as u8; if n % 2 == 0 { 70_000 } else { 1 }];
+    let bytes = |n: usize| vec![n as u8; if n.is_multiple_of(2) { 70_000 } else { 1 }];
     on_ranks(2, TIMEOUT, |group| {
         if group.rank() == 1 {
             for n in 0..COUNT {
