@@ -65,28 +65,18 @@ class Calls:
         self._choices = Choices(inner, topology)
         self._blocks: dict[tuple[str, int], tuple[int, int, int]] = {}
 
-    def refuse(self, call: str | None, error: Exception) -> None:
-        """Has the other ranks fail too, and learn why."""
-        self._inner.refuse(f"{call or 'run'}()", str(error).partition("\n")[0])
-
     def window(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
-        try:
-            extents = [operator.index(extent) for extent in np.ravel(shape)]
-            # NumPy's names come first: its "i8" has eight bytes, and the command's eight bits.
-            is_ours = isinstance(dtype, str) and dtype.lower().startswith(("fp", "bf"))
-            element = numpy_type(type_name(dtype)) if is_ours else np.dtype(dtype)
-            if element != numpy_type(_name_of(element)):
-                raise UsageError(
-                    f"a window is in this host's byte order, which {element.str} is not"
-                )
-            size = math.prod(extents) * element.itemsize
-            if min(extents, default=0) < 0 or size > self._memory:
-                raise UsageError(
-                    f"there can be no window of shape {shape} in {self._memory:,} bytes of memory"
-                )
-        except Exception as error:
-            self.refuse("window", error)
-            raise
+        extents = [operator.index(extent) for extent in np.ravel(shape)]
+        # NumPy's names come first: its "i8" has eight bytes, and the command's eight bits.
+        is_ours = isinstance(dtype, str) and dtype.lower().startswith(("fp", "bf"))
+        element = numpy_type(type_name(dtype)) if is_ours else np.dtype(dtype)
+        if element != numpy_type(_name_of(element)):
+            raise UsageError(f"a window is in this host's byte order, which {element.str} is not")
+        size = math.prod(extents) * element.itemsize
+        if min(extents, default=0) < 0 or size > self._memory:
+            raise UsageError(
+                f"there can be no window of shape {shape} in {self._memory:,} bytes of memory"
+            )
         return np.asarray(self._inner.window(size)).view(element).reshape(extents)
 
     @overload
@@ -122,42 +112,36 @@ class Calls:
 
         Returns the output, or None if this rank has none.
         """
-        try:
-            algorithm = served = None
-            if source is not None:
-                asked = root if kind in _ROOTED else None
-                algorithm, served = self._choices.find(source, kind, asked)
-            if kind is None:
-                if served is None or served.varied:
-                    raise UsageError(
-                        "run() takes a collective of equal blocks, or a program for one"
-                    )
-                kind, root = served.kind, served.root or 0
-                inputs, outputs = map(len, served.block_lengths(self._rank))
-                like = inputs or 1
-            else:
-                inputs, outputs, like = self._blocks.get((kind, root)) or self._count(kind, root)
-            array = None if data is None else np.asarray(data)
-            if outputs and out is not None:
-                _require_output(kind, out, array.dtype if array is not None and inputs else None)
-            if array is not None and (inputs or out is None):
-                dtype, count = array.dtype, array.size // like
-                if like > 1 and (array.shape or (1,))[0] % like:
-                    raise UsageError(
-                        f"{kind} cannot cut shape {array.shape} in {like} along its first axis"
-                    )
-                if outputs and out is None:
-                    out = np.empty(_output_shape(array, like, outputs), dtype)
-            elif out is not None and not inputs:
-                dtype, count = out.dtype, out.size // (outputs or 1)
-            else:
-                wanted = "data" if inputs else "`out`, which gives the count and the type"
-                raise UsageError(f"rank {self._rank} needs {wanted} for {kind}")
-            name = _name_of(dtype)
-            op = _operator(op)
-        except Exception as error:
-            self.refuse(kind, error)
-            raise
+        algorithm = served = None
+        if source is not None:
+            asked = root if kind in _ROOTED else None
+            algorithm, served = self._choices.find(source, kind, asked)
+        if kind is None:
+            if served is None or served.varied:
+                raise UsageError("run() takes a collective of equal blocks, or a program for one")
+            kind, root = served.kind, served.root or 0
+            inputs, outputs = map(len, served.block_lengths(self._rank))
+            like = inputs or 1
+        else:
+            inputs, outputs, like = self._blocks.get((kind, root)) or self._count(kind, root)
+        array = None if data is None else np.asarray(data)
+        if outputs and out is not None:
+            _require_output(kind, out, array.dtype if array is not None and inputs else None)
+        if array is not None and (inputs or out is None):
+            dtype, count = array.dtype, array.size // like
+            if like > 1 and (array.shape or (1,))[0] % like:
+                raise UsageError(
+                    f"{kind} cannot cut shape {array.shape} in {like} along its first axis"
+                )
+            if outputs and out is None:
+                out = np.empty(_output_shape(array, like, outputs), dtype)
+        elif out is not None and not inputs:
+            dtype, count = out.dtype, out.size // (outputs or 1)
+        else:
+            wanted = "data" if inputs else "`out`, which gives the count and the type"
+            raise UsageError(f"rank {self._rank} needs {wanted} for {kind}")
+        name = _name_of(dtype)
+        op = _operator(op)
         array, out = array if inputs else None, out if outputs else None
         if self._inner.run(kind, array, out, name, op, root, count, None, algorithm) is None:
             self._run_tidied(kind, array, out, name, op, root, count, None, algorithm)
@@ -180,31 +164,27 @@ class Calls:
         source: Source | None,
     ) -> Array:
         """A V variant. A side without counts is this rank's own block of the other."""
-        try:
-            algorithm = None if source is None else self._choices.find(source, kind, None).algorithm
-            tables = [
-                [
-                    None if row is None else self._row(what, row)
-                    for what, row in zip(_ROWS, side, strict=True)
-                ]
-                for side in sides
+        algorithm = None if source is None else self._choices.find(source, kind, None).algorithm
+        tables = [
+            [
+                None if row is None else self._row(what, row)
+                for what, row in zip(_ROWS, side, strict=True)
             ]
-            own = [(tables[0][0] or tables[1][0] or self._row("counts", []))[self._rank]]
-            (sent, sent_at), (got, got_at) = tables
-            varied = (sent or own, sent_at), (got or own, got_at)
-            array = np.asarray(data)
-            if sent is None and array.size != own[0]:
-                raise UsageError(
-                    f"counts[{self._rank}] is {own[0]}, but the data has {array.size} elements"
-                )
-            if out is None:
-                ends = map(operator.add, got or own, got_at) if got_at else [sum(got or own)]
-                out = np.zeros(max(ends), array.dtype)
-            _require_output(kind, out, array.dtype)
-            name, op = _name_of(array.dtype), _operator(op)
-        except Exception as error:
-            self.refuse(kind, error)
-            raise
+            for side in sides
+        ]
+        own = [(tables[0][0] or tables[1][0] or self._row("counts", []))[self._rank]]
+        (sent, sent_at), (got, got_at) = tables
+        varied = (sent or own, sent_at), (got or own, got_at)
+        array = np.asarray(data)
+        if sent is None and array.size != own[0]:
+            raise UsageError(
+                f"counts[{self._rank}] is {own[0]}, but the data has {array.size} elements"
+            )
+        if out is None:
+            ends = map(operator.add, got or own, got_at) if got_at else [sum(got or own)]
+            out = np.zeros(max(ends), array.dtype)
+        _require_output(kind, out, array.dtype)
+        name, op = _name_of(array.dtype), _operator(op)
         if self._inner.run(kind, array, out, name, op, 0, 0, varied, algorithm) is None:
             self._run_tidied(kind, array, out, name, op, 0, 0, varied, algorithm)
         return out
@@ -243,9 +223,7 @@ class Calls:
                 break
             given = None if given is None else given.copy()
         else:
-            error = UsageError("another call is using these arrays")
-            self.refuse(kind, error)
-            raise error
+            raise UsageError("another call is using these arrays")
         if out is not None and taken is not out:
             out[...] = taken
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import functools
 import operator
 import os
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from hcclang import _core
 from hcclang._choices import hosts_of
 from hcclang._collectives import Collective
 from hcclang._errors import UsageError
+from hcclang._guard import guarded
 from hcclang._plugins import File, Plugins, read_listing, setting
 from hcclang._subject import Source
 from hcclang._topology import Cluster, Topology, as_topology
@@ -25,10 +25,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
     Array = NDArray[Any]
-
-
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 
 
 def memory_bytes() -> int:
@@ -59,21 +55,7 @@ def join(
     return _core.Communicator(endpoint, _rank("rank", rank), _rank("ranks", ranks), timeout, given)
 
 
-def _collective(
-    method: Callable[Concatenate[Communicator, _P], _R],
-) -> Callable[Concatenate[Communicator, _P], _R]:
-    """Has a call that Python itself refuses fail on all ranks. They would else match the next."""
-
-    @functools.wraps(method)
-    def call(self: Communicator, /, *arguments: _P.args, **keywords: _P.kwargs) -> _R:
-        try:
-            return method(self, *arguments, **keywords)
-        except TypeError as error:
-            if error.__traceback__ is not None and error.__traceback__.tb_next is None:
-                self._calls.refuse(method.__name__, error)
-            raise
-
-    return call
+_collective = guarded("_as_collective")
 
 
 class Communicator:
@@ -105,6 +87,7 @@ class Communicator:
         self._topology = None if topology is None else as_topology(topology)
         self._inner = join(endpoint, rank, ranks, timeout, setting(self._topology, plugins))
         self._rank, self._ranks = self._inner.rank, len(self._inner.hosts)
+        self._as_collective = self._inner.collective
         self._calls = Calls(self._inner, self._topology, memory_bytes())
         _open.add(self)
 
@@ -145,19 +128,12 @@ class Communicator:
     @_collective
     def load_plugin(self, path: File) -> None:
         """Adds a plugin, and loads the others anew. All ranks call this, each with its own path."""
-        self._inner.load_plugin(Path(self._text("load_plugin", path)).absolute())
+        self._inner.load_plugin(Path(os.fsdecode(path)).absolute())
 
     @_collective
     def unload_plugin(self, name: File) -> None:
         """Takes out an algorithm, or a plugin by its path or file name. All ranks call this."""
-        self._inner.unload_plugin(self._text("unload_plugin", name))
-
-    def _text(self, call: str, name: File) -> str:
-        try:
-            return os.fsdecode(name)
-        except TypeError as error:
-            self._calls.refuse(call, error)
-            raise
+        self._inner.unload_plugin(os.fsdecode(name))
 
     def close(self) -> None:
         """Leaves the job. Windows stay valid as arrays."""

@@ -8,6 +8,8 @@ use hcclang_runtime::executor::{Executor, Refusal};
 
 use crate::cache::Cache;
 use crate::prepared::Spare;
+use crate::selection::Council;
+use crate::step::Step;
 
 /// The note of a rank whose plugins' files have changed.
 const RELOAD: &str = "asks for a reload";
@@ -45,6 +47,8 @@ impl Purpose {
 pub enum Setback {
     /// All ranks are to reload their plugins, and then make the call again.
     Reload,
+    /// Some rank was still in an earlier call, which has now failed. This one is to be made again.
+    Early,
     Failed(Error),
 }
 
@@ -58,6 +62,7 @@ pub struct Engine {
     pub executor: Executor,
     pub cache: Cache,
     pub spare: Spare,
+    pub step: Step,
 }
 
 impl Engine {
@@ -100,22 +105,30 @@ impl Engine {
                 return error.into();
             }
         }
-        self.executor.swap_notes(RELOAD).map_or_else(Setback::Failed, |_| Setback::Reload)
+        self.swap_notes(RELOAD).map_or_else(Setback::Failed, |_| Setback::Reload)
+    }
+
+    /// The number of every rank's call, and its text.
+    fn swap_notes(&mut self, note: &str) -> Result<Vec<(u64, String)>, Error> {
+        Council::Job(&mut self.executor).exchange((self.step.call, note.to_owned()))
     }
 
     #[cold]
     fn explain(&mut self, call: &dyn Display, refused: Option<Error>) -> Setback {
         let note = match &refused {
             Some(reason) => format!("refused {call}: {reason}"),
-            None => format!("called {call}"),
+            None => format!("called {call}{}", self.step),
         };
-        let notes = match (self.executor.swap_notes(&note), refused) {
-            (Ok(notes), _) if notes.iter().any(|note| note == RELOAD) => return Setback::Reload,
+        let own = self.step.call;
+        let notes = match (self.swap_notes(&note), refused) {
+            (Ok(notes), _) if notes.iter().any(|note| note.1 == RELOAD) => return Setback::Reload,
+            (Ok(notes), _) if notes.iter().any(|note| note.0 < own) => return Setback::Early,
             (_, Some(error)) | (Err(error), _) => return error.into(),
             (Ok(notes), None) => notes,
         };
         let mut camps: Vec<(&str, Vec<Rank>)> = Vec::new();
-        for (rank, note) in (0..).zip(&notes) {
+        for (rank, (call, note)) in (0..).zip(&notes) {
+            let note = if *call > own { "left this call and went on to the next" } else { note };
             match camps.iter_mut().find(|camp| camp.0 == note) {
                 Some(camp) => camp.1.push(rank),
                 None => camps.push((note, vec![rank])),

@@ -30,6 +30,7 @@ mod layout;
 mod operation;
 mod prepared;
 mod selection;
+mod step;
 mod varied;
 
 use std::fmt::Display;
@@ -53,6 +54,7 @@ pub use selection::{
     Candidate, Change, Explanation, ListedAlgorithm, ListedPlugin, Listing, survey,
 };
 use selection::{Council, Selection, Shape};
+pub use step::Step;
 
 /// How long [`Communicator::connect`] lets a rank wait for others that are alive.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -98,7 +100,8 @@ impl Communicator {
             Ok(()) if !is_wanted => {}
             _ => selection.load(&mut Council::Job(&mut executor))?,
         }
-        Ok(Self { engine: Engine { executor, cache, spare: Spare::default() }, selection })
+        let engine = Engine { executor, cache, spare: Spare::default(), step: Step::default() };
+        Ok(Self { engine, selection })
     }
 
     /// This rank.
@@ -116,6 +119,15 @@ impl Communicator {
         self.engine.executor.group()
     }
 
+    /// Says which [`Step`] the following operations are.
+    #[inline]
+    pub fn set_step(&mut self, step: &Step) {
+        let own = &mut self.engine.step;
+        (own.call, own.following) = (step.call, step.following);
+        own.label.clone_from(&step.label);
+        self.engine.executor.set_salt(digest(step));
+    }
+
     /// Makes a window, of which this rank has `bytes`. Large calls are faster when all ranks' buffers
     /// lie in windows.
     pub fn window(&mut self, bytes: usize) -> Result<Window, Error> {
@@ -129,6 +141,14 @@ impl Communicator {
     /// Returns when all ranks have called it.
     pub fn barrier(&mut self) -> Result<(), Error> {
         self.call(|this| this.agree(&"barrier()", Purpose::Barrier))
+    }
+
+    /// A barrier with a time-out of its own, which may be longer or shorter than the group's.
+    pub fn barrier_within(&mut self, timeout: Duration) -> Result<(), Error> {
+        self.engine.executor.set_timeout(Some(timeout));
+        let result = self.barrier();
+        self.engine.executor.set_timeout(None);
+        result
     }
 
     /// Takes the place of a call that this rank cannot make, so that the others fail too and learn why.
@@ -176,12 +196,23 @@ impl Communicator {
             let is_stale = self.selection.is_stale();
             match if is_stale { Err(self.engine.ask_for_reload()) } else { call(self) } {
                 Ok(result) => return Ok(result),
-                Err(Setback::Failed(error)) => return Err(error),
+                Err(Setback::Failed(error)) => return Err(self.fail(error)),
+                Err(Setback::Early) => {}
                 Err(Setback::Reload) => {
-                    self.selection.load(&mut Council::Job(&mut self.engine.executor))?;
+                    let loaded = self.selection.load(&mut Council::Job(&mut self.engine.executor));
+                    loaded.map_err(|error| self.fail(error))?;
                 }
             }
         }
+    }
+
+    /// All ranks know of a refusal or a disagreement. Any other error may be this rank's alone.
+    #[cold]
+    fn fail(&mut self, error: Error) -> Error {
+        if !matches!(error, Error::Usage(_) | Error::Disagreement(_)) {
+            self.engine.executor.break_off(&error);
+        }
+        error
     }
 
     fn agree(&mut self, call: &dyn Display, purpose: Purpose) -> Result<(), Setback> {
@@ -219,7 +250,7 @@ impl Communicator {
             }
             operation.algorithm = self.selection.algorithm();
         }
-        self.engine.together(&operation, |Engine { executor, cache, spare }, common| {
+        self.engine.together(&operation, |Engine { executor, cache, spare, .. }, common| {
             let prepared = cache.uniform(&operation, Form { common, ..form }, count)?;
             prepared.run(executor, spare, Purpose::Data, buffers.reborrow())
         })
@@ -234,7 +265,7 @@ impl Communicator {
     ) -> Result<(), Setback> {
         let mut rows = Vec::new();
         let collective =
-            self.engine.together(operation, |Engine { executor, cache, spare }, _| {
+            self.engine.together(operation, |Engine { executor, cache, spare, .. }, _| {
                 let collective = cache.collective(operation, false)?;
                 if !operation.kind.is_varied() {
                     return Err(usage(format_args!("{collective} takes one count")).into());
@@ -262,7 +293,7 @@ impl Communicator {
             let serves = |it: &&Algorithm| it.serving(&collective, &call, None).is_ok();
             operation.algorithm = self.selection.algorithm().filter(serves);
         }
-        self.engine.together(&operation, |Engine { executor, cache, spare }, common| {
+        self.engine.together(&operation, |Engine { executor, cache, spare, .. }, common| {
             let prepared = cache.varied(&operation, Form { common, ..form }, call.clone())?;
             prepared.run(executor, spare, Purpose::Data, buffers.reborrow())
         })

@@ -1,5 +1,9 @@
 //! One rank's end of a job, on NumPy's arrays.
 
+mod guard;
+mod ledger;
+mod queue;
+
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -9,8 +13,9 @@ use hcclang_ir::{CollectiveKind, DataType, Operator, UnknownName};
 use hcclang_runtime::launch::Seat;
 use hcclang_runtime::{Endpoint, Group, Listener, Patience};
 use numpy::PyUntypedArray;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 use crate::arrays::with_buffers;
 use crate::collective::Collective;
@@ -20,13 +25,18 @@ use crate::plugins::Setting;
 use crate::program::Program;
 use crate::topology::Topology;
 use crate::usage;
+use ledger::Ledger;
 
 pyo3::import_exception!(hcclang._errors, CommunicatorError);
+pyo3::import_exception!(hcclang._guard, AddressError);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Algorithm>()?;
     module.add_class::<Communicator>()?;
     module.add_class::<Window>()?;
+    module.add_class::<guard::Guard>()?;
+    module.add_class::<guard::CallCounter>()?;
+    module.add_class::<queue::Queue>()?;
     module.add_function(wrap_pyfunction!(launcher_seat, module)?)?;
     module.add("MAX_RANKS", hcclang_runtime::MAX_RANKS)
 }
@@ -102,19 +112,21 @@ impl Window {
 /// The counts and the displacements of a V variant's input, then those of its output.
 type Varied = [(Vec<u64>, Option<Vec<u64>>); 2];
 
+fn timeout(seconds: f64) -> PyResult<Duration> {
+    let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero());
+    timeout.ok_or_else(|| {
+        usage(format!("timeout must be a positive number of seconds, not {seconds}"))
+    })
+}
+
 /// What a signal handler raised while this rank waited.
 #[derive(Clone, Default)]
 pub struct Raised(Arc<Mutex<Option<PyErr>>>);
 
 impl Raised {
     fn patience(&self, seconds: f64) -> PyResult<Patience> {
-        let timeout =
-            Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero());
-        let timeout = timeout.ok_or_else(|| {
-            usage(format!("timeout must be a positive number of seconds, not {seconds}"))
-        })?;
         let raised = self.0.clone();
-        Ok(Patience::from(timeout).until(move || {
+        Ok(Patience::from(timeout(seconds)?).until(move || {
             let Err(error) = Python::attach(|py| py.check_signals()) else { return false };
             *raised.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
             true
@@ -138,6 +150,7 @@ impl Raised {
 pub struct Communicator {
     /// `None` once it is closed.
     inner: Mutex<Option<core::Communicator>>,
+    ledger: Ledger,
     pub raised: Raised,
     #[pyo3(get)]
     rank: u32,
@@ -168,7 +181,8 @@ impl Communicator {
         });
         let inner = inner.map_err(|error| raised.or(error))?;
         let (rank, hosts) = (inner.rank(), inner.group().hosts().to_vec());
-        Ok(Self { rank, hosts, inner: Mutex::new(Some(inner)), raised })
+        let ledger = Ledger::new(inner.group());
+        Ok(Self { rank, hosts, ledger, inner: Mutex::new(Some(inner)), raised })
     }
 
     /// Does `work` while other threads of Python run.
@@ -181,6 +195,63 @@ impl Communicator {
         let inner = inner.as_mut().ok_or_else(|| usage("the communicator is closed, or belongs to the process that this one was forked from"))?;
         py.detach(|| work(inner)).map_err(|error| self.raised.or(error))
     }
+
+    /// Does `work`, in which all ranks take part, as the next step of the current call.
+    fn step<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut core::Communicator) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
+        self.ledger.require_alive()?;
+        self.with(py, |inner| self.ledger.step(inner, work))
+    }
+
+    /// Makes one call of the user's, whose steps `body` takes. Whatever `body` raises, and wherever,
+    /// the other ranks are not left waiting for a step.
+    fn call<T>(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        body: impl FnOnce() -> PyResult<T>,
+    ) -> PyResult<T> {
+        let _open = self.ledger.open()?;
+        let result = body().and_then(|result| {
+            // A call with nothing to move still has to meet the other ranks' calls.
+            if self.ledger.owes_a_step() {
+                self.step(py, core::Communicator::barrier)?;
+            }
+            Ok(result)
+        });
+        result.map_err(|error| match self.ledger.owes_a_step() {
+            true => self.refuse(py, name, error),
+            false => error,
+        })
+    }
+
+    /// Fails the step that the other ranks are waiting for, and returns what to raise.
+    #[cold]
+    fn refuse(&self, py: Python<'_>, name: &str, error: PyErr) -> PyErr {
+        let (call, reason) = (format!("{name}()"), reason(py, &error));
+        // A refusal waits for the other ranks, and Ctrl-C or `sys.exit` must not.
+        if !error.is_instance_of::<PyException>(py) {
+            self.ledger.give_up(&format!("{reason} in {call}"));
+            return error;
+        }
+        let refused = self.step(py, |inner| match inner.refuse(&call, &reason) {
+            Error::Interrupted => Err(Error::Interrupted),
+            _ => Ok(()),
+        });
+        let Err(second) = refused else { return error };
+        self.ledger.give_up(&format!("{reason} in {call}"));
+        if second.is_instance_of::<PyException>(py) { error } else { second }
+    }
+}
+
+/// One line for the other ranks: the exception's text or, if it has none, its type.
+fn reason(py: Python<'_>, error: &PyErr) -> String {
+    let line = |text: Bound<'_, PyString>| text.to_string_lossy().lines().next().map(str::to_owned);
+    let text = error.value(py).str().ok().and_then(line);
+    text.or_else(|| error.get_type(py).name().ok().and_then(line)).unwrap_or_default()
 }
 
 fn busy() -> PyErr {
@@ -255,20 +326,72 @@ impl Communicator {
         self.inner.try_lock().map(|mut inner| *inner = None).map_err(|_| busy())
     }
 
-    fn barrier(&self, py: Python<'_>) -> PyResult<()> {
-        self.with(py, core::Communicator::barrier)
+    /// For a `Guard`: runs the function as one collective call.
+    fn collective<'py>(
+        &self,
+        name: &str,
+        function: &Bound<'py, PyAny>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.call(function.py(), name, || function.call(arguments, keywords))
+    }
+
+    /// For a `Guard`: runs a function that handles messages between two ranks, and ends the job if it
+    /// raises anything but an `AddressError`. The message in question would go to a later call.
+    fn pairwise<'py>(
+        &self,
+        name: &str,
+        function: &Bound<'py, PyAny>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = function.py();
+        function.call(arguments, keywords).inspect_err(|error| {
+            if !error.is_instance_of::<AddressError>(py) {
+                self.ledger.give_up(&format!("{} in {name}()", reason(py, error)));
+            }
+        })
+    }
+
+    /// Says that the current call has this many more steps than was known. It starts with one.
+    fn add_steps(&self, steps: u64) {
+        self.ledger.add_steps(steps);
+    }
+
+    /// Says what the current call's next steps are for. All ranks must say the same.
+    fn label(&self, label: &str) {
+        self.ledger.label(label);
+    }
+
+    /// Ends the job, for a reason that this rank's later calls will give.
+    fn give_up(&self, reason: &str) {
+        self.ledger.give_up(reason);
+    }
+
+    /// Raises if this rank has given up.
+    fn require_alive(&self) -> PyResult<()> {
+        self.ledger.require_alive()
+    }
+
+    #[pyo3(signature = (seconds=None))]
+    fn barrier(&self, py: Python<'_>, seconds: Option<f64>) -> PyResult<()> {
+        match seconds.map(timeout).transpose()? {
+            Some(timeout) => self.step(py, |inner| inner.barrier_within(timeout)),
+            None => self.step(py, core::Communicator::barrier),
+        }
     }
 
     fn reload_plugins(&self, py: Python<'_>) -> PyResult<()> {
-        self.with(py, |inner| inner.change_plugins(&Change::Reload))
+        self.step(py, |inner| inner.change_plugins(&Change::Reload))
     }
 
     fn load_plugin(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        self.with(py, |inner| inner.change_plugins(&Change::Load(path)))
+        self.step(py, |inner| inner.change_plugins(&Change::Load(path)))
     }
 
     fn unload_plugin(&self, py: Python<'_>, name: String) -> PyResult<()> {
-        self.with(py, |inner| inner.change_plugins(&Change::Unload(name)))
+        self.step(py, |inner| inner.change_plugins(&Change::Unload(name)))
     }
 
     /// As JSON.
@@ -281,16 +404,8 @@ impl Communicator {
     }
 
     fn window(&self, py: Python<'_>, bytes: usize) -> PyResult<Window> {
-        let mut memory = self.with(py, |inner| inner.window(bytes))?;
+        let mut memory = self.step(py, |inner| inner.window(bytes))?;
         Ok(Window { address: memory.as_mut_ptr().expose_provenance(), bytes, _memory: memory })
-    }
-
-    /// Takes the place of a call that this rank cannot make.
-    fn refuse(&self, py: Python<'_>, call: &str, reason: &str) -> PyResult<()> {
-        self.with(py, |inner| match inner.refuse(call, reason) {
-            Error::Interrupted => Err(Error::Interrupted),
-            _ => Ok(()),
-        })
     }
 
     /// Makes a call, or that many in a row. Returns the seconds that many took, 0 for a single one,
@@ -329,7 +444,7 @@ impl Communicator {
             algorithm: algorithm.map(|algorithm| &algorithm.0),
         };
         let call = |mut buffers: Buffers| {
-            self.with(py, |inner| {
+            self.step(py, |inner| {
                 let Some(repeats) = repeats else {
                     return inner.run(&operation, buffers).map(|()| 0.0);
                 };

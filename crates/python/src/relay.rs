@@ -57,6 +57,11 @@ impl Relay {
         Ok(Self(Arc::new(Part { relay, rank, planned, apart })))
     }
 
+    #[getter]
+    fn fingerprint(&self) -> u64 {
+        self.0.relay.fingerprint()
+    }
+
     /// If the two overlap, `shift` is the byte of the output at which the input starts. No step
     /// writes the input as such.
     fn lower(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -13,8 +13,9 @@ from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
 from hcclang._errors import UsageError
+from hcclang._guard import guarded
 from hcclang._plugins import Plugins, read_listing
-from hcclang.torch._member import Member
+from hcclang.torch._member import Call, Member
 from hcclang.torch._options import Options
 from hcclang.torch._work import Work
 
@@ -29,12 +30,6 @@ def _only(tensors: list[_T]) -> _T:
     return tensors[0]
 
 
-def _pairs(outputs: list[Tensor], inputs: list[Tensor]) -> Iterable[tuple[Tensor, Tensor]]:
-    if len(outputs) != len(inputs):
-        raise UsageError(f"there are {len(inputs)} inputs, but {len(outputs)} outputs")
-    return zip(outputs, inputs, strict=True)
-
-
 def _flat(lists: list[list[Tensor]]) -> list[Tensor]:
     return [tensor for tensors in lists for tensor in tensors]
 
@@ -43,114 +38,148 @@ def _op(opts: Any) -> str:
     return "SUM" if opts is None else _OPERATORS[int(opts.reduceOp.op)]
 
 
+def _collective(name: str) -> Callable[[Callable[..., Call]], Callable[..., Work]]:
+    """For a method that describes a call. The group's queue makes it, and returns its Work."""
+    return cast(Any, guarded("_as_collective", name))  # type: ignore[no-any-return]
+
+
 class _Methods:
     """What `opts` says is read at once, since C++ may free it before the call runs."""
 
     def __init__(self, member: Member) -> None:
         self.member, self._do = member, member.collectives
+        self._as_collective, self._as_pairwise = member.queue.collective, member.inner.pairwise
         # This runs at exit too, while threads can still end.
         weakref.finalize(self, member.close)
 
-    def _call(self, name: str, outputs: list[Tensor], opts: Any, body: Callable[[], Any]) -> Work:
-        return self.member.call(name, outputs, getattr(opts, "asyncOp", True), body)
+    def _call(self, name: str, outputs: list[Tensor], opts: Any, body: Callable[[], Any]) -> Call:
+        return self.member.describe(name, outputs, getattr(opts, "asyncOp", True), body)
+
+    def _pairs(self, outputs: list[Tensor], inputs: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        if len(outputs) != len(inputs):
+            raise UsageError(f"there are {len(inputs)} inputs, but {len(outputs)} outputs")
+        return self._do.coalesced([*zip(outputs, inputs, strict=True)])
 
     def getBackendName(self) -> str:
         return NAME
 
-    def allreduce(self, tensors: list[Tensor], opts: Any = None) -> Work:
+    @_collective("all_reduce")
+    def allreduce(self, tensors: list[Tensor], opts: Any = None) -> Call:
         op, do = _op(opts), self._do.all_reduce
         return self._call("all_reduce", tensors, opts, lambda: do(_only(tensors), op))
 
-    def allreduce_coalesced(self, tensors: list[Tensor], opts: Any = None) -> Work:
-        op, do = _op(opts), self._do.all_reduce
-        return self._call("all_reduce", tensors, opts, lambda: [do(one, op) for one in tensors])
+    @_collective("all_reduce")
+    def allreduce_coalesced(self, tensors: list[Tensor], opts: Any = None) -> Call:
+        op, do, each = _op(opts), self._do.all_reduce, self._do.coalesced
+        return self._call("all_reduce", tensors, opts, lambda: [do(it, op) for it in each(tensors)])
 
-    def reduce(self, tensors: list[Tensor], opts: Any) -> Work:
+    @_collective("reduce")
+    def reduce(self, tensors: list[Tensor], opts: Any) -> Call:
         op, root, do = _op(opts), opts.rootRank, self._do.reduce
         return self._call("reduce", tensors, opts, lambda: do(_only(tensors), op, root))
 
-    def broadcast(self, tensors: list[Tensor], opts: Any) -> Work:
+    @_collective("broadcast")
+    def broadcast(self, tensors: list[Tensor], opts: Any) -> Call:
         root, do = opts.rootRank, self._do.broadcast
         return self._call("broadcast", tensors, opts, lambda: do(_only(tensors), root))
 
-    def allgather(self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any = None) -> Work:
+    @_collective("all_gather")
+    def allgather(self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any = None) -> Call:
         do = self._do.all_gather
         return self._call("all_gather", _flat(lists), opts, lambda: do(_only(lists), _only(inputs)))
 
+    @_collective("all_gather")
     def allgather_coalesced(
         self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any = None
-    ) -> Work:
+    ) -> Call:
         do = self._do.all_gather_coalesced
         return self._call("all_gather", _flat(lists), opts, lambda: do(lists, inputs))
 
-    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self.all_gather_single_coalesced([output], [input], opts)
+    @_collective("all_gather")
+    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Call:
+        do = self._do.all_gather_single
+        return self._call("all_gather", [output], opts, lambda: do(output, input))
 
+    @_collective("all_gather")
     def all_gather_single_coalesced(
         self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None
-    ) -> Work:
+    ) -> Call:
         do = self._do.all_gather_single
         return self._call(
-            "all_gather", outputs, opts, lambda: [do(*pair) for pair in _pairs(outputs, inputs)]
+            "all_gather", outputs, opts, lambda: [do(*it) for it in self._pairs(outputs, inputs)]
         )
 
-    def gather(self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any) -> Work:
+    @_collective("gather")
+    def gather(self, lists: list[list[Tensor]], inputs: list[Tensor], opts: Any) -> Call:
         outputs, root, do = _flat(lists), opts.rootRank, self._do.gather
         return self._call("gather", outputs, opts, lambda: do(outputs, _only(inputs), root))
 
-    def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work:
+    @_collective("gather")
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Call:
         root, do = opts.rootRank, self._do.gather_single
         return self._call("gather", [output], opts, lambda: do(output, input, root))
 
-    def scatter(self, outputs: list[Tensor], lists: list[list[Tensor]], opts: Any) -> Work:
+    @_collective("scatter")
+    def scatter(self, outputs: list[Tensor], lists: list[list[Tensor]], opts: Any) -> Call:
         inputs, root, do = _flat(lists), opts.rootRank, self._do.scatter
         return self._call("scatter", outputs, opts, lambda: do(_only(outputs), inputs, root))
 
+    @_collective("reduce_scatter")
     def reduce_scatter(
         self, outputs: list[Tensor], lists: list[list[Tensor]], opts: Any = None
-    ) -> Work:
+    ) -> Call:
         op, do = _op(opts), self._do.reduce_scatter
         return self._call(
             "reduce_scatter", outputs, opts, lambda: do(_only(outputs), _only(lists), op)
         )
 
-    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self.reduce_scatter_single_coalesced([output], [input], opts)
+    @_collective("reduce_scatter")
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Call:
+        op, do = _op(opts), self._do.reduce_scatter_single
+        return self._call("reduce_scatter", [output], opts, lambda: do(output, input, op))
 
+    @_collective("reduce_scatter")
     def reduce_scatter_single_coalesced(
         self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None
-    ) -> Work:
+    ) -> Call:
         op, do = _op(opts), self._do.reduce_scatter_single
         return self._call(
             "reduce_scatter",
             outputs,
             opts,
-            lambda: [do(*pair, op) for pair in _pairs(outputs, inputs)],
+            lambda: [do(*it, op) for it in self._pairs(outputs, inputs)],
         )
 
+    @_collective("all_to_all")
     def all_to_all_single(
         self, output: Tensor, input: Tensor, got: list[int], sent: list[int], opts: Any = None
-    ) -> Work:
+    ) -> Call:
         got, sent, do = [*got], [*sent], self._do.all_to_all_single
         return self._call("all_to_all", [output], opts, lambda: do(output, input, got, sent))
 
-    def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
+    @_collective("all_to_all")
+    def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Call:
         do = self._do.all_to_all
         return self._call("all_to_all", outputs, opts, lambda: do(outputs, inputs))
 
-    def barrier(self, opts: Any = None) -> Work:
+    @_collective("barrier")
+    def barrier(self, opts: Any = None) -> Call:
         timeout = timedelta(0) if opts is None else opts.timeout
         return self.member.barrier(getattr(opts, "asyncOp", True), timeout)
 
-    def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> None:
-        self.member.barrier(False, opts if isinstance(opts, timedelta) else opts.timeout)
+    @_collective("barrier")
+    def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> Call:
+        return self.member.barrier(False, opts if isinstance(opts, timedelta) else opts.timeout)
 
+    @guarded("_as_pairwise")
     def send(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
         return self.member.send(_only(tensors), peer, tag)
 
+    @guarded("_as_pairwise")
     def recv(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
         return self.member.receive(_only(tensors), peer, tag)
 
+    @guarded("_as_pairwise", "recv")
     def recv_anysource(self, tensors: list[Tensor], tag: int) -> Work:
         return self.member.receive(_only(tensors), None, tag)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -28,28 +28,17 @@ class Calls:
         self._warned: set[str] = set()
         gather = _core.Collective.built_in("allgather", ranks, 0, False)
         self._plain_gather = _core.Algorithm.default_for(gather)
-        #: Whether the other ranks know of it, if an error is raised now.
-        self._is_in_step = False
-
-    def together(self, name: str, call: Callable[[], object]) -> None:
-        """Has a call that only this rank refuses fail on all. They would else match the next."""
-        self._is_in_step = False
-        try:
-            call()
-        except Exception as error:
-            if not self._is_in_step:
-                self._inner.refuse(f"{name}()", str(error).partition("\n")[0])
-            raise
-
-    def in_step(self, call: Callable[[], object]) -> None:
-        """For a call that fails on all ranks if it fails on one."""
-        self._is_in_step = True
-        call()
+        #: Each runtime call is a *step* of the user's call, which has one unless more are added.
+        #: If a rank fails while it owes a step, the others fail in that step.
+        self.add_steps = inner.add_steps
+        self.label = inner.label
 
     def exchange(self, numbers: list[int]) -> Array:
-        """A row of each rank's numbers. No plugin or named algorithm is asked."""
+        """A row of each rank's numbers, in a step of its own. No plugin or algorithm is asked."""
         row, rows = np.array(numbers, np.int64), np.empty((self.ranks, len(numbers)), np.int64)
-        self._run("allgather", row, rows, "int64", "sum", 0, row.size, None, self._plain_gather)
+        self.add_steps(1)
+        gather = self._plain_gather
+        self._inner.run("allgather", row, rows, "int64", "sum", 0, row.size, None, gather)
         return rows
 
     def make(
@@ -76,30 +65,13 @@ class Calls:
         if given is not None and taken is not None and given.size > taken.size:
             given = given.copy() if np.may_share_memory(given, taken) else given
         call = dtype, op, root, padded or lengths[0], varied, algorithm
-        if not self._run(kind, given, taken, *call):
+        if self._inner.run(kind, given, taken, *call) is None:
             # The two overlap, but not as in place.
             apart = None if given is None else given.copy()
-            if not self._run(kind, apart, taken, *call):
+            if self._inner.run(kind, apart, taken, *call) is None:
                 raise UsageError("another call is using these tensors")
         if out is not None and taken is not None and taken is not out:
             out[...] = taken.ravel()[: out.size].reshape(out.shape)
-
-    def _run(
-        self,
-        kind: str,
-        data: Array | None,
-        out: Array | None,
-        dtype: str,
-        op: str,
-        root: int,
-        count: int,
-        varied: Sequence[tuple[list[int], None]] | None,
-        algorithm: _core.Algorithm | None,
-    ) -> bool:
-        self._is_in_step = True
-        seconds = self._inner.run(kind, data, out, dtype, op, root, count, varied, algorithm)
-        self._is_in_step = False
-        return seconds is not None
 
     def _own_counts(self, kind: str, lengths: list[int]) -> tuple[list[int], list[int]]:
         """Those of this rank's input blocks, and of its output blocks."""

@@ -4,28 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from hcclang._errors import UsageError
 from hcclang.torch._arrays import NUMBERS, PARTS, Array, joined, spread, view
 from hcclang.torch._calls import Calls
+from hcclang.torch._reductions import Reduction, Reductions
 
-_ARITHMETIC = {"SUM": "sum", "AVG": "sum", "PRODUCT": "prod", "MIN": "min", "MAX": "max"}
-_BITWISE = {"BAND": "and", "BOR": "or", "BXOR": "xor"}
-_LOGICAL = {"SUM": "max", "MAX": "max", "BOR": "max", "BXOR": "xor"}
-_LOGICAL |= {"PRODUCT": "min", "MIN": "min", "BAND": "min"}
-_FOLDS = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-#: For each type, the operators that it has, as the runtime or `_FOLDS` names them.
-_OPERATORS = (
-    {dtype: _ARITHMETIC | ({} if dtype.is_floating_point else _BITWISE) for dtype in NUMBERS}
-    | {dtype: {"SUM": "sum", "AVG": "sum"} for dtype in PARTS if dtype.is_complex}
-    | {torch.bool: _LOGICAL}
-)
-# Of all ranks' elements, a bitwise reduction holds this many at a time.
-_GATHERED = 1 << 20
+_T = TypeVar("_T")
 
 
 def _views(*tensors: Tensor) -> tuple[list[Array], str]:
@@ -45,6 +34,12 @@ def _require_size(what: str, array: Array, size: int) -> None:
 class Collectives:
     def __init__(self, calls: Calls) -> None:
         self._calls, self._rank, self._ranks = calls, calls.rank, calls.ranks
+        self._combine = Reductions(calls).run
+
+    def coalesced(self, parts: list[_T]) -> list[_T]:
+        """Makes the parts one call, which fails at once if the ranks differ in their number."""
+        self._calls.add_steps(max(len(parts) - 1, 0))
+        return parts
 
     def _require_list(self, tensors: Sequence[object]) -> None:
         if len(tensors) != self._ranks:
@@ -52,65 +47,24 @@ class Collectives:
 
     def all_reduce(self, tensor: Tensor, op: str) -> None:
         array = view(tensor)
-        self._combine("allreduce", array, array, tensor.dtype, [array.size], op)
+        self._combine(Reduction("allreduce", [array.size]), array, array, tensor.dtype, op)
 
     def reduce(self, tensor: Tensor, op: str, root: int) -> None:
         array = view(tensor)
         out = array if self._rank == root else None
-        self._combine("reduce", array, out, tensor.dtype, [array.size], op, root)
+        self._combine(Reduction("reduce", [array.size], root), array, out, tensor.dtype, op)
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, op: str) -> None:
         (out, data), _ = _views(output, input)
         _require_size("the input", data, out.size * self._ranks)
-        self._combine("reducescatter", data, out, input.dtype, [out.size], op)
+        self._combine(Reduction("reducescatter", [out.size]), data, out, input.dtype, op)
 
     def reduce_scatter(self, output: Tensor, inputs: list[Tensor], op: str) -> None:
         self._require_list(inputs)
         (out, *parts), _ = _views(output, *inputs)
         _require_size("the output", out, parts[self._rank].size)
         kind, lengths = _variant("reducescatter", [part.size for part in parts])
-        self._combine(kind, joined(parts), out, output.dtype, lengths, op)
-
-    def _combine(
-        self,
-        kind: str,
-        data: Array,
-        out: Array | None,
-        dtype: torch.dtype,
-        lengths: list[int],
-        op: str,
-        root: int = 0,
-    ) -> None:
-        part = PARTS[dtype]
-        if (operator := _OPERATORS.get(dtype, {}).get(op)) is None:
-            raise UsageError(f"ReduceOp.{op} is not supported for {dtype}")
-        if operator in _FOLDS:
-            total = self._fold_bits(data.ravel(), NUMBERS[part], _FOLDS[operator])
-            if kind.startswith("reducescatter"):
-                blocks = lengths * self._ranks if kind == "reducescatter" else lengths
-                total = total[sum(blocks[: self._rank]) :]
-            spread(total, [] if out is None else [out])
-            return
-        self._calls.make(kind, data, out, NUMBERS[part], lengths, operator, root)
-        if op == "AVG" and out is not None and out.size:
-            if part.is_floating_point:
-                torch.from_numpy(out).view(part).div_(self._ranks)
-            else:
-                wide = out.astype(np.int64 if part.is_signed else np.uint64)
-                out[...] = (wide - np.fmod(wide, self._ranks)) // self._ranks
-
-    def _fold_bits(self, flat: Array, dtype: str, fold: np.ufunc) -> Array:
-        """Plans have no bitwise operators, so each rank folds all ranks' data."""
-        sizes = self._calls.exchange([flat.size]).ravel().tolist()
-        if len(set(sizes)) > 1:
-            raise UsageError(f"the ranks' tensors differ in size: {sizes}")
-        total, step = np.empty_like(flat), _GATHERED // self._ranks
-        for start in range(0, flat.size, step):
-            piece = flat[start : start + step]
-            rows = np.empty((self._ranks, piece.size), flat.dtype)
-            self._calls.make("allgather", piece, rows, dtype, [piece.size])
-            fold.reduce(rows, out=total[start : start + step])
-        return total
+        self._combine(Reduction(kind, lengths), joined(parts), out, output.dtype, op)
 
     def broadcast(self, tensor: Tensor, root: int) -> None:
         [array], dtype = _views(tensor)
@@ -135,7 +89,7 @@ class Collectives:
         self._require_list(outputs)
         if any(len(row) != len(inputs) for row in outputs):
             raise UsageError(f"each rank's list must have {len(inputs)} tensors")
-        for index, input in enumerate(inputs):
+        for index, input in enumerate(self.coalesced(inputs)):
             self.all_gather([row[index] for row in outputs], input)
 
     def gather_single(self, output: Tensor, input: Tensor, root: int) -> None:

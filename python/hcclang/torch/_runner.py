@@ -3,6 +3,7 @@
 # DistributedDataParallel compares a hook's annotations with its own types, so they are no strings.
 
 import functools
+import hashlib
 from collections.abc import Callable
 
 import torch
@@ -12,11 +13,13 @@ from torch import Tensor
 from hcclang import _core
 from hcclang._communicator import require_runtime
 from hcclang._errors import UsageError
+from hcclang._guard import guarded
 from hcclang._numbers import Counts, read_counts
 from hcclang._subject import Source
 from hcclang._topology import Cluster
 from hcclang.torch._algorithms import Algorithm, collective_name
 from hcclang.torch._arrays import NUMBERS
+from hcclang.torch._link import link_over
 
 _FOLDS = {"sum": torch.add, "prod": torch.mul, "max": torch.maximum, "min": torch.minimum}
 # PyTorch has no arithmetic for these, but sums and products have the same bits with a sign.
@@ -33,6 +36,7 @@ class Runner:
 
     `collective` and `root` say which is meant, if the source has several, as a family such as
     "ring" or a Bundle may. A program is compiled for `target` and `topology`.
+    `check_calls=False` saves the messages by which the ranks compare each call.
     """
 
     __module__ = "hcclang.torch"
@@ -46,12 +50,15 @@ class Runner:
         root: int | None = None,
         target: str | None = None,
         topology: Cluster | None = None,
+        check_calls: bool = True,
     ) -> None:
         require_runtime()
         self._group, self._rank = group, dist.get_rank(group)
         if self._rank < 0:
             raise UsageError("this rank is not in the group")
-        self._peers = dist.get_process_group_ranks(group or dist.group.WORLD)
+        self._link = link_over(group or dist.group.WORLD)
+        self._peers, self._as_collective = self._link.peers, self._link.counter
+        self._check_calls = check_calls
         kind = None if collective is None else collective_name(collective)
         self._algorithm = Algorithm(
             source, kind, len(self._peers), target=target, topology=topology, root=root
@@ -66,7 +73,7 @@ class Runner:
         self._relay = functools.cache(lambda plan: _core.Relay(plan, self._rank))
         self._fit = functools.lru_cache(_REMEMBERED_CALLS)(self._fit_anew)
         self._lower = functools.lru_cache(_REMEMBERED_CALLS)(self._lower_anew)
-        self._greeted: set[torch.device] = set()
+        self._describe = functools.lru_cache(_REMEMBERED_CALLS)(self._describe_anew)
         self._last: str | None = None
 
     @property
@@ -77,6 +84,7 @@ class Runner:
     def __repr__(self) -> str:
         return f"<Runner: {self._algorithm.name!r}, {self._collective}>"
 
+    @guarded("_as_collective")
     def __call__(
         self,
         data: Tensor | None,
@@ -90,6 +98,15 @@ class Runner:
         A rank without an input gives `out`, or data of one block. The V variants take all ranks'
         `counts`, as `simulate` does.
         """
+        return self._run(data, out, op, counts)
+
+    def _fail(self, error: BaseException) -> None:
+        """Called for every call that raises. Ctrl-C must not wait for the other ranks."""
+        self._link.fail(may_wait=self._check_calls and isinstance(error, Exception))
+
+    def _run(
+        self, data: Tensor | None, out: Tensor | None, op: str, counts: Counts | None
+    ) -> Tensor | None:
         like = data if self._inputs or out is None else out
         if like is None:
             wanted = "data" if self._inputs else "`out`, which gives the count and the type"
@@ -116,8 +133,11 @@ class Runner:
                 raise UsageError(f"the {side} has {has} elements, but the call needs {needs}")
 
         self._last = plan.name
-        self._greet(like.device)
-        self._execute([*buffers, buffers[0].new_empty(needed[2])], stages, fold)
+        buffers.append(buffers[0].new_empty(needed[2]))
+        call = self._describe(plan, sizes[0], like.dtype, op) if self._check_calls else None
+        self._link.start(like.device, call)
+        self._execute(buffers, stages, fold)
+        self._link.settle()
         if out is not None and (padded or not out.is_contiguous()):
             out.detach().copy_(taken[: out.numel()].view(out.shape))
         return out
@@ -159,20 +179,15 @@ class Runner:
         call = ([padded], None, None) if padded else _as_lists(sizes)
         return self._relay(plan).lower(call, dtype, shift)
 
-    def _greet(self, device: torch.device) -> None:
-        """NCCL and HCCL need all ranks in a group's first batch, which a Plan does not promise."""
-        if device not in self._greeted and (ranks := len(self._peers)) > 1:
-            sent, got = (torch.zeros(1, dtype=torch.uint8, device=device) for _ in range(2))
-            self._exchange([(sent, (self._rank + 1) % ranks, True), (got, self._rank - 1, False)])
-            self._greeted.add(device)
-
-    def _exchange(self, messages: list[tuple[Tensor, int, bool]]) -> None:
-        batch = [
-            dist.P2POp(dist.isend if sends else dist.irecv, tensor, self._peers[peer], self._group)
-            for tensor, peer, sends in messages
-        ]
-        for work in dist.batch_isend_irecv(batch):
-            work.wait()
+    def _describe_anew(
+        self, plan: _core.Plan, lengths: tuple[int, ...], dtype: torch.dtype, op: str
+    ) -> tuple[int, str]:
+        """All that the ranks must agree on, as a hash and in words."""
+        counts = ", ".join(map(str, lengths))
+        text = f"{plan.collective.name}(count {counts}, {dtype}, {_core.operator(op)})"
+        both = f"{text} {self._relay(plan).fingerprint}".encode()
+        number = int.from_bytes(hashlib.sha256(both).digest()[:7], "little")
+        return number, f"{text} by {plan.name!r}"
 
     def _execute(
         self,
@@ -190,7 +205,7 @@ class Runner:
                 else:
                     fold(at(destination, size), at(source, size), at(other, size))
             if messages:
-                self._exchange([(at(where, n), peer, sends) for n, where, peer, sends in messages])
+                self._link.exchange([(at(it, n), peer, sends) for n, it, peer, sends in messages])
 
 
 def _require_like(tensor: Tensor, like: Tensor) -> None:
@@ -235,12 +250,16 @@ def _as_lists(sizes: _Sizes) -> "_core._Sizes":
     return [*sizes[0]], inputs, outputs
 
 
+@guarded("_as_collective")
 def all_reduce_hook(runner: Runner, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
     """Averages gradients by a Runner's AllReduce: `model.register_comm_hook(runner, hook)`."""
     if runner._collective.kind != "allreduce":
         raise UsageError(f"gradients need an allreduce, not {runner._collective}")
-    gradients = bucket.buffer().div_(len(runner._peers))
-    runner(gradients, gradients)
+    gradients = bucket.buffer()
+    # Dividing first cannot overflow, but in fp16 it would lose the small gradients.
+    terms = gradients.float() if gradients.dtype == torch.float16 else gradients
+    runner._run(terms.div_(len(runner._peers)), terms, "sum", None)
+    gradients.copy_(terms)
     future = torch.futures.Future(devices=None if gradients.is_cpu else [gradients.device])
     future.set_result(gradients)
     return future

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import threading
+import time
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
 
+from hcclang import _core
 from hcclang._errors import CommunicatorError
 
 # PyTorch's way to say "the group's own".
@@ -22,9 +26,11 @@ class Work(dist.Work):  # type: ignore[misc]
         self.error: Exception | None = None
         #: The thread that ended the call.
         self.finisher: int | None = None
-        self._future: torch.futures.Future | None = None
-        self._guard = threading.Lock()
-        #: Held until the call has ended and its future's callbacks have run.
+        #: It has at most one entry, which `setdefault` makes without a lock.
+        self._futures: dict[None, torch.futures.Future] = {}
+        #: Whether the call has ended and its future's callbacks have run.
+        self._is_settled = False
+        #: Held until then, for waiters to sleep on.
         self._latch = threading.Lock()
         self._latch.acquire()
 
@@ -33,27 +39,35 @@ class Work(dist.Work):  # type: ignore[misc]
         return self.ends_within(seconds)
 
     def finish(self, error: Exception | None = None) -> None:
-        with self._guard:
-            self.error, self.finisher, future = error, threading.get_ident(), self._future
-        try:
-            if future is not None:
-                self._resolve(future)
-        finally:
+        """If an exception cuts this short, calling it again does the rest."""
+        self.error = error
+        self.finisher = threading.get_ident()
+        if self._futures:
+            self._resolve(self._futures[None])
+        if not self._is_settled:
+            self._is_settled = True
             self._latch.release()
 
     def _resolve(self, future: torch.futures.Future) -> None:
-        if self.error is None:
-            future.set_result(self._outputs)
-        else:
-            future.set_exception(self.error)
+        # Another thread may get there first.
+        with contextlib.suppress(RuntimeError):
+            if future.done():
+                return
+            if self.error is None:
+                future.set_result(self._outputs)
+            else:
+                future.set_exception(self.error)
 
     def ends_within(self, seconds: float | None) -> bool:
         # A callback may wait for its own call.
-        if self.finisher == threading.get_ident():
+        if self._is_settled or self.finisher == threading.get_ident():
             return True
-        if ended := self._latch.acquire(timeout=-1 if seconds is None else seconds):
-            self._latch.release()
-        return ended
+        end = math.inf if seconds is None else time.monotonic() + seconds
+        while not self._is_settled and (left := end - time.monotonic()) > 0:
+            # An exception may have left the latch taken, so no sleep on it is long.
+            if self._latch.acquire(timeout=min(left, 0.1)):
+                self._latch.release()
+        return self._is_settled
 
     def wait(self, timeout: timedelta | None = _NO_TIMEOUT) -> bool:
         """A wait that reaches its own `timeout` raises, and leaves the call running."""
@@ -79,13 +93,24 @@ class Work(dist.Work):  # type: ignore[misc]
         return self._outputs
 
     def get_future(self) -> torch.futures.Future:
-        with self._guard:
-            if self._future is None:
-                self._future = torch.futures.Future()
-                if self.finisher is not None:
-                    self._resolve(self._future)
+        future = self._futures.setdefault(None, torch.futures.Future())
+        if self.finisher is not None:
+            self._resolve(future)
         # Older releases hide the exception from C++, and DDP would take it for a tensor.
-        return self._future if _CAN_FAIL else self._future.then(lambda future: future.value())
+        return future if _CAN_FAIL else future.then(lambda future: future.value())
+
+
+class Queued(Work):
+    """A collective call."""
+
+    def __init__(self, name: str, outputs: list[torch.Tensor], queue: _core.Queue) -> None:
+        super().__init__(name, outputs)
+        self._queue = queue
+
+    def advance(self, seconds: float | None) -> bool:
+        if seconds is None:
+            self._queue.help(self)
+        return self.ends_within(seconds)
 
 
 def finished(name: str, outputs: list[torch.Tensor]) -> Work:

@@ -3,7 +3,9 @@
 use std::sync::Barrier;
 use std::time::Duration;
 
-use hcclang_communicator::{Algorithm, Blocks, Buffers, Communicator, Error, Operation, Sizes};
+use hcclang_communicator::{
+    Algorithm, Blocks, Buffers, Communicator, Error, Operation, Sizes, Step,
+};
 use hcclang_ir::CollectiveKind::*;
 use hcclang_ir::{DataType, Operator};
 use hcclang_runtime::Loss;
@@ -151,5 +153,38 @@ fn a_silent_rank_is_named_at_the_time_out() {
             error => *error == Error::Lost { ranks: vec![1], how: Loss::Silent },
         };
         assert!(errors.iter().flatten().all(names_it), "{errors:?}");
+    }
+}
+
+#[test]
+fn a_call_that_one_rank_skips_fails_on_the_others_and_the_next_one_matches() {
+    for hosts in possible(&[&[0; 3], &[0, 1, 1]]) {
+        on_hosts(hosts, |mut communicator| {
+            if communicator.rank() != 1 {
+                communicator.set_step(&Step { call: 1, ..Step::default() });
+                let error = sum(&mut communicator).unwrap_err().to_string();
+                assert!(
+                    error.ends_with("rank 1 left this call and went on to the next"),
+                    "{error}"
+                );
+            }
+            communicator.set_step(&Step { call: 2, ..Step::default() });
+            assert_eq!(sum(&mut communicator), Ok(3));
+        });
+    }
+}
+
+#[test]
+fn a_barrier_may_have_a_time_out_of_its_own() {
+    for hosts in possible(&[&[0; 2], &[0, 1]]) {
+        let (end, waited) = (Barrier::new(2), Duration::from_millis(50));
+        let errors = on_hosts(hosts, |mut communicator| {
+            let error = (communicator.rank() == 0).then(|| communicator.barrier_within(waited));
+            end.wait();
+            error
+        });
+        let expected =
+            Error::Timeout { rank: 0, on: vec![1], what: "the same call".into(), waited };
+        assert_eq!(errors[0], Some(Err(expected)));
     }
 }

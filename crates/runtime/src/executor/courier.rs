@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use hcclang_ir::Rank;
 
-use super::Refusal;
+use super::{Refusal, still_patient};
 use crate::group::PATROL;
 use crate::network::{Network, Request, Worker};
 use crate::{Error, Group, Loss};
@@ -37,6 +37,8 @@ pub struct Courier {
     requests: Vec<(Rank, Request)>,
     /// The empty messages.
     signals: Vec<(Rank, Request)>,
+    /// Replaces the group's time-out.
+    pub timeout: Option<Duration>,
 }
 
 impl Courier {
@@ -60,6 +62,7 @@ impl Courier {
             signature: 0,
             requests: Vec::new(),
             signals: Vec::new(),
+            timeout: None,
         })
     }
 
@@ -234,7 +237,8 @@ impl Courier {
             let what = if for_entry { "the same call" } else { "a step of the call" };
             match lost {
                 None => {
-                    group.still_patient(since, what, || on().unwrap_or(vec![peer])).map(|()| None)
+                    still_patient(group, self.timeout, since, what, || on().unwrap_or(vec![peer]))
+                        .map(|()| None)
                 }
                 lost => Ok(lost),
             }

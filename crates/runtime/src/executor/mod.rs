@@ -17,8 +17,9 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ptr::{from_mut, from_ref, slice_from_raw_parts_mut};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+use std::time::{Duration, Instant};
 
 use hcclang_ir::{Binding, Rank, Target};
 
@@ -94,6 +95,10 @@ pub struct Executor {
     /// so it is put off until this rank would wait anyway, or has much to do.
     unrung: Cell<bool>,
     broken: Option<Error>,
+    /// Added to every signature.
+    salt: u64,
+    /// Replaces the group's time-out.
+    timeout: Option<Duration>,
 }
 
 impl Executor {
@@ -117,12 +122,35 @@ impl Executor {
             spare,
             unrung: Cell::new(false),
             broken: None,
+            salt: 0,
+            timeout: None,
         })
     }
 
     /// Its ranks.
     pub fn group(&self) -> &Arc<Group> {
         &self.group
+    }
+
+    /// From now on, calls match only those of ranks that have set the same salt.
+    #[inline]
+    pub fn set_salt(&mut self, salt: u64) {
+        self.salt = salt;
+    }
+
+    /// Replaces the group's time-out for this executor's waits. `None` restores it.
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.timeout = timeout;
+        self.courier.iter_mut().for_each(|courier| courier.timeout = timeout);
+    }
+
+    /// Ends the job, because an error has put this rank out of step. All later calls fail.
+    #[cold]
+    pub fn break_off(&mut self, error: &Error) {
+        if self.broken.is_none() {
+            self.broken = Some(self.group.fail(error));
+            self.courier.iter_mut().for_each(Courier::give_up);
+        }
     }
 
     /// Makes a window. Each rank gives the size of its own part.
@@ -140,6 +168,7 @@ impl Executor {
 
     /// A call that moves nothing: a barrier.
     pub fn agree(&mut self, signature: u64) -> Result<(), Refusal> {
+        let signature = signature.wrapping_add(self.salt);
         self.guarded(|this| {
             this.places = None;
             this.courier.iter_mut().for_each(|courier| courier.enter_call(signature));
@@ -154,7 +183,7 @@ impl Executor {
     /// Every rank's text, to tell what a mismatch was.
     pub fn swap_notes(&mut self, note: &str) -> Result<Vec<String>, Error> {
         let notes = self.group.exchange(Space::Executor, 2, note.as_bytes(), &[]);
-        let notes = notes.inspect_err(|error| self.broken = Some(self.group.fail(error)))?;
+        let notes = notes.inspect_err(|error| self.break_off(error))?;
         Ok(notes.iter().map(|note| String::from_utf8_lossy(&note.0).into_owned()).collect())
     }
 
@@ -195,6 +224,7 @@ impl Executor {
             let bytes = job.bank_bytes.next_power_of_two();
             self.arena = self.guarded(|this| Ok(Arena::new(&this.group, bytes)?))?;
         }
+        let signature = signature.wrapping_add(self.salt);
         self.places = places.map(|found| found.map(Option::unwrap_or_default));
         self.areas[own as usize * AREAS..][..2]
             .copy_from_slice(&buffers.map(|bytes| bytes.expose_provenance()));
@@ -220,10 +250,27 @@ impl Executor {
         self.ring();
         result.inspect_err(|refusal| {
             if let Refusal::Failed(error) = refusal {
-                self.broken = Some(self.group.fail(error));
-                self.courier.iter_mut().for_each(Courier::give_up);
+                self.break_off(error);
+                self.withdraw();
             }
         })
+    }
+
+    /// Takes back this rank's entry into the round, before its user may change the buffers. A peer
+    /// that comes late then fails too, instead of reading them.
+    #[cold]
+    fn withdraw(&self) {
+        self.arena.head(self.group.rank()).signature.fetch_add(1, SeqCst);
+        fence(SeqCst);
+    }
+
+    /// Fails if a neighbour has withdrawn from the round, perhaps while this rank read its windows.
+    fn require_entries(&self, signature: u64) -> Result<(), Error> {
+        fence(SeqCst);
+        let has_withdrawn =
+            |&&peer: &&Rank| self.arena.head(peer).signature.load(Relaxed) != signature;
+        let peer = self.group.neighbours().iter().find(has_withdrawn);
+        peer.map_or(Ok(()), |&peer| Err(self.group.lose(peer, Loss::GaveUp)))
     }
 
     fn rounds(&mut self, job: &Job, signature: u64) -> Result<(), Refusal> {
@@ -261,6 +308,9 @@ impl Executor {
                     unsafe { mover.run(script, it) };
                 }
             }
+        }
+        if self.places.is_some() {
+            self.require_entries(signature)?;
         }
         self.courier.as_mut().map_or(Ok(()), |courier| Ok(courier.end_round()?))
     }
@@ -379,8 +429,8 @@ impl Executor {
                 Vec::from_iter(BTreeSet::from_iter(near.chain(far)))
             };
             match wave {
-                0 => group.still_patient(since, "the same call", absent),
-                _ => group.still_patient(since, "a step of the call", || vec![peer]),
+                0 => still_patient(group, self.timeout, since, "the same call", absent),
+                _ => still_patient(group, self.timeout, since, "a step of the call", || vec![peer]),
             }
             .map(|()| None)
         };
@@ -399,5 +449,23 @@ impl Executor {
             }
             false => group.sleep_unless(peer, done),
         })
+    }
+}
+
+/// Fails if a wait that began at `since` must end. `timeout` replaces the group's.
+fn still_patient(
+    group: &Group,
+    timeout: Option<Duration>,
+    since: Instant,
+    what: &str,
+    on: impl FnOnce() -> Vec<Rank>,
+) -> Result<(), Error> {
+    match timeout {
+        None => group.still_patient(since, what, on),
+        Some(waited) if since.elapsed() >= waited => {
+            Err(Error::Timeout { rank: group.rank(), on: on(), what: what.to_owned(), waited })
+        }
+        // A wait that starts now can end only by a loss or an interrupt.
+        Some(_) => group.still_patient(Instant::now(), what, on),
     }
 }

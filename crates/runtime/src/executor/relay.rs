@@ -66,6 +66,11 @@ impl Relay {
         Self(Arc::new(Schedule::new(proved, rank, &hosts)))
     }
 
+    /// Equal on ranks that have the same Plan.
+    pub fn fingerprint(&self) -> u64 {
+        self.0.fingerprint
+    }
+
     /// Whether any rank's input is written, even if only to be restored.
     pub fn writes_input(&self) -> bool {
         self.0.writes_input()

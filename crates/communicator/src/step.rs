@@ -1,0 +1,31 @@
+//! Where an operation stands among the calls that a front end's user makes.
+
+use std::fmt;
+
+/// A front end, such as the Python package, may fail between its user's call and ours, and may need
+/// several of our operations for one call. It therefore numbers its calls. Operations match only if
+/// all ranks give the same `Step`, so a call is never matched with another rank's next one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Step {
+    /// The number of the user's call. If the ranks' numbers differ, the operation fails on those with
+    /// the lowest, and the others go on waiting for them.
+    pub call: u64,
+    /// How many more operations of that call are known to follow this one.
+    pub following: u64,
+    /// What the operation is for, where the operation itself does not say: "AVG of torch.int8".
+    pub label: String,
+}
+
+/// What follows the operation in a message.
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.label.is_empty() {
+            write!(f, " for {}", self.label)?;
+        }
+        match self.following {
+            0 => Ok(()),
+            1 => f.write_str(", with 1 more step to come"),
+            steps => write!(f, ", with {steps} more steps to come"),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+"""Wraps the methods whose failure on one rank the other ranks must learn of."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from hcclang import _core
+from hcclang._errors import UsageError
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class AddressError(UsageError):
+    """A send or a receive names a peer or a tag that cannot exist, so no message is at stake."""
+
+
+def guarded(hook: str, name: str | None = None) -> Callable[[_F], _F]:
+    """Has a method called through the native function in its object's attribute `hook`.
+
+    No Python runs before the hook does, so it sees every call and every exception, even a
+    TypeError for wrong keywords. `name` is the call's in messages, if not the method's own.
+    """
+
+    def decorate(method: _F) -> _F:
+        # Only Linux has the runtime.
+        if not hasattr(_core, "Guard"):
+            return method
+        guard = _core.Guard(method, name or method.__name__, hook)
+        return cast(_F, functools.update_wrapper(guard, method))
+
+    return decorate

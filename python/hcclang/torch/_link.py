@@ -1,0 +1,121 @@
+"""Keeps the calls of all Runners over one process group in step."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from hcclang import _core
+from hcclang._errors import CommunicatorError
+
+#: A tensor, the peer's rank within the group, and whether it is sent.
+Message = tuple[Tensor, int, bool]
+
+_CPU = torch.device("cpu")
+# When the ranks compare their calls, each batch spreads what a rank knows to this many.
+_RADIX = 8
+_UNUSED_TAG = 2**31 - 1
+
+
+class Link:
+    """A call is *settled* once no rank will wait for this one in it. A rank sends nothing more
+    after a call that is not, so its next call can never be taken for that one."""
+
+    def __init__(self, group: dist.ProcessGroup) -> None:
+        self._group = weakref.ref(group)
+        self.rank, self.peers = dist.get_rank(group), dist.get_process_group_ranks(group)
+        self.counter = _core.CallCounter(lambda runner, error: runner._fail(error))
+        #: The numbers of the latest calls that were started, by sending a message, and settled.
+        self._started = self._settled = 0
+        #: The ranks compare their calls on the CPU if they can, and otherwise beside their data.
+        self._device = _CPU if _CPU in group._device_types else None
+        self._greeted: set[torch.device] = set()
+
+    def start(self, device: torch.device, call: tuple[int, str] | None) -> None:
+        """Returns if all ranks make this call, given as a hash and a text. `None` asks no rank."""
+        self._start()
+        # A tensor of the meta device has no values to compare.
+        if call is not None and device.type != "meta":
+            self._device = _CPU if self._device == _CPU else device
+            highest, lowest, failed = self._largest([call[0], -call[0], -1], self._device)
+            if failed >= 0 or highest != -lowest:
+                self.settle()
+                cause = f"global rank {failed} refused it" if failed >= 0 else "some rank did not"
+                raise CommunicatorError(
+                    f"the ranks disagree: global rank {self.peers[self.rank]} called {call[1]}, "
+                    f"but {cause}"
+                )
+        # NCCL and HCCL need all ranks in a group's first batch, which a Plan does not promise.
+        if device not in self._greeted and (ranks := len(self.peers)) > 1:
+            sent, got = (torch.zeros(1, dtype=torch.uint8, device=device) for _ in range(2))
+            self.exchange([(sent, (self.rank + 1) % ranks, True), (got, self.rank - 1, False)])
+            self._greeted.add(device)
+
+    def _start(self) -> None:
+        if self._settled != self.counter.calls - 1:
+            raise CommunicatorError(
+                f"global rank {self.peers[self.rank]} broke off an earlier call of a Runner, "
+                "so this process group is out of step; make a new one"
+            )
+        self._started = self.counter.calls
+
+    def settle(self) -> None:
+        self._settled = self._started
+
+    def fail(self, may_wait: bool) -> None:
+        """Has the current call fail on the other ranks too."""
+        try:
+            if may_wait and self._started != self.counter.calls and self._device is not None:
+                self._start()
+                self._largest([0, 0, self.peers[self.rank]], self._device)
+                self.settle()
+        finally:
+            if self._settled != self.counter.calls:
+                self._abort()
+
+    def _abort(self) -> None:
+        """Messages of the call may be on their way, and any later receive could take them."""
+        if (group := self._group()) is None or len(self.peers) == 1:
+            return
+        with contextlib.suppress(RuntimeError):
+            group.abort()
+        # Gloo ignores that, but closes its connections when a wait times out.
+        if "gloo" in dist.get_backend_config(group):
+            with contextlib.suppress(RuntimeError):
+                work = dist.irecv(torch.empty(1), self.peers[self.rank - 1], group, _UNUSED_TAG)
+                work.wait(timedelta(milliseconds=1))
+
+    def _largest(self, row: list[int], device: torch.device) -> list[int]:
+        """The maximum of each number over all ranks."""
+        ranks, distance = len(self.peers), 1
+        while distance < ranks:
+            offsets = range(distance, min(distance * _RADIX, ranks), distance)
+            sent = torch.tensor(row, device=device)
+            got = [torch.empty_like(sent) for _ in offsets]
+            batch = [(into, self.rank - n, False) for into, n in zip(got, offsets, strict=True)]
+            self.exchange(batch + [(sent, (self.rank + n) % ranks, True) for n in offsets])
+            row = [*map(max, row, *(one.tolist() for one in got))]
+            distance *= _RADIX
+        self._greeted.add(device)
+        return row
+
+    def exchange(self, messages: list[Message]) -> None:
+        group = self._group()
+        batch = [
+            dist.P2POp(dist.isend if sends else dist.irecv, tensor, self.peers[peer], group)
+            for tensor, peer, sends in messages
+        ]
+        for work in dist.batch_isend_irecv(batch):
+            work.wait()
+
+
+_links: weakref.WeakKeyDictionary[dist.ProcessGroup, Link] = weakref.WeakKeyDictionary()
+
+
+def link_over(group: dist.ProcessGroup) -> Link:
+    return _links.get(group) or _links.setdefault(group, Link(group))
