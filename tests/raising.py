@@ -10,7 +10,7 @@ PACKAGE = str(Path(hcclang.__file__).parent)
 
 
 class Raising:
-    """Within it, `error` is raised at point `nth`. A point is the entry into a function, a line or a
+    """Within it, `error` is raised at point `nth`. A point is a function's entry, a line or a
     return. `where` says where it was raised, and stays None if there were fewer points."""
 
     def __init__(self, error, nth):

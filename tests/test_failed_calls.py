@@ -36,7 +36,7 @@ def strided(value):
     return np.full(8, value, np.float16)[::2]
 
 
-# Each takes a value, which differs from call to call. Then come both ranks' results for the value 1.
+# Each takes a value that differs from call to call, and has both ranks' results for the value 1.
 CALLS = {
     "all_reduce": (lambda c, v: c.all_reduce(strided(v), strided(0)).sum(), [8, 8]),
     "algorithm": (lambda c, v: c.all_reduce([v], algorithm=RING).sum(), [2, 2]),
@@ -90,8 +90,9 @@ def test_an_error_at_any_point_leaves_the_job_in_step(name, pair):
                 isinstance(first, MemoryError if comm.rank else CommunicatorError) or first == right
             )
             if not comm.all_reduce([int(raising.where is not None)])[0]:
-                return failures
+                break
             failures.append(isinstance(first, Exception))
+        return failures
 
     peer, own = pair(body)
     # The peer fails too, up to the point at which it has its result.

@@ -55,7 +55,7 @@ def join(
     return _core.Communicator(endpoint, _rank("rank", rank), _rank("ranks", ranks), timeout, given)
 
 
-_collective = guarded("_as_collective")
+_collective = guarded("_inner")
 
 
 class Communicator:
@@ -87,7 +87,6 @@ class Communicator:
         self._topology = None if topology is None else as_topology(topology)
         self._inner = join(endpoint, rank, ranks, timeout, setting(self._topology, plugins))
         self._rank, self._ranks = self._inner.rank, len(self._inner.hosts)
-        self._as_collective = self._inner.collective
         self._calls = Calls(self._inner, self._topology, memory_bytes())
         _open.add(self)
 

@@ -16,10 +16,10 @@ class AddressError(UsageError):
     """A send or a receive names a peer or a tag that cannot exist, so no message is at stake."""
 
 
-def guarded(hook: str, name: str | None = None) -> Callable[[_F], _F]:
-    """Has a method called through the native function in its object's attribute `hook`.
+def guarded(supervisor: str, name: str | None = None) -> Callable[[_F], _F]:
+    """Has a method called under the native object in the attribute of `self` that is named.
 
-    No Python runs before the hook does, so it sees every call and every exception, even a
+    No Python runs before the supervisor, so it sees every call and every exception, even a
     TypeError for wrong keywords. `name` is the call's in messages, if not the method's own.
     """
 
@@ -27,7 +27,7 @@ def guarded(hook: str, name: str | None = None) -> Callable[[_F], _F]:
         # Only Linux has the runtime.
         if not hasattr(_core, "Guard"):
             return method
-        guard = _core.Guard(method, name or method.__name__, hook)
+        guard = _core.Guard(method, name or method.__name__, supervisor)
         return cast(_F, functools.update_wrapper(guard, method))
 
     return decorate

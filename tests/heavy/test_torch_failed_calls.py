@@ -70,8 +70,8 @@ CALLS = {
 def at_every_point(rank, error, call, right, backend="hcclang"):
     """Rank 1 raises in a first call, at one point after another. The default group is Gloo's.
 
-    Returns how many of the second calls failed, and how many worked."""
-    counts, group = [0, 0], None
+    Returns the points after which the second call failed, and those after which it worked."""
+    points, group = ([], []), None
     for nth in itertools.count():
         if group is None:
             group = dist.new_group(backend=backend, timeout=timedelta(seconds=60))
@@ -87,12 +87,13 @@ def at_every_point(rank, error, call, right, backend="hcclang"):
         assert isinstance(first, kinds) or first == right, (nth, raising.where, first)
         assert isinstance(second, RuntimeError) or second == 100 * right, (raising.where, second)
         if not raised:
-            return counts
+            break
         dist.all_reduce(works := torch.tensor(int(second == 100 * right)), Op.MIN)
-        counts[works] += 1
+        points[works].append(raising.where)
         if not works:
             dist.destroy_process_group(group)
             group = None
+    return points
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -100,7 +101,9 @@ def at_every_point(rank, error, call, right, backend="hcclang"):
 def test_an_error_at_any_point_of_a_collective_leaves_the_group_in_step(rank, name):
     call, right = CALLS[name]
     failed, worked = at_every_point(rank, MemoryError, lambda it: lambda v: call(it, v), right)
-    assert failed == 0 and worked > 20
+    assert len(worked) > 20
+    # Between PyTorch's frames and ours, an error passes for one of PyTorch's own.
+    assert rank == 0 or not any(where.endswith("(line)") for where in failed), failed
 
 
 @pytest.mark.parametrize("name", ["all_reduce", "async"])
@@ -118,7 +121,8 @@ def test_an_error_at_any_point_of_a_send_or_a_receive(rank, sender):
         (dist.send if rank == sender else dist.recv)(data, 1 - rank, group)
         return data.item()
 
-    assert at_every_point(rank, MemoryError, lambda it: lambda v: message(it, v), 1)[0] > 10
+    failed, _ = at_every_point(rank, MemoryError, lambda it: lambda v: message(it, v), 1)
+    assert len(failed) > 10
 
 
 @pytest.mark.parametrize(
@@ -153,6 +157,42 @@ def test_wrong_arguments_of_a_runner_on_one_rank(rank):
         unchecked(None if rank else data)
     with pytest.raises(CommunicatorError, match="broke off an earlier call"):
         unchecked(data)
+
+
+class Unpicklable:
+    def __reduce__(self):
+        raise ValueError("it cannot be pickled")
+
+
+@on_ranks(2)
+def test_a_call_that_fails_in_pytorchs_own_code(rank):
+    def objects(group, value):
+        dist.all_gather_object(got := [None, None], value, group)
+        return sum(got)
+
+    for right, wrong in [
+        (all_reduce, lambda group: dist.all_reduce(torch.ones(2), group=group, opp=1)),
+        (all_reduce, lambda group: dist.all_reduce([1.0, 1.0], Op.SUM, group)),
+        (all_reduce, lambda group: dist.all_reduce(torch.ones(1).cfloat(), Op.MAX, group)),
+        (objects, lambda group: objects(group, Unpicklable())),
+    ]:
+        # The same mistake on all ranks does no harm, nor does it touch the calls before it.
+        group = dist.new_group()
+        earlier = dist.barrier(group, async_op=True)
+        with pytest.raises((TypeError, ValueError)):
+            wrong(group)
+        assert earlier.wait() and right(group, 1) == 2
+        if rank:
+            with pytest.raises((TypeError, ValueError)):
+                wrong(group)
+        for value in 1, 100:
+            with pytest.raises(CommunicatorError, match=r"rank.*1 called .* had raised"):
+                right(group, value)
+
+    group = dist.new_group()
+    with pytest.raises(TypeError if rank else CommunicatorError):
+        dist.send([1.0], 0, group) if rank else dist.recv(torch.ones(1), 1, group)
+    assert all_reduce(None, 1) == 2
 
 
 @on_ranks(2)

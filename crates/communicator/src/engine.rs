@@ -137,8 +137,11 @@ impl Engine {
         let told = Vec::from_iter(
             camps.iter().map(|(note, ranks)| format!("{} {note}", rank_list(ranks))),
         );
-        let rest =
-            if camps.len() == 1 { ", but their algorithms or collectives differ" } else { "" };
+        let rest = match (camps.len(), &self.step.failures) {
+            (1, None) => ", but their algorithms or collectives differ",
+            (1, Some(_)) => ", but their algorithms or their earlier failures differ",
+            _ => "",
+        };
         Error::Disagreement(format!("the ranks disagree: {}{rest}", told.join("; "))).into()
     }
 }

@@ -34,6 +34,7 @@ mod step;
 mod varied;
 
 use std::fmt::Display;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +44,7 @@ pub use hcclang_plugins::{Environment, Site};
 use hcclang_runtime::Group;
 use hcclang_runtime::executor::{Executor, Refusal};
 pub use hcclang_runtime::{Error, executor::Window};
+use rustc_hash::FxBuildHasher;
 
 pub use algorithm::Algorithm;
 use algorithm::Setting;
@@ -125,7 +127,8 @@ impl Communicator {
         let own = &mut self.engine.step;
         (own.call, own.following) = (step.call, step.following);
         own.label.clone_from(&step.label);
-        self.engine.executor.set_salt(digest(step));
+        own.failures.clone_from(&step.failures);
+        self.engine.executor.set_salt(FxBuildHasher.hash_one(step));
     }
 
     /// Makes a window, of which this rank has `bytes`. Large calls are faster when all ranks' buffers

@@ -15,7 +15,7 @@ use hcclang_runtime::{Endpoint, Group, Listener, Patience};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyString};
 
 use crate::arrays::with_buffers;
 use crate::collective::Collective;
@@ -28,7 +28,6 @@ use crate::usage;
 use ledger::Ledger;
 
 pyo3::import_exception!(hcclang._errors, CommunicatorError);
-pyo3::import_exception!(hcclang._guard, AddressError);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Algorithm>()?;
@@ -36,6 +35,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Window>()?;
     module.add_class::<guard::Guard>()?;
     module.add_class::<guard::CallCounter>()?;
+    module.add_class::<guard::Pairwise>()?;
     module.add_class::<queue::Queue>()?;
     module.add_function(wrap_pyfunction!(launcher_seat, module)?)?;
     module.add("MAX_RANKS", hcclang_runtime::MAX_RANKS)
@@ -233,7 +233,7 @@ impl Communicator {
     fn refuse(&self, py: Python<'_>, name: &str, error: PyErr) -> PyErr {
         let (call, reason) = (format!("{name}()"), reason(py, &error));
         // A refusal waits for the other ranks, and Ctrl-C or `sys.exit` must not.
-        if !error.is_instance_of::<PyException>(py) {
+        if is_interrupt(py, &error) {
             self.ledger.give_up(&format!("{reason} in {call}"));
             return error;
         }
@@ -243,8 +243,13 @@ impl Communicator {
         });
         let Err(second) = refused else { return error };
         self.ledger.give_up(&format!("{reason} in {call}"));
-        if second.is_instance_of::<PyException>(py) { error } else { second }
+        if is_interrupt(py, &second) { second } else { error }
     }
+}
+
+/// Whether it is Ctrl-C, `sys.exit` or a panic, and not an ordinary error.
+fn is_interrupt(py: Python<'_>, error: &PyErr) -> bool {
+    !error.is_instance_of::<PyException>(py)
 }
 
 /// One line for the other ranks: the exception's text or, if it has none, its type.
@@ -324,34 +329,6 @@ impl Communicator {
 
     fn close(&self) -> PyResult<()> {
         self.inner.try_lock().map(|mut inner| *inner = None).map_err(|_| busy())
-    }
-
-    /// For a `Guard`: runs the function as one collective call.
-    fn collective<'py>(
-        &self,
-        name: &str,
-        function: &Bound<'py, PyAny>,
-        arguments: &Bound<'py, PyTuple>,
-        keywords: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        self.call(function.py(), name, || function.call(arguments, keywords))
-    }
-
-    /// For a `Guard`: runs a function that handles messages between two ranks, and ends the job if it
-    /// raises anything but an `AddressError`. The message in question would go to a later call.
-    fn pairwise<'py>(
-        &self,
-        name: &str,
-        function: &Bound<'py, PyAny>,
-        arguments: &Bound<'py, PyTuple>,
-        keywords: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let py = function.py();
-        function.call(arguments, keywords).inspect_err(|error| {
-            if !error.is_instance_of::<AddressError>(py) {
-                self.ledger.give_up(&format!("{} in {name}()", reason(py, error)));
-            }
-        })
     }
 
     /// Says that the current call has this many more steps than was known. It starts with one.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Callable
 from datetime import timedelta
@@ -12,11 +13,13 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
+from hcclang import _core
 from hcclang._errors import UsageError
 from hcclang._guard import guarded
 from hcclang._plugins import Plugins, read_listing
 from hcclang.torch._member import Call, Member
 from hcclang.torch._options import Options
+from hcclang.torch._outer_failures import watch
 from hcclang.torch._work import Work
 
 NAME = "hcclang"
@@ -40,7 +43,7 @@ def _op(opts: Any) -> str:
 
 def _collective(name: str) -> Callable[[Callable[..., Call]], Callable[..., Work]]:
     """For a method that describes a call. The group's queue makes it, and returns its Work."""
-    return cast(Any, guarded("_as_collective", name))  # type: ignore[no-any-return]
+    return cast(Any, guarded("_queue", name))  # type: ignore[no-any-return]
 
 
 class _Methods:
@@ -48,7 +51,7 @@ class _Methods:
 
     def __init__(self, member: Member) -> None:
         self.member, self._do = member, member.collectives
-        self._as_collective, self._as_pairwise = member.queue.collective, member.inner.pairwise
+        self._queue, self._pairwise = member.queue, _core.Pairwise(member.inner)
         # This runs at exit too, while threads can still end.
         weakref.finalize(self, member.close)
 
@@ -171,15 +174,15 @@ class _Methods:
     def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> Call:
         return self.member.barrier(False, opts if isinstance(opts, timedelta) else opts.timeout)
 
-    @guarded("_as_pairwise")
+    @guarded("_pairwise")
     def send(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
         return self.member.send(_only(tensors), peer, tag)
 
-    @guarded("_as_pairwise")
+    @guarded("_pairwise")
     def recv(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
         return self.member.receive(_only(tensors), peer, tag)
 
-    @guarded("_as_pairwise", "recv")
+    @guarded("_pairwise", "recv")
     def recv_anysource(self, tensors: list[Tensor], tag: int) -> Work:
         return self.member.receive(_only(tensors), None, tag)
 
@@ -252,6 +255,13 @@ def _create(given: Any, options: object) -> _Methods:
 
 def register() -> None:
     dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu"])
+    watch(_record_failure)
+
+
+def _record_failure(group: dist.ProcessGroup | None, name: str) -> None:
+    # The group may be another backend's, and the user must get the original error.
+    with contextlib.suppress(UsageError, RuntimeError):
+        _member_of(group).record_failure(name)
 
 
 def _member_of(group: dist.ProcessGroup | None) -> Member:

@@ -134,6 +134,15 @@ class Member:
         if not 0 <= tag < 2**31:
             raise AddressError(f"a tag is from 0 to 2**31 - 1, not {tag}")
 
+    def record_failure(self, name: str) -> None:
+        """A function of torch.distributed has raised on this rank, outside the backend."""
+        if self._end is not None:
+            return
+        if name.startswith(("send", "recv", "isend", "irecv")):
+            self.inner.give_up(f"its {name}() raised")
+        else:
+            self.queue.record_failure(name)
+
     def abort(self) -> None:
         """Fails the calls under way, here and on the other ranks."""
         if self._end is None:

@@ -57,7 +57,7 @@ class Runner:
         if self._rank < 0:
             raise UsageError("this rank is not in the group")
         self._link = link_over(group or dist.group.WORLD)
-        self._peers, self._as_collective = self._link.peers, self._link.counter
+        self._peers, self._counter = self._link.peers, self._link.counter
         self._check_calls = check_calls
         kind = None if collective is None else collective_name(collective)
         self._algorithm = Algorithm(
@@ -84,7 +84,7 @@ class Runner:
     def __repr__(self) -> str:
         return f"<Runner: {self._algorithm.name!r}, {self._collective}>"
 
-    @guarded("_as_collective")
+    @guarded("_counter")
     def __call__(
         self,
         data: Tensor | None,
@@ -250,7 +250,7 @@ def _as_lists(sizes: _Sizes) -> "_core._Sizes":
     return [*sizes[0]], inputs, outputs
 
 
-@guarded("_as_collective")
+@guarded("_counter")
 def all_reduce_hook(runner: Runner, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
     """Averages gradients by a Runner's AllReduce: `model.register_comm_hook(runner, hook)`."""
     if runner._collective.kind != "allreduce":

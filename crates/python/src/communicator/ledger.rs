@@ -75,6 +75,10 @@ impl Ledger {
         label.clone_into(&mut self.current().step.label);
     }
 
+    pub fn record_failure(&self, name: &str) {
+        self.current().step.record_failure(name);
+    }
+
     pub fn owes_a_step(&self) -> bool {
         self.current().owed > 0
     }

@@ -10,12 +10,10 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
 
-use super::{Communicator, CommunicatorError};
+use super::{Communicator, CommunicatorError, is_interrupt};
 
 /// How often a thread that waits for the turn looks for signals.
 const WATCH: Duration = Duration::from_millis(20);
@@ -32,6 +30,8 @@ enum Task {
     },
     /// The call has already raised, and the other ranks have yet to learn of it.
     Refuse(PyErr),
+    /// The call has raised in PyTorch's own code, before or after it reached us.
+    RecordFailure,
 }
 
 #[derive(Default)]
@@ -68,10 +68,6 @@ impl Drop for Turn<'_> {
             }
         }
     }
-}
-
-fn is_interrupt(py: Python<'_>, error: &PyErr) -> bool {
-    !error.is_instance_of::<PyException>(py)
 }
 
 impl Queue {
@@ -137,6 +133,10 @@ impl Queue {
         let Some(Entry { name, task }) = self.state().waiting.pop_front() else { return Ok(false) };
         let (work, body) = match task {
             Task::Run { work, body } => (work, body),
+            Task::RecordFailure => {
+                self.communicator.get().ledger.record_failure(&name);
+                return Ok(true);
+            }
             Task::Refuse(error) => {
                 let refused = self.communicator.get().call(py, &name, || Err(error.clone_ref(py)));
                 let is_new = |it: &PyErr| is_interrupt(py, it) && !it.value(py).is(error.value(py));
@@ -157,31 +157,15 @@ impl Queue {
         interrupt.or(cut_short).map_or(Ok(true), Err)
     }
 
-    fn is_waiting(&self, wanted: &Bound<'_, PyAny>) -> bool {
-        let is_it = |it: &Entry| matches!(&it.task, Task::Run { work, .. } if work.is(wanted));
-        self.state().waiting.iter().any(is_it)
-    }
-}
-
-#[pymethods]
-impl Queue {
-    #[new]
-    fn new(communicator: Py<Communicator>, explain: Py<PyAny>) -> Self {
-        let (state, changed, is_closed) = Default::default();
-        Self { communicator, explain, state, changed, is_closed }
-    }
-
-    /// For a `Guard`. The function only describes the call: it returns its Work, a body that takes its
-    /// steps, and whether it is asynchronous. This returns the Work.
-    fn collective<'py>(
+    /// Makes a call, given its Work, a body that takes its steps, and whether it is asynchronous; or
+    /// given the error that was raised in place of these. Returns the Work.
+    pub fn submit<'py>(
         &self,
+        py: Python<'py>,
         name: &str,
-        function: &Bound<'py, PyAny>,
-        arguments: &Bound<'py, PyTuple>,
-        keywords: Option<&Bound<'py, PyDict>>,
+        described: PyResult<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let py = function.py();
-        let described = function.call(arguments, keywords).and_then(|it| it.extract());
+        let described = described.and_then(|it| it.extract());
         let (work, body, is_async): (Bound<PyAny>, Bound<PyAny>, bool) =
             described.map_err(|error| self.push_refusal(py, name, error))?;
         if !is_async {
@@ -196,6 +180,25 @@ impl Queue {
             self.help(&work)?;
         }
         Ok(work)
+    }
+
+    fn is_waiting(&self, wanted: &Bound<'_, PyAny>) -> bool {
+        let is_it = |it: &Entry| matches!(&it.task, Task::Run { work, .. } if work.is(wanted));
+        self.state().waiting.iter().any(is_it)
+    }
+}
+
+#[pymethods]
+impl Queue {
+    #[new]
+    fn new(communicator: Py<Communicator>, explain: Py<PyAny>) -> Self {
+        let (state, changed, is_closed) = Default::default();
+        Self { communicator, explain, state, changed, is_closed }
+    }
+
+    /// Later calls go ahead only if the function of this name has failed here on all ranks.
+    fn record_failure(&self, name: &str) {
+        self.push(name, Task::RecordFailure);
     }
 
     /// Calls `question` when the earlier calls have ended.
