@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,14 @@ _OPERATORS = (
 _GATHERED = 1 << 20
 
 
+@functools.cache
+def _look_up(dtype: torch.dtype, op: str) -> tuple[str, torch.dtype, str]:
+    """The operator, the type of the elements' parts, and a label for the call."""
+    if (operator := _OPERATORS.get(dtype, {}).get(op)) is None:
+        raise UsageError(f"ReduceOp.{op} is not supported for {dtype}")
+    return operator, PARTS[dtype], f"{op} of {dtype}"
+
+
 class Reduction(NamedTuple):
     """A call of the communicator, but for its data, type and operator."""
 
@@ -43,17 +52,15 @@ class Reductions:
         self, call: Reduction, data: Array, out: Array | None, dtype: torch.dtype, op: str
     ) -> None:
         """The runtime cannot tell SUM from AVG, or bool from uint8, so the label says which."""
-        part = PARTS[dtype]
-        if (operator := _OPERATORS.get(dtype, {}).get(op)) is None:
-            raise UsageError(f"ReduceOp.{op} is not supported for {dtype}")
+        operator, part, label = _look_up(dtype, op)
         if not 0 <= call.root < self._ranks:
             raise UsageError(f"there is no rank {call.root} in a group of {self._ranks}")
         if operator in _FOLDS:
             # These become AllGathers, which say nothing of the call.
-            self._calls.label(f"{op} of {dtype} in {call.kind}{call.lengths} to root {call.root}")
+            self._calls.label(f"{label} in {call.kind}{call.lengths} to root {call.root}")
             self._fold_bits(call, data.ravel(), out, NUMBERS[part], _FOLDS[operator])
             return
-        self._calls.label(f"{op} of {dtype}")
+        self._calls.label(label)
         if operator != "avg":
             self._calls.make(call.kind, data, out, NUMBERS[part], call.lengths, operator, call.root)
         elif part.is_floating_point:
@@ -104,7 +111,7 @@ class Reductions:
             total = self._sum_floats(call, terms.to(wide), out)
         if out is None or not out.size:
             return
-        result = _as_tensor(out, part)
+        result = terms if out is data else _as_tensor(out, part)
         mean = (result if wide == part else total).div_(self._ranks)
         if scaled is not None:
             mean = torch.where(mean.isfinite(), mean, scaled.div_(self._ranks).mul_(scale))
