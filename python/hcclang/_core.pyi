@@ -1,7 +1,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, final, type_check_only
+from typing import (
+    Any,
+    Literal,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    final,
+    type_check_only,
+)
 
 from numpy.typing import NDArray
 
@@ -14,17 +23,21 @@ __all__ = [
     "STAMP",
     "Algorithm",
     "Bundle",
+    "CallCounter",
     "Case",
     "Chunk",
     "Collective",
     "Communicator",
     "Fault",
     "Group",
+    "Guard",
     "Mail",
+    "Pairwise",
     "Plan",
     "Prediction",
     "Program",
     "Proof",
+    "Queue",
     "Relay",
     "Scope",
     "Slices",
@@ -356,9 +369,12 @@ class Communicator:
     def plugins(self) -> str: ...
     def last_algorithm(self) -> str | None: ...
     def close(self) -> None: ...
-    def barrier(self) -> None: ...
+    def add_steps(self, steps: int) -> None: ...
+    def label(self, label: str) -> None: ...
+    def give_up(self, reason: str) -> None: ...
+    def require_alive(self) -> None: ...
+    def barrier(self, seconds: float | None = None) -> None: ...
     def window(self, bytes: int) -> Window: ...
-    def refuse(self, call: str, reason: str) -> None: ...
     def run(
         self,
         kind: str,
@@ -373,6 +389,37 @@ class Communicator:
         repeats: int | None = None,
         /,
     ) -> float | None: ...
+
+@final
+class Guard:
+    def __new__(cls, function: Callable[..., Any], name: str, supervisor: str) -> Guard: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
+
+@final
+class CallCounter:
+    def __new__(cls, on_failure: Callable[[Any, BaseException], object]) -> CallCounter: ...
+    @property
+    def calls(self) -> int: ...
+
+@final
+class Pairwise:
+    def __new__(cls, communicator: Communicator) -> Pairwise: ...
+
+_T = TypeVar("_T")
+
+@final
+class Queue:
+    def __new__(
+        cls, communicator: Communicator, explain: Callable[[str, BaseException], BaseException]
+    ) -> Queue: ...
+    def record_failure(self, name: str) -> None: ...
+    def ask(self, question: Callable[[], _T]) -> _T: ...
+    def help(self, work: object) -> None: ...
+    def serve(self) -> None: ...
+    def is_busy(self) -> bool: ...
+    def close(self) -> bool: ...
+    def disown(self) -> None: ...
 
 def launcher_seat() -> tuple[str, int, int] | None: ...
 
@@ -394,6 +441,8 @@ _Stage: TypeAlias = tuple[
 @final
 class Relay:
     def __new__(cls, plan: Plan, rank: int) -> Relay: ...
+    @property
+    def fingerprint(self) -> int: ...
     def lower(
         self, sizes: _Sizes, dtype: str, shift: int | None
     ) -> tuple[list[int], list[_Stage]]: ...

@@ -13,11 +13,10 @@ import torch
 
 from hcclang import _core
 from hcclang._errors import CommunicatorError, UsageError
+from hcclang._guard import guarded
 from hcclang.torch._arrays import packed, view
 from hcclang.torch._work import Work
 
-#: Users' tags are below this one.
-ROLL_CALL = 2**31
 # How often receives that no thread waits for are looked after.
 _POLL_SECONDS = 0.005
 
@@ -60,8 +59,10 @@ class Receive(Work):
 
 class Post:
     def __init__(
-        self, mail: _core.Mail, rank: int, ranks: int, timeout: float, explain: Explain
+        self, inner: _core.Communicator, mail: _core.Mail, timeout: float, explain: Explain
     ) -> None:
+        rank, ranks = inner.rank, len(inner.hosts)
+        self._inner, self._pairwise = inner, _core.Pairwise(inner)
         self._mail, self._rank, self._explain = mail, rank, explain
         self._others = [other for other in range(ranks) if other != rank] or [rank]
         self.timeout = timeout
@@ -84,6 +85,7 @@ class Post:
                 self._thread.start()
         return work
 
+    @guarded("_pairwise", "recv")
     def attend(self, work: Receive, seconds: float | None) -> bool:
         """Whether it ends within that time."""
         end = float("inf") if seconds is None else time.monotonic() + seconds
@@ -92,6 +94,8 @@ class Post:
             while work.finisher is None:
                 if self._sweep() or work.finisher is not None:
                     continue
+                # An exception may have withdrawn the receive without finishing it.
+                self._inner.require_alive()
                 if time.monotonic() >= end:
                     return False
                 self._mail.pause()
@@ -112,6 +116,7 @@ class Post:
             while not self._attending and self._sweep():
                 pass
 
+    @guarded("_pairwise", "recv")
     def _sweep(self) -> bool:
         """Looks once for each kind of message that is expected. Returns whether a receive ended."""
         with self._lock:
@@ -126,6 +131,7 @@ class Post:
             return None
         senders, tag = self._others if key[0] is None else [key[0]], key[1]
         try:
+            self._inner.require_alive()
             letter = self._mail.take(senders, tag)
         except (CommunicatorError, UsageError) as error:
             return self._withdraw(self._posted[key][0]), error
@@ -134,6 +140,8 @@ class Post:
             if late := next((work for work in self._posted[key] if work.deadline <= now), None):
                 whom = "any rank" if key[0] is None else f"rank {key[0]}"
                 text = f"rank {self._rank} waited {self.timeout:g} s for tag {tag} from {whom}"
+                # If the message came after all, the next receive would take it.
+                self._inner.give_up(text)
                 return self._withdraw(late), CommunicatorError(text, senders)
             return None
         sender, data = letter
@@ -152,17 +160,6 @@ class Post:
         if not self._posted[work.key]:
             del self._posted[work.key]
         return work
-
-    def roll_call(self, seconds: float) -> None:
-        """A barrier with a time-out of its own. That ends the job, and names all who are absent."""
-        absent, end = [*self._others], time.monotonic() + seconds
-        for rank in absent:
-            self._mail.send(rank, ROLL_CALL, np.empty(0, np.uint8))
-        while absent := [rank for rank in absent if not self._mail.take([rank], ROLL_CALL)]:
-            if time.monotonic() >= end:
-                self._mail.give_up()
-                raise CommunicatorError(f"rank {self._rank} waited {seconds:g} s", absent)
-            self._mail.pause()
 
     def close(self) -> None:
         """Fails the receives that are left."""
