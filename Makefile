@@ -76,6 +76,7 @@ bench: .venv/torch $(MPI)
 	$(BIN)/python benchmarks/against_mpi.py $(MPI)
 	$(BIN)/python benchmarks/across_hosts.py $(MPI)
 	$(BIN)/python benchmarks/against_gloo.py
+	$(BIN)/python benchmarks/send_recv.py
 	$(BIN)/python benchmarks/synthesis.py
 	$(BIN)/python benchmarks/contest.py
 	$(BIN)/python benchmarks/plugins.py

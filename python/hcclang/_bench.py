@@ -17,6 +17,7 @@ from hcclang._options import NewVerb, add_call_options, add_options, add_source_
 from hcclang._plugins import setting
 from hcclang._proof import require
 from hcclang._ranks import TIMEOUT, run_ranks
+from hcclang._report import not_proved
 from hcclang._result import Result
 from hcclang._sizes import Size, parse_sizes
 from hcclang._subject import Source, Subject, load
@@ -52,8 +53,10 @@ class Timing:
 class Benchmark(Result):
     """What `bench` measured. It is true if every result was right."""
 
-    #: `ok` or `wrong-result`.
+    #: `ok`, `unproved` or `wrong-result`.
     verdict: str
+    #: What could not be judged.
+    unproved: tuple[str, ...]
     name: str
     collective: str
     ranks: int
@@ -92,7 +95,7 @@ class Benchmark(Result):
         where = f"{counted(self.ranks, 'process', 'processes')} of {hosts}"
         form = f"{self.buffers} buffers, {'in' if self.in_place else 'out of'} place"
         head = f"{self.verdict}: {self.name!r}, measured on {where}; {form}"
-        return "\n".join([*self.warnings, head, *table(rows, {8})])
+        return "\n".join([*self.warnings, head, *not_proved(self.unproved), *table(rows, {8})])
 
     def __bool__(self) -> bool:
         return self.verdict == "ok"
@@ -152,12 +155,13 @@ def bench(
             if target is None and len({*job.hosts}) == ranks:
                 options["target"] = _TARGETS["window"]
         subject = _one_collective(_load(source, ranks, options), collective)
-        warnings = require(subject).warnings
+        report = require(subject)
         manner = {"default": bool(default), "dtype": dtype, "op": op, "buffers": buffers}
         results = _timings(subject, sizes, counts, manner, job)
     measured_on = subject.plans[0].collective
     return Benchmark(
-        verdict="wrong-result" if any(result.wrong for result in results) else "ok",
+        verdict="wrong-result" if any(result.wrong for result in results) else report.verdict,
+        unproved=report.unproved,
         name=default or subject.bundle or subject.plans[0].name,
         collective=measured_on.name,
         ranks=measured_on.ranks,
@@ -168,7 +172,7 @@ def bench(
         buffers=buffers,
         in_place=measured_on.in_place and not measured_on.varied,
         results=results,
-        warnings=warnings,
+        warnings=report.warnings,
     )
 
 

@@ -68,7 +68,6 @@ __all__ = [
     "near_miss",
     "one_way_pair",
     "open_program",
-    "near_miss",
     "operator",
     "program_for_operator",
     "read_counts",

@@ -41,7 +41,11 @@ def main() -> None:
 
 
 def _answer(**answer: object) -> None:
-    print(json.dumps(answer), flush=True)
+    try:
+        print(json.dumps(answer), flush=True)
+    except BrokenPipeError:
+        # The command that started this rank has gone.
+        os._exit(0)
 
 
 def _join(job: dict[str, Any]) -> _core.Communicator:

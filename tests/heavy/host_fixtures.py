@@ -9,9 +9,16 @@ import pytest
 from namespaces import UnavailableError, two_hosts
 
 
+def has_ucx():
+    return bool(ctypes.util.find_library("ucp")) or "HCCLANG_UCX" in os.environ
+
+
+needs_ucx = pytest.mark.skipif(not has_ucx(), reason="needs UCX")
+
+
 @pytest.fixture
 def hosts():
-    if not ctypes.util.find_library("ucp") and "HCCLANG_UCX" not in os.environ:
+    if not has_ucx():
         pytest.skip("needs UCX")
     try:
         with two_hosts() as hosts:

@@ -1,10 +1,11 @@
-"""The parts of the demo and of the guides that build C++ or need PyTorch."""
+"""The parts of the demo and of the manual that build C++, or need PyTorch or UCX."""
 
 import subprocess
 import sys
 
 import pytest
 import test_docs
+from host_fixtures import needs_ucx
 from test_torch_training import torchrun  # noqa: F401
 
 from conftest import ROOT
@@ -29,4 +30,11 @@ def test_the_demo_runs_again_after_an_edit(examples, tmp_path):
 def test_the_guides(examples, tmp_path, monkeypatch, endpoint):
     test_docs.test_examples_run_and_links_lead_somewhere(
         ROOT / "docs" / "guides.md", examples, tmp_path, monkeypatch, endpoint, heavy=True
+    )
+
+
+@needs_ucx
+def test_the_page_on_hosts(examples, tmp_path, monkeypatch, endpoint):
+    test_docs.test_examples_run_and_links_lead_somewhere(
+        ROOT / "docs" / "hosts.md", examples, tmp_path, monkeypatch, endpoint, heavy=True
     )

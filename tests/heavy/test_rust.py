@@ -4,7 +4,6 @@ Rust cannot skip a test at run time, so each such test is marked `#[ignore]` and
 in its name. It runs from here, where a missing need shows as a skip.
 """
 
-import ctypes.util
 import os
 import re
 import shutil
@@ -12,10 +11,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from host_fixtures import has_ucx, needs_ucx
 
 from conftest import ROOT
 
-CARGO = ["cargo", "test", "--locked", "--workspace", "--exclude", "hcclang-python", "--tests"]
+CARGO = ["cargo", "test", "--locked", "--workspace", "--exclude", "hcclang-python"]
 
 
 def has_simgrid():
@@ -29,7 +29,7 @@ NEEDS = {
     "simgrid": has_simgrid,
     "corpus": (ROOT.parent / "shared" / "data").is_dir,
     "proc_children": Path(f"/proc/{os.getpid()}/task/{os.getpid()}/children").exists,
-    "ucx": lambda: ctypes.util.find_library("ucp") or "HCCLANG_UCX" in os.environ,
+    "ucx": has_ucx,
 }
 
 
@@ -47,7 +47,7 @@ def passed(*arguments, **variables):
 
 
 def test_every_ignored_test_names_a_need():
-    names = re.findall(r"(?m)^(\S+): test$", cargo_test("--", "--ignored", "--list"))
+    names = re.findall(r"(?m)^(\S+): test$", cargo_test("--tests", "--", "--ignored", "--list"))
     assert names
     assert [name for name in names if not any(need in name for need in NEEDS)] == []
 
@@ -56,8 +56,17 @@ def test_every_ignored_test_names_a_need():
 def test_those_that_need(need):
     if not NEEDS[need]():
         pytest.skip(f"needs {need}")
-    assert passed("--", "--ignored", need)
+    over_ucx = {"HCCLANG_TEST_UCX": "1"} if NEEDS["ucx"]() else {}
+    assert passed("--tests", "--", "--ignored", need, **over_ucx)
+
+
+@needs_ucx
+def test_the_runtimes_other_tests_hold_on_several_hosts_too():
+    suites = ["--test=runtime", "--test=one_sided", "--test=communicator"]
+    assert passed(*suites, HCCLANG_TEST_UCX="1")
 
 
 def test_synthesis_comes_near_the_bound_on_the_larger_clusters():
-    assert passed("--", "targets::", "dies::large_calls", "random::", HCCLANG_SOAK="2")
+    assert passed(
+        "--test=synthesis", "--", "targets::", "dies::large_calls", "random::", HCCLANG_SOAK="2"
+    )

@@ -20,6 +20,7 @@ use pyo3::types::{PyDict, PyString};
 use crate::arrays::with_buffers;
 use crate::collective::Collective;
 use crate::generation::Scope;
+use crate::memory::guarded;
 use crate::plan::Plan;
 use crate::plugins::Setting;
 use crate::program::Program;
@@ -193,7 +194,10 @@ impl Communicator {
     ) -> PyResult<T> {
         let mut inner = self.inner.try_lock().map_err(|_| busy())?;
         let inner = inner.as_mut().ok_or_else(|| usage("the communicator is closed, or belongs to the process that this one was forked from"))?;
-        py.detach(|| work(inner)).map_err(|error| self.raised.or(error))
+        let done = guarded(|| py.detach(|| work(inner)));
+        // Work that has unwound may have done only a part of what the other ranks wait for.
+        let done = done.inspect_err(|error| self.ledger.give_up(&reason(py, error)))?;
+        done.map_err(|error| self.raised.or(error))
     }
 
     /// Does `work`, in which all ranks take part, as the next step of the current call.

@@ -7,6 +7,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::communicator::{Communicator, Raised};
+use crate::memory::guarded;
 use crate::usage;
 
 /// A sender and its bytes.
@@ -31,7 +32,7 @@ impl Mail {
     ) -> PyResult<T> {
         let group = self.group.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let group = group.ok_or_else(|| usage("the communicator is closed"))?;
-        py.detach(move || work(&group)).map_err(|error| self.raised.or(error))
+        guarded(|| py.detach(move || work(&group)))?.map_err(|error| self.raised.or(error))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use hcclang_ir::{Interrupt, Rank};
+use hcclang_ir::{Interrupt, OutOfMemory, Rank};
 use hcclang_runtime::executor::Executor;
 use hcclang_runtime::{Error, Wait};
 use serde::Serialize;
@@ -57,8 +57,12 @@ impl Council<'_> {
             let thread = thread.map_err(|error| Error::System(format!("no thread: {error}")))?;
             let wait = Wait { bell: own, on: Some(own), what: &"its plugins" };
             group.wait(wait, || done.load(SeqCst)).inspect_err(|_| interrupt.raise())?;
-            let bug = || Error::System("hcclang has a bug; please report it".to_owned());
-            thread.join().ok().and_then(Result::ok).ok_or_else(bug)
+            thread.join().and_then(|result| result).map_err(|cause| {
+                let is_short = cause.is::<OutOfMemory>();
+                let cause =
+                    if is_short { "out of memory" } else { "hcclang has a bug; please report it" };
+                Error::System(cause.to_owned())
+            })
         });
         result.inspect_err(|_| group.give_up())
     }

@@ -150,7 +150,8 @@ fn mixed_calls_are_exact_on_any_number_of_ranks() {
 }
 
 #[test]
-fn mixed_calls_are_exact_on_several_hosts() {
+#[ignore = "needs UCX"]
+fn over_ucx_mixed_calls_are_exact_on_several_hosts() {
     for hosts in
         possible(&[&[0, 1], &[0, 0, 1, 1], &[0, 1, 0, 1, 1], &[0, 1, 2], &[0, 0, 1, 2, 2, 2]])
     {

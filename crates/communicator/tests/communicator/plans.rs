@@ -142,11 +142,10 @@ fn a_plan_may_need_more_scratch_than_a_bank_has() {
 }
 
 #[test]
-fn imported_plans_run() {
+#[ignore = "needs ../shared"]
+fn the_plans_of_the_corpus_run() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/msccl");
-    let Ok(files) = std::fs::read_dir(folder) else {
-        return eprintln!("skipped: there is no corpus at {folder}");
-    };
+    let files = std::fs::read_dir(folder).unwrap();
     let mut rng = Rng::with_seed(2);
     let texts = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok());
     let plans = texts

@@ -149,7 +149,8 @@ fn a_team_checks_its_arguments_and_the_order_of_teardown() {
 }
 
 #[test]
-fn a_get_that_has_failed_writes_nothing_later() {
+#[ignore = "needs UCX"]
+fn over_ucx_a_get_that_has_failed_writes_nothing_later() {
     let layouts = possible(&[&[0, 1]]);
     for hosts in layouts.iter().cycle().take(25 * soak() as usize) {
         job_on(hosts, Mode::Plain, |hcomm| {
@@ -168,7 +169,8 @@ fn a_get_that_has_failed_writes_nothing_later() {
 }
 
 #[test]
-fn a_rank_may_leave_in_the_middle_of_puts() {
+#[ignore = "needs UCX"]
+fn over_ucx_a_rank_may_leave_in_the_middle_of_puts() {
     let layouts = possible(&[&[0, 0, 1]]);
     for hosts in layouts.iter().cycle().take(25 * soak() as usize) {
         job_on(hosts, Mode::Plain, |hcomm| {

@@ -12,7 +12,8 @@ use crate::group::listen;
 use crate::ranks::{identity, on_hosts, possible};
 
 #[test]
-fn ranks_learn_their_hosts_and_messages_keep_their_order() {
+#[ignore = "needs UCX"]
+fn over_ucx_ranks_learn_their_hosts_and_messages_keep_their_order() {
     let message =
         |rank: u32, nth: usize| vec![rank as u8 + nth as u8; [0, 3 << 20, 5, 70_000][nth % 4]];
     for hosts in possible(&[&[7, 3, 7, 5, 3]]) {

@@ -1,7 +1,6 @@
 //! Threads as ranks. Those that name different hosts reach each other through UCX, on the loopback
 //! interface.
 
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use hcclang_runtime::{Endpoint, Error, Group, Identity, Listener};
@@ -39,13 +38,12 @@ pub fn on_hosts<T: Send>(
     try_on(hosts, timeout, |group| body(group.unwrap()))
 }
 
-/// These, but only those with one host where UCX is not installed.
+/// Those of the layouts that have one host, or all of them if `HCCLANG_TEST_UCX` is set, as it is
+/// by the heavy tests. A test that has no layout with one host must be marked as needing UCX.
 pub fn possible<'a>(layouts: &[&'a [u32]]) -> Vec<&'a [u32]> {
-    static HAS_UCX: OnceLock<bool> = OnceLock::new();
-    let has_ucx = *HAS_UCX.get_or_init(|| {
-        let error = try_on(&[0, 1], Duration::from_secs(60), Result::err).remove(0);
-        let missing = error.filter(|error| error.to_string().contains("needs UCX"));
-        missing.inspect(|error| eprintln!("skipped on several hosts: {error}")).is_none()
-    });
-    layouts.iter().copied().filter(|hosts| has_ucx || hosts.iter().all(|&host| host == 0)).collect()
+    let with_ucx = std::env::var_os("HCCLANG_TEST_UCX").is_some();
+    let is_wanted = |hosts: &&[u32]| with_ucx || hosts.iter().all(|&host| host == 0);
+    let wanted = Vec::from_iter(layouts.iter().copied().filter(is_wanted));
+    assert!(!wanted.is_empty(), "this test needs UCX, and HCCLANG_TEST_UCX=1");
+    wanted
 }
