@@ -211,6 +211,65 @@ def test_a_saved_recording_has_the_same_proof_and_time(tmp_path):
     assert hcclang.check(moved).verdict == "wrong-result"
 
 
+@pytest.mark.parametrize("data", [True, False])
+@pytest.mark.parametrize(
+    "symbol", ["KernelCopy", "KernelStore", "PeerLoad", "HostRoundTrip", "HostFill", "HostCopyLast"]
+)
+def test_data_that_no_task_moves_leaves_the_output_unproved(symbol, data):
+    result = run(symbol, data=data)
+    assert (result.verdict, bool(result), result.faults) == ("unproved", False, ()), result
+    assert marked(symbol).rpartition("/")[2] in result.unproved[0]
+    assert result.numbers_checked == data
+    assert (result.results[0].proved, result.time_us > 0) == (False, True)
+
+
+@pytest.mark.parametrize("symbol", ["KernelCopy", "HostFill", "HostCopyLast"])
+def test_so_it_does_under_a_program(symbol):
+    result = program(symbol, 2, "threads", collective="allreduce")
+    assert (result.verdict, result.time_us > 0) == ("unproved", True), result
+
+
+def test_such_data_is_still_judged_by_its_numbers():
+    short = run("ShortKernelCopy")
+    assert (short.verdict, blamed(short)[0]) == ("wrong-result", marked("KernelCopy")), short
+    assert "element 249 of block 0" in short.text
+    assert run("HostFill", op="min").verdict == "wrong-result"
+
+
+def test_a_kernel_may_access_memory_that_carries_no_data():
+    assert run("Steering").verdict == "ok"
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_an_unproved_call_is_saved_with_no_claim_and_keeps_its_time(tmp_path, in_place):
+    result = run("KernelCopy", output=tmp_path / "plan.xml", in_place=in_place)
+    assert hcclang.check(tmp_path / "plan.xml").verdict == result.verdict == "unproved"
+    (again,) = hcclang.predict(tmp_path / "plan.xml", topology=f"950:{RANKS}", size=1000).results
+    assert again.time_us == result.time_us
+
+
+def test_outputs_that_nothing_specifies_are_unproved():
+    sums = [[[(rank, 0) for rank in range(RANKS)]]] * RANKS
+    whole = hcclang.Collective("sums", [1] * RANKS, sums)
+    assert run("Right", collective=whole).verdict == "ok"
+    result = run("Right", collective=hcclang.Collective("sums", [1] * RANKS, [*sums[1:], [[]]]))
+    assert result.verdict == "unproved", result
+
+
+def test_without_a_size_other_roots_are_tried():
+    options = {"collective": "broadcast", "dtype": "fp32"}
+    assert run("FromRankZero", **options)
+    result = run("FromRankZero", count=None, **options)
+    assert (result.verdict, result.covered[-1].root) == ("wrong-result", 1), result
+
+
+def test_without_a_size_a_call_that_outgrows_the_hccl_buffer_is_tried():
+    result = run("Right", count=None, dtype="fp32", op="sum")
+    assert (result.verdict, result.covered[-1].data) == ("malformed", False), result
+    assert result.covered[-1].bytes > 400 << 20
+    assert result.time_us == run("Right", count=None, size="1M").time_us
+
+
 def test_uneven_blocks():
     assert gather("GatherV", in_place=True)
     assert "runs out of its buffer" in gather("GatherVPastBlock").text
@@ -239,11 +298,14 @@ def test_other_shapes_of_call_in_a_program():
 
 
 def test_a_program_is_told_what_is_not_proved():
-    assert "HcclAllReduce, which the toolkit" in program("HcclAllReduce", 1, "threads").unproved[0]
+    served, unknown = program("HcclAllReduce", 1, "threads"), program("WrongOffset", 2, "threads")
+    assert (served.verdict, unknown.verdict) == ("unproved", "unproved")
+    assert "HcclAllReduce, which the toolkit" in served.unproved[0]
+    assert "no built-in collective" in unknown.unproved[0]
+    assert unknown.time_us > 0
     once = program("ScratchReuse", 1, "threads")
-    assert once
-    assert "only one" in once.unproved[0]
-    assert "no built-in collective" in program("WrongOffset", 2, "threads").unproved[0]
+    assert (once.verdict, once.unproved) == ("ok", ())
+    assert "not covered: calls that follow one another" in once.text
 
 
 @pytest.mark.parametrize(
@@ -333,8 +395,8 @@ def test_a_generated_projects_list_of_calls_is_read_with_care(tmp_path, write, t
 def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp_path, monkeypatch):
     monkeypatch.setenv("MAKEFLAGS", "-i")
     project = tiny("return aclrtMemcpyAsync(out, 4 * n, in, 4 * n, ACL_MEMCPY_DEFAULT, stream);")
-    assert emulate(project, ranks=1, collective="allgather")
-    assert emulate(project, ranks=1, collective="sendrecv", pairs="0-0")
+    assert emulate(project, ranks=1, collective="allgather", count=9)
+    assert emulate(project, ranks=1, collective="sendrecv", pairs="0-0", count=9)
     assert (tmp_path / "builds").read_text() == "x"
     tiny("return oops;")
     assert re.search(r"tiny/tiny.cc:4:\d+: error: .oops", command("emulate", project, status=2))
@@ -355,6 +417,7 @@ def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp
         ({"ranks": 0}, "from 1 to"),
         ({"topology": "950:8"}, "has 8 ranks"),
         ({"output": "plan.txt"}, "must end in"),
+        ({"output": "absent/plan.xml", "symbol": "Rite"}, "cannot write"),
         ({"count": None, "counts": [1, 2, 3]}, "V variants"),
     ],
 )

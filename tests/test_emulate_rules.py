@@ -67,7 +67,7 @@ def test_an_operator_that_keeps_the_rules_is_proved_on_each_chip(topology):
 
 def test_a_call_that_is_handed_on_has_no_time():
     result = run("HcclAllReduce", op="max")
-    assert (result.verdict, result.time_us, result.numbers_checked) == ("ok", None, True), result
+    assert (result.verdict, result.time_us, result.numbers_checked) == ("unproved", None, True), result
     assert "handed to the toolkit's own HcclAllReduce; no predicted time" in result.text
 
 

@@ -50,7 +50,8 @@ def servers(folder, settings, job, topology="950:2x2"):
     result = emulate(
         command=["sh", "-c", f'cd "$0"; {settings} ./{job}', folder], topology=topology
     )
-    assert result.verdict == "ok", result
+    is_custom = any(call.library for call in result.served)
+    assert result.verdict == ("ok" if is_custom else "unproved"), result
     return [(call.function, call.library) for call in result.served]
 
 

@@ -63,8 +63,8 @@ def test_one_library_is_proved_on_each_chip(tmp_path, monkeypatch):
     for name in ("HCCL_RDMA_QPS_PER_CONNECTION", "HCCL_RDMA_QP_PORT_CONFIG_PATH"):
         with monkeypatch.context() as patch:
             patch.setenv(name, "2")
-            assert "queue pairs" in emulate(tmp_path / "op", topology="a2:2x2").warnings[0]
-            assert_served(emulate(tmp_path / "op", topology="a2:4"))
+            assert "queue pairs" in emulate(tmp_path / "op", topology="a2:2x2", size="1M").warnings[0]
+            assert_served(emulate(tmp_path / "op", topology="a2:4", size="1M"))
 
 
 def one_way_on_the_second_layer():
@@ -85,7 +85,7 @@ def test_both_ends_acquire_a_channel_that_only_one_posts_to(tmp_path):
         ("950:1+2", "for other servers"),
         ("a3:2+1", "this chip has one"),
     ]:
-        assert reason in emulate(tmp_path, topology=cluster).warnings[0]
+        assert reason in emulate(tmp_path, topology=cluster, size="1M").warnings[0]
 
 
 def test_uneven_servers_whose_order_no_rank_knows_get_a_warning(tmp_path):

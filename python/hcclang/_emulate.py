@@ -17,6 +17,7 @@ from hcclang._emulation import cache, caller
 from hcclang._emulation.emulator import Emulator
 from hcclang._emulation.findings import Emulation
 from hcclang._emulation.project import built
+from hcclang._emulation.sweep import Freedom
 from hcclang._errors import UsageError
 from hcclang._files import plan_writer
 from hcclang._manifest import Entry, generated_for
@@ -74,6 +75,9 @@ def emulate(
     Builds `project` and calls its operator on every rank or, given `command`, runs that program
     instead. A fault is a verdict in the result. A failed build raises `UsageError`.
 
+    Without a size or a count, it tries awkward counts, large sizes, and each type, operator and
+    root that is not given. The times are then those of 1 MiB.
+
     The operator is judged as if HCCL had used the communicator first, unless it is `exclusive`.
     `cann` holds it to the limits of version "9.1" or "9.2".
     """
@@ -107,6 +111,12 @@ def emulate(
     if made and topology is None:
         topology, ranks = made.cluster(Path(project or "")), made.ranks
         others = [*dict.fromkeys(entry.place for entry in suited)][1:]
+    is_built_in = collective is None or (
+        isinstance(collective, str) and not _SOURCE.search(collective)
+    )
+    freedom = Freedom(
+        dtype is None, op is None, root is None and is_built_in, not in_place and is_built_in
+    )
     if made and root is None and not command and not isinstance(collective, Collective):
         root = made.root
     cluster = _cluster(topology, ranks)
@@ -145,7 +155,9 @@ def emulate(
         functions = emulator.build.functions()
         chosen = chosen or cases(caller.only_collective(functions, kinds))
         kind = chosen[0].collective.kind
-        return emulator.run_operator(caller.find_operator(functions, kind, symbol), chosen, calls)
+        operator = caller.find_operator(functions, kind, symbol)
+        is_open = sizes is None and count is None and counts is None
+        return emulator.run_operator(operator, chosen, calls, freedom if is_open else None)
 
 
 @contextlib.contextmanager
@@ -250,7 +262,8 @@ def register(verb: NewVerb) -> None:
     add(
         "--collective", metavar="COLLECTIVE", help="such as allreduce; or a source that defines one"
     )
-    add_options(sub, "size", "count")
+    add_options(sub, size="a rank's larger buffer, or a comma list; by default many are tried")
+    add_options(sub, "count")
     add_call_options(sub)
     add_options(sub, "root", "in_place")
     add("--pairs", metavar="A-B,...", help="who sends to whom in a sendrecv; by default 0-1,2-3...")

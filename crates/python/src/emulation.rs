@@ -1,11 +1,10 @@
 //! The calls that `emulate` makes, and its judgement of what the toolkit recorded.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use hcclang_ir::{self as ir, DataType, Interrupt, Rank, Side};
 use hcclang_recording::{
-    self as recording, Ending, Hints, JudgeError, JudgedCall, Recording, ServedCall, Stop,
+    self as recording, Declined, Ending, Hints, JudgeError, JudgedCall, Recording, ServedCall, Stop,
 };
 use hcclang_simulate::count_of_size;
 use pyo3::prelude::*;
@@ -32,6 +31,8 @@ struct Array {
     bytes: u64,
     /// The start and the bytes of each block.
     blocks: Vec<(u64, u64)>,
+    /// The blocks of which the collective says nothing.
+    unspecified: Vec<u32>,
 }
 
 #[pymethods]
@@ -102,6 +103,7 @@ impl Case {
                 .blocks(rank, side)
                 .map(|block| (block.start, block.end - block.start))
                 .collect(),
+            unspecified: self.0.unspecified(rank).filter(|_| side == Side::Output).collect(),
         };
         let ranks = 0..layout.collective().ranks();
         ranks.map(|rank| (array(rank, Side::Input), array(rank, Side::Output))).collect()
@@ -161,6 +163,9 @@ struct Judgement {
     served: Vec<Served>,
     ordered_calls: usize,
     unproved: Vec<String>,
+    /// `refused`, `refused-by-kernel` or `handed-over`.
+    declined: Option<&'static str>,
+    untracked: bool,
     stateful: bool,
 }
 
@@ -182,6 +187,8 @@ impl From<ServedCall> for Served {
 #[derive(IntoPyObject)]
 struct Judged {
     numbers: Vec<u32>,
+    collective: Collective,
+    /// That of a call that is not proved may claim another collective, with no result.
     plan: Plan,
     bytes: u64,
     proved: bool,
@@ -197,18 +204,20 @@ fn judged(
     call: JudgedCall,
     is_timed: bool,
     name: &str,
-    topology: &hcclang_topology::Topology,
+    topology: Option<&hcclang_topology::Topology>,
     interrupt: &Interrupt,
-) -> Judged {
-    let timing = (is_timed || call.outcome.is_some()).then(|| {
+) -> Result<Judged, JudgeError> {
+    let timing = topology.filter(|_| is_timed || call.outcome.is_some()).map(|topology| {
         let (plan, sizes) = call.on_cluster(topology.ranks()).map_err(|error| error.to_string())?;
         Prediction::new(&plan, &sizes, topology.clone(), false, interrupt)
             .map_err(|error| error.to_string())
     });
-    let JudgedCall { numbers, layout, plan, outcome, engine, .. } = call;
-    Judged {
+    let plan = call.saved_plan()?;
+    let JudgedCall { numbers, layout, outcome, engine, .. } = call;
+    Ok(Judged {
         numbers,
-        plan: Plan::new(ir::Plan { name: name.to_owned(), ..Arc::unwrap_or_clone(plan) }),
+        collective: Collective(layout.collective().clone()),
+        plan: Plan::new(ir::Plan { name: name.to_owned(), ..plan }),
         bytes: ir::Scope::bytes_of(layout.collective(), layout.call()),
         proved: outcome.is_some(),
         engine,
@@ -216,7 +225,7 @@ fn judged(
         rank_order: outcome.is_some_and(|outcome| outcome.rank_order),
         untimed: outcome.and(timing.as_ref()).and_then(|timing| timing.as_ref().err().cloned()),
         prediction: timing.and_then(Result::ok),
-    }
+    })
 }
 
 /// What is known of the calls: the first's case and the others', or the user's collective, root, size and type.
@@ -226,15 +235,17 @@ enum Known<'py> {
     Hints(Option<String>, Option<Rank>, Option<u64>, Option<String>),
 }
 
-/// Judges a run. Source files under one of `roots` are named relative to it.
+/// Judges a run. Source files under one of `roots` are named relative to it. Without a
+/// topology, no time is predicted.
 #[pyfunction]
+#[pyo3(signature = (run, known, name, roots, topology))]
 fn judge(
     py: Python<'_>,
     run: Run,
     known: Known<'_>,
     name: String,
     roots: Vec<PathBuf>,
-    topology: &Topology,
+    topology: Option<&Topology>,
 ) -> PyResult<Judgement> {
     let known = match known {
         Known::Cases(first, others) => Ok([first.0.clone(), others.0.clone()]),
@@ -245,7 +256,7 @@ fn judge(
             dtype: dtype.map(|dtype| dtype.parse()).transpose().map_err(usage)?,
         }),
     };
-    let topology = topology.0.clone();
+    let topology = topology.map(|topology| topology.0.clone());
     let work = move |interrupt: &Interrupt| {
         let recording = Recording::read(&run.logs, &roots, interrupt)?;
         let found = match known {
@@ -259,14 +270,20 @@ fn judge(
             calls: found
                 .calls
                 .into_iter()
-                .map(|call| judged(call, is_timed, &name, &topology, interrupt))
-                .collect(),
+                .map(|call| judged(call, is_timed, &name, topology.as_ref(), interrupt))
+                .collect::<Result<_, _>>()?,
             served: found.served.into_iter().map(Served::from).collect(),
             faults: Fault::wrap(found.faults),
             warnings: Fault::wrap(found.warnings),
             unimplemented: Fault::wrap(found.unimplemented),
             ordered_calls: found.ordered_calls,
             unproved: found.unproved,
+            declined: found.declined.map(|declined| match declined {
+                Declined::Refused => "refused",
+                Declined::RefusedByKernel => "refused-by-kernel",
+                Declined::HandedOver => "handed-over",
+            }),
+            untracked: found.is_untracked,
             stateful: found.stateful,
         })
     };

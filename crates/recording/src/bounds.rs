@@ -58,7 +58,7 @@ pub fn check(
     cases: [&Case; 2],
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
-    let (in_blocks, case) = (cases.map(in_blocks), cases[1]);
+    let in_blocks = cases.map(in_blocks);
     let mut faults = Faults::default();
     for (id, device) in recording.devices.iter().enumerate() {
         for (index, entry) in device.entries.iter().enumerate() {
@@ -104,6 +104,7 @@ pub fn check(
                     );
                 }
             }
+            let case = cases[usize::from(entry.call > 1)];
             if let Some(reduction) = transfer.reduction.filter(|reduction| !reduction.serves(case))
             {
                 let dtype = reduction.data_type().map_or("another type", DataType::name);

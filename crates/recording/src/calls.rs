@@ -44,7 +44,7 @@ fn callers<'a>(frames: &'a [Frame], library: &str) -> Option<&'a [Frame]> {
 
 /// Whether two entries come from one library that the program called from one place. The library
 /// may have made either through another.
-fn share_library_call(stacks: &Stacks, entries: [&Entry; 2]) -> bool {
+pub fn share_library_call(stacks: &Stacks, entries: [&Entry; 2]) -> bool {
     let [a, b] = entries.map(|entry| &stacks.get(entry.stack).frames[..]);
     a.first().into_iter().chain(b.first()).any(|innermost| {
         callers(a, &innermost.module).is_some_and(|outside| {

@@ -15,6 +15,9 @@ const PERIODS: [u64; 4] = [13, 251, 4093, 65_521];
 /// What the samples of all ranks should stay under, in bytes.
 const SAMPLES: u64 = 32 << 20;
 
+/// The bytes that our own caller leaves at both ends of each buffer.
+pub(crate) const MARGIN: u64 = 4096;
+
 /// A collective with its sizes, type and operator.
 #[derive(Debug, Clone)]
 pub struct Case {
@@ -41,6 +44,13 @@ impl Case {
     pub fn blocks(&self, rank: Rank, side: Side) -> impl Iterator<Item = Range<u64>> {
         let blocks = 0..self.layout.collective().blocks(rank, side);
         blocks.map(move |index| self.layout.block(rank, side, index))
+    }
+
+    /// The output blocks of a rank of which the collective says nothing.
+    pub fn unspecified(&self, rank: Rank) -> impl Iterator<Item = u32> {
+        let collective = self.layout.collective();
+        let blocks = 0..collective.blocks(rank, Side::Output);
+        blocks.filter(move |&index| collective.contributions(rank, index).iter().len() == 0)
     }
 
     /// Whether displacements lay one input block over another, so that they cannot each be filled.

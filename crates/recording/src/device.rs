@@ -336,6 +336,7 @@ impl Reader<'_> {
                     self.report(event, None);
                 }
             }
+            Event::Exhausted { .. } => self.report(event, None),
             Event::TimedOut { site, .. } => self.report(event, site),
             Event::Acquiring { site, .. } => {
                 self.device.acquiring = Some(self.incident(event, Some(site)))
@@ -344,6 +345,7 @@ impl Reader<'_> {
             Event::Refused { site, .. }
             | Event::Breach { site, .. }
             | Event::Unimplemented { site, .. }
+            | Event::DirectAccess { site, .. }
             | Event::Mistaken { site, .. }
             | Event::Crashed { site, .. } => self.report(event, Some(site)),
         }

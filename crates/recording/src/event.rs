@@ -7,6 +7,8 @@
 //! Every address is one in the process of the memory's *owner*, as that owner's
 //! [`Event::Allocate`] gives it, wherever a peer has mapped that memory.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -107,6 +109,11 @@ pub enum Event {
     /// instruction's address plus one, so that it reads like a return address. `launch` is the
     /// kernel that the thread was running, and `address` the one at fault.
     Crashed { signal: i32, address: Option<u64>, launch: Option<LaunchId>, site: SiteId },
+    /// The program's own code loads or stores device memory of the process `owner`, somewhere in
+    /// these addresses. Only the first access to them is logged, and contexts are left out.
+    DirectAccess { owner: u32, addresses: Range<u64>, launch: Option<LaunchId>, site: SiteId },
+    /// This machine has refused the toolkit memory or a thread, which is no fault of the program.
+    Exhausted { what: String },
 
     /// The host has seen that a [`Flag::Moment`] is set.
     Reached { moment: u32, site: SiteId },
@@ -134,6 +141,8 @@ pub enum Transport {
 pub enum Rule {
     /// Any limit of the chip or its links, without which an operator cannot go on.
     Limit,
+    /// The hardware cannot reduce that type, or by that operator.
+    Reduction,
     /// The chip lacks a call that an operator can do without.
     OptionalCall,
     /// A notify is used that a channel lacks, since HCCL acquired it first.

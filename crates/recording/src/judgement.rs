@@ -11,9 +11,10 @@ use hcclang_ir::{
 use rustc_hash::{FxHashSet, FxHasher};
 
 use crate::ccu::in_ccu_terms;
+use crate::declined::Declined;
 use crate::device::Deed;
-use crate::event::Task;
-use crate::lower::{Lowered, Seat, no_claim};
+use crate::event::{Event, Task};
+use crate::lower::{Lowered, Seat, no_claim, without_claim};
 use crate::recording::Recording;
 use crate::served::ServedCall;
 
@@ -26,6 +27,9 @@ pub enum JudgeError {
     /// A task names a rank or memory of which the logs know nothing.
     #[error("a task involves a rank or memory that was not recorded")]
     Unrelated,
+    /// The run went wrong, and the cause may be this machine's and not the code's.
+    #[error("this machine could not hold the run, so there is no verdict: {0}")]
+    Exhausted(String),
     /// The logs cannot be read.
     #[error("cannot read the recording: {0}")]
     Io(#[from] std::io::Error),
@@ -55,8 +59,12 @@ pub struct Judgement {
     pub served: Vec<ServedCall>,
     /// How many calls of an operator were proved free of deadlocks, lost notifies and races.
     pub ordered_calls: usize,
-    /// What was not proved and why, a clause each.
+    /// What was not proved and why, a clause each. Without a fault, any makes the verdict `unproved`.
     pub unproved: Vec<String>,
+    /// Whether the operator does not accept the call. The faults and clauses are there all the same.
+    pub declined: Option<Declined>,
+    /// Whether the operator moves data by other means than tasks.
+    pub is_untracked: bool,
     /// Whether the last call's tasks differ from the first's, as when banks alternate.
     pub stateful: bool,
     /// Whether a fault stopped a kernel, so that some of its tasks are missing.
@@ -82,8 +90,10 @@ pub struct JudgedCall {
     pub layout: Layout,
     /// What the ranks did.
     pub plan: Arc<Plan>,
-    /// `None` if the Plan is at fault.
+    /// `None` if the Plan is at fault, or proves nothing.
     pub outcome: Option<Outcome>,
+    /// Whether the Plan is not the whole story, so that it cannot be said to do its collective.
+    pub is_partial: bool,
     /// What ran its tasks: `aicpu`, `ccu`, `aicpu+ccu`, or `host` if it launched no kernel.
     pub engine: &'static str,
     /// Each rank's place in the topology.
@@ -91,6 +101,14 @@ pub struct JudgedCall {
 }
 
 impl JudgedCall {
+    /// The Plan to save, for which the checker's verdict is that of this call.
+    pub fn saved_plan(&self) -> Result<Plan, JudgeError> {
+        match self.is_partial {
+            true => without_claim(&self.plan, &self.layout),
+            false => Ok(Plan::clone(&self.plan)),
+        }
+    }
+
     /// The Plan and the call to time on a topology of this many ranks. If the call's ranks are not
     /// exactly those, they are seated among idle ones, in a Plan that claims no collective.
     pub fn on_cluster(&self, ranks: u32) -> Result<(Arc<Plan>, Call), JudgeError> {
@@ -193,6 +211,7 @@ impl Lowered<'_> {
             layout: layout.clone(),
             plan: Arc::new(self.bare_plan()),
             outcome,
+            is_partial: false,
             engine: self.recording.engine(self.seats),
             seats: self.seats.iter().map(seat).collect(),
         }
@@ -248,8 +267,25 @@ impl Recording {
         hasher.finish()
     }
 
+    /// Gives no verdict against code that may only have run out of this machine's memory.
+    pub(crate) fn unless_exhausted(
+        &self,
+        found: Result<Judgement, JudgeError>,
+    ) -> Result<Judgement, JudgeError> {
+        let mut incidents = self.devices.iter().flat_map(|device| &device.incidents);
+        let shortage = incidents.find_map(|incident| match &incident.event {
+            Event::Exhausted { what } => Some(what.clone()),
+            _ => None,
+        });
+        let is_clean = |found: &Judgement| found.faults.is_empty() && found.unproved.is_empty();
+        match shortage {
+            Some(what) if !found.as_ref().is_ok_and(is_clean) => Err(JudgeError::Exhausted(what)),
+            _ => found.map(|judgement| self.finish(judgement)),
+        }
+    }
+
     /// Shows the callers of the wrappers that faults point into.
-    pub(crate) fn finish(&self, mut judgement: Judgement) -> Judgement {
+    fn finish(&self, mut judgement: Judgement) -> Judgement {
         let Judgement { faults, warnings, unimplemented, .. } = &mut judgement;
         for fault in faults.iter_mut().chain(warnings).chain(unimplemented) {
             let has_stopped = matches!(fault.verdict, Verdict::Crash | Verdict::Hang);

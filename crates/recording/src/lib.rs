@@ -10,6 +10,7 @@
 //!
 //! [`judge_operator`] is for a run of our own caller, which says what it calls. [`judge_program`]
 //! has to find the [`calls`] and [`infer`] their collectives. Both first look for [`mishaps`].
+//! Where data moves [`untracked`] by any task, they prove no result and say so.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod acquiring;
@@ -17,6 +18,7 @@ mod bounds;
 mod calls;
 mod case;
 mod ccu;
+mod declined;
 mod device;
 pub mod event;
 mod infer;
@@ -33,9 +35,11 @@ mod served;
 mod settings;
 mod threads;
 mod tokens;
+mod untracked;
 mod words;
 
 pub use case::Case;
+pub use declined::Declined;
 pub use event::Event;
 pub use infer::Hints;
 pub use judgement::{JudgeError, JudgedCall, Judgement};

@@ -1,26 +1,39 @@
 //! Judges a run of our own caller, which has called an operator several times on every rank.
 
+use hcclang_check::Outcome;
 use hcclang_ir::{Fault, Interrupt, Operator, Side, Verdict, counted};
 use hcclang_simulate::show_element;
 
 use crate::bounds;
 use crate::device::{Device, NO_CALL};
 use crate::judgement::Faults;
-use crate::lower::{Homes, Scope, Seat, lower};
+use crate::lower::{Homes, Lowered, Scope, Seat, lower};
 use crate::recording::{DeviceId, Recording};
 use crate::served::built_in;
 use crate::tokens::Tokens;
-use crate::{Case, Ending, JudgeError, JudgedCall, Judgement, Stop};
+use crate::untracked::Untracked;
+use crate::{Case, Declined, Ending, JudgeError, JudgedCall, Judgement, Stop};
 
 /// Judges each call alone, then all in a row, then the numbers. `first` is the first call's case,
-/// and `case` that of all others; they may differ in size, if no data is moved.
+/// and `case` that of all others; they may differ in size, type and operator if no data is moved.
 pub fn judge_operator(
+    recording: &Recording,
+    cases: [&Case; 2],
+    ending: &Ending,
+    interrupt: &Interrupt,
+) -> Result<Judgement, JudgeError> {
+    recording.unless_exhausted(judge(recording, cases, ending, interrupt))
+}
+
+fn judge(
     recording: &Recording,
     [first, case]: [&Case; 2],
     ending: &Ending,
     interrupt: &Interrupt,
 ) -> Result<Judgement, JudgeError> {
     let mut judgement = recording.mishaps(ending, recording.deaths(ending, false));
+    let is_same = (&first.layout, first.dtype, first.op) == (&case.layout, case.dtype, case.op);
+    judgement.declined = recording.refused(if is_same { 1 } else { 2 }, ending);
     for fault in &mut judgement.faults {
         if fault.labels.iter().any(|label| label.text.contains("allocation")) {
             fault.notes.push("the input and the output each have a margin of 4096 bytes at both ends of their allocation".to_owned());
@@ -29,10 +42,10 @@ pub fn judge_operator(
     if judgement.faults.is_empty() && judgement.unimplemented.is_empty() {
         judgement.faults = faults(recording, [first, case], ending, &mut judgement, interrupt)?;
     }
-    if judgement.calls.is_empty() && judgement.is_timed() {
+    if judgement.calls.is_empty() && judgement.is_timed() && judgement.declined.is_none() {
         judgement.calls.extend(first_call(recording, first, interrupt)?);
     }
-    Ok(recording.finish(judgement))
+    Ok(judgement)
 }
 
 /// The first call without a proof, for the time of an operator whose fault was found before that.
@@ -103,15 +116,28 @@ fn faults(
     judgement.stateful = made > 1 && recording.digest(&seats(1)) != recording.digest(&seats(made));
     judgement.served = recording.served(|_, call| call);
     let mut late = Vec::new();
+    let untracked = recording.untracked(interrupt)?;
+    let mut numbers = wrong_numbers(recording, case);
+    if let Some(Untracked { voids_proof: true, label }) = &untracked {
+        numbers.iter_mut().for_each(|fault| fault.labels.push(label.clone()));
+    }
     match job.iter().find_map(|&id| recording.devices[id].entries.iter().find_map(built_in)) {
-        Some(call) => judgement
-            .unproved
-            .push(format!("the results, since the operator calls the toolkit's own {call}")),
+        Some(call) => {
+            judgement
+                .unproved
+                .push(format!("the output, as the operator calls the toolkit's own {call}"));
+        }
         None => {
             let calls = Vec::from_iter((1..=made).map(seats));
-            let found =
-                judge_calls(recording, cases, &calls, &tokens, judgement, &mut late, interrupt)?;
-            stop_at!(with_numbers(found, recording, case));
+            let doubt = untracked.as_ref().map(|it| Doubt { untracked: it, numbers: &numbers });
+            let judge = CallJudge { recording, cases, tokens: &tokens, doubt, interrupt };
+            let found = judge.judge_calls(&calls, judgement, &mut late)?;
+            stop_at!(with_numbers(found, &numbers, untracked.as_ref()));
+            let ranks = 0..ranks as u32;
+            let open = ranks.map(|rank| case.unspecified(rank).count()).sum::<usize>();
+            judgement.unproved.extend((open > 0).then(|| {
+                format!("{} of which the collective says nothing", counted(open, "output block"))
+            }));
         }
     }
     let history = seats(NO_CALL);
@@ -129,69 +155,111 @@ fn faults(
     stop_at!(recording.time_outs());
     stop_at!(unfinished(recording, &job, ending));
     judgement.ordered_calls = made as usize;
-    stop_at!(wrong_numbers(recording, case));
-    Ok(Vec::from_iter(other_bits(case, &judgement.calls)))
+    stop_at!(numbers);
+    judgement.declined = recording.is_handed_over().then_some(Declined::HandedOver);
+    Ok(Vec::from_iter(other_bits(cases, &judgement.calls)))
 }
 
-/// `late` gets the races on an input that peers still read when its rank is done, which a barrier
-/// between calls would mend.
-fn judge_calls(
-    recording: &Recording,
-    cases: [&Case; 2],
-    calls: &[Vec<Seat>],
-    tokens: &Tokens,
-    judgement: &mut Judgement,
-    late: &mut Vec<Fault>,
-    interrupt: &Interrupt,
-) -> Result<Vec<Fault>, JudgeError> {
-    let mut digests = Vec::new();
-    for (number, seats) in (1..).zip(calls) {
-        let case = cases[usize::from(number > 1)];
-        let homes = homes(recording, seats);
-        let digest = (recording.digest(seats), homes.clone());
-        // Equal tasks need not be an equal Plan, where only some calls inherit a token.
-        if let Some(known) =
-            digests.iter().position(|known| *known == digest).filter(|_| tokens.carried.is_empty())
-        {
-            judgement.calls[known].numbers.push(number);
-            continue;
-        }
-        digests.push(digest);
-        let mut lowered =
-            lower(recording, seats, Scope::Call(&case.layout, &homes), tokens, interrupt)?;
-        let (judged, mut proof) =
-            (lowered.judged(number, &case.layout, None), lowered.prove(interrupt)?);
-        let mut faults = proof.as_ref().err().cloned().unwrap_or_default();
-        match faults.first().map(|fault| fault.verdict) {
-            Some(Verdict::LostSignal) => {
-                // A forgotten wait has no line, but the accesses that it should have ordered do.
-                lowered.drop_vain_records();
-                let behind = lowered.prove(interrupt)?.err().unwrap_or_default();
-                faults.extend(behind.into_iter().filter(|fault| fault.verdict == Verdict::Race));
+/// Data that no task moves, and what the numbers show to be wrong.
+#[derive(Clone, Copy)]
+struct Doubt<'a> {
+    untracked: &'a Untracked,
+    numbers: &'a [Fault],
+}
+
+struct CallJudge<'a> {
+    recording: &'a Recording,
+    cases: [&'a Case; 2],
+    tokens: &'a Tokens,
+    doubt: Option<Doubt<'a>>,
+    interrupt: &'a Interrupt,
+}
+
+impl CallJudge<'_> {
+    /// `Ok(None)` if the steps are in order, but whether the output is right cannot be told from them.
+    fn prove(&self, lowered: &Lowered) -> Result<Result<Option<Outcome>, Vec<Fault>>, JudgeError> {
+        Ok(match (lowered.prove(self.interrupt)?, self.doubt) {
+            (Ok(_), Some(doubt)) if doubt.untracked.voids_proof => Ok(None),
+            (Err(faults), Some(Doubt { numbers: [], .. }))
+                if faults[0].verdict == Verdict::WrongResult =>
+            {
+                Ok(None)
             }
-            Some(Verdict::Race) => {
-                lowered.add_barrier();
-                if let Ok(outcome) = lowered.prove(interrupt)? {
-                    let found = std::mem::take(&mut faults);
-                    if late.is_empty() {
-                        late.extend(as_one(found));
-                    }
-                    proof = Ok(outcome);
-                }
-                // The races within the call are the graver.
-                faults.sort_by_key(|fault| fault.title.contains("has exited"));
-            }
-            _ => {}
-        }
-        judgement.calls.push(JudgedCall { outcome: proof.ok(), ..judged });
-        if let Some(first) = faults.first_mut() {
-            first.notes.extend(
-                (number > 1).then(|| format!("this is call {number}; those before it are right")),
-            );
-            return Ok(faults);
-        }
+            (proof, _) => proof.map(Some),
+        })
     }
-    Ok(Vec::new())
+
+    /// `late` gets the races on an input that peers still read when its rank is done, which a barrier
+    /// between calls would mend.
+    fn judge_calls(
+        &self,
+        calls: &[Vec<Seat>],
+        judgement: &mut Judgement,
+        late: &mut Vec<Fault>,
+    ) -> Result<Vec<Fault>, JudgeError> {
+        let Self { recording, cases, tokens, interrupt, .. } = *self;
+        let mut digests = Vec::new();
+        for (number, seats) in (1..).zip(calls) {
+            let case = cases[usize::from(number > 1)];
+            let homes = homes(recording, seats);
+            let digest = (recording.digest(seats), homes.clone());
+            // Equal tasks need not be an equal Plan, where only some calls inherit a token.
+            if let Some(known) = digests
+                .iter()
+                .position(|known| *known == digest)
+                .filter(|_| tokens.carried.is_empty())
+            {
+                judgement.calls[known].numbers.push(number);
+                continue;
+            }
+            digests.push(digest);
+            let mut lowered =
+                lower(recording, seats, Scope::Call(&case.layout, &homes), tokens, interrupt)?;
+            let (judged, mut proof) =
+                (lowered.judged(number, &case.layout, None), self.prove(&lowered)?);
+            let mut faults = proof.as_ref().err().cloned().unwrap_or_default();
+            match faults.first().map(|fault| fault.verdict) {
+                Some(Verdict::LostSignal) => {
+                    // A forgotten wait has no line, but the accesses that it should have ordered do.
+                    lowered.drop_vain_records();
+                    let behind = lowered.prove(interrupt)?.err().unwrap_or_default();
+                    faults
+                        .extend(behind.into_iter().filter(|fault| fault.verdict == Verdict::Race));
+                }
+                Some(Verdict::Race) => {
+                    lowered.add_barrier();
+                    if let Ok(outcome) = self.prove(&lowered)? {
+                        let found = std::mem::take(&mut faults);
+                        if late.is_empty() {
+                            late.extend(as_one(found));
+                        }
+                        proof = Ok(outcome);
+                    }
+                    // The races within the call are the graver.
+                    faults.sort_by_key(|fault| fault.title.contains("has exited"));
+                }
+                _ => {}
+            }
+            let is_partial = matches!(proof, Ok(None));
+            if let Some(doubt) = self.doubt.filter(|_| is_partial) {
+                judgement.is_untracked = true;
+                judgement.unproved.push(doubt.untracked.clause());
+            }
+            judgement.calls.push(JudgedCall {
+                outcome: proof.ok().flatten(),
+                is_partial,
+                ..judged
+            });
+            if let Some(first) = faults.first_mut() {
+                first.notes.extend(
+                    (number > 1)
+                        .then(|| format!("this is call {number}; those before it are right")),
+                );
+                return Ok(faults);
+            }
+        }
+        Ok(Vec::new())
+    }
 }
 
 /// The races that one missing barrier causes, told once.
@@ -204,15 +272,18 @@ fn as_one(races: Vec<Fault>) -> Option<Fault> {
     Some(first.help("end each call with a barrier: a rank tells each peer that it has read all it needs, and waits for the same from that peer"))
 }
 
-/// Explains a wrong result that the numbers do not show.
-fn with_numbers(mut faults: Vec<Fault>, recording: &Recording, case: &Case) -> Vec<Fault> {
-    let compared = recording.devices.iter().any(|device| device.notes("compared").next().is_some());
-    let is_result = |fault: &&mut Fault| fault.verdict == Verdict::WrongResult && compared;
-    if let Some(fault) = faults.first_mut().filter(is_result) {
-        fault.notes.extend(match wrong_numbers(recording, case).into_iter().next() {
-            Some(numbers) => numbers.notes.into_iter().next(),
-            None => Some("the numbers of this run were right: if the code loads or stores the data itself, that is not recorded, and no task is ordered with it".to_owned()),
-        });
+/// Adds to a wrong result what the numbers show. They alone speak where the tasks are not all.
+fn with_numbers(
+    mut faults: Vec<Fault>,
+    numbers: &[Fault],
+    untracked: Option<&Untracked>,
+) -> Vec<Fault> {
+    let is_result = |fault: &&mut Fault| fault.verdict == Verdict::WrongResult;
+    if let Some((fault, wrong)) = faults.first_mut().filter(is_result).zip(numbers.first()) {
+        if untracked.is_some_and(|untracked| untracked.voids_proof) {
+            return numbers.to_vec();
+        }
+        fault.notes.extend(wrong.notes.first().cloned());
     }
     faults
 }
@@ -271,10 +342,12 @@ fn wrong_numbers(recording: &Recording, case: &Case) -> Vec<Fault> {
 }
 
 /// Calls that reduce in different orders round differently.
-fn other_bits(case: &Case, calls: &[JudgedCall]) -> Option<Fault> {
+fn other_bits([first, case]: [&Case; 2], calls: &[JudgedCall]) -> Option<Fault> {
     let trees = |call: &JudgedCall| call.outcome.map(|outcome| outcome.trees);
     let rounds = case.dtype.is_float() && matches!(case.op, Operator::Sum | Operator::Prod);
-    let mut calls = calls.iter().filter(|call| rounds && call.layout == case.layout);
+    let rounds = rounds && (first.dtype, first.op) == (case.dtype, case.op);
+    let mut calls =
+        calls.iter().filter(|call| rounds && call.layout == case.layout && call.outcome.is_some());
     let first = calls.next()?;
     let other = calls.find(|call| trees(call) != trees(first))?;
     let fault =

@@ -12,10 +12,11 @@ use crate::device::{Deed, Device, NO_CALL};
 use crate::event::{Flag, Memory, Task};
 use crate::infer::{self, Guess, Hints, Touched};
 use crate::judgement::{Faults, split};
-use crate::lower::{Scope, Seat, lower};
+use crate::lower::{Scope, Seat, lower, unspecified};
 use crate::recording::Recording;
 use crate::served::built_in;
 use crate::tokens::Tokens;
+use crate::untracked::Untracked;
 use crate::words::{doer, flag_name};
 use crate::{Ending, JudgeError, JudgedCall, Judgement, Stop};
 
@@ -28,9 +29,19 @@ pub fn judge_program(
     interrupt: &Interrupt,
 ) -> Result<Judgement, JudgeError> {
     let comms = calls::find(&mut recording, interrupt)?;
+    recording.unless_exhausted(judge(&recording, &comms, hints, ending, interrupt))
+}
+
+fn judge(
+    recording: &Recording,
+    comms: &[Calls],
+    hints: &Hints,
+    ending: &Ending,
+    interrupt: &Interrupt,
+) -> Result<Judgement, JudgeError> {
     let mut judgement = recording.mishaps(ending, Vec::new());
     if !judgement.is_timed() || !judgement.unimplemented.is_empty() {
-        return Ok(recording.finish(judgement));
+        return Ok(judgement);
     }
     let mut turns = FxHashMap::default();
     for (turn, seats) in comms.iter().flat_map(|calls| (1..).zip(&calls.matched)) {
@@ -43,9 +54,10 @@ pub fn judge_program(
         turns.get(&(id, call)).copied().unwrap_or(call)
     };
     judgement.served = recording.served(|id, call| turns.get(&(id, call)).copied().unwrap_or(call));
-    let tokens = Tokens::find(&recording, turn, true, interrupt)?;
-    let judge =
-        Judge { recording: &recording, tokens: &tokens, hints, is_faulty: false, interrupt };
+    let tokens = &Tokens::find(recording, turn, true, interrupt)?;
+    let untracked = recording.untracked(interrupt)?;
+    let untracked = untracked.as_ref();
+    let judge = Judge { recording, tokens, hints, untracked, is_faulty: false, interrupt };
     if judgement.faults.is_empty() {
         judgement.faults = judge.order(ending, &mut judgement.warnings)?;
     }
@@ -54,10 +66,12 @@ pub fn judge_program(
         judgement.warnings.extend(recording.loose_threads());
         judgement.ordered_calls = comms.iter().map(|calls| calls.count).sum();
         comms.iter().try_for_each(|calls| judge.results(calls, &mut judgement))?;
-        judgement.unproved.extend(judge.built_ins());
+        if judgement.ordered_calls == 0 {
+            judgement.unproved.push(judge.only_built_ins());
+        }
     } else if judgement.is_timed() && ending.stop.is_none() {
         // The fault is known already, so this is only for the calls' times.
-        for calls in &comms {
+        for calls in comms {
             let mut alone = Judgement::default();
             Judge { is_faulty: true, ..judge }.results(calls, &mut alone)?;
             judgement.calls.append(&mut alone.calls);
@@ -71,13 +85,14 @@ pub fn judge_program(
             "the program made no communicator with the emulated toolkit, so there is nothing to judge",
         ));
     }
-    Ok(recording.finish(judgement))
+    Ok(judgement)
 }
 
 struct Judge<'a> {
     recording: &'a Recording,
     tokens: &'a Tokens,
     hints: &'a Hints,
+    untracked: Option<&'a Untracked>,
     /// Whether the run is known to have a fault, so that a call's data may not be traceable.
     is_faulty: bool,
     interrupt: &'a Interrupt,
@@ -87,7 +102,8 @@ struct Judge<'a> {
 enum Finding {
     Judged(Box<JudgedCall>, Vec<Fault>),
     Wrong(Fault),
-    Unproved(&'static str),
+    /// Why, and the call's steps if they stand alone.
+    Unproved(&'static str, Option<Box<JudgedCall>>),
 }
 
 impl Judge<'_> {
@@ -139,11 +155,14 @@ impl Judge<'_> {
         faults.into_sorted()
     }
 
-    fn built_ins(&self) -> Option<String> {
+    fn only_built_ins(&self) -> String {
         let entries = self.recording.devices.iter().flat_map(|device| &device.entries);
         let names = BTreeSet::from_iter(entries.filter_map(built_in));
         let names = Vec::from_iter(names).join(", ");
-        (!names.is_empty()).then(|| format!("{names}, which the toolkit itself serves"))
+        match names.is_empty() {
+            true => "any output, as the program calls no collective".to_owned(),
+            false => format!("{names}, which the toolkit itself serves"),
+        }
     }
 
     fn results(&self, calls: &Calls, judgement: &mut Judgement) -> Result<(), JudgeError> {
@@ -160,23 +179,38 @@ impl Judge<'_> {
                 continue;
             }
             let finding = match self.call(seats, number) {
-                Err(JudgeError::Unrelated) => Finding::Unproved("it involves other communicators"),
+                Err(JudgeError::Unrelated) => {
+                    Finding::Unproved("it involves other communicators", None)
+                }
                 other => other?,
             };
-            known.insert(
-                digest,
-                matches!(finding, Finding::Judged(..)).then_some(judgement.calls.len()),
-            );
-            match finding {
-                Finding::Unproved(why) => judgement
-                    .unproved
-                    .push(format!("the result of call {number} and of any like it: {why}")),
-                Finding::Wrong(fault) => judgement.faults.push(fault),
-                Finding::Judged(call, faults) => {
-                    judgement.calls.push(*call);
-                    judgement.faults.extend(faults);
+            let is_doubtful = |untracked: &&Untracked| match &finding {
+                Finding::Judged(_, faults) => faults
+                    .first()
+                    .map_or(untracked.voids_proof, |fault| fault.verdict == Verdict::WrongResult),
+                Finding::Wrong(_) | Finding::Unproved(..) => true,
+            };
+            let doubt = self.untracked.filter(is_doubtful).map(Untracked::clause);
+            let (call, faults) = match finding {
+                Finding::Unproved(why, call) => {
+                    let clause = format!("the result of call {number} and of any like it: {why}");
+                    judgement.unproved.push(clause);
+                    (call, Vec::new())
                 }
-            }
+                Finding::Wrong(_) if doubt.is_some() => {
+                    (self.unclaimed(seats, number)?, Vec::new())
+                }
+                Finding::Wrong(fault) => (None, vec![fault]),
+                Finding::Judged(call, _) if doubt.is_some() => (
+                    Some(Box::new(JudgedCall { outcome: None, is_partial: true, ..*call })),
+                    Vec::new(),
+                ),
+                Finding::Judged(call, faults) => (Some(call), faults),
+            };
+            known.insert(digest, call.is_some().then_some(judgement.calls.len()));
+            judgement.calls.extend(call.map(|call| *call));
+            judgement.faults.extend(faults);
+            judgement.unproved.extend(doubt);
             if !judgement.faults.is_empty() {
                 break;
             }
@@ -194,6 +228,7 @@ impl Judge<'_> {
             Err(_) => {
                 return Ok(Finding::Unproved(
                     "it does not stand alone, apart from the other calls",
+                    None,
                 ));
             }
         };
@@ -224,6 +259,7 @@ impl Judge<'_> {
         let Some(kind) = hints.kind else {
             return Ok(Finding::Unproved(
                 "it moves data as no built-in collective does; give --collective if it is meant to",
+                self.unclaimed(seats, number)?,
             ));
         };
         let candidates = infer::candidates(&hints, &all, &touched);
@@ -237,7 +273,10 @@ impl Judge<'_> {
             })
         };
         if self.hints.kind.is_none() && !assumed.as_ref().is_some_and(is_whole) {
-            return Ok(Finding::Unproved("its buffers cannot be told from where its data goes"));
+            return Ok(Finding::Unproved(
+                "its buffers cannot be told from where its data goes",
+                self.unclaimed(seats, number)?,
+            ));
         }
         let Some(guess) = assumed else {
             return Ok(Finding::Wrong(Fault::new(
@@ -251,6 +290,21 @@ impl Judge<'_> {
             first.notes.push(format!("call {number} is judged as {collective}, with blocks of {} bytes from the start of each allocation", call.layout.longest() * element_bytes));
         }
         Ok(Finding::Judged(call, faults))
+    }
+
+    /// A call whose collective is not known, which can still be timed and saved.
+    fn unclaimed(
+        &self,
+        seats: &[Seat],
+        number: u32,
+    ) -> Result<Option<Box<JudgedCall>>, JudgeError> {
+        let touched = self.touched(seats).0.into_iter();
+        let homes = Vec::from_iter(touched.map(|both| both.map(Option::unwrap_or_default)));
+        let bytes = homes.iter().flatten().map(|home| home.end - home.start).max();
+        let Ok(layout) = unspecified(seats.len(), bytes.unwrap_or(0), 1) else { return Ok(None) };
+        let scope = Scope::Call(&layout, &homes);
+        let lowered = lower(self.recording, seats, scope, self.tokens, self.interrupt)?;
+        Ok(Some(Box::new(lowered.judged(number, &layout, None))))
     }
 
     fn try_guess(

@@ -11,7 +11,7 @@ impl Rule {
     /// How to keep it.
     pub(crate) fn help(self) -> Option<&'static str> {
         Some(match self {
-            Self::Limit => return None,
+            Self::Limit | Self::Reduction => return None,
             Self::OptionalCall => "ignore its result, or call it only on the chips that have it",
             Self::InheritedNotifies | Self::ExtraNotifies => {
                 "use notifies 0 to 2 only; if the operator has the communicator to itself, as in the contest, give --exclusive"

@@ -9,6 +9,7 @@ use hcclang_recording::event::Rule;
 
 use crate::journal::Stack;
 use crate::kernel;
+use crate::memory::shortage;
 use crate::process::Process;
 
 /// An `HcclResult` or an `aclError`.
@@ -115,6 +116,7 @@ impl From<hcclang_runtime::Error> for Refusal {
         let code = match error {
             Usage(_) | Disagreement(_) => Code::Parameter,
             Lost { .. } | Timeout { .. } | Interrupted => Code::Stuck,
+            System(cause) => return Self::new(Code::Internal, shortage::record(cause)),
             _ => Code::Internal,
         };
         Self::new(code, error)
@@ -210,12 +212,17 @@ pub fn guarded<T>(body: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
 
 /// Reports a fault in a CCU kernel at the call that traced it. The refusal is then no more news.
 pub fn blame(call: &str, stack: &Stack, code: Code, reason: impl ToString) -> Refusal {
-    let refusal = Refusal::new(code, reason);
+    report_at(call, stack, Refusal::new(code, reason))
+}
+
+/// The same for a refusal that may name a rule.
+pub fn report_at(call: &str, stack: &Stack, refusal: Refusal) -> Refusal {
     report(call, refusal.clone(), Some(stack));
     refusal.quiet()
 }
 
 fn report(name: &str, Refusal { code, reason, rule, .. }: Refusal, stack: Option<&Stack>) {
+    shortage::suspect(false);
     let Ok(process) = Process::get() else { return say(format_args!("{name}: {reason}")) };
     let device = CONCERNED.get().map_or_else(|| process.current(), |id| process.device(id as i32));
     let device = device.ok();

@@ -1,4 +1,6 @@
 //! Says which rank, and which kernel, a fatal signal hit. The process then dies of it as usual.
+//!
+//! A fault on device memory is not fatal: that memory is mapped, and the access is recorded.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
@@ -10,6 +12,7 @@ use libc::{sigaction, siginfo_t, ucontext_t};
 use crate::call::{self, say};
 use crate::journal::Stack;
 use crate::kernel;
+use crate::memory::{Arena, Fault, shortage};
 use crate::process::Process;
 
 const SIGNALS: [(c_int, &str); 6] = [
@@ -20,6 +23,9 @@ const SIGNALS: [(c_int, &str); 6] = [
     (libc::SIGABRT, "an abort"),
     (libc::SIGQUIT, "SIGQUIT"),
 ];
+
+/// The `si_code` of a segmentation fault at an address that is not mapped.
+const UNMAPPED: c_int = 1;
 
 static PREVIOUS: OnceLock<[sigaction; SIGNALS.len()]> = OnceLock::new();
 
@@ -63,13 +69,21 @@ fn instruction(context: &ucontext_t) -> usize {
 extern "C" fn handle(signal: c_int, info: &siginfo_t, context: *mut c_void) {
     let index = SIGNALS.iter().position(|known| known.0 == signal).unwrap_or_default();
     let is_fault = info.si_code > 0 && signal != libc::SIGQUIT;
-    // Reporting takes locks that the crash may have left held. The alarm then ends the process.
-    // SAFETY: these are safe in a handler. The system passes a context, and with a fault an address.
-    let (alarm, at, address) = unsafe {
+    // SAFETY: the system passes a context, and with a fault an address. Each thread has an `errno`.
+    let (at, address, errno) = unsafe {
         let address = is_fault.then(|| info.si_addr().addr() as u64);
-        (libc::alarm(5), instruction(&*context.cast()), address)
+        (instruction(&*context.cast()), address, *libc::__errno_location())
     };
+    let unmapped = address.filter(|_| signal == libc::SIGSEGV && info.si_code == UNMAPPED);
+    if unmapped.is_some_and(|address| call::guarded(|| Ok(mend(address, at))).unwrap_or(false)) {
+        // SAFETY: as above.
+        return unsafe { *libc::__errno_location() = errno };
+    }
+    // Reporting takes locks that the crash may have left held. The alarm then ends the process.
+    // SAFETY: it is safe in a handler.
+    let alarm = unsafe { libc::alarm(5) };
     let _ = call::guarded(|| {
+        shortage::suspect(errno == libc::ENOMEM);
         report(signal, SIGNALS[index].1, at, address);
         Ok(())
     });
@@ -83,11 +97,31 @@ extern "C" fn handle(signal: c_int, info: &siginfo_t, context: *mut c_void) {
     }
 }
 
-fn report(signal: c_int, cause: &str, instruction: usize, address: Option<u64>) {
-    let Some(process) = Process::existing() else { return };
+/// The stack of the code that a signal has interrupted.
+fn interrupted(instruction: usize) -> Stack {
     let Stack(frames) = Stack::here();
     let callers = frames.iter().copied().skip_while(|&frame| frame != instruction).skip(1);
-    let stack = Stack([instruction + 1].into_iter().chain(callers).collect());
+    Stack([instruction + 1].into_iter().chain(callers).collect())
+}
+
+/// Says whether the address is device memory, which the instruction can now access.
+fn mend(address: u64, instruction: usize) -> bool {
+    let fault = Arena::mend(address);
+    if let Some(Fault::Program { process: owner, addresses }) = &fault
+        && let Some(process) = Process::existing().filter(|process| process.journal.is_on())
+    {
+        let (device, launch) = (process.current().ok(), kernel::running().map(|launch| launch.id));
+        let journal = device.as_ref().map_or(&process.journal, |device| &device.journal);
+        let (owner, addresses) = (*owner, addresses.clone());
+        let event = |site| Event::DirectAccess { owner, addresses, launch, site };
+        journal.write_at(&interrupted(instruction), event);
+    }
+    fault.is_some()
+}
+
+fn report(signal: c_int, cause: &str, instruction: usize, address: Option<u64>) {
+    let Some(process) = Process::existing() else { return };
+    let stack = interrupted(instruction);
     let (device, launch) = (process.current().ok(), kernel::running());
     if let (Some(device), Some(launch)) = (&device, &launch) {
         let (who, at) = (device.who(), stack.at());

@@ -2,7 +2,7 @@
 //!
 //! [`api`] holds the exported functions, whose headers are in `python/hcclang/toolkit`. They check
 //! their arguments as the hardware does, and add tasks to a [`device`]'s queues. A device's
-//! [`memory`] is one shared region, which its peers in a [`comm`]unicator map. The [`journal`]
+//! [`memory`] is one shared file, which its peers in a [`comm`]unicator map. The [`journal`]
 //! records what was asked, for the proof.
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 #![allow(unsafe_code, reason = "C programs call this library, and it calls their kernels")]

@@ -16,6 +16,7 @@ use crate::ccu::instance::Instances;
 use crate::crash;
 use crate::device::Device;
 use crate::journal::Journal;
+use crate::memory::shortage;
 
 /// No pointer and no small number is this large, so neither is mistaken for a handle.
 const FIRST_HANDLE: Handle = 0x4843_0000_0000_0000;
@@ -61,6 +62,7 @@ impl Process {
             Settings::from_environment().map_err(|error| Refusal::new(Code::Parameter, error))?;
         if settings.record.is_some() {
             crash::watch();
+            shortage::keep_spare();
             // SAFETY: the library is never unloaded.
             unsafe { libc::atexit(flush_at_exit) };
         }

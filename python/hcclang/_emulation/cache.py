@@ -3,12 +3,16 @@
 import fcntl
 import hashlib
 import importlib.util
+import itertools
 import os
+import secrets
 import shutil
+import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from hcclang._emulation.processes import run_tool
 from hcclang._errors import UsageError
@@ -24,55 +28,90 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def _unwritable(path: Path, error: OSError) -> UsageError:
+    return UsageError(
+        f"{path}: cannot write: {error.strerror}; set XDG_CACHE_HOME to another folder"
+    )
+
+
 def _shelf(kind: str) -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve()
     try:
         (base / "hcclang" / kind).mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise UsageError(
-            f"{base}: cannot write: {error.strerror}; set XDG_CACHE_HOME to another folder"
-        ) from None
+        raise _unwritable(base, error) from None
     return base / "hcclang" / kind
 
 
-@contextmanager
-def folder(kind: str, name: str, stamp: str | None, make: Callable[[Path], None]) -> Iterator[Path]:
-    """A folder that `make` has brought up to `stamp`, and that no other run changes meanwhile.
+def _takes(lock: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(lock, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
-    With no stamp, it is never up to date.
+
+@contextmanager
+def folder(
+    kind: str, name: str, is_current: Callable[[Path], bool], make: Callable[[Path], None]
+) -> Iterator[Path]:
+    """A folder that is current, or that `make` has just filled, and that no other run changes.
+
+    No run waits for another. One that cannot use a folder that is busy takes one more of that name.
     """
-    path = _shelf(kind) / name
-    with path.with_suffix(".lock").open("w") as lock:
-        marker = path / "stamp"
-        for mode in (fcntl.LOCK_SH, fcntl.LOCK_EX):
-            fcntl.flock(lock, mode)
-            if stamp is not None and marker.exists() and marker.read_text() == stamp:
-                break
-        else:
-            path.mkdir(exist_ok=True)
-            marker.unlink(missing_ok=True)
-            make(path)
-            marker.write_text(stamp or "")
+    shelf = _shelf(kind)
+    for path in sorted(marker.parent for marker in shelf.glob(f"{name}-*/made")):
+        with _open_lock(path) as lock:
+            if _takes(lock, fcntl.LOCK_SH) and (path / "made").exists() and is_current(path):
+                yield path
+                return
+    for path in (shelf / f"{name}-{nth}" for nth in itertools.count()):
+        with _open_lock(path) as lock:
+            if not _takes(lock, fcntl.LOCK_EX):
+                continue
+            token = _fill(path, make)
             _prune(kind)
-        fcntl.flock(lock, fcntl.LOCK_SH)
-        yield path
+            # The system may let another run in between the two kinds of lock.
+            marker = path / "made"
+            if _takes(lock, fcntl.LOCK_SH) and marker.exists() and marker.read_text() == token:
+                yield path
+                return
+
+
+def _open_lock(path: Path) -> IO[str]:
+    try:
+        return path.with_suffix(".lock").open("w")
+    except OSError as error:
+        raise _unwritable(path.parent, error) from None
+
+
+def _fill(path: Path, make: Callable[[Path], None]) -> str:
+    """Starts from nothing, so that no earlier product is left. Returns what marks this filling."""
+    try:
+        (path / "made").unlink(missing_ok=True)
+        if path.exists():
+            shutil.rmtree(path)
+        path.mkdir()
+        make(path)
+        (path / "made").write_text(token := secrets.token_hex(8))
+    except OSError as error:
+        raise _unwritable(Path(error.filename or path), error) from None
+    return token
 
 
 def _prune(kind: str) -> None:
     folders = {lock: lock.with_suffix("") for lock in _shelf(kind).glob("*.lock")}
     present = [lock for lock, path in folders.items() if path.exists()]
     for old in sorted(present, key=lambda lock: -lock.stat().st_mtime)[_KEPT[kind] :]:
-        with old.open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            shutil.rmtree(folders[old], ignore_errors=True)
+        with old.open("a") as lock:
+            if _takes(lock, fcntl.LOCK_EX):
+                (folders[old] / "made").unlink(missing_ok=True)
+                shutil.rmtree(folders[old], ignore_errors=True)
 
 
 @dataclass(frozen=True)
 class Tools:
-    """A toolkit, compilers that keep source lines, and the program that calls operators."""
+    """A toolkit, compilers that keep source lines, and the programs that call and that trace."""
 
     path: Path
 
@@ -84,6 +123,10 @@ class Tools:
     def caller(self) -> Path:
         return self.path / "caller"
 
+    @property
+    def tracer(self) -> Path:
+        return self.path / "tracer"
+
     def environment(self, home: Path, libraries: list[Path] | None = None) -> dict[str, str]:
         """For building and running with `home` as the toolkit, by default with its libraries."""
         names = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_AICPU_PATH")
@@ -92,7 +135,7 @@ class Tools:
             **os.environ,
             **dict.fromkeys(names, str(home)),
             "ASCEND_OPP_PATH": str(home / "opp"),
-            "PATH": _prepended([self.path / "bin"], os.environ, "PATH"),
+            "PATH": _prepended([self.path / "bin", *_packaged_cmake()], os.environ, "PATH"),
             "LD_LIBRARY_PATH": _prepended(libraries, os.environ, "LD_LIBRARY_PATH"),
         }
         # An outer make's -i or -n would have a stale library judged.
@@ -101,6 +144,17 @@ class Tools:
         for name in ("CFLAGS", "CXXFLAGS"):
             variables[name] = f"{os.environ.get(name, '')} -g1 -fno-optimize-sibling-calls"
         return variables
+
+
+def _packaged_cmake() -> list[Path]:
+    """The folder of PyPI's CMake, unless the user has another on the PATH."""
+    found = shutil.which("cmake")
+    # This environment's `cmake` is a script that starts Python, only to run the one in that folder.
+    if found and Path(found).parent != Path(sysconfig.get_path("scripts")):
+        return []
+    spec = importlib.util.find_spec("cmake")
+    roots = (spec and spec.submodule_search_locations) or ()
+    return [path for root in roots if ((path := Path(root, "data/bin")) / "cmake").is_file()]
 
 
 def _prepended(folders: list[Path], variables: Mapping[str, str], name: str) -> str:
@@ -113,7 +167,8 @@ def _make_tools(path: Path) -> None:
     line = ["g++", "-O1", "-std=c++17", str(FILES / "caller.cc"), "-o", str(made.caller)]
     line += ["-Itoolkit/include", "-Ltoolkit/lib64", "-lhcomm", "-ldl"]
     run_tool(line, path, "the program that calls operators cannot be built")
-    shutil.rmtree(path / "bin", ignore_errors=True)
+    line = ["gcc", "-O1", str(FILES / "tracer.c"), "-o", str(made.tracer)]
+    run_tool(line, path, "the program that traces builds cannot be built")
     (path / "bin").mkdir()
     shutil.copyfile(FILES / "compiler.sh", path / "compiler.sh")
     (path / "compiler.sh").chmod(0o755)
@@ -127,6 +182,7 @@ def tools() -> Iterator[Tools]:
     library = importlib.util.find_spec("hcclang._libhcomm")
     files = [*FILES.iterdir(), *(FILES.parent.parent / "toolkit").rglob("*")]
     files += [Path(library.origin)] if library and library.origin else []
+    files += map(Path, filter(None, map(shutil.which, _WRAPPED)))
     name = digest(sorted((str(file), file.stat().st_mtime_ns) for file in files))
-    with folder("tools", name, name, _make_tools) as path:
+    with folder("tools", name, Path.is_dir, _make_tools) as path:
         yield Tools(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ _SELECTOR = {"Select", "HcclAlgoPluginQueryEntries"}
 _WITH_MATRIX = "input matrix type output type"
 # As HcclDataType and HcclReduceOp number them.
 _TYPES = "int8 int16 int32 fp16 fp32 int64 uint64 uint8 uint16 uint32 fp64 bf16"
-_OPS = ("sum", "prod", "max", "min")
+OPS = ("sum", "prod", "max", "min")
 _SCRATCH_BYTES = 400 << 20
 
 
@@ -50,6 +51,10 @@ class Operator:
 
     def __str__(self) -> str:
         return " and ".join(self.symbols)
+
+
+def takes_operator(kind: str) -> bool:
+    return "op" in _SIGNATURES[kind][1].split()
 
 
 def _named(functions: Mapping[str, Path], usual: str) -> str | None:
@@ -115,7 +120,7 @@ def _steps(
     def listed(numbers: Sequence[int]) -> str:
         return " ".join(map(str, ["a", len(numbers), *numbers]))
 
-    values = {"count": count, "type": dtype, "op": f"n {_OPS.index(case.op)}"}
+    values = {"count": count, "type": dtype, "op": f"n {OPS.index(case.op)}"}
     values["root"] = f"n {case.collective.root or 0}"
     for side, (name, short) in enumerate([("input", "in"), ("output", "out")]):
         buffer, blocks = arrays[side]["buffer"], arrays[side]["blocks"]
@@ -145,6 +150,9 @@ def _order(
     """The part of an order from the buffers' sizes on."""
     yield from (one["bytes"] for one in arrays)
     blocks = [[(one["buffer"], *block) for block in one["blocks"]] for one in arrays]
+    for index in arrays[1]["unspecified"]:
+        # It is neither blanked nor compared.
+        blocks[1][index] = (*blocks[1][index][:2], 0)
     own = [side for side, one in enumerate(arrays) if one["buffer"] == side]
     gaps = [(side, *gap) for side in own for gap in _gaps(arrays[side]["blocks"])]
     for spans in (*blocks, gaps):
@@ -188,6 +196,8 @@ def call(
     data: bool,
     first: _core.Case | None,
     timeout: float,
+    most_logged: int | None,
+    cancelled: threading.Event,
 ) -> Run:
     """Calls the operator on every rank. The toolkit must record into the folder's `logs`.
 
@@ -200,12 +210,12 @@ def call(
     period, samples = case.samples() if data else (0, [])
     for rank, sample in enumerate(samples):
         (folder / f"samples-{rank}").write_bytes(sample)
-    head = [int(data), int(case.collective.in_place), case.element_bytes, period]
     parts = [(first, first.arrays())] if first else []
     parts += [(case, arrays)] * (calls - 1 if first else 1)
     for rank in ranks:
         words: list[object] = [len(ranks), calls, int(first is not None)]
         for own, placed in parts:
+            head = [int(data), int(own.collective.in_place), own.element_bytes, period]
             words += [*head, *_order(operator, own, rank, placed[rank])]
         (folder / f"order-{rank}").write_text(" ".join(map(str, words)))
 
@@ -217,13 +227,19 @@ def call(
         failures[:] = [(pid, status) for pid, status in statuses if status is not None]
         return bool(failures or count("failed") or count("error"))
 
+    def is_over() -> bool:
+        return cancelled.is_set() or count("done") + count("failed") == len(ranks)
+
     failures: list[tuple[int, int]] = []
     with family() as started:
         for rank in ranks:
             with (logs / f"printed-{rank}").open("wb") as output:
                 line = [str(caller), str(folder), str(rank), str(operator.library)]
                 started.start(line, output, variables, folder)
-        stop = watch(started, logs, timeout, lambda: count("done") == len(ranks), has_failed)
+        stop = watch(started, logs, timeout, is_over, has_failed, most_logged)
+    if cancelled.is_set():
+        raise UsageError("the run was called off")
+    stop = stop or ("stuck" if count("failed") else None)
     for error in sorted(folder.glob("error-*"))[:1]:
         message = error.read_text(errors="replace")
         if symbol := re.search(r"undefined symbol: ((?:Hccl|Hcomm|acl|_?Ccu|rt)\w+)", message):

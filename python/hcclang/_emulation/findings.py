@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hcclang import _core
+from hcclang._emulation.coverage import EmulatedCase
 from hcclang._report import Fault
 from hcclang._result import Result
 from hcclang._sizes import show_size
@@ -20,7 +21,7 @@ class EmulatedCall:
 
     #: Which calls of the run, counted from 1.
     calls: tuple[int, ...]
-    #: Whether it was proved right. If not, it is at fault, and is here for its time.
+    #: Whether it was proved right. If not, it is here for its time.
     proved: bool
     #: What its time is for: `aicpu`, `ccu`, `aicpu+ccu`, or `host` if it launches no kernel.
     engine: str
@@ -60,18 +61,21 @@ class ServedCall:
 class Emulation(Result):
     """The findings on an operator or a program. It is true if the verdict is `ok`."""
 
-    #: That of a proof, or `crash`, `hang` or `failed`.
+    #: That of a proof, which may be `unproved`; or `crash`, `hang` or `failed`.
     verdict: str
-    #: The predicted time of the last of the results: for a project, one call at the largest size.
+    #: The predicted time of the last of the results: for a project, one call at the largest size
+    #: that was given, or else at 1 MiB.
     time_us: float | None
     topology: str
     down: tuple[str, ...]
     results: tuple[EmulatedCall, ...]
     #: Every call in order. For a project, those of the last size.
     served: tuple[ServedCall, ...]
+    #: For a project, each kind of call that was made.
+    covered: tuple[EmulatedCase, ...]
     #: Whether the outputs were compared with the reference, and agree.
     numbers_checked: bool
-    #: What was not proved, and why.
+    #: What could not be judged, and why. It is empty if the verdict is `ok`.
     unproved: tuple[str, ...]
     faults: tuple[Fault, ...]
     warnings: tuple[str, ...]
@@ -90,6 +94,10 @@ def locate(fault: _core.Fault, root: Path, warning: bool = False) -> Fault:
     return Fault._of(fault, excerpts, warning)
 
 
+def with_note(fault: Fault, note: str) -> Fault:
+    return replace(fault, notes=(*fault.notes, note), text=f"{fault.text}\n  = note: {note}")
+
+
 def _line(path: str, number: int) -> str | None:
     try:
         lines = Path(path).read_bytes().split(b"\n") if Path(path).is_file() else []
@@ -104,7 +112,7 @@ def emulated_calls(judgement: _core.Judgement) -> list[EmulatedCall]:
 
 
 def _emulated(call: _core.Judged) -> EmulatedCall:
-    collective = call["plan"].collective
+    collective = call["collective"]
     figures = call["prediction"] and call["prediction"].figures()
     return EmulatedCall(
         calls=tuple(call["numbers"]),

@@ -26,6 +26,8 @@ _MAX_BYTES = 512 << 20
 _QUIET_SECONDS = 0.25
 # The share of one core below which ranks that all wait are taken to be stuck.
 _IDLE_LOAD = 0.1
+# After a failure, ranks that are still at work get this long to come to their own end.
+_GRACE_SECONDS = 5
 # Ranks that all wait while data is moving get this many time-outs.
 PATIENCE = 30
 
@@ -186,6 +188,7 @@ def watch(
     timeout: float,
     is_over: Callable[[], bool],
     has_failed: Callable[[], bool],
+    most_logged: int | None = None,
 ) -> Stop | None:
     """Waits for a run to be over, or to be hopeless. What it prints must go into `logs` too."""
     size, since = -1, time.monotonic()
@@ -193,16 +196,19 @@ def watch(
     spent: float | None = None
     while not is_over():
         time.sleep(0.01)
-        now, last_size, size = time.monotonic(), size, _logged(logs)
+        now, last_size, size = time.monotonic(), size, logged(logs)
         if size != last_size:
             survey, since, looked, spent = None, now, now, None
-        if _written(logs) > _MAX_BYTES:
+        if _written(logs) > min(_MAX_BYTES, most_logged or _MAX_BYTES):
             _ask_where(started, _core.survey(logs)[2])
             return "flood"
         if now - looked < _QUIET_SECONDS:
             continue
         failed, waiting, kernels = survey = survey or _core.survey(logs)
-        if failed or has_failed():
+        if (failed or has_failed()) and (
+            now - since > min(timeout, _GRACE_SECONDS)
+            or not any(thread.running for thread in started.threads())
+        ):
             return "stuck"
         if waiting:
             threads = started.threads()
@@ -217,7 +223,7 @@ def watch(
     return None
 
 
-def _logged(logs: Path) -> int:
+def logged(logs: Path) -> int:
     return sum(file.stat().st_size for file in logs.glob("*.log"))
 
 
@@ -235,6 +241,15 @@ def _ask_where(started: Family, kernels: list[tuple[int, int]]) -> None:
     deadline = time.monotonic() + 2
     while started.processes() and time.monotonic() < deadline:
         time.sleep(0.01)
+
+
+def out_of_memory_kills() -> int:
+    """How many processes the system has ever killed for their memory, or 0 if it does not say."""
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/vmstat").read_text().splitlines():
+            if line.startswith("oom_kill "):
+                return int(line.split()[1])
+    return 0
 
 
 def tail(path: Path, most: int) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcclang._emulation import cache
+from hcclang._emulation.inputs import Inputs
 from hcclang._emulation.processes import run_tool
 from hcclang._errors import UsageError
 
@@ -18,7 +19,8 @@ _MAX_FILES = 20_000
 _MAX_BYTES = 1 << 30
 # What a build made, or will make again.
 _PRODUCTS = (".o", ".so", ".pyc")
-_BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+# What a shell says of its own place, which is not that of the build.
+_SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
 _MESSAGE_LINES = 60
 # The library of HCCL's own collectives, and what it exports.
 _HCCL = "libhccl.so"
@@ -38,7 +40,11 @@ class Build:
     @property
     def source(self) -> Path:
         """The copy that was built."""
-        return self.folder / "source" / self.original.name
+        return self.copy_of(self.original)
+
+    def copy_of(self, path: Path) -> Path:
+        """Where the build finds what it names from the project's folder, as by `../common`."""
+        return self.folder / "source" / path.relative_to(path.anchor)
 
     @property
     def home(self) -> Path:
@@ -61,7 +67,7 @@ class Build:
 
 @contextmanager
 def built(project: Path, tools: cache.Tools) -> Iterator[Build]:
-    """Builds the project, unless it is as it was the last time."""
+    """Builds the project, unless every file and setting that its last build read is unchanged."""
     original = project.resolve()
     if not original.is_dir():
         raise UsageError(
@@ -71,25 +77,49 @@ def built(project: Path, tools: cache.Tools) -> Iterator[Build]:
     if not any((original / name).is_file() for name in ("build.sh", "CMakeLists.txt", "Makefile")):
         raise UsageError(f"{project}: has no build.sh, CMakeLists.txt or Makefile")
     files, neighbours = _scan(original)
-    variables = [os.environ.get(name) for name in _BUILD_VARIABLES]
-    # Only its own build can tell whether what it uses of its neighbours has changed.
-    stamp = None if neighbours else cache.digest(files, variables, tools.path)
+    stamp = cache.digest(files, neighbours, tools.path)
+
+    def is_current(folder: Path) -> bool:
+        inputs = Inputs.load(folder / f"inputs-{stamp}.json")
+        variables = _variables(Build(original, folder), tools)
+        return inputs is not None and inputs.are_unchanged(variables)
 
     def make(folder: Path) -> None:
-        build = Build(original, folder)
-        _prepare(build, tools, cache.digest(variables, tools.path))
-        _copy(build, files, neighbours)
-        _compile(build, tools)
-        _install(build)
+        build, trace = Build(original, folder), folder / "trace"
+        _prepare(build, tools)
+        is_as_scanned = _copy(build, files, neighbours)
+        sources = frozenset(str(build.source / name) for name in files)
+        # The clock of the files, which lags behind the system's.
+        trace.touch()
+        start_ns, variables = trace.stat().st_ctime_ns, _variables(build, tools)
+        _install(build, _compile(build, [str(tools.tracer), str(trace)], variables))
+        inputs = Inputs.traced(trace, folder, sources, variables, start_ns)
+        if inputs and is_as_scanned:
+            inputs.save(folder / f"inputs-{stamp}.json")
+        trace.unlink()
 
-    with cache.folder("projects", cache.digest(original), stamp, make) as folder:
+    with cache.folder("projects", cache.digest(original), is_current, make) as folder:
         yield Build(original, folder)
 
 
-def _scan(original: Path) -> tuple[dict[str, str], set[str]]:
-    """The digest of each source, and the names beside the project that its files mention."""
+def _variables(build: Build, tools: cache.Tools) -> dict[str, str]:
+    variables = tools.environment(build.home)
+    return {name: value for name, value in variables.items() if name not in _SHELL_STATE}
+
+
+def _read(path: Path) -> tuple[bytes, str]:
+    """A source's contents, and a digest of them and of its permissions."""
+    try:
+        content, mode = path.read_bytes(), path.stat().st_mode
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    return content, f"{hashlib.sha256(content).hexdigest()} {mode}"
+
+
+def _scan(original: Path) -> tuple[dict[str, str], list[Path]]:
+    """The digest of each source, and what the sources mention beside the project or above it."""
     files: dict[str, str] = {}
-    mentioned: set[str] = set()
+    mentioned: set[tuple[bytes, bytes]] = set()
     total = 0
     for folder, folders, names in os.walk(original, followlinks=True):
         here = Path(folder)
@@ -102,15 +132,17 @@ def _scan(original: Path) -> tuple[dict[str, str], set[str]]:
                 raise UsageError(
                     f"{original}: a project has at most {_MAX_FILES:,} files and 1 GiB"
                 )
-            try:
-                content = path.read_bytes()
-            except OSError as error:
-                raise UsageError(f"{path}: {error.strerror}") from None
-            files[str(path.relative_to(original))] = hashlib.sha256(content).hexdigest()
+            content, files[str(path.relative_to(original))] = _read(path)
             if path.suffix not in (".md", ".txt") or path.name == "CMakeLists.txt":
-                mentioned |= {name.decode() for name in re.findall(rb"\.\./(\w[\w.+-]*)", content)}
-    outside = {name for name in mentioned if not (original / name).exists()} - {original.name}
-    return files, {name for name in outside if (original.parent / name).exists()}
+                mentioned.update(re.findall(rb"((?:\.\./)+)([\w.][\w.+-]*)", content))
+    # From a folder inside the project, fewer of the steps lead out of it.
+    outside = {
+        above / os.fsdecode(name)
+        for steps, name in mentioned
+        for above in original.parents[: len(steps) // 3]
+        if name.strip(b".")
+    }
+    return files, sorted(filter(os.path.exists, outside - {original, *original.parents}))
 
 
 def _holds_sources(folder: Path, original: Path) -> bool:
@@ -120,38 +152,28 @@ def _holds_sources(folder: Path, original: Path) -> bool:
     return not (folder.name.startswith(".") or is_build or is_foreign or is_loop)
 
 
-def _prepare(build: Build, tools: cache.Tools, setting: str) -> None:
-    """Gives it a toolkit that shares all but `opp`, and starts afresh if the tools have changed."""
-    marker = build.folder / "setting"
-    if not marker.exists() or marker.read_text() != setting:
-        shutil.rmtree(build.folder)
-    shutil.rmtree(build.home, ignore_errors=True)
+def _prepare(build: Build, tools: cache.Tools) -> None:
+    """Gives it a toolkit that shares all but `opp`."""
     shutil.copytree(tools.toolkit / "opp", build.home / "opp")
     for part in tools.toolkit.iterdir():
         if part.name != "opp":
             (build.home / part.name).symlink_to(part)
-    marker.write_text(setting)
 
 
-def _copy(build: Build, files: dict[str, str], neighbours: set[str]) -> None:
-    """Touches only the files that have changed, so that the build has little to do again."""
-    record = build.folder / "copied.json"
-    before: dict[str, str] = json.loads(record.read_text()) if record.exists() else {}
-    record.unlink(missing_ok=True)
-    if before.keys() != files.keys():
-        # A build may have listed the files, as CMake's GLOB does.
-        before = {}
-        for stale in ("source", "driven"):
-            shutil.rmtree(build.folder / stale, ignore_errors=True)
-    for name in (name for name in files if files[name] != before.get(name)):
-        copy = build.source / name
+def _copy(build: Build, files: dict[str, str], neighbours: list[Path]) -> bool:
+    """Says whether each source still has its digest."""
+    copied = {}
+    for name in files:
+        original, copy = build.original / name, build.source / name
+        content, copied[name] = _read(original)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(build.original / name, copy)
-        copy.chmod((build.original / name).stat().st_mode | 0o600)
-    for name in neighbours:
-        (build.source.parent / name).unlink(missing_ok=True)
-        (build.source.parent / name).symlink_to(build.original.parent / name)
-    record.write_text(json.dumps(files))
+        copy.write_bytes(content)
+        # With their times, make can tell that a generated file is older than its source.
+        shutil.copystat(original, copy)
+        copy.chmod(copy.stat().st_mode | 0o600)
+    for neighbour in neighbours:
+        build.copy_of(neighbour).symlink_to(neighbour)
+    return copied == files
 
 
 def _commands(build: Build) -> list[list[str]]:
@@ -173,21 +195,27 @@ def _commands(build: Build) -> list[list[str]]:
     ]
 
 
-def _compile(build: Build, tools: cache.Tools) -> None:
+def _compile(build: Build, tracer: list[str], variables: dict[str, str]) -> str:
+    """What it prints."""
     failure = f"{build.original}: the build failed"
     try:
-        for line in _commands(build):
-            run_tool(line, build.source, failure, tools.environment(build.home))
+        lines = ([*tracer, *line] for line in _commands(build))
+        return "".join(run_tool(line, build.source, failure, variables) for line in lines)
     except UsageError as error:
-        lines = str(error).replace(str(build.source), str(build.original)).splitlines()
-        progress = re.compile(r"-- |\[ *\d+%\]|g?make(\[\d+\])?: |Consolidate |Scanning ")
-        told = [line for line in lines[1:] if not progress.match(line)] or lines[1:]
-        first = next((n for n, line in enumerate(told) if re.search(r"(?i)error\b", line)), None)
-        start = max(0, len(told) - _MESSAGE_LINES if first is None else first - 10)
-        raise UsageError("\n".join([lines[0], *told[start:][:_MESSAGE_LINES]])) from None
+        raise _failure(build, str(error)) from None
 
 
-def _install(build: Build) -> None:
+def _failure(build: Build, message: str) -> UsageError:
+    """Keeps the message's first line, and of the build's output the part around its first error."""
+    lines = message.replace(str(build.copy_of(Path("/"))), "").splitlines()
+    progress = re.compile(r"-- |\[ *\d+%\]|g?make(\[\d+\])?: |Consolidate |Scanning ")
+    told = [line for line in lines[1:] if not progress.match(line)] or lines[1:]
+    first = next((n for n, line in enumerate(told) if re.search(r"(?i)error\b", line)), None)
+    start = max(0, len(told) - _MESSAGE_LINES if first is None else first - 10)
+    return UsageError("\n".join([lines[0], *told[start:][:_MESSAGE_LINES]]))
+
+
+def _install(build: Build, printed: str) -> None:
     """Puts libraries, headers and descriptors where a test program and the toolkit look."""
     vendor = build.home / "opp/vendors/cust"
     (vendor / "lib64").mkdir(exist_ok=True)
@@ -198,7 +226,7 @@ def _install(build: Build) -> None:
     by_age = sorted((path for path in found if path.is_file()), key=lambda p: p.stat().st_ctime)
     libraries = {path.name: path for path in by_age}
     if not libraries:
-        raise UsageError(f"{build.original}: the build made no shared library")
+        raise _failure(build, f"{build.original}: the build made no shared library\n{printed}")
     functions: dict[str, str] = {}
     for name, library in libraries.items():
         (vendor / "lib64" / name).symlink_to(library)

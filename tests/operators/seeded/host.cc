@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <vector>
 
 #include <hccl/hccl_rank_graph.h>
 #include <hccl/hccl_res_expt.h>
@@ -98,12 +99,28 @@ int Launch(Param param, HcclComm comm, aclrtStream stream)
 
 int AllReduce(Param param, HcclComm comm, aclrtStream stream)
 {
+    const uint64_t bytes = 4 * param.count;
+    char *const output = param.output;
+    if (param.variant == Variant::HostRoundTrip) {
+        std::vector<char> copy(bytes);
+        TRY(aclrtMemcpy(copy.data(), bytes, param.input, bytes, ACL_MEMCPY_DEVICE_TO_HOST));
+        TRY(aclrtMemcpy(param.input, bytes, copy.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE)); // line: HostRoundTrip
+    }
+    if (param.variant == Variant::HostFill) {
+        TRY(aclrtMemsetAsync(output, bytes, 0, bytes, stream)); // line: HostFill
+    }
     const uint64_t slice = param.variant == Variant::Sliced ? 100 : param.count;
     for (uint64_t left = param.count; left > 0; left -= param.count) {
         param.count = left < slice ? left : slice;
         TRY(Launch(param, comm, stream));
         param.input += 4 * param.count;
         param.output += 4 * param.count;
+    }
+    if (param.variant == Variant::HostCopyLast) {
+        char first[4];
+        TRY(aclrtSynchronizeStream(stream));
+        TRY(aclrtMemcpy(first, 4, output, 4, ACL_MEMCPY_DEVICE_TO_HOST));
+        TRY(aclrtMemcpy(output, 4, first, 4, ACL_MEMCPY_HOST_TO_DEVICE)); // line: HostCopyLast
     }
     return 0;
 }
@@ -135,6 +152,12 @@ extern "C" int KeptOutput(char *input, char *output, uint64_t count, HcclDataTyp
 {
     static char *const first = output;
     return AllReduce({Variant::Right, {}, 0, input, first, count, {}, {}, type, op}, comm, stream);
+}
+
+// A broadcast that ignores its root.
+extern "C" int FromRankZero(char *buffer, uint64_t count, HcclDataType type, uint32_t, HcclComm comm, aclrtStream stream)
+{
+    return AllReduce({Variant::FromRankZero, {}, 0, buffer, buffer, count, {}, {}, type, {}}, comm, stream);
 }
 
 #define EXPORT_V(name) \

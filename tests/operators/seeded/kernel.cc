@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "seeded.h"
 
 namespace {
@@ -11,6 +13,7 @@ public:
     int Run()
     {
         TRY(rank == 1 ? Misbehave() : 0);
+        AccessMemory();
         TRY(HcommThreadNotifyWaitOnThread(main, rank, 0));
         TRY(Is(Variant::GatherV) || Is(Variant::GatherVPastBlock) ? AllGatherV() : AllReduce());
         return HcommThreadNotifyRecordOnThread(main, stream, 0);
@@ -35,6 +38,27 @@ private:
             TRY(HcommLocalCopyOnThread(main, output, input, 4)); // line: Flood
         }
         return Is(Variant::KernelError);
+    }
+
+    bool Copies() const
+    {
+        return Is(Variant::KernelCopy) || Is(Variant::ShortKernelCopy);
+    }
+
+    void AccessMemory()
+    {
+        if (Copies()) {
+            std::memcpy(Offer(rank), input, 4 * (count - Is(Variant::ShortKernelCopy))); // line: KernelCopy
+        }
+        if (Is(Variant::KernelStore)) {
+            *output = 1; // line: KernelStore
+        }
+        if (Is(Variant::PeerLoad)) {
+            (void)*static_cast<volatile char *>(Offer((rank + 1) % ranks)); // line: PeerLoad
+        }
+        if (Is(Variant::Steering)) {
+            scratch[rank][scratchBytes - 1] = 1;
+        }
     }
 
     // A wrapper, whose own line says little.
@@ -100,7 +124,7 @@ private:
         if (Is(Variant::BankReuse) && calls > 2) {
             TRY(HcommLocalCopyOnThread(main, scratch[rank], input, 4));
         }
-        TRY(count == 0 ? 0 : HcommLocalCopyOnThread(main, Offer(rank), input, 4 * count));
+        TRY(count == 0 || Copies() ? 0 : HcommLocalCopyOnThread(main, Offer(rank), input, 4 * count));
         for (uint32_t peer = 0; peer < ranks; peer++) {
             if (peer != rank) {
                 TRY(HcommThreadNotifyRecordOnThread(main, threads[peer], 0));
@@ -121,7 +145,11 @@ private:
     {
         TRY(Exchange([this](uint32_t peer) { return Fetch(peer, Slot(peer), 4 * count); }));
         const auto sender = [this](uint32_t nth) { return Is(Variant::Unsteady) ? (nth + calls) % ranks : nth; };
-        TRY(HcommLocalCopyOnThread(main, output + 4 * Is(Variant::PastOutput), Slot(sender(0)), 4 * count)); // line: PastOutput
+        if (Is(Variant::FromRankZero)) {
+            return HcommLocalCopyOnThread(main, output, Slot(0), 4 * count);
+        }
+        TRY(Is(Variant::HostFill) ? HcommLocalReduceOnThread(main, output, Slot(0), count, HcommDataType(type), HcommReduceOp(op))
+                                  : HcommLocalCopyOnThread(main, output + 4 * Is(Variant::PastOutput), Slot(sender(0)), 4 * count)); // line: PastOutput
         for (uint32_t nth = 1; nth < ranks; nth++) {
             const char *operand = Slot(Is(Variant::WrongOffset) && nth == 2 ? 1 : sender(nth));
             const auto used = Is(Variant::AlwaysSums) ? HCOMM_REDUCE_SUM : HcommReduceOp(op);

@@ -11,10 +11,11 @@
     X(Right) X(Tokens) X(Banks) X(Sliced) X(MissingWait) X(MissingJoin) X(DoubleRecord) X(ExtraRecord) \
     X(WrongOffset) X(ScratchReuse) X(BankReuse) X(Deadlock) X(ChangedInput) X(AlwaysSums) X(Unsteady) \
     X(PastOutput) X(PastScratch) X(StrayStore) X(KernelCrash) X(HostCrash) X(KernelHang) X(HostHang) \
-    X(Flood) X(KernelError) X(HostError) X(HostExit)
+    X(Flood) X(KernelError) X(HostError) X(HostExit) X(KernelCopy) X(ShortKernelCopy) X(KernelStore) \
+    X(PeerLoad) X(Steering) X(HostRoundTrip) X(HostFill) X(HostCopyLast)
 
 #define NAME(name) name,
-enum class Variant { VARIANTS(NAME) GatherV, GatherVPastBlock };
+enum class Variant { VARIANTS(NAME) GatherV, GatherVPastBlock, FromRankZero };
 #undef NAME
 
 constexpr uint32_t MAX_RANKS = 16;

@@ -24,7 +24,7 @@ use crate::event::{CommId, Memory, QueueId};
 use crate::recording::{DeviceId, Recording};
 use crate::tokens::Tokens;
 use part::Part;
-pub use variants::with_closing_barrier;
+pub use variants::{with_closing_barrier, without_claim};
 
 /// By rank: the addresses of the input buffer and of the output buffer.
 pub type Homes = Vec<[Range<u64>; 2]>;
@@ -147,6 +147,15 @@ pub fn lower<'a>(
 pub fn no_claim(ranks: usize, blocks: u32) -> Result<Collective, JudgeError> {
     Collective::custom(String::new(), vec![blocks; ranks], vec![Vec::new(); ranks])
         .map_err(JudgeError::of)
+}
+
+/// A call in which each rank has an input of `count` elements, and an output of which nothing is said.
+pub fn unspecified(ranks: usize, count: u64, element_bytes: u64) -> Result<Layout, JudgeError> {
+    let outputs = vec![vec![Vec::new()]; ranks];
+    let collective = Collective::custom("unspecified".to_owned(), vec![1; ranks], outputs)
+        .map_err(JudgeError::of)?;
+    let call = ir::Call::uniform(&collective, count.max(1), element_bytes);
+    Layout::new(collective, call).map_err(JudgeError::of)
 }
 
 fn empty_plan(ranks: usize, scope: Scope) -> Result<Plan, JudgeError> {

@@ -15,6 +15,9 @@ use crate::tokens::Tokens;
 const MEETINGS: [&str; 5] =
     ["HcclBarrier", "HcclAllReduce", "HcclAllGather", "HcclReduceScatter", "HcclAlltoAll"];
 
+/// Stands for the host's memory that no step writes, and that so holds undefined data.
+const UNKNOWN: usize = usize::MAX - 1;
+
 /// One rank's part in the making.
 pub(super) struct Part<'w, 'a, 'b> {
     pub whole: &'w mut Whole<'a, 'b>,
@@ -311,9 +314,12 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             return Ok(());
         }
         let own = self.queue(queue);
-        let [src, dst] = ends.map(|end| match end {
+        // The host may change what it has read, so what it writes is not known to be that.
+        let [src, dst] = [(ends[0], UNKNOWN), (ends[1], own)].map(|(end, host)| match end {
             Some(address) => self.place(Place { channel: None, address }, bytes, index),
-            None => Ok(self.whole.slot(self.rank, Backing::Host(own), SlotKind::Scratch, 0..bytes)),
+            None => {
+                Ok(self.whole.slot(self.rank, Backing::Host(host), SlotKind::Scratch, 0..bytes))
+            }
         });
         self.push(queue, moving(dst?, smallvec![src?], bytes, None, None), Role::Deed(index));
         Ok(())

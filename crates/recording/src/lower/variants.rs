@@ -1,11 +1,12 @@
 //! Plans that differ a little from the one that was lowered.
 
-use hcclang_ir::{Action, BufferId, Place, Plan, Rank, Side, Step};
+use hcclang_ir::{Action, BufferId, Counts, Layout, Place, Plan, Rank, Side, Step};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use super::part::moving;
-use super::{Lowered, Role, plain};
+use super::{Lowered, Role, plain, unspecified};
+use crate::JudgeError;
 use crate::device::Deed;
 use crate::event::{QueueId, Task};
 
@@ -117,6 +118,29 @@ pub fn with_closing_barrier(plan: &Plan) -> Plan {
         }
     }
     closed
+}
+
+/// The same steps, in a collective that says nothing of its output. Each buffer is one block.
+pub fn without_claim(plan: &Plan, layout: &Layout) -> Result<Plan, JudgeError> {
+    let (ranks, element_bytes) = (plan.collective.ranks(), layout.call().element_bytes);
+    let buffers = |rank| Side::ALL.iter().map(move |&side| layout.buffer_bytes(rank, side));
+    let count = (0..ranks).flat_map(buffers).max().unwrap_or(0).div_ceil(element_bytes).max(1);
+    let mut open = Plan {
+        collective: unspecified(ranks as usize, count, element_bytes)?.collective().clone(),
+        counts: Counts::Exactly { count, element_bytes, layout: None },
+        grain: count * element_bytes,
+        ..plan.clone()
+    };
+    // In place, a rank's one buffer becomes its output, since an input must not change.
+    let steps = open.ranks.iter_mut().flat_map(|part| part.queues.iter_mut().flatten());
+    for step in steps.filter(|_| plan.collective.in_place()) {
+        let Action::Transfer(transfer) = &mut step.action else { continue };
+        let places = transfer.sources.iter_mut().chain([&mut transfer.dst]);
+        places
+            .filter(|it| it.buffer == BufferId::INPUT)
+            .for_each(|it| it.buffer = BufferId::OUTPUT);
+    }
+    Ok(open)
 }
 
 fn drop_unused_slots(plan: &mut Plan) {

@@ -9,11 +9,14 @@ use crate::abi::{Address, Handle};
 use crate::call::{Code, Refusal, Status, call, ensure, host_call};
 use crate::comm::Comm;
 use crate::kernel;
+use crate::memory::shortage;
 use crate::pointers::Text;
 
 #[unsafe(no_mangle)]
 extern "C" fn HcclangNote(text: Text) {
     call("HcclangNote", |process| {
+        // The operator may have failed for want of memory, without a word to the toolkit.
+        shortage::suspect(false);
         let device = process.current().ok();
         let journal = device.as_ref().map_or(&process.journal, |device| &device.journal);
         text.get().map(|text| journal.write(Event::Note(text)))

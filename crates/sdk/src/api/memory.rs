@@ -10,7 +10,7 @@ use crate::abi::{Address, Handle};
 use crate::call::{self, Code, Outcome, Refusal, Status, ensure, host_call, refuse};
 use crate::device::tasks::Action;
 use crate::device::{Device, Stream};
-use crate::memory::{CAPACITY, Span};
+use crate::memory::{CAPACITY, Span, shortage};
 use crate::pointers::Out;
 use crate::process::Process;
 
@@ -64,8 +64,9 @@ extern "C" fn aclrtMallocHost(pointer: Out<Address>, size: usize) -> Status {
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
         // SAFETY: the system picks the address, so nothing is replaced.
         let mapped = unsafe { mmap_anonymous(std::ptr::null_mut(), size, access, flags) };
-        let address =
-            mapped.map_err(|error| Refusal::new(Code::Memory, format!("{size} bytes: {error}")))?;
+        let address = mapped.map_err(|error| {
+            Refusal::new(Code::Memory, shortage::record(format_args!("{size} bytes: {error}")))
+        })?;
         process.host_memory.lock().insert(address as Address, size);
         pointer.set(address as Address)
     })

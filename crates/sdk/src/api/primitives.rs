@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hcclang_ir::{DataType, Operator};
-use hcclang_recording::event::{Flag, Place, Reduction, Task, Transfer, Transport};
+use hcclang_recording::event::{Flag, Place, Reduction, Rule, Task, Transfer, Transport};
 use hcclang_topology::Protocol;
 
 use super::notifies::record;
@@ -87,7 +87,8 @@ fn transfer(
     let (bytes, combine, logged) = match load {
         Load::Bytes(bytes) => (bytes, None, None),
         Load::Reduce(count, dtype, op) => {
-            let combine = reduction(&thread.comm, way, dtype, op)?;
+            let combine = reduction(&thread.comm, way, dtype, op)
+                .map_err(|refusal| refusal.breaking(Rule::Reduction))?;
             let logged = Reduction { dtype: dtype as u8, op: op as u8 };
             (count.saturating_mul(combine.0.bytes() as u64), Some(combine), Some(logged))
         }

@@ -95,13 +95,26 @@ pub struct Board {
     outboxes: [Outbox; MAX_RANKS as usize],
     /// The notifies of each channel's near end, one to a bit.
     pub channels: [AtomicU64; CHANNELS as usize],
-    pub mailboxes: [Mailbox; CHANNELS as usize],
 }
 
 // SAFETY: all fields are atomic, at any depth.
 unsafe impl Shared for Board {}
+// SAFETY: as above.
+unsafe impl Shared for Mailbox {}
 
 impl Board {
+    /// With the mailboxes that follow it, each of which is mapped only once it is used.
+    pub const BYTES: u64 = Self::mailbox_offset(CHANNELS as usize);
+
+    const fn mailbox_offset(channel: usize) -> u64 {
+        (size_of::<Self>() + channel * size_of::<Mailbox>()) as u64
+    }
+
+    pub fn mailbox(peer: &Peer, channel: usize) -> &Mailbox {
+        assert!(channel < CHANNELS as usize);
+        peer.arena.shared(peer.board + Self::mailbox_offset(channel))
+    }
+
     pub fn of(peer: &Peer) -> &Self {
         peer.arena.shared(peer.board)
     }

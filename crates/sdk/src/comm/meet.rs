@@ -29,7 +29,7 @@ use super::graph::Graph;
 use super::{Comm, Tag};
 use crate::call::{Code, Outcome, Refusal, ensure};
 use crate::device::{Device, Peer};
-use crate::memory::{Arena, Span};
+use crate::memory::{Arena, Origin, Span};
 
 const RETRY: Duration = Duration::from_millis(2);
 
@@ -54,6 +54,7 @@ struct Card {
     device: u32,
     place: Option<Rank>,
     cluster: u64,
+    memory: Origin,
     home: u64,
     board: u64,
     scratch: (u64, u64),
@@ -167,18 +168,14 @@ fn places(cards: &[Card], topology: &Topology) -> Outcome<Vec<Rank>> {
     Ok((0..topology.ranks()).collect())
 }
 
-/// Maps every rank's memory. A device of this process has its mapping already.
-fn peers(device: &Device, group: &Group, cards: &[Card]) -> Outcome<Vec<Arc<Peer>>> {
+/// Opens every rank's memory. That of a device of this process is open already.
+fn peers(device: &Device, cards: &[Card]) -> Outcome<Vec<Arc<Peer>>> {
     let process = device.process;
-    for (rank, _) in (0..).zip(cards).filter(|(_, card)| card.process != process.id) {
-        group.send(rank, Tag::Arena as u32, &[], &[&device.heap.arena.region])?;
-    }
     let peer = |(rank, card): (Rank, &Card)| {
         let arena = if card.process == process.id {
             process.device(card.device as i32)?.heap.arena.clone()
         } else {
-            let region = group.receive(rank, Tag::Arena as u32)?.1.remove(0);
-            Arc::new(Arena::over(region, card.home))
+            Arena::open(card.memory, card.home, &process.settings)?
         };
         let scratch = Span::of_peer(&arena, card.scratch.0, card.scratch.1);
         let Card { process, device, board, .. } = *card;
@@ -235,8 +232,9 @@ fn assemble(
         device: device.id,
         place,
         cluster: hash((topology.chip(), topology.servers(), topology.links().len())),
+        memory: device.heap.arena.origin,
         home: device.heap.arena.home,
-        board: device.heap.reserve(size_of::<Board>() as u64)?,
+        board: device.heap.reserve(Board::BYTES)?,
         scratch: (scratch.offset, scratch.bytes),
     };
     let cards = group.all_gather(Tag::Card as u32, &encode(&card))?;
@@ -247,7 +245,7 @@ fn assemble(
         name: name.unwrap_or_else(|| format!("hcclang_{id:016x}")),
         rank,
         device: device.clone(),
-        peers: peers(device, &group, &cards)?,
+        peers: peers(device, &cards)?,
         graph: Graph::new(topology, places),
         scratch: scratch.clone(),
         contexts: Mutex::default(),

@@ -37,7 +37,6 @@ pub use thread::Thread;
 #[derive(Clone, Copy)]
 enum Tag {
     Card = 200,
-    Arena,
     Channel,
 }
 

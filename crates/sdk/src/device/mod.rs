@@ -170,7 +170,7 @@ impl Device {
             id,
             process,
             journal: Journal::new(&process.settings, Some(id)),
-            heap: Heap::new()?,
+            heap: Heap::new(&process.settings)?,
             comms: Mutex::default(),
             streams: Mutex::default(),
             notifies: Mutex::default(),
@@ -225,6 +225,10 @@ impl Device {
 
     pub fn allocate(&self, bytes: u64, kind: Memory) -> Outcome<Span> {
         let span = self.heap.allocate(bytes, kind)?;
+        // Of the HCCL buffer, most operators use only a small part.
+        if self.has_data(&span) && !matches!(kind, Memory::Scratch(_)) {
+            span.map().inspect_err(|_| self.heap.release(span.address()))?;
+        }
         if bytes <= 1 << 20 && self.has_data(&span) {
             // A kernel's own loads then see garbage too.
             span.readable();

@@ -10,11 +10,14 @@ use hcclang_recording::event::{self, Task};
 use super::{Device, Peer, Queue, Step, Work};
 use crate::call::{Code, Outcome, Refusal, guarded};
 use crate::comm::Channel;
+use crate::memory::shortage;
 
 pub fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> Outcome {
     let thread = std::thread::Builder::new().name(name).stack_size(8 << 20).spawn(body);
-    let refusal =
-        |error| Refusal::new(Code::Unavailable, format!("cannot start a thread: {error}"));
+    let refusal = |error| {
+        let reason = shortage::record(format_args!("cannot start a thread: {error}"));
+        Refusal::new(Code::Unavailable, reason)
+    };
     thread.map(drop).map_err(refusal)
 }
 

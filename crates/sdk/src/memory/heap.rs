@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hcclang_recording::Settings;
 use hcclang_recording::event::Memory;
 use parking_lot::Mutex;
 
@@ -50,6 +51,7 @@ pub(super) struct Block {
 impl Drop for Block {
     fn drop(&mut self) {
         self.arena.discard(self.offset, self.bytes, true);
+        self.arena.uncover(self.offset..self.offset + self.bytes);
         self.taken.lock().ranges.remove(&self.offset);
     }
 }
@@ -62,8 +64,8 @@ pub struct Heap {
 }
 
 impl Heap {
-    pub fn new() -> Outcome<Self> {
-        Ok(Self { arena: Arc::new(Arena::new()?), taken: Arc::default(), live: Mutex::default() })
+    pub fn new(settings: &Settings) -> Outcome<Self> {
+        Ok(Self { arena: Arena::new(settings)?, taken: Arc::default(), live: Mutex::default() })
     }
 
     /// The offset of zeroed memory that is never freed, since peers may look at it at any time.

@@ -1,9 +1,12 @@
-//! A device's memory: one sparse, shared region, which peers map whole.
+//! A device's memory: one sparse, shared file, of which each process maps what it uses.
 //!
 //! Fresh memory reads as garbage. Writing it all out would make a 400 MiB scratch real, so a page
 //! gets its garbage when a task first reads it or writes a part of it.
 
+mod arena;
 mod heap;
+pub mod shortage;
+mod view;
 
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
@@ -14,11 +17,11 @@ use std::time::{Duration, Instant};
 
 use hcclang_ir::{DataType, Operator};
 use hcclang_recording::event::Memory;
-use hcclang_runtime::Region;
 use rustix::mm::{Advice, madvise};
 
 use crate::abi::Address;
-use crate::call::Outcome;
+use crate::call::{Code, Outcome, Refusal};
+pub use arena::{Arena, Fault, Origin};
 use heap::Block;
 pub use heap::Heap;
 
@@ -30,13 +33,14 @@ const GARBAGE: u8 = 0xFF;
 const GAP: u64 = 64 << 10;
 /// How many pages are prepared at a time.
 const RUN: usize = 256;
-/// The region holds the device's status, the lock on its pages, a mark for each page, the end of
+/// The file holds the device's status, the lock on its pages, a mark for each page, the end of
 /// the allocation at each multiple of [`GAP`], the ranges of its tokens, and then the heap.
 const LOCK: u64 = GAP / 2;
 const MARKS: u64 = GAP;
 const ENDS: u64 = 20 << 20;
 pub const TOKENS: u64 = 30 << 20;
 const HEAP: u64 = 32 << 20;
+const TOTAL: u64 = HEAP + CAPACITY;
 
 /// A type that can be laid over zeroed memory that other ranks change.
 ///
@@ -58,32 +62,7 @@ fn page() -> u64 {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 
-/// A device's memory, as this process maps it.
-pub struct Arena {
-    pub region: Region,
-    /// Where its owner maps it.
-    pub home: Address,
-}
-
 impl Arena {
-    pub fn new() -> Outcome<Self> {
-        let region = Region::new((HEAP + CAPACITY) as usize)?;
-        let home = region.as_ptr() as Address;
-        Ok(Self::over(region, home))
-    }
-
-    pub fn over(region: Region, home: Address) -> Self {
-        // A core dump would make every page real.
-        // SAFETY: this advice changes no contents.
-        let _ = unsafe { madvise(region.as_ptr().cast(), region.len(), Advice::LinuxDontDump) };
-        Self { region, home }
-    }
-
-    fn pointer(&self, offset: u64, bytes: u64) -> *mut u8 {
-        assert!(offset + bytes <= self.region.len() as u64);
-        self.region.as_ptr().wrapping_add(offset as usize)
-    }
-
     pub fn shared<T: Shared>(&self, offset: u64) -> &T {
         let pointer = self.pointer(offset, size_of::<T>() as u64).cast::<T>();
         assert!(pointer.is_aligned());
@@ -109,6 +88,7 @@ impl Arena {
     /// Puts garbage in the fresh pages of a range, except those that lie inside `overwritten`.
     fn prepare(&self, range: Range<u64>, overwritten: Range<u64>) {
         let size = page();
+        self.pointer(range.start, range.end - range.start);
         let is_fresh = |page| self.mark(page).load(Acquire) == 0;
         let (mut next, end) = (range.start / size, range.end.div_ceil(size));
         while let Some(first) = (next..end).find(|&page| is_fresh(page)) {
@@ -149,10 +129,7 @@ impl Arena {
     /// Returns a range's pages to the system. They then read as zero, or as garbage if `fresh`.
     fn discard(&self, offset: u64, bytes: u64, fresh: bool) {
         let bytes = bytes.next_multiple_of(GAP);
-        // SAFETY: the range is one allocation's, and no Rust value lives in it.
-        let _ = unsafe {
-            madvise(self.pointer(offset, bytes).cast(), bytes as usize, Advice::LinuxRemove)
-        };
+        self.punch(offset..offset + bytes);
         let pages = offset / page()..(offset + bytes) / page();
         pages.for_each(|page| self.mark(page).store(u8::from(!fresh), Relaxed));
     }
@@ -175,14 +152,25 @@ impl Span {
 
     /// A range at an address of a peer's, if it lies in one of that peer's allocations.
     pub fn allocated(arena: &Arc<Arena>, address: Address, bytes: u64) -> Option<Self> {
-        let offset = address.checked_sub(arena.home).filter(|&offset| offset < HEAP + CAPACITY)?;
+        let offset = address.checked_sub(arena.home).filter(|&offset| offset < TOTAL)?;
         let is_inside = offset.checked_add(bytes)? <= arena.end_at(offset).load(Acquire);
         is_inside.then(|| Self::of_peer(arena, offset, bytes))
     }
 
-    /// Where this process sees it.
+    /// Where this process's program sees it. The toolkit must not access it there.
     pub fn address(&self) -> Address {
-        self.arena.pointer(self.offset, self.bytes) as Address
+        self.arena.address(self.offset)
+    }
+
+    /// Maps a new allocation now, while a lack of room can still be returned as an error. A context
+    /// is there for the program's own loads and stores.
+    pub fn map(&self) -> Outcome {
+        let range = self.offset..self.offset + self.bytes;
+        let mut mapped = self.arena.cover(range.clone());
+        if self.kind() == Some(Memory::Context) {
+            mapped = mapped.and_then(|()| self.arena.expose(range));
+        }
+        mapped.map_err(|what| Refusal::new(Code::Memory, shortage::record(what)))
     }
 
     /// Where its owner sees it.
@@ -215,14 +203,19 @@ impl Span {
     /// Its first byte, ready to be read or changed.
     pub fn readable(&self) -> *mut u8 {
         self.arena.prepare(self.offset..self.offset + self.bytes, 0..0);
-        self.address() as *mut u8
+        self.prepared()
+    }
+
+    /// Its first byte, once [`Self::readable`] or [`Self::writable`] has been called.
+    pub fn prepared(&self) -> *mut u8 {
+        self.arena.covered(self.offset)
     }
 
     /// Its first byte, for a caller that will write them all.
     pub fn writable(&self) -> *mut u8 {
         let range = self.offset..self.offset + self.bytes;
         self.arena.prepare(range.clone(), range);
-        self.address() as *mut u8
+        self.prepared()
     }
 
     /// Sets a whole allocation to zero, without making it real.

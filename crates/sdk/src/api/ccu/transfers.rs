@@ -2,9 +2,10 @@
 
 use hcclang_ir::DataType::{self, *};
 use hcclang_ir::Operator;
+use hcclang_recording::event::Rule;
 
 use crate::abi::{self, Handle};
-use crate::call::{Outcome, ensure};
+use crate::call::{Code, Outcome, Refusal, ensure};
 use crate::ccu::kernel::{Op, Place};
 use crate::ccu::trace::Trace;
 use crate::pointers::{In, Text};
@@ -23,9 +24,12 @@ fn reduction(
     place: &str,
 ) -> Outcome<(DataType, Operator)> {
     let (dtype, op) = abi::reduction(dtype, op)?;
-    ensure!(op != Operator::Prod, Unsupported, "the CCU's reductions cannot multiply");
-    ensure!(types.contains(&dtype), Unsupported, "the CCU cannot reduce {dtype} in {place}");
-    Ok((dtype, op))
+    let reason = match op {
+        Operator::Prod => "the CCU's reductions cannot multiply".to_owned(),
+        _ if types.contains(&dtype) => return Ok((dtype, op)),
+        _ => format!("the CCU cannot reduce {dtype} in {place}"),
+    };
+    Err(Refusal::new(Code::Unsupported, reason).breaking(Rule::Reduction))
 }
 
 fn fold_types(input: u32, output: u32, op: u32) -> Outcome<(DataType, DataType, Operator)> {

@@ -58,7 +58,7 @@ impl Job {
         let pointer = |operand: &Operand| match operand {
             Operand::Memory(span) => {
                 assert!(shift.address + bytes as u64 <= span.bytes);
-                (span.address() + shift.address) as *mut u8
+                span.prepared().wrapping_add(shift.address as usize)
             }
             Operand::Buffer(start) => {
                 assert!(start + skip + bytes <= length);

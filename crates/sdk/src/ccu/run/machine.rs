@@ -187,7 +187,7 @@ impl<'a> Machine<'a> {
     fn load(&mut self, first: Register, count: u32, address: Value, at: &Instruction) -> Checked {
         let words = self.words(address, count, at)?;
         for index in 0..count {
-            // SAFETY: the words lie in the device's mapping, which is never unmapped.
+            // SAFETY: the words lie in an allocation, which `words` has mapped.
             let word = unsafe { words.add(index as usize).read_unaligned() };
             self.write(nth(first, index), Word::Known(word), at);
         }

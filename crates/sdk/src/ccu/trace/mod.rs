@@ -169,7 +169,7 @@ impl Trace {
     fn report(&mut self, refusal: Refusal) -> Refusal {
         if refusal.news && self.doomed.is_none() {
             self.blamed = true;
-            blame(call::name(), &self.stack, refusal.code, &refusal.reason);
+            call::report_at(call::name(), &self.stack, refusal.clone());
         }
         refusal.quiet()
     }

@@ -144,7 +144,7 @@ impl Channel {
 
     /// Sends a letter to the far end, if that has room.
     pub fn post(&self, letter: Letter) -> bool {
-        let mailbox = &Board::of(&self.peer).mailboxes[self.far.0 as usize];
+        let mailbox = Board::mailbox(&self.peer, self.far.0 as usize);
         let has_room = !mailbox.is_full();
         if has_room {
             mailbox.post(letter);
@@ -155,7 +155,7 @@ impl Channel {
 
     /// Takes the next letter for this end.
     pub fn collect(&self) -> Option<Letter> {
-        let mailbox = &Board::of(&self.own).mailboxes[self.near.0 as usize];
+        let mailbox = Board::mailbox(&self.own, self.near.0 as usize);
         let (was_full, letter) = (mailbox.is_full(), mailbox.take());
         if was_full {
             self.peer.status().ring();

@@ -1,0 +1,75 @@
+//! Tells a lack of this machine's memory from a fault of the program.
+
+use std::fmt::Display;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use hcclang_recording::Event;
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use rustix::process::{Resource, getrlimit};
+
+use crate::call::say;
+use crate::process::Process;
+
+/// With less address space left than this, any allocation or new thread may have failed.
+const HEADROOM: usize = 16 << 20;
+/// Enough to write a report with.
+const SPARE_BYTES: usize = 4 << 20;
+
+static SPARE: AtomicUsize = AtomicUsize::new(0);
+
+/// The bytes that `ulimit -v` allows.
+pub fn limit() -> Option<u64> {
+    getrlimit(Resource::As).current
+}
+
+fn reserve(bytes: usize) -> Option<usize> {
+    // SAFETY: the system picks the address, so nothing is replaced.
+    let start = unsafe { mmap_anonymous(null_mut(), bytes, ProtFlags::empty(), MapFlags::PRIVATE) };
+    start.ok().map(|start| start as usize)
+}
+
+fn release(start: usize, bytes: usize) {
+    // SAFETY: it is from `reserve`, and was never accessible.
+    let _ = unsafe { munmap(start as *mut _, bytes) };
+}
+
+/// Sets address space aside, so that a shortage can still be reported.
+pub fn keep_spare() {
+    SPARE.store(limit().and_then(|_| reserve(SPARE_BYTES)).unwrap_or(0), SeqCst);
+}
+
+fn release_spare() {
+    let start = SPARE.swap(0, SeqCst);
+    if start != 0 {
+        release(start, SPARE_BYTES);
+    }
+}
+
+/// Records that the system refused something, and returns that with the limit that may be the cause.
+pub fn record(what: impl Display) -> String {
+    release_spare();
+    let cause = limit().map(|bytes| format!("; `ulimit -v` gives a process {} MiB", bytes >> 20));
+    let what = format!("{what}{}", cause.unwrap_or_default());
+    if let Some(process) = Process::existing() {
+        process.journal.write(Event::Exhausted { what: what.clone() });
+    }
+    what
+}
+
+/// After something has gone wrong: records a shortage if the process is at its limit, or if it has
+/// one and an allocation `has_failed`.
+pub fn suspect(has_failed: bool) {
+    let is_full = || reserve(HEADROOM).map(|start| release(start, HEADROOM)).is_none();
+    if limit().is_some() && (has_failed || is_full()) {
+        record("a rank has used up its address space");
+    }
+}
+
+/// Ends the process, for memory that it needs where no call could return an error.
+pub fn give_up(what: impl Display) -> ! {
+    say(format_args!("{}", record(what)));
+    // SAFETY: it ends the process, without the exit handlers that might need that memory.
+    unsafe { libc::_exit(2) }
+}
