@@ -229,11 +229,17 @@ def test_so_it_does_under_a_program(symbol):
     assert (result.verdict, result.time_us > 0) == ("unproved", True), result
 
 
+def test_a_program_whose_call_passes_for_a_smaller_one_is_not_ok():
+    options = {"collective": "allreduce", "data": False}
+    assert program("DroppedTail", 2, "threads", **options).verdict == "unproved"
+    assert program("DroppedTail", 2, "threads", size=1000, **options).verdict == "wrong-result"
+
+
 def test_such_data_is_still_judged_by_its_numbers():
     short = run("ShortKernelCopy")
     assert (short.verdict, blamed(short)[0]) == ("wrong-result", marked("KernelCopy")), short
     assert "element 249 of block 0" in short.text
-    assert run("HostFill", op="min").verdict == "wrong-result"
+    assert run("HostFill", dtype="int32").verdict == "wrong-result"
 
 
 def test_a_kernel_may_access_memory_that_carries_no_data():
@@ -243,17 +249,16 @@ def test_a_kernel_may_access_memory_that_carries_no_data():
 @pytest.mark.parametrize("in_place", [False, True])
 def test_an_unproved_call_is_saved_with_no_claim_and_keeps_its_time(tmp_path, in_place):
     result = run("KernelCopy", output=tmp_path / "plan.xml", in_place=in_place)
-    assert hcclang.check(tmp_path / "plan.xml").verdict == result.verdict == "unproved"
     (again,) = hcclang.predict(tmp_path / "plan.xml", topology=f"950:{RANKS}", size=1000).results
     assert again.time_us == result.time_us
+    assert hcclang.check(tmp_path / "plan.xml").verdict == result.verdict == "unproved"
 
 
-def test_outputs_that_nothing_specifies_are_unproved():
-    sums = [[[(rank, 0) for rank in range(RANKS)]]] * RANKS
-    whole = hcclang.Collective("sums", [1] * RANKS, sums)
-    assert run("Right", collective=whole).verdict == "ok"
-    result = run("Right", collective=hcclang.Collective("sums", [1] * RANKS, [*sums[1:], [[]]]))
-    assert result.verdict == "unproved", result
+def test_outputs_that_nothing_specifies_are_unproved(tmp_path):
+    run("KernelCopy", output=tmp_path / "open.xml")
+    result = run("Right", collective=str(tmp_path / "open.xml"))
+    assert (result.verdict, result.faults) == ("unproved", ()), result
+    assert "3 output blocks" in result.unproved[0]
 
 
 def test_without_a_size_other_roots_are_tried():

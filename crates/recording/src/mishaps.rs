@@ -211,6 +211,8 @@ impl Recording {
                 && (device.is_syncing() || device.notes("finished").next().is_some());
             (!is_waiting).then(|| self.at(incident, Verdict::Hang, &*title, text))
         });
+        // A thread without a device is the toolkit's own as a rule, and only happened to be running.
+        faults.sort_by_key(|fault| fault.ranks.is_empty());
         if faults.is_empty() {
             faults = self.running_kernels(&title);
         }

@@ -1,6 +1,7 @@
 //! Judges a run of a user's own program.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use hcclang_check::{Stretch, flow};
 use hcclang_ir::{CollectiveKind, DataType, Fault, Interrupt, Side, Verdict};
@@ -248,7 +249,15 @@ impl Judge<'_> {
                 .filter_map(|collective| infer::fit(collective, flow, element_bytes))
                 .filter(has_size)
             {
+                let is_cut = hints.size.is_none() && self.leaves_out_an_end(seats, &guess);
                 match self.try_guess(seats, number, guess)? {
+                    (call, faults) if faults.is_empty() && is_cut => {
+                        let call = JudgedCall { outcome: None, is_partial: true, ..*call };
+                        return Ok(Finding::Unproved(
+                            "the program fills and reads back more than the call moves; give --size",
+                            Some(Box::new(call)),
+                        ));
+                    }
                     (call, faults) if faults.is_empty() => {
                         return Ok(Finding::Judged(call, faults));
                     }
@@ -290,6 +299,48 @@ impl Judge<'_> {
             first.notes.push(format!("call {number} is judged as {collective}, with blocks of {} bytes from the start of each allocation", call.layout.longest() * element_bytes));
         }
         Ok(Finding::Judged(call, faults))
+    }
+
+    /// Whether a call that passes for a smaller one may have dropped the end of its buffers: the
+    /// host fills more than its input, and reads more than its output, which no task ever writes.
+    fn leaves_out_an_end(&self, seats: &[Seat], (layout, homes): &Guess) -> bool {
+        let Self { recording, .. } = *self;
+        // A buffer's end, if a copy of the host's into it, or out of it, goes on from there.
+        let past = |id: usize, home: &Range<u64>, side| {
+            recording.devices[id].entries.iter().find_map(|entry| {
+                let Deed::Access { from, to, bytes } = entry.deed else { return None };
+                let start = if side == Side::Input { to } else { from }?;
+                (start == home.start && start + bytes > home.end).then_some(home.end)
+            })
+        };
+        let ends = |side| {
+            seats.iter().zip(homes).zip(0..).filter_map(move |((seat, homes), rank)| {
+                let (id, home) =
+                    ((*seat)?.0, &homes[layout.collective().home(rank, side).0.index()]);
+                Some((id, past(id, home, side).filter(|_| !home.is_empty())?))
+            })
+        };
+        let is_written = |(owner, address): (usize, u64)| {
+            recording.devices.iter().enumerate().any(|(id, device)| {
+                device.entries.iter().enumerate().any(|(index, entry)| match &entry.deed {
+                    Deed::Task { task: Task::Transfer(it), .. } => {
+                        (it.dst.address..it.dst.address + it.bytes).contains(&address)
+                            && recording
+                                .owner(id, index, it.dst)
+                                .is_some_and(|found| found.0 == owner)
+                    }
+                    Deed::Task { task: Task::BuiltIn(it), .. }
+                        if id == owner && it.comm.is_some() =>
+                    {
+                        it.writes.iter().any(|&(to, bytes)| (to..to + bytes).contains(&address))
+                    }
+                    _ => false,
+                })
+            })
+        };
+        !layout.collective().kind().is_varied()
+            && ends(Side::Input).next().is_some()
+            && ends(Side::Output).next().is_some_and(|end| !is_written(end))
     }
 
     /// A call whose collective is not known, which can still be timed and saved.

@@ -18,7 +18,7 @@ from hcclang._errors import UsageError
 _MAX_FILES = 20_000
 _MAX_BYTES = 1 << 30
 # What a build made, or will make again.
-_PRODUCTS = (".o", ".so", ".pyc")
+_PRODUCT = re.compile(r"\.(o|so(\.\d+)*|pyc)$")
 # What a shell says of its own place, which is not that of the build.
 _SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
 _MESSAGE_LINES = 60
@@ -124,7 +124,7 @@ def _scan(original: Path) -> tuple[dict[str, str], list[Path]]:
     for folder, folders, names in os.walk(original, followlinks=True):
         here = Path(folder)
         folders[:] = sorted(name for name in folders if _holds_sources(here / name, original))
-        for path in (here / name for name in sorted(names) if not name.endswith(_PRODUCTS)):
+        for path in (here / name for name in sorted(names) if not _PRODUCT.search(name)):
             if not path.is_file():
                 continue
             total += path.stat().st_size

@@ -99,15 +99,17 @@ int Launch(Param param, HcclComm comm, aclrtStream stream)
 
 int AllReduce(Param param, HcclComm comm, aclrtStream stream)
 {
+    param.count -= param.variant == Variant::DroppedTail ? param.count % 8 : 0;
     const uint64_t bytes = 4 * param.count;
     char *const output = param.output;
     if (param.variant == Variant::HostRoundTrip) {
         std::vector<char> copy(bytes);
+        TRY(aclrtSynchronizeStream(stream));
         TRY(aclrtMemcpy(copy.data(), bytes, param.input, bytes, ACL_MEMCPY_DEVICE_TO_HOST));
         TRY(aclrtMemcpy(param.input, bytes, copy.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE)); // line: HostRoundTrip
     }
     if (param.variant == Variant::HostFill) {
-        TRY(aclrtMemsetAsync(output, bytes, 0, bytes, stream)); // line: HostFill
+        TRY(aclrtMemsetAsync(output, bytes, param.type == HCCL_DATA_TYPE_FP32 ? 0 : 1, bytes, stream)); // line: HostFill
     }
     const uint64_t slice = param.variant == Variant::Sliced ? 100 : param.count;
     for (uint64_t left = param.count; left > 0; left -= param.count) {

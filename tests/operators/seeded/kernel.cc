@@ -148,9 +148,10 @@ private:
         if (Is(Variant::FromRankZero)) {
             return HcommLocalCopyOnThread(main, output, Slot(0), 4 * count);
         }
-        TRY(Is(Variant::HostFill) ? HcommLocalReduceOnThread(main, output, Slot(0), count, HcommDataType(type), HcommReduceOp(op))
-                                  : HcommLocalCopyOnThread(main, output + 4 * Is(Variant::PastOutput), Slot(sender(0)), 4 * count)); // line: PastOutput
-        for (uint32_t nth = 1; nth < ranks; nth++) {
+        if (!Is(Variant::HostFill)) {
+            TRY(HcommLocalCopyOnThread(main, output + 4 * Is(Variant::PastOutput), Slot(sender(0)), 4 * count)); // line: PastOutput
+        }
+        for (uint32_t nth = !Is(Variant::HostFill); nth < ranks; nth++) {
             const char *operand = Slot(Is(Variant::WrongOffset) && nth == 2 ? 1 : sender(nth));
             const auto used = Is(Variant::AlwaysSums) ? HCOMM_REDUCE_SUM : HcommReduceOp(op);
             TRY(HcommLocalReduceOnThread(main, output, operand, count, HcommDataType(type), used)); // line: WrongOffset AlwaysSums

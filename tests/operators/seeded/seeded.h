@@ -12,7 +12,7 @@
     X(WrongOffset) X(ScratchReuse) X(BankReuse) X(Deadlock) X(ChangedInput) X(AlwaysSums) X(Unsteady) \
     X(PastOutput) X(PastScratch) X(StrayStore) X(KernelCrash) X(HostCrash) X(KernelHang) X(HostHang) \
     X(Flood) X(KernelError) X(HostError) X(HostExit) X(KernelCopy) X(ShortKernelCopy) X(KernelStore) \
-    X(PeerLoad) X(Steering) X(HostRoundTrip) X(HostFill) X(HostCopyLast)
+    X(PeerLoad) X(Steering) X(HostRoundTrip) X(HostFill) X(HostCopyLast) X(DroppedTail)
 
 #define NAME(name) name,
 enum class Variant { VARIANTS(NAME) GatherV, GatherVPastBlock, FromRankZero };
