@@ -67,7 +67,9 @@ def test_an_operator_that_keeps_the_rules_is_proved_on_each_chip(topology):
 
 def test_a_call_that_is_handed_on_has_no_time():
     result = run("HcclAllReduce", op="max")
-    assert (result.verdict, result.time_us, result.numbers_checked) == ("unproved", None, True), result
+    assert (result.verdict, result.time_us, result.numbers_checked) == ("unproved", None, True), (
+        result
+    )
     assert "handed to the toolkit's own HcclAllReduce; no predicted time" in result.text
 
 
@@ -103,7 +105,7 @@ def test_each_replay_of_a_graph_is_proved(topology):
 
 def test_a_capture_gives_the_runtimes_errors_and_follows_events():
     result = job("Right", "refusals")
-    assert result.verdict == "ok", result
+    assert (result.verdict, result.faults) == ("unproved", ()), result
 
 
 def test_a_thread_that_is_not_in_the_model_is_refused():
@@ -222,7 +224,7 @@ def test_whoever_acquires_a_channel_first_fixes_its_notifies():
     assert_warned(job("FourNotifies", "sum check"), "FourNotifies", "the operator came first")
     late = job("FourNotifies", "gather sum check")
     assert_caught(late, "malformed", "FourNotifies", "which HCCL acquired first")
-    assert job("OneNotify", "gather sum check")
+    assert job("OneNotify", "gather sum check").faults == ()
     many = run("ManyNotifies", "a2:2x1", exclusive=True)
     assert_caught(many, "malformed", "ManyNotifies", "has at most 21")
 

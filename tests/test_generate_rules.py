@@ -63,7 +63,9 @@ def test_one_library_is_proved_on_each_chip(tmp_path, monkeypatch):
     for name in ("HCCL_RDMA_QPS_PER_CONNECTION", "HCCL_RDMA_QP_PORT_CONFIG_PATH"):
         with monkeypatch.context() as patch:
             patch.setenv(name, "2")
-            assert "queue pairs" in emulate(tmp_path / "op", topology="a2:2x2", size="1M").warnings[0]
+            assert (
+                "queue pairs" in emulate(tmp_path / "op", topology="a2:2x2", size="1M").warnings[0]
+            )
             assert_served(emulate(tmp_path / "op", topology="a2:4", size="1M"))
 
 

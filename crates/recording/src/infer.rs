@@ -147,7 +147,12 @@ fn arrange(
     Some((Layout::new(collective.clone(), call).ok()?, bases))
 }
 
-/// Fails if a rank's two buffers overlap, or one that holds anything has no address.
+/// Whether a rank's two buffers overlap, so that it alone is in place.
+pub fn overlap([input, output]: &[Range<u64>; 2]) -> bool {
+    input.start.max(output.start) < input.end.min(output.end)
+}
+
+/// Fails if a buffer that holds anything has no address.
 fn homes(layout: &Layout, base: impl Fn(Rank, usize) -> Option<u64>) -> Option<Homes> {
     let of_rank = |rank| {
         let [input, output] =
@@ -155,8 +160,7 @@ fn homes(layout: &Layout, base: impl Fn(Rank, usize) -> Option<u64>) -> Option<H
                 0 => Some(0..0),
                 bytes => base(rank, buffer).map(|start| start..start + bytes),
             });
-        let (input, output) = (input?, output?);
-        (input.start.max(output.start) >= input.end.min(output.end)).then_some([input, output])
+        Some([input?, output?])
     };
     (0..layout.collective().ranks()).map(of_rank).collect()
 }
@@ -188,5 +192,5 @@ pub fn assume(
     let layout =
         Layout::new(collective.clone(), Call::uniform(collective, count, element_bytes)).ok()?;
     let homes = homes(&layout, |rank, buffer| allocation(rank, buffer).map(|range| range.start))?;
-    (!collective.kind().is_varied()).then_some((layout, homes))
+    (!collective.kind().is_varied() && !homes.iter().any(overlap)).then_some((layout, homes))
 }

@@ -242,12 +242,17 @@ impl Judge<'_> {
             layout.collective().kind().is_varied()
                 || hints.size.is_none_or(|size| count(size) == layout.longest())
         };
-        for flow in [&all, &self.read_back(seats, &all)] {
+        let read_back = self.read_back(seats, &all);
+        // Ranks that differ in whether they are in place are the last thing to assume.
+        for (flow, is_mixed) in
+            [(&all, false), (&read_back, false), (&all, true), (&read_back, true)]
+        {
             let candidates = infer::candidates(&hints, flow, &touched);
             for guess in candidates
                 .iter()
                 .filter_map(|collective| infer::fit(collective, flow, element_bytes))
                 .filter(has_size)
+                .filter(|(_, homes)| homes.iter().any(infer::overlap) == is_mixed)
             {
                 let is_cut = hints.size.is_none() && self.leaves_out_an_end(seats, &guess);
                 match self.try_guess(seats, number, guess)? {
@@ -364,17 +369,20 @@ impl Judge<'_> {
         number: u32,
         (layout, homes): Guess,
     ) -> Result<(Box<JudgedCall>, Vec<Fault>), JudgeError> {
-        let mut lowered = lower(
-            self.recording,
-            seats,
-            Scope::Call(&layout, &homes),
-            self.tokens,
-            self.interrupt,
-        )?;
+        let apart =
+            |both: &[Range<u64>; 2]| if infer::overlap(both) { [0..0, 0..0] } else { both.clone() };
+        let apart = Vec::from_iter(homes.iter().map(apart));
+        let scope = Scope::Call(&layout, &apart);
+        let mut lowered = lower(self.recording, seats, scope, self.tokens, self.interrupt)?;
+        for (rank, both) in (0..).zip(&homes).filter(|(_, both)| infer::overlap(both)) {
+            // If that fails, so does the proof.
+            lowered.stage(rank, both);
+        }
         // The program's own way to keep calls apart has been proved already.
         lowered.add_barrier();
         let proof = lowered.prove(self.interrupt)?;
         let call = lowered.judged(number, &layout, proof.as_ref().ok().copied());
+        let call = JudgedCall { is_partial: apart != homes, ..call };
         Ok((Box::new(call), proof.err().unwrap_or_default()))
     }
 

@@ -93,7 +93,7 @@ def _reads_any_variable(path: str) -> bool:
 class Inputs:
     """All that decided a build's outcome, besides the project's own files."""
 
-    #: By path: whether it was listed, and its state. Those that were looked for in vain are here too.
+    #: By path: whether it was listed, and its state. Those that were absent are here too.
     paths: dict[str, tuple[bool, str]]
     #: A digest of each variable's value.
     variables: dict[str, str]

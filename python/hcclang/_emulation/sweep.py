@@ -38,7 +38,7 @@ _ALL_ROOTS = 8
 _IN_PLACE = ("allreduce", "reducescatter", "allgather")
 
 
-class _Stop(Exception):  # noqa: N818
+class _Stop(Exception):
     """A fault has been found."""
 
 
@@ -197,7 +197,7 @@ class Sweep:
                 return Attempt(trial, None, obstacle=str(error).partition("\n")[0])
 
         workers = _workers(fresh[0].case.collective.ranks) if fresh else 1
-        # The family is there to turn a signal into an exception, after which the workers end theirs.
+        # This family only turns a signal into an exception, after which the workers end theirs.
         with family(), doing("trying other calls") as rename, ThreadPoolExecutor(workers) as pool:
             try:
                 for done in pool.map(attempt, fresh):

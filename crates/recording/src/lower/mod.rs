@@ -52,7 +52,7 @@ pub enum Role {
     Launch(usize),
     Enqueue(usize),
     Sync(usize),
-    /// It is part of a barrier that the caller is supposed to have.
+    /// It is there for the proof alone, as is a barrier that the caller is supposed to have.
     Barrier,
     /// It reads the source of a peer's write over RoCE, at the last moment at which the link may.
     Sending(DeviceId, usize),

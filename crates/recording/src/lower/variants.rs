@@ -1,11 +1,13 @@
 //! Plans that differ a little from the one that was lowered.
 
+use std::ops::Range;
+
 use hcclang_ir::{Action, BufferId, Counts, Layout, Place, Plan, Rank, Side, Step};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use super::part::moving;
-use super::{Lowered, Role, plain, unspecified};
+use super::{Backing, Lowered, Role, plain, unspecified};
 use crate::JudgeError;
 use crate::device::Deed;
 use crate::event::{QueueId, Task};
@@ -38,6 +40,31 @@ impl Lowered<'_> {
     /// Adds the steps of [`closing_barrier`].
     pub fn add_barrier(&mut self) {
         closing_barrier(&self.plan).into_iter().for_each(|(rank, step)| self.append(rank, 0, step));
+    }
+
+    /// For a rank that is in place among others that are not, and whose buffers were lowered as a
+    /// slot: its stream first copies the input there, and last copies the output from there.
+    pub fn stage(&mut self, rank: Rank, homes: &[Range<u64>; 2]) -> Option<()> {
+        let device = &self.recording.devices[self.seats[rank as usize]?.0];
+        let holder = device.holder(homes[0].start, u32::MAX)?;
+        let (legend, part) =
+            (&mut self.legends[rank as usize], &mut self.plan.ranks[rank as usize]);
+        let slot = legend.slots.iter().position(|&it| it == Backing::Allocation(holder))?;
+        let start = device.allocations[holder].range.start;
+        for (home, buffer) in homes.iter().zip([BufferId::INPUT, BufferId::OUTPUT]) {
+            let (at, bytes) = (home.start.checked_sub(start)?, home.end - home.start);
+            part.slots[slot].shape.width = part.slots[slot].shape.width.max(at + bytes);
+            let staged = Place { rank, buffer: BufferId::slot(slot as u32), at };
+            let user = Place { rank, buffer, at: 0 };
+            let (nth, dst, src) = match buffer == BufferId::INPUT {
+                true => (0, staged, user),
+                false => (part.queues[0].len(), user, staged),
+            };
+            let action = moving(dst, smallvec![src], bytes, None, None);
+            part.queues[0].insert(nth, Step { action, source: None });
+            legend.queues[0].1.insert(nth, Role::Barrier);
+        }
+        Some(())
     }
 
     /// Leaves out the records for which nothing ever waits. Nor does any queue that matters wait for
