@@ -269,9 +269,11 @@ def test_without_a_size_other_roots_are_tried():
 
 
 def test_without_a_size_a_call_that_outgrows_the_hccl_buffer_is_tried():
-    result = run("Right", count=None, dtype="fp32", op="sum")
+    result = run("Right", count=None, dtype="fp32")
     assert (result.verdict, result.covered[-1].data) == ("malformed", False), result
     assert result.covered[-1].bytes > 400 << 20
+    assert [case.outcome for case in result.covered if case.op == "prod"] == ["refused"]
+    assert "its kernel then fails" in result.warnings[0]
     assert result.time_us == run("Right", count=None, size="1M").time_us
 
 

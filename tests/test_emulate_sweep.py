@@ -31,6 +31,7 @@ static int reduced;""",
         (count > MAX_BYTES / sizeof(float) && !Has("any-size"))""",
     "    void *context;\n": """
     if (Has("lone-refusal") && count == 3 && rank == 1) return HCCL_E_NOT_SUPPORT;
+    if (Has("in-place") && output == (float *)input + rank * count) return HCCL_SUCCESS;
     void *context;\n""",
     "bytes = count * sizeof(float);": 'bytes = count * sizeof(float) & (Has("tail") ? ~511 : ~0);',
 }
@@ -113,6 +114,12 @@ def test_what_is_given_is_not_varied(run):
     result = run("any-type any-op", dtype="fp32", op="sum")
     assert result.verdict == "ok", result
     assert "covered: fp32 by sum; out of place and in place" in result.text
+
+
+def test_a_fault_in_place_is_told_and_not_covered(run):
+    result = run("in-place", dtype="fp32", op="sum")
+    assert (result.verdict, "must not be called in place" in result.warnings[0]) == ("ok", True)
+    assert "covered: fp32 by sum; out of place\n" in result.text
 
 
 def test_an_operator_that_keeps_its_first_calls_type_is_wrong(run):

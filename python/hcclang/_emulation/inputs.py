@@ -27,7 +27,7 @@ _ALWAYS_READ = re.compile(
 # How a script reads variables that it does not name.
 _READS_ANY = re.compile(
     rb"\$\{!|\b(printenv|compgen|eval|environ)\b|\.VARIABLES|ENV\{[^}]*\$"
-    rb"|\b(env|set|export|export -p|declare -[a-z]+)\s*[|>)`]|\b(declare|local) -n"
+    rb"|\b(env|set|export|export -p|declare -[a-z]+)\s*[|>)`]|\b(declare|local) -n|\$\(\w*\$\("
 )
 _SYSTEM = re.compile(r"/(usr|lib|lib64|etc)/|.*/share/cmake-[\d.]+/")
 
