@@ -32,6 +32,7 @@ from hcclang._core import (
     submit,
 )
 from hcclang._emulate import emulate
+from hcclang._emulation.coverage import EmulatedCase
 from hcclang._emulation.findings import EmulatedCall, Emulation, ServedCall
 from hcclang._errors import CheckError, CommunicatorError, UsageError
 from hcclang._generate import Generation, ShippedTime, generate
@@ -75,6 +76,7 @@ __all__ = [
     "CommunicatorError",
     "Comparison",
     "EmulatedCall",
+    "EmulatedCase",
     "Emulation",
     "Fault",
     "Gather",

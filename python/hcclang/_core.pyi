@@ -461,6 +461,7 @@ class Array(TypedDict):
     buffer: int
     bytes: int
     blocks: list[tuple[int, int]]
+    unspecified: list[int]
 
 @final
 class Case:
@@ -493,6 +494,7 @@ class Case:
 @type_check_only
 class Judged(TypedDict):
     numbers: list[int]
+    collective: Collective
     plan: Plan
     bytes: int
     proved: bool
@@ -519,6 +521,8 @@ class Judgement(TypedDict):
     served: list[Served]
     ordered_calls: int
     unproved: list[str]
+    declined: Literal["refused", "refused-by-kernel", "handed-over"] | None
+    untracked: bool
     stateful: bool
 
 def survey(folder: Path) -> tuple[bool, bool, list[tuple[int, int]]]: ...
@@ -527,7 +531,7 @@ def judge(
     known: tuple[Case, Case] | tuple[str | None, int | None, int | None, str | None],
     name: str,
     roots: Sequence[Path],
-    topology: Topology,
+    topology: Topology | None,
 ) -> Judgement: ...
 def tune(
     cases: Sequence[tuple[Topology, int, Sequence[tuple[str, Program | Plan]]]],
