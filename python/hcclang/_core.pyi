@@ -523,6 +523,7 @@ class Array(TypedDict):
     buffer: int
     bytes: int
     blocks: list[tuple[int, int]]
+    unspecified: list[int]
 
 @final
 class Case:
@@ -555,6 +556,7 @@ class Case:
 @type_check_only
 class Judged(TypedDict):
     numbers: list[int]
+    collective: Collective
     plan: Plan
     bytes: int
     proved: bool
@@ -581,6 +583,8 @@ class Judgement(TypedDict):
     served: list[Served]
     ordered_calls: int
     unproved: list[str]
+    declined: Literal["refused", "refused-by-kernel", "handed-over"] | None
+    untracked: bool
     stateful: bool
 
 def survey(folder: Path) -> tuple[bool, bool, list[tuple[int, int]]]: ...
@@ -589,7 +593,7 @@ def judge(
     known: tuple[Case, Case] | tuple[str | None, int | None, int | None, str | None],
     name: str,
     roots: Sequence[Path],
-    topology: Topology,
+    topology: Topology | None,
 ) -> Judgement: ...
 def tune(
     cases: Sequence[tuple[Topology, int, Sequence[tuple[str, Program | Plan]]]],
