@@ -8,7 +8,15 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from hcclang import Benchmark, CheckError, CommunicatorError, Plugins, TopologyView, UsageError
+from hcclang import (
+    Benchmark,
+    CheckError,
+    CommunicatorError,
+    Emulation,
+    Plugins,
+    TopologyView,
+    UsageError,
+)
 from hcclang._arguments import parse
 from hcclang._progress import status_line
 
@@ -43,7 +51,8 @@ def _run(arguments: Sequence[str]) -> int:
         verb, options = parse(arguments)
         with status_line():
             result = verb(**options)
-        has_written = _status(result) != 1
+        # An emulation that is not ok says itself whether there was a Plan to save.
+        has_written = _status(result) in ((0,) if isinstance(result, Emulation) else (0, 3))
     except CheckError as error:
         result, has_written = error.report, False
     except (UsageError, CommunicatorError, MemoryError, UnicodeEncodeError) as error:
