@@ -304,6 +304,13 @@ def test_other_shapes_of_call_in_a_program():
     assert (tokens.verdict, tokens.warnings) == ("ok", ()), tokens
 
 
+def test_kernels_on_two_streams_need_an_order_to_share_a_thread():
+    assert program("Right", 2, "threads", 3, "ordered")
+    result = program("Right", 2, "threads", 3, "unordered")
+    assert result.verdict == "race", result
+    assert "launches a kernel that adds tasks to a thread" in result.text
+
+
 def test_a_program_is_told_what_is_not_proved():
     served, unknown = program("HcclAllReduce", 1, "threads"), program("WrongOffset", 2, "threads")
     assert (served.verdict, unknown.verdict) == ("unproved", "unproved")

@@ -132,6 +132,7 @@ def test_a_saved_recording_has_a_step_for_each_hardware_task(run, tmp_path):
         ("LoopSharedEvent", "lost-signal", "in copy 1 of loop 0"),
         ("LoopSharedBuffers", "race", "uses buffer 0 in copy 1"),
         ("LoopSharedMemory", "race", "the same memory"),
+        ("LoopStepsRegister", "race", "side by side"),
         ("LoopPastBuffers", "malformed", "steps past its 12 buffers"),
         ("LoopLongTile", "malformed", "a buffer has 4096"),
         ("LoopNoRounds", "malformed", "no iterations"),

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcclang._errors import UsageError
-from hcclang._files import read_text, write_text
+from hcclang._files import locked, read_text, write_text
 from hcclang._options import NewVerb, add_options
 from hcclang._progress import doing
 from hcclang._result import Result
@@ -150,7 +150,8 @@ def sdk(directory: str | os.PathLike[str], *, force: bool = False) -> Toolkit:
         with tempfile.TemporaryDirectory(prefix=".hcclang-", dir=home) as stage:
             with doing("laying out the toolkit"):
                 _stage(Path(stage))
-            return Toolkit(path=home, kept=_install(Path(stage), home, force))
+            with locked([home]):
+                return Toolkit(path=home, kept=_install(Path(stage), home, force))
     except OSError as error:
         raise UsageError(f"{home}: cannot write: {error.strerror}") from None
 

@@ -53,6 +53,11 @@ impl Mistake {
                 "two transfers of a loop group are not ordered",
                 "wait for each transfer within its round, and step every copy to its own buffers and memory",
             ),
+            Self::LoopRegister => (
+                Race,
+                "the loops of a group race on a register",
+                "a loop's copies share all registers: step addresses by the group's offsets, or compute before the group",
+            ),
             Self::LoopBit => (
                 LostSignal,
                 "an event bit can be set twice before a wait clears it",

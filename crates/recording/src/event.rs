@@ -180,6 +180,8 @@ pub enum Mistake {
     LoopWord,
     /// Transfers of a loop group conflict.
     LoopRace,
+    /// Loops of a group conflict on a register.
+    LoopRegister,
     /// Transfers of a loop group set one bit with no wait in between.
     LoopBit,
     /// Two launches of one mission overlap.

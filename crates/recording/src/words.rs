@@ -126,6 +126,9 @@ impl Lowered<'_> {
         let name = |own, peer| flag_name(device, deed, own, peer);
         match (task, action) {
             (Some(Task::Touch { cell: Cell::Mission { .. }, .. }), _) => "is launched".to_owned(),
+            (Some(Task::Launch { .. }), Action::Transfer(_)) => {
+                "launches a kernel that adds tasks to a thread".to_owned()
+            }
             (
                 Some(&Task::Transfer(event::Transfer {
                     done: Some(own @ Flag::Bits { .. }), ..
@@ -218,6 +221,9 @@ impl Wording for Lowered<'_> {
             }
             (Some(Backing::Slots(peer, _)), _) => {
                 return format!("slot {start} of rank {rank}'s channel to rank {peer}");
+            }
+            (Some(Backing::Thread(_)), _) => {
+                return format!("the end of a thread's queue on rank {rank}");
             }
             (Some(Backing::Missions(die)), _) => {
                 return format!("mission {start} of rank {rank}'s die {die}");

@@ -122,6 +122,7 @@ public:
         const Func body([&] {
             if (Is("LoopPipelined")) EventWait(events[0], stored);
             if (Is("LoopAssigns")) tile = TILE;
+            if (Is("LoopStepsRegister")) spare.addr += tile; // line: LoopStepsRegister
             for (uint32_t source = 0; source < ranks; source++) {
                 if (source == rank) {
                     LocalCopy(buffers[source], own, tile, events[0], 1 << source); // line: LoopSharedEvent LoopSharedBuffers LoopPastBuffers

@@ -1,4 +1,5 @@
-// A user's test program: program SYMBOL CALLS threads|processes [RANKS]
+// A user's test program: program SYMBOL CALLS threads|processes [RANKS [ordered|unordered]]
+// With the last, the calls take turns on two streams.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "seeded.h"
 
@@ -21,7 +23,7 @@ struct Shared {
     HcclRootInfo root;
     uint32_t known, finished;
 } *shared;
-const char *symbol;
+const char *symbol, *twoStreams;
 void *function;
 uint32_t calls, ranks;
 
@@ -36,12 +38,13 @@ int Rank(uint32_t rank)
         usleep(1000);
     }
     HcclComm comm;
-    aclrtStream stream;
+    aclrtStream stream, other;
     void *input, *output;
     float numbers[COUNT];
     uint64_t counts[MAX_RANKS], starts[MAX_RANKS];
     TRY(HcclCommInitRootInfo(ranks, &shared->root, rank, &comm));
     TRY(aclrtCreateStream(&stream));
+    TRY(twoStreams ? aclrtCreateStream(&other) : 0);
     TRY(aclrtMalloc(&input, sizeof numbers, ACL_MEM_MALLOC_HUGE_FIRST));
     TRY(aclrtMalloc(&output, sizeof numbers, ACL_MEM_MALLOC_HUGE_FIRST));
     for (uint64_t index = 0; index < COUNT; index++) {
@@ -54,7 +57,13 @@ int Rank(uint32_t rank)
     for (uint32_t call = 0; call < calls; call++) {
         TRY(gathers ? AllGatherV(function)(input, counts[rank], output, counts, starts, HCCL_DATA_TYPE_FP32, comm, stream)
                     : AllReduce(function)(input, output, COUNT, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, comm, stream));
+        if (twoStreams && call + 1 < calls) {
+            // The pause makes the kernels run in turn, but is no order.
+            TRY(std::strcmp(twoStreams, "ordered") == 0 ? aclrtSynchronizeStream(stream) : usleep(200000));
+            std::swap(stream, other);
+        }
     }
+    TRY(twoStreams ? aclrtSynchronizeStream(other) : 0);
     TRY(aclrtSynchronizeStream(stream));
     TRY(aclrtMemcpy(numbers, sizeof numbers, output, sizeof numbers, ACL_MEMCPY_DEVICE_TO_HOST));
     std::printf("rank %u has %g\n", rank, numbers[0]);
@@ -79,6 +88,7 @@ int main(int count, char **words)
     function = std::strcmp(symbol, "HcclAllReduce") ? dlsym(dlopen("libseeded.so", RTLD_NOW), symbol) : (void *)HcclAllReduce;
     shared = static_cast<Shared *>(mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
     ranks = count > 4 ? std::atoi(words[4]) : 3;
+    twoStreams = count > 5 ? words[5] : nullptr;
     TRY(forks ? 0 : aclInit(nullptr));
     pthread_t threads[MAX_RANKS];
     for (uintptr_t rank = 0; rank < ranks; rank++) {

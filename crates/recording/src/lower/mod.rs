@@ -81,6 +81,8 @@ pub enum Backing {
     Missions(u32),
     /// Its Variables, likewise.
     Variables(u32),
+    /// The right to add tasks to this thread, which one kernel has at a time.
+    Thread(QueueId),
 }
 
 #[derive(Default)]

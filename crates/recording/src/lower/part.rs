@@ -33,6 +33,8 @@ pub(super) struct Part<'w, 'a, 'b> {
     discarded: u64,
     /// By launch: the queues to which its kernel adds tasks, and later the flags that release them.
     launched: FxHashMap<LaunchId, Vec<(QueueId, Option<ir::Flag>)>>,
+    /// The threads that get tasks from AICPU kernels on more than one stream.
+    contested: FxHashSet<QueueId>,
     /// By moment: how many wait for it, and once it is recorded a flag for each.
     moments: FxHashMap<u32, (usize, Vec<ir::Flag>)>,
     /// The queues that follow all of the host's steps so far.
@@ -76,6 +78,11 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             flags: FxHashMap::default(),
             next_flag: 0,
             discarded: 0,
+            contested: if is_history {
+                contested_threads(device, &launched)
+            } else {
+                FxHashSet::default()
+            },
             launched,
             moments,
             informed: FxHashSet::default(),
@@ -263,6 +270,9 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             }
             Task::Launch { launch, .. } => {
                 let mut queues = self.launched.remove(launch).unwrap_or_default();
+                for &(thread, _) in &queues {
+                    self.claim(queue, thread, index);
+                }
                 for (_, flag) in queues.iter_mut().filter(|known| known.0 != queue) {
                     *flag = Some(self.signal(Some(queue), Role::Launch(index)));
                 }
@@ -276,6 +286,17 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
         };
         self.push(Some(queue), action, Role::Deed(index));
         Ok(())
+    }
+
+    /// The recording has a thread's tasks in the order in which the kernels happened to run. So each
+    /// launch writes a unit that stands for the thread, and unordered launches show as a race.
+    fn claim(&mut self, stream: QueueId, thread: QueueId, index: usize) {
+        if self.contested.contains(&thread) {
+            let own = Backing::Host(self.queue(Some(stream)));
+            let [dst, src] = [Backing::Thread(thread), own]
+                .map(|backing| self.whole.slot(self.rank, backing, SlotKind::Scratch, 0..1));
+            self.push(Some(stream), moving(dst, smallvec![src], 1, None, None), Role::Deed(index));
+        }
     }
 
     /// Memory that no other step uses.
@@ -416,6 +437,23 @@ impl<'w, 'a, 'b> Part<'w, 'a, 'b> {
             self.follow_host(stream, last);
         }
     }
+}
+
+fn contested_threads(
+    device: &Device,
+    launched: &FxHashMap<LaunchId, Vec<(QueueId, Option<ir::Flag>)>>,
+) -> FxHashSet<QueueId> {
+    let (mut first_streams, mut contested) = (FxHashMap::default(), FxHashSet::default());
+    for (launch, threads) in launched.iter().filter(|it| !device.dies.contains_key(it.0)) {
+        let deed = device.launches.get(launch).map(|&entry| &device.entries[entry].deed);
+        let Some(&Deed::Task { queue: stream, .. }) = deed else { continue };
+        for &(thread, _) in threads {
+            if *first_streams.entry(thread).or_insert(stream) != stream {
+                contested.insert(thread);
+            }
+        }
+    }
+    contested
 }
 
 pub(super) fn moving(

@@ -7,7 +7,7 @@ use hcclang_recording::event::{Flag, QueueId, Task};
 use super::machine::Machine;
 use super::moves::{Move, Shift};
 use super::slip::{Checked, Slip, demand};
-use super::{fuse, hazards};
+use super::{fuse, hazards, registers};
 use crate::ccu::kernel::{Bits, Instruction, Loop, Op, Register};
 use crate::device::{Series, Step};
 
@@ -76,6 +76,10 @@ impl<'a> Machine<'a> {
         at: &'a Instruction,
     ) -> Checked {
         let families = self.families(parallel, offsets, loops, at)?;
+        let running = families.iter().zip(loops);
+        let running =
+            running.map(|(family, one)| (&self.kernel.bodies[one.body][..], family.copies));
+        registers::check(&Vec::from_iter(running))?;
         let is_closed = hazards::check(&families, self.chip.die(self.kernel.die))?;
         if let Some(fused) = is_closed.then(|| fuse::all(&families, MAX_UNROLLED)).flatten() {
             families.iter().try_for_each(|family| self.run_whole(family))?;

@@ -12,6 +12,7 @@ mod hazards;
 mod machine;
 mod moves;
 mod port;
+mod registers;
 mod slip;
 pub mod token;
 

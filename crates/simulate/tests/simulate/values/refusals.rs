@@ -4,7 +4,7 @@ use hcclang_ir::{Call, CollectiveKind as Kind, Counts, DataType, Interrupt, Oper
 use hcclang_simulate::{Inputs, MAX_BYTES, RunError, run_values};
 
 use super::try_run;
-use crate::plans::{collective, empty, mesh, ring, star};
+use crate::plans::{collective, mesh, ring, star};
 
 fn refusal(plan: &Plan, count: u64, inputs: Inputs) -> String {
     match try_run(plan, count, DataType::Fp32, Operator::Sum, inputs) {

@@ -1,0 +1,77 @@
+//! Races on registers between the loops of a group, which run side by side and share them all.
+
+use hcclang_recording::event::Mistake;
+
+use super::slip::{Checked, Slip};
+use crate::ccu::kernel::{Instruction, Op, Place, Register, Value};
+
+/// A loop's body, and how many copies of it run.
+pub type Running<'a> = (&'a [Instruction], u32);
+
+/// A register that one loop assigns may be used by no other loop or copy, unless it is *steady*.
+pub fn check(loops: &[Running]) -> Checked {
+    for (own, &(body, _)) in loops.iter().enumerate() {
+        for at in body {
+            let Op::Set { to, .. } = at.op else { continue };
+            let others = loops.iter().enumerate().filter(|(nth, one)| *nth != own || one.1 > 1);
+            let mut uses = others.flat_map(|(_, one)| one.0);
+            let other = uses.find(|other| assigns(other, to) || reads(other).contains(&to));
+            if let Some(other) = other.filter(|_| !is_steady(loops, to, &mut Vec::new())) {
+                let what = "assigns a register that loops running side by side share";
+                let slip = Slip::new(Mistake::LoopRegister, &at.stack, what);
+                return Err(slip.and(&other.stack, "another loop or copy uses it here"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether every read of a register in the group gives one value, however the loops interleave:
+/// all assign it the same sum of steady registers, and each does so before it reads it. `open` has
+/// the registers whose sums depend on this one.
+fn is_steady(loops: &[Running], register: Register, open: &mut Vec<Register>) -> bool {
+    let mut sums = loops.iter().flat_map(|one| one.0).filter_map(|at| match at.op {
+        Op::Set { to, sum } if to == register => Some(sum),
+        _ => None,
+    });
+    let Some(sum) = sums.next() else { return true };
+    let reads_early = |&(body, _): &Running| {
+        let mut before = body.iter().take_while(|at| !assigns(at, register));
+        before.any(|at| reads(at).contains(&register))
+    };
+    if open.contains(&register) || sums.any(|other| other != sum) || loops.iter().any(reads_early) {
+        return false;
+    }
+    open.push(register);
+    let is_steady = operands(sum).into_iter().all(|operand| is_steady(loops, operand, open));
+    open.pop();
+    is_steady
+}
+
+fn assigns(at: &Instruction, register: Register) -> bool {
+    matches!(at.op, Op::Set { to, .. } if to == register)
+}
+
+fn operands(sum: [Value; 2]) -> Vec<Register> {
+    let register =
+        |value| if let Value::Register(register) = value { Some(register) } else { None };
+    sum.into_iter().filter_map(register).collect()
+}
+
+/// The registers that an instruction of a loop reads.
+fn reads(at: &Instruction) -> Vec<Register> {
+    let of_place = |place| match place {
+        Place::Local { address, token } | Place::Remote { address, token, .. } => {
+            vec![address, token]
+        }
+        Place::Buffer(_) => Vec::new(),
+    };
+    match at.op {
+        Op::Set { sum, .. } => operands(sum),
+        Op::Transfer { to, from, bytes, .. } => {
+            [of_place(to), of_place(from), vec![bytes]].concat()
+        }
+        Op::Fold { bytes, .. } => vec![bytes],
+        _ => Vec::new(),
+    }
+}
