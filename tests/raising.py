@@ -25,7 +25,8 @@ class Raising:
 
     def _trace(self, frame, event, _):
         path = frame.f_code.co_filename
-        if not path.startswith(PACKAGE):
+        # Until the `try` that we put around a function of PyTorch is entered, no call has begun.
+        if not path.startswith(PACKAGE) or "_hcclang_call" in frame.f_code.co_varnames:
             return None
         # A tracer could make Python skip an `__exit__`, which no real exception does.
         is_with = linecache.getline(path, frame.f_lineno).lstrip().startswith("with ")

@@ -31,6 +31,8 @@ static int reduced;""",
         (count > MAX_BYTES / sizeof(float) && !Has("any-size"))""",
     "    void *context;\n": """
     if (Has("lone-refusal") && count == 3 && rank == 1) return HCCL_E_NOT_SUPPORT;
+    if (Has("aligned") && count % 8) return HCCL_E_PARA;
+    if (Has("full-piece") && count > 1 << 18 && count % (1 << 18) == 0) count -= 1 << 18;
     if (Has("in-place") && output == (float *)input + rank * count) return HCCL_SUCCESS;
     void *context;\n""",
     "bytes = count * sizeof(float);": 'bytes = count * sizeof(float) & (Has("tail") ? ~511 : ~0);',
@@ -87,6 +89,8 @@ def test_a_right_operator_is_ok_and_the_verdict_says_for_what(command):
     ("flaw", "given", "verdict", "culprit"),
     [
         ("tail any-type any-op", {}, "wrong-result", "--count 1009 --dtype fp32 --op sum"),
+        ("tail aligned", {}, "wrong-result", "--count 296 "),
+        ("full-piece", {}, "wrong-result", "--count 524288 "),
         ("any-op", {}, "wrong-result", "--op prod"),
         ("any-type", {}, "wrong-result", "--dtype int32"),
         ("any-size", {"dtype": "fp32", "op": "sum"}, "malformed", "--no-data"),
@@ -146,3 +150,12 @@ def test_it_runs_in_little_address_space_and_says_when_that_is_too_little():
     for size in ("640M", "330M"):
         done = limited(600 << 20, EXAMPLE, "--topology", CLUSTER, "--size", size)
         assert (done.returncode, "ulimit -v" in done.stderr) == (2, True), done.stdout + done.stderr
+
+
+def test_a_project_for_a_collective_of_ones_own_gets_the_verdict_of_its_source(examples, tmp_path):
+    source, partly = examples / "custom_scan.py", tmp_path / "partly.xml"
+    hcclang.generate(source, tmp_path / "scan", ranks=2)
+    assert emulate(tmp_path / "scan", collective=str(source), size="1K").verdict == "ok"
+    hcclang.compile(source, partly, ranks=2)
+    partly.write_text(partly.read_text().replace('combines="0:input[0]"', "", 1))
+    assert emulate(tmp_path / "scan", collective=str(partly), size="1K").verdict == "unproved"

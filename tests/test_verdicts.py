@@ -154,7 +154,17 @@ def test_a_misspelt_attribute_is_an_error_and_an_unrelated_one_is_not(write):
         assert extra in report.warnings[0]
 
 
-@pytest.mark.parametrize("key", ["output_displacement", "output_displs", "displacements", "rdispl"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "output_displacement",
+        "output_displs",
+        "displacements",
+        "rdispl",
+        "out_displacements",
+        "recvOffsets",
+    ],
+)
 def test_a_misspelt_key_of_the_counts_is_an_error(key, write, command):
     write("counts.json", json.dumps({"counts": [[3, 0], [5, 7]], key: [[8, 0], [0, 0]]}))
     shown = command("simulate", "all2allv/mesh", "--ranks=2", "--counts=counts.json", status=2)

@@ -51,9 +51,9 @@ def _members(found: dict[str, Any], known: tuple[str, ...], place: str) -> dict[
 def _kind(name: str) -> str:
     try:
         return _core.Case.kind_named(name)
-    except UsageError as error:
-        # As any other bad value, so that the message gets the file's name.
-        raise ValueError(error) from None
+    except UsageError:
+        # A collective of the user's own is listed by its name.
+        return "custom"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A call that fails on one rank, at any point, is never matched with that rank's next call."""
 
 import itertools
+import logging
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from torch_ranks import await_file, dist, on_ranks, same, torch
 
 from hcclang import CommunicatorError, UsageError
 from hcclang.torch import Runner
+
+functional = pytest.importorskip("torch.distributed._functional_collectives")
+differentiable = pytest.importorskip("torch.distributed.nn.functional")
+# As a program has it that imports it by name, before any group is made.
+isend = dist.isend
 
 Op = dist.ReduceOp
 
@@ -170,7 +176,12 @@ def test_a_call_that_fails_in_pytorchs_own_code(rank):
         dist.all_gather_object(got := [None, None], value, group)
         return sum(got)
 
+    # No setting of the logs may hide a failure.
+    logging.disable()
     for right, wrong in [
+        (all_reduce, lambda group: group.allreduce([None])),
+        (all_reduce, lambda group: functional.all_reduce(torch.ones(2), "sum", group, opp=1)),
+        (all_reduce, lambda group: differentiable.all_reduce(torch.ones(2), group=group, opp=1)),
         (all_reduce, lambda group: dist.all_reduce(torch.ones(2), group=group, opp=1)),
         (all_reduce, lambda group: dist.all_reduce([1.0, 1.0], Op.SUM, group)),
         (all_reduce, lambda group: dist.all_reduce(torch.ones(1).cfloat(), Op.MAX, group)),
@@ -189,10 +200,25 @@ def test_a_call_that_fails_in_pytorchs_own_code(rank):
             with pytest.raises(CommunicatorError, match=r"rank.*1 called .* had raised"):
                 right(group, value)
 
-    group = dist.new_group()
-    with pytest.raises(TypeError if rank else CommunicatorError):
-        dist.send([1.0], 0, group) if rank else dist.recv(torch.ones(1), 1, group)
+    for send in dist.send, isend:
+        group = dist.new_group()
+        with pytest.raises(TypeError if rank else CommunicatorError):
+            send([1.0], 0, group) if rank else dist.recv(torch.ones(1), 1, group)
     assert all_reduce(None, 1) == 2
+
+
+@on_ranks(2)
+def test_pytorch_still_recognises_its_own_functions(rank):
+    def step(data):
+        dist.all_reduce(data := data + 1)
+        return functional.all_reduce(data, "sum", dist.group.WORLD) * 2
+
+    compiled = torch.compile(step, backend="aot_eager", fullgraph=True)
+    same(compiled(torch.ones(2)), torch.full((2,), 16.0))
+    got = torch.zeros(1)
+    both = [dist.P2POp(isend, torch.ones(1), 1 - rank), dist.P2POp(dist.irecv, got, 1 - rank)]
+    assert all(work.wait() for work in dist.batch_isend_irecv(both))
+    same(got, torch.ones(1))
 
 
 @on_ranks(2)

@@ -1,5 +1,7 @@
 //! The file that gives the block lengths of a V variant.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -41,6 +43,7 @@ pub fn read_counts(name: &str, text: &str) -> Result<BlockCounts, ReadError> {
     let (rows, input, output) = match content.chars().next() {
         Some('{') => {
             let object: Object = json::record(file, content, &Strays::default())?;
+            refuse_other_positions(file, content, &object)?;
             let rows = json_counts(file, object.counts.get())?;
             (rows, object.input_displacements, object.output_displacements)
         }
@@ -52,6 +55,28 @@ pub fn read_counts(name: &str, text: &str) -> Result<BlockCounts, ReadError> {
         input_displacements: input.map(|table| displacements(file, table)).transpose()?,
         output_displacements: output.map(|table| displacements(file, table)).transpose()?,
     })
+}
+
+/// Tools have many names for displacements. Under one that we do not know, they would be dropped.
+fn refuse_other_positions<'a>(
+    file: File<'a>,
+    text: &'a str,
+    read: &Object,
+) -> Result<(), ReadError> {
+    const WORDS: [&str; 4] = ["disp", "offset", "start", "position"];
+    let known = [read.input_displacements, read.output_displacements];
+    for (key, value) in json::parse::<BTreeMap<String, &RawValue>>(file, text)? {
+        let is_read = known.iter().flatten().any(|&known| std::ptr::eq(known, value));
+        let is_table = value.get().starts_with('[') && key.starts_with(char::is_alphanumeric);
+        if !is_read && is_table && WORDS.iter().any(|word| key.to_lowercase().contains(word)) {
+            let cause = format!(
+                "unknown key {}; did you mean `input_displacements` or `output_displacements`?",
+                quoted(&key)
+            );
+            return Err(file.error(file.offset_of(value.get()), cause));
+        }
+    }
+    Ok(())
 }
 
 fn number(file: File, cell: &str) -> Result<u64, ReadError> {

@@ -78,11 +78,6 @@ class Trial:
         called = self.case.collective if collective is None else collective
         return replace(self, case=_core.Case(called, sizes, dtype or self.dtype, op or self.op))
 
-    def sized(self, size: int, more: int) -> Trial:
-        """Without data, and with `more` elements in a block than that size takes."""
-        count = _core.Case.count_for(self.case.collective, size, self.dtype)
-        return replace(self.changed(count=count + more), data=False)
-
 
 @dataclass(frozen=True)
 class Attempt:

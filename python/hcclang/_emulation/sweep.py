@@ -23,6 +23,10 @@ _ODD = 37
 _SMALL = (_ODD, 3, 1)
 # The types as wide as fp32 come first, for the same reason.
 _TYPES = "fp32 int32 uint32 int64 uint64 fp64 fp16 bf16 int16 uint16 int8 uint8".split()  # noqa: SIM905
+# An operator may take only the multiples of one of these counts, or of one of them times the ranks.
+_ALIGNMENTS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
+# A loop over pieces of a block may go wrong only when the last piece is full.
+_ROUND_BLOCK_BYTES = (2 << 20, 32 << 20)
 _MOST_WITH_DATA = 4 << 20
 _MIDDLE_BYTES = 24 << 20
 _CCU_TRANSFER_BYTES = 256 << 20
@@ -78,6 +82,8 @@ class Sweep:
     attempts: list[Attempt] = field(default_factory=list)
     #: What was left out, and why.
     omitted: list[str] = field(default_factory=list)
+    #: The operator seems to accept only the multiples of this count.
+    alignment: int = 1
 
     def find_accepted(self, declined: Attempt) -> Trial | None:
         """A call to stand for the usual one, which the operator does not accept."""
@@ -86,7 +92,12 @@ class Sweep:
         counts = sorted(self._counts(usual), key=lambda trial: -trial.bytes)
         small = [trial for trial in counts if trial.bytes < usual.bytes]
         try:
-            for trials in (small, self._pairs_alone(usual), self._large(usual)[:1]):
+            for trials in (
+                small,
+                self._pairs_alone(usual),
+                self._aligned(usual),
+                self._large(usual)[:1],
+            ):
                 if accepted := self._accepted(trials):
                     return accepted[0]
         except _Stop:
@@ -103,7 +114,11 @@ class Sweep:
 
     def _around(self, usual: Trial, logged: int) -> None:
         counts = self._accepted(self._counts(usual))
-        awkward = next((one for one in counts if one.count == _AWKWARD), usual)
+        if not any(one.count in (_AWKWARD, self._odd(usual.count + _ODD)) for one in counts):
+            aligned = self._accepted(self._aligned(usual))
+            self.alignment = min((one.count // _ODD for one in aligned), default=1)
+            counts = self._accepted(self._counts(usual))
+        awkward = next((one for one in counts if one.count == self._odd(_AWKWARD)), usual)
         self._accepted([usual.changed(count=0), *self._uneven(usual)])
         pairs = self._accepted_pairs(awkward)
         self._accepted([*self._roots(awkward), *self._in_place(awkward)])
@@ -118,17 +133,37 @@ class Sweep:
         large = self._large(roomy)
         narrowest = min(pairs, key=lambda one: one.case.element_bytes, default=usual)
         large += self._large(roomy.changed(dtype=narrowest.dtype, op=narrowest.op))[1:2]
+        large += [
+            replace(roomy.changed(count=size // usual.case.element_bytes), data=False)
+            for size in _ROUND_BLOCK_BYTES
+        ]
         self._accepted([*large, *followers * (usual.calls > 1)])
         # Each rank's share of a buffer passes both limits too.
         ranks = usual.case.collective.ranks
         size = min(ranks * max(_buffer_bytes(), _CCU_TRANSFER_BYTES), _MOST_BYTES)
         if self._made(large[1]).logged * ranks <= _LOG_BYTES:
-            self._accepted([roomy.sized(size, _ODD)])
+            self._accepted([self._sized(roomy, size, _ODD)])
         else:
             self.omitted.append("a block larger than the HCCL buffer, which takes too many tasks")
 
+    def _odd(self, count: int) -> int:
+        """The nearest count that the operator's alignment divides, but not twice that."""
+        return (count // self.alignment | 1) * self.alignment
+
+    def _aligned(self, usual: Trial) -> list[Trial]:
+        factors = (1, usual.case.collective.ranks)
+        steps = sorted({step * factor for step in _ALIGNMENTS for factor in factors})
+        return [usual.changed(count=step * _ODD) for step in steps]
+
+    def _sized(self, usual: Trial, size: int, more: int) -> Trial:
+        """Without data, and with about `more` elements in a block than that size takes."""
+        count = _core.Case.count_for(usual.case.collective, size, usual.dtype)
+        count = (-(-count // self.alignment) + more) * self.alignment
+        return replace(usual.changed(count=count), data=False)
+
     def _counts(self, usual: Trial) -> list[Trial]:
-        counts = (_AWKWARD, usual.count + _ODD, usual.count // 8 | 1, *_SMALL)
+        counts = [self._odd(count) for count in (_AWKWARD, usual.count + _ODD, usual.count // 8)]
+        counts += [count * self.alignment for count in _SMALL]
         trials = (usual.changed(count=count) for count in counts)
         return [replace(one, data=one.data and one.bytes <= _MOST_WITH_DATA) for one in trials]
 
@@ -136,7 +171,7 @@ class Sweep:
         """A middle size, one whose last round is short, and one whose rounds may all be full."""
         buffer = min(_buffer_bytes(), _MOST_BYTES // 2)
         sizes = [(_MIDDLE_BYTES, _ODD), (max(buffer, _CCU_TRANSFER_BYTES), _ODD), (2 * buffer, 0)]
-        return [usual.sized(*size) for size in sizes]
+        return [self._sized(usual, *size) for size in sizes]
 
     def _uneven(self, usual: Trial) -> list[Trial]:
         collective = usual.case.collective

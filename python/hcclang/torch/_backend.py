@@ -17,7 +17,7 @@ from hcclang import _core
 from hcclang._errors import UsageError
 from hcclang._guard import guarded
 from hcclang._plugins import Plugins, read_listing
-from hcclang.torch._member import Call, Member
+from hcclang.torch._member import Call, Member, live_members
 from hcclang.torch._options import Options
 from hcclang.torch._outer_failures import watch
 from hcclang.torch._work import Work
@@ -249,19 +249,23 @@ def _create(given: Any, options: object) -> _Methods:
     rank, ranks = given.group_rank, given.group_size
     global_ranks = [*(given.global_ranks_in_group or range(ranks))]
     member = Member(given.store, rank, global_ranks, given.timeout, options or Options())
+    watch(_record_failure)
     can_be_made = "rank" in (c10d.Backend.__init__.__doc__ or "")
     return (_Backend if can_be_made else _Group)(member, rank, ranks)
 
 
 def register() -> None:
     dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu"])
-    watch(_record_failure)
 
 
-def _record_failure(group: dist.ProcessGroup | None, name: str) -> None:
-    # The group may be another backend's, and the user must get the original error.
-    with contextlib.suppress(UsageError, RuntimeError):
-        _member_of(group).record_failure(name)
+def _record_failure(groups: list[Any] | None, name: str) -> None:
+    members = live_members() if groups is None else []
+    for group in groups or ():
+        # The group may be another backend's, and the user must get the original error.
+        with contextlib.suppress(UsageError, RuntimeError):
+            members.append(_member_of(group))
+    for member in dict.fromkeys(members):
+        member.record_failure(name)
 
 
 def _member_of(group: dist.ProcessGroup | None) -> Member:

@@ -138,7 +138,7 @@ class Member:
         """A function of torch.distributed has raised on this rank, outside the backend."""
         if self._end is not None:
             return
-        if name.startswith(("send", "recv", "isend", "irecv")):
+        if name.startswith(("send", "recv", "isend", "irecv", "batch_isend")):
             self.inner.give_up(f"its {name}() raised")
         else:
             self.queue.record_failure(name)
@@ -172,6 +172,10 @@ class Member:
 
 
 _members: weakref.WeakSet[Member] = weakref.WeakSet()
+
+
+def live_members() -> list[Member]:
+    return [*_members]
 
 
 def _disown_all() -> None:

@@ -1,45 +1,98 @@
-"""Learns of calls that fail in torch.distributed's own functions, which tell no backend.
+"""Learns of calls that fail in PyTorch's own code, which tells no backend.
 
-Those functions check their arguments and pickle objects before they call a backend. PyTorch has no
-hook for such a failure, but it logs it, so we listen to that log.
+PyTorch checks arguments and pickles objects before it calls a backend, and has no hook for a
+failure there. So we put a `try` around each function that communicates. A function keeps its
+identity and gets other code, because programs import these functions by name, and `P2POp` and
+`torch.compile` recognise them by identity.
 """
 
 from __future__ import annotations
 
-import logging
-import sys
+import functools
+import inspect
+import re
 import traceback
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch.distributed as dist
-from torch.distributed import c10d_logger
+import torch.distributed._functional_collectives as functional
+import torch.distributed.nn.functional as differentiable
 
 from hcclang._errors import CommunicatorError, UsageError
 
+#: Is given the groups that a failed call may have been for, or None for all, and the call's name.
+Report = Callable[[list[Any] | None, str], None]
 
-def watch(report: Callable[[dist.ProcessGroup | None, str], None]) -> None:
-    """Has `report` called with the group and the function's name, for each such failure."""
+_COMMUNICATES = re.compile(
+    r"(?!.*(_inplace|_meta|_backward|_setup_context)$)_?"
+    r"(all_?(reduce|gather|to_?all)|reduce|broadcast|gather|scatter|(monitored_)?barrier"
+    r"|i?send|i?recv|batch_isend_irecv|permute_tensor)(_|$)"
+)
 
-    def notice(record: logging.LogRecord) -> bool:
-        error = sys.exc_info()[1]
-        if error is None or isinstance(error, CommunicatorError | UsageError):
-            return True
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        # The first is the wrapper that has caught the error, and is logging it.
-        if not frames or frames[0].f_globals is not vars(c10d_logger):
-            return True
-        given = frames[0].f_locals
-        name = getattr(given.get("func"), "__name__", None)
-        if name is None or name.endswith("group"):
-            return True
-        # The backend has dealt with its own failures, but an object takes several of its calls.
-        modules = (frame.f_globals.get("__name__", "") for frame in frames)
-        if "object" not in name and any(it.startswith("hcclang.torch.") for it in modules):
-            return True
-        arguments = [*given.get("args", ()), *given.get("kwargs", {}).values()]
-        if not any(it is dist.GroupMember.NON_GROUP_MEMBER for it in arguments):
-            report(next((it for it in arguments if isinstance(it, dist.ProcessGroup)), None), name)
-        return True
 
-    if (logger := getattr(c10d_logger, "_c10d_logger", None)) is not None:
-        logger.addFilter(notice)
+def _watched(*args: Any, _hcclang_call: Any, _hcclang_notice: Any, **kwargs: Any) -> Any:
+    # This runs with the globals of one of PyTorch's modules, so it can name none of ours.
+    try:
+        return _hcclang_call(*args, **kwargs)
+    except BaseException as error:
+        _hcclang_notice(error, [*args, *kwargs.values()])
+        raise
+
+
+def _watch(function: Any, call: Any, notice: Callable[[BaseException, list[Any]], None]) -> None:
+    function.__code__ = _watched.__code__.replace(co_name=function.__name__)
+    function.__defaults__ = None
+    function.__kwdefaults__ = {"_hcclang_call": call, "_hcclang_notice": notice}
+    function.__wrapped__ = call
+
+
+def _copy(function: Any) -> Any:
+    copy = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__annotations__ = function.__annotations__
+    return copy
+
+
+def _groups(arguments: Iterable[Any]) -> list[Any]:
+    """The process groups that the arguments name, directly or in a list of `P2POp`."""
+    listed = [item for one in arguments if isinstance(one, list) for item in one]
+    named = [*arguments, *(item.group for item in listed if isinstance(item, dist.P2POp))]
+    return [one for one in named if isinstance(one, dist.ProcessGroup)]
+
+
+def _notice(
+    report: Report, name: str, has_default: bool, error: BaseException, arguments: list[Any]
+) -> None:
+    if isinstance(error, CommunicatorError | UsageError):
+        return
+    # The backend has dealt with its own failures, but an object takes several of its calls.
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = {frame.f_globals.get("__name__", "") for frame, _ in frames} - {__name__}
+    if "object" not in name and any(module.startswith("hcclang.torch.") for module in modules):
+        return
+    if not any(one is dist.GroupMember.NON_GROUP_MEMBER for one in arguments):
+        report(_groups(arguments) or ([dist.group.WORLD] if has_default else None), name)
+
+
+@functools.cache
+def watch(report: Report) -> None:
+    """From now on, has `report` called for each such failure."""
+    for module in dist.distributed_c10d, differentiable, functional:
+        for name, public in [*vars(module).items()]:
+            if name.startswith("_") or not _COMMUNICATES.match(name):
+                continue
+            # `isinstance` would wake a deprecated object that warns.
+            if type(public) is not types.FunctionType:
+                continue
+            function = inspect.unwrap(public)
+            if function.__globals__ is vars(module) and function.__closure__ is None:
+                # A functional collective may name its group by a mesh or a string.
+                notice = functools.partial(_notice, report, name, module is not functional)
+                _watch(function, _copy(function), notice)
+    for name, method in [*vars(dist.ProcessGroup).items()]:
+        if _COMMUNICATES.match(name) and callable(method):
+            wrapper = functools.wraps(method)(_copy(_watched))
+            _watch(wrapper, method, functools.partial(_notice, report, name, False))
+            setattr(dist.ProcessGroup, name, wrapper)
