@@ -305,8 +305,9 @@ def test_other_shapes_of_call_in_a_program():
 
 
 def test_kernels_on_two_streams_need_an_order_to_share_a_thread():
-    assert program("Right", 2, "threads", 3, "ordered")
-    result = program("Right", 2, "threads", 3, "unordered")
+    # Its calls start on notifies of their own, so that only their order on the thread is open.
+    assert program("TwoStarts", 2, "threads", 3, "ordered")
+    result = program("TwoStarts", 2, "threads", 3, "unordered")
     assert result.verdict == "race", result
     assert "launches a kernel that adds tasks to a thread" in result.text
 

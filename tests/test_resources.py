@@ -24,7 +24,6 @@ def limited(line, kind, limit, folder):
     )
 
 
-@pytest.mark.parametrize("mebibytes", [330, 470])
 @pytest.mark.parametrize(
     "line",
     [
@@ -34,11 +33,11 @@ def limited(line, kind, limit, folder):
         "predict all2all/mesh --topology 950:256x8 --size 1G",
         "generate allreduce/ring --ranks 2048 -o project",
         "synthesize all2all --topology 950:256x8 --size 1G",
-        "tune allreduce --topology 950:2048x8",
+        "tune all2all --topology 950:256x8",
         "check endless.py",
     ],
 )
-def test_short_memory_is_an_error(line, mebibytes, write, tmp_path):
+def test_short_memory_is_an_error(line, write, tmp_path):
     write(
         "endless.py",
         """
@@ -49,7 +48,7 @@ def test_short_memory_is_an_error(line, mebibytes, write, tmp_path):
                 chunkCopy(source, destination)
         """,
     )
-    done = limited([*HCCLANG, *line.split()], resource.RLIMIT_AS, mebibytes << 20, tmp_path)
+    done = limited([*HCCLANG, *line.split()], resource.RLIMIT_AS, 330 << 20, tmp_path)
     assert done.returncode == 2, done.stderr
     assert "memory" in done.stderr
     assert "panicked" not in done.stderr

@@ -40,7 +40,7 @@ int Prepare(HcclComm comm, Resources *&own)
     TRY(HcclGetRankId(comm, &own->rank));
     TRY(HcclGetRankSize(comm, &own->ranks));
     TRY(HcclGetHcclBuffer(comm, reinterpret_cast<void **>(&own->scratch[own->rank]), &own->scratchBytes));
-    TRY(HcclThreadAcquire(comm, COMM_ENGINE_AICPU_TS, own->ranks, own->ranks, own->threads));
+    TRY(HcclThreadAcquire(comm, COMM_ENGINE_AICPU_TS, own->ranks, own->ranks + 1, own->threads));
     for (uint32_t peer = 0; peer < own->ranks; peer++) {
         TRY(peer == own->rank ? 0 : Connect(comm, *own, peer));
     }
@@ -92,7 +92,8 @@ int Launch(Param param, HcclComm comm, aclrtStream stream)
     TRY(aclrtKernelArgsInit(kernel, &arguments));
     TRY(aclrtKernelArgsAppend(arguments, &param, sizeof param, &appended));
     TRY(aclrtKernelArgsFinalize(arguments));
-    TRY(HcommThreadNotifyRecordOnThread(streamThread, mainThread, own->rank));
+    const bool usesSpare = param.variant == Variant::TwoStarts && own->calls % 2;
+    TRY(HcommThreadNotifyRecordOnThread(streamThread, mainThread, usesSpare ? own->ranks : own->rank));
     TRY(aclrtLaunchKernelWithConfig(kernel, 1, stream, nullptr, arguments, nullptr)); // line: KernelError
     return HcommThreadNotifyWaitOnThread(streamThread, 0, 0);
 }

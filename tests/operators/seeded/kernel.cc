@@ -14,7 +14,7 @@ public:
     {
         TRY(rank == 1 ? Misbehave() : 0);
         AccessMemory();
-        TRY(HcommThreadNotifyWaitOnThread(main, rank, 0));
+        TRY(HcommThreadNotifyWaitOnThread(main, Is(Variant::TwoStarts) && calls % 2 ? ranks : rank, 0));
         TRY(Is(Variant::GatherV) || Is(Variant::GatherVPastBlock) ? AllGatherV() : AllReduce());
         return HcommThreadNotifyRecordOnThread(main, stream, 0);
     }

@@ -8,7 +8,7 @@
 #include <hcomm/hcomm_primitives.h>
 
 #define VARIANTS(X) \
-    X(Right) X(Tokens) X(Banks) X(Sliced) X(MissingWait) X(MissingJoin) X(DoubleRecord) X(ExtraRecord) \
+    X(Right) X(Tokens) X(Banks) X(Sliced) X(TwoStarts) X(MissingWait) X(MissingJoin) X(DoubleRecord) X(ExtraRecord) \
     X(WrongOffset) X(ScratchReuse) X(BankReuse) X(Deadlock) X(ChangedInput) X(AlwaysSums) X(Unsteady) \
     X(PastOutput) X(PastScratch) X(StrayStore) X(KernelCrash) X(HostCrash) X(KernelHang) X(HostHang) \
     X(Flood) X(KernelError) X(HostError) X(HostExit) X(KernelCopy) X(ShortKernelCopy) X(KernelStore) \
