@@ -40,6 +40,7 @@ pub(super) enum Doubt {
     Undecided,
     /// An address or id hidden for publication.
     Masked,
+    /// A bad IP address, port or `super_device_id`.
     BadAddress,
     RepeatedAddress,
     MixedAddresses,
@@ -205,12 +206,16 @@ impl<'a> Field<'a> {
         value
     }
 
-    pub fn number(&self, range: RangeInclusive<u32>) -> Option<u32> {
+    /// The value, if it is a whole number within `range`. Nothing is logged.
+    pub fn whole(&self, range: RangeInclusive<u32>) -> Option<u32> {
         let number =
             self.json.and_then(Json::number).filter(|&number| number == f64::from(number as u32));
-        let number = number.map(|number| number as u32).filter(|number| range.contains(number));
+        number.map(|number| number as u32).filter(|number| range.contains(number))
+    }
+
+    pub fn number(&self, range: RangeInclusive<u32>) -> Option<u32> {
         self.expect(
-            number,
+            self.whole(range.clone()),
             format_args!("a whole number from {} to {}", range.start(), range.end()),
         )
     }
@@ -280,10 +285,12 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Checks the optional TCP ports among this object's members.
-    pub fn ports(&self, keys: &[&str]) {
+    /// Checks the optional TCP ports among this object's members. A bad one is a doubt of `kind`.
+    pub fn ports(&self, keys: &[&str], kind: Doubt) {
         for port in keys.iter().filter_map(|key| self.get(key).given()) {
-            port.number(1..=65_535);
+            if port.whole(1..=65_535).is_none() {
+                port.doubt(kind, "a whole number from 1 to 65535");
+            }
         }
     }
 

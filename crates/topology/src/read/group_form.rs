@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::fields::{Doubt, Field, RankIds};
 use super::json::Json;
-use super::schema;
-use super::table1::{Addresses, MOST, check_910, device_id, refuse_on_950, status};
+use super::table1::{Addresses, MOST, device_id, refuse_on_950, status};
+use super::{cards, schema};
 use crate::draft::Draft;
 use crate::{Chip, TopologyError, servers};
 
@@ -16,9 +16,7 @@ pub(super) fn read(root: &Field, chip: Chip) -> Result<Draft, TopologyError> {
     if let Some(version) = root.get("version").given() {
         version.doubt(Doubt::Rule, "no version: with one, HCCL does not look for group_list");
     }
-    if let Some(field) = root.get("status").given() {
-        status(&field);
-    }
+    status(&root.get("status"));
     let list = root.get("group_list");
     if let Some(count) = root.get("group_count").given() {
         count.counts(list.len(), "group_list");
@@ -90,6 +88,12 @@ pub(super) fn read(root: &Field, chip: Chip) -> Result<Draft, TopologyError> {
         devices.collect()
     });
     let servers = Vec::from_iter(servers);
-    check_910(&list, chip, &servers);
+    let stated = groups.iter().map(|group| group.get("server_num").json?.number());
+    if is_lab && stated.sum::<Option<f64>>().is_some_and(|sum| sum != servers.len() as f64) {
+        let expected =
+            format_args!("{} in all groups together, one for each server_id", servers.len());
+        groups[0].get("server_num").doubt(Doubt::Rule, expected);
+    }
+    cards::check(&list, chip, &servers);
     servers::wire(root.file, chip, servers, &[])
 }

@@ -1,5 +1,6 @@
 //! Tells a file's kind by its content, and reads it.
 
+mod cards;
 mod cluster;
 mod fields;
 mod group_form;

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fields::{Doubt, Field, RankIds, is_masked, parse_ip};
 use super::json::Json;
-use super::schema;
+use super::{cards, schema};
 use crate::draft::Draft;
 use crate::servers::{self, Server};
 use crate::{Chip, TopologyError, limits};
@@ -61,7 +61,15 @@ pub(super) fn read(root: &Field, chip: Option<Chip>) -> Result<Draft, TopologyEr
                     backup.doubt(Doubt::Unused, "an IP address, which retries between pods need");
                 }
             }
-            device.ports(&["device_port", "device_vnic_port", "host_port", "backup_device_port"]);
+            device.ports(&["device_port", "host_port"], Doubt::BadAddress);
+            // HCCL reads each of these only beside another key, and the last only for retries.
+            for (port, beside, kind) in [
+                ("device_vnic_port", "device_port", Doubt::BadAddress),
+                ("backup_device_port", "backup_device_ip", Doubt::Undecided),
+            ] {
+                device
+                    .ports(&[port], if device.has_exactly(beside) { kind } else { Doubt::Unused });
+            }
         }
         servers.push(server);
     }
@@ -69,7 +77,7 @@ pub(super) fn read(root: &Field, chip: Option<Chip>) -> Result<Draft, TopologyEr
         super_device_ids(pod.iter().map(|&at| &entries[at]));
     }
     root.log.check()?;
-    check_910(&list, chip, &servers);
+    cards::check(&list, chip, &servers);
     servers::wire(root.file, chip, servers, &pods)
 }
 
@@ -105,23 +113,6 @@ pub(super) fn device_id(field: &Field, chip: Chip) -> Option<u32> {
     Some(id)
 }
 
-/// The 910 takes only equal servers, and only some choices of their cards.
-pub(super) fn check_910(list: &Field, chip: Chip, servers: &[Server]) {
-    // Four cards are one half of the server, or the same two of each half.
-    let is_allowed = |server: &Server| {
-        let cards = server.iter().fold(0u8, |cards, device| cards | 1 << (device.0 % 8));
-        let is_even = cards >> 4 == cards & 15 || cards == 0x0f || cards == 0xf0;
-        server.len() == servers[0].len() && (server.len() != 4 || is_even)
-    };
-    if chip == Chip::Ascend910 && !servers.iter().all(is_allowed) {
-        list.doubt(
-            Doubt::Rule,
-            "equally many devices in each server of a 910; four must be 0 to 3, 4 to 7, or the \
-             same two of each half",
-        );
-    }
-}
-
 /// The rules for `host_ip`: valid, of one family, and everywhere if rank 0 has no NIC of its own.
 fn check_hosts(entries: &[Field]) {
     let mut family = None;
@@ -145,9 +136,11 @@ fn check_hosts(entries: &[Field]) {
     }
 }
 
+/// A table that is still being written may lack servers. Any other bad status is the schema's matter.
 pub(super) fn status(field: &Field) {
-    if !field.json.and_then(Json::text).is_some_and(|text| text.eq_ignore_ascii_case("completed")) {
-        field.fault("\"completed\", which marks a table as ready to use");
+    let text = field.json.and_then(Json::text).unwrap_or_default();
+    if text.trim().eq_ignore_ascii_case("initializing") {
+        field.fault("\"completed\"; this table is still being filled in, and may lack servers");
     }
 }
 
@@ -217,8 +210,13 @@ fn super_device_ids<'a>(pod: impl Iterator<Item = &'a Field<'a>>) {
         for (index, json) in list.json.map_or(&[][..], Json::items).iter().enumerate() {
             let device = list.item(index, json);
             let field = device.get("super_device_id");
-            if field.number(0..=u32::MAX).is_some_and(|id| !taken.insert(id)) {
-                field.fault("an id that no other device of this pod has");
+            match field.whole(0..=u32::MAX) {
+                None => {
+                    field.doubt(Doubt::BadAddress, "a whole number, the device's id in its pod")
+                }
+                Some(id) if !taken.insert(id) => field
+                    .doubt(Doubt::RepeatedAddress, "an id that no other device of this pod has"),
+                Some(_) => {}
             }
         }
     }

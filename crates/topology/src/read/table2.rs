@@ -119,7 +119,7 @@ impl<'a> Table<'a> {
         {
             check_address(&control, &control.get("addr"));
         }
-        entry.ports(&["device_port", "host_port"]);
+        entry.ports(&["device_port", "host_port"], Doubt::BadAddress);
 
         let levels = entry.get("level_list");
         let mut listed = (levels.len() > 0).then_some(0u8);

@@ -53,6 +53,12 @@ fn a_1x_table_that_hccl_refuses_keeps_its_shape() {
         ("/server_list/0/host_ip", json!(""), "host_ip"),
         ("/server_count", json!(4), "server_count is 4"),
         ("/status", json!("Completed"), "status"),
+        ("/status", json!(null), "status is missing"),
+        ("/status", json!("done"), "status is \"done\""),
+        ("/server_list/0/device/1/device_port", json!("0"), "1 to 65535"),
+        ("/server_list/0/device/1/host_port", json!("65536"), "1 to 65535"),
+        ("/server_list/0/device/1/super_device_id", json!("0"), "no other device of this pod"),
+        ("/server_list/0/device/1/super_device_id", json!(null), "super_device_id is missing"),
         ("/version", json!(1.2), "version is 1.2"),
         ("/super_pod_list/0/super_pod_id", json!("p".repeat(128)), "127"),
     ] {
@@ -74,6 +80,7 @@ fn a_2_0_table_or_topo_file_that_hccl_refuses_keeps_its_shape() {
     for (pointer, value, words) in [
         ("/rank_count", json!("4"), "without quotes"),
         ("/detour", json!(true), "detour"),
+        ("/rank_list/0/device_port", json!(0), "1 to 65535"),
         ("/rank_list/0/level_list/1/net_type", json!("TOPO_FILE_DESC"), "CLOS above layer 0"),
         ("/rank_list/0/level_list/1/rank_addr_list/0/plane_id", json!(0), "plane_id"),
         ("/rank_list/0/level_list/1/rank_addr_list/0/addr_type", json!("IPv4"), "addr_type"),
@@ -111,6 +118,66 @@ fn the_chip_decides_how_a_table_is_read() {
     let options = ReadOptions { chip: Some(Chip::A2), ..ReadOptions::default() };
     let text = with(file, "/chip", json!("950")).to_string();
     assert_says(Topology::read_with("t.json", &text, options).unwrap_err(), &["chip is \"950\""]);
+}
+
+/// A table whose servers all have these cards.
+fn cards(servers: usize, ids: &[u32]) -> Value {
+    let mut table = table1(&vec![ids.len() as u32; servers], None);
+    for server in 0..servers {
+        for (at, id) in ids.iter().enumerate() {
+            table["server_list"][server]["device"][at]["device_id"] = json!(id.to_string());
+        }
+    }
+    table
+}
+
+#[test]
+fn a_lone_a2_needs_matching_halves_or_roce() {
+    for ids in [&[6, 7, 8, 9][..], &[0, 1, 8], &[0, 1, 10, 11]] {
+        let topology = on(Chip::A2, &cards(1, ids));
+        assert_eq!(topology.hccl_accepts(), None, "{ids:?}");
+        assert_says(topology.warnings().join("\n"), &["refuses", "HCCL_INTRA_ROCE_ENABLE=1"]);
+        assert_eq!(on(Chip::A2, &cards(2, ids)).hccl_accepts(), Some(true));
+        assert_eq!(on(Chip::A3, &cards(1, ids)).hccl_accepts(), Some(true));
+    }
+    for ids in [&[9, 0, 1, 8][..], &[0, 9], &[1, 2, 5], &[8, 9, 15]] {
+        assert_eq!(on(Chip::A2, &cards(1, ids)).hccl_accepts(), Some(true), "{ids:?}");
+    }
+}
+
+#[test]
+fn a_910_takes_only_some_choices_of_cards() {
+    for servers in [1, 2] {
+        let of = |ids: &[u32]| on(Chip::Ascend910, &cards(servers, ids));
+        for count in [3, 5, 6, 7] {
+            assert_refused(&of(&Vec::from_iter(0..count)), "1, 2, 4 or 8");
+        }
+        assert_refused(&of(&[0, 1, 2, 4]), "the same two");
+        for ids in [&[3][..], &[0, 5], &[4, 5, 6, 7], &[0, 2, 4, 6], &[0, 1, 2, 3, 4, 5, 6, 7]] {
+            assert_eq!(of(ids).hccl_accepts(), Some(true), "{ids:?}");
+        }
+    }
+}
+
+#[test]
+fn a_port_counts_only_where_hccl_reads_it() {
+    let set = |table, key, value| with(table, &format!("/server_list/0/device/0/{key}"), value);
+    let unread = set(table1(&[2], None), "device_vnic_port", json!("0"));
+    assert_eq!(read(&unread).unwrap().hccl_accepts(), Some(true));
+    assert_refused(&read(&set(unread, "device_port", json!("9"))).unwrap(), "device_vnic_port");
+}
+
+#[test]
+fn the_group_form_must_count_its_servers() {
+    let table = |servers: &str| {
+        json!({"status": "completed", "deploy_mode": "lab", "para_plane_nic_location": "device",
+               "group_count": "1", "group_list": [{
+            "group_name": "", "instance_count": "1", "device_num": "1", "server_num": servers,
+            "instance_list": [{"server_id": "10.0.0.1", "rank_id": "0",
+                               "devices": [{"device_id": "0", "device_ip": "10.0.1.1"}]}]}]})
+    };
+    assert_eq!(read(&table("1")).unwrap().hccl_accepts(), Some(true));
+    assert_refused(&read(&table("2")).unwrap(), "server_num is \"2\"");
 }
 
 #[test]
