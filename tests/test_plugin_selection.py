@@ -89,6 +89,14 @@ def test_force_and_disable(library, monkeypatch, configure):
         ("level0:NA; level1:H-D_R", "a2:2x2", "sequence-rhd", "sequence-rhd"),
         ("allreduce=level0:NA;level1:NHR/alltoall=level0:NA;level1:ring", None, "nhr", None),
         ("level0:NA;level1:pairwise", None, None, None),
+        ("level0:NA;level1:ring", "a3:2x2/2", "sequence-ring", "sequence-ring"),
+        ("level0:NA;level1:AHC", "a3:2x2/2", "ahc", "ahc"),
+        ("allreduce=level1:ring/allgather=level1:AHC", "a3:2x2/2", "ahc", "ahc"),
+        ("allreduce=level1:ring/allgather=level1:AHC", "a3:2x2x2", "sequence-ring", "ahc"),
+        ("level0:null;level1:NHR", "a2:4+2", "nhr", "nhr"),
+        ("level0:null;level1:ring", "a2:2x2", "ring", "ring"),
+        ("level0:NA;level1:NB", "a2:16+8", "nb", "nb"),
+        ("level0:NA;level1:NB", "a3:4+2", "nb", "nb"),
         ("nhr", "950:4", "nhr", "nhr"),
         ("nhr;allreduce:sole{mesh_one_shot}", "950:4", "mesh-oneshot", "nhr"),
         ("allreduce:mesh;parallel{level0=mesh,level1=nhr}", "950:2x2", "parallel", "parallel"),
@@ -117,6 +125,15 @@ def test_hccl_algo_picks_a_built_in(monkeypatch, setting, topology, allreduce, a
         ("level0:NA;level1:pipeline", "allreduce", "910:2x2", "chip 910 has no such"),
         ("level0:NA;level1:NHR", "reduce", "a2:2x2", "no such reduce"),
         ("level0:NA;level1:NHR", "allreduce", "a2:4+2", "differ in size"),
+        ("level0:NA;level1:NHR", "allreduce", "a3:4+2/2", "differ in size"),
+        ("allreduce=level0:null;level1:NHR", "allreduce", "a2:4+2", "differ in size"),
+        ("allgather=level1:AHC/broadcast=level1:NB", "broadcast", "a3:2x2/2", "pods differ"),
+        ("level0:null;level1:H-D_R", "allreduce", "a2:2x2", "with level0:null"),
+        ("level0:null", "allreduce", "a2:2x2", "level1 names no algorithm"),
+        ("level1:pairwise", "all2all", "a2:2x8", "only together with level0:NA"),
+        ("level0:NA;level1:pipeline", "all2all", "a3:2x1x16", "the library has none"),
+        ("level0:NA;level1:pipeline", "all2all", "a2:2x2", "the library has none"),
+        ("level0:NA;level1:pipeline", "all2all", "a3:2x2x2", "only between two equal pods"),
         ("level2:ring", "allreduce", "a2:2x2", "between pods"),
         ("sole{nhr}", "allreduce", "a2:2x2", "takes only the form"),
     ],
@@ -126,6 +143,23 @@ def test_what_hccl_ignores_gives_the_default(monkeypatch, setting, collective, t
     listing = hcclang.plugins(collective, size="64M", topology=topology)
     assert (listing.choice.algorithm, bool(listing)) == ("default", True)
     assert re.search(f"note: HCCL_ALGO.*{why}", listing.text)
+
+
+def test_pairwise_counts_beside_level0_na(monkeypatch):
+    monkeypatch.setenv("HCCL_ALGO", "level0:NA;level1:pairwise")
+    assert chosen(collective="all2all", topology="a2:2x8") == "all2all/pairwise"
+
+
+@pytest.mark.parametrize(
+    ("setting", "note"),
+    [
+        ("allgather=level0:NA;level1:AHC", "sets AHC for another collective"),
+        ("allreduce=level0:null;level1:ring", "would refuse this HCCL_ALGO: level0:null"),
+    ],
+)
+def test_a_surprise_in_hccl_algo_gets_a_note(monkeypatch, setting, note):
+    monkeypatch.setenv("HCCL_ALGO", setting)
+    assert note in hcclang.plugins("allreduce", size="64M", topology="a3:2x2/2").text
 
 
 def test_a_job_notes_once_what_hccl_would_ignore_or_refuse(job, monkeypatch, capfd):

@@ -4,7 +4,7 @@ use hcclang_ir::CollectiveKind::{self, *};
 use hcclang_ir::same_name;
 
 use crate::Cause;
-use crate::support::Support;
+use crate::support::{Level0, Support};
 use crate::wire::Facts;
 
 /// A family of the library, or `None` for the communicator's default.
@@ -81,8 +81,8 @@ pub struct Families {
 
 #[derive(Debug, Clone)]
 enum Rule {
-    /// A row of [`BY_LEVELS`] for each level, unless it is `NA`.
-    Levels([Option<usize>; LEVELS]),
+    /// A row of [`BY_LEVELS`] for each level, unless it is `NA` or `null`.
+    Levels([Option<usize>; LEVELS], Level0),
     /// The rows of [`STAND_INS`] that are asked for, or excluded.
     Rows { rows: Vec<usize>, excluded: bool },
 }
@@ -123,16 +123,27 @@ impl Preference {
                 Some((name, rest)) => (Some(operator(name)?), rest),
                 None => (None, part),
             };
-            Ok((kind, if by_levels { levels(rest)? } else { rows(rest)? }))
+            Ok((kind, if by_levels { levels(rest, part == rest)? } else { rows(rest)? }))
         };
         let rules = parts.map(rule).collect::<Result<_, Cause>>()?;
         Ok(Self { rules, misspelling: by_levels.then(|| misspelling(&written)).flatten() })
     }
 
+    /// Whether the part by levels that counts for a collective has AHC on level 1.
+    fn is_set_to_ahc(&self, kind: CollectiveKind) -> bool {
+        let part = |own| self.rules.iter().rfind(|rule| rule.0 == own);
+        let rule = part(Some(kind)).or_else(|| part(None));
+        matches!(rule, Some((_, Rule::Levels([_, Some(row), ..], _))) if BY_LEVELS[*row].1 == "ahc")
+    }
+
+    fn sets_ahc(&self) -> bool {
+        [AllReduce, AllGather, ReduceScatter].into_iter().any(|kind| self.is_set_to_ahc(kind))
+    }
+
     /// What it asks for. Where the cluster `is_named` and has Ascend chips, only what HCCL heeds
     /// there counts. Elsewhere every algorithm can be tried, on one server too.
     pub fn families(&self, kind: CollectiveKind, facts: &Facts, is_named: bool) -> Families {
-        let support = Support::of(facts).filter(|_| is_named);
+        let support = Support::of(facts, self.sets_ahc()).filter(|_| is_named);
         let sibling = match kind {
             AllGatherV => AllGather,
             ReduceScatterV => ReduceScatter,
@@ -142,16 +153,26 @@ impl Preference {
         let applies = |own: &Option<_>| own.is_none_or(|own| own == kind || own == sibling);
         let mut rules = Vec::from_iter(self.rules.iter().filter(|rule| applies(&rule.0)));
         // By levels, a collective's own part wins wherever it stands. Otherwise later parts win.
-        rules.sort_by_key(|(own, rule)| matches!(rule, Rule::Levels(_)) && own.is_some());
+        rules.sort_by_key(|(own, rule)| matches!(rule, Rule::Levels(..)) && own.is_some());
         let mut found = Families::default();
         if let (Some(cause), Some(_)) = (&self.misspelling, &support) {
             found.notes.push(format!("HCCL itself would refuse this HCCL_ALGO: {cause}"));
         }
+        if support.as_ref().is_some_and(|support| support.forces_ahc(sibling)) {
+            found.names.push("ahc");
+            if !self.is_set_to_ahc(sibling) {
+                found.notes.push(format!(
+                    "HCCL_ALGO sets AHC for another collective, so HCCL runs it for {kind} too \
+                     where pods differ in size"
+                ));
+                return found;
+            }
+        }
         let mut open = Vec::from_iter(0..STAND_INS.len());
         for (_, rule) in rules.into_iter().rev() {
             match (rule, support.as_ref().and_then(Support::against_executors)) {
-                (Rule::Levels(rows), _) => {
-                    found.add_level(rows, sibling, facts, support.as_ref());
+                (Rule::Levels(rows, level0), _) => {
+                    found.add_level(rows, *level0, sibling, facts, support.as_ref());
                     return found;
                 }
                 (Rule::Rows { .. }, Some(cause)) => {
@@ -175,16 +196,24 @@ impl Families {
     fn add_level(
         &mut self,
         rows: &[Option<usize>; LEVELS],
+        level0: Level0,
         kind: CollectiveKind,
         facts: &Facts,
         support: Option<&Support>,
     ) {
-        let is_spread = support.map_or(facts.servers() > 1, Support::has_level_1);
+        let is_flat = support.is_some_and(|support| support.is_flat(level0, kind));
+        let is_spread = !is_flat && support.map_or(facts.servers() > 1, Support::has_level_1);
+        let is_forced = !self.names.is_empty();
+        if is_flat && rows[1].is_none() {
+            let cause = "level1 names no algorithm for the one group that HCCL makes of all ranks";
+            self.notes.push(format!("HCCL_ALGO's level0:null is ignored: {cause}"));
+        }
         for (level, row) in rows.iter().enumerate() {
             let Some((name, alone, spread)) = row.map(|row| BY_LEVELS[row]) else { continue };
             let cause = match level {
                 0 => Some("HCCL chooses the algorithm within a server itself".to_owned()),
-                1 | 2 => support.and_then(|support| support.against(level, name, kind)),
+                1 if is_forced => None,
+                1 | 2 => support.and_then(|support| support.against(level0, level, name, kind)),
                 _ => Some("HCCL has no use for that level".to_owned()),
             };
             let is_outranked = !self.names.is_empty() && rows[1] != *row;
@@ -209,12 +238,17 @@ fn misspelling(text: &str) -> Option<Cause> {
     match text.split(['/', '=', ';', ':']).find(|word| !is_known(word)) {
         Some("") => Some("it has a `;` or `/` too many".to_owned()),
         Some(word) => Some(format!("it does not know the spelling {word:?}")),
+        None if text.contains('=') && text.contains("level0:null") => {
+            Some("level0:null cannot be set for one collective".to_owned())
+        }
         None => (text.contains('/') && text.split('/').any(|part| !part.contains('=')))
             .then(|| "with several parts, each must name its collective".to_owned()),
     }
 }
 
-fn levels(text: &str) -> Result<Rule, Cause> {
+/// HCCL takes `level0:null` only in a part that `is_for_all` collectives.
+fn levels(text: &str, is_for_all: bool) -> Result<Rule, Cause> {
+    let mut level0 = Level0::Other;
     let (mut rows, mut given) = ([None; LEVELS], [false; LEVELS]);
     for part in text.split(';').filter(|part| !part.is_empty()) {
         let (name, algorithm) =
@@ -230,8 +264,13 @@ fn levels(text: &str) -> Result<Rule, Cause> {
             return Err(format!("{name} is set twice"));
         }
         rows[level] = row;
+        match (level, algorithm) {
+            (0, "na") => level0 = Level0::Na,
+            (0, "null") if is_for_all => level0 = Level0::Null,
+            _ => {}
+        }
     }
-    Ok(Rule::Levels(rows))
+    Ok(Rule::Levels(rows, level0))
 }
 
 fn rows(text: &str) -> Result<Rule, Cause> {
