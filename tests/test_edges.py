@@ -160,7 +160,7 @@ def test_a_job_past_a_limit_is_refused(verb, source, options, limit):
 
 
 @pytest.mark.parametrize(
-    ("key", "value"), [("collective", "x"), ("topology", "950:" + "2" * 300), ("ranks", None)]
+    ("key", "value"), [("collective", None), ("topology", "950:" + "2" * 300), ("ranks", None)]
 )
 def test_a_bad_manifest_is_named(tmp_path, key, value):
     hcclang.generate("allreduce/ring", tmp_path, topology="950:2")
