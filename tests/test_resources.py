@@ -108,7 +108,9 @@ def test_a_full_disk_leaves_the_old_project_whole(tmp_path):
     hcclang.generate(output=tmp_path / "project", **KINDS[1])
     before = files_in(tmp_path / "project")
     line = [*HCCLANG, "generate", "allreduce/ring", "--ranks=4", "-o", "project"]
-    done = limited(line, resource.RLIMIT_FSIZE, 12_000, tmp_path)
+    hcclang.generate("allreduce/ring", tmp_path / "new", ranks=4)
+    largest = max(map(len, files_in(tmp_path / "new").values()))
+    done = limited(line, resource.RLIMIT_FSIZE, largest - 1, tmp_path)
     assert (done.returncode, "cannot write" in done.stderr) == (2, True), done.stderr
     assert files_in(tmp_path / "project") == before
 
