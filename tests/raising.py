@@ -1,5 +1,6 @@
 """Raises an exception at the n-th point that a call reaches in the package's Python code."""
 
+import gc
 import linecache
 import sys
 from pathlib import Path
@@ -17,11 +18,14 @@ class Raising:
         self.error, self.left, self.where = error, nth, None
 
     def __enter__(self):
+        # The finalizers of earlier objects are no part of the call.
+        gc.disable()
         sys.settrace(self._trace)
         return self
 
     def __exit__(self, *exception):
         sys.settrace(None)
+        gc.enable()
 
     def _trace(self, frame, event, _):
         path = frame.f_code.co_filename
