@@ -75,8 +75,12 @@ pub fn dies(work: &mut Work, dependencies: &Dependencies, topology: Option<&Topo
 fn name_layers(work: &mut Work, topology: &Topology) {
     for task in work.tasks.iter_mut().filter(|task| !task.is_local()) {
         let (src, dst) = (task.src().rank, task.dst.rank);
-        let routed =
-            || topology.route(src.min(dst), src.max(dst), None).ok().map(|route| route.layer);
+        let routed = || {
+            let there = topology.route(src.min(dst), src.max(dst), None).ok()?.layer;
+            // A channel needs links both ways, and the lowest layer may have only one of them.
+            let back = topology.route(src.max(dst), src.min(dst), None);
+            Some(back.map_or(there, |back| back.layer.max(there)))
+        };
         task.control.layer = task.control.layer.or_else(routed);
     }
 }
