@@ -7,7 +7,6 @@ from hcclang import _core
 from hcclang._errors import UsageError
 from hcclang._progress import doing
 from hcclang._proof import require
-from hcclang._report import Report
 from hcclang._subject import Subject, load
 from hcclang._topology import Topology, with_down
 
@@ -48,12 +47,12 @@ def _obstacle(cluster: _core.Topology) -> str:
     return cluster.missing_channel() or "its links do not connect all of its ranks"
 
 
-def require_source(subject: Subject, target: str | None) -> Report:
+def require_source(subject: Subject, target: str | None) -> None:
     """Proves it. A saved Plan for the AICPU need not suit the cluster: it is then compiled anew."""
     is_adapted = subject.program is None and all(
         (target or plan.target) == "aicpu" for plan in subject.plans
     )
-    return require(dataclasses.replace(subject, topology=None) if is_adapted else subject)
+    require(dataclasses.replace(subject, topology=None) if is_adapted else subject)
 
 
 def operator_plan(subject: Subject, plan: _core.Plan, target: str) -> _core.Plan:

@@ -40,28 +40,27 @@ def read_text(path: Path, limit: int = _core.MAX_FILE_BYTES) -> str:
         raise UsageError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the system's refusal into an error that names the path."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{path}: cannot write: {error.strerror}") from None
+
+
 def _destination(path: Path) -> Path:
     """The file that writing there would replace, or make."""
-    try:
+    with writing(path):
         final = Path(os.path.realpath(path))
         if not final.parent.is_dir():
             raise UsageError(f"{path}: cannot write: there is no such directory")
         is_special = final.exists() and not final.is_file()
-    except OSError as error:
-        raise UsageError(f"{path}: cannot write: {error.strerror}") from None
     if is_special:
         raise UsageError(f"{path}: not a regular file")
     if final.exists() and not os.access(final, os.W_OK):
         raise UsageError(f"{path}: cannot write: the file is read-only")
     return final
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"{path}: cannot write: {error.strerror}") from None
 
 
 def _draft_in(folder: Path) -> Path:
@@ -79,13 +78,13 @@ def write_texts(files: Mapping[Path, str]) -> None:
     drafts = {path: _draft_in(final.parent) for path, final in finals.items()}
     try:
         for path, draft in drafts.items():
-            with _writing(path):
+            with writing(path):
                 draft.write_text(files[path], encoding="utf-8", newline="\n")
             # A new file has no permissions to keep, and some file systems have none at all.
             with suppress(OSError):
                 shutil.copymode(finals[path], draft)
         for path, draft in drafts.items():
-            with _writing(path):
+            with writing(path):
                 draft.replace(finals[path])
     finally:
         for draft in drafts.values():
@@ -99,7 +98,7 @@ def locked(folders: Iterable[Path]) -> Iterator[None]:
     with ExitStack() as stack:
         # All commands take their locks in one order.
         for folder in sorted({Path(os.path.realpath(folder)) for folder in folders}):
-            with _writing(folder):
+            with writing(folder):
                 folder.mkdir(parents=True, exist_ok=True)
                 descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
                 stack.callback(os.close, descriptor)
@@ -142,7 +141,7 @@ def writable_folder(folder: File) -> Path:
     """Refuses, before long work, a folder that could not be made or written to after it."""
     path = Path(folder)
     final = Path(os.path.realpath(path))
-    with _writing(path):
+    with writing(path):
         _try_writing(path, next(one for one in (final, *final.parents) if one.exists()))
     return path
 
@@ -150,7 +149,7 @@ def writable_folder(folder: File) -> Path:
 def _try_writing(path: Path, folder: Path) -> None:
     """Permissions alone do not tell: the file system may be read-only, or full."""
     draft = _draft_in(folder)
-    with _writing(path):
+    with writing(path):
         try:
             draft.write_bytes(b"\0")
         finally:

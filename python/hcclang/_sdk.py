@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcclang._errors import UsageError
-from hcclang._files import locked, read_text, write_text
+from hcclang._files import locked, read_text, write_text, writing
 from hcclang._options import NewVerb, add_options
 from hcclang._progress import doing
 from hcclang._result import Result
@@ -145,15 +145,13 @@ def sdk(directory: str | os.PathLike[str], *, force: bool = False) -> Toolkit:
     home = Path(directory).absolute()
     if os.pathsep in str(home):
         raise UsageError(f"{home}: LD_LIBRARY_PATH cannot hold a folder with ':' in its name")
-    try:
+    with writing(home):
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".hcclang-", dir=home) as stage:
             with doing("laying out the toolkit"):
                 _stage(Path(stage))
             with locked([home]):
                 return Toolkit(path=home, kept=_install(Path(stage), home, force))
-    except OSError as error:
-        raise UsageError(f"{home}: cannot write: {error.strerror}") from None
 
 
 def register(verb: NewVerb) -> None:

@@ -47,7 +47,7 @@ from hcclang._emulation.sweep import Freedom, Sweep
 from hcclang._errors import UsageError
 from hcclang._files import plan_writer
 from hcclang._progress import doing
-from hcclang._report import Fault
+from hcclang._report import Fault, verdict_of
 from hcclang._sizes import show_size
 from hcclang._topology import Topology, with_down
 from hcclang._words import as_warnings, counted
@@ -396,7 +396,7 @@ class Emulator:
 
     def _sum_up(self, subject: str, lines: list[str], printed: str, compared: bool) -> Emulation:
         faults = tuple(self.faults.values())
-        verdict = faults[0].verdict if faults else "unproved" if self.unproved else "ok"
+        verdict = faults[0].verdict if faults else verdict_of(self.unproved)
         warnings = as_warnings(self.cluster.warnings) + tuple(dict.fromkeys(self.warnings))
         unproved = tuple(dict.fromkeys(self.unproved))
         lines += [f"not proved: {what}" for what in unproved[:_CALLS_SHOWN]]
