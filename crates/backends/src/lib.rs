@@ -32,7 +32,7 @@ pub fn backend(engine: Engine) -> Option<&'static dyn Backend> {
     match engine {
         Engine::Aicpu => Some(&aicpu::AicpuBackend),
         Engine::Ccu => Some(&ccu::CcuBackend),
-        Engine::Generic | Engine::Cpu => None,
+        Engine::Generic | Engine::Aiv | Engine::Cpu => None,
     }
 }
 

@@ -307,6 +307,7 @@ impl<'a> Tasks<'a> {
             sources: operands.into_iter().map(|operand| self.place(operand, bytes)).collect(),
             layer: None,
             done: None,
+            atomic: false,
         };
         if transfer.sources[..] == [transfer.dst] {
             transfer.dst = self.slot(self.rank(), DISCARDED, self.discarded, bytes);

@@ -95,6 +95,7 @@ impl Task {
             sources,
             layer: self.control.layer,
             done: None,
+            atomic: false,
         }
     }
 }

@@ -14,7 +14,7 @@ pub const RECORDING: &str = "recording";
 fn missing_hardware(topology: &Topology, engine: Engine) -> Option<&'static str> {
     let chip = topology.chip();
     match engine {
-        Engine::Generic | Engine::Cpu => None,
+        Engine::Generic | Engine::Aiv | Engine::Cpu => None,
         Engine::Aicpu => chip.aicpu_protocols().is_empty().then_some("AICPU channels"),
         // A chip that no file names is taken for a 950, as the emulated toolkit takes it.
         Engine::Ccu => (!chip.is_950()).then_some("CCU, which only the 950 has"),
@@ -38,7 +38,7 @@ pub fn require_engine(cluster: Option<&Cluster>, target: Option<Target>) -> Resu
 pub fn adapts_to_cluster(engine: Engine) -> bool {
     match engine {
         Engine::Aicpu => true,
-        Engine::Generic | Engine::Ccu | Engine::Cpu => false,
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => false,
     }
 }
 
@@ -46,7 +46,7 @@ pub fn adapts_to_cluster(engine: Engine) -> bool {
 pub fn is_measurable(engine: Engine) -> bool {
     match engine {
         Engine::Cpu => true,
-        Engine::Generic | Engine::Aicpu | Engine::Ccu => false,
+        Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Ccu => false,
     }
 }
 

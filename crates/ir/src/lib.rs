@@ -36,7 +36,7 @@ pub use chunk::{Chunk, ChunkRange, Fraction, Slices};
 pub use collective::{Block, Collective, CollectiveError, CollectiveKind, Contributions};
 pub use display::{counted, group_digits, rank_list, show_size};
 pub use element::{DataType, Operator};
-pub use engine::{Engine, ExpansionMode, aicpu, ccu};
+pub use engine::{Engine, ExpansionMode, aicpu, aiv, ccu};
 pub use fault::{Evidence, Fault, Label};
 pub use fault_code::{FaultCode, Verdict};
 pub use interrupt::{Interrupt, Interrupted, OutOfMemory};

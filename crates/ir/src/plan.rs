@@ -35,10 +35,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Its target or, for a recording, that of the engine that the operator ran on. Only a CCU
-    /// operator launches tasks.
+    /// Its target or, for a recording, that of the engine that the operator ran on. An AIV
+    /// recording has a target of its own, and of the others only a CCU operator launches tasks.
     pub fn running_target(&self) -> Target {
         match self.origin {
+            Origin::Recorded if self.target == Target::AIV_RECORDED => Target::AIV,
             Origin::Recorded if self.steps().any(|(_, it)| it.action == Action::Launch) => {
                 Target::CCU
             }
@@ -212,6 +213,9 @@ pub struct Transfer {
     /// If given, the transfer does not block its queue, and sets this plain flag of its own rank
     /// when it is complete.
     pub done: Option<u32>,
+    /// Whether it is a reduction into `dst` that memory performs one element at a time. Such
+    /// transfers do not race with each other, and combine in any order.
+    pub atomic: bool,
 }
 
 impl Transfer {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::names::{self, UnknownName};
-use crate::{Engine, aicpu, ccu};
+use crate::{Engine, aicpu, aiv, ccu};
 
 /// The abilities and limits of an engine. `None` means no limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -95,6 +95,24 @@ impl Target {
         ..Self::AICPU
     };
 
+    /// The vector cores, with scratch in the operator's own memory.
+    pub const AIV: Self = Self {
+        name: "aiv",
+        engine: Engine::Aiv,
+        alignment: 128,
+        shares_user_buffers: false,
+        done_flags: false,
+        brackets_queues: true,
+        banked: true,
+        queues: Some(aiv::BLOCKS + 1),
+        scratch_bytes: Some(aiv::BANK_BYTES),
+        ..Self::GENERIC
+    };
+
+    /// The target of a recorded AIV kernel, which need not keep the limits of a generated one.
+    pub const AIV_RECORDED: Self =
+        Self { name: "aiv-recorded", engine: Engine::Aiv, ..Self::GENERIC };
+
     /// Processes on one host, whose buffers are their own. Rounds are small enough to stay in cache.
     pub const CPU: Self = Self {
         name: "cpu",
@@ -127,7 +145,7 @@ impl FromStr for Target {
     type Err = UnknownName;
 
     fn from_str(name: &str) -> Result<Self, UnknownName> {
-        let all = [Self::GENERIC, Self::AICPU, Self::CCU, Self::CPU, Self::CPU_WINDOW];
+        let all = [Self::GENERIC, Self::AICPU, Self::CCU, Self::AIV, Self::CPU, Self::CPU_WINDOW];
         let spellings = all.each_ref().map(|target| (*target, std::slice::from_ref(&target.name)));
         names::find_name("target", name, &spellings)
     }

@@ -8,7 +8,7 @@ use hcclang_topology::{Costs, QueueingCosts};
 pub(crate) fn queueing_costs(plan: &Plan, costs: &Costs) -> QueueingCosts {
     match plan.running_target().engine {
         Engine::Aicpu => costs.aicpu,
-        Engine::Generic | Engine::Ccu | Engine::Cpu => QueueingCosts::default(),
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => QueueingCosts::default(),
     }
 }
 
@@ -17,7 +17,7 @@ pub(crate) fn queueing_costs(plan: &Plan, costs: &Costs) -> QueueingCosts {
 pub(crate) fn handovers(plan: &Plan) -> f64 {
     match plan.target.engine {
         Engine::Aicpu if plan.origin != Origin::Recorded => 2.0,
-        Engine::Aicpu | Engine::Generic | Engine::Ccu | Engine::Cpu => 0.0,
+        Engine::Aicpu | Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => 0.0,
     }
 }
 
@@ -30,7 +30,7 @@ pub(crate) fn takes_two_loops(plan: &Plan, transfer: &Transfer, bytes: u64) -> b
                 transfer.sources.len() > 1 + usize::from(transfer.sources[0] == transfer.dst);
             is_fold && bytes > ccu::FOLD_ROW_BYTES && !bytes.is_multiple_of(ccu::FOLD_ROW_BYTES)
         }
-        Engine::Generic | Engine::Aicpu | Engine::Cpu => false,
+        Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => false,
     }
 }
 
@@ -46,7 +46,7 @@ impl SignalLayers {
     pub fn of(plan: &Plan) -> Self {
         match plan.target.engine {
             Engine::Aicpu => Self::ByChannel(ChannelMap::of(plan)),
-            Engine::Generic | Engine::Ccu | Engine::Cpu => Self::Lowest,
+            Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => Self::Lowest,
         }
     }
 

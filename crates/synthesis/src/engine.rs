@@ -31,7 +31,7 @@ impl Strategy {
                 trees_as_fallback: true,
                 parallel_wires: false,
             },
-            Engine::Generic | Engine::Aicpu | Engine::Cpu => Self {
+            Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => Self {
                 direct_folds: false,
                 sums_in_pairs: !request.target.folds,
                 direct_writes: !request.target.shares_user_buffers,

@@ -42,7 +42,7 @@ pub fn between(topology: &Topology, from: Rank, to: Rank) -> Vec<Wire> {
 pub fn usable(request: &SynthesisRequest, from: Rank, to: Rank) -> Vec<Wire> {
     let mut wires = between(request.topology, from, to);
     match request.target.engine {
-        Engine::Generic | Engine::Cpu => {}
+        Engine::Generic | Engine::Aiv | Engine::Cpu => {}
         Engine::Ccu => {
             wires.truncate(usize::from(request.topology.route(to, from, None).is_ok()));
         }

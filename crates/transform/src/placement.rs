@@ -165,7 +165,7 @@ fn redirect_input(plan: &Plan, rank: Rank, part: &mut RankPlan, copies: &[Vec<Pl
             let piece = Piece { length, from: 0, to: grain, blocks: 1 };
             let sources = [place(BufferId::INPUT, block)].into_iter().collect();
             if dst.buffer != BufferId::INPUT {
-                let copy = Transfer { piece, dst, sources, layer: None, done: None };
+                let copy = Transfer { piece, dst, sources, layer: None, done: None, atomic: false };
                 push_coalesced(plan, &mut steps, copy, None);
             }
         }

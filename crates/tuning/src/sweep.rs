@@ -410,7 +410,7 @@ impl<'a> Sweep<'a> {
             let each = runs.map(|run| self.table.candidates[run[0]].instructions());
             match self.request.target.engine {
                 Engine::Ccu => each.sum::<usize>() <= ccu::INSTRUCTIONS,
-                Engine::Generic | Engine::Aicpu | Engine::Cpu => true,
+                Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => true,
             }
         };
         let mut margin = self.margin();

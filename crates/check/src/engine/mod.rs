@@ -13,7 +13,9 @@ pub fn plain_peer_flags(target: &Target) -> Option<u32> {
     match target.engine {
         // The limit depends on how many channels the pair has, so `aicpu::check` applies it.
         Engine::Aicpu => Some(u32::MAX),
-        Engine::Generic | Engine::Ccu | Engine::Cpu => target.peer_flags.map(|all| all - 1),
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => {
+            target.peer_flags.map(|all| all - 1)
+        }
     }
 }
 
@@ -23,7 +25,7 @@ pub fn check_rules(plan: &Plan, interrupt: &Interrupt) -> Result<Vec<AicpuKernel
     match plan.target.engine {
         Engine::Aicpu => aicpu::check(plan, interrupt),
         Engine::Ccu => ccu::check(plan, interrupt).map(|()| Vec::new()),
-        Engine::Generic | Engine::Cpu => Ok(Vec::new()),
+        Engine::Generic | Engine::Aiv | Engine::Cpu => Ok(Vec::new()),
     }
 }
 
@@ -35,6 +37,6 @@ pub fn check_cluster_rules(
 ) -> Result<Vec<Fault>, Interrupted> {
     match plan.target.engine {
         Engine::Aicpu => aicpu::links::check(plan, topology, interrupt),
-        Engine::Generic | Engine::Ccu | Engine::Cpu => Ok(Vec::new()),
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => Ok(Vec::new()),
     }
 }

@@ -26,7 +26,8 @@ pub fn slot(rank: Rank, offset: u64) -> Place {
 }
 
 pub fn fold(piece: Piece, dst: Place, sources: &[Place]) -> Step {
-    let transfer = Transfer { piece, dst, sources: sources.into(), layer: None, done: None };
+    let transfer =
+        Transfer { piece, dst, sources: sources.into(), layer: None, done: None, atomic: false };
     Step { action: Action::Transfer(Box::new(transfer)), source: None }
 }
 

@@ -17,8 +17,14 @@ fn tangle(rng: &mut Rng, queues: usize, signals: u32, pairs: u32) -> (Plan, bool
         let at = |buffer| Place { rank: 0, buffer, at: 0 };
         let piece = Piece { length: 0, from: 0, to: 1, blocks: 1 };
         let sources = [at(BufferId::slot(pairs))].into_iter().collect();
-        let transfer =
-            Transfer { piece, dst: at(BufferId::slot(slot)), sources, layer: None, done: None };
+        let transfer = Transfer {
+            piece,
+            dst: at(BufferId::slot(slot)),
+            sources,
+            layer: None,
+            done: None,
+            atomic: false,
+        };
         Step { action: Action::Transfer(Box::new(transfer)), source: None }
     };
     for pair in 0..pairs {

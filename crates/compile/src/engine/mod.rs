@@ -25,7 +25,7 @@ pub fn resolve_layers(work: &mut TaskList, options: &CompileOptions) {
             aicpu::layers::resolve(work, topology);
             options.show(Pass::AicpuLayers, || dump::tasks(work, None));
         }
-        Engine::Generic | Engine::Ccu | Engine::Cpu => {}
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => {}
     }
 }
 
@@ -33,7 +33,7 @@ pub fn resolve_layers(work: &mut TaskList, options: &CompileOptions) {
 pub fn serializes_pulls_and_pushes(target: &Target) -> bool {
     match target.engine {
         Engine::Aicpu => true,
-        Engine::Generic | Engine::Ccu | Engine::Cpu => false,
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => false,
     }
 }
 
@@ -47,7 +47,7 @@ pub fn task_passes(target: &Target) -> &'static [TaskPass] {
                 false
             }),
         ],
-        Engine::Generic | Engine::Aicpu | Engine::Cpu => &[],
+        Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => &[],
     }
 }
 
@@ -55,7 +55,7 @@ pub fn task_passes(target: &Target) -> &'static [TaskPass] {
 pub fn fold_rule(target: &Target) -> fn(&Task, &Task) -> bool {
     match target.engine {
         Engine::Ccu => ccu::assign::can_fold,
-        Engine::Generic | Engine::Aicpu | Engine::Cpu => |_, _| true,
+        Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => |_, _| true,
     }
 }
 
@@ -69,7 +69,7 @@ pub fn schedule(
     let channels = match options.target.engine {
         Engine::Ccu => return ccu::schedule(work, dependencies, options, interrupt),
         Engine::Aicpu => Some(aicpu::layers::channel_map(work)),
-        Engine::Generic | Engine::Cpu => None,
+        Engine::Generic | Engine::Aiv | Engine::Cpu => None,
     };
     let (mut queues, mut queue_of) = queues::assign(work, &options.target, channels.as_ref());
     let tasks = 0..queue_of.len() as u32;
@@ -114,7 +114,7 @@ pub fn route_signals(
             options.show(Pass::AicpuChannels, || dump::graph(&graph, None));
             Ok(graph)
         }
-        Engine::Generic | Engine::Ccu | Engine::Cpu => Ok(graph),
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => Ok(graph),
     }
 }
 
@@ -123,7 +123,7 @@ pub fn flag_limits(target: &Target) -> (Target, WindowRule) {
     match target.engine {
         Engine::Aicpu => (*target, aicpu::notifies::thread_windows),
         Engine::Ccu => (ccu::kernels::ordering_flags(*target), flags::even_windows),
-        Engine::Generic | Engine::Cpu => (*target, flags::even_windows),
+        Engine::Generic | Engine::Aiv | Engine::Cpu => (*target, flags::even_windows),
     }
 }
 
@@ -139,7 +139,7 @@ pub fn finish(plan: &mut Plan, ports: &PeerQueues, options: &CompileOptions) {
             ccu::kernels::finish(plan, ports);
             options.show(Pass::CcuKernels, || dump::plan(plan));
         }
-        Engine::Generic | Engine::Cpu => {
+        Engine::Generic | Engine::Aiv | Engine::Cpu => {
             let Some(topology) = options.topology else { return };
             entry_barrier::insert_if_needed(plan, topology);
             options.show(Pass::EntryBarrier, || dump::plan(plan));

@@ -163,7 +163,14 @@ impl MscclLowering<'_> {
         let piece = Piece { length: 0, from: 0, to: step.count as u64, blocks: 1 };
         let transfer = |dst, sources: [Option<Place>; 3]| {
             let sources = sources.into_iter().flatten().collect();
-            Action::Transfer(Box::new(Transfer { piece, dst, sources, layer: None, done: None }))
+            Action::Transfer(Box::new(Transfer {
+                piece,
+                dst,
+                sources,
+                layer: None,
+                done: None,
+                atomic: false,
+            }))
         };
         let [src, dst] = [step.src, step.dst].map(|it| it.map(|it| self.buffers.place(rank, it)));
         let [received, sent] = [received, sent].map(|it| it.map(|it| self.slot_of(it)));

@@ -155,6 +155,7 @@ impl PlanBuilder {
                 .collect::<Result<_, _>>()?,
             layer: record.layer.number("layer")?,
             done: record.done.number("done")?,
+            atomic: false,
         })
     }
 

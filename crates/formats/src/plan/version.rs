@@ -10,7 +10,7 @@ pub const VERSION: u32 = 2;
 pub fn version_for(target: Target) -> u32 {
     match target.engine {
         Engine::Aicpu => 2,
-        Engine::Generic | Engine::Ccu | Engine::Cpu => 1,
+        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => 1,
     }
 }
 

@@ -39,6 +39,7 @@ fn every_kind_of_step() {
         sources: sources.into(),
         layer: None,
         done: None,
+        atomic: false,
     };
     let moves = |transfer| Action::Transfer(Box::new(transfer));
     let flag = |kind, index| Flag { peer: 1, kind, index };

@@ -81,6 +81,7 @@ fn transfer(rng: &mut Rng) -> Transfer {
         sources: several(rng, 3, |rng| if rng.bool() { dst } else { place(rng) }).into(),
         layer: rng.bool().then(|| rng.u8(..)),
         done: rng.bool().then(|| index(rng)),
+        atomic: false,
     }
 }
 

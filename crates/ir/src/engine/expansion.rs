@@ -34,7 +34,7 @@ impl ExpansionMode {
         match engine {
             Engine::Aicpu => Some(Self::Aicpu),
             Engine::Ccu => Some(Self::CcuSched),
-            Engine::Generic | Engine::Cpu => None,
+            Engine::Generic | Engine::Aiv | Engine::Cpu => None,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The engines that run Plans, with a module for each one that has hardware rules of its own.
 
 pub mod aicpu;
+pub mod aiv;
 pub mod ccu;
 mod expansion;
 
@@ -19,6 +20,8 @@ pub enum Engine {
     Aicpu,
     /// The Ascend 950's CCUs. A queue is the work of one die, within the limits of [`ccu`].
     Ccu,
+    /// The vector cores. A queue is one block of a kernel, as [`aiv`] says.
+    Aiv,
     /// Processes on the host.
     Cpu,
 }
@@ -30,6 +33,7 @@ impl Engine {
             Self::Generic => "generic",
             Self::Aicpu => "aicpu",
             Self::Ccu => "ccu",
+            Self::Aiv => "aiv",
             Self::Cpu => "cpu",
         }
     }

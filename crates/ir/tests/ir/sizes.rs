@@ -29,6 +29,7 @@ fn staging(kind: Kind, ranks: u32, edges: &[u64], target: Target) -> Plan {
                     sources: [src][..].into(),
                     layer: None,
                     done: None,
+                    atomic: false,
                 };
                 queue.push(Step { action: Action::Transfer(Box::new(transfer)), source: None });
             }

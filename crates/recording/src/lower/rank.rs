@@ -493,5 +493,5 @@ pub(super) fn transfer_action(
     done: Option<u32>,
 ) -> Action {
     let piece = Piece { length: 0, from: 0, to: bytes, blocks: 1 };
-    Action::Transfer(Box::new(ir::Transfer { piece, dst, sources, layer, done }))
+    Action::Transfer(Box::new(ir::Transfer { piece, dst, sources, layer, done, atomic: false }))
 }

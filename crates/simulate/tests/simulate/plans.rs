@@ -42,7 +42,8 @@ pub fn piece(from: u64, to: u64) -> Piece {
 }
 
 pub fn fold(piece: Piece, dst: Place, sources: &[Place]) -> Action {
-    let transfer = Transfer { piece, dst, sources: sources.into(), layer: None, done: None };
+    let transfer =
+        Transfer { piece, dst, sources: sources.into(), layer: None, done: None, atomic: false };
     Action::Transfer(Box::new(transfer))
 }
 

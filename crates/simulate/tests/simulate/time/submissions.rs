@@ -11,7 +11,14 @@ use crate::plans::{self, piece, push, signal, user, wait};
 fn start(units: (u64, u64), dst: Place, src: Place, reduces: bool, done: u32) -> Action {
     let sources = reduces.then_some(dst).into_iter().chain([src]).collect();
     let piece = piece(units.0, units.1);
-    Action::Transfer(Box::new(Transfer { piece, dst, sources, layer: None, done: Some(done) }))
+    Action::Transfer(Box::new(Transfer {
+        piece,
+        dst,
+        sources,
+        layer: None,
+        done: Some(done),
+        atomic: false,
+    }))
 }
 
 /// Starts to add `width` units, from `at` on, of `from`'s share to the output of `to`, or to copy them.
