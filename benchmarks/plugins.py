@@ -29,7 +29,9 @@ def seconds(comm: Communicator, size: int, repeats: int, arrays: np.ndarray) -> 
     """The slower rank's time for one call."""
     data, out = arrays[:, : size // 4]
     comm.barrier()
-    own = comm._inner.run("allreduce", data, out, "fp32", "sum", 0, size // 4, None, None, repeats)
+    own = comm._inner.run(
+        "allreduce", data, out, "fp32", "sum", 0, size // 4, None, None, None, repeats
+    )
     assert own is not None
     return float(comm.all_gather([own]).max()) / repeats
 

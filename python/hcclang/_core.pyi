@@ -28,6 +28,7 @@ __all__ = [
     "Slices",
     "Window",
     "__version__",
+    "accumulation",
     "add_pattern",
     "bench",
     "bundle",
@@ -204,6 +205,7 @@ class Plan:
 
 def data_type(name: str) -> str: ...
 def operator(name: str) -> str: ...
+def accumulation(name: str) -> str: ...
 def collective_name(text: str) -> str | None: ...
 def is_library_name(text: str) -> bool: ...
 def require_file(path: Path) -> None: ...
@@ -311,6 +313,7 @@ class Communicator:
         count: int,
         varied: Sequence[tuple[list[int], list[int] | None]] | None,
         algorithm: Algorithm | None,
+        accumulate: str | None = None,
         repeats: int | None = None,
         /,
     ) -> float | None: ...

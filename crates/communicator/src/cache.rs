@@ -31,7 +31,8 @@ pub struct BufferForm {
 /// An algorithm's id, or 0 for the default; a collective; and its root.
 type AlgorithmKey = (u64, CollectiveKind, Rank);
 
-type CallKey = (AlgorithmKey, BufferForm, DataType, Operator, u64);
+/// It has the user's type, and the one that the Plan moves.
+type CallKey = (AlgorithmKey, BufferForm, [DataType; 2], Operator, u64);
 
 pub struct CallCache {
     group: Arc<Group>,
@@ -73,7 +74,8 @@ impl CallCache {
         form: BufferForm,
         count: u64,
     ) -> Result<&PreparedCall, Error> {
-        let key = (algorithm_key(operation), form, operation.dtype, operation.op, count);
+        let types = [operation.dtype, operation.running_type()];
+        let key = (algorithm_key(operation), form, types, operation.op, count);
         if self.latest.as_ref().is_none_or(|latest| latest.0 != Some(key)) {
             self.latest = Some((Some(key), self.find(operation, key)?));
         }
@@ -97,7 +99,7 @@ impl CallCache {
     fn find(
         &mut self,
         operation: &CollectiveCall,
-        key @ (_, form, dtype, _, count): CallKey,
+        key @ (_, form, [_, dtype], _, count): CallKey,
     ) -> Result<Arc<PreparedCall>, Error> {
         if let Some(prepared) = self.prepared.get(&key) {
             return Ok(prepared.clone());

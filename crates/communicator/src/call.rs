@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hcclang_ir::{CollectiveKind, DataType, Operator, Rank};
+use hcclang_ir::{Accumulation, Collective, CollectiveKind, DataType, Operator, Rank};
 
 use crate::algorithm::Algorithm;
 
@@ -17,6 +17,9 @@ pub struct CollectiveCall<'a> {
     pub dtype: DataType,
     /// Ranks must agree on it even where nothing is reduced.
     pub op: Operator,
+    /// With [`Accumulation::Fp32`], a sum or a product of 16-bit floats runs on fp32 copies, and is
+    /// then rounded. Bundles and plugins see that fp32 call. Any other call stays as it is.
+    pub accumulate: Accumulation,
     /// How long the blocks are.
     pub sizes: CallCounts<'a>,
     /// `None` picks one by the size.
@@ -31,9 +34,19 @@ impl CollectiveCall<'_> {
             root: 0,
             dtype,
             op: Operator::Sum,
+            accumulate: Accumulation::Native,
             sizes: CallCounts::Count(count),
             algorithm: None,
         }
+    }
+
+    /// The type of the elements that its Plan moves.
+    #[inline]
+    pub(crate) fn running_type(&self) -> DataType {
+        let partial = self.accumulate.partial_type(self.dtype, self.op);
+        let own_collective = || self.algorithm.and_then(Algorithm::collective);
+        let reduces = || self.kind.reduces() || own_collective().is_some_and(Collective::reduces);
+        if partial != self.dtype && reduces() { partial } else { self.dtype }
     }
 }
 
@@ -95,6 +108,9 @@ impl fmt::Display for CollectiveCall<'_> {
         write!(f, "{}", self.dtype)?;
         if self.op != Operator::Sum {
             write!(f, ", {}", self.op)?;
+        }
+        if self.running_type() != self.dtype {
+            write!(f, ", accumulate {}", self.accumulate)?;
         }
         if self.kind.is_rooted() {
             write!(f, ", root {}", self.root)?;

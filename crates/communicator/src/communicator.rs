@@ -224,6 +224,8 @@ impl Communicator {
             }
             CallBuffers::InPlace(both) => (true, is_window(both)),
         };
+        // A widened call runs on copies, wherever the user's buffers are.
+        let in_windows = in_windows && operation.running_type() == operation.dtype;
         let form = BufferForm { in_place, in_windows, common: false };
         let count = match operation.sizes {
             CallCounts::Varied { input, output } => {
@@ -284,7 +286,7 @@ impl Communicator {
                 Ok(collective)
             },
         )?;
-        let call = varied::call(&collective, &rows, operation.dtype.bytes() as u64)?;
+        let call = varied::call(&collective, &rows, operation.running_type().bytes() as u64)?;
         let mut operation = *operation;
         if operation.algorithm.is_none() && self.selection.applies_to(operation.kind) {
             let class = CallClass::varied(&operation, &collective, &call);

@@ -49,9 +49,21 @@ impl RankLayout {
 
     /// Copies the blocks of one side from a buffer laid out as `self` to one laid out as `other`.
     pub fn copy(&self, side: Side, from: &[u8], other: &Self, to: &mut [u8]) {
+        self.convert(side, from, other, to, hcclang_kernels::copy);
+    }
+
+    /// The same, with `write` in place of the copy of each block.
+    pub fn convert(
+        &self,
+        side: Side,
+        from: &[u8],
+        other: &Self,
+        to: &mut [u8],
+        write: impl Fn(&mut [u8], &[u8]),
+    ) {
         let side = usize::from(side == Side::Output);
         for (read, written) in self.blocks[side].iter().zip(&other.blocks[side]) {
-            hcclang_kernels::copy(&mut to[written.clone()], &from[read.clone()]);
+            write(&mut to[written.clone()], &from[read.clone()]);
         }
     }
 }

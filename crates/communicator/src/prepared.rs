@@ -1,8 +1,9 @@
-//! A call that is ready to run, and the split_buffers between the user's buffers and the Plan's.
+//! A call that is ready to run, and the copies between the user's buffers and the Plan's.
 
 use std::sync::Arc;
 
-use hcclang_ir::{CallSizes, Collective, Side};
+use hcclang_ir::{CallSizes, Collective, DataType, Side};
+use hcclang_kernels::{narrow, widen};
 use hcclang_runtime::executor::{BoundCall, ExecError, Executor, Input, Schedule, Window};
 use hcclang_runtime::{Error, Rank};
 
@@ -14,6 +15,8 @@ use crate::purpose::CallPurpose;
 #[derive(Debug)]
 pub struct PreparedCall {
     bound: BoundCall,
+    /// The type of the user's elements. The Plan may move a wider one.
+    dtype: DataType,
     /// The layout of the user's buffers, and the one that the Plan expects.
     user: RankLayout,
     plan: RankLayout,
@@ -31,8 +34,8 @@ pub struct StagingMemory {
 }
 
 impl PreparedCall {
-    /// `for_windows` says that the Plan was picked because this rank's buffers are windows, so that
-    /// the call goes ahead only if all ranks' are.
+    /// `call` has the elements that the Plan moves. `for_windows` says that the Plan was picked
+    /// because this rank's buffers are windows, so that the call goes ahead only if all ranks' are.
     pub fn new(
         operation: &CollectiveCall,
         collective: &Collective,
@@ -41,16 +44,19 @@ impl PreparedCall {
         rank: Rank,
     ) -> Result<Self, Error> {
         let planned = &schedule.plan().collective;
+        let &CollectiveCall { dtype, op, .. } = operation;
+        let given = CallSizes { element_bytes: dtype.bytes() as u64, ..call.clone() };
         let (user, plan) =
-            (RankLayout::new(collective, &call, rank)?, RankLayout::new(planned, &call, rank)?);
+            (RankLayout::new(collective, &given, rank)?, RankLayout::new(planned, &call, rank)?);
         let borrows_input =
             schedule.writes_input() && (!planned.in_place() || planned.root().is_some());
         let may_stage = schedule.needs_windows() && (!for_windows || borrows_input);
-        let bound = BoundCall::new(schedule.clone(), call, operation.dtype, operation.op).map_err(
+        let bound = BoundCall::new(schedule.clone(), call, operation.running_type(), op).map_err(
             |error| usage(format_args!("algorithm {:?}: {error}", schedule.plan().name)),
         )?;
         Ok(Self {
             bound,
+            dtype,
             user,
             plan,
             exact: matches!(operation.sizes, CallCounts::Count(_)),
@@ -74,6 +80,9 @@ impl PreparedCall {
         let (schedule, read) = (self.bound.schedule(), input.bytes());
         if self.may_stage {
             self.grow_window(executor, staging)?;
+        }
+        if self.bound.dtype() != self.dtype {
+            return self.run_widened(executor, staging, input, output);
         }
         let writes_read_only_input =
             schedule.writes_input() && matches!(input, Input::ReadOnly([_, ..]));
@@ -105,7 +114,7 @@ impl PreparedCall {
         let given = [(Side::Input, input.bytes().len()), (Side::Output, output.len())];
         for ((side, has), needs) in given.into_iter().zip(self.user.bytes) {
             if has < needs || (has > needs && self.exact) {
-                let size = self.bound.dtype().bytes();
+                let size = self.dtype.bytes();
                 let (has, needs, least) =
                     (has / size, needs / size, if self.exact { "" } else { "at least " });
                 return Err(usage(format_args!(
@@ -134,20 +143,16 @@ impl PreparedCall {
 
     /// Runs the Plan on a copy of the input, and on the user's own output wherever that will do.
     #[cold]
-    fn run_staged(
+    fn run_staged<'a>(
         &self,
         executor: &mut Executor,
         staging: &mut StagingMemory,
         purpose: CallPurpose,
-        input: Input,
-        output: &mut [u8],
+        input: Input<'a>,
+        output: &'a mut [u8],
     ) -> Result<(), ExecError> {
         let Self { bound, user, plan, .. } = self;
-        let (separate_input, output): (_, &mut [u8]) = match input {
-            Input::Writable(both) if user.shared.is_some() => (None, both),
-            _ if user.shared.is_some() => (None, output),
-            input => (Some(input), output),
-        };
+        let (separate_input, output) = self.separate(input, output);
         let mut run = |buffers: [&mut [u8]; 2]| {
             let [input, output] = buffers;
             executor.run(bound, purpose.signature(), Input::Writable(input), output)
@@ -161,13 +166,7 @@ impl PreparedCall {
             return run(if home == 0 { [output, &mut []] } else { [&mut [], output] });
         }
 
-        let first = plan.bytes[0].next_multiple_of(64);
-        let memory: &mut [u8] = match &mut staging.window {
-            Some(window) if needs_windows => window,
-            _ => grown(&mut staging.plain, first + plan.bytes[1])?,
-        };
-        let (front, back) = memory.split_at_mut(first);
-        let (front, back) = (&mut front[..plan.bytes[0]], &mut back[..plan.bytes[1]]);
+        let [front, back] = self.staged_buffers(staging)?;
         let input = separate_input.as_ref().map_or(&*output, Input::bytes);
         user.copy(Side::Input, input, plan, if plan.shared == Some(1) { back } else { front });
         if let (Some(shift), None, false) = (user.output_shift(plan), plan.shared, needs_windows) {
@@ -176,6 +175,59 @@ impl PreparedCall {
         run([front, back])?;
         plan.copy(Side::Output, if plan.shared == Some(0) { front } else { back }, user, output);
         Ok(())
+    }
+
+    /// Runs the Plan on fp32 copies of both sides, and rounds its output into the user's.
+    fn run_widened<'a>(
+        &self,
+        executor: &mut Executor,
+        staging: &mut StagingMemory,
+        input: Input<'a>,
+        output: &'a mut [u8],
+    ) -> Result<(), ExecError> {
+        let &Self { ref bound, ref user, ref plan, dtype, .. } = self;
+        let (separate_input, output) = self.separate(input, output);
+        let [front, back] = self.staged_buffers(staging)?;
+        let input = separate_input.as_ref().map_or(&*output, Input::bytes);
+        let copy = if plan.shared == Some(1) { &mut *back } else { &mut *front };
+        user.convert(Side::Input, input, plan, copy, |to, from| widen(dtype, to, from));
+        executor.run(
+            bound,
+            CallPurpose::Widened(dtype).signature(),
+            Input::Writable(front),
+            back,
+        )?;
+        let result = if plan.shared == Some(0) { front } else { back };
+        plan.convert(Side::Output, result, user, output, |to, from| narrow(dtype, to, from));
+        Ok(())
+    }
+
+    /// The input, unless it shares the user's one buffer; and the buffer that has the output.
+    fn separate<'a>(
+        &self,
+        input: Input<'a>,
+        output: &'a mut [u8],
+    ) -> (Option<Input<'a>>, &'a mut [u8]) {
+        match input {
+            Input::Writable(both) if self.user.shared.is_some() => (None, both),
+            _ if self.user.shared.is_some() => (None, output),
+            input => (Some(input), output),
+        }
+    }
+
+    /// The Plan's two buffers, in staging memory.
+    fn staged_buffers<'a>(
+        &self,
+        staging: &'a mut StagingMemory,
+    ) -> Result<[&'a mut [u8]; 2], Error> {
+        let [input, output] = self.plan.bytes;
+        let first = input.next_multiple_of(64);
+        let memory: &mut [u8] = match &mut staging.window {
+            Some(window) if self.bound.schedule().needs_windows() => window,
+            _ => grown(&mut staging.plain, first + output)?,
+        };
+        let (front, back) = memory.split_at_mut(first);
+        Ok([&mut front[..input], &mut back[..output]])
     }
 }
 

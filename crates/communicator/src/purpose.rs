@@ -1,11 +1,13 @@
 //! What a call of the executor is for.
 
-use hcclang_ir::{CollectiveKind, Rank};
+use hcclang_ir::{CollectiveKind, DataType, Rank};
 
 /// Goes into a call's signature, so that calls for different purposes never match.
 #[derive(Debug, Clone, Copy)]
 pub enum CallPurpose {
     Data,
+    /// Data that is converted from this type, and back.
+    Widened(DataType),
     Counts(CollectiveKind),
     Staging,
     Window,
@@ -27,6 +29,7 @@ impl CallPurpose {
             Self::Barrier => 4,
             Self::Refusal(rank) => 5 | u64::from(rank) << 8,
             Self::Selection(hash) => 6 | hash << 8,
+            Self::Widened(dtype) => 7 | (dtype as u64) << 8,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which engines a cluster has, and which one a time is predicted for.
 
-use hcclang_ir::{Engine, Target};
+use hcclang_ir::{Accumulation, Engine, Target};
 use hcclang_topology::{Chip, Cluster, Topology};
 
 use crate::context::Context;
@@ -32,6 +32,21 @@ pub fn require_engine(cluster: Option<&Cluster>, target: Option<Target>) -> Resu
     let has_aicpu = has_engine(cluster, Engine::Aicpu);
     let other = if has_aicpu { "aicpu" } else { "generic, which has no operator" };
     refuse!("{} has no {missing}; use target {other}", cluster.name())
+}
+
+/// Refuses an accumulation that the target's engine cannot do.
+pub fn require_accumulation(target: Target, accumulation: Accumulation) -> Result<()> {
+    let can_widen = match target.engine {
+        Engine::Generic | Engine::Aiv | Engine::Cpu => true,
+        Engine::Aicpu | Engine::Ccu => false,
+    };
+    if accumulation != Accumulation::Native && !can_widen {
+        refuse!(
+            "--accumulate {accumulation} is not for target {target}, which keeps partial results in \
+             the elements' own type; use target aiv or cpu"
+        );
+    }
+    Ok(())
 }
 
 /// Whether a saved Plan that does not suit a cluster is compiled anew for it, instead of refused.

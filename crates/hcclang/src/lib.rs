@@ -45,9 +45,9 @@ pub use hcclang_communicator::PluginEnvironment;
 pub use hcclang_formats::BlockCounts;
 pub use hcclang_ir::ccu::Cann;
 pub use hcclang_ir::{
-    Action, Block, BundleEntry, Chunk, Collective, CollectiveError, CollectiveKind, DataType,
-    Evidence, ExpansionMode, Fault, FaultCode, Initiator, Label, OpControl, OpKind, Operator, Plan,
-    Program, ProgramError, Rank, Slices, Source, Step, Target, Verdict,
+    Accumulation, Action, Block, BundleEntry, Chunk, Collective, CollectiveError, CollectiveKind,
+    DataType, Evidence, ExpansionMode, Fault, FaultCode, Initiator, Label, OpControl, OpKind,
+    Operator, Plan, Program, ProgramError, Rank, Slices, Source, Step, Target, Verdict,
 };
 pub use hcclang_topology::{
     AlgorithmAttributes, CallAttributes, Cluster, ClusterSource, ClusterSpec, MatchRequest,

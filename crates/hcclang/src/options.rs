@@ -9,7 +9,8 @@ use std::time::Duration;
 use hcclang_formats::BlockCounts;
 use hcclang_ir::ccu::Cann;
 use hcclang_ir::{
-    BundleEntry, Collective, CollectiveKind, DataType, ExpansionMode, Operator, Rank, Target,
+    Accumulation, BundleEntry, Collective, CollectiveKind, DataType, ExpansionMode, Operator, Rank,
+    Target,
 };
 use hcclang_topology::{Cluster, ClusterSource};
 
@@ -44,6 +45,8 @@ pub struct Options {
     pub dtype: DataType,
     /// The reduction; by default the sum.
     pub op: Operator,
+    /// `simulate`, `bench`, `generate` and `emulate`: the type of a reduction's partial results.
+    pub accumulate: Accumulation,
 
     /// Decides every random choice.
     pub seed: u64,
@@ -125,6 +128,7 @@ impl Default for Options {
             counts: None,
             dtype: DataType::Fp32,
             op: Operator::Sum,
+            accumulate: Accumulation::Native,
             seed: 0,
             budget: None,
             synthesis: None,

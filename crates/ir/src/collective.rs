@@ -48,6 +48,11 @@ impl CollectiveKind {
         matches!(self, Self::Scatter | Self::Gather | Self::Broadcast | Self::Reduce)
     }
 
+    /// Whether it is a built-in collective that combines blocks.
+    pub fn reduces(self) -> bool {
+        matches!(self, Self::AllReduce | Self::Reduce | Self::ReduceScatter | Self::ReduceScatterV)
+    }
+
     /// Whether it is a V variant, whose blocks differ in length.
     pub fn is_varied(self) -> bool {
         matches!(self, Self::AllGatherV | Self::ReduceScatterV | Self::All2AllV)
@@ -188,6 +193,12 @@ impl Collective {
             self.unspecified_blocks(rank).count() == self.blocks(rank, Side::Output) as usize
         };
         self.kind() == CollectiveKind::Custom && (0..self.ranks()).all(is_unspecified)
+    }
+
+    /// Whether it combines blocks, so that its result depends on the operator.
+    pub fn reduces(&self) -> bool {
+        let listed = self.table.iter().flat_map(|table| &table.outputs);
+        self.kind.reduces() || listed.flatten().any(|contributions| contributions.len() > 1)
     }
 
     /// The output blocks of a rank whose contents are not specified. Only a custom collective has any.

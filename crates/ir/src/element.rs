@@ -83,3 +83,32 @@ spellings! {
     Max => ["max", "maximum"],
     Min => ["min", "minimum"],
 }
+
+/// The type in which the partial results of a reduction are kept.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Accumulation {
+    /// That of the elements, so every step may round.
+    #[default]
+    Native,
+    /// Floats of 16 bits are summed or multiplied in fp32, and rounded once.
+    Fp32,
+}
+
+spellings! {
+    Accumulation, "accumulation",
+    Native => ["native"],
+    Fp32 => ["fp32", "float32", "f32"],
+}
+
+impl Accumulation {
+    /// The type of the partial results. A maximum or a minimum never rounds, and keeps its type.
+    #[inline]
+    pub fn partial_type(self, dtype: DataType, op: Operator) -> DataType {
+        match (self, dtype, op) {
+            (Self::Fp32, DataType::Fp16 | DataType::Bf16, Operator::Sum | Operator::Prod) => {
+                DataType::Fp32
+            }
+            _ => dtype,
+        }
+    }
+}

@@ -35,7 +35,7 @@ pub use bundle::{
 pub use chunk::{Chunk, ChunkRange, Fraction, Slices};
 pub use collective::{Block, Collective, CollectiveError, CollectiveKind, Contributions};
 pub use display::{counted, group_digits, rank_list, show_size};
-pub use element::{DataType, Operator};
+pub use element::{Accumulation, DataType, Operator};
 pub use engine::{Engine, ExpansionMode, aicpu, aiv, ccu};
 pub use fault::{Evidence, Fault, Label};
 pub use fault_code::{FaultCode, Verdict};

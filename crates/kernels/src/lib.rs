@@ -3,6 +3,7 @@
 //! The kernels are plain loops over bytes, without branches, which the compiler vectorises once for
 //! each instruction set; only the conversions of fp16 are spelled out. Every version gives the same bits.
 
+mod convert;
 mod copy;
 mod fp16;
 mod nan;
@@ -10,6 +11,8 @@ mod nan;
 use hcclang_ir::{DataType, Operator};
 use multiversion::multiversion;
 
+use convert::round_to_bf16;
+pub use convert::{narrow, widen};
 pub use copy::{copy, copy_streaming, finish_streaming};
 pub use nan::canonical32;
 use nan::canonical64;
@@ -176,6 +179,5 @@ fn dispatch<'a, O: Operands<'a>>(dtype: DataType, op: Operator, operands: O) {
 #[inline(always)]
 fn bf16<'a>(operands: impl Operands<'a>, combine: impl Fn(f32, f32) -> f32) {
     let widen = |bits: u16| f32::from_bits(u32::from(bits) << 16);
-    let round = |bits: u32| ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) as u16;
-    each!(u16, operands, |a, b| round(canonical32(combine(widen(a), widen(b)))));
+    each!(u16, operands, |a, b| round_to_bf16(canonical32(combine(widen(a), widen(b)))));
 }

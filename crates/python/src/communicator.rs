@@ -12,7 +12,7 @@ use hcclang_communicator::{
     self as core, BufferCounts, CallBuffers, CallCounts, CollectiveCall, Error, Placement,
     PluginChange,
 };
-use hcclang_ir::{CollectiveKind, DataType, Operator, UnknownName};
+use hcclang_ir::{Accumulation, CollectiveKind, DataType, Operator, UnknownName};
 use hcclang_runtime::launch::RankEnv;
 use hcclang_runtime::{Endpoint, Group, Listener, WaitPolicy};
 use numpy::PyUntypedArray;
@@ -342,7 +342,7 @@ impl Communicator {
         clippy::too_many_arguments,
         reason = "a tuple or keywords would cost more than a small call"
     )]
-    #[pyo3(signature = (kind, data, out, dtype, op, root, count, varied, algorithm, repeats=None, /))]
+    #[pyo3(signature = (kind, data, out, dtype, op, root, count, varied, algorithm, accumulate=None, repeats=None, /))]
     fn run(
         &self,
         py: Python<'_>,
@@ -355,6 +355,7 @@ impl Communicator {
         count: u64,
         varied: Option<Varied>,
         algorithm: Option<&Algorithm>,
+        accumulate: Option<&str>,
         repeats: Option<u64>,
     ) -> PyResult<Option<f64>> {
         let sizes = varied.as_ref().map_or(CallCounts::Count(count), |sides| {
@@ -368,6 +369,7 @@ impl Communicator {
             root,
             dtype: named(dtype, DataType::ALL, DataType::name)?,
             op: named(op, Operator::ALL, Operator::name)?,
+            accumulate: accumulate.map_or(Ok(Accumulation::Native), str::parse).map_err(usage)?,
             sizes,
             algorithm: algorithm.map(|algorithm| &algorithm.inner),
         };

@@ -59,7 +59,10 @@ mod _core {
         collective::Collective,
         language::{Group, chunk_copy, chunk_copy_reduce, chunk_init, chunk_slice, group, submit},
         loaded::LoadedSource,
-        names::{collective_name, data_type, is_library_name, operator, read_counts, require_file},
+        names::{
+            accumulation, collective_name, data_type, is_library_name, operator, read_counts,
+            require_file,
+        },
         patterns::add_pattern,
         plan::Plan,
         program::Program,

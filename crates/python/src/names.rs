@@ -1,6 +1,6 @@
 //! The names and small files that the package must understand itself.
 
-use hcclang::{AlgorithmSource, CollectiveKind, DataType, Operator};
+use hcclang::{Accumulation, AlgorithmSource, CollectiveKind, DataType, Operator};
 use pyo3::prelude::*;
 
 use crate::error::{exception, parsed, usage};
@@ -16,6 +16,12 @@ pub fn data_type(name: &str) -> PyResult<&'static str> {
 #[pyfunction]
 pub fn operator(name: &str) -> PyResult<&'static str> {
     parsed(name).map(Operator::name)
+}
+
+/// The main spelling of an accumulation.
+#[pyfunction]
+pub fn accumulation(name: &str) -> PyResult<&'static str> {
+    parsed(name).map(Accumulation::name)
 }
 
 /// The main spelling of a collective, if the text names one.

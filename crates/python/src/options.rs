@@ -91,6 +91,7 @@ impl<'py> Keywords<'py> {
             counts: self.any("counts")?.as_ref().map(counts).transpose()?,
             dtype: self.name("dtype")?.unwrap_or(usual.dtype),
             op: self.name("op")?.unwrap_or(usual.op),
+            accumulate: self.name("accumulate")?.unwrap_or(usual.accumulate),
             seed: self.number("seed")?.unwrap_or(usual.seed),
             budget: self.duration("budget")?,
             synthesis: self.flag("synthesis")?,

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use hcclang_ir::{
-    BlockLayout, CallSizes, Collective, CollectiveKind, DataType, Interrupt, Operator, Rank, Side,
+    Accumulation, BlockLayout, CallSizes, Collective, CollectiveKind, DataType, Interrupt,
+    Operator, Rank, Side,
 };
 use hcclang_simulate::{Values, worked_example};
 
@@ -59,7 +60,11 @@ impl Case {
 
     /// A period, and that many elements of every input and output block. A block of any length is
     /// its sample over and over, so the reference costs the same at any size.
-    pub fn samples(&self, interrupt: &Interrupt) -> Result<(u64, Values), JudgeError> {
+    pub fn samples(
+        &self,
+        accumulation: Accumulation,
+        interrupt: &Interrupt,
+    ) -> Result<(u64, Values), JudgeError> {
         let collective = self.layout.collective();
         let sides =
             |rank| Side::ALL.iter().map(move |&side| u64::from(collective.blocks(rank, side)));
@@ -74,7 +79,7 @@ impl Case {
                     .map_err(JudgeError::of)?
             }
         };
-        let values = worked_example(&apart, period, self.dtype, self.op, interrupt);
+        let values = worked_example(&apart, period, self.dtype, self.op, accumulation, interrupt);
         Ok((period, values.map_err(JudgeError::of)?))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hcclang_ir::{CollectiveKind, Rank, Side};
+use hcclang_ir::{Accumulation, CollectiveKind, Rank, Side};
 use hcclang_recording::Case;
 
 use crate::entry_point::{EntryPoint, Parameter};
@@ -19,6 +19,8 @@ pub struct Calls {
     pub repeats: u32,
     /// Whether data is moved, and compared with the reference.
     pub data: bool,
+    /// The type in which the reference keeps partial results.
+    pub accumulation: Accumulation,
     /// The run is stopped when its logs are larger than this.
     pub max_log_bytes: Option<u64>,
 }

@@ -69,7 +69,7 @@ impl Runner<'_> {
         let mut period = 0;
         if calls.data {
             require_memory(&calls.case.layout, interrupt)?;
-            let samples = calls.case.samples(interrupt);
+            let samples = calls.case.samples(calls.accumulation, interrupt);
             interrupt.poll()?;
             let values;
             (period, values) = samples.map_err(refused)?;

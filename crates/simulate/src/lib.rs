@@ -9,4 +9,6 @@ pub use time::{
     SpanKind, TimeEstimate, TimelineSpan, bound, bus_factor, congestion, count_for, count_of_size,
     flow_ends, predict, time_of,
 };
-pub use values::{Inputs, MAX_BYTES, RunError, Values, run_values, show_element, worked_example};
+pub use values::{
+    Inputs, MAX_BYTES, RunError, Values, run_accumulating, run_values, show_element, worked_example,
+};

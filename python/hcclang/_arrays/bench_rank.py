@@ -12,6 +12,7 @@ import os
 import statistics
 import sys
 import threading
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ from hcclang._verbs.plugins import plugin_setup
 TIMEOUT = 300
 _BATCHES = 9
 _BATCH_SECONDS = 0.02
+#: The significant bits of each 16-bit float.
+_DIGITS = {"bf16": 8, "fp16": 11}
 _OPERATORS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
@@ -84,6 +87,8 @@ class _Rank:
         self.algorithm = None if job["default"] else _core.Algorithm.from_source(loaded)
         self.collective, self.inner, self.rank = loaded.collectives[0], inner, inner.rank
         self.dtype, self.op, self.in_windows = job["dtype"], job["op"], job["buffers"] == "window"
+        self.accumulate = job["accumulate"]
+        self.is_widened = self.accumulate == "fp32" and self.dtype in _DIGITS
 
     def measure(self, lengths: list[int], *tables: list[list[int]] | None) -> Measured:
         sides = self.collective.block_lengths(self.rank)
@@ -118,6 +123,7 @@ class _Rank:
             lengths[0],
             varied,
             self.algorithm,
+            self.accumulate,
         )
 
         def slowest(repeats: int) -> float:
@@ -133,14 +139,18 @@ class _Rank:
         ):
             parts = (self._numbers(*source, block.stop - block.start) for source in combined)
             if combined:
-                wrong += int(
-                    np.count_nonzero(out[block] != functools.reduce(_OPERATORS[self.op], parts))
-                )
+                wrong += int(np.count_nonzero(out[block] != self._reduced(parts)))
         repeats = 1
         for _ in range(3):
             repeats = min(math.ceil(_BATCH_SECONDS / slowest(repeats)), 1000 * repeats)
         seconds = statistics.median(slowest(repeats) for _ in range(_BATCHES))
         return Measured(seconds, int(self._all(wrong, "sum")), algorithm)
+
+    def _reduced(self, parts: Iterable[Array]) -> Array:
+        if self.is_widened:
+            parts = (part.astype(np.float32) for part in parts)
+        total = functools.reduce(_OPERATORS[self.op], parts)
+        return np.asarray(total).astype(numpy_type(self.dtype), copy=False)
 
     def _buffers(self, blocks: list[list[slice]]) -> tuple[Array, Array]:
         """The input and the output, one inside the other if the collective is in place."""
@@ -170,7 +180,11 @@ class _Rank:
         if self.op == "prod":
             factors = np.array([1, -1, 2, -2] if ranks < 15 else [1, -1], dtype)
             return factors[random.integers(len(factors), size=elements, dtype=np.uint8)]
-        most = max(1, {"bf16": 2**8, "fp16": 2**11}.get(self.dtype, 2**15 - 1) // ranks)
+        if self.is_widened:
+            # These use all digits of their type, so a partial sum that is rounded to it shows.
+            most = 2 ** _DIGITS[self.dtype]
+            return np.asarray(random.integers(-most, most, elements) / most, dtype)
+        most = max(1, (2 ** _DIGITS[self.dtype] if self.dtype in _DIGITS else 2**15 - 1) // ranks)
         return random.integers(-most, most, elements, np.int16, endpoint=True).astype(dtype)
 
     def _all(self, number: float, op: str) -> float:

@@ -22,6 +22,8 @@ from hcclang._sources.source import Source
 Array = NDArray[Any]
 #: The counts and the displacements of the input, then those of the output.
 Varied = tuple[tuple[list[int], list[int] | None], tuple[list[int], list[int] | None]]
+#: The type, operator, root, count, V counts, algorithm and accumulation of a call.
+_Call = tuple[str, str, int, int, Varied | None, _core.Algorithm | None, str | None]
 
 #: The collectives in which every rank has an output.
 _ForAll = Literal["allreduce", "allgather", "reducescatter", "all2all", "broadcast", "scatter"]
@@ -89,6 +91,7 @@ class Calls:
         op: str,
         root: int,
         source: Source | None,
+        accumulate: str | None = None,
     ) -> Array: ...
     @overload
     def make(
@@ -99,6 +102,7 @@ class Calls:
         op: str,
         root: int,
         source: Source | Collective | None,
+        accumulate: str | None = None,
     ) -> Array | None: ...
     def make(
         self,
@@ -108,6 +112,7 @@ class Calls:
         op: str,
         root: int,
         source: Source | Collective | None,
+        accumulate: str | None = None,
     ) -> Array | None:
         """A call whose blocks are equally long. Without a kind, the source gives the collective.
 
@@ -144,8 +149,9 @@ class Calls:
         name = _name_of(dtype)
         op = _operator(op)
         array, out = array if inputs else None, out if outputs else None
-        if self._inner.run(kind, array, out, name, op, root, count, None, algorithm) is None:
-            self._run_on_copies(kind, array, out, name, op, root, count, None, algorithm)
+        call = name, op, root, count, None, algorithm, accumulate
+        if self._inner.run(kind, array, out, *call) is None:
+            self._run_on_copies(kind, array, out, call)
         return out
 
     def _count(self, kind: str, root: int) -> tuple[int, int, int]:
@@ -163,6 +169,7 @@ class Calls:
         op: str,
         sides: tuple[tuple[ArrayLike | None, ArrayLike | None], ...],
         source: Source | None,
+        accumulate: str | None = None,
     ) -> Array:
         """A V variant. A side without counts is this rank's own block of the other."""
         algorithm = None if source is None else self._algorithms.find(source, kind, None).algorithm
@@ -185,9 +192,9 @@ class Calls:
             ends = map(operator.add, got or own, got_at) if got_at else [sum(got or own)]
             out = np.zeros(max(ends), array.dtype)
         _require_output(kind, out, array.dtype)
-        name, op = _name_of(array.dtype), _operator(op)
-        if self._inner.run(kind, array, out, name, op, 0, 0, varied, algorithm) is None:
-            self._run_on_copies(kind, array, out, name, op, 0, 0, varied, algorithm)
+        call = _name_of(array.dtype), _operator(op), 0, 0, varied, algorithm, accumulate
+        if self._inner.run(kind, array, out, *call) is None:
+            self._run_on_copies(kind, array, out, call)
         return out
 
     def _row(self, what: str, numbers: ArrayLike) -> list[int]:
@@ -198,29 +205,15 @@ class Calls:
             )
         return row
 
-    def _run_on_copies(
-        self,
-        kind: str,
-        data: Array | None,
-        out: Array | None,
-        name: str,
-        op: str,
-        root: int,
-        count: int,
-        varied: Varied | None,
-        algorithm: _core.Algorithm | None,
-    ) -> None:
+    def _run_on_copies(self, kind: str, data: Array | None, out: Array | None, call: _Call) -> None:
         """For arrays that are strided, misaligned, byte-swapped, overlapping or 16-bit floats."""
-        dtype = numpy_type(name)
+        dtype = numpy_type(call[0])
         given, taken = (
             None if array is None else np.require(array, dtype, ["C", "A"]) for array in (data, out)
         )
         for _ in range(2):
             read, written = (None if array is None else as_bits(array) for array in (given, taken))
-            if (
-                self._inner.run(kind, read, written, name, op, root, count, varied, algorithm)
-                is not None
-            ):
+            if self._inner.run(kind, read, written, *call) is not None:
                 break
             given = None if given is None else given.copy()
         else:

@@ -62,6 +62,8 @@ class Communicator:
     `algorithm` is a library name, a program or a file. A call that names none gets the best
     plugin's, or the default. `plugins` adds to those of the environment, and `topology` is the
     cluster that they, Bundles and programs are told of, instead of a server for each host.
+
+    With `accumulate="fp32"`, a sum or a product of 16-bit floats is done in fp32 and rounded once.
     """
 
     def __init__(
@@ -161,10 +163,11 @@ class Communicator:
         out: Array | None = None,
         *,
         op: str = "sum",
+        accumulate: str | None = None,
         algorithm: Source | None = None,
     ) -> Array:
         """Combines all ranks' data, for all."""
-        return self._calls.make("allreduce", data, out, op, 0, algorithm)
+        return self._calls.make("allreduce", data, out, op, 0, algorithm, accumulate)
 
     @_collective
     def all_gather(
@@ -180,10 +183,11 @@ class Communicator:
         out: Array | None = None,
         *,
         op: str = "sum",
+        accumulate: str | None = None,
         algorithm: Source | None = None,
     ) -> Array:
         """Combines all ranks' data, and gives rank r the r-th of its equal parts."""
-        return self._calls.make("reducescatter", data, out, op, 0, algorithm)
+        return self._calls.make("reducescatter", data, out, op, 0, algorithm, accumulate)
 
     @_collective
     def all2all(
@@ -204,11 +208,12 @@ class Communicator:
         out: Array | None = None,
         *,
         op: str = "sum",
+        accumulate: str | None = None,
         root: int = 0,
         algorithm: Source | None = None,
     ) -> Array | None:
         """Combines all ranks' data for the root. The others get `None`."""
-        return self._calls.make("reduce", data, out, op, root, algorithm)
+        return self._calls.make("reduce", data, out, op, root, algorithm, accumulate)
 
     @_collective
     def gather(
@@ -260,11 +265,12 @@ class Communicator:
         counts: ArrayLike,
         displacements: ArrayLike | None = None,
         op: str = "sum",
+        accumulate: str | None = None,
         algorithm: Source | None = None,
     ) -> Array:
         """Like `reduce_scatter`, but rank r gets `counts[r]` elements."""
         sides = (counts, displacements), (None, None)
-        return self._calls.varied("reducescatterv", data, out, op, sides, algorithm)
+        return self._calls.varied("reducescatterv", data, out, op, sides, algorithm, accumulate)
 
     @_collective
     def all2all_v(
@@ -290,13 +296,14 @@ class Communicator:
         out: Array | None = None,
         *,
         op: str = "sum",
+        accumulate: str | None = None,
     ) -> Array | None:
         """Runs a collective such as `SendRecv(4, pairs)` or one of your own, or a program for one.
 
         A rank without an input gives `out`, or data of one block, whose values are ignored. One
         without an output gets `None`.
         """
-        return self._calls.make(None, data, out, op, 0, what)
+        return self._calls.make(None, data, out, op, 0, what, accumulate)
 
 
 _open: weakref.WeakSet[Communicator] = weakref.WeakSet()

@@ -59,6 +59,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "counts": {"metavar": "FILE", "help": "each block's elements, for a V variant"},
     "dtype": {"help": "int8 to int64, uint8 to uint64, fp16, bf16, fp32 (the default) or fp64"},
     "op": {"help": "sum (the default), prod, max or min"},
+    "accumulate": {"metavar": "TYPE", "help": "fp32: sum 16-bit floats in that, and round once"},
     "seed": {"type": int, "metavar": "N", "help": "decides every random choice; by default 0"},
     "budget": {"metavar": "TIME", "help": "end the search after this long, such as 10s or 2m"},
     "hccl": {"metavar": "DIR", "help": "compare with HCCL's own libraries, built in this folder"},

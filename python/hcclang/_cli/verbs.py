@@ -61,6 +61,7 @@ def _proofs(verb: NewVerb) -> None:
     sub.add_argument("source", metavar="SOURCE")
     add_options(sub, "size", "count", "seed", size=ONE_SIZE)
     add_call_options(sub)
+    add_options(sub, "accumulate")
     add_source_options(sub)
 
 
@@ -191,6 +192,7 @@ def _generate(verb: NewVerb) -> None:
     add("--plugin", action="store_true", help="write it as a plugin that HCCL's broker loads")
     add("--cann", metavar="VERSION", help="9.1 or 9.2: refuse what that version cannot hold")
     add_options(sub, "force", "size", "dtype", size="predict the operator's time for these sizes")
+    add_options(sub, "accumulate")
     add(
         "--out-of-place",
         dest="in_place",
@@ -232,6 +234,7 @@ def _emulate(verb: NewVerb) -> None:
     add_options(sub, size="a rank's larger buffer, or a comma list; by default many are tried")
     add_options(sub, "count")
     add_call_options(sub)
+    add_options(sub, accumulate="fp32: it must sum 16-bit floats in that, and round once")
     add_options(sub, "root", "in_place")
     add("--pairs", metavar="A-B,...", help="who sends to whom in a sendrecv; by default 0-1,2-3...")
     add("--symbol", metavar="NAME", help="the function, if it has no usual name")
@@ -263,6 +266,7 @@ def _bench(verb: NewVerb) -> None:
     add("--collective", metavar="COLLECTIVE", help="which of a Bundle's, if it has several")
     add("--buffers", metavar="KIND", help="plain (the default) or window")
     add_call_options(sub)
+    add_options(sub, "accumulate")
     add_source_options(sub)
     add = sub.add_argument_group("as one rank of a job, if no launcher says so").add_argument
     add("--endpoint", metavar="tcp://HOST:PORT", help="where rank 0 listens")

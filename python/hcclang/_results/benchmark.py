@@ -40,6 +40,8 @@ class Benchmark(Result):
     rank: int | None
     dtype: str
     op: str
+    #: The type of partial results that was asked for: `native` or `fp32`.
+    accumulate: str = "native"
     buffers: str
     in_place: bool
     results: tuple[Timing, ...]

@@ -77,6 +77,8 @@ class Simulation(Report):
 
     dtype: str
     op: str
+    #: The type of partial results that was asked for: `native` or `fp32`.
+    accumulate: str = "native"
     #: How many times the Plan ran, each time on a slice of the data that fits the target.
     rounds: int = 0
     #: One flat array for each rank, empty if it has no such buffer.

@@ -29,6 +29,7 @@ def bench(
     buffers: str = "plain",
     dtype: str = "fp32",
     op: str = "sum",
+    accumulate: str | None = None,
     target: str | None = None,
     topology: Cluster | None = None,
     ranks: int | None = None,
@@ -43,7 +44,8 @@ def bench(
     A collective's name stands for the communicator's default. `size` is the bytes of a rank's
     larger buffer; a V variant may take `counts` instead. `collective` picks one of a Bundle's.
     It starts the ranks itself, unless this process is one: under mpirun, torchrun or srun, or given
-    `endpoint`, `rank` and `ranks`. Raises `CheckError` for a faulty source.
+    `endpoint`, `rank` and `ranks`. `accumulate` is as for `simulate`. Raises `CheckError` for a
+    faulty source.
     """
     # NumPy takes longer to import than most proofs take.
     from hcclang._arrays.bench_rank import TIMEOUT, measure

@@ -44,6 +44,7 @@ def generate(
     cann: str | None = None,
     size: Size | Iterable[Size] | None = None,
     dtype: str = "fp32",
+    accumulate: str | None = None,
     topology: Cluster | None = None,
     ranks: int | None = None,
     root: int | None = None,
@@ -60,6 +61,8 @@ def generate(
     version "9.1" or "9.2". The result has the predicted times of the Plans that were compiled
     anew, or of all if `size` is given. Raises `CheckError` if the source is at fault, and
     `UsageError` rather than overwrite an edited file without `force`.
+
+    With `accumulate="fp32"`, an operator for "aiv" sums 16-bit floats in fp32, and rounds once.
     """
     return from_json(Generation, _core.generate(native(source, settings), options(locals())))
 
@@ -75,6 +78,7 @@ def emulate(
     counts: Counts | None = None,
     dtype: str | None = None,
     op: str | None = None,
+    accumulate: str | None = None,
     root: int | None = None,
     in_place: bool = False,
     pairs: str | Iterable[tuple[int, int]] | None = None,
@@ -100,7 +104,8 @@ def emulate(
     and so does a `project` that is a folder of HCCL's built libraries.
 
     The operator is judged as if HCCL had used the communicator first, unless it is `exclusive`.
-    `cann` holds it to the limits of version "9.1" or "9.2".
+    `cann` holds it to the limits of version "9.1" or "9.2". With `accumulate="fp32"`, it must sum
+    16-bit floats in fp32 and round once: the test data then shows any other rounding.
     """
     command = [command] if isinstance(command, str) else [os.fspath(it) for it in command or ()]
     given = options(locals(), engines=_each(engine), **_tools())

@@ -115,6 +115,7 @@ def simulate(
     counts: Counts | None = None,
     dtype: DTypeLike | None = None,
     op: str = "sum",
+    accumulate: str | None = None,
     inputs: Iterable[ArrayLike | None] | None = None,
     seed: int = 0,
     target: str | None = None,
@@ -128,7 +129,8 @@ def simulate(
 
     `size` is the bytes of a rank's larger buffer, and `count` the elements of one block; the V
     variants take `counts`. `inputs` has an array for each rank, and gives the count and the type;
-    without it, inputs are drawn from `seed`.
+    without it, inputs are drawn from `seed`. With `accumulate="fp32"`, 16-bit floats are summed
+    or multiplied in fp32, and rounded once.
     """
     # NumPy takes longer to import than most proofs take.
     from hcclang._arrays.conversion import as_arrays, from_buffers, type_name, whole

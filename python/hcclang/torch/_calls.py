@@ -20,10 +20,15 @@ _CACHE_SIZE = 4096
 
 class Dispatcher:
     def __init__(
-        self, inner: _core.Communicator, rank: int, ranks: int, named: dict[str, Algorithm]
+        self,
+        inner: _core.Communicator,
+        rank: int,
+        ranks: int,
+        named: dict[str, Algorithm],
+        accumulate: str | None,
     ) -> None:
         self.rank, self.ranks = rank, ranks
-        self._inner, self._named = inner, named
+        self._inner, self._named, self._accumulate = inner, named, accumulate
         self._choose = functools.lru_cache(_CACHE_SIZE)(self._choose_uncached)
         self._ready: dict[_core.Plan, _core.Algorithm] = {}
         self._warned: set[str] = set()
@@ -66,7 +71,7 @@ class Dispatcher:
         # In place, the communicator may overwrite the rest of a larger input, so pass a copy.
         if given is not None and taken is not None and given.size > taken.size:
             given = given.copy() if np.may_share_memory(given, taken) else given
-        call = dtype, op, root, padded or lengths[0], varied, algorithm
+        call = dtype, op, root, padded or lengths[0], varied, algorithm, self._accumulate
         if self._inner.run(kind, given, taken, *call) is None:
             # The input and output overlap, but not in the in-place layout.
             apart = None if given is None else given.copy()

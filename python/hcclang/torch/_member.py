@@ -69,6 +69,7 @@ class Member:
         self._closed_because: str | None = None
         if not isinstance(options.algorithms, Mapping):
             raise UsageError('algorithms maps collectives to sources, as {"allreduce": "ring.py"}')
+        accumulate = None if options.accumulate is None else _core.accumulation(options.accumulate)
         topology, named = options.topology, {}
         with self._explained("init"):
             self.inner = join(store, rank, ranks, timeout, plugin_setup(topology, options.plugins))
@@ -82,7 +83,7 @@ class Member:
                 cluster = cluster_for(source, topology, self.inner)
                 named[kind] = Algorithm(source, kind, ranks, target=target, topology=cluster)
             leaving.pop_all()
-        self.collectives = Collectives(Dispatcher(self.inner, rank, ranks, named))
+        self.collectives = Collectives(Dispatcher(self.inner, rank, ranks, named, accumulate))
         self._mail = _core.Mail(self.inner)
         self._p2p = PointToPoint(self.inner, self._mail, timeout.total_seconds(), self._explain)
         self.queue = _core.Queue(self.inner, self._explain)

@@ -16,6 +16,7 @@ class Options:
 
     `algorithms` maps collectives, such as "allreduce", to sources. `plugins` are loaded in addition
     to those of the environment. `topology` is the cluster that sources, plugins and Bundles see.
+    With `accumulate="fp32"`, sums and products of 16-bit floats are done in fp32 and rounded once.
     """
 
     __module__ = "hcclang.torch"
@@ -23,6 +24,7 @@ class Options:
     algorithms: Mapping[str, Source] = field(default_factory=dict)
     topology: Cluster | None = None
     plugins: File | Iterable[File] = ()
+    accumulate: str | None = (None,)
 
     # DeviceMesh looks for a time-out here.
     _timeout = None

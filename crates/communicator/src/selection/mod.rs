@@ -57,10 +57,8 @@ pub struct CallClass {
 
 impl CallClass {
     #[inline]
-    pub fn uniform(
-        &CollectiveCall { kind, root, dtype, op, .. }: &CollectiveCall,
-        count: u64,
-    ) -> Self {
+    pub fn uniform(operation: &CollectiveCall, count: u64) -> Self {
+        let (&CollectiveCall { kind, root, op, .. }, dtype) = (operation, operation.running_type());
         Self { kind, root: if kind.is_rooted() { root } else { 0 }, dtype, op, count, bytes: None }
     }
 

@@ -69,12 +69,11 @@ fn call(
         false => CallCounts::Count(case.counts[0][0] as u64),
     };
     let operation = CollectiveCall {
-        kind,
         root: case.root as u32,
-        dtype: DataType::Int32,
         op: case.op,
         sizes,
         algorithm,
+        ..CollectiveCall::new(kind, DataType::Int32, 0)
     };
     let memory = &mut memory[..in_end + out_end + 1];
     memory.fill(GAP);

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hcclang_check::{Excerpt, Severity};
-use hcclang_ir::{Bundle, BundleEntry, CollectiveKind, Fault, Program};
+use hcclang_ir::{Accumulation, Bundle, BundleEntry, CollectiveKind, Fault, Program};
 use hcclang_ir::{Scope, Source};
 use hcclang_topology::Cluster;
 
 use crate::diagnostic::Diagnostic;
+use crate::engine::require_accumulation;
 use crate::error::{Result, refuse};
 use crate::plan::PlanHandle;
 use crate::program::SharedProgram;
@@ -96,6 +97,12 @@ impl LoadedSource {
             |it: &ScopedPlan| BundleEntry { plan: Arc::clone(&it.plan), scope: it.scope.clone() };
         let name = self.bundle.clone().unwrap_or_default();
         Bundle { name, entries: self.entries().iter().map(entry).collect() }
+    }
+
+    /// Refuses an accumulation that the target of one of its Plans cannot do.
+    pub(crate) fn require_accumulation(&self, accumulation: Accumulation) -> Result<()> {
+        let mut targets = self.plans.iter().map(|it| it.plan.running_target());
+        targets.try_for_each(|target| require_accumulation(target, accumulation))
     }
 
     pub(crate) fn file_name(&self) -> String {

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use hcclang_check::Severity;
-use hcclang_ir::{CallSizes, DataType, Operator, Plan, Side, Verdict};
-use hcclang_simulate::{Inputs, count_for, run_values};
+use hcclang_ir::{Accumulation, CallSizes, DataType, Operator, Plan, Side, Verdict};
+use hcclang_simulate::{Inputs, count_for, run_accumulating};
 use serde::Serialize;
 
 use crate::call::{call_of_counts, count_step};
@@ -28,6 +28,9 @@ pub struct Simulation {
     /// The reduction.
     #[serde(serialize_with = "as_text")]
     pub op: Operator,
+    /// The type of partial results that was asked for.
+    #[serde(serialize_with = "as_text")]
+    pub accumulate: Accumulation,
     /// How many times the Plan ran, each time on a slice of the data that fits the target.
     pub rounds: u64,
     /// Each rank's input as bytes, empty if it has none.
@@ -59,6 +62,7 @@ pub fn simulate(
     }
     let size = options.one_size("")?;
     let mut loaded = load(source, &options.without_call())?;
+    loaded.require_accumulation(options.accumulate)?;
     let mut options = options.clone();
     if let Some(size) = size {
         let count = |it: &ScopedPlan| count_for(&it.plan, size, options.dtype.bytes() as u64);
@@ -72,7 +76,11 @@ pub fn simulate(
     let call = |plan: &Plan| call_for(plan, lengths.as_deref(), &options);
     if let Some(bundle) = loaded.bundle.clone() {
         if is_sized || size.is_some() {
-            loaded = loaded.serving(&call, &options.context)?;
+            let as_run = |plan: &Plan| {
+                let element_bytes = running_type(plan, &options).bytes() as u64;
+                Ok(CallSizes { element_bytes, ..call(plan)? })
+            };
+            loaded = loaded.serving(&as_run, &options.context)?;
         }
         if inputs.is_some() && loaded.plans.len() > 1 {
             let (bundle, plans) = (quoted(&bundle), loaded.plans.len());
@@ -84,9 +92,16 @@ pub fn simulate(
     }
 
     let proof = loaded.prove(&options.context)?;
-    let (dtype, op, report) = (options.dtype, options.op, proof.clone());
-    let mut result =
-        Simulation { report, dtype, op, rounds: 0, inputs: Vec::new(), outputs: Vec::new() };
+    let (Options { dtype, op, accumulate, .. }, report) = (&options, proof.clone());
+    let mut result = Simulation {
+        report,
+        dtype: *dtype,
+        op: *op,
+        accumulate: *accumulate,
+        rounds: 0,
+        inputs: Vec::new(),
+        outputs: Vec::new(),
+    };
     if matches!(proof.verdict, OverallVerdict::Fault(verdict) if verdict != Verdict::WrongResult) {
         return Ok(result);
     }
@@ -105,6 +120,11 @@ pub fn simulate(
         }
     }
     Ok(result)
+}
+
+/// The type of the elements that the Plan moves.
+fn running_type(plan: &Plan, &Options { dtype, op, accumulate, .. }: &Options) -> DataType {
+    if plan.collective.reduces() { accumulate.partial_type(dtype, op) } else { dtype }
 }
 
 /// The call that the options give or, failing that, the bytes of each rank's input.
@@ -131,8 +151,8 @@ fn run(
     proof: &Report,
     options: &Options,
 ) -> Result<Simulation> {
-    let (dtype, op) = (options.dtype, options.op);
-    let run = |interrupt: &_| run_values(plan, call, dtype, op, inputs, interrupt);
+    let &Options { dtype, op, accumulate, .. } = options;
+    let run = |it: &_| run_accumulating(plan, call, dtype, op, accumulate, inputs, it);
     let values = options.context.run("running on numbers", run)?;
     let faults = loaded.diagnose(values.fault.as_slice(), Severity::Error);
     let is_default = options.count.is_none() && count_step(plan) == Some(1);
@@ -145,9 +165,12 @@ fn run(
         (true, true) => "the result agrees with the reference",
         (true, false) => "what is not proved has no reference, and nothing else differs from it",
     };
+    let running = running_type(plan, options);
+    let widened = if running == dtype { String::new() } else { format!(" in {running}") };
     let mut report = proof.clone();
     report.text += if faults.is_empty() { "\n" } else { "\n\n" };
-    report.text += &page(&[], &faults, &format!("ran {dtype} {op} with {size}: {outcome}"));
+    report.text +=
+        &page(&[], &faults, &format!("ran {dtype} {op}{widened} with {size}: {outcome}"));
     report.verdict =
         faults.first().map_or(proof.verdict, |it| OverallVerdict::Fault(it.fault.verdict()));
     report.faults.extend(faults);
@@ -155,6 +178,7 @@ fn run(
         report,
         dtype,
         op,
+        accumulate,
         rounds: values.rounds,
         inputs: values.inputs,
         outputs: values.outputs,

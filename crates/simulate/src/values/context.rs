@@ -1,6 +1,6 @@
 //! The settings, limits and errors that all parts of a run share.
 
-use hcclang_ir::{Collective, Interrupt, Interrupted, Operator};
+use hcclang_ir::{Binding, Collective, DataType, Interrupt, Interrupted, Operator};
 
 use super::codec::ElementCodec;
 use super::layout::ArrayLayout;
@@ -37,4 +37,16 @@ pub(super) struct RunContext<'a> {
     pub codec: ElementCodec,
     pub op: Operator,
     pub interrupt: &'a Interrupt,
+}
+
+impl<'a> RunContext<'a> {
+    pub fn new(
+        binding: &'a Binding<'a>,
+        dtype: DataType,
+        op: Operator,
+        interrupt: &'a Interrupt,
+    ) -> Self {
+        let (collective, layout) = (&binding.plan().collective, ArrayLayout::new(binding));
+        Self { collective, layout, codec: ElementCodec::new(dtype), op, interrupt }
+    }
 }

@@ -3,6 +3,7 @@
 //! Flags do not depend on data, so [`schedule`] orders the transfers once and [`memory`] replays
 //! them in every round. [`mod@reference`] checks the result, using only the collective.
 
+mod accumulate;
 mod codec;
 mod context;
 mod layout;
@@ -13,14 +14,14 @@ mod schedule;
 mod seed;
 
 use hcclang_ir::{
-    Binding, CallSizes, Collective, Counts, DataType, Fault, Interrupt, Operator, Origin, Plan,
-    RankPlan, Side, Target,
+    Accumulation, Binding, CallSizes, Collective, Counts, DataType, Fault, Interrupt, Operator,
+    Origin, Plan, RankPlan, Side, Target,
 };
 
+pub use accumulate::run_accumulating;
 use codec::ElementCodec;
 use context::RunContext;
 pub use context::{MAX_BYTES, RunError};
-use layout::ArrayLayout;
 use memory::ClusterMemory;
 use reference::Precision;
 
@@ -75,18 +76,9 @@ pub fn run_values(
     interrupt: &Interrupt,
 ) -> Result<Values, RunError> {
     let collective = &plan.collective;
-    check_call(call, dtype)?;
-    let binding = Binding::new(plan, call).map_err(|error| RunError::Refused(error.to_string()))?;
-    let layout = ArrayLayout::new(&binding);
-    let run = RunContext { collective, layout, codec: ElementCodec::new(dtype), op, interrupt };
-    memory::check_size(run)?;
-    let (inputs, precision) = match inputs {
-        Inputs::Seeded(seed) => seed::inputs(run, seed)?,
-        Inputs::Given(inputs) => {
-            check_given(run, &inputs)?;
-            (inputs, Precision::Rounded)
-        }
-    };
+    let binding = bind(plan, call, dtype)?;
+    let run = RunContext::new(&binding, dtype, op, interrupt);
+    let (inputs, precision) = first_inputs(run, inputs, Accumulation::Native)?;
 
     let (transfers, mut fault) = schedule::order(plan, interrupt)?;
     let mut memory = ClusterMemory::new(run, &inputs)?;
@@ -116,6 +108,7 @@ pub fn worked_example(
     count: u64,
     dtype: DataType,
     op: Operator,
+    accumulation: Accumulation,
     interrupt: &Interrupt,
 ) -> Result<Values, RunError> {
     let idle = Plan {
@@ -128,12 +121,9 @@ pub fn worked_example(
         ranks: vec![RankPlan::default(); collective.ranks() as usize],
     };
     let call = CallSizes::uniform(collective, count, dtype.bytes() as u64);
-    let binding =
-        Binding::new(&idle, &call).map_err(|error| RunError::Refused(error.to_string()))?;
-    let layout = ArrayLayout::new(&binding);
-    let run = RunContext { collective, layout, codec: ElementCodec::new(dtype), op, interrupt };
-    memory::check_size(run)?;
-    let (inputs, _) = seed::inputs(run, 0)?;
+    let binding = bind(&idle, &call, dtype)?;
+    let run = RunContext::new(&binding, dtype, op, interrupt);
+    let (inputs, _) = first_inputs(run, Inputs::Seeded(0), accumulation)?;
     Ok(Values { outputs: reference::outputs(run, &inputs)?, inputs, rounds: 0, fault: None })
 }
 
@@ -142,7 +132,7 @@ pub fn show_element(dtype: DataType, bits: u64) -> String {
     ElementCodec::new(dtype).show(bits)
 }
 
-fn check_call(call: &CallSizes, dtype: DataType) -> Result<(), RunError> {
+fn bind<'a>(plan: &'a Plan, call: &'a CallSizes, dtype: DataType) -> Result<Binding<'a>, RunError> {
     if call.element_bytes != dtype.bytes() as u64 {
         return Err(RunError::Refused(format!(
             "the call has elements of {} bytes, but those of {dtype} have {}",
@@ -150,7 +140,20 @@ fn check_call(call: &CallSizes, dtype: DataType) -> Result<(), RunError> {
             dtype.bytes()
         )));
     }
-    Ok(())
+    Binding::new(plan, call).map_err(|error| RunError::Refused(error.to_string()))
+}
+
+/// The bytes that a run starts from, and how closely its results must match.
+fn first_inputs(
+    run: RunContext<'_>,
+    inputs: Inputs,
+    accumulation: Accumulation,
+) -> Result<(Vec<Vec<u8>>, Precision), RunError> {
+    memory::check_size(run)?;
+    match inputs {
+        Inputs::Seeded(seed) => seed::inputs(run, seed, accumulation),
+        Inputs::Given(inputs) => check_given(run, &inputs).map(|()| (inputs, Precision::Rounded)),
+    }
 }
 
 fn check_given(run: RunContext<'_>, inputs: &[Vec<u8>]) -> Result<(), RunError> {

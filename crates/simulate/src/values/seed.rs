@@ -9,11 +9,12 @@
 //! | integer sum | anything but 0 | (all lead) |
 //! | integer product | anything odd but 1 | (all lead) |
 //! | floating sum | a nonzero integer, so small that all of them add up exactly | 0 |
+//! | the same, accumulated in fp32 | ± anything from 1/2 to below 1, so that sums are exact only in fp32 | 0 |
 //! | floating product | ± a power of two other than 1, so near 1 that no product leaves the normal range | ±1 |
 //! | maximum, minimum | a value in the winning quarter of the range | a value in the rest |
 
 use fastrand::Rng;
-use hcclang_ir::{Block, Contributions, Interrupted, Operator, Side};
+use hcclang_ir::{Accumulation, Block, Contributions, Interrupted, Operator, Side};
 use hcclang_topology::component_labels;
 use rustc_hash::FxHashMap;
 
@@ -26,6 +27,7 @@ use super::reference::Precision;
 pub(super) fn inputs(
     run: RunContext<'_>,
     seed: u64,
+    accumulation: Accumulation,
 ) -> Result<(Vec<Vec<u8>>, Precision), RunError> {
     let groups = ReductionGroups::new(run)?;
     let mut rng = Rng::with_seed(seed);
@@ -38,7 +40,8 @@ pub(super) fn inputs(
         let mut reduced = Vec::new();
         for (index, block) in (0..).zip(run.layout.blocks(rank, Side::Input)) {
             let member = groups.member(Block { rank, index });
-            let mut pattern = member.map(|member| InputPattern::new(run, member, salt));
+            let mut pattern =
+                member.map(|member| InputPattern::new(run, member, salt, accumulation));
             for tile in input[block.clone()].chunks_mut(TILE * run.codec.bytes) {
                 run.interrupt.poll()?;
                 match &mut pattern {
@@ -149,6 +152,8 @@ impl ReductionGroups {
 struct InputPattern {
     codec: ElementCodec,
     op: Operator,
+    /// Whether partial results have more digits than the elements.
+    is_widened: bool,
     size: u64,
     /// How many members lead in each element.
     leaders: u64,
@@ -164,16 +169,21 @@ impl InputPattern {
         RunContext { codec, op, .. }: RunContext<'_>,
         GroupMember { group, index_in_group, size }: GroupMember,
         salt: u64,
+        accumulation: Accumulation,
     ) -> Self {
+        let is_widened = accumulation.partial_type(codec.dtype, op) != codec.dtype;
         let room = match (codec.float, op) {
             (_, Operator::Max | Operator::Min) => 1,
+            (Some(float), Operator::Sum) if is_widened => {
+                1 << (f32::MANTISSA_DIGITS as i32 - float.digits)
+            }
             (Some(float), Operator::Sum) => 1 << float.digits,
             (Some(float), Operator::Prod) => float.max_exponent as u64 - 1,
             (None, _) => size,
         };
         let leaders = room.min(size);
         let turn = (index_in_group + Rng::with_seed(salt ^ group).u64(..size)) % size;
-        Self { codec, op, size, leaders, reach: room / leaders, turn }
+        Self { codec, op, is_widened, size, leaders, reach: room / leaders, turn }
     }
 
     #[inline(always)]
@@ -184,6 +194,9 @@ impl InputPattern {
         match (codec.float, self.op) {
             (None, Operator::Sum) => draw(rng, 1, codec.mask),
             (None, Operator::Prod) => draw(rng, 2, codec.mask) | 1,
+            (Some(_), Operator::Sum) if leads && self.is_widened => {
+                draw(rng, codec.encode(0.5), codec.encode(1.0) - 1) | rng.u64(..) & codec.sign
+            }
             (Some(_), Operator::Sum) if leads => {
                 codec.encode(draw(rng, 1, reach) as f64) | rng.u64(..) & codec.sign
             }

@@ -53,6 +53,7 @@ pub fn bench(
     let stand_in = default.as_ref().map(|default| AlgorithmSource::Library(default.name.clone()));
     let loaded = load(stand_in.as_ref().unwrap_or(source), request, options)?;
     let loaded = one_collective(loaded, request.collective.as_deref())?;
+    loaded.require_accumulation(options.accumulate)?;
     loaded.require_no_fault(context)?;
     let (report, plan) = (loaded.prove(context)?, &loaded.plans[0].plan);
 
@@ -106,6 +107,7 @@ pub fn bench(
         rank,
         dtype: options.dtype.name(),
         op: options.op.name(),
+        accumulate: options.accumulate.name(),
         buffers: request.buffers.clone(),
         in_place: report.in_place && !plan.collective.kind().is_varied(),
         results,

@@ -87,6 +87,7 @@ impl BenchRanks {
             ("calls", calls.collect()),
             ("dtype", options.dtype.name().into()),
             ("op", options.op.name().into()),
+            ("accumulate", options.accumulate.name().into()),
             ("buffers", job.buffers.into()),
             ("default", job.is_default.into()),
         ];

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hcclang_ir::{Rank, group_digits};
+use hcclang_ir::{Accumulation, Rank, group_digits};
 use serde::Serialize;
 
 use crate::report::OverallVerdict;
@@ -32,6 +32,7 @@ pub struct Benchmark {
     pub(super) rank: Option<Rank>,
     pub(super) dtype: &'static str,
     pub(super) op: &'static str,
+    pub(super) accumulate: &'static str,
     pub(super) buffers: String,
     pub(super) in_place: bool,
     pub(super) results: Vec<Timing>,
@@ -64,9 +65,13 @@ impl fmt::Display for Benchmark {
         }
         let hosts =
             if self.hosts == 1 { "this host".into() } else { format!("{} hosts", self.hosts) };
+        let accumulated = match self.accumulate {
+            native if native == Accumulation::Native.name() => String::new(),
+            wide => format!("; 16-bit floats accumulate in {wide}"),
+        };
         let mut lines = self.warnings.clone();
         lines.push(format!(
-            "{}: {}, measured on {} of {hosts}; {} buffers, {} place",
+            "{}: {}, measured on {} of {hosts}; {} buffers, {} place{accumulated}",
             self.verdict,
             quoted(&self.name),
             counted(self.ranks, "process"),

@@ -38,7 +38,7 @@ impl OperatorEmulator<'_> {
         let first_with_data = cases.iter().position(|case| case.layout.longest() > 0);
         let mut results = Vec::new();
         for (nth, case) in cases.iter().enumerate() {
-            let trial = Trial::new(case.clone(), REPEATS, data);
+            let trial = Trial::new(case.clone(), REPEATS, data).accumulating(options.accumulate);
             let result = self.run_case(trial, sweep.as_mut(), first_with_data == Some(nth))?;
             let outcome = result.outcome();
             results.push(result);

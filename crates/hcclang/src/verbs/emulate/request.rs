@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use hcclang_files::normalized;
-use hcclang_ir::CollectiveKind;
+use hcclang_ir::{Accumulation, CollectiveKind};
 use hcclang_recording::{Case, Hints};
 use hcclang_runner::{Build, Tools};
 use hcclang_topology::{Cluster, ClusterSource};
@@ -238,6 +238,7 @@ fn program_hints(options: &Options) -> Result<Hints> {
         ("count", options.count.is_some()),
         ("counts", options.counts.is_some()),
         ("op", options.fixed_op),
+        ("accumulate", options.accumulate != Accumulation::Native),
         ("pairs", options.pairs.is_some()),
         ("symbol", options.symbol.is_some()),
         ("calls", options.calls.is_some()),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hcclang_ir::{CallSizes, Collective, DataType, Operator, Rank, Side};
+use hcclang_ir::{Accumulation, CallSizes, Collective, DataType, Operator, Rank, Side};
 use hcclang_recording::{Case, Declined, Judgement};
 use hcclang_runner::{Calls, CostTable, Handover, takes_operator};
 
@@ -38,8 +38,14 @@ pub fn packed_case(
 
 impl Trial {
     pub fn new(case: Case, repeats: u32, data: bool) -> Self {
-        let calls = Calls { case, first: None, repeats, data, max_log_bytes: None };
+        let accumulation = Accumulation::Native;
+        let calls = Calls { case, first: None, repeats, data, accumulation, max_log_bytes: None };
         Self { calls, is_optional: false }
+    }
+
+    pub fn accumulating(mut self, accumulation: Accumulation) -> Self {
+        self.calls.accumulation = accumulation;
+        self
     }
 
     pub fn collective(&self) -> &Collective {
@@ -92,6 +98,9 @@ impl Trial {
         };
         let mut words = vec![sizes, format!("--dtype {}", self.dtype())];
         words.extend(takes_operator(collective.kind()).then(|| format!("--op {}", self.op())));
+        let partial = self.calls.accumulation.partial_type(self.dtype(), self.op());
+        let is_widened = partial != self.dtype() && collective.reduces();
+        words.extend(is_widened.then(|| format!("--accumulate {partial}")));
         words.extend(collective.root().map(|root| format!("--root {root}")));
         words.extend(collective.in_place().then(|| "--in-place".to_owned()));
         words.extend((!self.calls.data).then(|| "--no-data".to_owned()));

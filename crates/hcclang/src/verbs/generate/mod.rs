@@ -14,6 +14,7 @@ use hcclang_ir::{Scope, group_digits};
 use plans::LegalPlan;
 pub use result::{Generation, ShippedTime};
 
+use crate::engine::require_accumulation;
 use crate::error::{Result, refuse};
 use crate::folder::{self, SealedFile, paths_in};
 use crate::load::{LoadedSource, load_uncompiled};
@@ -44,6 +45,7 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
     let for_loading = Options { target, ..options.without_call() };
     let loaded = load_uncompiled(source, &for_loading)?;
     let backend = named.unwrap_or_else(|| plans::default_backend(&loaded));
+    require_accumulation(backend.target(), options.accumulate)?;
     let plans = plans::legal_plans(source, &loaded, backend, &for_loading)?;
     let predicted = plans::predict(&plans, options)?;
     let mut remarks = loaded.warnings.clone();
