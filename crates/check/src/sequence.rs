@@ -6,15 +6,15 @@
 //!
 //! A banked Target has every exit follow every entry, so a call has ended on all ranks before any
 //! begins the next but one, which is the next to use its bank. A step on a peer's scratch or flags
-//! then need only lie within its own rank's call.
+//! then need only lie within its own rank's call. On the AIV the Plan's own flags must give that order.
 
 use hcclang_ir::{Action, Fault, FlagKind, Interrupt, Interrupted, Place, Rank};
 use rustc_hash::FxHashMap;
 
 use crate::events::{EventId, EventKind, Events};
-use crate::messages;
 use crate::order::HappensBefore;
 use crate::violation::OrderViolation;
+use crate::{engine, messages};
 
 pub fn check(
     events: &Events,
@@ -69,7 +69,18 @@ pub fn check(
             .for_each(|(rank, id)| order.require(id, events.exit(rank)));
     }
 
+    if engine::needs_all_entries(&events.plan.target) {
+        let ranks = 0..events.plan.collective.ranks();
+        for (late, early) in ranks.clone().flat_map(|a| ranks.clone().map(move |b| (a, b))) {
+            interrupt.poll()?;
+            order.require(events.entry(late), events.exit(early));
+        }
+    }
+
     let violation = |(earlier, later)| match events.get(earlier).kind {
+        EventKind::Start if events.get(later).kind == EventKind::End => {
+            OrderViolation::ExitBeforeEntry { exit: later, entry: earlier }
+        }
         EventKind::Start => OrderViolation::BeforeEntry { step: later, entry: earlier },
         _ => OrderViolation::AfterExit { step: earlier, exit: later },
     };

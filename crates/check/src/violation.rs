@@ -71,6 +71,11 @@ pub enum OrderViolation<'a> {
         step: EventId,
         entry: EventId,
     },
+    /// A rank may be two calls ahead of another, and so use the same bank.
+    ExitBeforeEntry {
+        exit: EventId,
+        entry: EventId,
+    },
     AfterExit {
         step: EventId,
         exit: EventId,

@@ -78,6 +78,8 @@ pub enum Pass {
     CcuKernels,
     /// Has each channel's own queue send its ready flag.
     AicpuReady,
+    /// Makes the caller's stream one launch, and every exit follow every entry.
+    AivLaunch,
 }
 
 spellings! {
@@ -106,4 +108,5 @@ spellings! {
     EntryBarrier => ["entry-barrier"],
     CcuKernels => ["ccu-kernels"],
     AicpuReady => ["aicpu-ready"],
+    AivLaunch => ["aiv-launch"],
 }

@@ -117,6 +117,6 @@ pub fn run(
     let ranks = emit::ranks(&graph, transfers?, flags, allocation, interrupt)?;
     let mut plan = emit::plan(program, *target, verbatim, ranks);
     options.show(Pass::Emit, || dump::plan(&plan));
-    engine::finish(&mut plan, &ports, options);
+    engine::finish(&mut plan, &ports, options, interrupt)?;
     Ok(plan)
 }

@@ -14,15 +14,27 @@ pub type QueueId = u32;
 /// loses nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum QueueRole {
+    /// The caller's stream, where it takes no task.
+    Stream,
     Local,
     Lane(u16),
-    Link { peer: Rank, inbound: bool, layer: Option<u8> },
-    Channel { peer: Rank, number: u32 },
-    Inbox { peer: Rank, number: u32 },
+    Link {
+        peer: Rank,
+        inbound: bool,
+        layer: Option<u8>,
+    },
+    Channel {
+        peer: Rank,
+        number: u32,
+    },
+    Inbox {
+        peer: Rank,
+        number: u32,
+    },
 }
 
 impl QueueRole {
-    fn of(task: &Task, channels: Option<&ChannelMap>) -> Self {
+    pub fn of(task: &Task, channels: Option<&ChannelMap>) -> Self {
         let (rank, peer) = task.ranks();
         match task.control.lane {
             Some(lane) if rank == peer || channels.is_none() => Self::Lane(lane),
@@ -46,6 +58,8 @@ impl QueueRole {
 #[derive(Debug)]
 pub struct QueueTable {
     limit: u32,
+    /// Whether both directions of a link have one queue.
+    is_duplex: bool,
     owners: Vec<Rank>,
     by_rank: Vec<Vec<QueueId>>,
     by_role: Vec<FxHashMap<QueueRole, QueueId>>,
@@ -79,14 +93,28 @@ impl QueueTable {
     pub fn new(ranks: u32, limit: u32) -> Self {
         Self {
             limit,
+            is_duplex: false,
             owners: (0..ranks).collect(),
             by_rank: (0..ranks).map(|rank| vec![rank]).collect(),
             by_role: (0..ranks).map(|_| FxHashMap::default()).collect(),
         }
     }
 
+    /// Each rank's stream takes no role. It has up to `blocks` other queues, of which one serves both
+    /// directions of a link.
+    pub fn of_blocks(ranks: u32, blocks: u32) -> Self {
+        let mut queues = Self { is_duplex: true, ..Self::new(ranks, blocks + 1) };
+        for rank in 0..ranks {
+            queues.get(rank, QueueRole::Stream);
+        }
+        queues
+    }
+
     /// The rank's queue for a role. Past the Target's limit, roles share the queues round-robin.
-    pub fn get(&mut self, rank: Rank, role: QueueRole) -> QueueId {
+    pub fn get(&mut self, rank: Rank, mut role: QueueRole) -> QueueId {
+        if let QueueRole::Link { inbound, .. } = &mut role {
+            *inbound &= !self.is_duplex;
+        }
         let (known, own) = (&mut self.by_role[rank as usize], &mut self.by_rank[rank as usize]);
         let nth = known.len() as u32;
         *known.entry(role).or_insert_with(|| {

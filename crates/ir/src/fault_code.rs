@@ -134,6 +134,7 @@ codes! {
         CompetingWaits = "competing-waits",
         OverlapsPreviousCall = "overlaps-previous-call",
         OverlapsNextCall = "overlaps-next-call",
+        ExitBeforeEntry = "exit-before-entry",
         NeedsBarrier = "needs-barrier",
         UnorderedPosts = "unordered-posts",
         RoceUnsignalledWrite = "roce-unsignalled-write",

@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use crate::aiv::LaneRule;
 use crate::layout::{block_bytes, block_starts, check_call, refuse};
-use crate::{BufferId, CallSizes, Counts, Piece, Place, Plan, Rank, Side, SizeError, limits};
+use crate::{
+    BufferId, CallSizes, Counts, Engine, Piece, Place, Plan, Rank, Side, SizeError, limits,
+};
 
 /// The element at which fraction `units / grain` of a block of `elements` starts, when pieces
 /// start at multiples of `alignment` elements.
@@ -21,7 +24,9 @@ pub struct Binding<'a> {
     call: &'a CallSizes,
     /// In elements.
     alignment: u64,
+    /// The launches, on a Target with lanes.
     rounds: u64,
+    lanes: u64,
     /// By rank and slot: the longest block of which the slot ever holds a piece.
     longest_tenant: Vec<Vec<u64>>,
     /// By rank and user buffer: the element at which each block starts. Empty if all are alike.
@@ -50,7 +55,14 @@ impl<'a> Binding<'a> {
         }
         let alignment = (plan.target.alignment / call.element_bytes).max(1);
         let starts = block_starts(&plan.collective, call)?;
-        let mut binding = Self { plan, call, alignment, rounds: 1, longest_tenant, starts };
+        let lanes = match plan.target.engine {
+            Engine::Aiv if plan.target.banked && plan.counts == Counts::Any => {
+                let longest = call.lengths.iter().copied().max().unwrap_or(0);
+                LaneRule::of(plan).lanes(longest * call.element_bytes).into()
+            }
+            Engine::Generic | Engine::Aicpu | Engine::Ccu | Engine::Aiv | Engine::Cpu => 1,
+        };
+        let mut binding = Self { plan, call, alignment, rounds: 1, lanes, longest_tenant, starts };
         binding.choose_rounds(&widest)?;
         Ok(binding)
     }
@@ -87,7 +99,7 @@ impl<'a> Binding<'a> {
 
     fn fits(&self, widest: &[u64]) -> bool {
         let target = &self.plan.target;
-        let scratch = target.scratch_bytes.unwrap_or(limits::BUFFER_BYTES);
+        let scratch = target.scratch_bytes.unwrap_or(limits::BUFFER_BYTES) / self.lanes;
         let mut largest = widest
             .iter()
             .zip(&self.call.lengths)
@@ -101,8 +113,22 @@ impl<'a> Binding<'a> {
         if self.plan.counts != Counts::Any {
             return units.saturating_mul(self.unit_bytes());
         }
-        let slice = fraction_start(1, self.rounds, elements, self.alignment);
+        let slice = self.slice(0, elements).end;
         fraction_start(units, self.plan.grain, slice, self.alignment) * self.call.element_bytes
+    }
+
+    /// The elements of a block that a round works on. Each launch's share is cut into its lanes.
+    fn slice(&self, round: u64, elements: u64) -> Range<u64> {
+        let part = |nth, parts, elements| {
+            let edge = |nth| fraction_start(nth, parts, elements, self.alignment);
+            edge(nth)..edge(nth + 1)
+        };
+        let launch = part(round / self.lanes, self.rounds, elements);
+        if self.lanes == 1 {
+            return launch;
+        }
+        let lane = part(round % self.lanes, self.lanes, launch.end - launch.start);
+        launch.start + lane.start..launch.start + lane.end
     }
 
     /// The size of a unit where all are equal.
@@ -120,7 +146,12 @@ impl<'a> Binding<'a> {
 
     /// The Plan runs once for each of these, on successive slices of every block.
     pub fn rounds(&self) -> impl Iterator<Item = Round<'_>> {
-        (0..self.rounds).map(|index| Round { binding: self, index })
+        (0..self.rounds * self.lanes).map(|index| Round { binding: self, index })
+    }
+
+    /// How many successive rounds run side by side, as one launch. Only the AIV has more than one.
+    pub fn lanes(&self) -> u64 {
+        self.lanes
     }
 
     /// The bytes of all of a rank's slots.
@@ -164,7 +195,7 @@ pub struct Round<'a> {
 impl Round<'_> {
     /// The bytes of its buffer that block `nth` of a piece takes at a place. They may be none.
     pub fn range(&self, piece: Piece, place: Place, nth: u32) -> Range<u64> {
-        let Binding { plan, call, alignment, rounds, .. } = *self.binding;
+        let Binding { plan, call, alignment, .. } = *self.binding;
         let width = plan.shape(place.rank, place.buffer).expect("a well-formed Plan").width;
         let at = place.at + u64::from(nth) * width;
         if plan.counts != Counts::Any {
@@ -172,8 +203,8 @@ impl Round<'_> {
             return at * unit..(at + piece.width()) * unit;
         }
         let elements = call.lengths[piece.length as usize];
-        let edge = |round| fraction_start(round, rounds, elements, alignment);
-        let (first, slice) = (edge(self.index), edge(self.index + 1) - edge(self.index));
+        let Range { start: first, end } = self.binding.slice(self.index, elements);
+        let slice = end - first;
         let start =
             |units| fraction_start(units, plan.grain, slice, alignment) * call.element_bytes;
         let (block, offset) = (at / width, at % width);

@@ -24,8 +24,8 @@ pub struct Target {
     pub done_flags: bool,
     /// Whether every queue but the first must open with a local wait and close with a local signal.
     pub brackets_queues: bool,
-    /// Whether successive calls alternate between two banks of scratch and flags, and the engine
-    /// lets no rank exit before all have entered. A peer's scratch and flags may then be used at
+    /// Whether successive calls alternate between two banks of scratch and flags, and
+    /// no rank exits before all have entered. A peer's scratch and flags may then be used at
     /// any time in a call.
     pub banked: bool,
     /// Queues of a rank.

@@ -1,6 +1,7 @@
 //! Every decision of the checker that depends on the engine. Each engine's rules have a folder.
 
 pub mod aicpu;
+mod aiv;
 mod ccu;
 
 use hcclang_ir::{Engine, Fault, Interrupt, Interrupted, Plan, Target};
@@ -25,7 +26,19 @@ pub fn check_rules(plan: &Plan, interrupt: &Interrupt) -> Result<Vec<AicpuKernel
     match plan.target.engine {
         Engine::Aicpu => aicpu::check(plan, interrupt),
         Engine::Ccu => ccu::check(plan, interrupt).map(|()| Vec::new()),
+        Engine::Aiv if plan.target != Target::AIV_RECORDED => {
+            aiv::check(plan, interrupt).map(|()| Vec::new())
+        }
         Engine::Generic | Engine::Aiv | Engine::Cpu => Ok(Vec::new()),
+    }
+}
+
+/// Whether the Plan itself must make every exit follow every entry, which banks rely on.
+pub fn needs_all_entries(target: &Target) -> bool {
+    match target.engine {
+        Engine::Aiv => target.banked,
+        // The CPU's executor does it for any Plan.
+        Engine::Generic | Engine::Aicpu | Engine::Ccu | Engine::Cpu => false,
     }
 }
 

@@ -26,6 +26,10 @@ pub fn faults<'v>(
                 ranks.push(rank(step));
                 [site(step), Site::Unknown]
             }
+            ExitBeforeEntry { exit, .. } => {
+                ranks.push(rank(exit));
+                [Site::Unknown; 2]
+            }
             WaitCycle(cycle) => {
                 ranks.extend(cycle.iter().map(|link| rank(link.0)));
                 [
@@ -66,6 +70,7 @@ fn code(events: &Events, violation: OrderViolation) -> FaultCode {
         Race { .. } => FaultCode::UnorderedAccesses,
         BeforeEntry { .. } => FaultCode::OverlapsPreviousCall,
         AfterExit { .. } => FaultCode::OverlapsNextCall,
+        ExitBeforeEntry { .. } => FaultCode::ExitBeforeEntry,
     }
 }
 
@@ -131,6 +136,13 @@ fn fault(events: &Events, code: FaultCode, violation: OrderViolation) -> Fault {
             "first wait for that rank's ready flag or, on the same rank, for the fork from queue 0",
             vec![
                 events.label(step, &format!(", possibly before {}", events.label(entry, "").text)),
+            ],
+        ),
+        ExitBeforeEntry { exit, entry } => (
+            "a rank can exit before another has entered",
+            "its call after next would use the same bank of scratch and flags: have it wait for a signal that follows that entry",
+            vec![
+                events.label(exit, &format!(", possibly before {}", events.label(entry, "").text)),
             ],
         ),
         AfterExit { step, exit } => (

@@ -2,6 +2,7 @@
 //! engine's own passes have a folder.
 
 mod aicpu;
+mod aiv;
 pub mod ccu;
 
 use hcclang_ir::aicpu::ChannelMap;
@@ -55,7 +56,8 @@ pub fn task_passes(target: &Target) -> &'static [TaskPass] {
 pub fn fold_rule(target: &Target) -> fn(&Task, &Task) -> bool {
     match target.engine {
         Engine::Ccu => ccu::assign::can_fold,
-        Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => |_, _| true,
+        Engine::Aiv => aiv::blocks::can_fold,
+        Engine::Generic | Engine::Aicpu | Engine::Cpu => |_, _| true,
     }
 }
 
@@ -66,12 +68,15 @@ pub fn schedule(
     options: &CompileOptions,
     interrupt: &Interrupt,
 ) -> Result<TaskSchedule, Interrupted> {
-    let channels = match options.target.engine {
+    let ((mut queues, mut queue_of), channels) = match options.target.engine {
         Engine::Ccu => return ccu::schedule(work, dependencies, options, interrupt),
-        Engine::Aicpu => Some(aicpu::layers::channel_map(work)),
-        Engine::Generic | Engine::Aiv | Engine::Cpu => None,
+        Engine::Aicpu => {
+            let channels = aicpu::layers::channel_map(work);
+            (queues::assign(work, &options.target, Some(&channels)), Some(channels))
+        }
+        Engine::Aiv => (aiv::blocks::assign(work, dependencies), None),
+        Engine::Generic | Engine::Cpu => (queues::assign(work, &options.target, None), None),
     };
-    let (mut queues, mut queue_of) = queues::assign(work, &options.target, channels.as_ref());
     let tasks = 0..queue_of.len() as u32;
     options.show(Pass::AssignQueues, || dump::queues(&queues, &queue_of, tasks.clone()));
     if let Some(channels) = &channels {
@@ -128,7 +133,12 @@ pub fn flag_limits(target: &Target) -> (Target, WindowRule) {
 }
 
 /// The last pass, which rewrites the emitted steps.
-pub fn finish(plan: &mut Plan, ports: &PeerQueues, options: &CompileOptions) {
+pub fn finish(
+    plan: &mut Plan,
+    ports: &PeerQueues,
+    options: &CompileOptions,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
     match options.target.engine {
         // Neither engine needs an entry barrier, as their channels have links both ways.
         Engine::Aicpu => {
@@ -139,10 +149,17 @@ pub fn finish(plan: &mut Plan, ports: &PeerQueues, options: &CompileOptions) {
             ccu::kernels::finish(plan, ports);
             options.show(Pass::CcuKernels, || dump::plan(plan));
         }
-        Engine::Generic | Engine::Aiv | Engine::Cpu => {
-            let Some(topology) = options.topology else { return };
+        Engine::Aiv => {
+            aiv::launch::detach_streams(plan);
+            aiv::entries::add_missing_flags(plan, options.topology, interrupt)?;
+            aiv::launch::attach_streams(plan);
+            options.show(Pass::AivLaunch, || dump::plan(plan));
+        }
+        Engine::Generic | Engine::Cpu => {
+            let Some(topology) = options.topology else { return Ok(()) };
             entry_barrier::insert_if_needed(plan, topology);
             options.show(Pass::EntryBarrier, || dump::plan(plan));
         }
     }
+    Ok(())
 }

@@ -79,7 +79,7 @@ fn an_observer_sees_the_passes_in_order_and_changes_nothing() {
             writer.finish();
         }
         let program = &writer.program;
-        for target in [Target::GENERIC, Target::AICPU, Target::CCU, Target::CPU] {
+        for target in [Target::GENERIC, Target::AICPU, Target::CCU, Target::AIV, Target::CPU] {
             let (plan, dumps) = observe(program, target, Some(&topology));
             let unobserved = compile_for(program, target, Some(&topology), &Interrupt::default());
             assert_eq!(plan, unobserved.unwrap(), "seed {seed}");

@@ -80,7 +80,9 @@ fn random_programs_are_proved_and_give_the_values_of_sequential_execution() {
         writer.wander(rng.usize(..60));
         writer.finish();
         assert!(writer.is_right());
-        for target in [Target::GENERIC, Target::AICPU, CRAMPED, Target::CPU, Target::CPU_WINDOW] {
+        for target in
+            [Target::GENERIC, Target::AICPU, CRAMPED, Target::AIV, Target::CPU, Target::CPU_WINDOW]
+        {
             let plan = compile(&writer.program, target, &Interrupt::default()).unwrap();
             assert_eq!(plan.counts, Counts::Any);
             assert_eq!(verdict(plan.clone()), None, "for {}", target.name);
@@ -107,7 +109,7 @@ fn a_program_is_refused_exactly_when_sequential_execution_is_wrong() {
         let expected = (!writer.is_right()).then_some(Verdict::WrongResult);
         *if expected.is_none() { &mut right } else { &mut wrong } += 1;
         for compiler in [compile, compile_verbatim] {
-            for target in [Target::GENERIC, Target::AICPU] {
+            for target in [Target::GENERIC, Target::AICPU, Target::AIV] {
                 let plan = compiler(&writer.program, target, &Interrupt::default()).unwrap();
                 assert_eq!(verdict(plan), expected, "seed {seed}, for {}", target.name);
             }

@@ -200,6 +200,16 @@ pub fn provoke(code: FaultCode) -> Option<Finding> {
         ),
         OverlapsPreviousCall => alone(&format!("{COPY}; wait 0 0 | signal 0 0")),
         OverlapsNextCall => alone(&format!("{COPY}; signal 0 0 | wait 0 0")),
+        ExitBeforeEntry => {
+            let (stream, block) = (
+                "launch; signal 0 0; wait 0 1",
+                "wait 0 0; copy 0:input[0] 1:slot0[0]; signal 1 0; signal 0 1",
+            );
+            let receiver = "launch; signal 1 0; wait 1 1 | wait 1 0; wait 0 0; copy 1:slot0[0] 1:output[0]; signal 1 1";
+            send(&[&format!("{stream} | {block}"), receiver])
+                .replace("aicpu", "aiv")
+                .replace(r#"version="2""#, r#"version="3""#)
+        }
         NeedsBarrier => {
             file(r#"grain="1" origin="imported""#, &[&format!("{COPY}; wait 0 0 | signal 0 0")])
         }
