@@ -106,6 +106,7 @@ impl Target {
         banked: true,
         queues: Some(aiv::BLOCKS + 1),
         scratch_bytes: Some(aiv::BANK_BYTES),
+        transfer_bytes: Some(aiv::BANK_BYTES),
         ..Self::GENERIC
     };
 
