@@ -191,6 +191,7 @@ def open_config(path):
 FROZEN = {
     "crates/formats/tests/formats/samples/custom.xml": hcclang.check,
     "crates/formats/tests/formats/samples/custom.json": hcclang.check,
+    "crates/formats/tests/formats/samples/atomic-v3.xml": hcclang.check,
     "crates/formats/tests/formats/samples/bundle.json": hcclang.check,
     "crates/topology/tests/samples/cluster-v1.json": hcclang.topo,
     "crates/topology/tests/samples/cluster-v2.json": hcclang.topo,
@@ -206,8 +207,10 @@ def test_a_frozen_file_opens_and_a_later_version_is_refused(sample, tmp_path):
     path.touch(0o644)
     path.write_text(text)
     FROZEN[sample](path)
-    path.write_text(re.sub(r'(version(="|": ))[12]', r"\g<1>3", text, count=1))
-    with pytest.raises(UsageError, match=r"(?s)hcclang\.json.*version.*3.*(only|up to 2)"):
+    later = 4 if "hcclang-plan" in text[:40] else 3
+    path.write_text(re.sub(r'(version(="|": ))[123]', rf"\g<1>{later}", text, count=1))
+    refusal = rf"(?s)hcclang\.json.*version.*{later}.*(only|up to {later - 1})"
+    with pytest.raises(UsageError, match=refusal):
         FROZEN[sample](path)
 
 

@@ -172,6 +172,10 @@ fn transfer(plan: &Plan, rank: Rank, transfer: &Transfer) -> Result<(), FormViol
             FormViolation::BothEndsRemote { from: last.rank, to: dst.rank },
         )?;
     }
+    if transfer.atomic {
+        require(target.has_atomics(), FormViolation::AtomicUnsupported)?;
+        require(transfer.sources[..] == [dst, last] && last != dst, FormViolation::AtomicShape)?;
+    }
     if let Some(index) = transfer.done {
         require(target.done_flags, FormViolation::DoneFlag)?;
         flag(plan, rank, Flag { peer: rank, kind: FlagKind::Plain, index })?;

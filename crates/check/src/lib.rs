@@ -6,7 +6,8 @@
 //! 1. [`form`]: ranges, peers, fit and the Target's limits, and the rules of its [`engine`];
 //! 2. [`flags`]: one run of all queues ends, and every other run pairs signals and waits alike. On
 //!    the AICPU, the posts to a channel also run as a kernel would enqueue them;
-//! 3. [`memory`]: conflicting accesses are ordered, so this one run stands for all runs;
+//! 3. [`memory`]: conflicting accesses are ordered, so this one run stands for all runs, up to the
+//!    order of atomic reductions;
 //! 4. [`results`]: each output holds the right contributions, once each;
 //! 5. [`sequence`]: calls can follow one another without a barrier.
 //!
@@ -25,6 +26,7 @@ mod error;
 mod events;
 mod flags;
 mod form;
+mod history;
 mod memory;
 mod messages;
 mod mismatch;

@@ -1,32 +1,34 @@
 //! Replays the run on symbolic memory: requires that all conflicting accesses are ordered, and tracks
 //! what every interval holds.
 //!
-//! A write must follow the last write and the reads since, and a read the last write. By
-//! transitivity that orders every conflicting pair.
+//! Each access must follow the last ones that conflict with it: the last write, or a group of its
+//! [history](crate::history). By transitivity that orders every conflicting pair.
 
 use std::ops::Range;
 
 use hcclang_ir::{
-    Block, BufferId, Counts, Interrupt, IntervalMap, Piece, Place, Plan, Rank, Side, Transfer,
-    limits,
+    Block, BufferId, Counts, Interrupt, Interrupted, IntervalMap, Piece, Place, Plan, Rank, Side,
+    Transfer, limits,
 };
 
 use crate::error::CheckError;
 use crate::events::{EventId, EventKind, Events, NONE};
-use crate::order::HappensBefore;
+use crate::history::{Group, Histories, SharedAccess};
+use crate::order::{Constraint, HappensBefore};
 use crate::terms::{SymbolicValue, TermTable};
 
 /// What an interval holds, and who has touched it. Events are completions.
 #[derive(Debug, Clone, Copy)]
 pub struct MemoryCell {
     pub value: SymbolicValue,
-    pub writer: EventId,
-    /// The head of the list of reads since the write.
-    readers: u32,
+    /// The last plain write.
+    writer: EventId,
+    /// The latest accesses since then.
+    latest: Group,
 }
 
 const BLANK: MemoryCell =
-    MemoryCell { value: SymbolicValue::UNTOUCHED, writer: NONE, readers: NONE };
+    MemoryCell { value: SymbolicValue::UNTOUCHED, writer: NONE, latest: Group::EMPTY };
 
 /// Which block length and fraction a slot's first unit stands for. Two tenants lay their units out
 /// differently at some count, so any access to one conflicts with any access to the other.
@@ -64,8 +66,9 @@ pub struct SymbolicMemory {
     pub terms: TermTable,
     pub overwrites: Vec<Overwrite>,
     buffers: Vec<Vec<SymbolicBuffer>>,
-    /// The links of the lists of reads: an event and the next link.
-    readers: Vec<(EventId, u32)>,
+    histories: Histories,
+    /// The atomic reductions that follow one another on some interval, in this run.
+    successive_atomics: Vec<Constraint>,
     /// How many more intervals transfers may make than they have ranges.
     allowance: usize,
     runs: [Vec<ValueRun>; 3],
@@ -91,7 +94,7 @@ pub fn run(
     for rank in 0..events.plan.collective.ranks() {
         interrupt.poll()?;
         for buffer in &memory.buffers[rank as usize][..BufferId::slot(0).index()] {
-            for last in last_accesses(events, &buffer.cells, &memory.readers) {
+            for last in last_accesses(events, &buffer.cells, &memory.histories) {
                 order.require(last, events.exit(rank));
             }
         }
@@ -114,32 +117,47 @@ impl TransferAccess<'_, '_> {
         }
     }
 
-    fn follow_write(&mut self, cell: &MemoryCell, evicted: &[EventId]) {
-        match cell.writer {
-            NONE => evicted.iter().for_each(|&last| self.follow(last)),
-            writer => self.follow(writer),
+    /// Follows a group of a cell's history or, if that is empty, what came before the history.
+    fn follow_group(
+        &mut self,
+        histories: &Histories,
+        group: Group,
+        cell: &MemoryCell,
+        evicted: &[EventId],
+    ) {
+        match (group, cell.writer) {
+            (Group::EMPTY, NONE) => evicted.iter().for_each(|&last| self.follow(last)),
+            (Group::EMPTY, writer) => self.follow(writer),
+            _ => histories.members(group).for_each(|member| self.follow(member)),
         }
     }
-}
 
-fn reads(readers: &[(EventId, u32)], cell: &MemoryCell) -> impl Iterator<Item = EventId> {
-    std::iter::successors(readers.get(cell.readers as usize), |link| readers.get(link.1 as usize))
-        .map(|link| link.0)
+    /// Adds a read or an atomic reduction to a cell's history.
+    fn share(
+        &mut self,
+        histories: &mut Histories,
+        kind: SharedAccess,
+        cell: &mut MemoryCell,
+        evicted: &[EventId],
+    ) {
+        self.follow_group(histories, histories.preceding(cell.latest, kind), cell, evicted);
+        cell.latest = histories.add(self.events, cell.latest, kind, self.end);
+    }
 }
 
 /// Accesses that together follow all others to a buffer, at most one for each chain.
 fn last_accesses(
     events: &Events,
     cells: &IntervalMap<MemoryCell>,
-    readers: &[(EventId, u32)],
+    histories: &Histories,
 ) -> Vec<EventId> {
     let mut last = Vec::new();
-    let mut walked = NONE;
+    let mut walked = Group::EMPTY;
     for (_, cell) in cells.get(0..u64::MAX) {
-        if cell.readers == NONE {
+        if cell.latest == Group::EMPTY {
             last.extend(Some(cell.writer).filter(|&writer| writer != NONE));
-        } else if std::mem::replace(&mut walked, cell.readers) != cell.readers {
-            last.extend(reads(readers, cell));
+        } else if std::mem::replace(&mut walked, cell.latest) != cell.latest {
+            last.extend(histories.members(cell.latest));
         }
     }
     last.sort_unstable_by(|a, b| b.cmp(a));
@@ -164,7 +182,7 @@ impl SymbolicMemory {
             let value = TermTable::input(rank, -(units.start as i64));
             buffers[home.index()].cells.replace(
                 units,
-                MemoryCell { value, writer: events.entry(rank), readers: NONE },
+                MemoryCell { value, writer: events.entry(rank), latest: Group::EMPTY },
                 |_, _| {},
             );
             buffers
@@ -173,7 +191,8 @@ impl SymbolicMemory {
             terms: TermTable::new(plan.collective.ranks()),
             overwrites: Vec::new(),
             buffers: buffers.collect(),
-            readers: Vec::new(),
+            histories: Histories::default(),
+            successive_atomics: Vec::new(),
             allowance: limits::OPERATIONS,
             runs: Default::default(),
         }
@@ -186,6 +205,17 @@ impl SymbolicMemory {
         units: Range<u64>,
     ) -> impl Iterator<Item = (Range<u64>, &MemoryCell)> {
         self.buffers[rank as usize][buffer.index()].cells.get(units)
+    }
+
+    /// The last event that changed a cell.
+    pub fn last_writer(&self, cell: &MemoryCell) -> EventId {
+        self.histories.last_atomic(cell.latest).unwrap_or(cell.writer)
+    }
+
+    /// Whether the atomic reductions into each interval come in the same order in every run.
+    pub fn is_repeatable(&self, order: &mut HappensBefore) -> Result<bool, Interrupted> {
+        self.successive_atomics.iter().for_each(|&(earlier, later)| order.require(earlier, later));
+        Ok(order.unmet()?.is_empty())
     }
 
     fn apply(
@@ -212,7 +242,7 @@ impl SymbolicMemory {
         }
         self.allowance =
             self.allowance.checked_sub(result.len() - 1).ok_or(CheckError::TooLarge)?;
-        self.write(access, transfer.piece, transfer.dst, &result);
+        self.write(access, transfer, &result);
         self.runs = [result, operand, combined];
         Ok(())
     }
@@ -223,7 +253,7 @@ impl SymbolicMemory {
         let tenant = tenant(events.plan, piece, place, buffer.width);
         if std::mem::replace(&mut buffer.tenant, tenant).is_some_and(|old| Some(old) != tenant) {
             let cells = std::mem::replace(&mut buffer.cells, IntervalMap::new(BLANK));
-            buffer.evicted = last_accesses(events, &cells, &self.readers);
+            buffer.evicted = last_accesses(events, &cells, &self.histories);
         }
     }
 
@@ -235,7 +265,7 @@ impl SymbolicMemory {
         runs: &mut Vec<ValueRun>,
     ) {
         self.occupy(access.events, transfer.piece, place);
-        let Self { buffers, readers, terms, .. } = self;
+        let Self { buffers, histories, terms, .. } = self;
         let SymbolicBuffer { width, cells, evicted, .. } =
             &mut buffers[place.rank as usize][place.buffer.index()];
         runs.clear();
@@ -245,14 +275,7 @@ impl SymbolicMemory {
             cells.update(range, |units, cell| {
                 // The write to the destination makes these constraints, and stronger ones.
                 if place != transfer.dst {
-                    access.follow_write(cell, evicted);
-                    // A chain's later read stands for its earlier one.
-                    let head = readers.get(cell.readers as usize);
-                    let superseded = head.filter(|head| {
-                        access.events.get(head.0).chain == access.events.get(access.end).chain
-                    });
-                    readers.push((access.end, superseded.map_or(cell.readers, |head| head.1)));
-                    cell.readers = readers.len() as u32 - 1;
+                    access.share(histories, SharedAccess::Read, cell, evicted);
                 }
                 moved += units.end - units.start;
                 let value = if cell.value == SymbolicValue::UNTOUCHED {
@@ -268,13 +291,8 @@ impl SymbolicMemory {
         }
     }
 
-    fn write(
-        &mut self,
-        access: &mut TransferAccess,
-        piece: Piece,
-        place: Place,
-        mut runs: &[ValueRun],
-    ) {
+    fn write(&mut self, access: &mut TransferAccess, transfer: &Transfer, mut runs: &[ValueRun]) {
+        let (piece, place) = (transfer.piece, transfer.dst);
         self.occupy(access.events, piece, place);
         let SymbolicBuffer { width, cells, evicted, .. } =
             &mut self.buffers[place.rank as usize][place.buffer.index()];
@@ -284,12 +302,20 @@ impl SymbolicMemory {
             while at < range.end {
                 let (end, value) = runs[0];
                 let units = (end - moved).min(range.end - at);
-                let cell = MemoryCell {
-                    value: value.shifted(moved as i64 - at as i64),
-                    writer: access.end,
-                    readers: NONE,
-                };
-                cells.replace(at..at + units, cell, |units, old| {
+                let (value, written) = (value.shifted(moved as i64 - at as i64), at..at + units);
+                (at, moved) = (at + units, moved + units);
+                runs = &runs[usize::from(moved == end)..];
+                if transfer.atomic {
+                    cells.update(written, |_, cell| {
+                        let last = self.histories.last_atomic(cell.latest);
+                        self.successive_atomics.extend(last.map(|last| (last, access.start)));
+                        access.share(&mut self.histories, SharedAccess::Atomic, cell, evicted);
+                        cell.value = value;
+                    });
+                    continue;
+                }
+                let cell = MemoryCell { value, writer: access.end, latest: Group::EMPTY };
+                cells.replace(written, cell, |units, old| {
                     // Correct programs seldom write an older term over a newer one, so this test is
                     // cheap for them.
                     if cell.value.term < old.value.term
@@ -303,13 +329,8 @@ impl SymbolicMemory {
                             value: cell.value,
                         });
                     }
-                    if old.readers == NONE {
-                        access.follow_write(old, evicted);
-                    }
-                    reads(&self.readers, old).for_each(|reader| access.follow(reader));
+                    access.follow_group(&self.histories, old.latest, old, evicted);
                 });
-                (at, moved) = (at + units, moved + units);
-                runs = &runs[usize::from(moved == end)..];
             }
         }
     }

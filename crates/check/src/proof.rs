@@ -41,6 +41,9 @@ pub struct ProofReport {
     pub same_bits: bool,
     /// Whether every such tree is `((rank 0 op rank 1) op rank 2) ...`.
     pub rank_order: bool,
+    /// Whether every run reduces by the same trees. It is false if some atomic reductions into one
+    /// place are unordered, and then so are the two above.
+    pub repeatable: bool,
     /// The outputs that could not be judged. The verdict is then `unproved`, and not `ok`.
     pub unproved: Option<String>,
     /// Why calls cannot follow one another without a barrier, the input unchanged.
@@ -75,11 +78,13 @@ pub(crate) fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<ProofReport, C
             let mut order = order();
             let memory = memory::run(events, &mut order, interrupt)?;
             fail_on(messages::order::faults(events, races::violations(order.unmet()?)))?;
-            let bits = results::check_outputs(events, &memory, interrupt)?;
-            Ok::<_, CheckError>((bits, results::changed_inputs(events, &memory, interrupt)?))
+            let repeatable = memory.is_repeatable(&mut order)?;
+            let bits = results::check_outputs(events, &memory, repeatable, interrupt)?;
+            let changes = results::changed_inputs(events, &memory, interrupt)?;
+            Ok::<_, CheckError>((bits, repeatable, changes))
         },
     );
-    let ((bits, mut warnings), unordered) = (values?, unordered?);
+    let ((bits, repeatable, mut warnings), unordered) = (values?, unordered?);
     if !plan.collective.states_no_result() {
         fail_on(std::mem::take(&mut warnings))?;
     }
@@ -89,7 +94,8 @@ pub(crate) fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<ProofReport, C
         );
     }
     let unproved = messages::results::unproved_outputs(&plan.collective);
-    Ok(ProofReport { same_bits: bits.same, rank_order: bits.rank_order, unproved, warnings })
+    let (same_bits, rank_order) = (bits.same, bits.rank_order);
+    Ok(ProofReport { same_bits, rank_order, repeatable, unproved, warnings })
 }
 
 /// Why a cluster cannot run a proved Plan: it lacks a path, or the Plan breaks a rule of its chip

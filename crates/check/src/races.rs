@@ -19,6 +19,7 @@ struct RangeAccess {
     units: Range<u64>,
     tenant: Option<Tenant>,
     writes: bool,
+    atomic: bool,
 }
 
 fn accesses(events: &Events, id: EventId) -> Vec<RangeAccess> {
@@ -31,6 +32,7 @@ fn accesses(events: &Events, id: EventId) -> Vec<RangeAccess> {
             units,
             tenant: None,
             writes: true,
+            atomic: false,
         };
         return sides.iter().map(|&side| whole(user_units(plan, rank, side))).collect();
     };
@@ -43,6 +45,7 @@ fn accesses(events: &Events, id: EventId) -> Vec<RangeAccess> {
             units,
             tenant,
             writes,
+            atomic: writes && transfer.atomic,
         })
     });
     accesses.collect()
@@ -55,7 +58,7 @@ pub fn find_conflict(events: &Events, a: EventId, b: EventId) -> Option<Conflict
             let shared = one.units.start.max(other.units.start)..one.units.end.min(other.units.end);
             let (kind, units) = match (one.writes, other.writes) {
                 _ if one.tenant != other.tenant => (ConflictKind::Tenants, one.units.clone()),
-                _ if shared.is_empty() => return None,
+                _ if shared.is_empty() || (one.atomic && other.atomic) => return None,
                 (false, false) => return None,
                 (true, true) => (ConflictKind::WriteWrite, shared),
                 _ => (ConflictKind::ReadWrite, shared),

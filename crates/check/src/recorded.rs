@@ -34,7 +34,9 @@ pub struct RecordedProof {
     pub same_bits: bool,
     /// As in [`ProofReport`](crate::ProofReport).
     pub rank_order: bool,
-    /// A digest of each output's tree of reductions, equal for Plans that round alike.
+    /// As in [`ProofReport`](crate::ProofReport).
+    pub repeatable: bool,
+    /// A digest of each output's tree of reductions, equal for repeatable Plans that round alike.
     pub trees: u64,
 }
 
@@ -48,11 +50,11 @@ pub struct FlowSegment {
     pub sources: Vec<(Rank, u64)>,
 }
 
-/// Proves all that comes before the results.
+/// Proves all that comes before the results, and says whether the run is repeatable.
 fn replay<'a>(
     &RecordedPlan { plan, ref kernels, vocabulary }: &RecordedPlan<'a>,
     interrupt: &Interrupt,
-) -> Result<(Events<'a>, SymbolicMemory), CheckError> {
+) -> Result<(Events<'a>, SymbolicMemory, bool), CheckError> {
     form::check(plan, Some(vocabulary), interrupt)?;
     let mut events = Events::new(plan, interrupt)?;
     events.vocabulary = Some(vocabulary);
@@ -65,7 +67,8 @@ fn replay<'a>(
     enqueue::check_posts(&events, kernels, &mut order)?;
     let memory = memory::run(&events, &mut order, interrupt)?;
     fail_on(messages::order::faults(&events, races::violations(order.unmet()?)))?;
-    Ok((events, memory))
+    let repeatable = memory.is_repeatable(&mut order)?;
+    Ok((events, memory, repeatable))
 }
 
 /// Proves a recorded Plan, which must also leave an out-of-place input unchanged.
@@ -73,12 +76,13 @@ pub fn check_recorded(
     recorded: &RecordedPlan,
     interrupt: &Interrupt,
 ) -> Result<RecordedProof, CheckError> {
-    let (events, memory) = replay(recorded, interrupt)?;
-    let bits = results::check_outputs(&events, &memory, interrupt)?;
+    let (events, memory, repeatable) = replay(recorded, interrupt)?;
+    let bits = results::check_outputs(&events, &memory, repeatable, interrupt)?;
     fail_on(results::changed_inputs(&events, &memory, interrupt)?)?;
     Ok(RecordedProof {
         same_bits: bits.same,
         rank_order: bits.rank_order,
+        repeatable,
         trees: trees(recorded.plan, &memory),
     })
 }

@@ -45,7 +45,7 @@ fn intervals<'a>(
         units: units.start - start..units.end - start,
         expected,
         actual: cell.value.shifted(start as i64),
-        writer: cell.writer,
+        writer: memory.last_writer(cell),
     })
 }
 
@@ -55,13 +55,15 @@ fn evidence_per_rank(events: &Events) -> usize {
     (1 << 18) / events.plan.ranks.len()
 }
 
+/// Unless the run is `repeatable`, its trees are only some of those that can occur.
 pub fn check_outputs(
     events: &Events,
     memory: &SymbolicMemory,
+    repeatable: bool,
     interrupt: &Interrupt,
 ) -> Result<ReductionOrder, CheckError> {
     let (collective, plan) = (&events.plan.collective, events.plan);
-    let mut bits = ReductionOrder { same: true, rank_order: true };
+    let mut bits = ReductionOrder { same: repeatable, rank_order: repeatable };
     let mut seen: FxHashMap<Contributions, EqualOutputs> = FxHashMap::default();
     let (mut mismatches, mut layout) = (Vec::new(), Vec::new());
     for rank in 0..collective.ranks() {

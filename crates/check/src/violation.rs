@@ -31,6 +31,8 @@ pub enum FormViolation {
     Fold { sources: usize },
     BothEndsRemote { from: Rank, to: Rank },
     DoneFlag,
+    AtomicUnsupported,
+    AtomicShape,
     UnknownBuffer(PlacedPiece),
     UnsharedBuffer(PlacedPiece),
     OutOfBounds(PlacedPiece, BufferShape),

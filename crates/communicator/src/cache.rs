@@ -203,6 +203,12 @@ impl CallCache {
         let compiled = run_interruptibly(&self.group, Workload::Compilation, |interrupt| {
             let proved =
                 proved_plan(algorithm, collective, variant, (hosts, placement), interrupt)?;
+            if !proved.report().repeatable {
+                return Err(usage(format_args!(
+                    "Plan {:?} has unordered atomic reductions, which processes cannot run",
+                    proved.plan().name
+                )));
+            }
             Ok(Arc::new(Schedule::new(&proved, rank, hosts)))
         })?;
         let schedule = compiled.unwrap_or_else(|panic| resume_unwind(panic));

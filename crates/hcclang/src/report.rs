@@ -7,6 +7,10 @@ use serde::{Serialize, Serializer};
 
 use crate::diagnostic::Diagnostic;
 
+/// Said of a proof that is not repeatable.
+pub(crate) const BITS_MAY_VARY: &str =
+    "not repeatable: atomic reductions are unordered, so floating-point bits may vary between runs";
+
 /// What a verb concludes about an algorithm.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum OverallVerdict {
@@ -72,6 +76,8 @@ pub struct Report {
     pub same_bits: bool,
     /// Whether every reduction runs from the lowest rank to the highest.
     pub rank_order: bool,
+    /// Whether equal inputs give the same bits in every run. Unordered atomic reductions do not.
+    pub repeatable: bool,
     /// Whether calls may follow one another without a barrier, the input unchanged.
     pub safe_in_sequence: bool,
     /// What could not be judged.

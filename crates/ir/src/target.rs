@@ -134,6 +134,15 @@ impl Target {
         transfer_bytes: Some(1 << 20),
         ..Self::CPU
     };
+
+    /// Whether its Plans may have atomic reductions. No Plan that we generate or run has any.
+    pub fn has_atomics(&self) -> bool {
+        match self.engine {
+            Engine::Generic => true,
+            Engine::Aiv => *self == Self::AIV_RECORDED,
+            Engine::Aicpu | Engine::Ccu | Engine::Cpu => false,
+        }
+    }
 }
 
 impl fmt::Display for Target {

@@ -374,8 +374,10 @@ fn inconsistent_rounding([first, case]: [&Case; 2], calls: &[JudgedCall]) -> Opt
     let trees = |call: &JudgedCall| call.outcome.map(|outcome| outcome.trees);
     let rounds = case.dtype.is_float() && matches!(case.op, Operator::Sum | Operator::Prod);
     let rounds = rounds && (first.dtype, first.op) == (case.dtype, case.op);
+    // The proof of any other call says already that its bits may vary.
+    let is_repeatable = |call: &JudgedCall| call.outcome.is_some_and(|outcome| outcome.repeatable);
     let mut calls =
-        calls.iter().filter(|call| rounds && call.layout == case.layout && call.outcome.is_some());
+        calls.iter().filter(|call| rounds && call.layout == case.layout && is_repeatable(call));
     let first = calls.next()?;
     let other = calls.find(|call| trees(call) != trees(first))?;
     let fault = Fault::new(

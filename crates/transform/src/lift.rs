@@ -1,6 +1,7 @@
 //! Recovers a Program from a Plan, so that it can be compiled for another Target.
 //!
-//! A Plan without races computes the same in every order in which its queues could run.
+//! A Plan without races computes the same in every order in which its queues could run. Unordered
+//! atomic reductions get one of their possible orders.
 
 use hcclang_ir::{
     Action, BufferId, Chunk, Initiator, Interrupt, Interrupted, OpControl, OpKind, Place, Plan,

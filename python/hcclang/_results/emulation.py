@@ -29,6 +29,8 @@ class EmulatedCall:
     #: Whether all ranks get the same bits in floating point, and whether they reduce in rank order.
     same_bits: bool
     rank_order: bool
+    #: Whether equal inputs give the same bits in every run. Unordered atomic reductions do not.
+    repeatable: bool
     #: The predicted time, and that which no algorithm can beat. None where there is none.
     time_us: float | None
     bound_us: float | None

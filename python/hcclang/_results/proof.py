@@ -54,6 +54,8 @@ class Report(Result):
     same_bits: bool = False
     #: Whether every reduction runs from the lowest rank to the highest.
     rank_order: bool = False
+    #: Whether equal inputs give the same bits in every run. Unordered atomic reductions do not.
+    repeatable: bool = False
     #: Whether calls may follow one another without a barrier, the input unchanged.
     safe_in_sequence: bool = False
     #: What could not be judged. The verdict is then "unproved", unless there is a fault.

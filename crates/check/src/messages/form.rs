@@ -61,6 +61,8 @@ pub fn heading(violation: FormViolation) -> (FaultCode, &'static str) {
         LengthOutOfRange(_) => (Code::InvalidTransfer, "a block length is out of range"),
         SelfOverlap(_) => (Code::OverlappingTransfer, "a source overlaps the destination"),
         Fold { .. } => (Code::UnsupportedTransfer, "the target has no such transfer"),
+        AtomicUnsupported => (Code::UnsupportedTransfer, "the target has no atomic reductions"),
+        AtomicShape => (Code::InvalidTransfer, "an atomic transfer is not a reduction"),
         BothEndsRemote { .. } => (Code::UnsupportedTransfer, "both ends of a transfer are remote"),
         UnknownBuffer(_) => (Code::UnknownBuffer, "a buffer does not exist"),
         UnsharedBuffer(_) => (Code::UnsharedBuffer, "a peer may not address this buffer"),
@@ -131,6 +133,8 @@ fn detail(plan: &Plan, violation: FormViolation) -> String {
         Fold { sources } => format!(
             "folds {sources} sources; target {target} only copies, or reduces into the destination"
         ),
+        AtomicUnsupported => format!("is atomic, which target {target} does not allow"),
+        AtomicShape => "must reduce one other place into its destination".to_owned(),
         BothEndsRemote { from, to } => format!("moves data from rank {from} to rank {to}"),
         UnknownBuffer(PlacedPiece { place, .. }) => {
             let hint = match collective.in_place() && place.buffer.side().is_some() {

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use hcclang_check::{Excerpt, Severity, render};
 use hcclang_compile::compile;
-use hcclang_ir::{Action, BufferId, Flag, FlagKind, Interrupt, Plan, Target};
+use hcclang_ir::{Action, BufferId, Flag, FlagKind, Interrupt, Piece, Place, Plan, Target, Verdict};
 
+use crate::known::{WHOLE, fold, input, output, plan, ready, slot};
 use crate::random::{CRAMPED, Writer};
-use crate::{judge, oracle, wait};
+use crate::{judge, oracle, signal, wait};
 
 fn damage(plan: &mut Plan, rng: &mut Rng) {
     let (grain, ranks) = (plan.grain, plan.collective.ranks());
@@ -81,11 +82,43 @@ fn damage(plan: &mut Plan, rng: &mut Rng) {
     }
 }
 
+fn soak() -> u64 {
+    std::env::var("HCCLANG_SOAK").map_or(1, |factor| factor.parse().unwrap())
+}
+
+/// How many damaged Plans had each outcome: whether they are repeatable, or else their verdict.
+type Outcomes = BTreeMap<Result<bool, Verdict>, usize>;
+
+fn compare_damaged(sound: &Plan, seed: u64, rng: &mut Rng, outcomes: &mut Outcomes) {
+    for round in 0..24 {
+        let mut plan = sound.clone();
+        (0..[round.min(1), 1, 1, 2, 3][round % 5]).for_each(|_| damage(&mut plan, rng));
+        let Some((right, is_repeatable)) = oracle::verdicts(&plan) else { break };
+        let judged = judge(&plan);
+        let outcome = judged.as_ref().map(|it| it.repeatable).map_err(|it| it[0].verdict());
+        let agrees = match outcome {
+            Ok(repeatable) => right.is_empty() && repeatable == is_repeatable,
+            Err(verdict) => right.contains(&verdict),
+        };
+        assert!(
+            agrees,
+            "seed {seed}, round {round}: the oracle says {right:?}, the checker {judged:#?}, of {plan:#?}"
+        );
+        for fault in &judged.err().unwrap_or_default() {
+            let text = render(fault, Severity::Error, &|source| Excerpt {
+                path: source.file.clone(),
+                line: Some("code".to_owned()),
+            });
+            assert!(text.contains("rank") && !fault.ranks.is_empty(), "{text}");
+        }
+        *outcomes.entry(outcome).or_insert(0) += usize::from(plan != *sound);
+    }
+}
+
 #[test]
 fn the_checker_agrees_with_a_search_of_all_interleavings() {
-    let soak = std::env::var("HCCLANG_SOAK").map_or(1, |factor| factor.parse().unwrap());
-    let mut verdicts = BTreeMap::new();
-    for seed in 0..360 * soak {
+    let mut outcomes = Outcomes::new();
+    for seed in 0..360 * soak() {
         let mut rng = Rng::with_seed(seed);
         let mut writer = Writer::new(seed, 2..4, &[1, 1, 2]);
         writer.wander(rng.usize(..5));
@@ -102,30 +135,52 @@ fn the_checker_agrees_with_a_search_of_all_interleavings() {
             target: Target { banked: target.banked, ..Target::GENERIC },
             ..compile(&writer.program, target, &Interrupt::default()).unwrap()
         };
-        if sound.steps().count() > 56 {
-            continue;
-        }
-        for round in 0..24 {
-            let mut plan = sound.clone();
-            (0..[round.min(1), 1, 1, 2, 3][round % 5]).for_each(|_| damage(&mut plan, &mut rng));
-            let Some(right) = oracle::verdicts(&plan) else { break };
-            let faults = judge(&plan).err().unwrap_or_default();
-            let verdict = faults.first().map(|fault| fault.verdict());
-            let agrees = verdict.map_or(right.is_empty(), |verdict| right.contains(&verdict));
-            assert!(
-                agrees,
-                "seed {seed}, round {round}: the oracle says {right:?}, the checker {faults:#?}, of {plan:#?}"
-            );
-            for fault in &faults {
-                let text = render(fault, Severity::Error, &|source| Excerpt {
-                    path: source.file.clone(),
-                    line: Some("code".to_owned()),
-                });
-                assert!(text.contains("rank") && !fault.ranks.is_empty(), "{text}");
-            }
-            *verdicts.entry(verdict).or_insert(0) += usize::from(plan != sound);
+        if sound.steps().count() <= 56 {
+            compare_damaged(&sound, seed, &mut rng, &mut outcomes);
         }
     }
-    println!("{verdicts:?}");
-    assert!(verdicts.len() == 6 && verdicts.values().all(|&count| count >= 40), "{verdicts:?}");
+    assert!(outcomes.len() == 6 && outcomes.values().all(|&count| count >= 40), "{outcomes:?}");
+}
+
+/// Three ranks add their inputs into rank 0's scratch in two halves, and then all read the sum. Some
+/// of the reductions are not atomic, some are ordered, and rank 0 may look at a partial sum.
+fn atomic_allreduce(rng: &mut Rng) -> Plan {
+    let halves = [0, 2].map(|from| (Piece { from, to: from + 2, ..WHOLE }, from));
+    let (is_ordered, is_watched) = (rng.bool(), rng.bool());
+    let mut add = |rank| {
+        halves.map(|(piece, at)| {
+            let mut step = fold(piece, slot(0, at), &[slot(0, at), Place { at, ..input(rank) }]);
+            let Action::Transfer(transfer) = &mut step.action else { unreachable!() };
+            transfer.atomic = rng.u8(..8) > 0;
+            step
+        })
+    };
+    let read = |rank| fold(WHOLE, output(rank), &[slot(0, 0)]);
+    let mut first = vec![fold(WHOLE, slot(0, 0), &[input(0)])];
+    first.extend([ready(Action::Signal, 1), ready(Action::Signal, 2), wait(1, 0)]);
+    let [mut second, mut third] = [(); 2].map(|()| vec![ready(Action::Wait, 0)]);
+    second.extend(add(1));
+    if is_watched {
+        first.extend([read(0), signal(2, 3)]);
+        third.push(wait(0, 3));
+    } else if is_ordered {
+        second.push(signal(2, 0));
+        third.push(wait(1, 0));
+    }
+    third.extend(add(2));
+    first.extend([wait(2, 0), signal(1, 1), signal(2, 1), read(0), wait(1, 2), wait(2, 2)]);
+    for (rank, steps) in [(1, &mut second), (2, &mut third)] {
+        steps.extend([signal(0, 0), wait(0, 1), read(rank), signal(0, 2)]);
+    }
+    plan(vec![vec![first], vec![second], vec![third]])
+}
+
+#[test]
+fn it_agrees_on_atomic_reductions_too() {
+    let mut outcomes = Outcomes::new();
+    for seed in 0..150 * soak() {
+        let mut rng = Rng::with_seed(seed);
+        compare_damaged(&atomic_allreduce(&mut rng), seed, &mut rng, &mut outcomes);
+    }
+    assert!(outcomes.len() == 7 && outcomes.values().all(|&count| count >= 20), "{outcomes:?}");
 }

@@ -15,12 +15,15 @@ enum Found {
     Race,
     WrongResult,
     OutsideTheCall,
+    /// No fault: two atomic reductions into one unit can come in either order.
+    EitherOrder,
 }
 
-/// The verdicts that are right for a Plan for every count: none if it has no fault. `None` if it has too many states.
-pub fn verdicts(plan: &Plan) -> Option<Vec<Verdict>> {
+/// The verdicts that are right for a Plan for every count, none if it has no fault, and whether it
+/// is repeatable. `None` if it has too many states.
+pub fn verdicts(plan: &Plan) -> Option<(Vec<Verdict>, bool)> {
     if !plan.transfers().all(|(_, transfer)| fits(plan, transfer)) {
-        return Some(vec![Verdict::Malformed]);
+        return Some((vec![Verdict::Malformed], false));
     }
     let mut found = explore(plan, true)?;
     if !found.iter().any(|&found| found <= Found::RivalWaits)
@@ -31,12 +34,14 @@ pub fn verdicts(plan: &Plan) -> Option<Vec<Verdict>> {
     // Faults of the flags cause one another, so any of them may be reported.
     let first = found.iter().take_while(|&&found| found <= Found::RivalWaits).count().max(1);
     let verdict = |found: &Found| match found {
-        Found::Deadlock => Verdict::Deadlock,
-        Found::LostSignal => Verdict::LostSignal,
-        Found::RivalWaits | Found::Race | Found::OutsideTheCall => Verdict::Race,
-        Found::WrongResult => Verdict::WrongResult,
+        Found::Deadlock => Some(Verdict::Deadlock),
+        Found::LostSignal => Some(Verdict::LostSignal),
+        Found::RivalWaits | Found::Race | Found::OutsideTheCall => Some(Verdict::Race),
+        Found::WrongResult => Some(Verdict::WrongResult),
+        Found::EitherOrder => None,
     };
-    Some(found.iter().take(first).map(verdict).collect())
+    let is_repeatable = !found.contains(&Found::EitherOrder);
+    Some((found.iter().take(first).filter_map(verdict).collect(), is_repeatable))
 }
 
 fn is_pacing(action: &Action) -> bool {
@@ -88,7 +93,10 @@ fn fits(plan: &Plan, transfer: &Transfer) -> bool {
             || (tenant(plan, transfer, src) == tenant(plan, transfer, dst)
                 && units(plan, transfer, src).iter().all(|unit| !written.contains(unit)))
     };
-    transfer.places().all(inside) && transfer.sources.iter().all(clear)
+    let is_reduction = matches!(transfer.sources[..], [own, other] if own == dst && other != dst);
+    transfer.places().all(inside)
+        && transfer.sources.iter().all(clear)
+        && (is_reduction || !transfer.atomic)
 }
 
 /// Something that a queue does, or that a transfer with a done flag does beside it.
@@ -103,6 +111,7 @@ struct Touch {
     unit: Unit,
     tenant: Option<(u32, i64)>,
     writes: bool,
+    atomic: bool,
 }
 
 fn user_units(plan: &Plan, rank: Rank, side: Side) -> impl Iterator<Item = Unit> {
@@ -112,8 +121,8 @@ fn user_units(plan: &Plan, rank: Rank, side: Side) -> impl Iterator<Item = Unit>
 }
 
 fn touches(plan: &Plan, rank: Rank, operation: Operation) -> Vec<Touch> {
-    let whole =
-        |side| user_units(plan, rank, side).map(|unit| Touch { unit, tenant: None, writes: true });
+    let write = |unit| Touch { unit, tenant: None, writes: true, atomic: false };
+    let whole = |side| user_units(plan, rank, side).map(write);
     match operation {
         Operation::Enter => whole(Side::Input).collect(),
         Operation::Exit => whole(Side::Input).chain(whole(Side::Output)).collect(),
@@ -124,6 +133,7 @@ fn touches(plan: &Plan, rank: Rank, operation: Operation) -> Vec<Touch> {
                     unit,
                     tenant,
                     writes,
+                    atomic: writes && transfer.atomic,
                 })
             };
             transfer.places().flat_map(place).collect()
@@ -132,12 +142,16 @@ fn touches(plan: &Plan, rank: Rank, operation: Operation) -> Vec<Touch> {
     }
 }
 
-fn conflict(a: &[Touch], b: &[Touch]) -> bool {
-    let clash = |a: &Touch, b: &Touch| {
-        (a.unit.0, a.unit.1) == (b.unit.0, b.unit.1)
-            && (a.tenant != b.tenant || (a.unit == b.unit && (a.writes || b.writes)))
+/// What it means if one state allows both operations.
+fn conflict(a: &[Touch], b: &[Touch]) -> Option<Found> {
+    let clash = |a: &Touch, b: &Touch| match () {
+        () if (a.unit.0, a.unit.1) != (b.unit.0, b.unit.1) => None,
+        () if a.tenant != b.tenant => Some(Found::Race),
+        () if a.unit != b.unit => None,
+        () if a.atomic && b.atomic => Some(Found::EitherOrder),
+        () => (a.writes || b.writes).then_some(Found::Race),
     };
-    a.iter().any(|a| b.iter().any(|b| clash(a, b)))
+    a.iter().flat_map(|a| b.iter().filter_map(move |b| clash(a, b))).min()
 }
 
 type FlagId = (Rank, Rank, u8, u32);
@@ -207,7 +221,7 @@ fn explore(plan: &Plan, pacing: bool) -> Option<BTreeSet<Found>> {
             |rank: Rank| state.next[streams[rank as usize]] == queues[streams[rank as usize]].end;
         for (nth, &(queue, operation)) in possible.iter().enumerate() {
             for &(_, other) in &possible[..nth] {
-                found.extend(conflicts[operation][other].then_some(Found::Race));
+                found.extend(conflicts[operation][other]);
                 found.extend(
                     (awaited(operation).is_some() && awaited(operation) == awaited(other))
                         .then_some(Found::RivalWaits),

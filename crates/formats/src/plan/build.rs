@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hcclang_ir::{
     Action, BlockLayout, BufferShape, CallSizes, Collective, Counts, Origin, Piece, Place, Plan,
-    RankPlan, Slot, SlotKind, Source, Step, Target, Transfer, limits,
+    RankPlan, Slot, SlotKind, Source, Step, Transfer, limits,
 };
 use rustc_hash::FxHashMap;
 
@@ -51,8 +51,8 @@ impl PlanBuilder {
             name: record.name.required("name")?.to_owned(),
             target: super::version::target_in(
                 record.version.required_number("version")?,
-                record.target.name()?.unwrap_or(Target::GENERIC),
-            ),
+                &record.target,
+            )?,
             origin: record.origin.name()?.unwrap_or(Origin::Compiled),
             counts: counts(record, &collective)?,
             collective,
@@ -155,7 +155,7 @@ impl PlanBuilder {
                 .collect::<Result<_, _>>()?,
             layer: record.layer.number("layer")?,
             done: record.done.number("done")?,
-            atomic: false,
+            atomic: record.atomic.is_true("atomic")?,
         })
     }
 

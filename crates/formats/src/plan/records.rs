@@ -250,6 +250,9 @@ pub struct StepRecord<'a> {
     /// A flag of its own rank that a transfer sets when complete, instead of blocking its queue.
     #[serde(default)]
     pub done: Field<'a, u32>,
+    /// Whether a reduce is atomic, and so needs no order with other such. Default: false.
+    #[serde(default)]
+    pub atomic: Field<'a, bool>,
     /// The rank whose flag a signal sets.
     #[serde(default)]
     pub to: Field<'a, u32>,

@@ -1,20 +1,32 @@
 //! The name of the Plan format, and what its versions differ in.
 
-use hcclang_ir::{Engine, Target};
+use hcclang_ir::{Engine, Plan, Target};
+
+use super::field::Text;
 
 pub const FORMAT: &str = "hcclang-plan";
-/// The latest version. It differs from version 1 only in what target `aicpu` allows.
-pub const VERSION: u32 = 2;
+/// The latest version. Version 2 changed what target `aicpu` allows, and version 3 added the AIV's
+/// targets and atomic reductions.
+pub const VERSION: u32 = 3;
 
-/// The earliest version that can say what a Plan's Target allows, which is the one that is written.
-pub fn version_for(target: Target) -> u32 {
-    match target.engine {
+/// The earliest version that can say all of a Plan, which is the one that is written.
+pub fn version_for(plan: &Plan) -> u32 {
+    match plan.target.engine {
+        _ if plan.transfers().any(|(_, transfer)| transfer.atomic) => 3,
+        Engine::Aiv => 3,
         Engine::Aicpu => 2,
-        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => 1,
+        Engine::Generic | Engine::Ccu | Engine::Cpu => 1,
     }
 }
 
-/// The Target that a file of some version means by a name.
-pub fn target_in(version: u32, named: Target) -> Target {
-    if version < version_for(named) { Target::AICPU_V1 } else { named }
+/// The Target that a file of some version means by a name. A file may name that of AIV recordings,
+/// though nothing is compiled for it.
+pub fn target_in(version: u32, name: &Text) -> Result<Target, String> {
+    if name.text().is_some_and(|name| name.eq_ignore_ascii_case(Target::AIV_RECORDED.name)) {
+        return Ok(Target::AIV_RECORDED);
+    }
+    Ok(match name.name()?.unwrap_or(Target::GENERIC) {
+        Target::AICPU if version == 1 => Target::AICPU_V1,
+        named => named,
+    })
 }

@@ -65,7 +65,7 @@ fn push_spaced<T>(out: &mut String, items: impl Iterator<Item = T>, push: impl F
 
 fn write_header(to: &mut impl Syntax, plan: &Plan) {
     to.text("format", FORMAT);
-    to.number("version", version_for(plan.target));
+    to.number("version", version_for(plan));
     to.text("name", &plan.name);
     to.text("target", plan.target.name);
     to.text("origin", plan.origin.name());
@@ -239,7 +239,7 @@ fn open_flag_step(
 
 /// Returns the name of the record, which it leaves open.
 fn open_transfer(to: &mut impl Syntax, plan: &Plan, transfer: &Transfer) -> &'static str {
-    let Transfer { piece, dst, layer, done, .. } = *transfer;
+    let Transfer { piece, dst, layer, done, atomic, .. } = *transfer;
     let (op, sources) = match transfer.sources.as_slice() {
         one @ [_] => ("copy", one),
         [first, other @ ..] if *first == dst && other.len() == 1 => ("reduce", other),
@@ -262,6 +262,9 @@ fn open_transfer(to: &mut impl Syntax, plan: &Plan, transfer: &Transfer) -> &'st
     }
     if let Some(done) = done {
         to.number("done", done);
+    }
+    if atomic {
+        to.bare("atomic", |out| out.push_str("true"));
     }
     op
 }

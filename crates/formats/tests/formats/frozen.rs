@@ -147,3 +147,12 @@ fn a_plan_for_the_aicpu_in_version_2() {
     assert_eq!(plan.ranks.len(), 3);
     assert_frozen(files, &plan);
 }
+
+#[test]
+fn atomic_reductions_of_the_aiv_in_version_3() {
+    let files = [include_str!("samples/atomic-v3.xml"), include_str!("samples/atomic-v3.json")];
+    let plan = only_plan(files[0]);
+    assert_eq!(plan.target, Target::AIV_RECORDED);
+    assert_eq!(Vec::from_iter(plan.transfers().map(|(_, it)| it.atomic)), [false, true, true]);
+    assert_frozen(files, &plan);
+}

@@ -81,7 +81,7 @@ fn transfer(rng: &mut Rng) -> Transfer {
         sources: several(rng, 3, |rng| if rng.bool() { dst } else { place(rng) }).into(),
         layer: rng.bool().then(|| rng.u8(..)),
         done: rng.bool().then(|| index(rng)),
-        atomic: false,
+        atomic: rng.u8(..16) == 0,
     }
 }
 
@@ -115,7 +115,7 @@ fn plan(rng: &mut Rng) -> Plan {
     Plan {
         name: text(rng),
         collective: collective(rng),
-        target: pick(rng, &[Target::GENERIC, Target::AICPU]),
+        target: pick(rng, &[Target::GENERIC, Target::AICPU, Target::AIV, Target::AIV_RECORDED]),
         origin: pick(rng, Origin::ALL),
         counts: pick(rng, &[Counts::Any, Counts::Multiples, exactly]),
         grain: number(rng, limits::GRAIN).max(1),

@@ -10,7 +10,7 @@ use crate::call::count_step;
 use crate::context::Context;
 use crate::error::Result;
 use crate::plan::PlanHandle;
-use crate::report::{OverallVerdict, Report, page};
+use crate::report::{BITS_MAY_VARY, OverallVerdict, Report, page};
 use crate::text::{as_warnings, distinct, listed, not_proved, quoted};
 
 impl LoadedSource {
@@ -52,6 +52,7 @@ impl LoadedSource {
             target: plan.target.name,
             same_bits: wrong.is_none() && proved().all(|it| it.same_bits),
             rank_order: wrong.is_none() && proved().all(|it| it.rank_order),
+            repeatable: wrong.is_none() && proved().all(|it| it.repeatable),
             safe_in_sequence: wrong.is_none() && unsafe_calls.is_empty(),
             unproved,
             faults,
@@ -166,11 +167,12 @@ fn figures(report: &Report, plan: &Plan) -> String {
     let four_digits: f64 = format!("{:.3e}", report.scratch_blocks).parse().unwrap_or_default();
     format!(
         "  transfers: {}; waits: {}; most queues on a rank: {}; most scratch, in blocks: {four_digits}\n  \
-         serves {counts}; same bits on all ranks: {}; reduces in rank order: {}",
+         serves {counts}; same bits on all ranks: {}; reduces in rank order: {}{}",
         group_digits(report.transfers),
         group_digits(report.waits),
         report.queues,
         yes(report.same_bits),
         yes(report.rank_order),
+        if report.repeatable { String::new() } else { format!("\n  {BITS_MAY_VARY}") },
     )
 }

@@ -10,7 +10,7 @@ use super::trial::JudgedRun;
 use crate::diagnostic::Diagnostic;
 use crate::error::{Result, usage};
 use crate::options::Options;
-use crate::report::{OverallVerdict, page};
+use crate::report::{BITS_MAY_VARY, OverallVerdict, page};
 use crate::scope::place;
 use crate::text::{as_warnings, counted, distinct, fixed};
 use crate::verbs::check::PlanFile;
@@ -116,6 +116,8 @@ impl Findings {
         let warnings = [as_warnings(cluster.warnings()), distinct(self.warnings)].concat();
         let mut lines = vec![format!("{verdict}: {subject}, on {}", place(cluster))];
         lines.extend(self.lines);
+        let may_vary = results.iter().any(|call| call.proved && !call.repeatable);
+        lines.extend(may_vary.then(|| BITS_MAY_VARY.to_owned()));
         lines.extend(unproved.iter().take(LINES_SHOWN).map(|what| format!("not proved: {what}")));
         lines.extend(self.remarks);
         let report = with_faults(&warnings, &faults, &lines.join("\n  "));

@@ -180,6 +180,7 @@ fn emulated_call(call: &JudgedCall, times: Option<(f64, f64)>) -> EmulatedCall {
         transfers: PlanHandle::from(Arc::clone(&call.plan)).stats().transfers,
         same_bits: call.outcome.is_some_and(|outcome| outcome.same_bits),
         rank_order: call.outcome.is_some_and(|outcome| outcome.rank_order),
+        repeatable: call.outcome.is_some_and(|outcome| outcome.repeatable),
         time_us: times.map(|(time, _)| time * MICRO),
         bound_us: times.map(|(_, bound)| bound * MICRO).filter(|&bound| bound > 0.0),
     }

@@ -82,6 +82,8 @@ pub struct EmulatedCall {
     pub same_bits: bool,
     /// Whether every reduction runs from the lowest rank to the highest.
     pub rank_order: bool,
+    /// Whether equal inputs give the same bits in every run. Unordered atomic reductions do not.
+    pub repeatable: bool,
     /// The predicted time, if there is one.
     pub time_us: Option<f64>,
     /// The time that no algorithm can beat, if there is one.
