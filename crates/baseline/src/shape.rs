@@ -94,9 +94,11 @@ fn wired_levels(topology: &Topology, rank: Rank) -> Vec<Level> {
 fn is_modelled_level((nth, level): (usize, &Level)) -> bool {
     let kind = if nth == 0 { TopoType::Mesh1d } else { TopoType::Clos };
     let protocol = if nth < 2 { Protocol::UbCtp } else { Protocol::Roce };
+    // Only the AIV uses UB_MEM.
+    let others = level.protocols.iter().filter(|&&it| it != Protocol::UbMem);
     level.kind == Some(kind)
         && level.location != Some(Location::Host)
-        && (level.protocols.contains(&protocol) || level.protocols == [Protocol::UbCtp])
+        && (level.protocols.contains(&protocol) || others.eq(&[Protocol::UbCtp]))
 }
 
 fn spans_dies(topology: &Topology, server: &[Rank]) -> bool {

@@ -11,8 +11,10 @@ use crate::{Chip, Layer, Protocol, TopoType, TopologyError};
 /// A server's devices, each as its physical id and its rank.
 pub(crate) type Server = Vec<(u32, Rank)>;
 
+/// A unified bus also maps the peer's memory, as the first two layers of an Atlas 850 do.
 pub(crate) fn topo_instance_with(id: u32, kind: TopoType, protocol: Protocol) -> TopoInstanceView {
-    TopoInstanceView::new(id, kind, Protocols::from_iter([protocol]))
+    let mapped = (protocol == Protocol::UbCtp).then_some(Protocol::UbMem);
+    TopoInstanceView::new(id, kind, Protocols::from_iter([protocol].into_iter().chain(mapped)))
 }
 
 pub(crate) fn ranks_of(devices: &[(u32, Rank)]) -> Vec<Rank> {
