@@ -205,8 +205,8 @@ pub struct Attributes {
 }
 
 impl In<Attributes> {
-    /// The first word of an attribute's value, if the attribute is given.
-    pub fn find(self, id: u32) -> ApiResult<Option<u32>> {
+    /// An attribute's value, if the attribute is given.
+    pub fn find(self, id: u32) -> ApiResult<Option<[u32; 4]>> {
         if self.is_null() {
             return Ok(None);
         }
@@ -214,7 +214,7 @@ impl In<Attributes> {
         if count > 64 {
             return refuse!(ErrorCode::Parameter, "{count} attributes are more than there can be");
         }
-        Ok(items.array(count)?.iter().find(|item| item.id == id).map(|item| item.value[0]))
+        Ok(items.array(count)?.iter().find(|item| item.id == id).map(|item| item.value))
     }
 }
 

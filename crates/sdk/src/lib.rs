@@ -10,6 +10,7 @@
 
 mod abi;
 mod aicpu;
+mod aiv;
 mod api;
 mod call;
 mod ccu;
@@ -20,6 +21,7 @@ mod error;
 mod event_log;
 mod helper;
 mod kernel;
+mod kernel_object;
 mod loader;
 mod memory;
 mod own_file;

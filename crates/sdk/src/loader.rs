@@ -1,18 +1,22 @@
 //! Finds a kernel's library, and loads a copy of it for each device, as each NPU has its own globals.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::{CStr, CString, c_void};
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::hash::BuildHasher;
+use std::io::{Cursor, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use object::elf::{self, FileHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, ReadCache, pod};
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::error::{ApiError, ApiResult, ErrorCode, refuse};
+use crate::error::{ApiError, ApiResult, ErrorCode, ensure};
 use crate::helper::dependencies;
 use crate::process::Process;
 
@@ -34,6 +38,7 @@ struct LoadedCopy {
 }
 
 static LOADED: Mutex<Vec<LoadedCopy>> = Mutex::new(Vec::new());
+static ADOPTED: Mutex<BTreeMap<PathBuf, Arc<[u8]>>> = Mutex::new(BTreeMap::new());
 
 /// The original of the copy that the dynamic loader knows by this name.
 pub fn original(name: &str) -> Option<PathBuf> {
@@ -69,26 +74,50 @@ pub fn find(name: &str, descriptor: &Path, caller: Option<&Path>) -> ApiResult<P
     })
 }
 
-/// A function of the device's copy of a library.
-pub fn entry(library: &Path, device: u32, symbol: &str) -> ApiResult<KernelFn> {
+/// Gives a library that the program holds in memory a path, by which the other functions here know
+/// it. A recording keeps it as a file, for its line tables.
+pub fn adopt(bytes: &[u8]) -> ApiResult<PathBuf> {
+    let folder = Process::get()?.settings.record.clone();
+    let name = format!("kernels-{:016x}.o", FxBuildHasher.hash_one(bytes));
+    let (path, mut adopted) = (folder.clone().unwrap_or_default().join(name), ADOPTED.lock());
+    if let Entry::Vacant(new) = adopted.entry(path.clone()) {
+        // All ranks write the same bytes, so none may truncate the file.
+        let keep = || File::options().write(true).create(true).truncate(false).open(&path);
+        folder.map_or(Ok(()), |_| keep()?.write_all(bytes)).map_err(|error| {
+            ApiError::new(ErrorCode::File, format!("cannot write {}: {error}", path.display()))
+        })?;
+        new.insert(bytes.into());
+    }
+    Ok(path)
+}
+
+/// An AICPU kernel of the device's copy of a library.
+pub fn entry(library: &Path, device: u32, name: &str) -> ApiResult<KernelFn> {
+    // SAFETY: the descriptor says that the symbol is a kernel.
+    Ok(unsafe { std::mem::transmute::<*mut c_void, KernelFn>(symbol(library, device, name)?) })
+}
+
+/// The address of a function in the device's copy of a library.
+pub fn symbol(library: &Path, device: u32, symbol: &str) -> ApiResult<*mut c_void> {
     let blame = |cause| ApiError::new(ErrorCode::File, format!("{}: {cause}", library.display()));
     let is_ours = |copy: &&LoadedCopy| copy.device == device && copy.original == library;
     let known = LOADED.lock().iter().find(is_ours).map(|copy| copy.handle);
     // The library's constructors may call us, so it is loaded without the lock.
     let handle = known.map_or_else(|| load(library, device).map_err(blame), Ok)?;
     let name = CString::new(symbol).unwrap_or_default();
-    // SAFETY: the handle is open, and the descriptor says that the symbol is a kernel.
-    let entry = unsafe {
-        let address = libc::dlsym(handle as *mut c_void, name.as_ptr());
-        std::mem::transmute::<*mut c_void, Option<KernelFn>>(address)
-    };
-    let library = library.display();
-    entry.map_or_else(|| refuse!(ErrorCode::NotFound, "{library} has no extern \"C\" {symbol}"), Ok)
+    // SAFETY: the handle is open.
+    let address = unsafe { libc::dlsym(handle as *mut c_void, name.as_ptr()) };
+    ensure!(!address.is_null(), NotFound, "{} has no extern \"C\" {symbol}", library.display());
+    Ok(address)
 }
 
 /// Loads a copy of a library. In a plugin's helper, the library must pass the allow-list first.
 fn load(library: &Path, device: u32) -> Result<usize, Box<dyn std::error::Error>> {
-    let bytes = private_image(File::open(dependencies::admit(library)?)?)?;
+    let adopted = ADOPTED.lock().get(library).cloned();
+    let bytes = match adopted {
+        Some(bytes) => private_image(Cursor::new(bytes))?,
+        None => private_image(File::open(dependencies::admit(library)?)?)?,
+    };
     let mut file = File::from(memfd_create("hcclang-kernel", MemfdFlags::CLOEXEC)?);
     file.write_all(&bytes)?;
     let name = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
@@ -116,7 +145,7 @@ fn load(library: &Path, device: u32) -> Result<usize, Box<dyn std::error::Error>
 /// The bytes of a library, changed so that it uses its own definitions. The loader would otherwise
 /// prefer the host library's of the same name, and share the statics of inline functions among the
 /// copies.
-fn private_image(mut file: File) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+fn private_image(mut file: impl Read + Seek) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let cache = &ReadCache::new(&mut file);
     let header = FileHeader64::<Endianness>::parse(cache)?;
     let endian = header.endian()?;

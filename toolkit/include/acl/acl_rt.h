@@ -169,7 +169,8 @@ aclError aclrtMemcpyAsync(void *dst, size_t destMax, const void *src, size_t cou
 aclError aclrtMemset(void *devPtr, size_t maxCount, int32_t value, size_t count);
 aclError aclrtMemsetAsync(void *devPtr, size_t maxCount, int32_t value, size_t count, aclrtStream stream);
 
-/* AICPU kernels. The binary is a JSON descriptor that names each kernel's library and symbol. */
+/* Kernels. For the AICPU, the binary is a JSON descriptor that names each kernel's library and symbol.
+ * For the AIV, it is an object from the toolkit's ccec and ld.lld. */
 
 typedef void *aclrtBinary;
 typedef void *aclrtBinHandle;
@@ -253,6 +254,11 @@ typedef struct {
 
 aclError aclrtBinaryLoadFromFile(const char *binPath, aclrtBinaryLoadOptions *options,
     aclrtBinHandle *binHandle);
+aclError aclrtBinaryLoadFromData(const void *data, size_t length, const aclrtBinaryLoadOptions *options,
+    aclrtBinHandle *binHandle);
+aclrtBinary aclrtCreateBinary(const void *data, size_t dataLen);
+aclError aclrtDestroyBinary(aclrtBinary binary);
+aclError aclrtBinaryLoad(const aclrtBinary binary, aclrtBinHandle *binHandle);
 aclError aclrtBinaryUnLoad(aclrtBinHandle binHandle);
 aclError aclrtBinaryGetFunction(const aclrtBinHandle binHandle, const char *kernelName,
     aclrtFuncHandle *funcHandle);
@@ -267,11 +273,10 @@ aclError aclrtLaunchKernelWithConfig(aclrtFuncHandle funcHandle, uint32_t numBlo
 aclError aclrtLaunchKernelWithHostArgs(aclrtFuncHandle funcHandle, uint32_t numBlocks, aclrtStream stream,
     aclrtLaunchKernelCfg *cfg, void *hostArgs, size_t argsSize, aclrtPlaceHolderInfo *placeHolderArray,
     size_t placeHolderNum);
+/* The step of a kernel's time-out, in microseconds. */
+aclError aclrtGetOpTimeOutInterval(uint64_t *interval);
 
 /* Not emulated: each fails, and says so. */
-aclrtBinary aclrtCreateBinary(const void *data, size_t dataLen) HCCLANG_UNSERVED(aclrtCreateBinary);
-aclError aclrtDestroyBinary(aclrtBinary binary) HCCLANG_UNSERVED(aclrtDestroyBinary);
-aclError aclrtBinaryLoad(const aclrtBinary binary, aclrtBinHandle *binHandle) HCCLANG_UNSERVED(aclrtBinaryLoad);
 aclError aclrtGetVersion(int32_t *majorVersion, int32_t *minorVersion, int32_t *patchVersion)
     HCCLANG_UNSERVED(aclrtGetVersion);
 aclError aclrtSetOpExecuteTimeOut(uint32_t timeout) HCCLANG_UNSERVED(aclrtSetOpExecuteTimeOut);
@@ -291,9 +296,6 @@ typedef enum {
 typedef struct rtExceptionInfo aclrtExceptionInfo;
 
 /* Not emulated either. HCCL links to these without probing for them, so they keep their symbols. */
-aclError aclrtBinaryLoadFromData(const void *data, size_t length, const aclrtBinaryLoadOptions *options,
-    aclrtBinHandle *binHandle);
-aclError aclrtGetOpTimeOutInterval(uint64_t *interval);
 aclError aclrtGetDeviceInfo(uint32_t deviceId, aclrtDevAttr attr, int64_t *value);
 aclError aclrtGetDevicesTopo(uint32_t deviceId, uint32_t otherDeviceId, uint64_t *value);
 uint32_t aclrtGetDeviceIdFromExceptionInfo(const aclrtExceptionInfo *info);

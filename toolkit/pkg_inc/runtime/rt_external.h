@@ -18,7 +18,7 @@ static const int32_t RT_ERROR_NONE = 0;
 /* Makes a stream part of a model that is being captured. */
 rtError_t rtStreamAddToModel(rtStream_t stream, rtModel_t model);
 
-/* Not emulated: it fails, and says so. */
+/* Of the calling thread's latest launch. */
 rtError_t rtGetTaskIdAndStreamID(uint32_t *taskId, uint32_t *streamId);
 
 HCCLANG_END_C

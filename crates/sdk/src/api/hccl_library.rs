@@ -16,8 +16,6 @@ use crate::pointers::{CText, In, Out};
 
 /// `DLOG_ERROR`.
 const DEFAULT_LOG_LEVEL: i32 = 3;
-/// The figure that HCCL's own tests give a 950.
-const VECTOR_CORES: u32 = 48;
 
 unsafe extern "C" {
     /// In `log.c`. It is only jumped to, so its parameters do not matter here.
@@ -116,9 +114,9 @@ extern "C" fn aclsysGetVersionNum(package: CText, version: Out<i32>) -> StatusCo
 #[unsafe(no_mangle)]
 extern "C" fn aclrtGetResInCurrentThread(kind: u32, cores: Out<u32>) -> StatusCode {
     acl_call("aclrtGetResInCurrentThread", |process| {
-        process.current()?;
+        let device = process.current()?;
         ensure!(kind == 1, Unimplemented, "only the number of vector cores is known");
-        cores.set(VECTOR_CORES)
+        cores.set(crate::aiv::cores(&device))
     })
 }
 

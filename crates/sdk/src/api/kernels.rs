@@ -1,70 +1,34 @@
-//! ACL: descriptors, kernels' arguments and launches.
+//! ACL: kernels' arguments and launches.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hcclang_ir::aicpu::ARGUMENT_BYTES;
 use hcclang_recording::event::HardwareRule;
 use parking_lot::Mutex;
-use serde::Deserialize;
 
+use super::binaries::KernelFunction;
 use crate::abi::{Address, Attributes, Handle, HandleObject};
 use crate::aicpu::AicpuKernel;
+use crate::aiv::AivKernel;
 use crate::call::acl_call;
-use crate::device::{Device, Stream, seconds};
+use crate::device::{Stream, seconds};
 use crate::error::{ApiError, ApiResult, ErrorCode, StatusCode, ensure, refuse};
-use crate::event_log::CallStack;
-use crate::loader;
-use crate::pointers::{CText, In, Out};
+use crate::pointers::{In, Out};
 use crate::process::Process;
+use crate::{kernel_object, loader};
 
-const MAX_DESCRIPTOR_BYTES: u64 = 16 << 20;
-const CPU_KERNEL_MODE: u32 = 3;
+// The ids of a launch's attributes. The others change nothing that is emulated.
+const BLOCK_OFFSET: u32 = 4;
 const TIMEOUT: u32 = 7;
+const TIMEOUT_US: u32 = 8;
+/// The step of a kernel's time-out, as Huawei's own simulator of HCCL gives it.
+const TIMEOUT_STEP_US: u64 = 5_000_000;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct KernelDescriptor {
-    op_info: OpInfo,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct OpInfo {
-    kernel_so: String,
-    function_name: String,
-}
-
-/// A loaded kernel descriptor. It is valid on every device, since programs keep it in a global or a
-/// thread-local.
-struct Binary {
-    path: PathBuf,
-    /// The library that loaded it.
-    caller: Option<PathBuf>,
-    kernels: BTreeMap<String, serde_json::Value>,
-    functions: Mutex<BTreeMap<String, Handle>>,
-}
-
-impl HandleObject for Binary {
-    const KIND: &str = "a binary";
-}
-
-struct KernelFunction {
-    name: Arc<str>,
-    library: PathBuf,
-    symbol: String,
-}
-
-impl HandleObject for KernelFunction {
-    const KIND: &str = "a function";
-}
-
-impl KernelFunction {
-    fn on(&self, device: Arc<Device>) -> ApiResult<AicpuKernel> {
-        let entry = loader::entry(&self.library, device.id, &self.symbol)?;
-        Ok(AicpuKernel { device, name: self.name.clone(), entry })
-    }
+thread_local! {
+    /// This thread's latest launch: its position in its stream, and that stream's id.
+    static LAST_LAUNCH: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
 }
 
 #[derive(Default)]
@@ -73,92 +37,11 @@ struct KernelArgs {
     /// The offset and size of each parameter. A parameter's handle is its number, from 1.
     parameters: Vec<(usize, usize)>,
     is_final: bool,
+    is_for_aiv: bool,
 }
 
 impl HandleObject for Mutex<KernelArgs> {
     const KIND: &str = "a list of arguments";
-}
-
-fn read_descriptor(
-    path: &Path,
-) -> Result<BTreeMap<String, serde_json::Value>, Box<dyn std::error::Error>> {
-    let about = path.metadata()?;
-    if !about.is_file() || about.len() > MAX_DESCRIPTOR_BYTES {
-        return Err("not a regular file of at most 16 MiB".into());
-    }
-    let text =
-        std::fs::read_to_string(path).map_err(|error| format!("{error}; a descriptor is JSON"))?;
-    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtBinaryLoadFromFile(
-    path: CText,
-    options: In<Attributes>,
-    binary: Out<Handle>,
-) -> StatusCode {
-    acl_call("aclrtBinaryLoadFromFile", |process| {
-        let path = path.path()?;
-        binary.require()?;
-        process.current()?;
-        ensure!(
-            options.find(CPU_KERNEL_MODE)?.is_some(),
-            Unimplemented,
-            "only AICPU kernels are emulated; give the option ACL_RT_BINARY_LOAD_OPT_CPU_KERNEL_MODE"
-        );
-        let kernels = read_descriptor(&path).map_err(|cause| {
-            ApiError::new(ErrorCode::File, format!("{}: {cause}", path.display()))
-        })?;
-        let caller = CallStack::here().caller().map(|frame| frame.module.into());
-        binary.set(process.register(Arc::new(Binary {
-            path,
-            caller,
-            kernels,
-            functions: Mutex::default(),
-        })))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtBinaryUnLoad(binary: Handle) -> StatusCode {
-    acl_call("aclrtBinaryUnLoad", |process| {
-        let binary = process.take::<Binary>(binary)?;
-        binary.functions.lock().values().for_each(|&function| process.forget(function));
-        Ok(())
-    })
-}
-
-impl Binary {
-    fn function(&self, name: &str) -> ApiResult<KernelFunction> {
-        let path = self.path.display();
-        let Some(described) = self.kernels.get(name) else {
-            let known = Vec::from_iter(self.kernels.keys());
-            return refuse!(ErrorCode::NotFound, "{path} has no kernel {name:?}, only {known:?}");
-        };
-        let OpInfo { kernel_so, function_name } = KernelDescriptor::deserialize(described)
-            .map_err(|cause| {
-                ApiError::new(ErrorCode::File, format!("{path}: kernel {name:?}: {cause}"))
-            })?
-            .op_info;
-        let library = loader::find(&kernel_so, &self.path, self.caller.as_deref())?;
-        Ok(KernelFunction { name: name.into(), library, symbol: function_name })
-    }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aclrtBinaryGetFunction(
-    binary: Handle,
-    name: CText,
-    function: Out<Handle>,
-) -> StatusCode {
-    acl_call("aclrtBinaryGetFunction", |process| {
-        let (binary, name) = (process.find::<Binary>(binary)?, name.get()?);
-        let mut functions = binary.functions.lock();
-        if !functions.contains_key(&name) {
-            functions.insert(name.clone(), process.register(Arc::new(binary.function(&name)?)));
-        }
-        function.set(functions[&name])
-    })
 }
 
 /// ACL has no call that frees a list of arguments, so only a thread's most recent lists are kept.
@@ -176,8 +59,9 @@ fn keep_recent(process: &Process, handle: Handle) {
 #[unsafe(no_mangle)]
 extern "C" fn aclrtKernelArgsInit(function: Handle, arguments: Out<Handle>) -> StatusCode {
     acl_call("aclrtKernelArgsInit", |process| {
-        process.find::<KernelFunction>(function)?;
-        let handle = process.register(Arc::new(Mutex::<KernelArgs>::default()));
+        let is_for_aiv = process.find::<KernelFunction>(function)?.aicpu_symbol.is_none();
+        let list = KernelArgs { is_for_aiv, ..KernelArgs::default() };
+        let handle = process.register(Arc::new(Mutex::new(list)));
         keep_recent(process, handle);
         arguments.set(handle)
     })
@@ -200,14 +84,17 @@ extern "C" fn aclrtKernelArgsAppend(
 ) -> StatusCode {
     acl_call("aclrtKernelArgsAppend", |process| {
         let arguments = process.find::<Mutex<KernelArgs>>(arguments)?;
-        let KernelArgs { bytes, parameters, is_final } = &mut *arguments.lock();
+        let KernelArgs { bytes, parameters, is_final, is_for_aiv } = &mut *arguments.lock();
         ensure!(!*is_final, Parameter, "the arguments are finalized");
         ensure!(size > 0, Parameter, "the size is 0");
         parameter.require()?;
-        // An AICPU kernel's arguments are packed.
-        require_fit(bytes.len().saturating_add(size))?;
+        // An AICPU kernel's arguments are packed, and an AIV kernel's are aligned as in a struct.
+        let alignment = if *is_for_aiv { 1 << size.trailing_zeros().min(3) } else { 1 };
+        let start = bytes.len().next_multiple_of(alignment);
+        require_fit(start.saturating_add(size))?;
+        bytes.resize(start, 0);
         bytes.extend(value.array(size)?);
-        parameters.push((bytes.len() - size, size));
+        parameters.push((start, size));
         parameter.set(parameters.len() as Handle)
     })
 }
@@ -221,7 +108,7 @@ extern "C" fn aclrtKernelArgsParaUpdate(
 ) -> StatusCode {
     acl_call("aclrtKernelArgsParaUpdate", |process| {
         let arguments = process.find::<Mutex<KernelArgs>>(arguments)?;
-        let KernelArgs { bytes, parameters, is_final } = &mut *arguments.lock();
+        let KernelArgs { bytes, parameters, is_final, .. } = &mut *arguments.lock();
         let Some(&(start, old)) = parameters.get((parameter as usize).wrapping_sub(1)) else {
             return refuse!(ErrorCode::Parameter, "the parameter is not one of these arguments");
         };
@@ -240,20 +127,40 @@ extern "C" fn aclrtKernelArgsFinalize(arguments: Handle) -> StatusCode {
     })
 }
 
+fn time_limit(config: In<Attributes>) -> ApiResult<Duration> {
+    let microseconds = |[low, high, ..]: [u32; 4]| u64::from(high) << 32 | u64::from(low);
+    Ok(match config.find(TIMEOUT_US)?.map(microseconds) {
+        Some(limit @ 1..) => Duration::from_micros(limit),
+        _ => seconds(config.find(TIMEOUT)?.map_or(0, |value| value[0] & 0xFFFF)),
+    })
+}
+
+/// `arguments` holds `size` bytes.
 fn launch(
     process: &'static Process,
     function: Handle,
     blocks: u32,
     stream: Handle,
     config: In<Attributes>,
-    arguments: Box<[u128]>,
+    (arguments, size): (Box<[u128]>, usize),
 ) -> ApiResult {
     let Stream { device, queue } = Stream::find(process, stream)?;
     ensure!(blocks > 0, Parameter, "numBlocks is 0");
-    ensure!(blocks == 1, Unimplemented, "a kernel on {blocks} blocks at once is not emulated");
-    let limit = seconds(config.find(TIMEOUT)?.map_or(0, |word| word & 0xFFFF));
-    process.find::<KernelFunction>(function)?.on(device)?.launch(&queue, arguments, limit);
-    Ok(())
+    let KernelFunction { name, library, aicpu_symbol } = &*process.find(function)?;
+    let (name, limit) = (name.clone(), time_limit(config)?);
+    LAST_LAUNCH.set((queue.ticket() as u32, queue.id));
+    if let Some(symbol) = aicpu_symbol {
+        ensure!(blocks == 1, Unimplemented, "a kernel on {blocks} blocks at once is not emulated");
+        let entry = loader::entry(library, device.id, symbol)?;
+        AicpuKernel { device, name, entry }.launch(&queue, arguments, limit);
+        return Ok(());
+    }
+    let is_offset = config.find(BLOCK_OFFSET)?.is_some_and(|value| value[0] != 0);
+    ensure!(!is_offset, Unimplemented, "a blockDimOffset is not emulated");
+    let kernel = kernel_object::find(library, &device, &name)?;
+    let needed = kernel.argument_bytes as usize;
+    ensure!(size >= needed, Parameter, "{name} takes {needed} bytes of arguments, not {size}");
+    AivKernel { device, name, entry: kernel.call }.launch(&queue, blocks, arguments, limit)
 }
 
 /// The same bytes, aligned for any type.
@@ -276,7 +183,14 @@ extern "C" fn aclrtLaunchKernelWithConfig(
         let arguments = process.find::<Mutex<KernelArgs>>(arguments)?;
         let arguments = arguments.lock();
         ensure!(arguments.is_final, Parameter, "call aclrtKernelArgsFinalize first");
-        launch(process, function, blocks, stream, config, aligned(&arguments.bytes))
+        launch(
+            process,
+            function,
+            blocks,
+            stream,
+            config,
+            (aligned(&arguments.bytes), arguments.bytes.len()),
+        )
     })
 }
 
@@ -298,6 +212,12 @@ extern "C" fn aclrtLaunchKernelWithHostArgs(
             Parameter,
             "the placeholders do not fit the arguments"
         );
+        let is_for_aicpu = process.find::<KernelFunction>(function)?.aicpu_symbol.is_some();
+        ensure!(
+            is_for_aicpu || placeholder_count == 0,
+            Unimplemented,
+            "placeholders among an AIV kernel's arguments are not emulated"
+        );
         let mut words = aligned(&arguments.array(size)?);
         let start = words.as_ptr() as Address;
         // Each placeholder is a pointer to data inside the arguments.
@@ -308,6 +228,19 @@ extern "C" fn aclrtLaunchKernelWithHostArgs(
                 &mut bytemuck::cast_slice_mut(&mut words)[pointer as usize..][..8];
             place.copy_from_slice(&(start + Address::from(data)).to_ne_bytes());
         }
-        launch(process, function, blocks, stream, config, words)
+        launch(process, function, blocks, stream, config, (words, size))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclrtGetOpTimeOutInterval(interval: Out<u64>) -> StatusCode {
+    acl_call("aclrtGetOpTimeOutInterval", |_| interval.set(TIMEOUT_STEP_US))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rtGetTaskIdAndStreamID(task: Out<u32>, stream: Out<u32>) -> StatusCode {
+    acl_call("rtGetTaskIdAndStreamID", |_| {
+        task.set(LAST_LAUNCH.get().0)?;
+        stream.set(LAST_LAUNCH.get().1)
     })
 }

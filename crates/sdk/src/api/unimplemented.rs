@@ -1,6 +1,5 @@
 //! The calls that the headers declare, so that programs build, and that are not emulated.
 
-use crate::abi::Handle;
 use crate::call::{Api, call_of};
 use crate::error::{ErrorCode, StatusCode, refuse};
 
@@ -40,20 +39,13 @@ unimplemented_calls! {
 
 unimplemented_calls! {
     "hcclangUnserved", Api::Acl =>
-    aclrtBinaryLoad aclrtDestroyBinary aclrtGetVersion aclrtSetOpExecuteTimeOut
-    aclrtSetOpWaitTimeout
+    aclrtGetVersion aclrtSetOpExecuteTimeOut aclrtSetOpWaitTimeout
 }
 
-// HCCL's libraries do not load without these, but call them only for the AIV or on older chips.
+// HCCL's libraries do not load without these, but call them only after an exception or on older chips.
 unimplemented_calls! {
     "", Api::Acl =>
-    aclrtBinaryLoadFromData aclrtGetDeviceIdFromExceptionInfo aclrtGetDeviceInfo
-    aclrtGetDevicesTopo aclrtGetErrorCodeFromExceptionInfo aclrtGetOpTimeOutInterval
-    aclrtGetStreamIdFromExceptionInfo aclrtGetTaskIdFromExceptionInfo rtGetTaskIdAndStreamID
-}
-
-#[unsafe(export_name = "hcclangUnservedaclrtCreateBinary")]
-extern "C" fn aclrtCreateBinary() -> Handle {
-    unimplemented(Api::Acl, "aclrtCreateBinary");
-    0
+    aclrtGetDeviceIdFromExceptionInfo aclrtGetDeviceInfo aclrtGetDevicesTopo
+    aclrtGetErrorCodeFromExceptionInfo aclrtGetStreamIdFromExceptionInfo
+    aclrtGetTaskIdFromExceptionInfo
 }

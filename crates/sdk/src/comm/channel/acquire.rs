@@ -55,6 +55,19 @@ pub struct Channels {
     /// Offers that arrived before this end asked for the channel.
     early: FxHashMap<(Rank, u64), ChannelOffer>,
     slots: u32,
+    /// By peer and link: the lists of memory with which an A2 or A3 has asked for an AIV channel.
+    memory_lists: FxHashMap<(Rank, u64), Vec<Vec<Handle>>>,
+}
+
+impl Channels {
+    /// Numbers the different lists of memory for one link, in the order of their first use.
+    fn number_of_list(&mut self, request: &ChannelRequest) -> usize {
+        let lists = self.memory_lists.entry((request.peer, request.pair)).or_default();
+        lists.iter().position(|list| *list == request.memories).unwrap_or_else(|| {
+            lists.push(request.memories.clone());
+            lists.len() - 1
+        })
+    }
 }
 
 /// A descriptor that has been validated.
@@ -145,7 +158,7 @@ impl Comm {
     ) -> ApiResult<Vec<Handle>> {
         self.require_primitives()?;
         match engine {
-            CommEngine::Aicpu => {}
+            CommEngine::Aicpu | CommEngine::Aiv => {}
             CommEngine::Ccu => self.require_950()?,
             CommEngine::CpuTs => {
                 ensure!(!self.is_950(), Unsupported, "the 950 has no CPU_TS channels")
@@ -178,6 +191,10 @@ impl Comm {
             );
             one.pair = hash((one.pair, *repeat));
             *repeat += 1;
+            // For other memory an A2 or A3 opens another channel, where the 950 adds it to the old one.
+            if engine == CommEngine::Aiv && !self.is_950() {
+                one.pair = hash((one.pair, channels.number_of_list(&one)));
+            }
             request.push(one);
         }
         let is_new = |one: &&ChannelRequest| !channels.open.contains_key(&(one.peer, one.pair));

@@ -38,6 +38,15 @@ impl Comm {
         if engine == CommEngine::Ccu {
             let is_ub = matches!(protocol, Protocol::UbCtp | Protocol::UbTp);
             ensure!(is_ub, Parameter, "the CCU cannot use {protocol}");
+        } else if engine == CommEngine::Aiv && self.is_950() {
+            ensure!(
+                matches!(protocol, Protocol::UbMem | Protocol::Pcie),
+                Unimplemented,
+                "an AIV channel over {protocol} has queues, which are not emulated; one over UB_MEM maps the peer's memory"
+            );
+        } else if engine == CommEngine::Aiv {
+            let is_mapped = matches!(protocol, Protocol::Hccs | Protocol::HccsOnly | Protocol::Sio);
+            ensure!(is_mapped, Parameter, "an A2 or A3 has no AIV channels over {protocol}");
         } else if self.is_950() {
             let is_served = is_usual || protocol == Protocol::Pcie;
             ensure!(is_served, Unsupported, "the 950's AICPU cannot use {protocol}");

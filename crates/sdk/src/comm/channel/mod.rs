@@ -66,10 +66,13 @@ impl HandleObject for Channel {
 }
 
 impl Thread {
-    /// Finds a channel that this thread may use: any of its device's, except the CCU's.
+    /// Finds a channel that this thread may use: any of its device's, except the CCU's. The 950's
+    /// AIV channels only map memory.
     pub fn channel(&self, handle: Handle) -> ApiResult<Arc<Channel>> {
         let channel = Channel::of(self.device(), handle)?;
         ensure!(channel.die.is_none(), Parameter, "the channel is the CCU's, for its kernels only");
+        let is_mapping = channel.protocol == Protocol::UbMem;
+        ensure!(!is_mapping, Parameter, "the channel is the AIV's, for its kernels only");
         Ok(channel)
     }
 }
