@@ -121,6 +121,8 @@ def test_a_file_of_an_older_toolkit_is_replaced(tmp_path):
 
 def test_each_header_stands_alone_in_c_and_all_that_they_declare_links(home, paths, tmp_path):
     headers = [path for path in sorted(home.rglob("*.h")) if path.resolve().name != "absent.h"]
+    # AscendC is for the toolkit's own compiler.
+    headers = [path for path in headers if not path.resolve().is_relative_to(home / "asc")]
     build("gcc", "-std=c11", "-xc", "-fsyntax-only", *STRICT, "-Wextra", *paths[:2], *headers)
     text = "".join(header.read_text() for header in headers)
     names = re.findall(

@@ -13,7 +13,7 @@ use crate::event::StackFrame;
 pub type StackId = u32;
 
 /// Code from these folders is the system's or the toolkit's, though it is inlined in the user's.
-const NOT_THE_USERS: [&str; 9] = [
+const NOT_THE_USERS: [&str; 13] = [
     "/usr/include/",
     "/usr/lib/",
     "/include/c++/",
@@ -22,6 +22,10 @@ const NOT_THE_USERS: [&str; 9] = [
     "/include/hcomm/",
     "/hcomm/ccu/",
     "/pkg_inc/",
+    "/include/hcclang/",
+    "/asc/include/",
+    "/asc/impl/",
+    "/tikcfw/",
     // HCCL's own copy of the CCU's headers.
     "/hcomm_dlsym/",
 ];

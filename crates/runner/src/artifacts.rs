@@ -1,7 +1,7 @@
 //! Installs what a build made where a test program and the toolkit look for it.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use crate::cache::unwritable;
 use crate::command::run_tool;
-use crate::entry_point::{Exports, HCCL_LIBRARY};
+use crate::entry_point::{Export, Exports, HCCL_LIBRARY};
 use crate::error::Result;
 
 /// The shared libraries in these folders.
@@ -21,6 +21,28 @@ pub fn find_libraries(folders: &[&Path]) -> Vec<PathBuf> {
     // A shim only forwards to the operator and to HCCL, and is for the user to put on the path.
     found.retain(|path| !path.ends_with(Path::new("shim").join(HCCL_LIBRARY)));
     latest_of_each_name(found)
+}
+
+/// The AIV kernels in these folders. The toolkit's linker makes shared libraries of them, by which
+/// they differ from the other files that end in `.o`.
+pub fn find_kernel_objects(folders: &[&Path]) -> Vec<PathBuf> {
+    const SHARED_LIBRARY: [u8; 2] = 3_u16.to_ne_bytes();
+    let is_linked = |path: &PathBuf| {
+        let mut header = [0; 18];
+        let is_read =
+            fs::File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+        is_read && header.starts_with(b"\x7fELF") && header.ends_with(&SHARED_LIBRARY)
+    };
+    let objects = folders.iter().flat_map(|folder| files_in(folder, "o"));
+    latest_of_each_name(objects.filter(is_linked).collect())
+}
+
+/// Links files into a folder, under their own names.
+pub fn link_files(files: &[PathBuf], folder: &Path) -> Result {
+    let link = |file: &PathBuf| symlink(file, folder.join(file.file_name().unwrap_or_default()));
+    fs::create_dir_all(folder)
+        .and_then(|()| files.iter().try_for_each(link))
+        .map_err(unwritable(folder))
 }
 
 /// Of several files with one name, the latest is the one that was installed.
@@ -42,18 +64,18 @@ pub fn install_libraries(
     vendor: &Path,
     interrupt: &Interrupt,
 ) -> Result<Exports> {
-    let (folder, mut exports) = (vendor.join("lib64"), Exports::default());
-    fs::create_dir_all(&folder).map_err(unwritable(&folder))?;
-    let function = Regex::new(r" T ([A-Za-z]\w*)").expect("the pattern is valid");
+    link_files(libraries, &vendor.join("lib64"))?;
+    let mut exports = Exports::default();
+    let function = Regex::new(r"(\w+) T ([A-Za-z]\w*)").expect("the pattern is valid");
     for library in libraries {
         let name = library.file_name().unwrap_or_default();
-        symlink(library, folder.join(name)).map_err(unwritable(&folder))?;
         let arguments = ["-D".as_ref(), "--defined-only".as_ref(), library.as_os_str()];
         let failure = format!("{}: cannot list its symbols", name.display());
         for found in
             function.captures_iter(&run_tool("nm", &arguments, vendor, &failure, interrupt)?)
         {
-            exports.0.insert(found[1].to_owned(), library.into());
+            let (library, address) = (library.into(), found[1].to_owned());
+            exports.0.insert(found[2].to_owned(), Export { library, address, takes_bytes: false });
         }
     }
     Ok(exports)
@@ -89,7 +111,7 @@ pub fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// The files with this extension, at any depth.
-fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
+pub fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let entries = WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
     let is_wanted = |path: &PathBuf| path.extension() == Some(extension.as_ref()) && path.is_file();
     entries.map(walkdir::DirEntry::into_path).filter(is_wanted).collect()

@@ -10,7 +10,10 @@ use hcclang_ir::Interrupt;
 use hcclang_recording::DebugInfo;
 use regex_lite::Regex;
 
-use crate::artifacts::{copy_folder, find_libraries, install_descriptors, install_libraries};
+use crate::artifacts::{
+    copy_folder, files_in, find_kernel_objects, find_libraries, install_descriptors,
+    install_libraries, link_files,
+};
 use crate::build_inputs::{BuildInputs, Trace};
 use crate::cache::{self, CachedFolder, unwritable};
 use crate::command::{Environment, command_in, try_tool};
@@ -18,6 +21,7 @@ use crate::digest::cache_key;
 use crate::entry_point::{Exports, HCCL_LIBRARY};
 use crate::error::{Result, RunnerError, refused};
 use crate::hccl::{self, HcclFiles};
+use crate::signatures::mark_byte_counts;
 use crate::sources::{Sources, under};
 use crate::tools::Tools;
 
@@ -115,11 +119,16 @@ impl Build {
             let vendor = paths.home.join("opp/vendors/cust");
             let mut exports = install_libraries(&files.libraries, &vendor, interrupt)?;
             // The other libraries have fallbacks and kernels under names that look like operators.
-            exports.0.retain(|_, library| Path::new(library).ends_with(HCCL_LIBRARY));
+            exports.0.retain(|_, export| Path::new(&export.library).ends_with(HCCL_LIBRARY));
             save(&paths.exports, &exports.0)
         };
         let key = cache_key(&(versions, toolkit.as_os_str()));
         Self::open(real, cache::PROJECTS.get(&key, &|_| true, &fill)?, true)
+    }
+
+    /// Links the project's AIV kernels into a folder, as operators may look in the working one.
+    pub(crate) fn link_kernel_objects(&self, folder: &Path) -> Result {
+        link_files(&files_in(&self.paths.home.join("opp/vendors/cust/lib64"), "o"), folder)
     }
 
     fn open(real: &Path, folder: CachedFolder, is_hccl: bool) -> Result<Self> {
@@ -210,20 +219,36 @@ impl BuildPaths {
         let define = |name, path: &Path| {
             OsString::from_iter([format!("-D{name}=").into(), OsString::from(path)])
         };
-        // A project for the root build of HCCL's repository gets a stand-in for that build.
-        let needs_root = Regex::new(r"find_package\s*\(\s*(ASC|AICPU)\b|CUSTOM_OPS_OPP_");
-        let needs_root = needs_root.expect("the pattern is valid");
-        let (root, setting) = match needs_root.is_match(&String::from_utf8_lossy(&lists)) {
-            true => (tools.path("src").into(), define("OPERATOR_PROJECT", &self.source)),
-            false => (".".into(), define("ASCEND_CANN_PACKAGE_PATH", &self.home)),
+        let settings = match self.needs_root_build(&String::from_utf8_lossy(&lists)) {
+            true => vec![tools.path("src").into(), define("OPERATOR_PROJECT", &self.source)],
+            false => vec![
+                ".".into(),
+                define("ASCEND_CANN_PACKAGE_PATH", &self.home),
+                define("CMAKE_PROJECT_INCLUDE", &tools.path("src/optional_mpi.cmake")),
+            ],
         };
         let (cmake, output) = (|| "cmake".into(), || OsString::from(&self.cmake_output));
         let prefix = define("CMAKE_INSTALL_PREFIX", &self.cmake_output);
         vec![
-            vec![cmake(), "-S".into(), root, setting, "-B".into(), output(), prefix],
+            [vec![cmake(), "-B".into(), output(), prefix, "-S".into()], settings].concat(),
             vec![cmake(), "--build".into(), output(), jobs],
             vec![cmake(), "--install".into(), output()],
         ]
+    }
+
+    /// Whether a project is for the root build of HCCL's repository, and so gets a stand-in for that
+    /// build. One that only compiles AIV kernels builds by itself.
+    fn needs_root_build(&self, lists: &str) -> bool {
+        let [aicpu, root, kernels] = [
+            r"find_package\s*\(\s*AICPU\b",
+            r"find_package\s*\(\s*ASC\b|CUSTOM_OPS_OPP_",
+            r"\bccec|ascendc_fatbin_library|aicore-only",
+        ]
+        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"));
+        let scripts = || ["txt", "cmake"].into_iter().flat_map(|it| files_in(&self.source, it));
+        let compiles_kernels =
+            |path| fs::read_to_string(path).is_ok_and(|text: String| kernels.is_match(&text));
+        aicpu.is_match(lists) || (root.is_match(lists) && !scripts().any(compiles_kernels))
     }
 
     fn install(&self, printed: &str, interrupt: &Interrupt) -> Result {
@@ -234,6 +259,11 @@ impl BuildPaths {
         }
         let vendor = self.home.join("opp/vendors/cust");
         let mut exports = install_libraries(&libraries, &vendor, interrupt)?;
+        link_files(
+            &find_kernel_objects(&[&self.source, &self.cmake_output]),
+            &vendor.join("lib64"),
+        )?;
+        mark_byte_counts(&mut exports, interrupt)?;
         for headers in [self.source.join("build/include"), self.cmake_output.join("include")] {
             if headers.is_dir() {
                 copy_folder(&headers, &vendor.join("include")).map_err(unwritable(&vendor))?;

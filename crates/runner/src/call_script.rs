@@ -34,7 +34,7 @@ pub fn call_script(entry: &EntryPoint, calls: &Calls, rank: Rank, period: u64) -
     for case in first.iter().chain(std::iter::repeat_n(case, others as usize)) {
         let [data, in_place] = [*data, case.layout.collective().in_place()].map(u8::from);
         lines.push(format!("{data} {in_place} {} {period}", case.dtype.bytes()));
-        let buffers = RankBuffers { case, rank };
+        let buffers = RankBuffers { case, rank, counts_bytes: entry.takes_bytes };
         lines.extend(Side::ALL.iter().map(|&side| buffers.allocation(side)));
         lines.extend(buffers.spans().map(|spans| list(&spans)));
         lines.push(list(&buffers.function_calls(entry)?));
@@ -58,6 +58,8 @@ fn array(numbers: &mut dyn Iterator<Item = u64>) -> String {
 struct RankBuffers<'a> {
     case: &'a Case,
     rank: Rank,
+    /// Whether the function's count is in bytes.
+    counts_bytes: bool,
 }
 
 impl RankBuffers<'_> {
@@ -170,7 +172,10 @@ impl RankBuffers<'_> {
                 let offset = starts(side).next().filter(|_| !self.has_own_buffer(side));
                 format!("p {} {}", self.home(side), offset.unwrap_or(0))
             }
-            Parameter::Count => number(lengths.first().copied().unwrap_or(0)),
+            Parameter::Count => {
+                let unit = if self.counts_bytes { element } else { 1 };
+                number(lengths.first().copied().unwrap_or(0) * unit)
+            }
             Parameter::Type => number(dtype.number()),
             Parameter::Op => number(*op as u8),
             Parameter::Root => number(layout.collective().root().unwrap_or(0)),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use difflib::sequencematcher::SequenceMatcher;
 use hcclang_ir::CollectiveKind::{self, *};
 use hcclang_ir::Side::{self, Input, Output};
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, refused};
 
@@ -86,6 +87,8 @@ pub struct EntryPoint {
     pub(crate) library: PathBuf,
     pub(crate) symbols: Vec<String>,
     pub(crate) parameters: &'static [Parameter],
+    /// Whether [`Parameter::Count`] is in bytes.
+    pub(crate) takes_bytes: bool,
 }
 
 impl EntryPoint {
@@ -101,9 +104,19 @@ impl fmt::Display for EntryPoint {
     }
 }
 
-/// The C functions of a project, each with its library.
+/// A C function of a project.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Export {
+    pub library: OsString,
+    /// In the library, in hexadecimal.
+    pub address: String,
+    /// Whether its count is in bytes.
+    pub takes_bytes: bool,
+}
+
+/// The C functions of a project, by name.
 #[derive(Debug, Default)]
-pub struct Exports(pub(crate) BTreeMap<String, OsString>);
+pub struct Exports(pub(crate) BTreeMap<String, Export>);
 
 impl Exports {
     /// The collective that the project is for, by its functions' names or else by `generated_for`.
@@ -151,7 +164,8 @@ impl Exports {
             use Parameter::*;
             parameters = &[Buffer(Input), CountMatrix, Type, Buffer(Output), Type];
         }
-        Ok(EntryPoint { library: self.0[&symbols[0]].clone().into(), symbols, parameters })
+        let Export { ref library, takes_bytes, .. } = self.0[&symbols[0]];
+        Ok(EntryPoint { library: library.into(), symbols, parameters, takes_bytes })
     }
 
     /// The file names of the libraries that a job must preload to get their collectives. One that has
@@ -159,7 +173,8 @@ impl Exports {
     pub(crate) fn replacements(&self) -> Vec<&OsStr> {
         let standard =
             STANDARD_FUNCTIONS.split(' ').filter_map(|it| self.0.get(&format!("Hccl{it}")));
-        let mut names = Vec::from_iter(standard.filter_map(|path| Path::new(path).file_name()));
+        let mut names =
+            Vec::from_iter(standard.filter_map(|it| Path::new(&it.library).file_name()));
         names.retain(|&name| name != HCCL_LIBRARY);
         names.sort_unstable();
         names.dedup();

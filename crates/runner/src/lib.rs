@@ -22,6 +22,7 @@ mod hang_detector;
 mod hccl;
 mod memory;
 mod run;
+mod signatures;
 mod sources;
 mod toolkit;
 mod tools;

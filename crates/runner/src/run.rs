@@ -83,6 +83,7 @@ impl Runner<'_> {
         }
 
         let (environment, folder) = (self.environment(&run, calls.data), run.folder.path());
+        self.build.map_or(Ok(()), |build| build.link_kernel_objects(folder))?;
         let mut supervisor = Supervisor::default();
         for rank in 0..ranks {
             let mut command = command_in(self.tools.path("caller"), &environment);

@@ -33,7 +33,7 @@ const DEVICE_LIBRARIES: &str = "c_sec ccl_kernel mmpa unified_dlog";
 /// CMake's modules for CANN insist on these, although nothing links them.
 const EMPTY_ARCHIVES: &str = "c_sec mmpa";
 /// The files and folders by which those modules find packages that are not emulated.
-const ABSENT_HEADERS: &str = "asc/include/basic_api/kernel_common.h include/graph/graph.h \
+const ABSENT_HEADERS: &str = "include/graph/graph.h \
     include/kernel_tiling/kernel_tiling.h pkg_inc/aicpu/aicpu_engine_struct.h \
     pkg_inc/aicpu/aicpu_schedule/absent.h pkg_inc/aicpu/common/absent.h \
     pkg_inc/asc/hccl/internal/hccl_tiling_msg.h pkg_inc/dump/absent.h pkg_inc/mmpa/mmpa_api.h \
@@ -42,6 +42,18 @@ const ABSENT_HEADERS: &str = "asc/include/basic_api/kernel_common.h include/grap
 /// The packages whose versions HCCL's build checks.
 const PACKAGES: &str = "asc-devkit bisheng-compiler hcomm metadef runtime";
 const CROSS_TOOLS: &str = "g++ gcc ar ld nm objcopy objdump ranlib strip";
+/// The folder of the stand-ins for AscendC's compiler and linker.
+pub const ASCENDC_TOOLS: &str = "tools/ccec_compiler/bin";
+/// Where `find_package(ASC)` must look.
+pub const ASCENDC_CMAKE: &str = "compiler/tikcpp/ascendc_kernel_cmake";
+/// The further names of what serves AscendC, each with its target.
+const ASCENDC_LINKS: [(&str, &str); 5] = [
+    ("tools/ccec_compiler/bin/ccec", "src/ccec.sh"),
+    ("tools/ccec_compiler/bin/bisheng", "src/ccec.sh"),
+    ("tools/ccec_compiler/bin/ld.lld", "src/ld.lld.sh"),
+    ("tools/tikcpp/tikcfw/kernel_operator.h", "asc/include/kernel_operator.h"),
+    ("tools/tikcpp/tikcfw/interface", "asc/include/basic_api"),
+];
 
 /// Where this installation of HCCLang keeps the programs that cannot be embedded.
 #[derive(Debug, Clone, Default)]
@@ -121,7 +133,12 @@ fn write_files(stage: &Path, library: &Path) -> io::Result<()> {
         symlink(hcclang_files::relative_to(&stage.join(target), folder), &path)
     };
     FILES.extract(stage)?;
-    fs::set_permissions(stage.join("src/hcc.sh"), Permissions::from_mode(0o755))?;
+    for script in ["src/hcc.sh", "src/ccec.sh", "src/ld.lld.sh"] {
+        fs::set_permissions(stage.join(script), Permissions::from_mode(0o755))?;
+    }
+    for (name, target) in ASCENDC_LINKS {
+        link(name.to_owned(), target)?;
+    }
     fs::create_dir(stage.join("lib64"))?;
     io::copy(&mut fs::File::open(library)?, &mut fs::File::create(stage.join(LIBRARY))?)?;
     for name in HOST_LIBRARIES.split(' ') {

@@ -58,9 +58,13 @@ impl Tools {
             environment.insert(name.into(), home.into());
         }
         environment.insert("ASCEND_OPP_PATH".into(), home.join("opp").into());
-        let programs =
-            Vec::from_iter([self.path("bin")].into_iter().chain(self.cmake_folder.clone()));
-        for (name, folders) in [("PATH", &programs[..]), ("LD_LIBRARY_PATH", libraries)] {
+        let mut programs = vec![self.path("bin"), home.join(toolkit::ASCENDC_TOOLS)];
+        programs.extend(self.cmake_folder.clone());
+        for (name, folders) in [
+            ("PATH", &programs[..]),
+            ("LD_LIBRARY_PATH", libraries),
+            ("CMAKE_PREFIX_PATH", &[home.join(toolkit::ASCENDC_CMAKE)]),
+        ] {
             let value = environment.entry(name.into()).or_default();
             let parts = folders.iter().map(|folder| folder.as_os_str()).chain([&**value]);
             *value =

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use hcclang_check::{Excerpt, Severity, render};
 use hcclang_compile::compile;
-use hcclang_ir::{Action, BufferId, Flag, FlagKind, Interrupt, Piece, Place, Plan, Target, Verdict};
+use hcclang_ir::{
+    Action, BufferId, Flag, FlagKind, Interrupt, Piece, Place, Plan, Target, Verdict,
+};
 
 use crate::known::{WHOLE, fold, input, output, plan, ready, slot};
 use crate::random::{CRAMPED, Writer};

@@ -1,0 +1,29 @@
+// What Huawei's compiler adds to C++. The stand-in includes this before every source.
+#ifndef HCCLANG_ASC_PRELUDE_H
+#define HCCLANG_ASC_PRELUDE_H
+
+#pragma GCC system_header
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include <hcclang/aiv.h>
+
+#define __gm__
+#define __ubuf__
+#define __aicore__
+#define __sk__
+#define __inout_pipe__(pipe)
+// The stand-in finds this mark after preprocessing, and registers the function that has it.
+#define __global__ __hcclang_global__
+
+// A call's return address then lies in the kernel's own function.
+#define HCCLANG_INLINE __attribute__((always_inline)) inline
+
+#include "entry.h"
+#include "intrinsics.h"
+#include "pointers.h"
+#include "scalars.h"
+
+#endif

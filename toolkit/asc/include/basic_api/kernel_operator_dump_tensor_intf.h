@@ -1,0 +1,26 @@
+// Printing, which goes to the process's standard output unless ASCENDC_DUMP is 0.
+#ifndef HCCLANG_ASC_KERNEL_OPERATOR_DUMP_TENSOR_INTF_H
+#define HCCLANG_ASC_KERNEL_OPERATOR_DUMP_TENSOR_INTF_H
+
+#include "kernel_common.h"
+
+namespace AscendC {
+
+template <typename... Args>
+HCCLANG_INLINE void PRINTF([[maybe_unused]] const char *fmt, [[maybe_unused]] Args &&...args)
+{
+#if !defined(ASCENDC_DUMP) || ASCENDC_DUMP != 0
+    // The plus turns a narrow floating-point number, or a built-in variable, into a plain one.
+    __builtin_printf(fmt, +args...);
+#endif
+}
+
+template <typename... Args>
+HCCLANG_INLINE void printf(const char *fmt, Args &&...args)
+{
+    PRINTF(fmt, args...);
+}
+
+} // namespace AscendC
+
+#endif
