@@ -46,8 +46,8 @@ pub trait Backend: Sync {
     /// The templates in its folder.
     fn templates(&self) -> &'static EngineTemplates;
 
-    /// How to recognize a copy of the competition's template for this engine.
-    fn competition_template(&self) -> CompetitionTemplate;
+    /// How to recognize a copy of the competition's template for this engine, if there is one.
+    fn competition_template(&self) -> Option<CompetitionTemplate>;
 
     /// Whether a Plan in place can be legal. If not, an algorithm in place is shipped and timed as a
     /// Plan out of place, and the time of a call in place is not exact.

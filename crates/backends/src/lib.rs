@@ -8,10 +8,12 @@
 //! This crate returns files as data and opens none.
 
 mod aicpu;
+mod aiv;
 mod backend;
 mod ccu;
 mod common;
 mod error;
+mod front;
 mod legalize;
 mod plugin;
 mod project;
@@ -25,18 +27,20 @@ pub use legalize::{compile_legal, legalize, legalize_compiled, program_for_bundl
 pub use project::{File, FileKind, Frame, Project, Request, STAMP};
 
 /// Every back end, in the order in which messages list them.
-pub const BACKENDS: [&dyn Backend; 2] = [&aicpu::AicpuBackend, &ccu::CcuBackend];
+pub const BACKENDS: [&dyn Backend; 3] = [&aicpu::AicpuBackend, &ccu::CcuBackend, &aiv::AivBackend];
 
 /// The back end of an engine, if operators are generated for it.
 pub fn backend(engine: Engine) -> Option<&'static dyn Backend> {
     match engine {
         Engine::Aicpu => Some(&aicpu::AicpuBackend),
         Engine::Ccu => Some(&ccu::CcuBackend),
-        Engine::Generic | Engine::Aiv | Engine::Cpu => None,
+        Engine::Aiv => Some(&aiv::AivBackend),
+        Engine::Generic | Engine::Cpu => None,
     }
 }
 
-/// Generates an operator from Plans that [`legalize()`] has accepted or made.
+/// Generates an operator from Plans that [`legalize()`] has accepted or made. Some may be for the
+/// AIV instead of the back end's own engine.
 pub fn generate(
     backend: &dyn Backend,
     request: &Request,
@@ -44,8 +48,6 @@ pub fn generate(
 ) -> Result<Project, Error> {
     match request.frame {
         Frame::Plugin { title } => plugin::generate(backend, request, title, interrupt),
-        Frame::Project | Frame::Template => {
-            backend.emit(request, backend.schedule(request, interrupt)?, interrupt)
-        }
+        Frame::Project | Frame::Template | Frame::Part => front::emit(backend, request, interrupt),
     }
 }

@@ -1,8 +1,8 @@
 //! What a caller asks for, and what it gets.
 
 use hcclang_check::Proved;
-use hcclang_ir::Scope;
 use hcclang_ir::ccu::Cann;
+use hcclang_ir::{Accumulation, Scope};
 
 /// A phrase near the top of each generated file that can hold a comment. Whoever writes the file may
 /// put a checksum in its place, to tell later whether the file was edited.
@@ -17,6 +17,8 @@ pub struct Request<'a> {
     pub symbol: Option<&'a str>,
     /// Whether to serve calls in place too, which may take scratch from all calls.
     pub in_place: bool,
+    /// The type of a reduction's partial results. Only the AIV has a choice.
+    pub accumulate: Accumulation,
     /// What the operator's files go into.
     pub frame: Frame<'a>,
     /// The version of CANN that it must fit. Without one, a limit of only some versions is a warning.
@@ -30,6 +32,8 @@ pub enum Frame<'a> {
     Project,
     /// The competition's template, which gets only the files that an entrant may change.
     Template,
+    /// The project of another engine's operator, which exports the functions of both.
+    Part,
     /// A plugin in HCCL's own format, which HCCL calls.
     Plugin {
         /// Gives the algorithm its name, unless the request has a symbol.

@@ -175,18 +175,23 @@ fn redirect_input(plan: &Plan, rank: Rank, part: &mut RankPlan, copies: &[Vec<Pl
                 continue;
             };
             let mut parts = Vec::new();
-            for nth in 0..u64::from(whole.piece.blocks) {
-                let mut one =
-                    Transfer { piece: Piece { blocks: 1, ..whole.piece }, ..(**whole).clone() };
-                relocate(&mut one, |place| {
-                    moved(Place { at: place.at + nth * width(plan, place), ..place })
-                });
+            for mut one in single_blocks(plan, whole) {
+                relocate(&mut one, moved);
                 push_coalesced(plan, &mut parts, one, step.source.clone());
             }
             steps.extend(parts);
         }
         *queue = steps;
     }
+}
+
+/// A transfer as one for each of its blocks.
+pub fn single_blocks(plan: &Plan, whole: &Transfer) -> impl Iterator<Item = Transfer> {
+    (0..u64::from(whole.piece.blocks)).map(move |nth| {
+        let mut one = Transfer { piece: Piece { blocks: 1, ..whole.piece }, ..whole.clone() };
+        relocate(&mut one, |place| Place { at: place.at + nth * width(plan, place), ..place });
+        one
+    })
 }
 
 /// The units in a block of a buffer. A slot that the Plan lacks is a new one, and is a block wide.

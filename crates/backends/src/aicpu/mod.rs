@@ -68,7 +68,7 @@ impl Backend for AicpuBackend {
         let separate = |proved: &Proved| pairwise::separate_pairs(proved, interrupt);
         let warnings = Vec::from_iter(choose_all_to_all_v(&mut plans, request.symbol, separate)?);
         plans.iter().try_for_each(|one| check_arguments(one.proved.plan()))?;
-        Ok(ScheduledOperator { plans, warnings })
+        Ok(ScheduledOperator::new(plans, warnings))
     }
 
     fn emit(
@@ -95,15 +95,15 @@ impl Backend for AicpuBackend {
         &templates::TEMPLATES
     }
 
-    fn competition_template(&self) -> CompetitionTemplate {
-        CompetitionTemplate {
+    fn competition_template(&self) -> Option<CompetitionTemplate> {
+        Some(CompetitionTemplate {
             marks: &[
                 "op_kernel_aicpu/exec_op.h",
                 "op_host/launch_aicpu_kernel.h",
                 "include/common.h",
             ],
             host_helpers: &["op_host/launch_aicpu_kernel.cc"],
-        }
+        })
     }
 
     fn keeps_plans_in_place(&self) -> bool {

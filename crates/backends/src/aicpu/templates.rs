@@ -1,8 +1,9 @@
 //! The files of the `templates` folder.
 
-use crate::common::templates::{EngineTemplates, templates};
+use crate::common::templates::{COMMON, EngineTemplates, templates};
 
 pub const TEMPLATES: EngineTemplates = EngineTemplates {
+    namespace: COMMON.namespace,
     entrant: templates![
         Cpp "include/custom.h",
         Cpp "op_kernel_aicpu/exec_op.cc",

@@ -9,17 +9,15 @@ mod wiring;
 
 use hcclang_check::Proved;
 use hcclang_ir::ccu::{Cann, DONE_FLAGS, FOLD_SOURCES, LAUNCH_VALUES};
-use hcclang_ir::{Counts, Engine, Interrupt, Plan, Program, Target, parallel_map};
+use hcclang_ir::{Engine, Interrupt, Plan, Program, Target, parallel_map};
 use hcclang_topology::Topology;
-use hcclang_transform::placement::to_out_of_place;
-use hcclang_transform::{Initiators, lift};
 use minijinja::context;
 
 use crate::backend::{Backend, CompetitionTemplate};
 use crate::common::operator::{
     OperatorPlan, ScheduledOperator, choose_all_to_all_v, place_all, relays,
 };
-use crate::common::proof::{is_compiled_for, no_form_out_of_place, try_prove};
+use crate::common::proof::{is_compiled_for, program_out_of_place};
 use crate::common::render::render;
 use crate::common::tables::build_tables;
 use crate::common::templates::EngineTemplates;
@@ -39,36 +37,14 @@ impl Backend for CcuBackend {
         Target::CCU
     }
 
-    /// A Plan in place that serves only some counts takes two turns: it can be moved out of place
-    /// only once it serves all.
     fn legalize(
         &self,
         proved: &Proved,
         _: Option<&Topology>,
         interrupt: &Interrupt,
     ) -> Result<Option<Program>, Error> {
-        let plan = proved.plan();
-        if has_legal_form(proved) && rows::can_emit(plan) {
-            return Ok(None);
-        }
-        let mut source = proved.clone();
-        if plan.counts == Counts::Any
-            && let Some(converted) = to_out_of_place(plan)
-        {
-            let is_for_ccu = plan.target.engine == Engine::Ccu;
-            // The copies that the conversion adds do not keep a CCU's rules.
-            let target = if is_for_ccu { Target::GENERIC } else { plan.target };
-            match try_prove(Plan { target, ..converted }, interrupt)? {
-                Some(converted) => source = converted,
-                None if is_for_ccu && proved.report().warnings.is_empty() => {
-                    return Err(no_form_out_of_place(plan));
-                }
-                None => {}
-            }
-        }
-        let initiators =
-            if plan.target.shares_user_buffers { Initiators::Keep } else { Initiators::Forget };
-        Ok(Some(lift(source.plan(), initiators, interrupt)?))
+        let is_legal = has_legal_form(proved) && rows::can_emit(proved.plan());
+        (!is_legal).then(|| program_out_of_place(proved, Engine::Ccu, interrupt)).transpose()
     }
 
     fn schedule<'a>(
@@ -81,7 +57,7 @@ impl Backend for CcuBackend {
         })?;
         let direct = |proved: &Proved| Ok((!relays(proved.plan())).then(|| proved.clone()));
         let warnings = Vec::from_iter(choose_all_to_all_v(&mut plans, request.symbol, direct)?);
-        Ok(ScheduledOperator { plans, warnings })
+        Ok(ScheduledOperator::new(plans, warnings))
     }
 
     fn emit(
@@ -121,11 +97,11 @@ impl Backend for CcuBackend {
         &templates::TEMPLATES
     }
 
-    fn competition_template(&self) -> CompetitionTemplate {
-        CompetitionTemplate {
+    fn competition_template(&self) -> Option<CompetitionTemplate> {
+        Some(CompetitionTemplate {
             marks: &["op_kernel_ccu/CMakeLists.txt", "op_host/CMakeLists.txt", "include/common.h"],
             host_helpers: &["op_host/exec_op.cc"],
-        }
+        })
     }
 
     fn keeps_plans_in_place(&self) -> bool {

@@ -3,7 +3,7 @@
 use hcclang_ir::{Collective, CollectiveKind, Side};
 use serde::Serialize;
 
-use super::operator::OperatorPlan;
+use super::operator::{OperatorPlan, ScheduledOperator};
 use crate::error::{Error, refuse};
 
 /// One exported function.
@@ -23,10 +23,14 @@ pub struct ExportedFunction {
     attempt: String,
     /// For the test program: each rank's blocks, if no rule gives them.
     table: Vec<String>,
+    /// Whether the operator has Plans for it, and whether the one in front of it has.
+    is_own: bool,
+    in_front: bool,
 }
 
 impl ExportedFunction {
-    pub fn new(one: &OperatorPlan, symbol: Option<&str>) -> Self {
+    pub fn new(one: &OperatorPlan, symbol: Option<&str>, operator: &ScheduledOperator) -> Self {
+        let serves = |plans: &[OperatorPlan]| plans.iter().any(|it| it.signature == one.signature);
         let (signature, collective) = (one.signature, &one.proved.plan().collective);
         let symbol = symbol.map_or_else(|| signature.standard_symbol(), str::to_owned);
         let tabled = matches!(collective.kind(), CollectiveKind::SendRecv | CollectiveKind::Custom);
@@ -40,6 +44,8 @@ impl ExportedFunction {
             declaration: signature.prototype("", &symbol, ";"),
             definition: signature.prototype("extern \"C\" ", &symbol, ""),
             table: if tabled { expected_blocks(collective) } else { Vec::new() },
+            is_own: serves(&operator.plans),
+            in_front: serves(&operator.front.plans),
             symbol,
         }
     }

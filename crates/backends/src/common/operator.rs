@@ -11,9 +11,19 @@ use crate::project::Request;
 pub struct ScheduledOperator<'a> {
     pub plans: Vec<OperatorPlan<'a>>,
     pub warnings: Vec<String>,
+    pub front: FrontOperator<'a>,
+}
+
+/// An operator for the AIV in the same library, which is offered each call first. It may be empty.
+#[derive(Default)]
+pub struct FrontOperator<'a> {
+    pub plans: Vec<OperatorPlan<'a>>,
+    /// A line for each algorithm.
+    pub titles: Vec<String>,
 }
 
 /// A Plan in the form that the generated code runs. It is out of place.
+#[derive(Clone)]
 pub struct OperatorPlan<'a> {
     pub proved: Proved,
     pub scope: &'a Scope,
@@ -29,11 +39,17 @@ pub enum InPlaceMode {
     /// With the same steps, except that it skips copies onto themselves and fuses each
     /// [`fusable_copy`](hcclang_transform::placement::fusable_copy) with its reduction.
     Direct,
+    /// With the same steps and further local flags, so that no input is overwritten before it is read.
+    Guarded,
     /// It first copies the input that the output covers to scratch, and reads it there.
     Staged,
 }
 
-impl ScheduledOperator<'_> {
+impl<'a> ScheduledOperator<'a> {
+    pub fn new(plans: Vec<OperatorPlan<'a>>, warnings: Vec<String>) -> Self {
+        Self { plans, warnings, front: FrontOperator::default() }
+    }
+
     /// Whether any of its collectives is a V variant.
     pub fn has_varied_counts(&self) -> bool {
         self.plans.iter().any(|one| one.proved.plan().collective.kind().is_varied())

@@ -1,8 +1,9 @@
 //! Proofs of the Plans that a back end derives.
 
 use hcclang_check::Proved;
-use hcclang_ir::{Counts, Interrupt, Plan, Target};
-use hcclang_transform::{ProofError, prove};
+use hcclang_ir::{Counts, Engine, Interrupt, Plan, Program, Target};
+use hcclang_transform::placement::to_out_of_place;
+use hcclang_transform::{Initiators, ProofError, lift, prove};
 
 use crate::error::{Error, refuse};
 
@@ -20,6 +21,39 @@ pub fn try_prove(plan: Plan, interrupt: &Interrupt) -> Result<Option<Proved>, Er
         Err(ProofError::Interrupted(stop)) => Err(stop.into()),
         Err(error) => refuse(error.to_string()),
     }
+}
+
+/// A Program with the Plan's transfers, for an engine that has no Plans in place.
+///
+/// A Plan in place that serves only some counts takes two turns: it can be moved out of place only
+/// once it serves all.
+pub fn program_out_of_place(
+    proved: &Proved,
+    engine: Engine,
+    interrupt: &Interrupt,
+) -> Result<Program, Error> {
+    let (plan, mut source) = (proved.plan(), proved.clone());
+    if plan.counts == Counts::Any
+        && let Some(converted) = to_out_of_place(plan)
+    {
+        // The copies that the conversion adds keep the rules of neither the CCU nor the AIV.
+        let has_rules = matches!(plan.target.engine, Engine::Ccu | Engine::Aiv);
+        let target = if has_rules {
+            Target { banked: plan.target.banked, ..Target::GENERIC }
+        } else {
+            plan.target
+        };
+        match try_prove(Plan { target, ..converted }, interrupt)? {
+            Some(converted) => source = converted,
+            None if plan.target.engine == engine && proved.report().warnings.is_empty() => {
+                return Err(no_form_out_of_place(plan));
+            }
+            None => {}
+        }
+    }
+    let initiators =
+        if plan.target.shares_user_buffers { Initiators::Keep } else { Initiators::Forget };
+    Ok(lift(source.plan(), initiators, interrupt)?)
 }
 
 pub fn no_form_out_of_place(plan: &Plan) -> Error {

@@ -32,6 +32,8 @@ pub(crate) use templates;
 /// The templates of one folder.
 #[derive(Debug, Hash)]
 pub struct EngineTemplates {
+    /// The C++ namespace of the operator.
+    pub namespace: &'static str,
     /// The files that an entrant may change in the competition's template.
     pub entrant: &'static [Template],
     /// The other files that the library is built from.
@@ -41,6 +43,7 @@ pub struct EngineTemplates {
 }
 
 pub const COMMON: EngineTemplates = EngineTemplates {
+    namespace: "ops_hccl",
     entrant: templates![HostSource "op_host/operator.cc"],
     library: templates![
         Other "CMakeLists.txt",
@@ -51,6 +54,7 @@ pub const COMMON: EngineTemplates = EngineTemplates {
         Other "op_host/CMakeLists.txt",
     ],
     parts: templates![
+        Cpp "include/fraction.inc",
         Cpp "include/sizes.inc",
         Cpp "include/timeout.inc",
         Other "library.cmake",
@@ -62,6 +66,8 @@ pub const COMMON: EngineTemplates = EngineTemplates {
         Cpp "op_host/scratch.inc",
         Cpp "op_host/survey.inc",
         Cpp "op_host/tables.inc",
+        Cpp "op_host/variants.inc",
+        Other "plans.md",
         Other "usage.md",
     ],
 };

@@ -12,6 +12,7 @@ use crate::common::operator::most_blocks;
 use crate::common::signature::Signature;
 use crate::common::templates::{Template, TemplateSet, templates};
 use crate::error::{Error, refuse};
+use crate::front;
 use crate::project::{File, Project, Request, STAMP};
 
 /// The collectives that HCCL's broker can call, each with the name of its folder.
@@ -73,7 +74,7 @@ pub fn generate(
         ));
     }
     let served = Request { plans: &plans, ..*request };
-    let mut project = backend.emit(&served, backend.schedule(&served, interrupt)?, interrupt)?;
+    let mut project = front::emit(backend, &served, interrupt)?;
     project.warnings.extend(unserved.map(|cause| format!("{cause}, so that is left out")));
 
     if let Some((_, Scope { down, .. })) = plans.iter().find(|it| !it.1.down.is_empty()) {
@@ -101,12 +102,12 @@ pub fn generate(
         })
     };
     let selectors = Vec::from_iter(OPERATORS.into_iter().filter_map(selector));
+    let front = project.files.iter().any(|file| file.path.starts_with(front::FOLDER));
     let templates = TemplateSet::new(backend.templates(), TEMPLATES)?;
     let fill = |template: &Template, path: String, one: Option<&PluginSelector>| {
         let (one, selectors) = (Value::from(Serde(one)), Value::from(Serde(&selectors)));
         let plans = Value::from(Serde(&project.plans));
-        let context =
-            context! { stamp => STAMP, tag => &project.tag, name => &name, plans, selectors, one };
+        let context = context! { stamp => STAMP, front, tag => &project.tag, name => &name, plans, selectors, one };
         templates.fill(template, &context).map(|file| File { path, ..file })
     };
     let mut files = Vec::new();

@@ -34,7 +34,14 @@ fn random_program(seed: u64) -> Program {
 }
 
 fn generate(plans: &[(Proved, Scope)], in_place: bool) -> Result<Project, Error> {
-    let request = Request { plans, symbol: None, in_place, frame: Frame::Project, cann: None };
+    let request = Request {
+        plans,
+        symbol: None,
+        in_place,
+        accumulate: Default::default(),
+        frame: Frame::Project,
+        cann: None,
+    };
     hcclang_backends::generate(
         backend(Target::AICPU.engine).unwrap(),
         &request,

@@ -38,9 +38,11 @@ pub enum RowOp {
     Launch,
     Buffers,
     Link,
+    GuardRecord,
+    GuardWait,
 }
 
-const OPS: [&str; 22] = [
+const OPS: [&str; 24] = [
     "RECORD",
     "WAIT",
     "LOCAL_RECORD",
@@ -63,6 +65,8 @@ const OPS: [&str; 22] = [
     "LAUNCH",
     "BUFFERS",
     "LINK",
+    "GUARD_RECORD",
+    "GUARD_WAIT",
 ];
 const LAYER: i64 = 256;
 pub const SCRATCH: i64 = 2;
@@ -80,7 +84,14 @@ impl RowSyntax for Moduli {
     fn columns(&self, row: &TableRow) -> [ColumnKind; COLUMNS] {
         use ColumnKind::{Name, Plain, Wraps};
         let is = |ops: &[RowOp]| ops.iter().any(|&op| op as i64 == row[0] % LAYER);
-        let flags = is(&[RowOp::Record, RowOp::Wait, RowOp::Release, RowOp::Link]);
+        let flags = is(&[
+            RowOp::Record,
+            RowOp::Wait,
+            RowOp::Release,
+            RowOp::Link,
+            RowOp::GuardRecord,
+            RowOp::GuardWait,
+        ]);
         let reaches = is(&[
             RowOp::Write,
             RowOp::WriteReduce,

@@ -8,6 +8,9 @@ if(NOT ASCEND_CANN_PACKAGE_PATH)
 endif()
 
 add_subdirectory(op_host)
+{% if front %}
+add_subdirectory(op_aiv)
+{% endif %}
 {% block products %}
 add_subdirectory(shim)
 add_subdirectory(test)

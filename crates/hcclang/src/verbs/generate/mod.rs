@@ -30,7 +30,8 @@ const LONG_FILE_LINES: usize = 10_000;
 /// Proves a source, and writes a C++ operator project to `options.output`, or an entrant's files
 /// into the competition's template at `options.into`, or both.
 ///
-/// The target is by default the template's, or the saved Plans', or else the AICPU. The operator
+/// The target is by default the template's, or the saved Plans', or else the AICPU. A Bundle may have
+/// Plans for the AIV beside those of one other engine. The operator
 /// serves every root that the source can be built for, unless the options name one, and calls in
 /// place too, unless `in_place` is `Some(false)`. No edited file is overwritten without `force`.
 pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generation> {
@@ -46,8 +47,9 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
     let loaded = load_uncompiled(source, &for_loading)?;
     let backend = named.unwrap_or_else(|| plans::default_backend(&loaded));
     require_accumulation(backend.target(), options.accumulate)?;
-    let plans = plans::legal_plans(source, &loaded, backend, &for_loading)?;
+    let plans = plans::legal_plans(source, &loaded, backend, named.is_none(), &for_loading)?;
     let predicted = plans::predict(&plans, options)?;
+    let targets = distinct(plans.iter().map(|it| it.plan.target.name.to_owned())).join(",");
     let mut remarks = loaded.warnings.clone();
     remarks.extend(plans::cluster_remarks(&plans));
 
@@ -62,16 +64,18 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
     let proved = proved.collect::<Result<Vec<_>>>()?;
     let emit = |frame| {
         let (symbol, in_place) = (options.symbol.as_deref(), options.in_place != Some(false));
-        let request = Request { plans: &proved, symbol, in_place, frame, cann: options.cann };
+        let Options { accumulate, cann, .. } = *options;
+        let request = Request { plans: &proved, symbol, in_place, accumulate, frame, cann };
         context.run("writing the operator", |it| hcclang_backends::generate(backend, &request, it))
     };
     let (mut files, mut projects) = (Vec::new(), Vec::new());
     if let Some(into) = into {
+        let copied = template::require_copy(into, backend)?;
         let project = emit(Frame::Template)?;
         let comments = manifest_to_comments(&manifest_entries(&plans, &loaded, into));
         for file in &project.files {
             let ending = if file.path == manifest::HEADER { &comments } else { "" };
-            let path = template::path_of(file, into, backend)?;
+            let path = template::path_of(file, into, copied)?;
             files.push(SealedFile::new(path, &(file.text.clone() + ending)));
         }
         if let missing @ [_, ..] = &template::undeclared(into, &project.symbols)[..] {
@@ -94,7 +98,7 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
             ..sealed(path, text)
         }));
         let entries = manifest_entries(&plans, &loaded, output);
-        let text = manifest_to_json(STAMP, backend.target().name, &entries);
+        let text = manifest_to_json(STAMP, &targets, &entries);
         files.push(SealedFile::new(normalized(output.join(manifest::FILE)), &text));
         projects.push(project);
     }
@@ -116,7 +120,7 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
     Ok(Generation {
         verdict: OverallVerdict::without_faults(&unproved),
         unproved,
-        target: backend.target().name,
+        target: targets,
         symbols: project.symbols,
         plans: project.plans,
         compiled_anew: distinct(
@@ -133,8 +137,8 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
 fn named_backend(options: &Options) -> Result<Option<&'static dyn Backend>> {
     let Options { target, output, into, plugin, in_place, .. } = options;
     if let Some(target) = target.filter(|target| backend(target.engine).is_none()) {
-        let known = BACKENDS.map(|backend| backend.target().name).join(" or ");
-        refuse!("cannot generate an operator for target '{target}'; use {known}");
+        let known = BACKENDS.map(|backend| backend.target().name).join(", ");
+        refuse!("cannot generate an operator for target '{target}'; use one of {known}");
     }
     if *plugin && (output.is_none() || into.is_some() || *in_place == Some(false)) {
         refuse!("--plugin needs -o DIR, and takes neither --into nor --out-of-place");

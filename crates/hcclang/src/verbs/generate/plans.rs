@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hcclang_backends::{BACKENDS, Backend, backend, relies_on_server_order};
-use hcclang_ir::{CollectiveKind, Scope, parallel_map};
+use hcclang_ir::{CollectiveKind, Engine, Scope, Target, parallel_map};
 use hcclang_topology::Cluster;
 
 use super::result::ShippedTime;
@@ -30,18 +30,25 @@ pub struct LegalPlan {
     pub is_recompiled: bool,
 }
 
-/// The back end that all saved Plans are for, or else the first one.
+/// The back end that all saved Plans are for, but for those that can stay on the AIV beside it. If
+/// there is none, the first.
 pub fn default_backend(loaded: &LoadedSource) -> &'static dyn Backend {
-    let mut engines = loaded.plans.iter().map(|it| it.plan.target.engine);
-    let shared = engines.next().filter(|&first| engines.all(|engine| engine == first));
-    shared.and_then(backend).unwrap_or(BACKENDS[0])
+    let mut engines =
+        HashSet::<Engine>::from_iter(loaded.plans.iter().map(|it| it.plan.target.engine));
+    if engines.len() > 1 {
+        engines.remove(&Engine::Aiv);
+    }
+    let shared = engines.iter().next().filter(|_| engines.len() == 1);
+    shared.copied().and_then(backend).unwrap_or(BACKENDS[0])
 }
 
-/// The Plans of a Program for each root, or saved Plans, compiled anew where they must be.
+/// The Plans of a Program for each root, or saved Plans, compiled anew where they must be. With
+/// `keeps_aiv`, those for the AIV stay on it.
 pub fn legal_plans(
     source: &AlgorithmSource,
     loaded: &LoadedSource,
     backend: &dyn Backend,
+    keeps_aiv: bool,
     options: &Options,
 ) -> Result<Vec<LegalPlan>> {
     let plans = if loaded.program.is_some() {
@@ -54,10 +61,11 @@ pub fn legal_plans(
         };
         roots.into_iter().flat_map(|root| root.plans).map(legal).collect()
     } else {
-        legalize_saved(loaded, backend, options)?
+        legalize_saved(loaded, backend, keeps_aiv, options)?
     };
     if let Some(cluster) = &loaded.cluster {
-        plans.iter().try_for_each(|it| backend.check_channels(&it.plan, cluster)).map_err(usage)?;
+        let mut own = plans.iter().filter(|it| it.plan.target == backend.target());
+        own.try_for_each(|it| backend.check_channels(&it.plan, cluster)).map_err(usage)?;
     }
     Ok(plans)
 }
@@ -65,10 +73,15 @@ pub fn legal_plans(
 fn legalize_saved(
     loaded: &LoadedSource,
     backend: &dyn Backend,
+    keeps_aiv: bool,
     options: &Options,
 ) -> Result<Vec<LegalPlan>> {
     let (target, context) = (backend.target(), &options.context);
     loaded.require_legalizable(Some(target), context)?;
+    let target_of = |plan: &PlanHandle| match plan.target.engine {
+        Engine::Aiv if keeps_aiv => Target::AIV,
+        _ => target,
+    };
     let mut entries = Vec::<(&ScopedPlan, Option<Cluster>)>::new();
     for entry in loaded.entries() {
         let key = |it: &ScopedPlan| {
@@ -81,13 +94,16 @@ fn legalize_saved(
                 named.filter(|cluster| cluster.ranks() == entry.plan.collective.ranks())
             }),
         };
-        require_engine(cluster.as_ref(), Some(target))?;
+        require_engine(cluster.as_ref(), Some(target_of(&entry.plan)))?;
         entries.push((entry, cluster));
     }
     let _task = context.task(format_args!("compiling for target {target}"));
     let legal = parallel_map(&entries, |(ScopedPlan { plan, scope }, cluster)| {
-        let recompiled =
-            loaded.on_cluster(cluster.as_ref()).legalize(plan, target, &context.silent())?;
+        let recompiled = loaded.on_cluster(cluster.as_ref()).legalize(
+            plan,
+            target_of(plan),
+            &context.silent(),
+        )?;
         let is_recompiled = recompiled.is_some();
         let plan = recompiled.unwrap_or_else(|| plan.clone());
         Ok(LegalPlan { plan, scope: scope.clone(), cluster: cluster.clone(), is_recompiled })
@@ -124,6 +140,7 @@ pub fn predict(plans: &[LegalPlan], options: &Options) -> Result<Vec<ShippedTime
                 ShippedTimer { cluster, target: plan.target, options }.time(&called, size)? * MICRO;
             times.push(ShippedTime {
                 name: plan.name.clone(),
+                target: plan.target.name,
                 topology: place(cluster),
                 size,
                 time_us,

@@ -15,6 +15,8 @@ use crate::text::{fixed, listed, not_proved};
 pub struct ShippedTime {
     /// The Plan's name.
     pub name: String,
+    /// The engine that runs it.
+    pub target: &'static str,
     /// The cluster, and its links that are down.
     pub topology: String,
     /// The bytes of a rank's larger buffer.
@@ -31,8 +33,8 @@ pub struct Generation {
     pub verdict: OverallVerdict,
     /// What could not be judged.
     pub unproved: Vec<String>,
-    /// The engine.
-    pub target: &'static str,
+    /// The engine, or both with a comma between them.
+    pub target: String,
     /// The functions that the library exports.
     pub symbols: Vec<String>,
     /// A line for each algorithm, with the calls that it serves.
@@ -68,10 +70,12 @@ impl fmt::Display for Generation {
             let advice = if self.predicted.is_empty() { advice } else { "" };
             lines.push(format!("  compiled anew: {names}{advice}"));
         }
-        lines.extend(self.predicted.iter().map(|ShippedTime { name, topology, size, time_us }| {
-            let (size, time) = (show_size(*size), fixed(*time_us, 1));
-            format!("  predicted on {topology}: {size} in {time} us on {target}, by {name:?}")
-        }));
+        lines.extend(self.predicted.iter().map(
+            |ShippedTime { name, target, topology, size, time_us }| {
+                let (size, time) = (show_size(*size), fixed(*time_us, 1));
+                format!("  predicted on {topology}: {size} in {time} us on {target}, by {name:?}")
+            },
+        ));
         // The command names a whole project's folder itself.
         lines.extend(
             self.files[..self.template_files].iter().map(|it| format!("wrote {}", it.display())),

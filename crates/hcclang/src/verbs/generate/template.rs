@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hcclang_backends::{BACKENDS, Backend, File, FileKind};
+use hcclang_backends::{BACKENDS, Backend, CompetitionTemplate, File, FileKind};
 use hcclang_files::normalized;
 
 use crate::error::{Result, refuse};
@@ -11,21 +11,32 @@ use crate::text::listed;
 
 /// The back end whose template a folder is a copy of.
 pub fn backend_of(folder: &Path) -> Result<&'static dyn Backend> {
-    let mark = |backend: &dyn Backend| backend.competition_template().marks[0];
-    let Some(backend) = BACKENDS.into_iter().find(|&it| folder.join(mark(it)).is_file()) else {
-        let marks = BACKENDS.map(mark).join(" nor ");
+    let marks =
+        BACKENDS.into_iter().filter_map(|it| Some((it, it.competition_template()?.marks[0])));
+    let Some((backend, _)) = marks.clone().find(|(_, mark)| folder.join(mark).is_file()) else {
+        let marks = Vec::from_iter(marks.map(|(_, mark)| mark)).join(" nor ");
         refuse!("{}: this is no copy of a template: it has neither {marks}", folder.display())
     };
     Ok(backend)
 }
 
-/// Where a generated file goes. The operator's own file takes the name that the template builds.
-pub fn path_of(file: &File, folder: &Path, backend: &dyn Backend) -> Result<PathBuf> {
-    let template = backend.competition_template();
+/// The back end's template, of which the folder must be a copy.
+pub fn require_copy(folder: &Path, backend: &dyn Backend) -> Result<CompetitionTemplate> {
+    let Some(template) = backend.competition_template() else {
+        refuse!(
+            "the competition has no template for target {}; give -o DIR for a whole project",
+            backend.target()
+        );
+    };
     if let Some(missing) = template.marks.iter().find(|mark| !folder.join(mark).is_file()) {
         let (folder, engine) = (folder.display(), backend.target().name.to_uppercase());
         refuse!("{folder}: this is no copy of the {engine} template: it has no {missing}");
     }
+    Ok(template)
+}
+
+/// Where a generated file goes. The operator's own file takes the name that the template builds.
+pub fn path_of(file: &File, folder: &Path, template: CompetitionTemplate) -> Result<PathBuf> {
     let path = normalized(folder.join(&file.path));
     let (FileKind::HostSource, Some(host)) = (file.kind, path.parent()) else { return Ok(path) };
     let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();

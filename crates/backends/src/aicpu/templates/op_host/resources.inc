@@ -11,12 +11,7 @@ struct Ready {
 {% endif %}
 };
 
-size_t ReadyIndex(const Plan *plan, uint32_t root)
-{
-    return std::accumulate(PLANS, plan, size_t(root - plan->firstRoot), [](size_t sum, const Plan &earlier) {
-        return sum + earlier.lastRoot - earlier.firstRoot + 1;
-    });
-}
+{% include "op_host/variants.inc" %}
 
 Place Locate(const Variant &variant, uint32_t rank, char *scratch, int64_t buffer, int64_t block, int64_t offset)
 {
@@ -168,13 +163,9 @@ HcclResult SetUp(HcclComm comm, const OpParam &param, const Verdict *verdicts, R
     CHK_RET(HcclGetHcclBuffer(comm, &scratch, &scratchBytes));
     std::vector<Variant> variants;
     Channels channels{cluster};
-    for (const Plan &plan : PLANS) {
-        const bool suits = verdicts[&plan - PLANS].obstacle[0] == 0;
-        for (uint32_t root = plan.firstRoot; suits && root <= plan.lastRoot; ++root) {
-            variants.push_back({plan, root, Expand(plan.steps, root, param.myRank)});
-            variants.back().FitSlice(scratchBytes);
-            CHK_RET(channels.Need(plan, root));
-        }
+    CHK_RET(ListVariants(verdicts, channels, variants));
+    for (Variant &variant : variants) {
+        variant.FitSlice(scratchBytes);
     }
     std::vector<ThreadHandle> threads;
     aclrtStream otherStream = nullptr;

@@ -9,6 +9,7 @@
 
 constexpr uint32_t COMM_INDENTIFIER_MAX_LENGTH = 128;
 
+{% block before_parameters %}{% endblock %}
 // One call, as one rank sees it.
 struct OpParam {
     char tag[64];
@@ -21,7 +22,10 @@ struct OpParam {
     uint64_t count;
     void *inputPtr;
     void *outputPtr;
+{% block engine_fields %}
     void *resCtx; // An AlgResourceCtx.
     uint64_t ctxSize;
-{% block threads required %}{% endblock %}
+{% block threads %}{% endblock %}
+{% endblock %}
 };
+{% block after_parameters %}{% endblock %}

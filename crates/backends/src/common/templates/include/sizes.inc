@@ -28,13 +28,7 @@ inline uint64_t ElementBytes(HcclDataType type)
     }
 }
 
-// Where, in bytes, fraction units / grain of so many bytes starts.
-inline uint64_t FractionStart(uint64_t units, uint64_t grain, uint64_t bytes)
-{
-    using Wide = unsigned __int128;
-    const Wide step = Wide(grain) * ALIGNMENT;
-    return std::min(bytes, static_cast<uint64_t>((Wide(units) * bytes + step - 1) / step) * ALIGNMENT);
-}
+{% include "include/fraction.inc" %}
 
 // The user's buffers in one call. Each is a row of blocks.
 struct Call {

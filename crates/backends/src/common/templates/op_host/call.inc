@@ -43,6 +43,7 @@ HcclResult Begin(OpParam &param, HcclCMDType collective, HcclComm comm, aclrtStr
     return HcclGetRankSize(comm, &param.rankSize);
 }
 
+{% block join_capture %}
 // In a graph that is being captured, a stream's tasks count only if the graph is told of it.
 HcclResult JoinCapture(aclrtStream captured, aclrtStream other)
 {
@@ -57,6 +58,7 @@ HcclResult JoinCapture(aclrtStream captured, aclrtStream other)
     return HCCL_SUCCESS;
 }
 
+{% endblock %}
 {% if varied %}
 // param.count is the elements of the longest block.
 HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream, uint64_t elements = 0)
@@ -90,7 +92,9 @@ HcclResult Run(OpParam &param, HcclComm comm, aclrtStream stream)
         CHK_RET(HcclGetCommName(comm, commName));
         CHK_RET(HcclDfxRegOpInfoByCommId(commName, &diagnostics));
     }
+{% block capture %}
     CHK_RET(JoinCapture(stream, ready->otherStream));
+{% endblock %}
 {% block launch required %}{% endblock %}
 }
 {% if varied %}
@@ -119,7 +123,7 @@ struct Sizes {
         std::vector<uint64_t> argument(sizeof(OpParam) / sizeof(uint64_t));
         argument.insert(argument.end(), all.begin(), all.end());
         OpParam *copy = new (argument.data()) OpParam(param);
-        return ops_hccl::Run(*copy, comm, stream, elements);
+        return {{ space }}::Run(*copy, comm, stream, elements);
     }
 };
 {% endif %}

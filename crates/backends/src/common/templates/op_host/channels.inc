@@ -61,6 +61,7 @@ struct Channels {
             desc.localEndpoint = channel.ends.srcEndpointDesc;
             desc.remoteEndpoint = channel.ends.dstEndpointDesc;
             desc.notifyNum = CHANNEL_NOTIFIES;
+{% block describe %}{% endblock %}
         }
         std::vector<ChannelHandle> handles(descs.size());
         if (!descs.empty()) {

@@ -29,7 +29,7 @@
 
 extern "C" {
 // Why this thread's last call was not served. Empty if it was.
-__attribute__((visibility("default"))) __thread char hcclangRefusal[160];
+{{ "extern " if in_part }}__attribute__((visibility("default"))) __thread char hcclangRefusal[336];
 
 // Not every CANN has these, or a public header for them.
 __attribute__((weak)) int32_t AddStreamToGraph(aclrtStream, void *) __asm__("rtStreamAddToModel");
@@ -37,7 +37,16 @@ __attribute__((weak)) int32_t AddStreamToGraph(aclrtStream, void *) __asm__("rtS
 }
 
 #pragma GCC visibility push(hidden)
-namespace ops_hccl {
+{% if front %}
+// The operator for the vector cores, in op_aiv/. It is offered each call first.
+namespace ops_aiv {
+{% for entry in entries if entry.in_front %}
+{{ entry.attempt }};
+{% endfor %}
+} // namespace ops_aiv
+
+{% endif %}
+namespace {{ space }} {
 constexpr char TAG[] = "{{ tag }}";
 {% block constants required %}{% endblock %}
 
@@ -51,7 +60,7 @@ constexpr char TAG[] = "{{ tag }}";
 
 {% include "op_host/handover.inc" %}
 {% endif %}
-{% for entry in entries %}
+{% for entry in entries if entry.is_own %}
 
 {{ entry.attempt }}
 {
@@ -122,16 +131,36 @@ constexpr char TAG[] = "{{ tag }}";
 {% endif %}
 }
 {% endfor %}
-} // namespace ops_hccl
+{% if front %}
+
+// Offers a call to the vector cores, and then to this operator. If both decline it, the refusal has both reasons.
+template <typename Try, typename... Arguments> HcclResult TryBoth(Try first, Try second, Arguments... arguments)
+{
+    HcclResult result = first(arguments...);
+    if (hcclangRefusal[0] == 0) {
+        return result;
+    }
+    const std::string onAiv = hcclangRefusal;
+    hcclangRefusal[0] = 0;
+    result = second(arguments...);
+    const std::string here = hcclangRefusal;
+    return here.empty() || here == onAiv ? result : Decline("%.159s; on the AIV, %.159s", here.c_str(), onAiv.c_str());
+}
+{% endif %}
+} // namespace {{ space }}
 #pragma GCC visibility pop
-{% for entry in entries %}
+{% for entry in entries if not in_part %}
 
 {{ entry.definition }}
 {
-    using namespace ops_hccl;
+    using namespace {{ space }};
     hcclangRefusal[0] = 0;
     // clang-format off
-    const HcclResult result = Try{{ entry.form }}({{ entry.names | join(", ") }});
+{% if entry.in_front and entry.is_own %}
+    const HcclResult result = TryBoth(ops_aiv::Try{{ entry.form }}, Try{{ entry.form }}, {{ entry.names | join(", ") }});
+{% else %}
+    const HcclResult result = {{ "ops_aiv::" if entry.in_front }}Try{{ entry.form }}({{ entry.names | join(", ") }});
+{% endif %}
     if (hcclangRefusal[0] == 0) {
         return result;
     }

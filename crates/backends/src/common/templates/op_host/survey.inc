@@ -114,10 +114,12 @@ HcclResult Survey(HcclComm comm, const OpParam &param, Verdict *&verdicts)
         return HCCL_SUCCESS;
     }
     Cluster cluster{comm, param.myRank, param.rankSize};
+    CHK_RET(cluster.Read());
+{% block scratch_bytes %}
     void *scratch = nullptr;
     uint64_t scratchBytes = 0;
-    CHK_RET(cluster.Read());
     CHK_RET(HcclGetHcclBuffer(comm, &scratch, &scratchBytes));
+{% endblock %}
     std::vector<Verdict> all(std::size(PLANS));
     for (size_t nth = 0; nth < all.size(); ++nth) {
         const char *obstacle = "the plan is for other ranks";

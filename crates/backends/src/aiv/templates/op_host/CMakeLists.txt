@@ -1,0 +1,2 @@
+{% extends "common/op_host/CMakeLists.txt" %}
+{% block helpers %}{% endblock %}

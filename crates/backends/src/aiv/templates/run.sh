@@ -1,0 +1,4 @@
+{% extends "common/run.sh" %}
+{% block prepare %}
+export HCCL_OP_EXPANSION_MODE="${HCCL_OP_EXPANSION_MODE:-AIV}"
+{% endblock %}
