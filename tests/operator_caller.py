@@ -145,7 +145,7 @@ def enqueue(call, rank, comm, stream):
     arguments = [values[name] for name in PARAMETERS[call.form].split()]
     status = getattr(library, f"Hccl{call.form}")(*arguments, comm, stream)
     assert status == 0, f"{call} gave {status} on rank {rank}"
-    refusal = (ctypes.c_char * 160).in_dll(library, "hcclangRefusal").value
+    refusal = (ctypes.c_char * 336).in_dll(library, "hcclangRefusal").value
     assert bool(refusal) == call.declined, f"{call}: {refusal or 'served'}"
 
     def check():

@@ -12,6 +12,7 @@ class ShippedTime:
     """The predicted time of a Plan in the form that the operator runs."""
 
     name: str
+    target: str
     topology: str
     size: int
     time_us: float
