@@ -54,6 +54,8 @@ class Call:
     table: list | None = None
     #: Whether the operator leaves it to HCCL.
     declined: bool = False
+    #: Whether its sums are exact only in float32, and must be rounded once.
+    accumulates: bool = False
 
     def sums(self, rank):
         """For each output block, the (rank, block) pairs that it combines."""
@@ -86,9 +88,10 @@ class Call:
         return [self.count] * (self.ranks if many else 1)
 
     def block(self, rank, index):
-        """Small whole numbers, whose sums are exact in every type."""
+        """Whole numbers, whose sums are exact in the type in which they are made."""
         rng = np.random.default_rng([rank, index])
-        return rng.integers(0, 8, self.input_counts(rank)[index]).astype(self.dtype)
+        most = 10_000 if self.accumulates else 8
+        return rng.integers(0, most, self.input_counts(rank)[index]).astype(self.dtype)
 
     def starts(self, counts):
         """A V variant's blocks lie backwards, with gaps."""
@@ -105,8 +108,9 @@ def enqueue(call, rank, comm, stream):
     """Makes the call, and returns a function that checks its result."""
     combine = OPERATORS[call.op]
     inputs = [call.block(rank, n) for n in range(len(call.input_counts(rank)))]
+    partial = "float32" if call.accumulates else call.dtype
     outputs = [
-        combine.reduce([call.block(*pair) for pair in pairs], dtype=call.dtype)
+        combine.reduce([call.block(*pair) for pair in pairs], dtype=partial).astype(call.dtype)
         for pairs in call.sums(rank)
     ]
     counts = [[len(block) for block in side] for side in (inputs, outputs)]

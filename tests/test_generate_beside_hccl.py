@@ -36,6 +36,8 @@ def folder(tmp_path_factory, toolkit):
         bundle(sources, folder / f"{target}.json", target=target, topology="950:2x2")
         generate(folder / f"{target}.json", folder / target)
         shell(f"bash {target}/build.sh", toolkit, folder)
+    generate("allreduce/mesh", folder / "aiv", target="aiv", topology="950:4")
+    shell("bash aiv/build.sh", toolkit, folder)
     source = ROOT / "tests/operators/beside/job.cc"
     build = f'g++ -pthread "{source}" -I"$0/include" -I"$0/include/hcomm" -L"$0/lib64"'
     links = "-Wl,--no-as-needed -lhcomm -ldl"
@@ -100,6 +102,12 @@ def test_a_captured_graph_gives_fresh_sums_in_each_replay(folder, target):
     preload = f"LD_PRELOAD={target}/build/lib64/{LIBRARY}"
     found = servers(folder, preload, "linked 4 graph sum")
     assert set(found) == {("HcclAllReduce", LIBRARY), ("HcclAllGather", None)}
+
+
+def test_an_aiv_kernel_counts_its_launches_in_a_replayed_graph(folder):
+    preload = "LD_PRELOAD=aiv/build/lib64/libhcclang_all_reduce.so"
+    found = servers(folder, preload, "linked 4 graph sum gather graph", "950:4")
+    assert set(found) == {("HcclAllReduce", "libhcclang_all_reduce.so"), ("HcclAllGather", None)}
 
 
 @pytest.mark.parametrize(
