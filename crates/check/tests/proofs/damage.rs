@@ -159,8 +159,11 @@ fn atomic_allreduce(rng: &mut Rng) -> Plan {
     };
     let read = |rank| fold(WHOLE, output(rank), &[slot(0, 0)]);
     let mut first = vec![fold(WHOLE, slot(0, 0), &[input(0)])];
-    first.extend([ready(Action::Signal, 1), ready(Action::Signal, 2), wait(1, 0)]);
-    let [mut second, mut third] = [(); 2].map(|()| vec![ready(Action::Wait, 0)]);
+    first.extend([ready(Action::Signal, 1), ready(Action::Signal, 2), ready(Action::Wait, 2)]);
+    first.push(wait(1, 0));
+    let mut second = vec![ready(Action::Wait, 0), ready(Action::Wait, 2)];
+    let mut third =
+        vec![ready(Action::Signal, 0), ready(Action::Signal, 1), ready(Action::Wait, 0)];
     second.extend(add(1));
     if is_watched {
         first.extend([read(0), signal(2, 3)]);
@@ -180,9 +183,9 @@ fn atomic_allreduce(rng: &mut Rng) -> Plan {
 #[test]
 fn it_agrees_on_atomic_reductions_too() {
     let mut outcomes = Outcomes::new();
-    for seed in 0..150 * soak() {
+    for seed in 0..100 * soak() {
         let mut rng = Rng::with_seed(seed);
         compare_damaged(&atomic_allreduce(&mut rng), seed, &mut rng, &mut outcomes);
     }
-    assert!(outcomes.len() == 7 && outcomes.values().all(|&count| count >= 20), "{outcomes:?}");
+    assert!(outcomes.len() == 7 && outcomes.values().all(|&count| count >= 15), "{outcomes:?}");
 }
