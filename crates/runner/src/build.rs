@@ -111,6 +111,8 @@ impl Build {
         let fill = |folder: &Path| {
             let paths = BuildPaths::new(real, folder);
             paths.link_toolkit(&toolkit).map_err(unwritable(&paths.home))?;
+            // HCCL looks for its AIV kernels there.
+            link_files(&files.kernel_objects, &paths.home.join("lib64"))?;
             if let Some(descriptor) = &files.descriptor {
                 let copy = paths.home.join(hccl::DESCRIPTOR_FOLDER);
                 let copy = copy.join(descriptor.file_name().unwrap_or_default());
@@ -195,13 +197,16 @@ impl BuildPaths {
         Ok(trace.inputs(&environment).filter(|_| is_as_scanned))
     }
 
-    /// Gives the project a toolkit that shares all but `opp`, where it is installed.
+    /// Gives the project a toolkit that shares all but `opp` and `lib64`, where it is installed.
     fn link_toolkit(&self, toolkit: &Path) -> std::io::Result<()> {
         copy_folder(&toolkit.join("opp"), &self.home.join("opp"))?;
-        for entry in fs::read_dir(toolkit)? {
-            let name = entry?.file_name();
-            if name != "opp" {
-                symlink(toolkit.join(&name), self.home.join(&name))?;
+        fs::create_dir(self.home.join("lib64"))?;
+        for folder in [Path::new(""), Path::new("lib64")] {
+            for entry in fs::read_dir(toolkit.join(folder))? {
+                let name = folder.join(entry?.file_name());
+                if !self.home.join(&name).exists() {
+                    symlink(toolkit.join(&name), self.home.join(&name))?;
+                }
             }
         }
         Ok(())

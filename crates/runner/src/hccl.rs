@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hcclang_files::FileError;
 use walkdir::WalkDir;
 
-use crate::artifacts::latest_of_each_name;
+use crate::artifacts::{find_kernel_objects, latest_of_each_name};
 use crate::entry_point::HCCL_LIBRARY;
 use crate::error::Result;
 
@@ -22,6 +22,8 @@ pub struct HcclFiles {
     pub libraries: Vec<PathBuf>,
     /// The toolkit's own serves if there is none.
     pub descriptor: Option<PathBuf>,
+    /// Its AIV kernels, if they were built.
+    pub kernel_objects: Vec<PathBuf>,
 }
 
 impl HcclFiles {
@@ -44,11 +46,12 @@ impl HcclFiles {
             let cause = format!("has some of HCCL's libraries, but not {}", missing.join(" or "));
             return Err(FileError::new(folder, cause).into());
         }
-        Ok(Some(Self { libraries, descriptor: descriptors.pop() }))
+        let kernel_objects = find_kernel_objects(&[folder]);
+        Ok(Some(Self { libraries, descriptor: descriptors.pop(), kernel_objects }))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.libraries.iter().chain(&self.descriptor)
+        self.libraries.iter().chain(&self.descriptor).chain(&self.kernel_objects)
     }
 }
 
