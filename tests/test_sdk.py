@@ -301,15 +301,19 @@ def test_ranks_meet_by_a_rank_table_without_its_addresses(run, write):
         (
             "950:2+2",
             4,
-            "Ascend950PR_9599; sizes 2 2, group 2 3, links 2/p4/d1; "
-            "sizes 4, group 0 1 2 3, links 0/p4/d0 1/p4/d0 2/p4/d0",
+            "Ascend950PR_9599; sizes 2 2, group 2 3, links 2/p4/d1 2/p6/d1; "
+            "sizes 4, group 0 1 2 3, links 0/p4/d0 0/p6/d0 1/p4/d0 1/p6/d0 2/p4/d0 2/p6/d0",
         ),
         (
             "a2:2x2",
             3,
             "Ascend910B1; sizes 2 1, group 2, links; sizes 3, group 0 1 2, links 0/p1/d0 1/p1/d0",
         ),
-        ("mesh2d:2x2", 4, "Ascend950PR_9599; sizes 4, group 0 1 2 3, links 1/p4/d0 2/p4/d1"),
+        (
+            "mesh2d:2x2",
+            4,
+            "Ascend950PR_9599; sizes 4, group 0 1 2 3, links 1/p4/d0 1/p6/d0 2/p4/d1 2/p6/d1",
+        ),
     ],
 )
 def test_the_rank_graph_follows_the_topology(run, topology, ranks, seen):
@@ -323,11 +327,11 @@ def test_a_clos_beside_a_mesh_of_the_same_ranks_keeps_its_die(run, write, die):
     layer = {"net_layer": 0, "instances": [[0, 1]], "topo_instances": instances}
     cluster = {"format": "hcclang-cluster", "version": 1, "rank_count": 2, "layers": [layer]}
     seen = run("graph", 2, topology=write("cluster.json", json.dumps(cluster))).stdout
-    assert seen.endswith(f"links 0/p4/d1 0/p4/d{die}\n")
+    assert seen.endswith(f"links 0/p4/d1 0/p6/d1 0/p4/d{die} 0/p6/d{die}\n")
 
 
 def test_a_link_that_is_down_is_not_listed(run):
-    assert run("graph", 3, HCCLANG_DOWN="0-2").stdout.endswith("links 1/p4/d1\n")
+    assert run("graph", 3, HCCLANG_DOWN="0-2").stdout.endswith("links 1/p4/d1 1/p6/d1\n")
 
 
 @pytest.mark.parametrize(("topology", "mode"), [("950:2", "processes"), ("a3:2", "threads")])

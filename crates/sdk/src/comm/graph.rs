@@ -103,13 +103,13 @@ impl RankGraph {
     }
 
     fn instance(&self, layer: u8, id: u32, is_mesh: bool, places: &[Rank]) -> TopoInstance {
-        let protocol = match self.topology.chip() {
-            Chip::Ascend950 | Chip::Other => Protocol::UbCtp,
-            _ if layer == 0 => Protocol::Hccs,
-            _ => Protocol::Roce,
+        let protocols = match self.topology.chip() {
+            Chip::Ascend950 | Chip::Other => vec![Protocol::UbCtp, Protocol::UbMem],
+            _ if layer == 0 => vec![Protocol::Hccs],
+            _ => vec![Protocol::Roce],
         };
         let (ranks, ports) = (self.members(places), if is_mesh { 1 } else { 4 });
-        TopoInstance { layer, id, is_mesh, ranks, protocols: vec![protocol], on_host: false, ports }
+        TopoInstance { layer, id, is_mesh, ranks, protocols, on_host: false, ports }
     }
 
     fn by_levels(&self, place: Rank) -> Option<Vec<TopoInstance>> {
