@@ -115,6 +115,8 @@ codes! {
         CcuInvalidOperand = "ccu-invalid-operand",
         CcuInvalidLength = "ccu-invalid-length",
         CcuInvalidLoop = "ccu-invalid-loop",
+        AivInvalidOperand = "aiv-invalid-operand",
+        AivQueueMisuse = "aiv-queue-misuse",
     }
     Deadlock {
         WaitCycle = "wait-cycle",
@@ -122,10 +124,14 @@ codes! {
         StuckRun = "stuck-run",
         ThreadFull = "thread-full",
         OneSidedChannel = "one-sided-channel",
+        AivEndlessPoll = "aiv-endless-poll",
+        AivMissedBarrier = "aiv-missed-barrier",
     }
     LostSignal {
         FlagSetTwice = "flag-set-twice",
         FlagLeftSet = "flag-left-set",
+        AivUnorderedStores = "aiv-unordered-stores",
+        AivMissedValue = "aiv-missed-value",
     }
     Race {
         UnorderedAccesses = "unordered-accesses",
@@ -145,6 +151,8 @@ codes! {
         CcuMissionRace = "ccu-mission-race",
         CcuLoopRace = "ccu-loop-race",
         CcuLoopRegisterRace = "ccu-loop-register-race",
+        AivPipeRace = "aiv-pipe-race",
+        AivCellRace = "aiv-cell-race",
     }
     WrongResult {
         MissingContribution = "missing-contribution",

@@ -19,11 +19,12 @@ impl ReductionKind {
     }
 
     /// `None` for a type that no collective of ours has.
-    pub(crate) fn data_type(self) -> Option<DataType> {
+    pub fn data_type(self) -> Option<DataType> {
         DataType::NUMBERED.get(usize::from(self.dtype)).copied()
     }
 
-    pub(crate) fn operator(self) -> Option<Operator> {
+    /// `None` for an operator that no collective of ours has.
+    pub fn operator(self) -> Option<Operator> {
         Operator::ALL.get(usize::from(self.op)).copied()
     }
 

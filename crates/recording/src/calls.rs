@@ -200,6 +200,10 @@ fn describe(device: &DeviceTrace, runs: &mut [TaskRun]) {
                 | QueuedTask::Wait(SyncObject::Channel { channel, .. }) => {
                     device.channels.get(channel).map(|channel| channel.comm)
                 }
+                QueuedTask::StoreLiteral(_) | QueuedTask::ReadCell(_) => {
+                    let channel = crate::aiv::cell_of(task).and_then(|cell| cell.channel);
+                    channel.and_then(|it| device.channels.get(&it)).map(|it| it.comm).or(run.comm)
+                }
                 _ => run.comm.or(device.queues.get(queue).and_then(|queue| queue.comm)),
             };
             if let QueuedTask::Transfer(transfer) = task

@@ -3,7 +3,7 @@
 use crate::caller_note::NoteKind;
 use crate::device::{DeviceTrace, NO_CALL, TraceOp};
 use crate::ending::{Ending, Stop};
-use crate::event::{HardwareRule, LogEvent, QueuedTask};
+use crate::event::{CoreEvent, CoreEventKind, HardwareRule, LogEvent, QueuedTask};
 use crate::recording::Recording;
 use crate::served::built_in;
 
@@ -44,6 +44,7 @@ impl Recording {
                 !matches!(rule, Some(HardwareRule::Reduction | HardwareRule::OptionalCall))
             }
             LogEvent::KernelFault { .. }
+            | LogEvent::Core(CoreEvent { kind: CoreEventKind::Fault(_), .. })
             | LogEvent::Crashed { .. }
             | LogEvent::Unimplemented { .. } => true,
             _ => false,

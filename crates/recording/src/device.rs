@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use hcclang_ir::{Interrupt, Interrupted, IntervalMap, Rank, Side};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::caller_note::{CallerNote, NoteKind};
 use crate::event::{
-    ChannelId, ChannelTransport, CommId, LaunchId, LogEvent, MemoryKind, QueueId, QueuedTask,
-    SiteId,
+    ChannelId, ChannelTransport, CommId, CoreEvent, CoreEventKind, LaunchId, LogEvent, MemoryKind,
+    QueueId, QueuedTask, SiteId,
 };
 use crate::stacks::{StackId, Stacks};
 
@@ -127,6 +127,16 @@ pub struct DeviceTrace {
     pub engines: FxHashMap<QueueId, u32>,
     /// The die of each CCU kernel's launch that has started.
     pub dies: FxHashMap<LaunchId, u32>,
+    /// The numbers of the queues that are blocks of vector kernels.
+    pub blocks: FxHashMap<QueueId, u32>,
+    /// The launches of vector kernels that have ended.
+    pub vector_launches: FxHashSet<LaunchId>,
+    /// What the blocks of paused kernels wait for when the log ends.
+    pub paused: Vec<Incident>,
+    /// Each time that the host has met a peer to acquire a channel: the position of the next entry.
+    pub acquisitions: Vec<u32>,
+    /// By site.
+    sites: Vec<StackId>,
     pub entries: Vec<TraceEntry>,
     /// By launch: the index of its entry.
     pub launches: FxHashMap<LaunchId, usize>,
@@ -162,6 +172,11 @@ impl DeviceTrace {
             channels: FxHashMap::default(),
             engines: FxHashMap::default(),
             dies: FxHashMap::default(),
+            blocks: FxHashMap::default(),
+            vector_launches: FxHashSet::default(),
+            paused: Vec::new(),
+            acquisitions: Vec::new(),
+            sites: Vec::new(),
             entries: Vec::new(),
             launches: FxHashMap::default(),
             calls: Vec::new(),
@@ -173,14 +188,7 @@ impl DeviceTrace {
             holders: IntervalMap::new(SmallVec::new()),
         };
         let unknown = stacks.intern(Vec::new());
-        let mut reader = TraceReader {
-            device,
-            stacks,
-            sites: Vec::new(),
-            unknown,
-            begun: NO_CALL,
-            in_call: false,
-        };
+        let mut reader = TraceReader { device, stacks, unknown, begun: NO_CALL, in_call: false };
         for event in events {
             interrupt.poll()?;
             reader.take(event);
@@ -191,7 +199,7 @@ impl DeviceTrace {
         Ok(device)
     }
 
-    /// Moves the tasks that a kernel puts on its own queue or on its loop engines to where it was launched.
+    /// Moves the tasks that a kernel puts on its own queue or on its own parts to where it was launched.
     fn place_kernel_tasks(&mut self) {
         let mut launches = FxHashMap::default();
         self.entries.sort_by_cached_key(|entry| match entry.op {
@@ -199,7 +207,11 @@ impl DeviceTrace {
                 launches.entry(launch).or_insert((queue, entry.position)).1
             }
             TraceOp::QueuedTask { queue, launch: Some(launch), .. } => {
-                let is_own = |own: &&(_, _)| own.0 == queue || self.engines.contains_key(&queue);
+                let is_own = |own: &&(_, _)| {
+                    own.0 == queue
+                        || self.engines.contains_key(&queue)
+                        || self.blocks.contains_key(&queue)
+                };
                 launches.get(&launch).filter(is_own).map_or(entry.position, |own| own.1)
             }
             _ => entry.position,
@@ -224,6 +236,15 @@ impl DeviceTrace {
             self.calls.resize_with(self.calls.len().max(call + 1), Vec::new);
             self.calls[call].push(index);
         }
+    }
+
+    pub fn stack(&self, site: SiteId) -> Option<StackId> {
+        self.sites.get(site.0 as usize).copied()
+    }
+
+    /// Whether a launch is of a kernel that only enqueues tasks.
+    pub fn is_on_aicpu(&self, launch: LaunchId) -> bool {
+        !self.dies.contains_key(&launch) && !self.vector_launches.contains(&launch)
     }
 
     pub fn launch(&self, launch: LaunchId) -> Option<&TraceEntry> {
@@ -297,7 +318,6 @@ impl DeviceTrace {
 struct TraceReader<'a> {
     device: DeviceTrace,
     stacks: &'a mut Stacks,
-    sites: Vec<StackId>,
     unknown: StackId,
     begun: u32,
     in_call: bool,
@@ -305,13 +325,13 @@ struct TraceReader<'a> {
 
 impl TraceReader<'_> {
     fn stack(&self, site: SiteId) -> StackId {
-        self.sites.get(site.0 as usize).copied().unwrap_or(self.unknown)
+        self.device.stack(site).unwrap_or(self.unknown)
     }
 
     fn take(&mut self, event: LogEvent) {
         let device = &mut self.device;
         match event {
-            LogEvent::Site(frames) => self.sites.push(self.stacks.intern(frames)),
+            LogEvent::Site(frames) => device.sites.push(self.stacks.intern(frames)),
             LogEvent::Note(text) => self.note(&text),
             LogEvent::Algorithm(name) => {
                 device.algorithms.push((device.entries.len() as u32, name))
@@ -331,6 +351,7 @@ impl TraceReader<'_> {
                 device.queues.insert(queue, QueueInfo { number, comm: Some(comm) });
             }
             LogEvent::Channel { channel, comm, peer, pair, layer, transport } => {
+                device.acquisitions.push(device.entries.len() as u32);
                 device.channels.insert(channel, ChannelInfo { comm, peer, pair, layer, transport });
             }
             LogEvent::Preparation { stream, site } => {
@@ -338,7 +359,18 @@ impl TraceReader<'_> {
                 self.device.preparations.push(Preparation { stream, stack, position });
             }
             LogEvent::LoopEngine { queue, number } => drop(device.engines.insert(queue, number)),
+            LogEvent::BlockQueue { queue, block } => drop(device.blocks.insert(queue, block)),
+            LogEvent::Core(CoreEvent {
+                kind: CoreEventKind::Polls { .. } | CoreEventKind::Meets,
+                site,
+                ..
+            }) => {
+                let incident = self.incident(event, Some(site));
+                self.device.paused.push(incident);
+            }
+            LogEvent::KernelPaused { launch } => device.running.retain(|&other| other != launch),
             LogEvent::QueuedTask { queue, launch, task, site } => {
+                device.vector_launches.extend(launch.filter(|_| task == QueuedTask::StartBlocks));
                 if let (Some(launch), &QueuedTask::Start { die }) = (launch, &task) {
                     device.dies.insert(launch, die);
                 }
@@ -354,7 +386,12 @@ impl TraceReader<'_> {
             LogEvent::SyncEnd { queue, .. } if self.join(queue).is_some() => {}
             LogEvent::SyncEnd { queue, .. } => self.enter(TraceOp::SyncEnd(queue), None),
             LogEvent::Reached { moment, site } => self.enter(TraceOp::Reached(moment), Some(site)),
-            LogEvent::KernelBegin { launch, .. } => self.device.running.push(launch),
+            LogEvent::KernelBegin { launch, .. } => {
+                self.device.running.push(launch);
+                self.device
+                    .paused
+                    .retain(|it| !matches!(&it.event, LogEvent::Core(own) if own.launch == launch));
+            }
             LogEvent::KernelEnd { launch, status } => {
                 self.device.running.retain(|&other| other != launch);
                 if status != 0 {
@@ -366,12 +403,16 @@ impl TraceReader<'_> {
             LogEvent::Acquiring { site, .. } => {
                 self.device.acquiring = Some(self.incident(event, Some(site)))
             }
-            LogEvent::Acquired => self.device.acquiring = None,
+            LogEvent::Acquired => {
+                self.device.acquiring = None;
+                self.device.acquisitions.push(self.device.entries.len() as u32);
+            }
             LogEvent::Refused { site, .. }
             | LogEvent::Breach { site, .. }
             | LogEvent::Unimplemented { site, .. }
             | LogEvent::DirectAccess { site, .. }
             | LogEvent::KernelFault { site, .. }
+            | LogEvent::Core(CoreEvent { site, .. })
             | LogEvent::Crashed { site, .. } => self.report(event, Some(site)),
         }
     }

@@ -9,6 +9,7 @@ use hcclang_ir::{
 };
 use rustc_hash::FxHashSet;
 
+use crate::aiv::OvertakenRead;
 use crate::declined::Declined;
 use crate::error::JudgeError;
 use crate::lower::{collective_without_result, without_result};
@@ -31,6 +32,11 @@ pub struct Judgement {
     pub ordered_calls: usize,
     /// What was not proved and why, a clause each. Without a fault, any makes the verdict `unproved`.
     pub unproved: Vec<String>,
+    /// The waits of vector kernels for which the proof holds only if they take a later value too.
+    /// That is for further runs to test.
+    pub overtaken: Vec<OvertakenRead>,
+    /// What was only tested, a clause each.
+    pub tested: Vec<String>,
     /// Whether the operator does not accept the call. The faults and clauses are there all the same.
     pub declined: Option<Declined>,
     /// Whether the operator moves data by other means than tasks.
@@ -69,7 +75,7 @@ pub struct JudgedCall {
     pub outcome: Option<RecordedProof>,
     /// Whether the Plan lacks some of the call's data movement, so that it cannot claim its collective.
     pub is_partial: bool,
-    /// What ran its tasks: `aicpu`, `ccu`, `aicpu+ccu`, or `host` if it launched no kernel.
+    /// What ran its tasks: `aicpu`, `ccu`, `aiv`, a mix such as `aicpu+ccu`, or `host` if it launched no kernel.
     pub engine: &'static str,
     /// What the operator has told the profiler that it runs, as HCCL does.
     pub algorithm: Option<String>,

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use hcclang_check::{RecordedPlan, RecordedProof, check_recorded};
-use hcclang_ir::{BlockLayout, Fault, Interrupt, Rank, Verdict};
+use hcclang_ir::{BlockLayout, Engine, Fault, Interrupt, Rank, Verdict};
 use rustc_hash::FxHasher;
 
 use crate::device::TraceOp;
@@ -51,31 +51,43 @@ impl LoweredTrace<'_> {
     ) -> Result<Result<RecordedProof, Vec<Fault>>, JudgeError> {
         let proof = split(check_recorded(&self.recorded_plan(), interrupt))?;
 
-        Ok(proof
-            .map_err(|faults| faults.into_iter().map(|fault| self.add_ccu_hints(fault)).collect()))
+        Ok(proof.map_err(|faults| {
+            faults.into_iter().map(|fault| self.add_aiv_hints(self.add_ccu_hints(fault))).collect()
+        }))
     }
 }
 
 impl Recording {
     /// As in [`JudgedCall::engine`].
     pub(crate) fn engine(&self, rank_calls: &[RankCall]) -> &'static str {
-        let mut used = [false; 2];
+        use Engine::*;
+        match self.engines(rank_calls)[..] {
+            [] => "host",
+            [engine] => engine.name(),
+            [Aicpu, Ccu] => "aicpu+ccu",
+            [Aicpu, Aiv] => "aicpu+aiv",
+            [Ccu, Aiv] => "ccu+aiv",
+            _ => "aicpu+ccu+aiv",
+        }
+    }
+
+    /// The engines on which some calls launch kernels.
+    pub(crate) fn engines(&self, rank_calls: &[RankCall]) -> Vec<Engine> {
+        let mut used = [false; 3];
         for &(id, call) in rank_calls.iter().flatten() {
             let device = &self.devices[id];
             for &index in device.call(call) {
                 if let TraceOp::QueuedTask { task: QueuedTask::Launch { launch, .. }, .. } =
                     device.entries[index].op
                 {
-                    used[usize::from(device.dies.contains_key(&launch))] = true;
+                    used[0] |= device.is_on_aicpu(launch);
+                    used[1] |= device.dies.contains_key(&launch);
+                    used[2] |= device.vector_launches.contains(&launch);
                 }
             }
         }
-        match used {
-            [true, false] => "aicpu",
-            [false, true] => "ccu",
-            [true, true] => "aicpu+ccu",
-            [false, false] => "host",
-        }
+        let engines = [Engine::Aicpu, Engine::Ccu, Engine::Aiv].into_iter().zip(used);
+        engines.filter(|engine| engine.1).map(|engine| engine.0).collect()
     }
 
     /// A digest of the tasks of one call of each rank.

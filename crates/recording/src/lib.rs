@@ -15,6 +15,7 @@
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod acquiring;
+mod aiv;
 mod bounds;
 mod caller_note;
 mod calls;
@@ -45,6 +46,7 @@ mod threads;
 mod untracked;
 mod vocabulary;
 
+pub use aiv::OvertakenRead;
 pub use case::Case;
 pub use declined::Declined;
 pub use ending::{Ending, Stop};

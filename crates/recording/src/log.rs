@@ -53,7 +53,8 @@ impl DeviceLog {
     /// Adds an event.
     pub fn write(&mut self, event: &LogEvent) -> io::Result<()> {
         self.append(event);
-        if matches!(event, LogEvent::QueuedTask { .. }) && self.pending.len() < BATCH {
+        let is_task = matches!(event, LogEvent::QueuedTask { .. } | LogEvent::Core(_));
+        if is_task && self.pending.len() < BATCH {
             return Ok(());
         }
         self.flush()

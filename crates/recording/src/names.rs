@@ -3,7 +3,9 @@
 use hcclang_ir::Rank;
 
 use crate::device::{DeviceTrace, NO_CALL, TraceEntry, TraceOp};
-use crate::event::{LaunchId, QueueId, QueuedTask, SyncObject, bit_names};
+use crate::event::{
+    DeviceAddress, LaunchId, MemoryKind, QueueId, QueuedTask, SyncObject, bit_names,
+};
 
 /// `rank 2, call 1`, as far as that is known.
 pub fn rank_and_call(device: &DeviceTrace, call: u32) -> String {
@@ -31,12 +33,48 @@ pub fn actor(
     queue: Option<QueueId>,
 ) -> String {
     let call = if entry.call == NO_CALL { String::new() } else { format!("call {}, ", entry.call) };
+    if let TraceOp::QueuedTask { launch, queue, task } = &entry.op
+        && let Some(block) = device.blocks.get(queue)
+    {
+        let kernel = launch.and_then(|launch| kernel_name(device, launch)).unwrap_or_default();
+        return format!(
+            "rank {rank}, {call}kernel {kernel}, core {block}, {}",
+            pipes(device, entry, task)
+        );
+    }
     let Some((kernel, die)) = device.ccu_kernel(&entry.op) else {
         return format!("rank {rank}, {call}{}", queue_name(device, queue));
     };
     let engine = queue.and_then(|queue| device.engines.get(&queue));
     let engine = engine.map(|number| format!(", loop engine {number}")).unwrap_or_default();
     format!("rank {rank}, {call}kernel {kernel} on die {die}{engine}")
+}
+
+fn kernel_name(device: &DeviceTrace, launch: LaunchId) -> Option<&str> {
+    match &device.launch(launch)?.op {
+        TraceOp::QueuedTask { task: QueuedTask::Launch { kernel, .. }, .. } => Some(kernel),
+        _ => None,
+    }
+}
+
+/// The pipes of a vector core that perform a task.
+fn pipes(device: &DeviceTrace, entry: &TraceEntry, task: &QueuedTask) -> String {
+    let is_in_ub = |place: &DeviceAddress| {
+        let holder =
+            device.holder(place.address, entry.position).filter(|_| place.channel.is_none());
+        holder.is_some_and(|holder| device.allocations[holder].kind == MemoryKind::Ub)
+    };
+    match task {
+        QueuedTask::Transfer(moved) if is_in_ub(&moved.dst) => "pipe MTE2".to_owned(),
+        QueuedTask::Transfer(moved)
+            if moved.sources[usize::from(moved.atomic)..].iter().all(is_in_ub) =>
+        {
+            "pipe MTE3".to_owned()
+        }
+        QueuedTask::Transfer(_) => "pipes MTE2 and MTE3".to_owned(),
+        QueuedTask::StoreLiteral(store) => format!("pipe {}", store.pipe),
+        _ => "pipe S".to_owned(),
+    }
 }
 
 /// The [`actor`] of one of the device's entries.
@@ -75,5 +113,7 @@ pub fn flag_name(device: &DeviceTrace, op: &TraceOp, flag: SyncObject, peer: Ran
         SyncObject::Loop { .. } => "the loop group".to_owned(),
         SyncObject::Read { .. } => "the end of a read over RoCE".to_owned(),
         SyncObject::Moment(_) => "an event".to_owned(),
+        SyncObject::Block { .. } => "the other cores".to_owned(),
+        SyncObject::Done { .. } => "the end of a copy".to_owned(),
     }
 }

@@ -48,16 +48,18 @@ fn judge(
     if judgement.faults.is_empty() && judgement.unimplemented.is_empty() {
         judgement.faults = faults(recording, [first, case], ending, &mut judgement, interrupt)?;
     }
+    recording.add_rounding_hint(&mut judgement.faults);
     if judgement.calls.is_empty() && judgement.is_timed() && judgement.declined.is_none() {
-        judgement.calls.extend(first_call(recording, first, interrupt)?);
+        judgement.calls.extend(unproved_call(recording, first, 1, interrupt)?);
     }
     Ok(judgement)
 }
 
-/// The first call without a proof, for the time of an operator whose fault was found before that.
-fn first_call(
+/// A call without a proof, for the time of an operator that cannot get one.
+fn unproved_call(
     recording: &Recording,
     case: &Case,
+    number: u32,
     interrupt: &Interrupt,
 ) -> Result<Option<JudgedCall>, JudgeError> {
     let job = Vec::from_iter(recording.jobs.iter().take(1).flatten().flatten().copied());
@@ -69,10 +71,10 @@ fn first_call(
     if job.len() != ranks || !job.iter().all(|&id| is_own(&recording.devices[id])) {
         return Ok(None);
     }
-    let rank_calls = Vec::from_iter(job.iter().map(|&id| Some((id, 1))));
+    let rank_calls = Vec::from_iter(job.iter().map(|&id| Some((id, number))));
     let scope = TraceScope::Call(&case.layout, &homes(recording, &rank_calls));
     match lower(recording, &rank_calls, scope, &CarriedNotifies::default(), interrupt) {
-        Ok(lowered) => Ok(Some(lowered.judged(1, &case.layout, None))),
+        Ok(lowered) => Ok(Some(lowered.judged(number, &case.layout, None))),
         Err(JudgeError::Unrelated) => Ok(None),
         Err(error) => Err(error),
     }
@@ -112,7 +114,12 @@ fn faults(
     if job.len() != ranks {
         return Err(JudgeError::of(format!("only {} of the {ranks} ranks started", job.len())));
     }
-    stop_at!(bounds::check(recording, cases, interrupt)?);
+    judgement.is_cut_short = recording.devices.iter().any(|device| !device.paused.is_empty());
+    stop_at!(recording.stuck_blocks());
+    let blind_spot = recording.blind_spot(interrupt)?;
+    if blind_spot.is_none() {
+        stop_at!(bounds::check(recording, cases, interrupt)?);
+    }
 
     let turn = |(device, entry): (DeviceId, usize)| recording.devices[device].entries[entry].call;
     let notifies = CarriedNotifies::find(recording, turn, false, interrupt)?;
@@ -122,9 +129,24 @@ fn faults(
         .min()
         .unwrap_or(0);
     let rank_calls = |call| Vec::from_iter(job.iter().map(|&id| Some((id, call))));
-    judgement.stateful =
-        made > 1 && recording.digest(&rank_calls(1)) != recording.digest(&rank_calls(made));
+    // A vector kernel keeps state in its cells, which a digest of its tasks need not show.
+    judgement.stateful = made > 1
+        && (recording.has_vector_kernels()
+            || recording.digest(&rank_calls(1)) != recording.digest(&rank_calls(made)));
     judgement.served = recording.served(|_, call| call);
+    if let Some(clause) = blind_spot {
+        stop_at!(recording.time_outs());
+        stop_at!(unfinished(recording, &job, ending));
+        stop_at!(wrong_numbers(recording, case));
+        let last = unproved_call(recording, cases[usize::from(made > 1)], made, interrupt)?;
+        judgement.calls.extend(last.map(|call| JudgedCall { is_partial: true, ..call }));
+        judgement.is_untracked = true;
+        judgement.unproved.push(clause);
+        return Ok(Vec::new());
+    }
+    let history = rank_calls(NO_CALL);
+    let history = lower(recording, &history, TraceScope::History, &notifies, interrupt)?;
+    let cells = history.judge_cells(interrupt)?;
     let mut late = Vec::new();
     let untracked = recording.untracked(interrupt)?;
     let mut numbers = wrong_numbers(recording, case);
@@ -144,7 +166,7 @@ fn faults(
             let judge =
                 CallJudge { recording, cases, notifies: &notifies, untracked_data, interrupt };
             let found = judge.judge_calls(&calls, judgement, &mut late)?;
-            stop_at!(with_numbers(found, &numbers, untracked.as_ref()));
+            stop_at!(cells.explain(with_numbers(found, &numbers, untracked.as_ref())));
             let ranks = 0..ranks as u32;
             let open = ranks
                 .map(|rank| case.layout.collective().unspecified_blocks(rank).count())
@@ -154,8 +176,6 @@ fn faults(
             }));
         }
     }
-    let history = rank_calls(NO_CALL);
-    let history = lower(recording, &history, TraceScope::History, &notifies, interrupt)?;
     let in_a_row = history.prove(interrupt)?;
     if made == 1 {
         judgement.warnings.append(&mut late);
@@ -163,7 +183,8 @@ fn faults(
     // The missing barrier would also remove the races between calls.
     let mut between = in_a_row.err().unwrap_or_default();
     between.retain(|fault| late.is_empty() || fault.verdict() != Verdict::Race);
-    stop_at!([late, between].concat());
+    stop_at!(cells.explain([late, between].concat()));
+    cells.add_open_points(judgement);
     judgement.warnings.extend(history.early_reuses(interrupt)?);
     judgement.warnings.extend(recording.unbracketed_threads());
     stop_at!(recording.time_outs());

@@ -61,12 +61,18 @@ fn judge(
         turns.get(&(id, call)).copied().unwrap_or(call)
     };
     judgement.served = recording.served(|id, call| turns.get(&(id, call)).copied().unwrap_or(call));
+    let is_over = ending.stop.is_none() && recording.devices.iter().all(|it| it.paused.is_empty());
+    if let Some(clause) = recording.blind_spot(interrupt)?.filter(|_| is_over) {
+        judgement.unproved.push(clause);
+        judgement.faults.extend(recording.process_failures(ending, false));
+        return Ok(judgement);
+    }
     let notifies = &CarriedNotifies::find(recording, turn, true, interrupt)?;
     let untracked = recording.untracked(interrupt)?;
     let untracked = untracked.as_ref();
     let judge = ProgramJudge { recording, notifies, hints, untracked, is_faulty: false, interrupt };
     if judgement.faults.is_empty() {
-        judgement.faults = judge.order(ending, &mut judgement.warnings)?;
+        judgement.faults = judge.order(ending, &mut judgement)?;
     }
     if judgement.faults.is_empty() {
         judgement.warnings.extend(judge.leftovers());
@@ -84,6 +90,9 @@ fn judge(
             judgement.calls.append(&mut alone.calls);
         }
     }
+    // A user's program is not run again to test these.
+    judgement.unproved.extend(judgement.overtaken.drain(..).map(|read| read.claim));
+    recording.add_rounding_hint(&mut judgement.faults);
     if judgement.faults.is_empty() {
         judgement.faults = recording.process_failures(ending, false);
     }
@@ -114,23 +123,31 @@ enum Finding {
 }
 
 impl ProgramJudge<'_> {
-    fn order(&self, ending: &Ending, warnings: &mut Vec<Fault>) -> Result<Vec<Fault>, JudgeError> {
+    fn order(&self, ending: &Ending, judgement: &mut Judgement) -> Result<Vec<Fault>, JudgeError> {
         let Self { recording, notifies, interrupt, .. } = *self;
         let hangs = ending.stop.map(|stop| recording.hangs(stop)).unwrap_or_default();
         if ending.stop == Some(Stop::Flood) {
             return Ok(hangs);
         }
+        let stuck = recording.stuck_blocks();
+        if !stuck.is_empty() {
+            judgement.is_cut_short = true;
+            return Ok([hangs, stuck].concat());
+        }
         for job in &recording.jobs {
             let rank_calls = Vec::from_iter(job.iter().map(|id| id.map(|id| (id, NO_CALL))));
             let history = lower(recording, &rank_calls, TraceScope::History, notifies, interrupt)?;
-            if let Err(faults) = history.prove(interrupt)? {
+            let cells = history.judge_cells(interrupt)?;
+            let faults = cells.explain(history.prove(interrupt)?.err().unwrap_or_default());
+            if !faults.is_empty() {
                 // Peers wait in vain for a rank whose code hangs, or has given up.
                 let gave_up = recording.process_failures(ending, false);
                 let is_effect =
                     faults[0].verdict() == Verdict::Deadlock && recording.time_outs().is_empty();
                 return Ok(if is_effect { [hangs, faults, gave_up].concat() } else { faults });
             }
-            warnings.extend(history.early_reuses(interrupt)?);
+            cells.add_open_points(judgement);
+            judgement.warnings.extend(history.early_reuses(interrupt)?);
         }
         let stuck =
             ending.stop.map(|_| Fault::new(FaultCode::StreamStuck, "a stream never finishes"));

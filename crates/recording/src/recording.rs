@@ -6,10 +6,11 @@ use std::path::Path;
 use hcclang_ir::{Interrupt, Rank};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::aiv::Cells;
 use crate::caller_note::{CallerNote, NoteKind};
 use crate::device::{ChannelInfo, DeviceTrace};
 use crate::error::JudgeError;
-use crate::event::{ChannelId, CommId, LogEvent, MemoryKind};
+use crate::event::{ChannelId, CommId, CoreEvent, CoreEventKind, LogEvent, MemoryKind};
 use crate::log::read_events;
 use crate::stacks::{DebugInfo, Stacks};
 
@@ -24,6 +25,7 @@ pub struct Recording {
     /// The devices that communicators connect, by the ranks that messages give them. A script that
     /// runs several programs has a job for each.
     pub(crate) jobs: Vec<Vec<Option<DeviceId>>>,
+    pub(crate) cells: Cells,
     members: FxHashMap<(CommId, Rank), DeviceId>,
 }
 
@@ -61,8 +63,10 @@ impl Recording {
             devices.push(device);
         }
         stacks.resolve(debug_info);
-        let mut recording = Self { devices, stacks, jobs: Vec::new(), members };
+        let mut recording =
+            Self { devices, stacks, jobs: Vec::new(), cells: Cells::default(), members };
         recording.find_jobs();
+        recording.cells = Cells::find(&recording, interrupt)?;
         Ok(recording)
     }
 
@@ -161,7 +165,12 @@ pub fn survey(folder: &Path) -> io::Result<Survey> {
                     kernels.remove(&launch);
                     survey.failed |= status != 0;
                 }
-                LogEvent::Crashed { .. } | LogEvent::KernelFault { .. } => survey.failed = true,
+                LogEvent::KernelPaused { launch } => drop(kernels.remove(&launch)),
+                LogEvent::Crashed { .. }
+                | LogEvent::KernelFault { .. }
+                | LogEvent::Core(CoreEvent { kind: CoreEventKind::Fault(_), .. }) => {
+                    survey.failed = true
+                }
                 // A device is at work for as long as it has a communicator, and so its scratch.
                 LogEvent::Allocate { address, kind: MemoryKind::Scratch(_), .. } => {
                     scratches.insert(address);

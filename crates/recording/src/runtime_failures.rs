@@ -37,6 +37,7 @@ const TASK_CALLS: &[&str] = &[
     "HcommChannelFenceOnThread",
     "HcommChannelDrainOnThread",
     "HcommCcuKernelLaunch",
+    "aclrtLaunchKernelWithHostArgs",
 ];
 
 fn signal_name(signal: i32) -> String {
@@ -50,6 +51,11 @@ fn signal_name(signal: i32) -> String {
         _ => return format!("signal {signal}"),
     };
     name.to_owned()
+}
+
+/// What follows a kernel's name, for the code of one of its blocks.
+fn scalar_pipe(block: Option<u32>) -> String {
+    block.map(|block| format!(", core {block}, pipe S")).unwrap_or_default()
 }
 
 fn result_name(status: u64) -> String {
@@ -100,15 +106,16 @@ impl Recording {
 
     fn crashes(&self) -> Vec<Fault> {
         self.incidents(|device, incident| {
-            let LogEvent::Crashed { signal, address, launch, .. } = incident.event else {
+            let LogEvent::Crashed { signal, address, launch, block, .. } = incident.event else {
                 return None;
             };
             let address = address
                 .filter(|_| matches!(signal, 7 | 11))
                 .map(|address| format!(" at address {address:#x}"));
             let text = format!(
-                "{}: dies of {}{}",
+                "{}{}: dies of {}{}",
                 running_code(device, incident.call, launch),
+                scalar_pipe(block),
                 signal_name(signal),
                 address.unwrap_or_default()
             );
@@ -207,10 +214,14 @@ impl Recording {
             ),
         };
         let mut faults = self.incidents(|device, incident| {
-            let LogEvent::Crashed { signal: QUIT, launch, .. } = incident.event else {
+            let LogEvent::Crashed { signal: QUIT, launch, block, .. } = incident.event else {
                 return None;
             };
-            let text = format!("{}: is still here", running_code(device, incident.call, launch));
+            let text = format!(
+                "{}{}: is still here",
+                running_code(device, incident.call, launch),
+                scalar_pipe(block)
+            );
             let is_waiting = launch.is_none()
                 && (device.is_syncing() || device.notes(NoteKind::Finished).next().is_some());
             (!is_waiting).then(|| self.at(incident, code, &*title, text))
@@ -279,7 +290,7 @@ impl Recording {
         let is_task = |call: &str, _| TASK_CALLS.contains(&call);
         let is_required = |rule| rule != Some(HardwareRule::OptionalCall);
         let has_errors = !errors.is_empty();
-        let kernel_faults = self.kernel_faults();
+        let kernel_faults = [self.kernel_faults(), self.core_faults()].concat();
         let causes = [
             crashes,
             self.process_failures(ending, true),

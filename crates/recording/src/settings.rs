@@ -6,6 +6,8 @@ use std::time::Duration;
 pub use hcclang_ir::ccu::Cann;
 use hcclang_topology::{Cluster, DEFAULT_PRESET, Topology, TopologyError};
 
+use crate::event::LateRead;
+
 /// What the environment asks of the toolkit. An empty variable counts as unset.
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -30,6 +32,8 @@ pub struct Settings {
     pub cann: Option<Cann>,
     /// `HCCL_EXEC_TIMEOUT` in whole seconds, of which 0 means never, if it is set to a number.
     pub exec_timeout: Option<u32>,
+    /// [`LateRead::VARIABLE`], which `emulate` sets for a run of its own.
+    pub late_read: Option<LateRead>,
 }
 
 /// Who else uses a communicator's channels.
@@ -92,6 +96,10 @@ impl Settings {
             sharing: sharing()?,
             cann: cann.transpose().map_err(blame("HCCLANG_CANN"))?,
             exec_timeout: exec_timeout(),
+            late_read: variable(LateRead::VARIABLE)
+                .map(|text| text.parse())
+                .transpose()
+                .map_err(blame(LateRead::VARIABLE))?,
         })
     }
 }

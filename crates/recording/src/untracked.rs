@@ -11,12 +11,12 @@ use rustc_hash::FxHashMap;
 use crate::calls::share_library_call;
 use crate::device::{DeviceTrace, NO_CALL, TraceEntry, TraceOp};
 use crate::event::{CcuResource, LogEvent, MemoryKind, QueuedTask};
-use crate::names::running_code;
+use crate::names::{entry_actor, running_code};
 use crate::recording::{DeviceId, Recording};
 use crate::stacks::StackId;
 
 /// Addresses of a device.
-type Extent = (DeviceId, Range<u64>);
+pub type Extent = (DeviceId, Range<u64>);
 
 /// A place where the proof loses track of the data.
 pub struct Untracked {
@@ -48,7 +48,7 @@ struct UntrackedAccess {
 impl TraceEntry {
     /// For a copy or a fill by the host or on a stream, or a CCU's `Store`: the address that it
     /// reads on this device if there is one, and the addresses that it writes.
-    fn plain_write(&self) -> Option<(Option<u64>, Range<u64>)> {
+    pub fn plain_write(&self) -> Option<(Option<u64>, Range<u64>)> {
         let (from, (to, bytes)) = match &self.op {
             &TraceOp::Access { from, to, bytes } => (from, (to?, bytes)),
             TraceOp::QueuedTask { task: QueuedTask::BuiltIn(call), .. } => {
@@ -131,10 +131,19 @@ impl Recording {
                 })
         };
         let mut left_by_loops = IntervalMap::new(false);
-        for entry in &device.entries {
+        for (index, entry) in device.entries.iter().enumerate() {
+            let launch =
+                if let TraceOp::QueuedTask { launch, .. } = entry.op { launch } else { None };
+            if let Some(extent) = self.cells.data_store((id, index)) {
+                let text = format!("{}: stores values of its own", entry_actor(device, entry));
+                found.push(UntrackedAccess {
+                    extent,
+                    voids_proof: false,
+                    stack: entry.stack,
+                    text,
+                });
+            }
             let mut suspect = |range: Range<u64>, voids_proof, what: &str| {
-                let launch =
-                    if let TraceOp::QueuedTask { launch, .. } = entry.op { launch } else { None };
                 let text = format!("{}: {what}", running_code(device, entry.call, launch));
                 found.push(UntrackedAccess {
                     extent: (id, range),
@@ -172,7 +181,9 @@ impl Recording {
                         let range = source.address..source.address + transfer.bytes;
                         if left_by_loops.get(range.clone()).any(|part| *part.1) {
                             suspect(range, false, "reads what a loop has left in a buffer");
-                        } else if is_context(source.address) {
+                        } else if is_context(source.address)
+                            && !self.cells.is_copied_to(id, range.clone())
+                        {
                             suspect(range, false, "takes data from a context");
                         }
                     }
@@ -185,7 +196,10 @@ impl Recording {
     }
 
     /// By device: the caller's buffers, and all that some chain of copies connects with them.
-    fn data_carriers(&self, interrupt: &Interrupt) -> Result<Vec<IntervalMap<bool>>, Interrupted> {
+    pub(crate) fn data_carriers(
+        &self,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<IntervalMap<bool>>, Interrupted> {
         let mut data = vec![IntervalMap::new(false); self.devices.len()];
         let mut add = |(id, range): Extent| data[id].replace(range, true, |_, _| {});
         let mut links: Vec<Vec<Extent>> = Vec::new();
@@ -251,6 +265,6 @@ impl Recording {
     }
 }
 
-fn overlaps(data: &[IntervalMap<bool>], (id, range): &Extent) -> bool {
+pub fn overlaps(data: &[IntervalMap<bool>], (id, range): &Extent) -> bool {
     !range.is_empty() && data[*id].get(range.clone()).any(|part| *part.1)
 }

@@ -22,13 +22,14 @@ fn numbered(noun: &str, first: u64, last: u64) -> String {
 }
 
 /// `input`, `HCCL buffer`, `buffer from main.cc:54`.
-fn allocation_name(recording: &Recording, device: &DeviceTrace, holder: usize) -> String {
+pub fn allocation_name(recording: &Recording, device: &DeviceTrace, holder: usize) -> String {
     let allocation = &device.allocations[holder];
     match (allocation.side.or(allocation.workspace), allocation.kind) {
         (Some(side), _) => side.to_string(),
         (_, MemoryKind::Scratch(_)) => "HCCL buffer".to_owned(),
         (_, MemoryKind::Context) => "context".to_owned(),
         (_, MemoryKind::OnChip) => "on-chip buffer".to_owned(),
+        (_, MemoryKind::Ub) => "UB".to_owned(),
         (_, MemoryKind::User) => match recording.stacks.source(allocation.stack) {
             Some(source) => format!("buffer from {source}"),
             None => format!("buffer at {:#x}", allocation.range.start),
@@ -100,6 +101,8 @@ impl LoweredTrace<'_> {
             (Some(&QueuedTask::Wait(own)), Action::Wait(flag)) => {
                 format!("waits for {}", name(own, flag.peer))
             }
+            (Some(QueuedTask::StoreLiteral(_)), _) => "sets a flag".to_owned(),
+            (Some(QueuedTask::ReadCell(_)), _) => "waits for a flag".to_owned(),
             (_, Action::Launch) => "launches a kernel".to_owned(),
             (None, _) => "waits for an event".to_owned(),
             (_, Action::Signal(_)) => "completes an empty transfer".to_owned(),
@@ -157,6 +160,9 @@ impl Vocabulary for LoweredTrace<'_> {
         let holder = buffer.slot_index().map(|slot| self.provenance[rank as usize].slots[slot]);
         let name = match (holder, self.device(rank)) {
             (Some(SlotBacking::Allocation(holder)), Some(device)) => {
+                if device.allocations[holder].kind == MemoryKind::Ub {
+                    return "UB".to_owned();
+                }
                 if device.allocations[holder].kind == MemoryKind::OnChip {
                     let [first, last] =
                         [start, end.saturating_sub(1)].map(|byte| byte / BUFFER_BYTES);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hcclang_ir::{Accumulation, CollectiveKind, Rank, Side};
 use hcclang_recording::Case;
+use hcclang_recording::event::LateRead;
 
 use crate::entry_point::{EntryPoint, Parameter};
 use crate::error::{Result, refused};
@@ -23,6 +24,8 @@ pub struct Calls {
     pub accumulation: Accumulation,
     /// The run is stopped when its logs are larger than this.
     pub max_log_bytes: Option<u64>,
+    /// A read of a vector kernel that is to come too late for its value.
+    pub late_read: Option<LateRead>,
 }
 
 /// `period` is the number of elements in a block's sample.

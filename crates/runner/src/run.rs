@@ -10,6 +10,7 @@ use std::process::{ExitStatus, Stdio};
 
 use hcclang_files::FileError;
 use hcclang_ir::{Interrupt, Rank};
+use hcclang_recording::event::LateRead;
 use hcclang_recording::{DebugInfo, Ending, JudgeError, Recording, Stop};
 use hcclang_runtime::supervisor::{Signal, Supervisor};
 use regex_lite::Regex;
@@ -82,7 +83,9 @@ impl Runner<'_> {
             run.write("script", rank, call_script(entry, calls, rank, period)?.as_bytes())?;
         }
 
-        let (environment, folder) = (self.environment(&run, calls.data), run.folder.path());
+        let (mut environment, folder) = (self.environment(&run, calls.data), run.folder.path());
+        environment
+            .extend(calls.late_read.map(|it| (LateRead::VARIABLE.into(), it.to_string().into())));
         self.build.map_or(Ok(()), |build| build.link_kernel_objects(folder))?;
         let mut supervisor = Supervisor::default();
         for rank in 0..ranks {

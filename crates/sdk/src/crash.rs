@@ -136,8 +136,8 @@ fn report(signal: c_int, cause: &str, instruction: usize, address: Option<u64>) 
             address.unwrap_or_default()
         ));
     }
-    let launch = launch.map(|launch| launch.id);
+    let (launch, block) = (launch.map(|launch| launch.id), kernel::BLOCK.get());
     let event_log = device.as_ref().map_or(&process.event_log, |device| &device.event_log);
-    event_log.write_at(&stack, |site| LogEvent::Crashed { signal, address, launch, site });
+    event_log.write_at(&stack, |site| LogEvent::Crashed { signal, address, launch, block, site });
     process.flush_logs();
 }

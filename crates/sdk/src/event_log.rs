@@ -154,6 +154,16 @@ impl EventLog {
         });
     }
 
+    /// Names a call stack in the log, if there is one.
+    pub fn site(&self, stack: &CallStack) -> Option<SiteId> {
+        let mut site = None;
+        self.with_log(|log| {
+            site = Some(log.site(&stack.0, locate));
+            Ok(())
+        });
+        site
+    }
+
     pub fn flush(&self) {
         self.with_log(DeviceLog::flush);
     }

@@ -30,6 +30,8 @@ impl fmt::Display for KernelLaunch {
 // Each launch has a thread of its own.
 thread_local! {
     static RUNNING: OnceCell<Arc<KernelLaunch>> = const { OnceCell::new() };
+    /// The block whose turn it is, for a kernel on the vector cores.
+    pub static BLOCK: Cell<Option<u32>> = const { Cell::new(None) };
     static TASKS: Cell<u32> = const { Cell::new(0) };
     /// How many starts of batch mode are not yet ended.
     static BATCHES: Cell<u32> = const { Cell::new(0) };

@@ -118,6 +118,8 @@ class Emulation(Result):
     numbers_checked: bool
     #: What could not be judged, and why. It is empty if the verdict is `ok`.
     unproved: tuple[str, ...]
+    #: What the proof of a vector kernel assumes, and a run has only tested.
+    tested: tuple[str, ...]
     faults: tuple[Fault, ...]
     warnings: tuple[str, ...]
     #: Those of the warnings that have a code, as data.

@@ -22,7 +22,7 @@ typedef struct {
 } HcclangAivSite;
 
 /* The first argument of most calls. */
-static __attribute__((noipa, unused)) HcclangAivSite HcclangAivHere(void)
+static __attribute__((noipa, unused, no_sanitize_address)) HcclangAivSite HcclangAivHere(void)
 {
     HcclangAivSite site = {__builtin_return_address(0), *(void **)__builtin_frame_address(0)};
     return site;
@@ -106,7 +106,7 @@ void HcclangAivFlushCache(HcclangAivSite site, const void *gm, uint32_t isEntire
 void HcclangAivDuplicate(HcclangAivSite site, void *dst, uint64_t value, uint32_t elementBytes, uint64_t count);
 void HcclangAivCombine(HcclangAivSite site, void *dst, const void *left, const void *right, uint32_t type, uint32_t op,
                        uint64_t count);
-/* `mode` is numbered as AscendC's RoundMode. With equal types it is a copy within UB. */
+/* `mode` is numbered as AscendC's RoundMode. With equal types and mode 0 it is a copy within UB. */
 void HcclangAivCast(HcclangAivSite site, void *dst, uint32_t dstType, const void *src, uint32_t srcType, uint32_t mode,
                     uint64_t count);
 

@@ -49,7 +49,10 @@ impl LoweredTrace<'_> {
 
     /// A rank's AICPU kernels, in the order of their launches.
     pub(crate) fn kernels_of(&self, rank: Rank) -> Vec<AicpuKernelRun> {
-        let Some(device) = self.device(rank).filter(|it| it.launches.len() > it.dies.len()) else {
+        let Some(device) = self
+            .device(rank)
+            .filter(|it| it.launches.len() > it.dies.len() + it.vector_launches.len())
+        else {
             return Vec::new();
         };
         // By the entry of the launch.
@@ -57,7 +60,7 @@ impl LoweredTrace<'_> {
         for TaskStep { entry, queue, index } in self.task_steps(rank, device) {
             if let TraceOp::QueuedTask { launch: Some(launch), task, .. } =
                 &device.entries[entry].op
-                && !device.dies.contains_key(launch)
+                && device.is_on_aicpu(*launch)
                 && let Some(&launch) = device.launches.get(launch)
             {
                 let (queue, index) = (queue as u32, index as u32);

@@ -4,6 +4,7 @@
 //! becomes a flag that is used once: a task follows the host's earlier operations, a kernel's tasks
 //! follow its launch, and the host follows a stream that it has waited for.
 
+mod aiv;
 mod ccu;
 mod kernels;
 mod lowered;
@@ -14,7 +15,7 @@ mod variants;
 
 use std::sync::Arc;
 
-use hcclang_ir::{Counts, Interrupt, Origin, Plan, RankPlan, Target, limits};
+use hcclang_ir::{Counts, Engine, Interrupt, Origin, Plan, RankPlan, Target, limits};
 
 use crate::carried_notifies::CarriedNotifies;
 use crate::error::JudgeError;
@@ -60,6 +61,9 @@ pub fn lower<'a>(
     }
     for part in shared.lowered.plan.ranks.iter_mut().filter(|part| part.queues.is_empty()) {
         part.queues.push(Vec::new());
+    }
+    if !matches!(scope, TraceScope::History) && recording.engines(rank_calls) == [Engine::Aiv] {
+        shared.lowered.plan.target = Target::AIV_RECORDED;
     }
     Ok(shared.lowered)
 }

@@ -19,14 +19,14 @@ const BARRIER_CALLS: [&str; 5] =
     ["HcclBarrier", "HcclAllReduce", "HcclAllGather", "HcclReduceScatter", "HcclAlltoAll"];
 
 /// Stands for the host's memory that no step writes, and that so holds undefined data.
-const UNKNOWN: usize = usize::MAX - 1;
+pub(super) const UNKNOWN: usize = usize::MAX - 1;
 
 /// Builds one rank's part of the Plan.
 pub(super) struct RankLowering<'w, 'a, 'b> {
     pub shared: &'w mut SharedLowering<'a, 'b>,
     pub rank: Rank,
     pub id: DeviceId,
-    device: &'a DeviceTrace,
+    pub device: &'a DeviceTrace,
     /// For the transfers that set no bit or several: by those bits, a queue that sets them.
     pub relays: FxHashMap<SyncObject, QueueId>,
     queues: FxHashMap<Option<QueueId>, usize>,
@@ -71,8 +71,10 @@ impl<'w, 'a, 'b> RankLowering<'w, 'a, 'b> {
             }
             let TraceOp::QueuedTask { queue, launch, .. } = entry.op else { continue };
             stream = stream.or(Some(queue).filter(|queue| device.streams.contains(queue)));
-            // A loop engine is started by its kernel.
-            let launch = launch.filter(|_| !device.engines.contains_key(&queue));
+            // A loop engine or a block is started by its kernel.
+            let launch = launch.filter(|_| {
+                !device.engines.contains_key(&queue) && !device.blocks.contains_key(&queue)
+            });
             let queues = launch.map(|launch| launched.entry(launch).or_default());
             if let Some(queues) = queues.filter(|queues| !queues.contains(&(queue, None))) {
                 queues.push((queue, None));
@@ -276,7 +278,12 @@ impl<'w, 'a, 'b> RankLowering<'w, 'a, 'b> {
                 // A copy onto itself changes nothing, so others may read those bytes meanwhile.
                 let is_idle = transfer.sources[..] == [transfer.dst];
                 let dst = if is_idle { self.discard_place(transfer.bytes) } else { dst };
-                transfer_action(dst, sources, transfer.bytes, layer, done.map(|flag| flag.index))
+                let done = done.map(|flag| flag.index);
+                let mut action = transfer_action(dst, sources, transfer.bytes, layer, done);
+                if let Action::Transfer(moved) = &mut action {
+                    moved.atomic = transfer.atomic;
+                }
+                action
             }
             QueuedTask::Launch { launch, .. } => {
                 let mut queues = self.launched.remove(launch).unwrap_or_default();
@@ -289,7 +296,9 @@ impl<'w, 'a, 'b> RankLowering<'w, 'a, 'b> {
                 self.launched.insert(*launch, queues);
                 return Ok(());
             }
-            QueuedTask::Start { .. } => Action::Launch,
+            QueuedTask::Start { .. } | QueuedTask::StartBlocks => Action::Launch,
+            QueuedTask::StoreLiteral(store) => return self.store_literal(queue, store, index),
+            QueuedTask::ReadCell(_) => return self.read_cell(queue, index),
             QueuedTask::Drain(_) => return Ok(()),
             &QueuedTask::Touch { resource, writes } => {
                 self.touch(queue, resource, writes, index)?
@@ -348,6 +357,10 @@ impl<'w, 'a, 'b> RankLowering<'w, 'a, 'b> {
             end.filter(|address| held.kind != MemoryKind::Context && held.range.contains(address))
         });
         if bytes == 0 || ends == [None; 2] {
+            // It may still set a cell, and then the next task must be seen to follow it.
+            if queue.is_none() && to.is_some() && !device.blocks.is_empty() {
+                self.ordered_after_host.clear();
+            }
             return Ok(());
         }
         let own = self.queue(queue);
@@ -473,7 +486,7 @@ fn shared_threads(
     launched: &FxHashMap<LaunchId, Vec<(QueueId, Option<ir::Flag>)>>,
 ) -> FxHashSet<QueueId> {
     let (mut first_streams, mut shared_threads) = (FxHashMap::default(), FxHashSet::default());
-    for (launch, threads) in launched.iter().filter(|it| !device.dies.contains_key(it.0)) {
+    for (launch, threads) in launched.iter().filter(|it| device.is_on_aicpu(*it.0)) {
         let op = device.launches.get(launch).map(|&entry| &device.entries[entry].op);
         let Some(&TraceOp::QueuedTask { queue: stream, .. }) = op else { continue };
         for &(thread, _) in threads {

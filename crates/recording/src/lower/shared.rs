@@ -6,12 +6,13 @@ use hcclang_ir::{self as ir, BufferId, BufferShape, FlagKind, Rank, Slot, SlotKi
 use rustc_hash::FxHashMap;
 
 use super::lowered::{FlagSeries, LoweredTrace, SlotBacking, TraceScope};
+use crate::carried_notifies::EntryId;
 use crate::error::JudgeError;
 use crate::event::MemoryKind;
 use crate::recording::DeviceId;
 
 /// Flags on a peer are numbered in series of this many: one for each channel, as it numbers them.
-const SERIES: u32 = 1 << 16;
+pub const SERIES: u32 = 1 << 16;
 
 /// The state that all ranks share while a Plan is built.
 pub struct SharedLowering<'a, 'b> {
@@ -21,6 +22,10 @@ pub struct SharedLowering<'a, 'b> {
     slots: FxHashMap<(Rank, SlotBacking), BufferId>,
     /// By pair of ranks, the lower first.
     channels: FxHashMap<(Rank, Rank), Vec<FlagSeries>>,
+    /// The flag of each store to a cell and each read that it ends, until both ends have it.
+    pub cell_flags: FxHashMap<[EntryId; 2], u32>,
+    /// By the rank that signals and the one that waits: how many such flags there are.
+    pub cell_counts: FxHashMap<[Rank; 2], u32>,
 }
 
 impl<'a, 'b> SharedLowering<'a, 'b> {
@@ -34,6 +39,8 @@ impl<'a, 'b> SharedLowering<'a, 'b> {
             scope,
             slots: FxHashMap::default(),
             channels: FxHashMap::default(),
+            cell_flags: FxHashMap::default(),
+            cell_counts: FxHashMap::default(),
         }
     }
 
@@ -87,7 +94,7 @@ impl<'a, 'b> SharedLowering<'a, 'b> {
             }
             _ => {}
         }
-        let kind = if allocation.kind == MemoryKind::OnChip {
+        let kind = if matches!(allocation.kind, MemoryKind::OnChip | MemoryKind::Ub) {
             SlotKind::OnChip
         } else {
             SlotKind::Scratch

@@ -84,7 +84,14 @@ impl Rank {
         let (dst, sources) = (place(&(self.rank, to)), sources.iter().map(place).collect());
         self.task(
             queue,
-            QueuedTask::Transfer(TransferTask { dst, sources, bytes, reduction, done }),
+            QueuedTask::Transfer(TransferTask {
+                dst,
+                sources,
+                bytes,
+                reduction,
+                done,
+                atomic: false,
+            }),
         );
     }
 

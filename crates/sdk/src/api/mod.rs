@@ -3,6 +3,7 @@
 //! They are not `unsafe fn`, since no Rust code can call them: see [`pointers`](crate::pointers).
 #![allow(non_snake_case, reason = "the names are CANN's")]
 
+mod aiv;
 mod binaries;
 mod capture;
 mod ccu;

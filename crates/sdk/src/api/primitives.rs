@@ -143,7 +143,8 @@ fn transfer(
         let sources = combine.map(|_| to).into_iter().chain([from]).collect();
         let done =
             started.map(|channel| SyncObject::Read { channel, index: kernel::start_read(channel) });
-        let entry = TransferTask { dst: to, sources, bytes, reduction: logged, done };
+        let entry =
+            TransferTask { dst: to, sources, bytes, reduction: logged, done, atomic: false };
         let has_data = device.has_data(&dst) && device.has_data(&src);
         let work = move || match combine {
             _ if !has_data => {}

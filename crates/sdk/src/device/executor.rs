@@ -78,6 +78,7 @@ impl Device {
             streams: Mutex::default(),
             notifies: Mutex::default(),
             ccu: Mutex::default(),
+            aiv: Default::default(),
             tokens: Mutex::default(),
             users: AtomicU32::new(0),
             waiting_kernels: AtomicU32::new(0),

@@ -23,6 +23,7 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::abi::{Handle, HandleObject};
+use crate::aiv::AivState;
 use crate::ccu::run::{CcuState, token};
 use crate::comm::Comm;
 use crate::error::{ApiError, ApiResult, ErrorCode, print_line};
@@ -138,6 +139,7 @@ pub struct Device {
     pub streams: Mutex<FxHashMap<Handle, Arc<Queue>>>,
     pub notifies: Mutex<FxHashMap<u32, Arc<Notify>>>,
     pub ccu: Mutex<CcuState>,
+    pub aiv: AivState,
     pub tokens: Mutex<token::Issued>,
     /// How many more times it was set than reset.
     pub users: AtomicU32,

@@ -30,7 +30,7 @@ const EXACT_FAULTS: u64 = 64;
 static ARENAS: Mutex<Vec<Weak<DeviceMemory>>> = Mutex::new(Vec::new());
 
 /// What another process needs to open an arena.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MemoryFile {
     pub process: u32,
     descriptor: i32,

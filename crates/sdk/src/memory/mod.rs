@@ -21,7 +21,7 @@ use rustix::mm::{Advice, madvise};
 
 pub use device_memory::{DeviceMemory, MemoryFile, PageFault};
 pub use heap::DeviceHeap;
-pub use layout::{CAPACITY, TOKENS};
+pub use layout::{CAPACITY, JOURNAL, JOURNAL_BYTES, TOKENS};
 use layout::{ENDS, GAP, INITIALISED, LOCK, page};
 pub use span::DeviceSpan;
 

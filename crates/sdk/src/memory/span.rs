@@ -71,10 +71,15 @@ impl DeviceSpan {
         })
     }
 
+    /// Whether an address lies in it, or in the unused memory around it.
+    pub fn is_near(&self, address: Address) -> bool {
+        address.wrapping_sub(self.address() - GAP) < self.bytes + 2 * GAP
+    }
+
     /// Describes how a range that starts in or near this one exceeds it.
     pub fn describe_overrun(&self, address: Address, bytes: u64, name: &str) -> Option<String> {
         let skip = address as i128 - self.address() as i128;
-        (-(GAP as i128)..(self.bytes + GAP) as i128).contains(&skip).then(|| {
+        self.is_near(address).then(|| {
             format!("is {bytes} bytes at offset {skip} of {name}, which has {}", self.bytes)
         })
     }
@@ -95,6 +100,16 @@ impl DeviceSpan {
         let range = self.offset..self.offset + self.bytes;
         self.arena.prepare(range.clone(), range);
         self.prepared()
+    }
+
+    /// Its first byte, for a range outside the heap, which starts as zeros.
+    pub fn zeroed(&self) -> *mut u8 {
+        self.arena.pointer(self.offset, self.bytes)
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        // SAFETY: it is mapped. A race in the program only mixes bytes.
+        unsafe { from_raw_parts(self.readable(), self.bytes as usize) }.to_vec()
     }
 
     /// Sets a whole allocation to zero, without committing its pages.

@@ -28,6 +28,7 @@ pub struct Findings {
     pub covered: Vec<EmulatedCase>,
     pub warnings: Vec<String>,
     pub unproved: Vec<String>,
+    pub tested: Vec<String>,
     pub numbers_checked: bool,
     pub printed: String,
     algorithm: Option<String>,
@@ -69,7 +70,9 @@ impl Findings {
         }
     }
 
+    /// Adds what a run shows without changing the verdict: its warnings, and what it has only tested.
     pub fn add_warnings(&mut self, judgement: &Judgement, judge: &Judge) {
+        self.tested.extend_from_slice(&judgement.tested);
         for warning in &judgement.warnings {
             self.add_warning(judge.diagnose(warning, Severity::Warning));
         }
@@ -118,6 +121,10 @@ impl Findings {
         lines.extend(self.lines);
         let may_vary = results.iter().any(|call| call.proved && !call.repeatable);
         lines.extend(may_vary.then(|| BITS_MAY_VARY.to_owned()));
+        let tested = distinct(self.tested);
+        lines.extend(
+            tested.iter().take(LINES_SHOWN).map(|what| format!("tested, not proved: {what}")),
+        );
         lines.extend(unproved.iter().take(LINES_SHOWN).map(|what| format!("not proved: {what}")));
         lines.extend(self.remarks);
         let report = with_faults(&warnings, &faults, &lines.join("\n  "));
@@ -135,6 +142,7 @@ impl Findings {
             algorithm: self.algorithm,
             numbers_checked,
             unproved,
+            tested,
             faults,
             warnings,
             warning_details: self.warning_details,

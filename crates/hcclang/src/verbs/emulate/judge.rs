@@ -1,13 +1,16 @@
 //! Has a run judged by the checker, and predicts the times of its calls.
 
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use hcclang_check::{Excerpt, Severity};
 use hcclang_files::normalized;
 use hcclang_ir::ccu::Cann;
 use hcclang_ir::{Fault, Interrupt, Scope, Source, Verdict};
-use hcclang_recording::{JudgeError, JudgedCall, Judgement, Recording, Stop, judge_operator};
+use hcclang_recording::{
+    JudgeError, JudgedCall, Judgement, OvertakenRead, Recording, Stop, judge_operator,
+};
 use hcclang_runner::{Build, EntryPoint, Run, Runner, Tools};
 use hcclang_topology::{Chip, Cluster};
 
@@ -23,12 +26,14 @@ use crate::text::MICRO;
 /// How much is shown of what an operator prints.
 const PRINTED_BYTES: u64 = 1500;
 
-/// What all runs of one `emulate` share. Nothing here changes, so several can go on at once.
+/// What all runs of one `emulate` share. Several can go on at once.
 pub struct Judge<'a> {
     pub runner: Runner<'a>,
     pub cluster: &'a Cluster,
     /// The folder from which source files are named.
     pub project: &'a Path,
+    /// The call stacks of the waits that have taken a later value in a test.
+    tested_waits: Mutex<HashSet<Vec<(String, u32)>>>,
 }
 
 impl<'a> Judge<'a> {
@@ -61,7 +66,12 @@ impl<'a> Judge<'a> {
         let of_cluster = cluster.spec().variables().into_iter().map(|(name, it)| (name, it.into()));
         let (timeout, variables) =
             (options.timeout.as_secs_f64(), of_cluster.chain(given).collect());
-        Ok(Self { runner: Runner { tools, build, timeout, variables }, cluster, project })
+        Ok(Self {
+            runner: Runner { tools, build, timeout, variables },
+            cluster,
+            project,
+            tested_waits: Mutex::default(),
+        })
     }
 
     /// Makes a trial's calls, and judges them.
@@ -79,7 +89,10 @@ impl<'a> Judge<'a> {
         }
         let cases = [calls.first.as_ref().unwrap_or(&calls.case), &calls.case];
         let judge = |recording| judge_operator(&recording, cases, &run.ending, context.interrupt());
-        let judged = self.judge_run(&run, &judge, is_timed, context)?;
+        let mut judged = self.judge_run(&run, &judge, is_timed, context)?;
+        if calls.late_read.is_none() {
+            self.test_overtaken_reads(entry, trial, &mut judged.judgement, context)?;
+        }
         let at_fault = judged.judgement.faults.iter().flat_map(|fault| &fault.ranks).next();
         let printed = at_fault.map(|&rank| (rank, run.printed(rank, PRINTED_BYTES)));
         let printed = printed.filter(|(_, text)| !text.is_empty());
@@ -92,6 +105,37 @@ impl<'a> Judge<'a> {
             log_bytes: run.log_bytes(),
             cost_tables: run.cost_tables(),
         })
+    }
+
+    /// Repeats a trial for each wait that may come too late for its value, and has it come too late.
+    fn test_overtaken_reads(
+        &self,
+        entry: &EntryPoint,
+        trial: &Trial,
+        judgement: &mut Judgement,
+        context: &Context,
+    ) -> Result<()> {
+        for OvertakenRead { test, fault, claim, lines } in std::mem::take(&mut judgement.overtaken)
+        {
+            let tested = || self.tested_waits.lock().unwrap_or_else(PoisonError::into_inner);
+            if judgement.faults.is_empty() && !tested().contains(&lines) {
+                let mut late = trial.clone();
+                late.calls.late_read = Some(test);
+                if let Some(effect) =
+                    self.run_trial(entry, &late, false, context)?.run.judgement.faults.first()
+                {
+                    let note = format!("in a run in which it comes too late, {}", effect.title);
+                    judgement.faults.push(fault.note(note));
+                    continue;
+                }
+                tested().extend(Some(lines).filter(|lines| !lines.is_empty()));
+            }
+            judgement.tested.push(claim);
+        }
+        if !judgement.faults.is_empty() {
+            judgement.tested.clear();
+        }
+        Ok(())
     }
 
     /// Reads a run's logs, and gives them to `judge`.

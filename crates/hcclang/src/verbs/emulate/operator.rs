@@ -69,11 +69,13 @@ impl OperatorEmulator<'_> {
         let Self { mut findings, .. } = self;
         let (collective, has_data) = (case.layout.collective(), last.trial.calls.data);
         if findings.faults.is_empty() {
-            findings.lines.push(ordering_line(last.run.judgement.ordered_calls));
+            let ordered = Some(last.run.judgement.ordered_calls).filter(|&calls| calls > 0);
+            findings.lines.extend(ordered.map(ordering_line));
             if findings.unproved.is_empty() {
                 let input = if collective.in_place() { "" } else { ", and the input is unchanged" };
-                let proof = "proved: the output is right, with the same bits in every call";
-                findings.lines.push(format!("{proof}{input}"));
+                let may_vary = findings.results.iter().any(|call| !call.repeatable);
+                let bits = if may_vary { "" } else { ", with the same bits in every call" };
+                findings.lines.push(format!("proved: the output is right{bits}{input}"));
             }
             findings.lines.push(String::from(match (has_data, options.data && !data) {
                 (true, _) => "ran on numbers: they agree with the reference",

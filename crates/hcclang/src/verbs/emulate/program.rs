@@ -50,6 +50,9 @@ pub fn emulate_program(hints: &Hints, judge: &Judge, options: &Options) -> Resul
 fn summary_lines(run: &JudgedRun, findings: &Findings, data: bool) -> Vec<String> {
     let made = run.judgement.ordered_calls;
     let mut lines = vec![match made {
+        0 if findings.served.iter().any(|call| call.library.is_some()) => {
+            "no call is proved".to_owned()
+        }
         0 => "the program calls no custom operator".to_owned(),
         _ => ordering_line(made),
     }];

@@ -33,6 +33,8 @@ pub struct Emulation {
     pub numbers_checked: bool,
     /// What could not be judged, and why. It is empty if the verdict is `ok`.
     pub unproved: Vec<String>,
+    /// What the proof of a vector kernel assumes, and a run has only tested.
+    pub tested: Vec<String>,
     /// What is wrong.
     pub faults: Vec<Diagnostic>,
     /// What the user should know, as the command prints it.

@@ -156,6 +156,7 @@ fn merge(requests: &[Request], outcomes: Vec<Result<Emulation>>) -> Emulation {
             }
             all.results.extend(emulation.results);
             all.covered.extend(emulation.covered);
+            all.tested.extend(emulation.tested);
             let is_plain =
                 |text: &String| emulation.warning_details.iter().all(|it| it.text != *text);
             all.warnings.extend(emulation.warnings.into_iter().filter(is_plain));
@@ -181,6 +182,7 @@ fn merge(requests: &[Request], outcomes: Vec<Result<Emulation>>) -> Emulation {
         numbers_checked: runs.iter().all(|run| run.numbers_checked),
         runs,
         unproved: all.unproved,
+        tested: distinct(all.tested),
         faults: all.faults,
         warnings,
         warning_details: all.warning_details,

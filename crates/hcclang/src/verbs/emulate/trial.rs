@@ -39,7 +39,15 @@ pub fn packed_case(
 impl Trial {
     pub fn new(case: Case, repeats: u32, data: bool) -> Self {
         let accumulation = Accumulation::Native;
-        let calls = Calls { case, first: None, repeats, data, accumulation, max_log_bytes: None };
+        let calls = Calls {
+            case,
+            first: None,
+            repeats,
+            data,
+            accumulation,
+            max_log_bytes: None,
+            late_read: None,
+        };
         Self { calls, is_optional: false }
     }
 

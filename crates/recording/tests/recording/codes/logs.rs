@@ -149,6 +149,7 @@ fn reuse_source_of_roce_write(rank: &mut Rank) {
     rank.task(
         STREAM,
         QueuedTask::Transfer(TransferTask {
+            atomic: false,
             dst,
             sources,
             bytes: BYTES,

@@ -225,6 +225,7 @@ impl Interpreter<'_> {
                         }
                     };
                     let transfer = TransferTask {
+                        atomic: false,
                         dst: place(&node.to),
                         sources: node.from.iter().map(place).collect(),
                         bytes: slice.end - slice.start,

@@ -236,6 +236,7 @@ impl<'a> Interpreter<'a> {
         }
         self.set_bits(die, moved.done);
         let transfer = TransferTask {
+            atomic: false,
             dst: self.place(moved.to, moved.at),
             sources: moved.from.iter().map(|&end| self.place(end, moved.at)).collect(),
             bytes: moved.bytes,

@@ -3,6 +3,7 @@
 mod acquire;
 mod flag;
 mod link;
+mod reach;
 mod sharing;
 
 use std::ffi::CString;

@@ -7,10 +7,16 @@
 //! Every address is one in the process of the memory's *owner*, as that owner's
 //! [`LogEvent::Allocate`] gives it, wherever a peer has mapped that memory.
 
+mod aiv;
+
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+
+pub use aiv::{
+    CellRead, CoreEvent, CoreEventKind, CoreFault, LateRead, LiteralStore, Pipe, StoreOrigin,
+};
 
 /// A stream or an HCOMM thread: tasks that run in order. A stream, the thread acquired with it and
 /// every exported alias of either are one queue.
@@ -110,8 +116,14 @@ pub enum LogEvent {
     /// A fatal signal arrived: SEGV, BUS, FPE, ILL, ABRT, or the QUIT with which `emulate` asks a
     /// thread where it hangs. The process then dies of it. The site's first frame is the
     /// instruction's address plus one, so that it reads like a return address. `launch` is the
-    /// kernel that the thread was running, and `address` the one at fault.
-    Crashed { signal: i32, address: Option<u64>, launch: Option<LaunchId>, site: SiteId },
+    /// kernel that the thread was running, `block` the one on the vector cores, and `address` the one at fault.
+    Crashed {
+        signal: i32,
+        address: Option<u64>,
+        launch: Option<LaunchId>,
+        block: Option<u32>,
+        site: SiteId,
+    },
     /// The program's own code loads or stores device memory of the process `owner`, somewhere in
     /// these addresses. Only the first access to them is logged, and contexts are left out.
     DirectAccess { owner: u32, addresses: Range<u64>, launch: Option<LaunchId>, site: SiteId },
@@ -126,6 +138,14 @@ pub enum LogEvent {
     /// A CCU kernel has a fault. `what` completes "the kernel ...". Further events follow at once
     /// for the other places that are involved in the same fault.
     KernelFault { launch: LaunchId, kernel_fault: KernelFault, what: String, site: SiteId },
+
+    /// A queue exists that stands for one block of the vector kernels on some stream.
+    BlockQueue { queue: QueueId, block: u32 },
+    /// Something happens in a block of a vector kernel.
+    Core(CoreEvent),
+    /// No block of that kernel can go on, as the events before this one say. If that changes, a
+    /// `KernelBegin` follows.
+    KernelPaused { launch: LaunchId },
 }
 
 /// How a channel's writes, reads and records reach its link.
@@ -206,6 +226,8 @@ pub enum MemoryKind {
     Context,
     /// An engine's own buffers, at made-up addresses that no other allocation has.
     OnChip,
+    /// The same for the data that waits in the vector cores.
+    Ub,
 }
 
 /// One entry of a queue.
@@ -219,7 +241,7 @@ pub enum QueuedTask {
     Wait(SyncObject),
     /// Runs a kernel's code once the queue gets here, and goes on when that code returns. The tasks
     /// that it enqueues follow this point, on whichever queue. (A CCU kernel's go to this very
-    /// queue or to its loop engines, and count as standing here.)
+    /// queue or to its loop engines, a vector kernel's likewise or to its blocks, and count as standing here.)
     Launch {
         /// Which launch.
         launch: LaunchId,
@@ -243,6 +265,12 @@ pub enum QueuedTask {
         /// Whether it is a write.
         writes: bool,
     },
+    /// Starts the blocks of a vector kernel. Their tasks are logged when all have ended.
+    StartBlocks,
+    /// A block stores values of its own.
+    StoreLiteral(Box<LiteralStore>),
+    /// A block reads a word of device memory.
+    ReadCell(Box<CellRead>),
 }
 
 /// A part of a CCU's state.
@@ -273,6 +301,8 @@ pub struct TransferTask {
     pub reduction: Option<ReductionKind>,
     /// If given, the transfer does not block its queue, and sets this local flag when complete.
     pub done: Option<SyncObject>,
+    /// Whether it is an atomic store, which combines with others in any order.
+    pub atomic: bool,
 }
 
 /// An element type and an operator, as `HcclDataType` and `HcclReduceOp` number them.
@@ -312,6 +342,10 @@ pub enum SyncObject {
     Read { channel: ChannelId, index: u32 },
     /// One record of an `aclrtEvent`. Unlike the others it stays set, for any number of waits.
     Moment(u32),
+    /// What lets a block start, or says that it has ended. `SyncAll` is one of each.
+    Block { queue: QueueId, is_end: bool },
+    /// The completion of one of a block's transfers.
+    Done { queue: QueueId, index: u32 },
 }
 
 /// The bits of a mask, by their numbers.

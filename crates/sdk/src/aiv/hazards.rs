@@ -1,0 +1,102 @@
+//! Finds the accesses of one core that conflict, and that its pipes may perform in either order.
+
+use std::ops::Range;
+
+use hcclang_ir::IntervalMap;
+use hcclang_recording::event::{CoreFault, Pipe, ReductionKind};
+
+use super::block::Block;
+use super::sites::Site;
+use super::trap::TrapResult;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AccessKind {
+    Read,
+    Write,
+    /// It does not conflict with another of the same kind.
+    Atomic(ReductionKind),
+    /// A store that may be a flag. The rules for cells order it with reads and with other such stores.
+    Flag,
+}
+
+/// An operation of a pipe, with its number there.
+#[derive(Clone, Copy)]
+pub struct Issued {
+    pub pipe: Pipe,
+    pub serial: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Access {
+    by: Issued,
+    kind: AccessKind,
+    site: Site,
+}
+
+#[derive(Clone, Default)]
+struct LastAccesses {
+    write: Option<Access>,
+    /// By pipe, since that write.
+    reads: [Option<Access>; 4],
+}
+
+/// The accesses since the last barrier of all pipes, by address. UB and GM share no address.
+pub struct Hazards(IntervalMap<LastAccesses>);
+
+impl Default for Hazards {
+    fn default() -> Self {
+        Self(IntervalMap::new(LastAccesses::default()))
+    }
+}
+
+impl AccessKind {
+    fn conflicts_with(self, earlier: Self) -> bool {
+        match (earlier, self) {
+            (Self::Read | Self::Flag, Self::Read) | (Self::Flag, Self::Flag) => false,
+            (Self::Atomic(first), Self::Atomic(second)) => first != second,
+            _ => true,
+        }
+    }
+
+    fn verb(self) -> [&'static str; 2] {
+        if self == Self::Read { ["reads", "reading"] } else { ["writes", "writing"] }
+    }
+}
+
+impl Block {
+    pub(super) fn issue(&mut self, pipe: Pipe) -> Issued {
+        Issued { pipe, serial: self.pipes.issue(pipe) }
+    }
+
+    /// Notes an access, and fails if an earlier one that conflicts with it may not be complete.
+    pub(super) fn access(&mut self, by: Issued, kind: AccessKind, range: Range<u64>) -> TrapResult {
+        let (completed, access) =
+            (self.pipes.before(by.pipe), Access { by, kind, site: self.site });
+        let is_open = |earlier: &Access| {
+            let Issued { pipe, serial } = earlier.by;
+            let is_same = (pipe, serial) == (by.pipe, by.serial);
+            serial > completed[pipe as usize] && !is_same && kind.conflicts_with(earlier.kind)
+        };
+        let mut found = None;
+        let mut look = |part, last: &LastAccesses| {
+            let open = || last.reads.iter().chain([&last.write]).flatten().copied().find(is_open);
+            found = found.take().or_else(|| Some((open()?, part)));
+        };
+        let all = &mut self.hazards.0;
+        match (kind, by.pipe) {
+            // S has the value before it goes on.
+            (AccessKind::Read, Pipe::S) => all.get(range).for_each(|(part, last)| look(part, last)),
+            (AccessKind::Read, pipe) => all.update(range, |part, last| {
+                look(part, last);
+                last.reads[pipe as usize] = Some(access);
+            }),
+            _ => all.replace(range, LastAccesses { write: Some(access), reads: [None; 4] }, look),
+        }
+        let Some((earlier, part)) = found else { return Ok(()) };
+        let what = format!("{} {}", kind.verb()[0], self.describe(part));
+        let mut trap = self.trap(CoreFault::PipeRace, by.pipe, what);
+        let what = format!("may still be {} them", earlier.kind.verb()[1]);
+        trap.locations.push(self.location(earlier.by.pipe, earlier.site, what));
+        Err(trap)
+    }
+}
