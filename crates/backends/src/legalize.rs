@@ -10,7 +10,7 @@ use hcclang_transform::placement::to_out_of_place;
 use hcclang_transform::{Initiators, compile_and_prove, lift, prove};
 
 use crate::backend::Backend;
-use crate::common::proof::is_compiled_for;
+use crate::common::proof::{initiators, is_compiled_for};
 use crate::error::{Error, refuse};
 
 /// A Plan is compiled once for every count, and one that is in place once more for separate buffers.
@@ -74,7 +74,7 @@ fn legalize_unproved(
     if backend.keeps_plans_in_place() || plan.counts != Counts::Any {
         return None;
     }
-    let program = lift(&to_out_of_place(plan)?, Initiators::Keep, interrupt).ok()?;
+    let program = lift(&to_out_of_place(plan)?, initiators(plan.target), interrupt).ok()?;
     recompile(backend, program, topology, interrupt).ok()
 }
 

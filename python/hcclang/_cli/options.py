@@ -46,7 +46,7 @@ _ASSIGNMENTS = {"type": _assignment, "action": "append", "metavar": "NAME=VALUE"
 _SHARED: dict[str, dict[str, Any]] = {
     "ranks": {"type": int, "metavar": "N", "help": "how many ranks take part"},
     "topology": {"help": "the cluster; gives the ranks"},
-    "target": {"metavar": "T", "help": "generic (the default), aicpu, ccu, cpu or cpu-window"},
+    "target": {"metavar": "T", "help": "generic (the default), aicpu, ccu, aiv, cpu or cpu-window"},
     "root": {"type": int, "metavar": "R", "help": "the root of a rooted collective; by default 0"},
     "in_place": {"action": "store_true", "help": "the in-place form"},
     "set": _ASSIGNMENTS | {"dest": "settings", "help": "an argument of build(); may be repeated"},

@@ -199,7 +199,7 @@ def _generate(verb: NewVerb) -> None:
         action="store_false",
         help="serve no calls in place, and so keep no scratch for them",
     )
-    add_source_options(sub, target="aicpu or ccu", root="only this root; by default every one")
+    add_source_options(sub, target="aicpu, ccu or aiv", root="only this root; by default every one")
 
 
 def _sdk(verb: NewVerb) -> None:

@@ -53,7 +53,8 @@ def generate(
 ) -> Generation:
     """`hcclang generate`: proves a source, and writes a C++ operator project to `output`.
 
-    `target` is "aicpu" or "ccu": by default the template's, or a saved Plan's, or else "aicpu".
+    `target` is "aicpu", "ccu" or "aiv": by default the template's, or the saved Plans', or else
+    "aicpu". A Bundle may have Plans for "aiv" beside those of one other engine.
     `into` is a copy of the competition's template, which gets only the files that an entrant may
     change. With `plugin`, the project is in HCCL's own plugin format.
     The operator serves every root that the source can be built for, unless `root` is

@@ -51,9 +51,13 @@ pub fn program_out_of_place(
             None => {}
         }
     }
-    let initiators =
-        if plan.target.shares_user_buffers { Initiators::Keep } else { Initiators::Forget };
-    Ok(lift(source.plan(), initiators, interrupt)?)
+    Ok(lift(source.plan(), initiators(plan.target), interrupt)?)
+}
+
+/// Where peers cannot address user buffers, the compiler has chosen who performs each transfer, and
+/// may choose again.
+pub fn initiators(target: Target) -> Initiators {
+    if target.shares_user_buffers { Initiators::Keep } else { Initiators::Forget }
 }
 
 pub fn no_form_out_of_place(plan: &Plan) -> Error {

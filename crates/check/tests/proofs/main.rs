@@ -3,6 +3,7 @@
 mod channels;
 mod damage;
 mod known;
+mod launches;
 mod long_paths;
 mod oracle;
 #[path = "../../../compile/tests/compile/random.rs"]
