@@ -14,11 +14,13 @@ while (($#)); do
     --version) echo "HCCLang's stand-in for ${0##*/}" && exec g++ --version ;;
     -c) compiles=1 ;;
     -o) output="$2" && shift ;;
-    -x | -mllvm) shift ;;
+    -x | -mllvm | -Xclang) shift ;;
     --cce-aicore-arch=* | --npu-arch=*) arch="${1#*=}" ;;
     --cce-aicore-only | --aicore-only) device_only=1 ;;
     --cce-auto-sync | --cce-auto-sync=on) refuse "$1 is not emulated; order the pipes in the kernel" ;;
-    --cce-* | --asc-* | -x* | -Xaicore-* | -O* | -g* | -s | -fstack-protector*) ;;
+    --cce-* | --asc-* | -x* | -Xaicore-* | -O* | -g* | -s | -fstack-protector* | -fvisibility*) ;;
+    # g++ warns of other things than Huawei's compiler does.
+    -Werror | -Werror=* | -ferror-limit=*) ;;
     -MD | -MMD | -MP) dependencies+=("$1") ;;
     -MF | -MT | -MQ) dependencies+=("$1" "$2") && shift ;;
     -I | -D | -U | -include | -isystem | -iquote) options+=("$1" "$2") && shift ;;
@@ -57,7 +59,8 @@ lines=(-g1 -fno-omit-frame-pointer -fno-optimize-sibling-calls -fno-crossjumping
 pointers=(-fsanitize=kernel-address --param asan-instrumentation-with-call-threshold=0
     --param asan-stack=0 --param asan-globals=0 -fno-tree-ch)
 # The body of each __global__ function gets a line that registers it.
-register='s/__hcclang_global__([^;{]*\bvoid(\s|#[^\n]*\n)+(\w+)(\s|#[^\n]*\n)*\([^;{]*\{)/\1 '
+register='s/\bvoid(\s+)__hcclang_global__/__hcclang_global__\1void/g; '
+register+='s/__hcclang_global__([^;{]*\bvoid(\s|#[^\n]*\n)+(\w+)(\s|#[^\n]*\n)*\([^;{]*\{)/\1 '
 register+='[[gnu::used, gnu::section("hcclang_kernels"), gnu::aligned(8)]] '
 register+='static auto hcclangEntry = ::hcclang::Describe<\3>("\3");/g; s/__hcclang_global__//g'
 

@@ -45,6 +45,8 @@ pub fn find(object: &Path, device: &Device, name: &str) -> ApiResult<&'static Ke
         let known = Vec::from_iter(kernels.iter().map(|it| it.name()));
         return refuse!(ErrorCode::NotFound, "{path} has no kernel {name:?}, only {known:?}");
     };
+    // The real runtime finds a kernel by its symbol, which C++ would mangle.
+    loader::symbol(object, device.id, name)?;
     let (own, option) = match device.process.settings.topology.chip().is_950() {
         true => (3510, "dav-c310-vec"),
         false => (2201, "dav-c220-vec"),

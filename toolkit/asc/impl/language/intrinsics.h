@@ -27,6 +27,17 @@ HCCLANG_INLINE void wait_flag(pipe_t from, pipe_t to, uint64_t id)
     HcclangAivWaitFlag(HcclangAivHere(), from, to, static_cast<uint32_t>(id));
 }
 
+enum cache_line_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
+enum dcci_dst_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
+
+// Writes back and drops lines of the scalar cache.
+HCCLANG_INLINE void dcci(const volatile void *gm, uint64_t lines, uint64_t memory = CACHELINE_OUT)
+{
+    if (memory == CACHELINE_ALL || memory == CACHELINE_OUT) {
+        HcclangAivFlushCache(HcclangAivHere(), const_cast<const void *>(gm), lines == ENTIRE_DATA_CACHE);
+    }
+}
+
 HCCLANG_INLINE int64_t get_block_idx()
 {
     return HcclangAivCurrent()->index;

@@ -14,6 +14,7 @@
 #define __ubuf__
 #define __aicore__
 #define __sk__
+#define __vector__
 #define __inout_pipe__(pipe)
 // The stand-in finds this mark after preprocessing, and registers the function that has it.
 #define __global__ __hcclang_global__

@@ -25,6 +25,10 @@ struct FunLevelKType {
     FunMetaKType ktypeMeta;
 };
 
+// Every kernel runs on the vector cores alone.
+enum KernelMetaType : uint8_t { KERNEL_TYPE_AIV_ONLY };
+#define KERNEL_TASK_TYPE_DEFAULT(type) static_assert(type == KERNEL_TYPE_AIV_ONLY)
+
 // Super kernels are not emulated, so binding one has no effect.
 #define SK_BIND(...) static_assert(true)
 

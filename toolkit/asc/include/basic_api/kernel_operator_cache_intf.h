@@ -12,9 +12,7 @@ enum class DcciDst : uint64_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACH
 template <typename T, CacheLine entireType, DcciDst dcciDst = DcciDst::CACHELINE_OUT>
 HCCLANG_INLINE void DataCacheCleanAndInvalid(const GlobalTensor<T> &dst)
 {
-    if constexpr (dcciDst == DcciDst::CACHELINE_ALL || dcciDst == DcciDst::CACHELINE_OUT) {
-        HcclangAivFlushCache(HcclangAivHere(), dst.GetPhyAddr(), entireType == CacheLine::ENTIRE_DATA_CACHE);
-    }
+    dcci(dst.GetPhyAddr(), uint64_t(entireType), uint64_t(dcciDst));
 }
 
 } // namespace AscendC
