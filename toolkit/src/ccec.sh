@@ -59,7 +59,7 @@ lines=(-g1 -fno-omit-frame-pointer -fno-optimize-sibling-calls -fno-crossjumping
 pointers=(-fsanitize=kernel-address --param asan-instrumentation-with-call-threshold=0
     --param asan-stack=0 --param asan-globals=0 -fno-tree-ch)
 # The body of each __global__ function gets a line that registers it.
-register='s/\bvoid(\s+)__hcclang_global__/__hcclang_global__\1void/g; '
+register='s/\b(void(\s|#[^\n]*\n)+)__hcclang_global__/__hcclang_global__ \1/g; '
 register+='s/__hcclang_global__([^;{]*\bvoid(\s|#[^\n]*\n)+(\w+)(\s|#[^\n]*\n)*\([^;{]*\{)/\1 '
 register+='[[gnu::used, gnu::section("hcclang_kernels"), gnu::aligned(8)]] '
 register+='static auto hcclangEntry = ::hcclang::Describe<\3>("\3");/g; s/__hcclang_global__//g'

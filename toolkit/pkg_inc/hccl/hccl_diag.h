@@ -37,6 +37,7 @@ struct HcclDfxOpInfo {
 HcclResult HcclDfxRegOpInfoByCommId(char *commId, void *hcclDfxOpInfo);
 HcclResult HcclProfilingReportOp(HcclComm comm, uint64_t beginTime);
 HcclResult HcclReportAicpuKernel(HcclComm comm, uint64_t beginTime, char *kernelName);
+HcclResult HcclReportAivKernel(HcclComm comm, uint64_t beginTime);
 /* Nanoseconds. */
 uint64_t HcommGetProfilingSysCycleTime(void);
 

@@ -100,3 +100,8 @@ extern "C" fn HcclReportAicpuKernel(comm: Handle, _begin: u64, kernel: CText) ->
         kernel.get().and(Comm::find(process, comm)).map(drop)
     })
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclReportAivKernel(comm: Handle, _begin: u64) -> StatusCode {
+    host_call("HcclReportAivKernel", |process| Comm::find(process, comm).map(drop))
+}

@@ -216,11 +216,12 @@ impl MemoryOp {
                 }
             }
             Ok(_) => {}
-            // SAFETY: as above.
-            Err(byte) => dst
-                .start(DeviceSpan::writable)
-                .into_iter()
-                .for_each(|to| unsafe { to.write_bytes(*byte, bytes) }),
+            &Err(byte) => match dst {
+                // SAFETY: as above.
+                &CopyOperand::Host(to) => unsafe { (to as *mut u8).write_bytes(byte, bytes) },
+                CopyOperand::Device(_, span) if dst.has_data() => span.fill(byte),
+                CopyOperand::Device(..) => {}
+            },
         }
     }
 

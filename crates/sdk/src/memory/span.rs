@@ -117,6 +117,21 @@ impl DeviceSpan {
         self.arena.discard(self.offset, self.bytes, false);
     }
 
+    /// Sets every byte. Whole pages of zeros take no memory.
+    pub fn fill(&self, byte: u8) {
+        let (start, end) = (self.offset, self.offset + self.bytes);
+        let hole = start.next_multiple_of(GAP)..end / GAP * GAP;
+        let hole = if byte == 0 && !hole.is_empty() { hole } else { end..end };
+        for edge in [start..hole.start, hole.end..end].into_iter().filter(|it| !it.is_empty()) {
+            let edge = Self { offset: edge.start, bytes: edge.end - edge.start, ..self.clone() };
+            // SAFETY: it is mapped, and that long.
+            unsafe { edge.writable().write_bytes(byte, edge.bytes as usize) };
+        }
+        if !hole.is_empty() {
+            self.arena.discard(hole.start, hole.end - hole.start, false);
+        }
+    }
+
     pub fn write(&self, bytes: &[u8]) {
         assert_eq!(self.bytes, bytes.len() as u64);
         // SAFETY: it is mapped, and as long as the slice.
