@@ -146,3 +146,20 @@ def test_the_hook_keeps_large_and_small_fp16_gradients(rank):
     model.register_comm_hook(Runner("allreduce/ring"), all_reduce_hook)
     model(data := torch.tensor([[60000, 2**-24]], dtype=torch.half)).sum().backward()
     same(model.module.weight.grad, data)
+
+
+@on_ranks(3)
+def test_a_group_may_accumulate_in_fp32(rank):
+    options = Options(algorithms={"allreduce": "ring"}, accumulate="fp32")
+    group = dist.new_group(pg_options=options)
+    for dtype in FLOATS[:2]:
+        rows = (torch.rand(3, 999, generator=torch.Generator().manual_seed(0)) + 1).to(dtype)
+        total = rows.float().sum(0).to(dtype)
+        dist.all_reduce(data := rows[rank].clone(), group=group)
+        same(data, total)
+        dist.reduce_scatter_tensor(part := rows.new_empty(333), rows[rank].clone(), group=group)
+        same(part, total.chunk(3)[rank])
+        dist.all_reduce(data := rows[rank].clone())
+        assert not torch.equal(data, total)
+    with pytest.raises(UsageError, match="unknown accumulation"):
+        dist.new_group(pg_options=Options(accumulate="fp64"))
