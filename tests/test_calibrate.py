@@ -51,34 +51,132 @@ def rows(found):
     return [(it.bytes, round(it.measured_us, 2)) for it in found.results]
 
 
+def hidden_figures(cluster, rng):
+    return {
+        figure["name"]: figure["value"] * math.exp(rng.uniform(-0.5, 0.5))
+        for figure in hcclang.topo(cluster).figures
+        if figure["name"]
+        in {"mesh_bandwidth", "clos_bandwidth", "launch", "aicpu_task", "clos_latency"}
+    }
+
+
+def hccl_test_log(truth, rng, programs=("all_reduce", "all_gather", "alltoall")):
+    return "".join(
+        f"mpirun -n {truth.ranks} ./bin/{program}_test -b 8K -e 128M\n"
+        + table(noisy(times(f"{program.replace('_', '')}/hccl", truth, SIZES), rng))
+        for program in programs
+    )
+
+
+def judged(fitted, truth, rng):
+    """For calls that no log has: the errors, and whether noisy measurements are in the ranges."""
+    errors, inside = [], []
+    for source in ("reducescatter/hccl", "allreduce/nhr", "broadcast/hccl", "allgather/ring"):
+        sizes = [24 << 10, 3 << 20, 48 << 20, 400 << 20]
+        expected = times(source, truth, sizes)
+        for it in predict(source, topology=fitted, size=sizes).results:
+            errors.append(abs(it.time_us / expected[it.size] - 1))
+            low, high = it.range_us
+            inside += [low <= expected[it.size] * rng.gauss(1, 0.03) <= high for _ in range(20)]
+    return errors, inside
+
+
 @pytest.mark.parametrize("cluster", ["a2:2x4", "a3:8", "950:2x4"])
 def test_hidden_figures_are_recovered_well_enough_to_predict_other_calls(cluster, write, tmp_path):
     rng, errors, inside = random.Random(cluster), [], []
     for _ in range(3):
-        hidden = {
-            figure["name"]: figure["value"] * math.exp(rng.uniform(-0.5, 0.5))
-            for figure in hcclang.topo(cluster).figures
-            if figure["name"]
-            in {"mesh_bandwidth", "clos_bandwidth", "launch", "aicpu_task", "clos_latency"}
-        }
-        truth = Topology.load(cluster, figures=hidden)
-        runs = [
-            f"mpirun -n 8 ./bin/{program}_test -b 8K -e 128M\n"
-            + table(noisy(times(f"{program.replace('_', '')}/hccl", truth, SIZES), rng))
-            for program in ("all_reduce", "all_gather", "alltoall")
-        ]
-        calibrate(write("runs.log", "".join(runs)), tmp_path / "fitted.json", topology=cluster)
-        for source in ("reducescatter/hccl", "allreduce/nhr", "broadcast/hccl", "allgather/ring"):
-            sizes = [24 << 10, 3 << 20, 48 << 20, 400 << 20]
-            expected = times(source, truth, sizes)
-            for it in predict(source, topology=tmp_path / "fitted.json", size=sizes).results:
-                errors.append(abs(it.time_us / expected[it.size] - 1))
-                low, high = it.range_us
-                inside += [low <= expected[it.size] * rng.gauss(1, 0.03) <= high for _ in range(20)]
+        truth = Topology.load(cluster, figures=hidden_figures(cluster, rng))
+        log = write("runs.log", hccl_test_log(truth, rng))
+        calibrate(log, tmp_path / "fitted.json", topology=cluster)
+        more = judged(tmp_path / "fitted.json", truth, rng)
+        errors, inside = errors + more[0], inside + more[1]
     errors.sort()
     assert errors[len(errors) * 9 // 10] < 0.05
     assert errors[-1] < 0.1
     assert 0.8 < sum(inside) / len(inside) < 0.99
+
+
+def test_the_time_of_a_stand_in_does_not_jump_as_a_figure_changes():
+    clusters = [f"a2:4x4,mesh_bandwidth={rate}" for rate in (13, 14, 15, 16)]
+    found = [times("allgather/hccl", cluster, "64M")[64 << 20] for cluster in clusters]
+    assert found[1] / found[2] == pytest.approx(15 / 14, rel=0.01)
+    assert found == sorted(found, reverse=True)
+
+
+@pytest.mark.parametrize("rate", [52, 70])
+def test_a_link_that_the_logs_hardly_use_gets_a_wide_range_and_advice(rate, write, tmp_path):
+    """HCCL's calls use the mesh only at the largest size. At 52 GB/s it only just limits them."""
+    rng, mine = random.Random(rate), tmp_path / "mine.json"
+    truth = Topology.load("950:8x8", figures={"mesh_bandwidth": rate})
+    log = write("runs.log", hccl_test_log(truth, rng, ["all_reduce", "all_gather"]))
+    expected = times("allreduce/nhr", truth, "400M")[400 << 20]
+
+    found = calibrate(log, mine, topology="950:8x8")
+    assert re.search(r"mesh_bandwidth is (not fixed|fixed only to).* such as 0 and 1", found.text)
+    assert found.advice[0] in found.text
+    low, high = predict("allreduce/nhr", topology=mine, size="400M").results[0].range_us
+    assert low < expected < high
+    assert high / low > 1.3
+
+    pair = Topology.load("950:2", figures={"mesh_bandwidth": rate})
+    pair_log = write("pair.log", hccl_test_log(pair, rng, ["all_gather"]))
+    fitted = {it.name: it.value for it in calibrate(pair_log, topology="950:2").fitted}
+    found = calibrate(log, mine, topology=f"950:8x8,mesh_bandwidth={fitted['mesh_bandwidth']}")
+    assert not any("mesh_bandwidth" in line for line in found.advice)
+    assert times("allreduce/nhr", mine, "400M")[400 << 20] == pytest.approx(expected, rel=0.05)
+
+
+def test_advice_names_the_sizes_and_the_collectives_that_are_missing(measured, write):
+    def advice(sizes, collective="allreduce"):
+        log = write("run.log", table({size: measured[size] for size in sizes}))
+        return " ".join(calibrate(log, topology="a2:4", collective=collective).advice)
+
+    assert advice(SIZES) == ""
+    assert re.search(r"mesh_bandwidth is .*64 MiB and more", advice(SIZES[:1]))
+    assert "a few KiB" in advice(SIZES[-4:])
+    assert "To fix reduce" in advice(SIZES, "allgather")
+
+
+def test_a_second_calibration_keeps_the_spreads_that_it_cannot_improve(measured, write, tmp_path):
+    def spreads(path):
+        return {it["name"]: (it["basis"], it["spread"]) for it in hcclang.topo(path).figures}
+
+    first, second = tmp_path / "first.json", tmp_path / "second.json"
+    calibrate(write("run.log", table(measured)), first, topology="a2:4", collective="allreduce")
+    small = write("small.log", table({8: 40.0}))
+    calibrate(small, second, topology=first, collective="allreduce")
+    assert spreads(second)["mesh_bandwidth"] == spreads(first)["mesh_bandwidth"] < ("fitted", 0.05)
+    assert (
+        spreads(second)["clos_bandwidth"] == spreads(first)["clos_bandwidth"] == ("measured", 0.4)
+    )
+
+
+CALIBRATED = """
+    {"format": "hcclang-cluster", "version": 2, "base": {"topology": "a2:2x4"},
+     "figures": {"launch": 40}, "spreads": {"launch": 0.1, "clos_bandwidth": 0.4},
+     "measured_on": "a2: 2x4, 8",
+     "library_times": [
+       {"collective": "allreduce", "target": "aicpu", "bytes": 1024, "time_us": 61}]}
+"""
+
+
+def test_measured_times_hold_only_for_the_cluster_that_was_measured(measured, write, tmp_path):
+    def shown(path, size):
+        found = predict("allreduce/hccl", topology=path, size=size)
+        return found.results[0].measured_us, " ".join(found.warnings)
+
+    assert shown(write("mine.json", CALIBRATED), 1024) == (pytest.approx(61), "")
+    for other in ("a2:4x2", "a2:8", "950:2x4"):
+        time, warning = shown(write("mine.json", CALIBRATED.replace("a2:2x4", other)), 1024)
+        assert time is None
+        assert 'was measured on "a2: 2x4, 8"' in warning
+
+    text = '{"format": "hcclang-cluster", "version": 1, "chip": "a2", "servers": "4", "mesh": {}}'
+    log, mine = write("run.log", table(measured)), tmp_path / "new.json"
+    calibrate(log, mine, topology=write("base.json", text), collective="allreduce")
+    assert shown(mine, "1M")[0] is not None
+    write("base.json", text.replace('"4"', '"8"'))
+    assert shown(mine, "1M")[0] is None
 
 
 def test_it_names_the_figures_that_the_times_cannot_fix(command, write):

@@ -4,15 +4,21 @@
 //! times. Each figure has a prior around its present value. Where the data fixes only a sum of
 //! figures, the prior divides the change among them, and their correlations record that.
 
+mod paths;
 mod problem;
 mod sample;
+mod search;
+mod unknown;
 
 use hcclang_ir::Interrupt;
 use hcclang_simulate::PredictError;
 use hcclang_topology::{Figure, FigureBasis, FigureKey, Topology};
 
-use problem::{FitProblem, LEAST_NOISE, Unknown};
+use paths::Simulations;
+use problem::{FitProblem, LEAST_NOISE};
 pub use sample::{Observed, Sample};
+use search::{Estimate, descend};
+use unknown::Unknown;
 
 /// The times depend on a figure if they alone would leave it a spread below this.
 const INFORMED: f64 = 0.2;
@@ -20,19 +26,21 @@ const INFORMED: f64 = 0.2;
 /// They fix it if the fit leaves less than this share of its prior's spread.
 const FIXED: f64 = 0.5;
 
+/// The gains in the logarithm of the probability that are not worth another simulation: before it is
+/// known which figures to fit, and after. A figure that is off by its spread costs 0.5.
+const LEAST_GAINS: [f64; 2] = [0.5, 0.1];
+
 /// The result of a fit.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Fit {
     /// The figures that were changed, with their spreads. `residual` is the last.
     pub figures: Vec<Figure>,
     /// Those of them of which the data fixes only a combination.
     pub only_together: Vec<FigureKey>,
-    /// The figures that the times hardly depend on. They keep their values.
-    pub unfixed: Vec<FigureKey>,
+    /// The figures that the times hardly depend on. They keep their values, and their spreads may grow.
+    pub unfixed: Vec<Figure>,
     /// Between the logarithms of the changed figures.
     pub correlations: Vec<(FigureKey, FigureKey, f64)>,
-    /// The seconds that each sample is predicted to take with the new figures.
-    pub times: Vec<f64>,
 }
 
 /// Fits those figures of `topologies[0]` that `may_change` accepts. The others take the same values.
@@ -52,38 +60,41 @@ pub fn fit(
     let candidates = figures.filter(|it| {
         it.value > 0.0 && !it.key.is_setting() && !is_redundant(it.key) && may_change(it)
     });
-    let unknowns = Vec::from_iter(candidates.cloned().map(Unknown::new));
-    let solve = |unknowns| {
-        FitProblem::new(topologies, samples, unknowns, interrupt)?.solve()?.refine()?.refine()
-    };
-    // A host can add any time to a call. That solution may lie far from the one near the start.
-    let mut loose = unknowns.clone();
-    loose.iter_mut().filter(|it| it.figure().key == FigureKey::Launch).for_each(Unknown::loosen);
-    let (near, far) = (solve(unknowns)?, solve(loose)?);
-    let noise = near.noise().min(far.noise());
-    let mut problem = if far.cost(noise) < near.cost(noise) { far } else { near };
+    let unknowns = Vec::from_iter(candidates.map(Unknown::new));
+    let mut simulations = Simulations::new(topologies, samples, interrupt);
+    let starts = search::other_starts(&unknowns, &topologies[0], &mut simulations)?;
+    let start = Estimate { point: simulations.add(&unknowns)?, unknowns };
+    let mut best = descend(start, &starts, LEAST_GAINS[0], &mut simulations)?;
 
-    let is_informed = Vec::from_iter(problem.spreads_alone().map(|spread| spread < INFORMED));
-    let unfixed = problem.retain(&is_informed)?;
-    let problem = problem.solve()?.refine()?;
+    let paths = simulations.paths_around(best.point);
+    let problem = FitProblem::new(samples, &paths, best.unknowns.clone()).reweighed();
+    for (unknown, spread) in best.unknowns.iter_mut().zip(problem.spreads_alone()) {
+        unknown.is_held = spread >= INFORMED;
+    }
+    let best = descend(best, &[], LEAST_GAINS[1], &mut simulations)?;
 
-    let covariance = problem.covariance();
-    let spread = |at: usize| covariance[(at, at)].sqrt();
-    let mut fit = Fit {
-        figures: Vec::new(),
-        only_together: Vec::new(),
-        unfixed,
-        correlations: Vec::new(),
-        times: problem.times(),
-    };
+    let paths = simulations.paths_around(best.point);
+    let problem = FitProblem::new(samples, &paths, best.unknowns).reweighed();
+    let mut covariance = problem.covariance();
     for (at, unknown) in problem.unknowns.iter().enumerate() {
-        let figure = unknown.figure();
-        fit.only_together.extend((spread(at) > FIXED * unknown.prior_spread).then_some(figure.key));
-        for (other, before) in fit.figures.iter().enumerate() {
-            let correlation = covariance[(at, other)] / (spread(at) * spread(other));
-            fit.correlations.push((before.key, figure.key, (correlation * 1e6).round() / 1e6));
+        if unknown.is_link_rate() && !unknown.is_held {
+            interrupt.poll()?;
+            covariance[(at, at)] = problem.whole_variance(at, covariance[(at, at)]);
         }
-        fit.figures.push(fitted(figure, spread(at)));
+    }
+    let spread = |at: usize| covariance[(at, at)].sqrt();
+    let unknowns = problem.unknowns.iter();
+    let unfixed = unknowns.clone().filter(|it| it.is_held).map(Unknown::unfixed).collect();
+    let mut fit = Fit { unfixed, ..Fit::default() };
+    let changed = Vec::from_iter(unknowns.enumerate().filter(|(_, it)| !it.is_held));
+    for (nth, &(at, unknown)) in changed.iter().enumerate() {
+        let key = unknown.start.key;
+        fit.only_together.extend((spread(at) > FIXED * unknown.prior_spread).then_some(key));
+        for &(other, before) in &changed[..nth] {
+            let correlation = covariance[(at, other)] / (spread(at) * spread(other));
+            fit.correlations.push((before.start.key, key, (correlation * 1e6).round() / 1e6));
+        }
+        fit.figures.push(fitted(unknown.figure(), spread(at)));
     }
     if let Some(mut residual) = topologies[0].figure(FigureKey::Residual).cloned() {
         residual.value = 100.0 * problem.residual(topologies[0].residual()).clamp(LEAST_NOISE, 1.0);

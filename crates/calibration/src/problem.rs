@@ -1,14 +1,11 @@
 //! The least-squares problem: a row for each measurement, and one for each figure's prior.
-//!
-//! Derivatives come from the critical path of the run that gives the time, and so cost nothing more.
 
-use hcclang_ir::{Interrupt, parallel_map};
-use hcclang_simulate::PredictError;
-use hcclang_topology::{Figure, FigureKey, FigureUnit, Sensitivity, Topology};
 use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
 use nalgebra::{DMatrix, DVector, Dyn, Owned};
 
 use crate::Sample;
+use crate::paths::PathTime;
+use crate::unknown::Unknown;
 
 /// The noise that the first solution assumes, and the least that is ever assumed.
 const FIRST_NOISE: f64 = 0.03;
@@ -23,57 +20,12 @@ const OUTLIER: f64 = 2.0;
 /// The median of a normal distribution's absolute values, in standard deviations.
 const MEDIAN_DEVIATION: f64 = 0.6745;
 
-/// The degrees of freedom of the priors, which are Student's t. Their heavy tails let one figure
-/// move far, where a normal prior would move all of them a little.
-const PRIOR_FREEDOM: f64 = 3.0;
-
-#[derive(Clone)]
-pub(crate) struct Unknown {
-    start: Figure,
-    /// The scale of its prior.
-    scale: f64,
-    /// The spread of the normal prior that stands for that one near the present value.
-    pub prior_spread: f64,
-    /// The logarithm of its value over that of `start`.
-    offset: f64,
-}
-
-impl Unknown {
-    /// Clusters with the same chip differ in their hosts and their links, and far less in the chip.
-    pub fn new(start: Figure) -> Self {
-        use FigureKey::*;
-        let scale = match start.key {
-            Launch => 1.0,
-            MeshLatency | ClosLatency | PcieLatency | RoceLatency => 0.5,
-            MeshBandwidth | ClosBandwidth | PcieBandwidth | RoceBandwidth => 0.4,
-            _ => start.spread.clamp(0.12, 0.25),
-        };
-        Self { start, scale, prior_spread: scale, offset: 0.0 }
-    }
-
-    /// Lets the next solution move it freely.
-    pub fn loosen(&mut self) {
-        self.prior_spread = 10.0;
-    }
-
-    /// The negative logarithm of its prior's density.
-    fn cost(&self) -> f64 {
-        (PRIOR_FREEDOM + 1.0) / 2.0 * ((self.offset / self.scale).powi(2) / PRIOR_FREEDOM).ln_1p()
-    }
-
-    /// With its present value, which a cluster file can hold.
-    pub fn figure(&self) -> Figure {
-        let mut figure = self.start.clone();
-        figure.value *= self.offset.clamp(-12.0, 12.0).exp();
-        figure.value = match figure.unit {
-            FigureUnit::Percent => figure.value.clamp(1.0, 100.0),
-            _ => figure.value.clamp(1e-6, 1e6),
-        };
-        figure
-    }
-}
+/// The steps of the grid on which an unknown's probability is summed, and how far the grid reaches.
+const GRID_STEP: f64 = 0.1;
+const GRID_STEPS: i32 = 8;
 
 /// One measurement.
+#[derive(Clone)]
 struct Row {
     sample: usize,
     log_seconds: f64,
@@ -81,24 +33,22 @@ struct Row {
     weight: f64,
 }
 
-pub(crate) struct FitProblem<'a> {
-    topologies: &'a [Topology],
-    samples: &'a [Sample<'a>],
-    interrupt: &'a Interrupt,
-    pub unknowns: Vec<Unknown>,
+#[derive(Clone)]
+pub(crate) struct FitProblem<'a, 'p> {
+    /// For each sample, the paths of which the longest gives its time.
+    paths: &'p [Vec<&'p PathTime>],
+    pub unknowns: Vec<Unknown<'a>>,
     rows: Vec<Row>,
-    /// For each sample, with the present values.
-    predicted: Vec<(f64, Sensitivity)>,
-    failure: Option<PredictError>,
+    /// For each sample, with the present values: its seconds, and its longest path.
+    predicted: Vec<(f64, &'p PathTime)>,
 }
 
-impl<'a> FitProblem<'a> {
+impl<'a, 'p> FitProblem<'a, 'p> {
     pub fn new(
-        topologies: &'a [Topology],
-        samples: &'a [Sample<'a>],
-        unknowns: Vec<Unknown>,
-        interrupt: &'a Interrupt,
-    ) -> Result<Self, PredictError> {
+        samples: &[Sample],
+        paths: &'p [Vec<&'p PathTime>],
+        unknowns: Vec<Unknown<'a>>,
+    ) -> Self {
         let rows = samples.iter().enumerate().flat_map(|(sample, Sample { seconds, .. })| {
             seconds.iter().map(move |time| Row {
                 sample,
@@ -106,42 +56,37 @@ impl<'a> FitProblem<'a> {
                 weight: FIRST_NOISE.recip(),
             })
         });
-        let (rows, predicted) = (rows.collect(), Vec::new());
-        let mut problem =
-            Self { topologies, samples, interrupt, unknowns, rows, predicted, failure: None };
-        problem.predict()?;
-        Ok(problem)
+        let mut problem = Self { paths, unknowns, rows: rows.collect(), predicted: Vec::new() };
+        problem.predict();
+        problem
     }
 
-    fn predict(&mut self) -> Result<(), PredictError> {
-        let figures = Vec::from_iter(self.unknowns.iter().map(Unknown::figure));
-        let topologies = self.topologies.iter().map(|topology| topology.with_figures(&figures));
-        let topologies = topologies.collect::<Result<Vec<_>, _>>();
-        let topologies = topologies.map_err(|error| PredictError::Refused(error.to_string()))?;
-        let interrupt = self.interrupt;
-        let time = |sample: &Sample| sample.observed.time(&topologies[sample.topology], interrupt);
-        self.predicted = parallel_map(self.samples, time).into_iter().collect::<Result<_, _>>()?;
-        Ok(())
+    fn predict(&mut self) {
+        let factors = Vec::from_iter(self.unknowns.iter().map(Unknown::factor));
+        let longest = |paths: &Vec<&'p PathTime>| {
+            let timed = paths.iter().map(|&path| (path.seconds(&factors), path));
+            timed.max_by(|a, b| a.0.total_cmp(&b.0)).expect("each sample has a path")
+        };
+        self.predicted = self.paths.iter().map(longest).collect();
     }
 
-    pub fn solve(self) -> Result<Self, PredictError> {
+    /// Solves it by least squares, and twice more with the weights that follow from the last solution.
+    pub fn solve_robustly(self) -> Self {
+        self.solve().reweighed().solve().reweighed().solve()
+    }
+
+    fn solve(self) -> Self {
         if self.unknowns.is_empty() {
-            return Ok(self);
+            return self;
         }
         // A first step of at most a factor of e keeps the critical paths near those that gave it.
         let solver = LevenbergMarquardt::new().with_scale_diag(false).with_stepbound(1.0);
-        let (mut solved, _) =
-            solver.with_ftol(1e-3).with_xtol(1e-3).with_patience(3).minimize(self);
-        solved.failure.take().map_or(Ok(solved), Err)
-    }
-
-    pub fn times(&self) -> Vec<f64> {
-        self.predicted.iter().map(|(time, _)| *time).collect()
+        solver.with_ftol(1e-3).with_xtol(1e-3).with_patience(3).minimize(self).0
     }
 
     /// The logarithms of predicted over measured times.
     fn errors(&self) -> impl Iterator<Item = f64> {
-        self.rows.iter().map(|row| self.predicted[row.sample].0.max(1e-12).ln() - row.log_seconds)
+        self.rows.iter().map(|row| self.predicted[row.sample].0.ln() - row.log_seconds)
     }
 
     /// The measurements, less those that the fit has used up.
@@ -160,17 +105,14 @@ impl<'a> FitProblem<'a> {
         (errors[errors.len() / 2] / MEDIAN_DEVIATION / shrinkage).max(LEAST_NOISE)
     }
 
-    /// Solves again, with weights that stand for Huber's loss and the priors near the last solution.
-    pub fn refine(mut self) -> Result<Self, PredictError> {
+    /// With weights that stand for Huber's loss and the priors near the present values.
+    pub fn reweighed(mut self) -> Self {
         let (noise, errors) = (self.noise(), Vec::from_iter(self.errors()));
         for (row, error) in self.rows.iter_mut().zip(errors) {
             row.weight = (OUTLIER * noise / error.abs()).min(1.0).sqrt() / noise;
         }
-        for Unknown { scale, prior_spread, offset, .. } in &mut self.unknowns {
-            let variance = (PRIOR_FREEDOM * scale.powi(2) + offset.powi(2)) / (PRIOR_FREEDOM + 1.0);
-            *prior_spread = variance.sqrt();
-        }
-        self.solve()
+        self.unknowns.iter_mut().for_each(Unknown::reweigh);
+        self
     }
 
     /// The negative logarithm of the solution's posterior density, given the noise.
@@ -203,15 +145,6 @@ impl<'a> FitProblem<'a> {
         self.unknowns.iter().enumerate().map(spread)
     }
 
-    /// Returns the other unknowns, which go back to their starting values.
-    pub fn retain(&mut self, is_kept: &[bool]) -> Result<Vec<FigureKey>, PredictError> {
-        let mut is_kept = is_kept.iter();
-        let dropped = self.unknowns.extract_if(.., |_| is_kept.next() != Some(&true));
-        let dropped = dropped.map(|unknown| unknown.start.key).collect();
-        self.predict()?;
-        Ok(dropped)
-    }
-
     /// Of the unknowns' logarithms.
     pub fn covariance(&self) -> DMatrix<f64> {
         let jacobian = self.derivatives();
@@ -220,30 +153,51 @@ impl<'a> FitProblem<'a> {
         information.clone().cholesky().map_or(information, |factors| factors.inverse())
     }
 
+    /// An unknown's mean squared distance from its present value, given the `variance` near that.
+    ///
+    /// A link that is only just on the critical paths seems fixed by their derivatives, though a faster
+    /// one may fit nearly as well. So the problem is solved again for values further away.
+    pub fn whole_variance(&self, unknown: usize, variance: f64) -> f64 {
+        let noise = self.noise();
+        let least = self.cost(noise);
+        let mut mass = (std::f64::consts::TAU * variance).sqrt();
+        let mut squares = mass * variance;
+        for step in (-GRID_STEPS..=GRID_STEPS).filter(|&step| step != 0) {
+            let (distance, mut moved) = (f64::from(step) * GRID_STEP, self.clone());
+            moved.unknowns[unknown].offset += distance;
+            moved.unknowns[unknown].is_held = true;
+            moved.predict();
+            let density = (least - moved.solve().cost(noise)).min(0.0).exp();
+            let expected = (-distance * distance / (2.0 * variance)).exp();
+            let excess = (density - expected).max(0.0) * GRID_STEP;
+            (mass, squares) = (mass + excess, squares + excess * distance * distance);
+        }
+        variance.max(squares / mass)
+    }
+
     fn derivatives(&self) -> DMatrix<f64> {
         let (rows, unknowns) = (&self.rows, &self.unknowns);
+        let slope = |it: &Unknown| if it.is_held { 0.0 } else { it.exponent() * it.factor() };
+        let slopes = Vec::from_iter(unknowns.iter().map(slope));
         DMatrix::from_fn(rows.len() + unknowns.len(), unknowns.len(), |at, unknown| {
-            match rows.get(at) {
-                Some(row) => row.weight * self.predicted[row.sample].1[unknowns[unknown].start.key],
-                None => f64::from(at - rows.len() == unknown) / unknowns[unknown].prior_spread,
-            }
+            let Some(row) = rows.get(at) else {
+                return f64::from(at - rows.len() == unknown) / unknowns[unknown].prior_spread;
+            };
+            let (seconds, path) = self.predicted[row.sample];
+            row.weight * path.terms[unknown] * slopes[unknown] / seconds
         })
     }
 }
 
-impl LeastSquaresProblem<f64, Dyn, Dyn> for FitProblem<'_> {
+impl LeastSquaresProblem<f64, Dyn, Dyn> for FitProblem<'_, '_> {
     type ResidualStorage = Owned<f64, Dyn>;
     type JacobianStorage = Owned<f64, Dyn, Dyn>;
     type ParameterStorage = Owned<f64, Dyn>;
 
     fn set_params(&mut self, offsets: &DVector<f64>) {
-        self.unknowns
-            .iter_mut()
-            .zip(offsets)
-            .for_each(|(unknown, &offset)| unknown.offset = offset);
-        if let Err(error) = self.predict() {
-            self.failure = Some(error);
-        }
+        let pairs = self.unknowns.iter_mut().zip(offsets).filter(|(it, _)| !it.is_held);
+        pairs.for_each(|(unknown, &offset)| unknown.offset = offset);
+        self.predict();
     }
 
     fn params(&self) -> DVector<f64> {
@@ -252,8 +206,9 @@ impl LeastSquaresProblem<f64, Dyn, Dyn> for FitProblem<'_> {
 
     fn residuals(&self) -> Option<DVector<f64>> {
         let measured = self.errors().zip(&self.rows).map(|(error, row)| error * row.weight);
-        let priors = self.unknowns.iter().map(|unknown| unknown.offset / unknown.prior_spread);
-        self.failure.is_none().then(|| DVector::from_vec(measured.chain(priors).collect()))
+        let prior = |it: &Unknown| if it.is_held { 0.0 } else { it.offset / it.prior_spread };
+        let priors = self.unknowns.iter().map(prior);
+        Some(DVector::from_vec(measured.chain(priors).collect()))
     }
 
     fn jacobian(&self) -> Option<DMatrix<f64>> {

@@ -126,8 +126,7 @@ impl Baseline {
         }
     }
 
-    /// For each call, HCCL's run on the engine that competes with `target`. It is `None` where only
-    /// a stand-in can be timed. Modelled tasks are made one call at a time, as they can be large.
+    /// For each call, the run of its [tasks](Self::tasks), if it has any that can be timed.
     pub fn runs<'a>(
         &self,
         calls: &'a HcclCalls,
@@ -135,6 +134,26 @@ impl Baseline {
         remarks: &mut Vec<String>,
         options: &'a Options,
     ) -> Result<impl Iterator<Item = Result<Option<HcclRun>>> + use<'a>> {
+        Ok(self.tasks(calls, target, remarks, options)?.map(|tasks| {
+            let Some(tasks) = tasks? else { return Ok(None) };
+            let (_task, interrupt) =
+                (options.context.task("timing HCCL"), options.context.interrupt());
+            let HcclTasks { plan, sizes, .. } = &tasks;
+            let run = hcclang_simulate::predict(plan, sizes, calls.cluster, false, interrupt);
+            interrupt.poll()?;
+            Ok(run.ok().map(|run| HcclRun { tasks, run }))
+        }))
+    }
+
+    /// For each call, HCCL's tasks on the engine that competes with `target`. They are `None` where
+    /// only a stand-in can be timed. Modelled tasks are made one call at a time, as they can be large.
+    pub fn tasks<'a>(
+        &self,
+        calls: &'a HcclCalls,
+        target: Target,
+        remarks: &mut Vec<String>,
+        options: &'a Options,
+    ) -> Result<impl Iterator<Item = Result<Option<HcclTasks>>> + use<'a>> {
         let mode = ExpansionMode::of(target.engine);
         let mut recorded = match mode {
             Some(mode) => self.recorded(calls, mode, remarks, options)?.map(Vec::into_iter),
@@ -143,24 +162,10 @@ impl Baseline {
             }
             None => None,
         };
-        Ok(calls.sizes.iter().map(move |sizes| {
-            let tasks = match (&mut recorded, mode) {
-                (Some(recorded), _) => recorded.next().flatten(),
-                (None, Some(mode)) => calls.modelled(sizes, mode, options)?,
-                (None, None) => None,
-            };
-            let Some(tasks) = tasks else { return Ok(None) };
-            let (_task, interrupt) =
-                (options.context.task("timing HCCL"), options.context.interrupt());
-            let run = hcclang_simulate::predict(
-                &tasks.plan,
-                &tasks.sizes,
-                calls.cluster,
-                false,
-                interrupt,
-            );
-            interrupt.poll()?;
-            Ok(run.ok().map(|run| HcclRun { tasks, run }))
+        Ok(calls.sizes.iter().map(move |sizes| match (&mut recorded, mode) {
+            (Some(recorded), _) => Ok(recorded.next().flatten()),
+            (None, Some(mode)) => calls.modelled(sizes, mode, options),
+            (None, None) => Ok(None),
         }))
     }
 

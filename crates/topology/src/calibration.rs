@@ -8,7 +8,7 @@ use hcclang_ir::CollectiveKind;
 use serde::Serialize;
 
 use crate::read::CLUSTER_FORMAT;
-use crate::{Cluster, ClusterSource, Figure, FigureBasis, FigureKey, Topology};
+use crate::{Cluster, ClusterSource, Figure, FigureBasis, FigureKey, Layer, Topology};
 
 /// The version of the cluster file that has `base`.
 pub(crate) const VERSION: u32 = 2;
@@ -50,6 +50,7 @@ struct CalibratedFile<'a> {
     #[serde(serialize_with = "spreads")]
     spreads: Vec<&'a Figure>,
     correlations: Vec<(&'a str, &'a str, f64)>,
+    measured_on: String,
     library_times: &'a [MeasuredCall],
     checksum: &'a str,
 }
@@ -80,6 +81,17 @@ impl Topology {
         self
     }
 
+    /// The chip, and the sizes of each layer's instances: `a2: 8x8, 64`. Measured times hold only for
+    /// a cluster with the same.
+    pub(crate) fn outline(&self) -> String {
+        let run = |sizes: &[u32]| match sizes {
+            [size] => size.to_string(),
+            _ => format!("{}x{}", sizes.len(), sizes[0]),
+        };
+        let layer = |it: &Layer| Vec::from_iter(it.sizes().chunk_by(u32::eq).map(run)).join("+");
+        format!("{}: {}", self.chip(), Vec::from_iter(self.layers().iter().map(layer)).join(", "))
+    }
+
     /// What the user has measured of the library's own calls on this cluster.
     pub fn library_times(&self) -> &[MeasuredCall] {
         self.calibration.as_ref().map_or(&[], |calibration| &calibration.library_times)
@@ -88,10 +100,11 @@ impl Topology {
 
 impl Cluster {
     /// The text of a calibrated file for this cluster, to be saved in `folder`. `fitted` replaces some
-    /// of its figures. Links that are down or slow, late ranks and the routing are not saved.
+    /// of its figures, and `unfixed` only their spreads. Links that are down or slow, late ranks and
+    /// the routing are not saved.
     pub fn calibrated_file(
         &self,
-        fitted: &[Figure],
+        [fitted, unfixed]: [&[Figure]; 2],
         data: &CalibrationData,
         folder: &Path,
         checksum: &str,
@@ -114,17 +127,19 @@ impl Cluster {
         let figures = Vec::from_iter(self.figures().iter().filter_map(|own| {
             fitted.iter().find(|new| new.key == own.key).or(Some(own).filter(is_own))
         }));
+        let spreads = figures.iter().copied().filter(|it| it.basis == FigureBasis::Fitted);
         let file = CalibratedFile {
             format: CLUSTER_FORMAT,
             version: VERSION,
             base,
-            spreads: figures.iter().copied().filter(|it| it.basis == FigureBasis::Fitted).collect(),
+            spreads: spreads.chain(unfixed.iter().filter(|it| !is_own(it))).collect(),
             figures,
             correlations: data
                 .correlations
                 .iter()
                 .map(|&(a, b, by)| (a.name(), b.name(), by))
                 .collect(),
+            measured_on: self.outline(),
             library_times: &data.library_times,
             checksum,
         };

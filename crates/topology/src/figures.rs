@@ -78,6 +78,11 @@ impl Figure {
         self.basis == FigureBasis::Given && !self.is_stated
     }
 
+    /// Whether a cluster file gives its value.
+    pub fn is_stated(&self) -> bool {
+        self.is_stated
+    }
+
     /// Reads a value for this figure, or says what is expected.
     pub(crate) fn parse(&self, text: &str) -> Result<f64, &'static str> {
         match (self.unit.parse(text), self.key) {

@@ -23,6 +23,8 @@ pub struct Topology {
     pub(crate) layout: Arc<TopologyLayout>,
     /// The links that the preset or the file has.
     built_links: Arc<Vec<LinkSpec>>,
+    /// The figures that it has, before any is overridden or fitted.
+    built_figures: Arc<[Figure]>,
     pub(crate) figures: Vec<Figure>,
     /// Starts with one warning for each of HCCL's refusals.
     pub(crate) warnings: Vec<String>,
@@ -57,6 +59,7 @@ impl Topology {
             costs: FigureValues::new(&figures).costs(),
             layout: Arc::new(layout),
             built_links: Arc::new(link_specs),
+            built_figures: figures.as_slice().into(),
             figures,
             warnings,
             acceptance,
@@ -143,7 +146,12 @@ impl Topology {
         &self.figures
     }
 
-    /// One of them, if the cluster has it.
+    /// The speeds and costs of its preset or its file, before any was overridden or fitted.
+    pub fn original_figures(&self) -> Vec<Figure> {
+        self.built_figures.iter().filter(|figure| !figure.key.is_setting()).cloned().collect()
+    }
+
+    /// One of its figures, if the cluster has it.
     pub fn figure(&self, key: FigureKey) -> Option<&Figure> {
         self.figures.iter().find(|figure| figure.key == key)
     }

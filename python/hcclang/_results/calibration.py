@@ -45,6 +45,8 @@ class Calibration(Result):
     fitted: tuple[FittedFigure, ...]
     #: The figures that these times cannot fix. They keep their values.
     not_fitted: tuple[str, ...]
+    #: Which further measurements would fix the figures that matter most, as sentences.
+    advice: tuple[str, ...]
     #: The standard deviation of the errors that remain.
     residual_percent: float
     warnings: tuple[str, ...]

@@ -24,6 +24,7 @@ const KEYS: &[&str] = &[
     "figures",
     "spreads",
     "correlations",
+    "measured_on",
     "library_times",
     "checksum",
 ];
@@ -68,9 +69,19 @@ pub(crate) fn read_calibrated(
             entry.expect(found, "the names of two figures, and a number from -1 to 1")?;
         Some((a, b, by))
     });
+    let correlations = correlations.collect();
     let times = times.iter().flat_map(|list| list.objects(0..=MAX_ENTRIES));
-    let library_times = times.filter_map(|entry| measured_call(&entry)).collect();
-    let data = CalibrationData { correlations: correlations.collect(), library_times };
+    let mut library_times = Vec::from_iter(times.filter_map(|entry| measured_call(&entry)));
+    let (measured_on, outline) = (root.get("measured_on").non_empty(), topology.outline());
+    let measured_on = measured_on.as_ref().and_then(|field| field.text(MAX_BYTES));
+    if let Some(other) = measured_on.filter(|other| *other != outline) {
+        library_times.clear();
+        topology.warnings.push(format!(
+            "{name} was measured on {other:?}, and its base is now {outline:?}; its figures are \
+             used, but not its measured times"
+        ));
+    }
+    let data = CalibrationData { correlations, library_times };
     log.check()?;
     topology.warnings.extend(log.findings().0);
     topology.name = name.to_string();
@@ -94,7 +105,7 @@ fn base(field: &JsonField, path: &Path) -> Option<ClusterSpec> {
     })
 }
 
-/// A figure that has a spread counts as fitted.
+/// A figure that has both a value and a spread counts as fitted.
 fn read_spreads(field: &JsonField, topology: &mut Topology) {
     let Some(field) = field.non_empty().filter(JsonField::is_object) else { return };
     for (name, _) in field.json.map_or(&[][..], JsonValue::members).iter().take(100) {
@@ -103,8 +114,11 @@ fn read_spreads(field: &JsonField, topology: &mut Topology) {
         let figure = entry
             .expect(figures::find(&mut topology.figures, name), "the name of a figure as its key");
         if let Some((figure, spread)) = figure.zip(entry.expect(spread, "a number from 0 to 10")) {
-            (figure.basis, figure.spread) = (FigureBasis::Fitted, spread);
-            figure.source = "this cluster's measurements".into();
+            figure.spread = spread;
+            if figure.is_stated {
+                (figure.basis, figure.source) =
+                    (FigureBasis::Fitted, "this cluster's measurements".into());
+            }
         }
     }
 }

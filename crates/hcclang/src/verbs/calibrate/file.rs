@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use hcclang_calibration::Fit;
 use hcclang_files::{absolute, exists, read_text};
-use hcclang_topology::{CalibrationData, Cluster, FILE_BYTES, Figure};
+use hcclang_topology::{CalibrationData, Cluster, FILE_BYTES};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Result, refuse};
@@ -17,9 +18,10 @@ fn checksum(text: &str) -> String {
     Sha256::digest(before).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub fn text(cluster: &Cluster, fitted: &[Figure], data: &CalibrationData, path: &Path) -> String {
+pub fn text(cluster: &Cluster, fit: &Fit, data: &CalibrationData, path: &Path) -> String {
     let folder = absolute(path).with_file_name("");
-    let with = |checksum: &str| cluster.calibrated_file(fitted, data, &folder, checksum);
+    let figures = [&fit.figures[..], &fit.unfixed];
+    let with = |checksum: &str| cluster.calibrated_file(figures, data, &folder, checksum);
     with(&checksum(&with("")))
 }
 

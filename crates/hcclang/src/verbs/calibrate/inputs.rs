@@ -10,7 +10,7 @@ use hcclang_ir::{Collective, CollectiveKind, DataType, Operator, Target};
 use hcclang_simulate::bus_factor;
 use hcclang_topology::{Chip, Cluster, FigureKey, MeasuredCall};
 
-use crate::baseline::{HcclBasis, is_usual_call};
+use crate::baseline::is_usual_call;
 use crate::error::{Result, refuse, usage};
 use crate::options::Options;
 use crate::source::AlgorithmSource;
@@ -95,15 +95,14 @@ impl MeasuredInputs {
     }
 
     /// Makes each call's Plan for the options' cluster, and returns whether any has changed. The
-    /// compiler orders steps by the cluster's figures, but HCCL's own tasks do not depend on them.
+    /// compiler orders the steps of the user's algorithm by the figures. HCCL's do not depend on them.
     pub fn compile(
         &mut self,
         algorithm: Option<&AlgorithmSource>,
         remarks: &mut Vec<String>,
         options: &Options,
     ) -> Result<bool> {
-        let is_hccls =
-            |call: &TimedCall| call.figures.hccl_basis.is_some_and(HcclBasis::is_trusted);
+        let is_hccls = |call: &TimedCall| call.figures.hccl_basis.is_some();
         let mut has_changed = false;
         for series in self
             .series

@@ -1,5 +1,6 @@
 //! `calibrate`.
 
+mod advice;
 mod file;
 mod inputs;
 mod result;
@@ -7,7 +8,7 @@ mod result;
 use std::path::{Path, PathBuf};
 
 use hcclang_calibration::{Fit, Sample, fit};
-use hcclang_ir::Interrupt;
+use hcclang_ir::{Interrupt, parallel_map};
 use hcclang_report::CalibrationPoint;
 use hcclang_simulate::{PredictError, TimeEstimate};
 use hcclang_topology::{CalibrationData, Cluster, FigureKey, FigureUnit, Topology};
@@ -65,17 +66,17 @@ pub fn calibrate(
         correlations: found.correlations.clone(),
         library_times: inputs.library_times(cluster, options.op),
     };
-    let fitted = cluster.with_figures(&found.figures)?.with_calibration(data.clone());
+    let fitted = cluster.with_figures(&[&found.figures[..], &found.unfixed].concat())?;
+    let fitted = fitted.with_calibration(data.clone());
     let results =
         context.run("predicting", |it| compare(&inputs.measured(), cluster, &fitted, it))?;
-    let calibration = report(cluster, target.name, &found, results, remarks);
+    let advice = advice::for_fit(&found, cluster, &inputs.measured());
+    let calibration =
+        Calibration { advice, ..report(cluster, target.name, &found, results, remarks) };
 
     let mut files = Vec::new();
     files.extend(
-        options
-            .output
-            .as_deref()
-            .map(|path| (path, file::text(cluster, &found.figures, &data, path))),
+        options.output.as_deref().map(|path| (path, file::text(cluster, &found, &data, path))),
     );
     files.extend(options.html.as_deref().map(|path| (path, page(&calibration))));
     let files =
@@ -113,10 +114,11 @@ fn compare(
     after: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<CalibratedTime>, PredictError> {
+    let both = |it: &Measured| [before, after].map(|on| it.sample.observed.time(on, interrupt));
     let mut results = Vec::new();
-    for Measured { name, bytes, sample: Sample { observed, seconds, .. } } in measured {
-        let (before, _) = observed.time(before, interrupt)?;
-        let (time, sensitivity) = observed.time(after, interrupt)?;
+    for (it, [before, timed]) in measured.iter().zip(parallel_map(measured, both)) {
+        let Measured { name, bytes, sample: Sample { seconds, .. } } = it;
+        let ((before, _), (time, sensitivity)) = (before?, timed?);
         let range = TimeEstimate { time, sensitivity, bound: 0.0 }.range(after);
         results.extend(seconds.iter().map(|measured| CalibratedTime {
             name: name.clone(),
@@ -168,7 +170,8 @@ fn report(
         target,
         results,
         fitted: figures.collect(),
-        not_fitted: fit.unfixed.iter().map(|key| key.name()).collect(),
+        not_fitted: fit.unfixed.iter().map(|figure| figure.name).collect(),
+        advice: Vec::new(),
         residual_percent,
         warnings: as_warnings(&remarks),
     }

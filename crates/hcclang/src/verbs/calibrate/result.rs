@@ -60,6 +60,8 @@ pub struct Calibration {
     pub fitted: Vec<FittedFigure>,
     /// The figures that these times cannot fix. They keep their values.
     pub not_fitted: Vec<&'static str>,
+    /// Which further measurements would fix the figures that matter most, as sentences.
+    pub advice: Vec<String>,
     /// The standard deviation of the errors that remain.
     pub residual_percent: f64,
     /// What the user should know, as the command prints it.
@@ -98,6 +100,7 @@ impl Calibration {
                 listed(&self.not_fitted)
             ));
         }
+        lines.extend_from_slice(&self.advice);
         lines
     }
 }

@@ -3,9 +3,9 @@
 use hcclang_ir::{CollectiveKind, Target};
 
 use super::Runs;
-use crate::baseline::{HcclCalls, HcclRun, measured_time};
+use crate::baseline::{HcclCalls, measured_time};
 use crate::call::call_of_given;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::load::LoadedSource;
 use crate::options::Options;
 use crate::pictures::TimedRun;
@@ -32,17 +32,21 @@ impl Runs<'_> {
         if let Some(counts) = &options.counts {
             calls.sizes.push(call_of_given(&calls.collective, counts, options.dtype)?);
         }
-        let runs = self.baseline.runs(&calls, target, &mut self.remarks, options)?;
+        let all_tasks = self.baseline.tasks(&calls, target, &mut self.remarks, options)?;
         let (name, mut left) = (format!("{kind}/hccl"), Vec::new());
-        for (&size, found) in self.sizes.iter().zip(runs) {
-            let Some(HcclRun { tasks, mut run }) = found? else {
+        for (&size, found) in self.sizes.iter().zip(all_tasks) {
+            let Some(tasks) = found? else {
                 left.push(size);
                 continue;
             };
             let plan = PlanHandle::from(tasks.plan);
-            if self.timeline_budget.is_some() {
-                run = self.predict(&plan, &tasks.sizes, &name, options)?;
-            }
+            let run = match self.predict(&plan, &tasks.sizes, &name, options) {
+                Err(Error::Usage(_)) => {
+                    left.push(size);
+                    continue;
+                }
+                run => run?,
+            };
             self.calls.iter_mut().for_each(|calls| calls.push((plan.clone(), tasks.sizes.clone())));
             let figures = Prediction {
                 algorithm: tasks.name,

@@ -104,7 +104,7 @@ fn time_sources<T>(
         targets: BTreeSet::new(),
         timed: Vec::new(),
         unproved: Vec::new(),
-        remarks: Vec::new(),
+        remarks: cluster.warnings().to_vec(),
         has_race: false,
     };
     if all.iter().any(|(_, saved)| saved.is_none()) {
@@ -183,9 +183,13 @@ impl Runs<'_> {
             Some(entry) => self.add_hccl(nth, entry.kind, options)?,
             None => self.sizes.to_vec(),
         };
+        // HCCL orders its tasks in the same way whatever the cluster's speeds, so its stand-in does too.
+        let original = selector.map(|_| self.cluster.with_fitted(&self.cluster.original_figures()));
+        let topology = vec![original.transpose()?.unwrap_or_else(|| self.cluster.clone())];
+        let compiled_for = &Options { topology, ..options.clone() };
         // A selector picks anew for each size.
         for sizes in sizes.chunks(if selector.is_some() { 1 } else { sizes.len() }) {
-            let loaded = match self.ship(source, saved.clone(), sizes[0], options) {
+            let loaded = match self.ship(source, saved.clone(), sizes[0], compiled_for) {
                 Err(error) if is_optional => {
                     self.remarks.push(format!("{given} is left out: {}", one_line_cause(error)?));
                     break;
