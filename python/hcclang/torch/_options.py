@@ -24,7 +24,7 @@ class Options:
     algorithms: Mapping[str, Source] = field(default_factory=dict)
     topology: Cluster | None = None
     plugins: File | Iterable[File] = ()
-    accumulate: str | None = (None,)
+    accumulate: str | None = None
 
     # DeviceMesh looks for a time-out here.
     _timeout = None
