@@ -1,5 +1,7 @@
 //! Which engines a cluster has, and which one a time is predicted for.
 
+use std::collections::BTreeSet;
+
 use hcclang_ir::{Accumulation, Engine, Target};
 use hcclang_topology::{Chip, Cluster, Topology};
 
@@ -10,28 +12,47 @@ use crate::scope::place;
 /// What stands for the target of a recorded operator, whose steps no compiler of ours chose.
 pub const RECORDING: &str = "recording";
 
-/// What the cluster's chips lack to run an engine, if anything.
-fn missing_hardware(topology: &Topology, engine: Engine) -> Option<&'static str> {
-    let chip = topology.chip();
+/// Why the cluster cannot run an engine, if it cannot.
+fn lack_of_engine(topology: &Topology, engine: Engine) -> Option<String> {
+    let (chip, name) = (topology.chip(), topology.name());
+    let lacks = |what| format!("{name} has no {what}");
     match engine {
-        Engine::Generic | Engine::Aiv | Engine::Cpu => None,
-        Engine::Aicpu => chip.aicpu_protocols().is_empty().then_some("AICPU channels"),
+        Engine::Generic | Engine::Cpu => None,
+        Engine::Aicpu => chip.aicpu_protocols().is_empty().then(|| lacks("AICPU channels")),
         // A chip that no file names is taken for a 950, as the emulated toolkit takes it.
-        Engine::Ccu => (!chip.is_950()).then_some("CCU, which only the 950 has"),
+        Engine::Ccu => (!chip.is_950()).then(|| lacks("CCU, which only the 950 has")),
+        Engine::Aiv if chip.aiv_protocols().is_empty() => Some(lacks("vector cores")),
+        Engine::Aiv => beyond_aiv_reach(topology),
     }
 }
 
-pub fn has_engine(topology: &Topology, engine: Engine) -> bool {
-    missing_hardware(topology, engine).is_none()
+/// Names two ranks that a path joins, but no chain of the vector cores' channels.
+fn beyond_aiv_reach(topology: &Topology) -> Option<String> {
+    let tree = topology.reach(|near, far| topology.aiv_channel(near, far, None).is_ok());
+    let reached = BTreeSet::from_iter(tree.into_iter().map(|pair| pair.1).chain([0]));
+    let others = (0..topology.ranks()).filter(|rank| !reached.contains(rank));
+    let mut pairs = others.flat_map(|far| reached.iter().map(move |&near| (near, far)));
+    let (near, far) = pairs.find(|&(near, far)| topology.route(near, far, None).is_ok())?;
+    let reach = match topology.chip() {
+        Chip::A2 => "one mesh of an A2 server",
+        Chip::A3 => "one super pod of an A3",
+        Chip::Ascend910 | Chip::Ascend950 | Chip::Other => "the peers that have a UB_MEM link",
+    };
+    let cause = topology.aiv_channel(near, far, None).err()?;
+    Some(format!("target aiv reaches only {reach}: {cause}"))
 }
 
-/// Refuses a target that the cluster's chips do not have.
+pub fn has_engine(topology: &Topology, engine: Engine) -> bool {
+    lack_of_engine(topology, engine).is_none()
+}
+
+/// Refuses a target that the cluster's chips do not have, or that does not reach all of its ranks.
 pub fn require_engine(cluster: Option<&Cluster>, target: Option<Target>) -> Result<()> {
     let Some((cluster, target)) = cluster.zip(target) else { return Ok(()) };
-    let Some(missing) = missing_hardware(cluster, target.engine) else { return Ok(()) };
+    let Some(lack) = lack_of_engine(cluster, target.engine) else { return Ok(()) };
     let has_aicpu = has_engine(cluster, Engine::Aicpu);
     let other = if has_aicpu { "aicpu" } else { "generic, which has no operator" };
-    refuse!("{} has no {missing}; use target {other}", cluster.name())
+    refuse!("{lack}; use target {other}")
 }
 
 /// Refuses an accumulation that the target's engine cannot do.

@@ -1,11 +1,11 @@
-//! The channels that an AICPU operator can acquire between two ranks.
+//! The channels that an AICPU or AIV operator can acquire between two ranks.
 
 use hcclang_ir::Rank;
 
 use crate::layers::TopoInstanceView;
 use crate::{Chip, Layer, Location, NoPath, Protocol, TopoType, Topology};
 
-/// A link that carries an AICPU channel.
+/// A link that carries a channel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct AicpuChannel {
     /// Its net layer. An A2 or A3 has at most one RoCE channel and one HCCS or SIO channel to a
@@ -22,7 +22,9 @@ pub enum NoChannel {
     #[error("{0}, and a channel needs links both ways")]
     Path(#[from] NoPath),
     /// The links are of a kind that the engine cannot use.
-    #[error("on {topology}, rank {a} reaches rank {b} over {link}, which carries no AICPU channel")]
+    #[error(
+        "on {topology}, rank {a} reaches rank {b} over {link}, which carries no {engine} channel"
+    )]
     Link {
         /// The topology's name.
         topology: String,
@@ -32,7 +34,16 @@ pub enum NoChannel {
         b: Rank,
         /// The kind of link.
         link: String,
+        /// The engine, in capitals.
+        engine: &'static str,
     },
+}
+
+/// The links that an engine's channels can use.
+#[derive(Clone, Copy)]
+struct Carriers {
+    engine: &'static str,
+    protocols: &'static [Protocol],
 }
 
 impl Chip {
@@ -52,6 +63,16 @@ impl Chip {
         }
     }
 
+    /// The protocols that map a peer's memory, so that its vector cores can address it.
+    pub fn aiv_protocols(self) -> &'static [Protocol] {
+        use Protocol::*;
+        match self {
+            Self::Ascend910 => &[],
+            Self::A2 | Self::A3 => &[Hccs, HccsOnly, Sio],
+            Self::Ascend950 | Self::Other => &[UbMem],
+        }
+    }
+
     /// The protocol of a link for which the cluster's file names none.
     pub fn usual_protocol(self, layer: u8) -> Protocol {
         match layer {
@@ -63,11 +84,34 @@ impl Chip {
 }
 
 impl Topology {
-    /// The channel between two different ranks on a layer, or on the lowest layer that has one.
+    /// The AICPU channel between two different ranks on a layer, or on the lowest layer that has one.
     pub fn channel(&self, a: Rank, b: Rank, layer: Option<u8>) -> Result<AicpuChannel, NoChannel> {
+        let protocols = self.chip().aicpu_protocols();
+        self.find_channel(Carriers { engine: "AICPU", protocols }, a, b, layer)
+    }
+
+    /// The same for the vector cores. They reach one mesh of an A2, one super pod of an A3, and on
+    /// the 950 the peers that have a `UB_MEM` link.
+    pub fn aiv_channel(
+        &self,
+        a: Rank,
+        b: Rank,
+        layer: Option<u8>,
+    ) -> Result<AicpuChannel, NoChannel> {
+        let protocols = self.chip().aiv_protocols();
+        self.find_channel(Carriers { engine: "AIV", protocols }, a, b, layer)
+    }
+
+    fn find_channel(
+        &self,
+        carriers: Carriers,
+        a: Rank,
+        b: Rank,
+        layer: Option<u8>,
+    ) -> Result<AicpuChannel, NoChannel> {
         let (mut found, mut cause) = (Vec::new(), None);
         for each in self.layers().iter().filter(|each| layer.is_none_or(|it| each.number <= it)) {
-            match self.channel_on(each, a, b) {
+            match self.channel_on(carriers, each, a, b) {
                 Ok(channel) if layer.is_none() => return Ok(channel),
                 Ok(channel) => found.push(channel),
                 Err(error @ NoChannel::Link { .. }) if layer.is_none_or(|it| it == each.number) => {
@@ -99,7 +143,13 @@ impl Topology {
         self.layers().iter().find(|layer| layer.joins(a, b)).map(|layer| layer.number)
     }
 
-    fn channel_on(&self, layer: &Layer, a: Rank, b: Rank) -> Result<AicpuChannel, NoChannel> {
+    fn channel_on(
+        &self,
+        Carriers { engine, protocols: usable }: Carriers,
+        layer: &Layer,
+        a: Rank,
+        b: Rank,
+    ) -> Result<AicpuChannel, NoChannel> {
         let (chip, number) = (self.chip(), layer.number);
         let is_direct = self.route(a, b, Some(number))?.is_direct();
         self.route(b, a, Some(number))?;
@@ -116,12 +166,13 @@ impl Topology {
         }
         if protocols.is_empty() && !on_host {
             protocols.push(chip.usual_protocol(number));
+            protocols.extend(chip.is_950().then_some(Protocol::UbMem));
         }
-        match chip.aicpu_protocols().iter().find(|it| protocols.contains(it)) {
+        match usable.iter().find(|it| protocols.contains(it)) {
             Some(&protocol) => Ok(AicpuChannel { layer: number, protocol }),
             None => {
                 let link = protocols.first().map_or("its host".to_owned(), Protocol::to_string);
-                Err(NoChannel::Link { topology: self.name().to_owned(), a, b, link })
+                Err(NoChannel::Link { topology: self.name().to_owned(), a, b, link, engine })
             }
         }
     }

@@ -50,6 +50,7 @@ pub fn check_cluster_rules(
 ) -> Result<Vec<Fault>, Interrupted> {
     match plan.target.engine {
         Engine::Aicpu => aicpu::links::check(plan, topology, interrupt),
-        Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => Ok(Vec::new()),
+        Engine::Aiv => aiv::reach::check(plan, topology, interrupt),
+        Engine::Generic | Engine::Ccu | Engine::Cpu => Ok(Vec::new()),
     }
 }

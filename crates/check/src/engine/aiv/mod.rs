@@ -1,5 +1,7 @@
 //! The rules and limits of a generated kernel for the vector cores. A recorded kernel has none of them.
 
+pub mod reach;
+
 use hcclang_ir::{
     Action, Fault, FaultCode, Flag, FlagKind, Interrupt, Plan, Rank, RankPlan, Step, aiv,
 };
