@@ -34,6 +34,14 @@ pub(crate) fn takes_two_loops(plan: &Plan, transfer: &Transfer, bytes: u64) -> b
     }
 }
 
+/// Whether its queues are cores, which move the data by their own loads and stores.
+pub(crate) fn runs_on_cores(engine: Engine) -> bool {
+    match engine {
+        Engine::Aiv => true,
+        Engine::Generic | Engine::Aicpu | Engine::Ccu | Engine::Cpu => false,
+    }
+}
+
 /// Says on which network layer a signal between two ranks travels.
 pub(crate) enum SignalLayers {
     /// On the lowest layer that joins them.

@@ -11,6 +11,12 @@ type FigureRow = (FigureKey, f64, FigureSource);
 const CONTEST: FigureSource = (Fitted, "times published from the HCCL contest's simulator");
 const A2_TIMES: FigureSource = (Fitted, "Huawei's AllReduce times on 8 ranks");
 const A3_TIMES: FigureSource = (Fitted, "msModeling's times on an Atlas 800 A3");
+const A2_AIV: FigureSource = (Fitted, "Inference-Foundry's times of HCCL's AIV kernels on 8 ranks");
+const A3_AIV: FigureSource = (Fitted, "msModeling's times of HCCL's AIV kernels");
+const EMPTY_KERNEL: FigureSource =
+    (Measured, "an empty kernel of 1 to 64 blocks, in the Ascend C samples");
+const TILES: FigureSource = (Fitted, "the PTO project's reads of 4 KiB, which fix only a sum");
+const PTO: FigureSource = (Fitted, "one time of the PTO project's AllReduce kernel");
 const CAPACITY: FigureSource =
     (Assumed, "HCOMM src/legacy/ascend910/platform/common/device_capacity.cc");
 const AS_950: FigureSource =
@@ -58,6 +64,10 @@ const ASCEND_950: &[FigureRow] = &[
     (AicpuLaunch, 0.5, CONTEST),
     (AicpuTask, 1.2, CONTEST),
     (AicpuEnqueue, 0.1, (Assumed, "less than on the A3, as HCCL replays a call's tasks")),
+    (AivLaunch, 1.4, EMPTY_KERNEL),
+    (AivBlock, 0.011, EMPTY_KERNEL),
+    (AivRead, 0.65, (Assumed, "the value for stores")),
+    (AivWrite, 0.65, PTO),
     (Residual, 7.0, CONTEST),
 ];
 
@@ -86,6 +96,21 @@ const AICPU_DEFAULTS: &[FigureRow] = &[
     (Alone, 0.0, (Assumed, "calls follow one another, as in hccl_test and in a model")),
 ];
 
+/// The same, for chips that have vector cores.
+const AIV_DEFAULTS: &[FigureRow] = &[
+    (AivLaunch, 1.4, AS_A3),
+    (AivBlock, 0.17, AS_A3),
+    (AivStep, 0.2, AS_A2),
+    (AivFlag, 0.49, AS_A3),
+    (AivLatency, 40.0, AS_A2),
+    (AivLocal, 79.0, AS_A3),
+    (AivMesh, 30.5, (Assumed, "the value of aiv_clos for the A3")),
+    (AivClos, 30.5, AS_A3),
+    (AivRead, 1.0, (Assumed, "loads can fill a link")),
+    (AivWrite, 1.0, (Assumed, "stores can fill a link")),
+    (AivCacheMib, 32.0, AS_A3),
+];
+
 const ASCEND_910: &[FigureRow] = &[
     (MeshBandwidth, 10.0, CAPACITY),
     (MeshLatency, 1.0, GUESS),
@@ -109,6 +134,10 @@ const A2: &[FigureRow] = &[
     (AicpuLaunch, 0.5, A2_TIMES),
     (AicpuTask, 0.2, A2_TIMES),
     (AicpuEnqueue, 0.02, A2_TIMES),
+    (AivLaunch, 1.35, A2_AIV),
+    (AivStep, 0.2, TILES),
+    (AivLatency, 40.0, TILES),
+    (AivMesh, 14.6, A2_AIV),
     (Residual, 15.0, (Fitted, "those times, and others' on 2 to 8 ranks")),
 ];
 
@@ -128,6 +157,14 @@ const A3: &[FigureRow] = &[
     (AicpuTask, 0.05, GUESS),
     (AicpuEnqueue, 0.235, A3_TIMES),
     (AicpuHidden, 12.0, A3_TIMES),
+    (AivLaunch, 1.4, A3_AIV),
+    (AivBlock, 0.17, A3_AIV),
+    (AivFlag, 0.49, A3_AIV),
+    (AivLocal, 79.0, A3_AIV),
+    (AivMesh, 95.0, A3_AIV),
+    (AivClos, 30.5, A3_AIV),
+    (AivRead, 1.21, A3_AIV),
+    (AivCacheMib, 32.0, (Fitted, "msModeling's All2All slows above this size")),
     (Residual, 10.0, A3_TIMES),
 ];
 
@@ -143,8 +180,12 @@ pub(crate) fn figures(chip: Chip) -> Vec<Figure> {
         Chip::Other => OTHER,
     };
     let aicpu = if matches!(chip, Chip::Ascend910 | Chip::Other) { &[] } else { AICPU_DEFAULTS };
-    let missing =
-        DEFAULTS.iter().chain(aicpu).filter(|default| own.iter().all(|row| row.0 != default.0));
+    let aiv = if chip.aiv_protocols().is_empty() { &[] } else { AIV_DEFAULTS };
+    let missing = DEFAULTS
+        .iter()
+        .chain(aicpu)
+        .chain(aiv)
+        .filter(|default| own.iter().all(|row| row.0 != default.0));
     let rows = own.iter().chain(missing);
     let mut figures =
         Vec::from_iter(rows.map(|&(key, value, (basis, source))| key.figure(value, basis, source)));

@@ -32,6 +32,35 @@ pub struct Costs {
     pub congestion: f64,
     /// What a call on the AICPU pays in addition.
     pub aicpu: QueueingCosts,
+    /// What a call on the vector cores pays, in place of the times above.
+    pub aiv: CoreCosts,
+}
+
+/// The costs of a kernel whose cores move the data by their own loads and stores.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct CoreCosts {
+    /// Seconds for each launch.
+    pub launch: f64,
+    /// Seconds to start one block. The blocks of a launch start one after another.
+    pub block: f64,
+    /// Seconds for a transfer, apart from its bytes and its route. One look at a flag takes as long.
+    pub step: f64,
+    /// Seconds from the store of a flag to the end of the poll that sees it, apart from its route.
+    pub flag: f64,
+    /// The fraction of a route's latency that a load or a store takes.
+    pub latency: f64,
+    /// Bytes a second that one core moves within its rank.
+    pub local: f64,
+    /// The same to or from a peer, over a direct link.
+    pub mesh: f64,
+    /// The same through a switch.
+    pub clos: f64,
+    /// The rate of loads on a link, over the link's bandwidth. Only a cached call exceeds 1.
+    pub read: f64,
+    /// The same for stores.
+    pub write: f64,
+    /// The bytes of a rank's larger buffer up to which a call is cached.
+    pub cache: f64,
 }
 
 /// The costs of an engine whose tasks a processor puts into queues at each call.
@@ -153,6 +182,17 @@ keys! {
     AicpuTask "aicpu_task" Microseconds,
     AicpuEnqueue "aicpu_enqueue" Microseconds,
     AicpuHidden "aicpu_hidden" Percent,
+    AivLaunch "aiv_launch" Microseconds,
+    AivBlock "aiv_block" Microseconds,
+    AivStep "aiv_step" Microseconds,
+    AivFlag "aiv_flag" Microseconds,
+    AivLatency "aiv_latency" Percent,
+    AivLocal "aiv_local" GigabytesPerSecond,
+    AivMesh "aiv_mesh" GigabytesPerSecond,
+    AivClos "aiv_clos" GigabytesPerSecond,
+    AivRead "aiv_read" Ratio,
+    AivWrite "aiv_write" Ratio,
+    AivCacheMib "aiv_cache_mib" Count,
     Alone "alone" Percent,
     Residual "residual" Percent,
 }
@@ -229,6 +269,19 @@ impl FigureValues {
                 task: value(FigureKey::AicpuTask),
                 enqueue: value(FigureKey::AicpuEnqueue),
                 hidden: value(FigureKey::AicpuHidden),
+            },
+            aiv: CoreCosts {
+                launch: value(FigureKey::AivLaunch),
+                block: value(FigureKey::AivBlock),
+                step: value(FigureKey::AivStep),
+                flag: value(FigureKey::AivFlag),
+                latency: value(FigureKey::AivLatency),
+                local: value(FigureKey::AivLocal),
+                mesh: value(FigureKey::AivMesh),
+                clos: value(FigureKey::AivClos),
+                read: value(FigureKey::AivRead),
+                write: value(FigureKey::AivWrite),
+                cache: value(FigureKey::AivCacheMib) * f64::from(1 << 20),
             },
         }
     }

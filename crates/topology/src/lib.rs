@@ -56,7 +56,7 @@ pub use components::{component_labels, rank_components};
 pub use conditions::Outage;
 pub use describe::{MatchRequest, TopologyDescription};
 pub use error::{FieldError, TopologyError};
-pub use figures::{Costs, Figure, FigureKey, QueueingCosts};
+pub use figures::{CoreCosts, Costs, Figure, FigureKey, QueueingCosts};
 pub use graph::{Link, LinkId, Node};
 pub use layers::Layer;
 pub use levels::{Level, LevelView, NoLevels};

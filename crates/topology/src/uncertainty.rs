@@ -7,7 +7,7 @@ use crate::{FigureBasis, FigureKey, FigureUnit, Topology};
 impl FigureBasis {
     /// The spread of a figure for which none is stated.
     pub(crate) fn usual_spread(self, key: FigureKey, unit: FigureUnit) -> f64 {
-        let is_rate = unit == FigureUnit::GigabytesPerSecond;
+        let is_rate = matches!(unit, FigureUnit::GigabytesPerSecond | FigureUnit::Ratio);
         match self {
             _ if key.is_setting() => 0.0,
             Self::Given => 0.0,
@@ -22,7 +22,8 @@ impl FigureBasis {
 impl FigureKey {
     /// Whether it describes the cluster's shape, the calls or the model, and is no speed or cost.
     pub fn is_setting(self) -> bool {
-        matches!(self, Self::ServersPerLeaf | Self::Oversubscription | Self::Alone | Self::Residual)
+        use FigureKey::{AivCacheMib, Alone, Oversubscription, Residual, ServersPerLeaf};
+        matches!(self, ServersPerLeaf | Oversubscription | AivCacheMib | Alone | Residual)
     }
 }
 

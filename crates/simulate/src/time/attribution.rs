@@ -7,6 +7,7 @@ use hcclang_ir::{Action, Rank, Step};
 use hcclang_topology::{FigureKey, Route, Sensitivity, Topology};
 
 use super::Breakdown;
+use super::cores::{CoreModel, Pass};
 use super::phases::{TransferModel, TransferPhase, ramp};
 use crate::engine::SignalLayers;
 
@@ -29,6 +30,14 @@ pub(super) enum StepPart {
     Issue,
     /// A transfer whose data had to wait for the reduction of what had arrived.
     HeldByMemory,
+    /// A wait on a vector core, whose first look at its flag finds it set.
+    Poll,
+    /// One pass of a transfer on a vector core.
+    Pass {
+        pass: Pass,
+        is_first: bool,
+        is_core_bound: bool,
+    },
 }
 
 /// Seconds, negative for rates.
@@ -36,10 +45,14 @@ pub(super) struct Attribution<'a> {
     pub seconds: Sensitivity,
     pub topology: &'a Topology,
     pub signal_layers: &'a SignalLayers,
+    pub cores: Option<CoreModel>,
 }
 
 impl Attribution<'_> {
     pub fn add(&mut self, rank: Rank, run: StepRun, spent: &Breakdown) {
+        if let Some(cores) = self.cores {
+            return self.add_on_core(cores, rank, run, spent);
+        }
         let is_launch = run.step.action == Action::Launch;
         self.seconds[if is_launch { FigureKey::Task } else { FigureKey::AicpuTask }] +=
             spent.launch;
@@ -79,6 +92,41 @@ impl Attribution<'_> {
                 self.add_route(&route, spent.latency - issue - ramp, wire + ramp - whole);
             }
             None => self.seconds[FigureKey::MemoryLatency] += spent.latency - issue,
+        }
+    }
+
+    fn add_on_core(&mut self, cores: CoreModel, rank: Rank, run: StepRun, spent: &Breakdown) {
+        let is_launch = run.part == StepPart::Whole;
+        self.seconds[if is_launch { FigureKey::AivLaunch } else { FigureKey::AivBlock }] +=
+            spent.launch;
+        let (route, key, most) = match (&run.step.action, run.part) {
+            (Action::Transfer(transfer), StepPart::Pass { pass, is_first, .. }) => {
+                let (from, to) = pass.ends(rank);
+                let step = if is_first { cores.costs.step } else { 0.0 };
+                (self.topology.route(from, to, transfer.layer), FigureKey::AivStep, step)
+            }
+            (Action::Signal(flag), _) => {
+                (self.topology.route(rank, flag.peer, None), FigureKey::AivFlag, cores.costs.flag)
+            }
+            _ => return self.seconds[FigureKey::AivStep] += spent.latency,
+        };
+        let (Ok(route), on_core) = (route, spent.latency.min(most)) else { return };
+        self.seconds[key] += on_core;
+        if !route.links.is_empty() {
+            self.seconds[FigureKey::AivLatency] += spent.latency - on_core;
+            self.add_route(&route, spent.latency - on_core, 0.0);
+        }
+        let StepPart::Pass { pass, is_core_bound, .. } = run.part else { return };
+        let moving = spent.wire + spent.local;
+        match pass {
+            _ if is_core_bound => self.seconds[cores.core_rate(&route).1] -= moving,
+            Pass::Local { .. } if cores.is_cached => self.seconds[FigureKey::AivLocal] -= moving,
+            Pass::Local { reduces: true } => self.seconds[FigureKey::Reduce] -= moving,
+            Pass::Local { reduces: false } => self.seconds[FigureKey::Copy] -= moving,
+            Pass::Load(_) | Pass::Store(_) => {
+                self.add_route(&route, 0.0, moving);
+                cores.link_ratio(pass).1.into_iter().for_each(|key| self.seconds[key] -= moving);
+            }
         }
     }
 

@@ -1,9 +1,10 @@
-//! The time before a call's first step.
+//! The time before a call's first step, and a kernel's launches after its first.
 
 use hcclang_ir::Plan;
 use hcclang_topology::{FigureKey, Topology};
 
 use super::run::SimulationResult;
+use super::{CriticalStep, TimelineSpan};
 use crate::engine::{handovers, queueing_costs};
 
 /// Puts the launch before a simulated run, and the enqueueing that the run does not hide.
@@ -32,4 +33,31 @@ pub(super) fn prepend(result: &mut SimulationResult, plan: &Plan, topology: &Top
         span.start += launch;
         span.end += launch;
     }
+}
+
+/// Appends so many more launches of a kernel, each of which runs like `next`.
+pub(super) fn append(result: &mut SimulationResult, next: &SimulationResult, launches: u64) {
+    for _ in 0..launches {
+        let later = |span: &TimelineSpan| TimelineSpan {
+            start: span.start + result.time,
+            end: span.end + result.time,
+            ..span.clone()
+        };
+        let steps = next.critical_path.steps.iter();
+        result
+            .critical_path
+            .steps
+            .extend(steps.map(|it| CriticalStep { span: later(&it.span), ..*it }));
+        result.timeline.extend(next.timeline.iter().map(later));
+        result.time += next.time;
+    }
+    let (times, sum, each) =
+        (launches as f64, &mut result.critical_path.summary, next.critical_path.summary);
+    sum.launch += times * each.launch;
+    sum.latency += times * each.latency;
+    sum.wire += times * each.wire;
+    sum.local += times * each.local;
+    result.pool_bytes.iter_mut().zip(&next.pool_bytes).for_each(|(sum, each)| *sum += times * each);
+    result.seconds = result.seconds.over(&next.seconds.scaled(-times));
+    result.timeline.sort_by_key(TimelineSpan::sort_key);
 }

@@ -3,11 +3,13 @@
 use hcclang_ir::{Binding, CallSizes, Collective, CollectiveKind, Counts, Interrupt, Plan, Scope};
 use hcclang_topology::{Sensitivity, Topology};
 
-use super::bound::bound;
+use super::bound::bound_on;
+use super::cores::CoreModel;
 use super::error::{PredictError, check_ranks};
 use super::prediction::{LinkUse, PredictedRun};
-use super::run::SimulationResult;
+use super::run::{Entries, SimulationResult};
 use super::{launch, run};
+use crate::engine::runs_on_cores;
 
 /// The most rounds in one prediction.
 const MAX_ROUNDS: u64 = 1 << 16;
@@ -27,7 +29,7 @@ pub fn predict(
 ) -> Result<PredictedRun, PredictError> {
     let (collective, call) = (&plan.collective, plan.resolve_sizes(call));
     let (result, rounds) = simulate(plan, call, topology, timeline, interrupt)?;
-    let bound = bound(collective, call, topology, interrupt)?;
+    let bound = bound_on(plan.target.engine, collective, call, topology, interrupt)?;
     // Rounding may put a Plan that meets the bound slightly below it. A larger gap would be a bug,
     // and is not hidden.
     let is_rounding = (bound.time * (1.0 - 1e-9)..bound.time).contains(&result.time);
@@ -80,6 +82,12 @@ fn simulate(
     let binding =
         Binding::new(plan, call).map_err(|cause| PredictError::Refused(cause.to_string()))?;
     let rounds = binding.rounds().size_hint().0 as u64;
+    let cores = match runs_on_cores(plan.target.engine) {
+        true => Some(CoreModel::new(&plan.collective, call, topology).ok_or_else(|| {
+            PredictError::Refused(format!("{} has no vector cores", topology.name()))
+        })?),
+        false => None,
+    };
     let steps: usize = plan.ranks.iter().flat_map(|part| &part.queues).map(Vec::len).sum();
     let most = MAX_STEPS[usize::from(timeline)];
     if rounds > MAX_ROUNDS || rounds * steps as u64 > most {
@@ -88,9 +96,17 @@ fn simulate(
             "this call takes {rounds} rounds of {steps} steps; the limits for {what} are {MAX_ROUNDS} rounds and {most} steps in all"
         )));
     }
-    let mut result = run::run(&binding, topology, timeline, interrupt)?;
-    launch::prepend(&mut result, plan, topology);
-    Ok((result, rounds))
+    let run = |entries| run::run(&binding, topology, cores, entries, timeline, interrupt);
+    let (mut result, launches) = (run(Entries::AsGiven)?, rounds / binding.lanes());
+    if cores.is_none() {
+        launch::prepend(&mut result, plan, topology);
+    } else if launches > 1 {
+        // No rank ends a launch before all have begun it, so each takes about as long as the first.
+        let next =
+            if topology.last_entry_time() > 0.0 { run(Entries::Together)? } else { result.clone() };
+        launch::append(&mut result, &next, launches - 1);
+    }
+    Ok((result, launches))
 }
 
 fn sensitivity(result: &SimulationResult) -> Sensitivity {

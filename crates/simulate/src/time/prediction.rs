@@ -19,7 +19,7 @@ pub struct PredictedRun {
     pub algorithm_bandwidth: f64,
     /// The algorithm bandwidth times the collective's factor, as in nccl-tests.
     pub bus_bandwidth: f64,
-    /// How often the Plan runs, each time on one slice of every block.
+    /// How often the Plan runs, each time on one slice of every block. The lanes of a launch count as one.
     pub rounds: u64,
     /// The lower bound for any algorithm.
     pub bound: Bound,
@@ -121,6 +121,13 @@ pub struct TimelineSpan {
     pub bytes: u64,
     /// The line that it came from.
     pub source: Option<Arc<Source>>,
+}
+
+impl TimelineSpan {
+    /// Times are not negative, so their bits sort like the times.
+    pub(super) fn sort_key(&self) -> (Rank, u32, u64) {
+        (self.rank, self.queue, self.start.to_bits())
+    }
 }
 
 /// What a step does.

@@ -10,11 +10,13 @@ mod demand;
 mod maxflow;
 mod partitions;
 
-use hcclang_ir::{CallSizes, Collective, Interrupt, Interrupted, Rank, counted, rank_list};
+use hcclang_ir::{CallSizes, Collective, Engine, Interrupt, Interrupted, Rank, counted, rank_list};
 use hcclang_topology::Topology;
 
 use super::Bound;
+use super::cores::CoreModel;
 use super::error::{PredictError, check_ranks};
+use crate::engine::runs_on_cores;
 use cuts::{CutDirection, CutFinder, RankSet};
 use demand::CutDemand;
 
@@ -36,6 +38,29 @@ pub fn bound(
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Bound, PredictError> {
+    bound_on(Engine::Generic, collective, call, topology, interrupt)
+}
+
+/// By how much an engine can exceed the links' bandwidths in a call. It is 1, but for vector cores
+/// that serve the call from their cache.
+pub fn link_gain(
+    engine: Engine,
+    collective: &Collective,
+    call: &CallSizes,
+    topology: &Topology,
+) -> f64 {
+    let cores = runs_on_cores(engine).then(|| CoreModel::new(collective, call, topology));
+    cores.flatten().map_or(1.0, |cores| cores.link_gain())
+}
+
+/// The [`bound`] for one engine, with each link's bandwidth raised by the [`link_gain`].
+pub fn bound_on(
+    engine: Engine,
+    collective: &Collective,
+    call: &CallSizes,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Bound, PredictError> {
     check_ranks(collective, topology)?;
     let (wanted, given) = (collective.lengths(), call.lengths.len());
     if wanted as usize != given {
@@ -46,8 +71,9 @@ pub fn bound(
     }
     let demand = CutDemand::of(collective, call);
     let finders = CutDirection::BOTH.map(|direction| CutFinder::new(topology, direction));
+    let gain = link_gain(engine, collective, call, topology);
     let mut search =
-        CutSearch { topology, demand: &demand, interrupt, finders, time: 0.0, worst: None };
+        CutSearch { topology, gain, demand: &demand, interrupt, finders, time: 0.0, worst: None };
     let partitions = partitions::partitions(topology);
     for ranks in partitions::groups(&partitions, topology.ranks())
         .into_iter()
@@ -72,6 +98,8 @@ pub fn bound(
 
 struct CutSearch<'a> {
     topology: &'a Topology,
+    /// Applied only to the cuts that are described, as it does not change which one is the worst.
+    gain: f64,
     demand: &'a CutDemand,
     interrupt: &'a Interrupt,
     /// Indexed by [`CutDirection`].
@@ -261,7 +289,8 @@ impl CutSearch<'_> {
     fn describe(&self, bytes: f64, task: &str, ranks: Vec<Rank>, mut links: Vec<u32>) -> Bound {
         links.sort_unstable();
         links.dedup();
-        let capacity = links.iter().map(|&id| self.topology.links()[id as usize].bandwidth).sum();
+        let bandwidths = links.iter().map(|&id| self.topology.links()[id as usize].bandwidth);
+        let capacity = self.gain * bandwidths.sum::<f64>();
         let over = match links.len() {
             1 => format!("one link of {}/s", in_units(capacity)),
             count => format!("{count} links of {}/s in all", in_units(capacity)),

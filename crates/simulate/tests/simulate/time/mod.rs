@@ -2,6 +2,7 @@
 
 mod bounds;
 mod contest;
+mod cores;
 mod estimates;
 mod fabrics;
 mod flows;

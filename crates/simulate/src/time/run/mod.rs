@@ -4,6 +4,8 @@
 //! through signals, waits and empty transfers, until it needs a flag that is not set or the end of
 //! a flow.
 
+mod passes;
+
 use std::collections::hash_map::Entry;
 
 use hcclang_ir::{Action, Binding, Flag, FlagKind, Interrupt, Plan, Rank, Round, Step, Transfer};
@@ -12,6 +14,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::attribution::{Attribution, StepPart, StepRun};
+use super::cores::CoreModel;
 use super::network::FlowNetwork;
 use super::phases::{TransferModel, TransferPhase, ramp};
 use super::sharing::ResourceUse;
@@ -27,8 +30,12 @@ struct QueueClock<'a> {
     /// The ends and the layer of its last transfer. `None` if the queue has had to wait since.
     streaming: Option<(Rank, Rank, Option<u8>)>,
     rank: Rank,
-    /// Its index among the rank's queues.
+    /// Its index among the rank's queues. On the vector cores, 0 is the stream and block n is n + 1.
     index: u32,
+    /// Which copy of the Plan it runs, if a kernel runs several side by side.
+    copy: u32,
+    /// Whether it has launched a kernel, and has not waited since. Its signals then start blocks.
+    is_launching: bool,
     steps: &'a [Step],
     next: usize,
     chain: CausalChain<'a>,
@@ -50,6 +57,8 @@ struct PendingSignal<'a> {
     sent: CausalChain<'a>,
     by: StepRun<'a>,
     latency: f64,
+    /// The least time that its wait takes.
+    poll: f64,
 }
 
 /// A signal or a wait that has reached a flag, and needs its counterpart.
@@ -65,15 +74,35 @@ struct ActiveTransfer<'a> {
     streamed: bool,
     step_run: StepRun<'a>,
     model: TransferModel<'a>,
+    /// When its queue reached it, or when it could start.
+    start: f64,
+    /// The chain before it. On a core, it includes the passes that have ended.
     began: CausalChain<'a>,
     spent: Breakdown,
-    /// How many of [`TransferPhase::ALL`] have started.
+    /// How many of [`TransferPhase::ALL`] have started, or how many passes have ended.
     phases_started: usize,
     /// When the current phase's last flow started, and how many of its flows have not ended.
     since: f64,
     flows: u32,
     /// Its place in its lane, until its first phase has ended.
     lane_slot: Option<LaneSlot>,
+}
+
+impl<'a> ActiveTransfer<'a> {
+    fn new(step_run: StepRun<'a>, model: TransferModel<'a>, began: CausalChain<'a>) -> Self {
+        Self {
+            streamed: false,
+            step_run,
+            model,
+            start: began.time,
+            since: began.time,
+            began,
+            spent: Breakdown::default(),
+            phases_started: 0,
+            flows: 0,
+            lane_slot: None,
+        }
+    }
 }
 
 /// A queue, a sender and a receiver, and their layer. Transfers in one lane go one after another.
@@ -86,7 +115,17 @@ struct LaneSlot {
     follower: Option<(u32, f64)>,
 }
 
-/// The result of a simulation, which starts after the launch.
+/// When the ranks start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Entries {
+    /// Some may be late.
+    AsGiven,
+    Together,
+}
+
+/// The result of a simulation, which starts after the call's launch. On the vector cores, it is that of
+/// the kernel's first launch, which is among its steps.
+#[derive(Clone)]
 pub(super) struct SimulationResult {
     pub time: f64,
     pub critical_path: CriticalPath,
@@ -105,15 +144,20 @@ struct EventLoop<'a> {
     interrupt: &'a Interrupt,
     signal_layers: SignalLayers,
     queueing: QueueingCosts,
+    cores: Option<CoreModel>,
+    /// How many copies of the Plan run side by side: the [`Binding::lanes`] of a kernel.
+    copies: usize,
+    /// For each round, one for each copy.
     rounds: Vec<Round<'a>>,
     ranks: Vec<RankProgress<'a>>,
     queues: Vec<QueueClock<'a>>,
     runnable: Vec<u32>,
-    /// For each receiver and flag: the unmatched arrivals, either all signals or all waits. A
+    /// For each receiver, copy and flag: the unmatched arrivals, either all signals or all waits. A
     /// proved Plan never has two pending signals at the same time, but a queue that runs ahead may
     /// post its next signal early.
-    flags: FxHashMap<(Rank, Flag), SmallVec<[FlagArrival<'a>; 1]>>,
-    /// The links, then each rank's memory, whose work is counted in seconds.
+    flags: FxHashMap<(Rank, u32, Flag), SmallVec<[FlagArrival<'a>; 1]>>,
+    /// The links, then each rank's memory, whose work is counted in seconds. On the vector cores it is
+    /// counted in bytes, and each queue's core follows.
     network: FlowNetwork,
     active: Vec<Option<ActiveTransfer<'a>>>,
     vacant: Vec<u32>,
@@ -126,24 +170,34 @@ struct EventLoop<'a> {
 pub(super) fn run<'a>(
     binding: &'a Binding<'a>,
     topology: &'a Topology,
+    cores: Option<CoreModel>,
+    entries: Entries,
     timeline: bool,
     interrupt: &'a Interrupt,
 ) -> Result<SimulationResult, PredictError> {
+    let copies = binding.lanes() as usize;
+    let rounds = Vec::from_iter(binding.rounds().take(cores.map_or(usize::MAX, |_| copies)));
     let (mut ranks, mut queues) = (Vec::new(), Vec::new());
     for (rank, part) in (0..).zip(&binding.plan().ranks) {
         let first = queues.len() as u32;
-        let entered = CausalChain::starting_at(topology.entry_time(rank));
-        for (index, steps) in (0..).zip(&part.queues) {
+        let entry = if entries == Entries::AsGiven { topology.entry_time(rank) } else { 0.0 };
+        let entered = CausalChain::starting_at(entry);
+        let blocks = part.queues.len().saturating_sub(1) as u32;
+        let each =
+            (0..copies as u32).flat_map(|copy| (0..).zip(&part.queues).map(move |it| (copy, it)));
+        for (copy, (index, steps)) in each {
             queues.push(QueueClock {
                 rank,
-                index,
+                index: if index == 0 { 0 } else { copy * blocks + index },
+                copy,
+                is_launching: false,
                 steps,
                 next: 0,
                 chain: entered.clone(),
                 streaming: None,
             });
         }
-        let (running, chain) = (part.queues.len(), entered);
+        let (running, chain) = (copies * part.queues.len(), entered);
         ranks.push(RankProgress {
             queues: first..queues.len() as u32,
             round: 0,
@@ -153,8 +207,10 @@ pub(super) fn run<'a>(
         });
     }
     let bandwidths = topology.capacities().iter().copied();
-    let mut network =
-        FlowNetwork::new(&Vec::from_iter(bandwidths.chain(ranks.iter().map(|_| 1.0))));
+    let memory = cores.map_or(1.0, |_| topology.costs().copy.min(topology.costs().reduce));
+    let each_core = queues.iter().filter_map(|_| Some(cores?.core_capacity()));
+    let capacities = bandwidths.chain(ranks.iter().map(|_| memory)).chain(each_core);
+    let mut network = FlowNetwork::new(&Vec::from_iter(capacities));
     let links = 0..topology.links().len() as u32;
     network.congest(
         links.filter(|&link| topology.is_clos_delivery(link)),
@@ -166,7 +222,9 @@ pub(super) fn run<'a>(
         interrupt,
         signal_layers: SignalLayers::of(binding.plan()),
         queueing: queueing_costs(binding.plan(), topology.costs()),
-        rounds: binding.rounds().collect(),
+        cores,
+        copies,
+        rounds,
         runnable: (0..queues.len() as u32).rev().collect(),
         network,
         ranks,
@@ -183,9 +241,10 @@ pub(super) fn run<'a>(
             run.resume(queue)?;
         }
         match run.network.next_end(interrupt)? {
-            Some((time, token)) => {
-                run.end_flow(token & !IN_MEMORY, token & IN_MEMORY != 0, time)?
-            }
+            Some((time, token)) => match cores {
+                Some(cores) => run.end_pass(cores, token, time)?,
+                None => run.end_flow(token & !IN_MEMORY, token & IN_MEMORY != 0, time)?,
+            },
             None => return run.into_result(),
         }
     }
@@ -216,19 +275,34 @@ impl<'a> EventLoop<'a> {
             let continues = match step.action {
                 Action::Transfer(ref transfer) => self.issue(step_run, transfer)?,
                 Action::Signal(flag) => {
-                    let sent = queue.chain.clone();
+                    if let Some(cores) =
+                        self.cores.filter(|_| queue.is_launching && flag.peer == rank)
+                    {
+                        self.start_blocks(cores, step_run, 1.0);
+                    }
+                    let sent = self.queues[id as usize].chain.clone();
                     self.signal(rank, flag, step_run, sent)?;
                     true
                 }
                 Action::Wait(flag) => {
-                    self.match_at_flag((rank, flag), FlagArrival::Waiter(id)).is_some()
+                    queue.is_launching = false;
+                    let key = (rank, queue.copy, flag);
+                    self.match_at_flag(key, FlagArrival::Waiter(id)).is_some()
                 }
                 Action::Launch => {
-                    let (start, launch) = (queue.chain.time, self.topology.costs().task);
+                    // The blocks of the earlier copies start first.
+                    let earlier = self.plan.ranks[rank as usize].queues.len() - 1;
+                    let earlier = f64::from(queue.copy) * earlier as f64;
+                    let launch =
+                        self.cores.map_or(self.topology.costs().task, |it| it.costs.launch);
+                    let start = queue.chain.time;
                     let spent = Breakdown { launch, ..Breakdown::default() };
                     queue.chain = queue.chain.then(step_run, start + launch, spent);
-                    queue.streaming = None;
-                    self.record(step_run, start, start + launch);
+                    (queue.streaming, queue.is_launching) = (None, true);
+                    match self.cores.filter(|_| earlier > 0.0) {
+                        Some(cores) => self.start_blocks(cores, step_run, earlier),
+                        None => self.record(step_run, start, start + launch),
+                    }
                     true
                 }
             };
@@ -245,7 +319,7 @@ impl<'a> EventLoop<'a> {
             progress.chain = chain;
         }
         progress.running -= 1;
-        if progress.running == 0 && progress.round + 1 < self.rounds.len() {
+        if progress.running == 0 && (progress.round + 1) * self.copies < self.rounds.len() {
             (progress.round, progress.running) = (progress.round + 1, progress.queues.len());
             for id in progress.queues.clone().rev() {
                 let queue = &mut self.queues[id as usize];
@@ -269,16 +343,25 @@ impl<'a> EventLoop<'a> {
             let route = self.topology.route(rank, flag.peer, layer);
             route.map_err(|cause| PredictError::no_path(rank, flag.peer, &cause, by.step))?.latency
         };
-        let key = (flag.peer, Flag { peer: rank, ..flag });
+        let queue = &self.queues[by.queue as usize];
+        let is_stored = matches!(by.step.action, Action::Signal(_)) && !queue.is_launching;
+        let (latency, poll) = match self.cores {
+            Some(cores) if flag.peer != rank => (cores.flag_latency(latency), cores.costs.step),
+            Some(cores) if is_stored => (cores.flag_latency(0.0), cores.costs.step),
+            // The start of a block needs no flag in memory, and neither does the end of a transfer.
+            Some(_) => (0.0, 0.0),
+            None => (latency, 0.0),
+        };
+        let key = (flag.peer, queue.copy, Flag { peer: rank, ..flag });
         let woken =
-            self.match_at_flag(key, FlagArrival::Signal(PendingSignal { sent, by, latency }));
+            self.match_at_flag(key, FlagArrival::Signal(PendingSignal { sent, by, latency, poll }));
         self.runnable.extend(woken);
         Ok(())
     }
 
     /// Posts a signal or a wait at a flag. If its counterpart is there, returns the queue whose
     /// wait is over.
-    fn match_at_flag(&mut self, key: (Rank, Flag), arrival: FlagArrival<'a>) -> Option<u32> {
+    fn match_at_flag(&mut self, key: (Rank, u32, Flag), arrival: FlagArrival<'a>) -> Option<u32> {
         let mut present = match self.flags.entry(key) {
             Entry::Occupied(present) => present,
             Entry::Vacant(flag) => {
@@ -301,17 +384,19 @@ impl<'a> EventLoop<'a> {
             return None;
         };
         let queue = &mut self.queues[id as usize];
-        let (start, end) = (queue.chain.time, signal.sent.time + signal.latency);
-        if end > start {
+        // No flag in memory tells the stream of the end of a block, or of its arrival at a meeting of all blocks.
+        let is_end = self.cores.is_some() && queue.index == 0 && key.2.peer == key.0;
+        let (latency, poll) = if is_end { (0.0, 0.0) } else { (signal.latency, signal.poll) };
+        let (start, end) = (queue.chain.time, signal.sent.time + latency);
+        let step = &queue.steps[queue.next - 1];
+        let wait = StepRun { queue: id, step, bytes: 0, part: StepPart::Whole };
+        if end > start + poll {
             queue.streaming = None;
-            queue.chain = signal.sent.delayed(signal.by, signal.latency);
-            let wait = StepRun {
-                queue: id,
-                step: &queue.steps[queue.next - 1],
-                bytes: 0,
-                part: StepPart::Whole,
-            };
+            queue.chain = signal.sent.delayed(signal.by, latency);
             self.record(wait, start, end);
+        } else if poll > 0.0 {
+            queue.chain = queue.chain.delayed(StepRun { part: StepPart::Poll, ..wait }, poll);
+            self.record(wait, start, start + poll);
         }
         Some(id)
     }
@@ -325,7 +410,8 @@ impl<'a> EventLoop<'a> {
         let queue = &mut self.queues[step_run.queue as usize];
         let (rank, began) = (queue.rank, queue.chain.clone());
         let progress = &mut self.ranks[rank as usize];
-        let range = self.rounds[progress.round].range(transfer.piece, transfer.dst, 0);
+        let round = self.rounds[progress.round * self.copies + queue.copy as usize];
+        let range = round.range(transfer.piece, transfer.dst, 0);
         let bytes = (range.end - range.start).saturating_mul(transfer.piece.blocks.into());
         if bytes == 0 || transfer.sources[..] == [transfer.dst] {
             if let Some(index) = transfer.done {
@@ -334,6 +420,10 @@ impl<'a> EventLoop<'a> {
             return Ok(true);
         }
         let (step_run, costs) = (StepRun { bytes, ..step_run }, self.topology.costs());
+        if let Some(cores) = self.cores {
+            self.issue_on_core(cores, step_run, transfer)?;
+            return Ok(transfer.done.is_some());
+        }
         let second_loop = takes_two_loops(self.plan, transfer, bytes)
             .then_some(costs.step + costs.memory_latency);
         let latency = costs.step + second_loop.unwrap_or(0.0);
@@ -350,20 +440,12 @@ impl<'a> EventLoop<'a> {
             progress.running += 1;
             queue.chain = began.then(step_run, since, spent);
         }
-        let token = self.vacant.pop().unwrap_or_else(|| {
-            self.active.push(None);
-            self.active.len() as u32 - 1
-        });
+        let token = self.new_token();
         let mut active = ActiveTransfer {
             streamed,
-            step_run,
-            model,
-            began,
             spent,
-            phases_started: 0,
             since,
-            flows: 0,
-            lane_slot: None,
+            ..ActiveTransfer::new(step_run, model, began)
         };
         if let Some(ends) = ends.filter(|_| transfer.done.is_some() || !self.lanes.is_empty()) {
             let route = self.route(ends, &active)?;
@@ -385,6 +467,13 @@ impl<'a> EventLoop<'a> {
         }
         self.proceed(token, active, since)?;
         Ok(transfer.done.is_some())
+    }
+
+    fn new_token(&mut self) -> u32 {
+        self.vacant.pop().unwrap_or_else(|| {
+            self.active.push(None);
+            self.active.len() as u32 - 1
+        })
     }
 
     fn route(
@@ -438,9 +527,19 @@ impl<'a> EventLoop<'a> {
                 return Ok(());
             }
         }
-        self.vacant.push(token);
-        self.record(step_run, active.began.time, now);
         let chain = active.began.then(step_run, now, active.spent);
+        self.complete(token, &active, chain)
+    }
+
+    /// Ends a transfer, whose own steps are the last of `chain`.
+    fn complete(
+        &mut self,
+        token: u32,
+        &ActiveTransfer { step_run, model, start, .. }: &ActiveTransfer<'a>,
+        chain: CausalChain<'a>,
+    ) -> Result<(), PredictError> {
+        self.vacant.push(token);
+        self.record(step_run, start, chain.time);
         if let Some(index) = model.transfer.done {
             let by = StepRun { bytes: 0, ..step_run };
             self.signal(model.rank, done_flag(model.rank, index), by, chain.clone())?;
@@ -487,6 +586,7 @@ impl<'a> EventLoop<'a> {
         if now > ready {
             active.began = ahead.began.then(ahead.step_run, now, ahead.spent);
             (active.streamed, active.spent, active.since) = (true, Breakdown::default(), now);
+            active.start = now;
         }
         let since = active.since;
         self.proceed(token, active, since)
@@ -509,13 +609,17 @@ impl<'a> EventLoop<'a> {
         let last =
             chains.fold(&start, |last, next| if next.time > last.time { next } else { last });
         let (topology, signal_layers) = (self.topology, &self.signal_layers);
-        let mut attribution =
-            Attribution { seconds: Sensitivity::default(), topology, signal_layers };
+        let mut attribution = Attribution {
+            seconds: Sensitivity::default(),
+            topology,
+            signal_layers,
+            cores: self.cores,
+        };
         for (step_run, spent) in last.steps() {
             attribution.add(self.queues[step_run.queue as usize].rank, step_run, spent);
         }
         let mut timeline = self.timeline.unwrap_or_default();
-        timeline.sort_by_key(|span| (span.rank, span.queue, span.start.to_bits()));
+        timeline.sort_by_key(TimelineSpan::sort_key);
         Ok(SimulationResult {
             time: last.time,
             critical_path: last
@@ -543,6 +647,7 @@ fn span(queues: &[QueueClock], step_run: StepRun, start: f64, end: f64) -> Timel
             (model.kind(), model.peer())
         }
         Action::Signal(flag) => (SpanKind::Signal, other(flag)),
+        Action::Wait(flag) if step_run.part == StepPart::Poll => (SpanKind::Signal, other(flag)),
         Action::Wait(flag) => (SpanKind::Wait, other(flag)),
         Action::Launch => (SpanKind::Launch, None),
     };
