@@ -60,8 +60,7 @@ pub struct BuildRequest<'a> {
     pub dtype: DataType,
     /// The reduction. Only `hccl` reads it.
     pub op: Operator,
-    /// The engine that HCCL would be asked for. Only `hccl` reads it, on a 950, and takes the AICPU
-    /// for `None`.
+    /// The engine that HCCL would be asked for. Only `hccl` reads it, and takes the AICPU for `None`.
     pub mode: Option<ExpansionMode>,
 }
 

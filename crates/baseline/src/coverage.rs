@@ -17,12 +17,7 @@ pub fn require_covered(
     selection: Selection,
 ) -> Result<(), ModelError> {
     let (collective, sizes, name) = (call.collective, call.sizes, selection.algorithm);
-    if sizes.element_bytes != call.dtype.bytes() as u64 {
-        not_covered!("the sizes are not of {} elements", call.dtype);
-    }
-    if sizes.lengths.iter().all(|&length| length == 0) {
-        not_covered!("the call moves no data");
-    }
+    require_data(call)?;
     if let Some(cause) = cause_of_failure(call.topology, shape, name) {
         not_covered!("HCCL picks {name}, and fails because {cause}");
     }
@@ -33,9 +28,6 @@ pub fn require_covered(
         not_covered!(
             "HCCL reduces products and 64-bit types on the AICPU's own cores, whose time is not modelled"
         );
-    }
-    if collective.in_place() && collective.kind() == CollectiveKind::All2All {
-        not_covered!("HCCL refuses an All2All in place");
     }
     if collective.in_place()
         && (collective.kind() == CollectiveKind::Scatter || name == "CcuSchedReduceSoleNHR")
@@ -48,6 +40,21 @@ pub fn require_covered(
     let has_large_server = call.topology.servers().iter().any(|it| it.len() > ccu::FOLD_SOURCES);
     if selection.engine == Engine::Ccu && has_large_server {
         not_covered!("{name} is not modelled for servers of more than {} ranks", ccu::FOLD_SOURCES);
+    }
+    Ok(())
+}
+
+/// Fails for a call that no engine runs.
+pub fn require_data(call: &HcclCall) -> Result<(), ModelError> {
+    let (collective, sizes) = (call.collective, call.sizes);
+    if sizes.element_bytes != call.dtype.bytes() as u64 {
+        not_covered!("the sizes are not of {} elements", call.dtype);
+    }
+    if sizes.lengths.iter().all(|&length| length == 0) {
+        not_covered!("the call moves no data");
+    }
+    if collective.in_place() && collective.kind() == CollectiveKind::All2All {
+        not_covered!("HCCL refuses an All2All in place");
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! A model of HCCL on the Ascend 950, for users who do not have its libraries.
+//! A model of HCCL on the Ascend 950, and of its AIV kernels on the A2 and A3 too, for users who do
+//! not have its libraries.
 //!
 //! For one call, [`model`] picks the algorithm that HCCL picks, and writes down the tasks that HCCL
 //! would enqueue, as a Plan like a recording of them. Speed-ups over HCCL are over that Plan.
@@ -8,6 +9,7 @@
 //! stage. This crate knows no costs: every number in it is a size, a count or a threshold of HCCL's.
 
 mod aicpu;
+mod aiv;
 mod catalog;
 mod ccu;
 mod coverage;
@@ -81,9 +83,29 @@ pub enum ModelError {
     Interrupted(#[from] Interrupted),
 }
 
+/// The kernel that HCCL launches on the vector cores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct AivSelection {
+    /// HCCL's name for its algorithm, such as `AivAllReduceSoleMeshOneShot`.
+    pub algorithm: &'static str,
+    /// Whether a rank takes whole buffers from its peers, and not one slice from each.
+    pub is_one_shot: bool,
+}
+
+/// What HCCL picks in its AIV mode, whatever the call's own mode is. `None` if it falls back to the AICPU.
+pub fn select_aiv(call: &HcclCall) -> Result<Option<AivSelection>, ModelError> {
+    let choice = aiv::select(call)?;
+    Ok(choice.map(|it| AivSelection { algorithm: it.algorithm, is_one_shot: it.is_one_shot }))
+}
+
 /// What HCCL does for this call.
 pub fn model(call: &HcclCall, interrupt: &Interrupt) -> Result<ModelledCall, ModelError> {
     interrupt.poll()?;
+    if call.mode == ExpansionMode::Aiv
+        && let Some(choice) = aiv::select(call)?
+    {
+        return aiv::model(call, choice, interrupt);
+    }
     let shape = ClusterShape::of(call.topology)?;
     let selection = select::select_on(call, &shape)?;
     coverage::require_covered(call, &shape, selection)?;

@@ -1,12 +1,12 @@
 //! The algorithm that HCCL's default selectors pick.
 //!
 //! Each collective has rules for each expansion mode. If a mode has no algorithm for a call, the
-//! next is tried: `CCU_MS`, then `CCU_SCHED`, then the AICPU.
+//! next is tried: `CCU_MS`, then `CCU_SCHED`, then the AICPU. The AICPU also follows the [AIV](aiv).
 
 use hcclang_ir::{CollectiveKind, DataType, Engine, ExpansionMode, Operator};
 
 use crate::shape::ClusterShape;
-use crate::{HcclCall, ModelError, not_covered};
+use crate::{HcclCall, ModelError, aiv, not_covered};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -32,6 +32,11 @@ pub struct Selection {
 /// The algorithm that HCCL's default selectors pick for a call, whether or not its tasks are
 /// modelled. HCCL may still fall back to the AICPU if the CCU's resources do not suffice.
 pub fn select(call: &HcclCall) -> Result<Selection, ModelError> {
+    if call.mode == ExpansionMode::Aiv
+        && let Some(choice) = aiv::select(call)?
+    {
+        return Ok(Selection { algorithm: choice.algorithm, engine: Engine::Aiv });
+    }
     select_on(call, &ClusterShape::of(call.topology)?)
 }
 
@@ -60,7 +65,7 @@ pub(crate) fn select_on(call: &HcclCall, shape: &ClusterShape) -> Result<Selecti
     let on_ccu = match call.mode {
         ExpansionMode::CcuMs => selector.ccu_ms().or_else(|| selector.ccu_sched()),
         ExpansionMode::CcuSched => selector.ccu_sched(),
-        ExpansionMode::Aicpu => None,
+        ExpansionMode::Aicpu | ExpansionMode::Aiv => None,
     };
     match (on_ccu, selector.aicpu()) {
         (Some(algorithm), _) => Ok(Selection { algorithm, engine: Engine::Ccu }),

@@ -189,7 +189,7 @@ impl<'a> Tasks<'a> {
         }
     }
 
-    fn push(&mut self, thread: Thread, action: Action) {
+    pub fn push(&mut self, thread: Thread, action: Action) {
         let Some(RankPlan { queues, .. }) = self.ranks.last_mut() else { return };
         queues.resize_with(queues.len().max(thread as usize + 1), Vec::new);
         queues[thread as usize].push(Step { action, source: None });

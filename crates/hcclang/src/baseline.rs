@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use hcclang_baseline::{HcclCall, ModelError, model};
+use hcclang_baseline::{HcclCall, ModelError, model, select_aiv};
 use hcclang_ir::{
-    CallSizes, Collective, CollectiveKind, DataType, ExpansionMode, Operator, Plan, Rank, Target,
+    CallSizes, Collective, CollectiveKind, DataType, Engine, ExpansionMode, Operator, Plan, Rank,
+    Scope, Target,
 };
 use hcclang_simulate::{PredictedRun, count_of_size};
 use hcclang_topology::Cluster;
@@ -12,6 +13,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result, refuse};
 use crate::options::Options;
+use crate::shipped::ShippedTimer;
 use crate::text::MICRO;
 #[cfg(target_os = "linux")]
 use crate::verbs::emulate::{HcclLibrary, Selector};
@@ -27,7 +29,7 @@ pub enum HcclBasis {
     Recorded,
     /// A model of those tasks, which was checked against recordings.
     Modelled,
-    /// Our compilation of the family that it would pick. That is a guess at its time.
+    /// Our compilation of the family that it would pick, or our reading of its AIV kernel. That is a guess at its time.
     StandIn,
 }
 
@@ -47,9 +49,12 @@ impl HcclBasis {
         }
     }
 
-    /// The line under a table that has such times.
-    pub(crate) fn note(self) -> &'static str {
+    /// The line under a table that has such times, for these targets.
+    pub(crate) fn note<'a>(self, mut targets: impl Iterator<Item = &'a str>) -> &'static str {
         match self {
+            Self::StandIn if targets.any(|it| it == Target::AIV.name) => {
+                "A stand-in is our own version of HCCL's choice. For the AIV it follows the source of HCCL's kernels, and was compared with measured times on the A2 and A3 only."
+            }
             Self::Measured => {
                 "HCCL's times are your measurements, where you have them. A speed-up over those includes the model's error."
             }
@@ -158,7 +163,9 @@ impl Baseline {
         let mut recorded = match mode {
             Some(mode) => self.recorded(calls, mode, remarks, options)?.map(Vec::into_iter),
             None if options.hccl.is_some() => {
-                refuse!("HCCL has no engine like target {target}; with --hccl, use aicpu or ccu")
+                refuse!(
+                    "HCCL has no engine like target {target}; with --hccl, use aicpu, ccu or aiv"
+                )
             }
             None => None,
         };
@@ -235,12 +242,31 @@ impl<'a> HcclCalls<'a> {
         let _task = context.task("modelling HCCL");
         match model(&call, context.interrupt()) {
             Ok(it) => {
-                let plan = Arc::new(it.plan);
-                Ok(Some(self.tasks(HcclBasis::Modelled, it.algorithm, plan, sizes.clone())))
+                // The kernels have not been held to recordings, as the other engines' tasks have.
+                let basis =
+                    if it.engine == Engine::Aiv { HcclBasis::StandIn } else { HcclBasis::Modelled };
+                Ok(Some(self.tasks(basis, it.algorithm, Arc::new(it.plan), sizes.clone())))
+            }
+            Err(ModelError::NotCovered(_))
+                if mode == ExpansionMode::Aiv && select_aiv(&call) == Ok(None) =>
+            {
+                self.fallen_back(sizes, options)
             }
             Err(ModelError::NotCovered(_)) => Ok(None),
             Err(ModelError::Interrupted(_)) => Err(Error::Interrupted),
         }
+    }
+
+    /// The stand-in for the AICPU, to which HCCL falls back from its AIV mode.
+    fn fallen_back(&self, sizes: &CallSizes, options: &Options) -> Result<Option<HcclTasks>> {
+        let timer = ShippedTimer { cluster: self.cluster, target: Target::AICPU, options };
+        let stand_in = timer.stand_in(&self.collective, Scope::bytes_of(&self.collective, sizes));
+        options.context.interrupt().poll()?;
+        Ok(stand_in.ok().map(|plan| {
+            let family = plan.name.rsplit('(').next().unwrap_or_default().trim_end_matches(')');
+            let algorithm = format!("{family} on aicpu");
+            self.tasks(HcclBasis::StandIn, &algorithm, Arc::clone(&plan), sizes.clone())
+        }))
     }
 }
 

@@ -132,6 +132,11 @@ impl ShippedTimer<'_> {
 
     /// The predicted seconds of our stand-in for what HCCL's selector picks.
     pub fn stand_in_time(&self, collective: &Collective, size: u64) -> Result<f64> {
+        self.time(&*self.stand_in(collective, size)?, size)
+    }
+
+    /// That stand-in, as it would be shipped.
+    pub fn stand_in(&self, collective: &Collective, size: u64) -> Result<PlanHandle> {
         let options = Options {
             target: Some(self.target),
             topology: vec![self.cluster.clone()],
@@ -142,7 +147,6 @@ impl ShippedTimer<'_> {
         };
         let source = AlgorithmSource::Library(format!("{}/hccl", collective.kind()));
         let legal = load_uncompiled(&source, &options)?.compile_legal(&options)?;
-        let called = as_called(&legal.plans[0].plan, &options.context)?;
-        self.time(&called, size)
+        as_called(&legal.plans[0].plan, &options.context)
     }
 }

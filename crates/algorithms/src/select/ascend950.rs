@@ -1,7 +1,7 @@
 //! The library's families for the algorithms that HCCL picks on the Ascend 950.
 
-use hcclang_baseline::{self as baseline, HcclCall};
-use hcclang_ir::{CallSizes, Collective, CollectiveKind as Kind, Engine, ExpansionMode, Operator};
+use hcclang_baseline as baseline;
+use hcclang_ir::{CollectiveKind as Kind, Engine, ExpansionMode, Operator};
 use hcclang_topology::{Chip, Level0Shape, Topology};
 
 use super::{KIB, MIB, Selection, SelectorCall, is_all_to_all};
@@ -57,15 +57,9 @@ fn by_hccl(
     topology: &Topology,
     call: SelectorCall,
 ) -> Option<Selection> {
-    let SelectorCall { dtype, op, in_place, .. } = call;
     let mode = call.mode.unwrap_or(ExpansionMode::Aicpu);
-    let collective = Collective::new(kind, topology.ranks(), 0, in_place).ok()?;
-    let is_one_block = matches!(kind, Kind::AllReduce | Kind::Broadcast | Kind::Reduce);
-    let blocks = if is_one_block { 1 } else { topology.ranks().into() };
-    let element = dtype.bytes() as u64;
-    let sizes = CallSizes::uniform(&collective, call.bytes().div_ceil(blocks * element), element);
-    let hccl_call = HcclCall { collective: &collective, sizes: &sizes, dtype, op, topology, mode };
-    let baseline::Selection { algorithm, engine } = baseline::select(&hccl_call).ok()?;
+    let baseline::Selection { algorithm, engine } =
+        call.ask_hccl(kind, topology, baseline::select)?;
 
     let &(_, family) = FAMILIES.iter().find(|(part, _)| algorithm.contains(part))?;
     // HCCL runs the families that use two fabrics on the AICPU, but our Program is for the CCU.

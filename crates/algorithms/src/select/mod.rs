@@ -5,8 +5,11 @@ mod a2;
 mod a3;
 mod ascend950;
 
-use hcclang_ir::{CollectiveKind as Kind, DataType, ExpansionMode, Operator};
-use hcclang_topology::Chip;
+use hcclang_baseline::{AivSelection, HcclCall, ModelError, select_aiv};
+use hcclang_ir::{
+    CallSizes, Collective, CollectiveKind as Kind, DataType, ExpansionMode, Operator,
+};
+use hcclang_topology::{Chip, Topology};
 
 use crate::cluster::MemberCluster;
 use crate::design::Recipe;
@@ -72,6 +75,24 @@ impl SelectorCall {
         self.bytes.unwrap_or(64 * MIB)
     }
 
+    /// What one of HCCL's selectors answers for this call, if it covers it.
+    fn ask_hccl<T>(
+        self,
+        kind: Kind,
+        topology: &Topology,
+        selector: impl Fn(&HcclCall) -> Result<T, ModelError>,
+    ) -> Option<T> {
+        let Self { dtype, op, in_place, .. } = self;
+        let mode = self.mode.unwrap_or(ExpansionMode::Aicpu);
+        let collective = &Collective::new(kind, topology.ranks(), 0, in_place).ok()?;
+        let is_one_block = matches!(kind, Kind::AllReduce | Kind::Broadcast | Kind::Reduce);
+        let blocks = if is_one_block { 1 } else { topology.ranks().into() };
+        let element = dtype.bytes() as u64;
+        let sizes =
+            &CallSizes::uniform(collective, self.bytes().div_ceil(blocks * element), element);
+        selector(&HcclCall { collective, sizes, dtype, op, topology, mode }).ok()
+    }
+
     /// Whether the transfer engines of an A2 or an A3 can do the reduction.
     fn reduces_inline(self) -> bool {
         use DataType::{Bf16, Fp16, Fp32, Int8, Int16, Int32};
@@ -93,6 +114,11 @@ pub fn select(kind: Kind, cluster: &MemberCluster, call: SelectorCall) -> Select
     if cluster.is_sparse() && !is_all_to_all(kind) {
         return Selection::ours(Family::Ring, "HCCL has no rule for a cluster with missing links");
     }
+    if call.mode == Some(ExpansionMode::Aiv) {
+        let on_aicpu = SelectorCall { mode: Some(ExpansionMode::Aicpu), ..call };
+        return on_vector_cores(kind, cluster, call)
+            .unwrap_or_else(|| select(kind, cluster, on_aicpu));
+    }
     match cluster.chip() {
         Chip::A2 => a2::select(kind, cluster, call),
         Chip::A3 => a3::select(kind, cluster, call),
@@ -101,6 +127,21 @@ pub fn select(kind: Kind, cluster: &MemberCluster, call: SelectorCall) -> Select
         }
         Chip::Ascend950 | Chip::Other => ascend950::select(kind, cluster, call),
     }
+}
+
+/// HCCL's choice in its AIV mode, unless it falls back to the AICPU. All its kernels use direct paths.
+fn on_vector_cores(kind: Kind, cluster: &MemberCluster, call: SelectorCall) -> Option<Selection> {
+    let preset = cluster.is_full_mesh_by_default().then(|| cluster.as_950_preset()).flatten();
+    let topology = cluster.whole_topology().or(preset.as_ref())?;
+    let AivSelection { algorithm, is_one_shot } = call.ask_hccl(kind, topology, select_aiv)??;
+    Some(Selection::new(
+        algorithm,
+        match kind {
+            Kind::AllReduce if is_one_shot => Family::MeshOneShot,
+            _ if is_one_shot => Family::Star,
+            _ => Family::Mesh,
+        },
+    ))
 }
 
 fn on_910(kind: Kind, cluster: &MemberCluster) -> Family {

@@ -1,6 +1,8 @@
 //! The presets against published measurements, as docs/accuracy.md shows them.
 
+mod aiv;
 mod calls;
+mod kernels;
 
 use calls::MeasuredCall;
 use hcclang_calibration::fit;

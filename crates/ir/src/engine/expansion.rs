@@ -2,13 +2,16 @@
 
 use super::Engine;
 
-/// The engine that a communicator asks HCCL for. HCCL may fall back to a later one of these.
+/// The engine that a communicator asks HCCL for. HCCL may fall back from `CcuMs` to `CcuSched`, and
+/// from any to the AICPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ExpansionMode {
     /// The CCU, with the quota for reductions in its own buffers.
     CcuMs,
     /// The CCU, with the quota for scheduling transfers.
     CcuSched,
+    /// The vector cores.
+    Aiv,
     /// The AICPU, which is HCCL's default.
     Aicpu,
 }
@@ -17,6 +20,7 @@ crate::spellings!(ExpansionMode, "engine",
     Aicpu => ["aicpu", "aicpu-ts"],
     CcuSched => ["ccu", "ccu-sched"],
     CcuMs => ["ccu-ms"],
+    Aiv => ["aiv"],
 );
 
 impl ExpansionMode {
@@ -25,6 +29,7 @@ impl ExpansionMode {
         match self {
             Self::CcuMs => "CCU_MS",
             Self::CcuSched => "CCU_SCHED",
+            Self::Aiv => "AIV",
             Self::Aicpu => "AI_CPU",
         }
     }
@@ -34,7 +39,8 @@ impl ExpansionMode {
         match engine {
             Engine::Aicpu => Some(Self::Aicpu),
             Engine::Ccu => Some(Self::CcuSched),
-            Engine::Generic | Engine::Aiv | Engine::Cpu => None,
+            Engine::Aiv => Some(Self::Aiv),
+            Engine::Generic | Engine::Cpu => None,
         }
     }
 }

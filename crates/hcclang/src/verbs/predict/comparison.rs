@@ -45,7 +45,9 @@ impl fmt::Display for Comparison {
         parts.push(vec![format!("Predicted times on {place}, {ranks}, for {engines}")]);
         parts.extend(self.results.chunk_by(|a, b| a.size == b.size).map(ranking));
         let bases = distinct(self.results.iter().filter_map(|it| it.hccl_basis));
-        parts.push(bases.iter().map(|basis| basis.note().to_owned()).collect());
+        let stand_ins = self.results.iter().filter(|it| it.hccl_basis == Some(HcclBasis::StandIn));
+        let targets = stand_ins.map(|it| it.target);
+        parts.push(bases.iter().map(|basis| basis.note(targets.clone()).to_owned()).collect());
         if let [only] = &self.results[..] {
             parts.extend([critical_path(&only.critical_path), busiest_links(&only.links)]);
         }
