@@ -89,8 +89,7 @@ pub fn fuse_folds(
     dependencies: &Dependencies,
     can_fold: fn(&Task, &Task) -> bool,
 ) -> bool {
-    let foldable = |task: &Task| task.is_local() && task.control.lane.is_none();
-    let continues = |task: &Task| foldable(task) && task.kind() == OpKind::Reduce;
+    let continues = |task: &Task| task.is_local() && task.kind() == OpKind::Reduce;
     let tasks = &mut work.tasks;
     if !tasks.iter().any(continues) {
         return false;
@@ -102,7 +101,7 @@ pub fn fuse_folds(
         let [earlier, later] =
             tasks.get_disjoint_mut([first, next as usize]).expect("a task follows earlier ones");
         let same_place = (earlier.piece, earlier.dst) == (later.piece, later.dst);
-        if same_place && foldable(earlier) && continues(later) && can_fold(earlier, later) {
+        if same_place && earlier.is_local() && continues(later) && can_fold(earlier, later) {
             earlier.sources.extend_from_slice(&later.sources[1..]);
             later.sources = std::mem::take(&mut earlier.sources);
             *folded = true;

@@ -26,6 +26,8 @@ use crate::text::counted;
 pub struct Options {
     /// What to compile for. Each verb has its own default.
     pub target: Option<Target>,
+    /// `tune`: further targets. At each size, the fastest algorithm of any of them wins.
+    pub other_targets: Vec<Target>,
     /// The cluster, which gives the ranks. Only `tune`, `bundle` and `emulate` take more than one.
     pub topology: Vec<Cluster>,
     /// How many ranks take part.
@@ -119,6 +121,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             target: None,
+            other_targets: Vec::new(),
             topology: Vec::new(),
             ranks: None,
             root: None,

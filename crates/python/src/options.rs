@@ -79,9 +79,11 @@ impl<'py> Keywords<'py> {
         worker.shows_progress = self.flag("progress")?.unwrap_or(false);
         let clusters = self.get::<Vec<Bound<Cluster>>>("topology")?.unwrap_or_default();
         let engines = self.get::<Vec<String>>("engines")?.unwrap_or_default();
+        let others = self.get::<Vec<String>>("other_targets")?.unwrap_or_default();
         worker.has_children = self.any("hccl")?.is_some();
         let options = Options {
             target: self.name("target")?,
+            other_targets: others.iter().map(|name| parsed(name)).collect::<PyResult<_>>()?,
             topology: clusters.iter().map(|cluster| cluster.get().0.clone()).collect(),
             ranks: self.number("ranks")?,
             root: self.number("root")?,

@@ -10,6 +10,8 @@ pub struct Strategy {
     pub direct_folds: bool,
     /// Whether to try direct algorithms that add their sources in pairs, for want of folds.
     pub sums_in_pairs: bool,
+    /// Whether to try direct algorithms whose fold is shared among several cores.
+    pub sliced_folds: bool,
     /// Whether to try direct algorithms that only write, where the compiler would choose reads.
     pub direct_writes: bool,
     /// Whether cells are the likely winner, and so are tried before the other families.
@@ -18,6 +20,8 @@ pub struct Strategy {
     pub trees_as_fallback: bool,
     /// Whether an overlay may have several wires between one pair of ranks.
     pub parallel_wires: bool,
+    /// The most pieces that a hub's part takes through trees, with one hub and with many.
+    pub tree_pieces: [f64; 2],
 }
 
 impl Strategy {
@@ -26,18 +30,33 @@ impl Strategy {
             Engine::Ccu => Self {
                 direct_folds: true,
                 sums_in_pairs: false,
+                sliced_folds: false,
                 direct_writes: false,
                 cells_first: true,
                 trees_as_fallback: true,
                 parallel_wires: false,
+                tree_pieces: [1024.0, 48.0],
             },
-            Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => Self {
+            // A kernel cuts a call into launches and lanes already.
+            Engine::Aiv => Self {
+                direct_folds: false,
+                sums_in_pairs: false,
+                sliced_folds: true,
+                direct_writes: true,
+                cells_first: false,
+                trees_as_fallback: false,
+                parallel_wires: false,
+                tree_pieces: [16.0, 3.0],
+            },
+            Engine::Generic | Engine::Aicpu | Engine::Cpu => Self {
                 direct_folds: false,
                 sums_in_pairs: !request.target.folds,
+                sliced_folds: false,
                 direct_writes: !request.target.shares_user_buffers,
                 cells_first: false,
                 trees_as_fallback: false,
                 parallel_wires: true,
+                tree_pieces: [1024.0, 48.0],
             },
         }
     }

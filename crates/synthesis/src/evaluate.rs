@@ -73,7 +73,7 @@ pub fn traffic(
     let busy = loads.iter().zip(topology.capacities()).map(|(bytes, rate)| bytes / rate);
     let all: f64 = layers.values().sum();
     Ok(LinkTraffic {
-        min_time: busy.fold(0.0, f64::max),
+        min_time: busy.fold(0.0, f64::max) / problem.link_gain,
         layers: layers.into_iter().map(|(layer, blocks)| (layer, blocks / all)).collect(),
     })
 }

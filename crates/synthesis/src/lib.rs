@@ -12,7 +12,7 @@
 //!
 //! Two more families are designed for the CCU's dies, and share [`hubs`]: [`direct`] for small
 //! sizes, and [`cells`] for large ones. On the AICPU, [`pairs`] and [`pushed`] take the place of
-//! the first.
+//! the first, and on the vector cores [`sliced`] does.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod cells;
@@ -31,6 +31,7 @@ mod request;
 mod result;
 mod schedule;
 mod search;
+mod sliced;
 mod split;
 mod timetable;
 mod trees;
@@ -48,6 +49,7 @@ const FAMILIES: &[CandidateFamily] = &[
     CandidateFamily { name: "the library", explore: library::early },
     CandidateFamily { name: "direct sums", explore: direct::explore },
     CandidateFamily { name: "sums in pairs", explore: pairs::explore },
+    CandidateFamily { name: "sliced folds", explore: sliced::explore },
     CandidateFamily { name: "direct writes", explore: pushed::explore },
     CandidateFamily { name: "cells", explore: cells::early },
     CandidateFamily { name: "trees", explore: trees::explore },

@@ -3,7 +3,7 @@
 use hcclang_ir::{
     CallSizes, Collective, CollectiveKind as Kind, Interrupt, Program, Source, SourceId,
 };
-use hcclang_simulate::{bound, count_of_size};
+use hcclang_simulate::{bound_on, count_of_size, link_gain};
 
 use crate::request::{MAX_RANKS, SynthesisRequest};
 use crate::result::SynthesisError;
@@ -17,6 +17,8 @@ pub struct Problem<'a> {
     pub block: f64,
     /// The lower bound, in seconds.
     pub bound: f64,
+    /// By how much the engine can exceed the links' bandwidths.
+    pub link_gain: f64,
 }
 
 impl<'a> Problem<'a> {
@@ -39,8 +41,17 @@ impl<'a> Problem<'a> {
         let element = dtype.bytes() as u64;
         let count = count_of_size(&collective, bytes, element);
         let call = CallSizes::uniform(&collective, count, element);
-        let bound = bound(&collective, &call, topology, interrupt)?.time;
-        Ok(Self { request, collective, call, block: count as f64 * element as f64, bound })
+        let engine = request.target.engine;
+        let link_gain = link_gain(engine, &collective, &call, topology);
+        let bound = bound_on(engine, &collective, &call, topology, interrupt)?.time;
+        Ok(Self {
+            request,
+            collective,
+            call,
+            block: count as f64 * element as f64,
+            bound,
+            link_gain,
+        })
     }
 
     /// A Program for a family's candidate, and the source that reports show for all its operations.

@@ -38,11 +38,15 @@ pub fn between(topology: &Topology, from: Rank, to: Rank) -> Vec<Wire> {
 }
 
 /// The routes of [`between`] that the Target can use. A channel needs links both ways, and a CCU
-/// has one channel to each peer.
+/// and a vector core have one channel to each peer.
 pub fn usable(request: &SynthesisRequest, from: Rank, to: Rank) -> Vec<Wire> {
     let mut wires = between(request.topology, from, to);
     match request.target.engine {
-        Engine::Generic | Engine::Aiv | Engine::Cpu => {}
+        Engine::Generic | Engine::Cpu => {}
+        Engine::Aiv => {
+            wires.truncate(1);
+            wires.retain(|it| request.topology.aiv_channel(from, to, Some(it.route.layer)).is_ok());
+        }
         Engine::Ccu => {
             wires.truncate(usize::from(request.topology.route(to, from, None).is_ok()));
         }

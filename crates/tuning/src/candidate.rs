@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hcclang_check::{Proved, check_cluster};
 use hcclang_compile::{KernelResources, PeerWindows};
-use hcclang_ir::{Action, BundleEntry, Counts, Interrupt, Program, Scope, Target};
+use hcclang_ir::{Action, BundleEntry, Counts, Engine, Interrupt, Program, Scope, Target};
 use hcclang_topology::Topology;
 use hcclang_transform::{Initiators, ProofError, compile_and_prove, lift};
 
@@ -86,6 +86,10 @@ impl ProvedCandidate {
     /// The most instructions that its kernels occupy in one die of a CCU.
     pub fn instructions(&self) -> usize {
         let plan = self.plan.plan();
+        match plan.target.engine {
+            Engine::Ccu => {}
+            Engine::Generic | Engine::Aicpu | Engine::Aiv | Engine::Cpu => return 0,
+        }
         let windows = PeerWindows::of(plan);
         let queues = (0..)
             .zip(&plan.ranks)

@@ -2,7 +2,8 @@
 //!
 //! For each cluster and root, a [`sweep`] fills a [`table`] with the times of [`candidate`]s at a
 //! few sizes. It then calls [`choose()`] to cover the sizes with few candidates, and finds the
-//! thresholds between them.
+//! thresholds between them. With several targets, each has a sweep, and their tables are merged
+//! before the choice.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod candidate;
@@ -20,6 +21,7 @@ pub use request::{
     usual_sizes,
 };
 pub use result::{CandidateOrigin, SizeSample, TuningError, TuningResult, Winner};
+use sweep::Sweep;
 
 /// Tunes each case.
 pub fn tune(
@@ -39,8 +41,18 @@ pub fn tune(
                 == (case.topology.name(), case.topology.links_down())
         };
         let first_root = request.cases[..index].iter().position(is_same_cluster);
-        let sweep = sweep::Sweep::new(request, index, deadline, control)?;
-        all.push(sweep.run(first_root.map(|first| &all[first]))?);
+        let explore = |nth: usize, target| {
+            let (now, left) = (Instant::now(), 1 + request.other_targets.len() - nth);
+            let share =
+                |end: Instant| now + end.saturating_duration_since(now).div_f64(left as f64);
+            let sweep = Sweep::new(request, index, target, deadline.map(share), control)?;
+            sweep.explore(first_root.map(|first| &all[first]))
+        };
+        let mut sweep = explore(0, request.target)?;
+        for (nth, &target) in (1..).zip(request.other_targets) {
+            sweep.merge(explore(nth, target)?);
+        }
+        all.push(sweep.conclude()?);
     }
     Ok(all)
 }

@@ -35,6 +35,9 @@ pub struct TuningRequest<'a> {
     pub op: Operator,
     /// The engine whose limits the Plans must keep.
     pub target: Target,
+    /// Further engines, which compete with that one at each size. A user's Plan must be compiled
+    /// for each, so it can come only as a Program.
+    pub other_targets: &'a [Target],
     /// The sizes of a rank's larger buffer at which candidates are compared. If it is empty, they
     /// are the [`usual_sizes`].
     pub sizes: &'a [u64],

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use hcclang_algorithms::{BuildRequest, BuiltAlgorithm, build_algorithm, catalog};
 use hcclang_check::Proved;
-use hcclang_ir::{Collective, Engine, ExpansionMode, Interrupted, Program, ccu, parallel_map};
-use hcclang_simulate::{TimeEstimate, bound};
+use hcclang_ir::{Collective, ExpansionMode, Interrupted, Program, Target, ccu, parallel_map};
+use hcclang_simulate::{TimeEstimate, bound_on};
 use hcclang_synthesis::{self as synthesis, HcclBaseline, StopReason, SynthesisError};
 
 use crate::candidate::{ProvedCandidate, compile, moved_to_layer, on_cluster};
@@ -32,6 +32,8 @@ pub struct Sweep<'a> {
     request: &'a TuningRequest<'a>,
     index: usize,
     case: &'a TuningCase,
+    /// What candidates are compiled for.
+    target: Target,
     control: TuningControl<'a>,
     deadline: Option<Instant>,
     table: TimingTable<'a>,
@@ -41,8 +43,8 @@ pub struct Sweep<'a> {
     /// The lower bound at each requested size.
     bounds: BTreeMap<u64, f64>,
     hccl: BTreeMap<u64, HcclChoice>,
-    /// The caller's algorithms, each with its index in the table.
-    own: Vec<(String, usize)>,
+    /// The caller's algorithms, each with its index in the table for each target that it suits.
+    own: Vec<(&'a str, Vec<usize>)>,
     left_out: Vec<(String, String)>,
     is_complete: bool,
 }
@@ -51,6 +53,7 @@ impl<'a> Sweep<'a> {
     pub fn new(
         request: &'a TuningRequest<'a>,
         index: usize,
+        target: Target,
         deadline: Option<Instant>,
         control: TuningControl<'a>,
     ) -> Result<Self, TuningError> {
@@ -64,14 +67,21 @@ impl<'a> Sweep<'a> {
         };
         let mut bounds = BTreeMap::new();
         for &size in &sizes {
-            let least =
-                bound(&table.collective, &table.call(size), &case.topology, control.interrupt)?;
+            let call = table.call(size);
+            let least = bound_on(
+                target.engine,
+                &table.collective,
+                &call,
+                &case.topology,
+                control.interrupt,
+            )?;
             bounds.insert(size, least.time);
         }
         Ok(Self {
             request,
             index,
             case,
+            target,
             control,
             deadline,
             table,
@@ -85,9 +95,11 @@ impl<'a> Sweep<'a> {
         })
     }
 
+    /// Fills the table.
+    ///
     /// `other_root` is the result for another root of the same cluster. Synthesis is then run only
     /// at the sizes where it won for that root.
-    pub fn run(mut self, other_root: Option<&TuningResult>) -> Result<TuningResult, TuningError> {
+    pub fn explore(mut self, other_root: Option<&TuningResult>) -> Result<Self, TuningError> {
         self.add_own()?;
         self.add_hccl()?;
         self.add_library()?;
@@ -97,7 +109,9 @@ impl<'a> Sweep<'a> {
             None => self.add_synthesized()?,
             Some(other_root) => {
                 for winner in other_root.winners.iter().rev() {
-                    if let CandidateOrigin::Synthesis(size) = winner.origin {
+                    if let CandidateOrigin::Synthesis(size) = winner.origin
+                        && winner.plan.plan().target.engine == self.target.engine
+                    {
                         self.synthesize(size)?;
                     }
                 }
@@ -105,6 +119,31 @@ impl<'a> Sweep<'a> {
         }
         self.add_rounds()?;
         self.remeasure()?;
+        Ok(self)
+    }
+
+    /// Takes the candidates of a later sweep of the same case, for another target.
+    pub fn merge(&mut self, other: Self) {
+        let first = self.table.append(other.table);
+        for (own, (_, candidates)) in self.own.iter_mut().zip(other.own) {
+            own.1.extend(candidates.into_iter().map(|it| first + it));
+        }
+        for (least, others) in self.bounds.values_mut().zip(other.bounds.into_values()) {
+            *least = least.min(others);
+        }
+        for (size, choice) in other.hccl {
+            let choice = HcclChoice { candidate: first + choice.candidate, ..choice };
+            let time = |it: &HcclChoice| self.table.time(it.candidate, size);
+            if self.hccl.get(&size).is_none_or(|known| time(&choice) < time(known)) {
+                self.hccl.insert(size, choice);
+            }
+        }
+        self.left_out.extend(other.left_out);
+        (self.deadline, self.is_complete) = (other.deadline, self.is_complete && other.is_complete);
+    }
+
+    /// Picks the winners from the table.
+    pub fn conclude(mut self) -> Result<TuningResult, TuningError> {
         let mut winners = self.winners()?;
         if self.add_thresholds(&winners)? {
             winners = self.winners()?;
@@ -135,12 +174,12 @@ impl<'a> Sweep<'a> {
     }
 
     fn compiled(&self, program: &Program) -> Result<Proved, String> {
-        compile(program, self.request.target, &self.case.topology, self.control.interrupt)
+        compile(program, self.target, &self.case.topology, self.control.interrupt)
     }
 
     fn built(&self, name: &str, bytes: Option<u64>) -> Result<BuiltAlgorithm, String> {
-        let TuningRequest { in_place, dtype, op, target, .. } = *self.request;
-        let (root, mode) = (self.case.root, ExpansionMode::of(target.engine));
+        let TuningRequest { in_place, dtype, op, .. } = *self.request;
+        let (root, mode) = (self.case.root, ExpansionMode::of(self.target.engine));
         let usual = BuildRequest::on(&self.case.topology);
         let request = BuildRequest { root, in_place, bytes, dtype, op, mode, ..usual };
         build_algorithm(name, &request, self.control.interrupt).map_err(|error| error.to_string())
@@ -181,7 +220,7 @@ impl<'a> Sweep<'a> {
                 }
             };
             let index = self.add_candidate(name, CandidateOrigin::User, false, plan)?;
-            self.own.extend(index.map(|index| (name.clone(), index)));
+            self.own.push((name, Vec::from_iter(index)));
         }
         Ok(())
     }
@@ -278,14 +317,14 @@ impl<'a> Sweep<'a> {
         if (is_optimal && self.request.measure.is_none()) || self.should_stop() {
             return Ok(());
         }
-        let TuningRequest { kind, dtype, op, in_place, target, seed, .. } = *self.request;
+        let TuningRequest { kind, dtype, op, in_place, seed, .. } = *self.request;
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
         let request = synthesis::SynthesisRequest {
             dtype,
             op,
             root: self.case.root,
             in_place,
-            target,
+            target: self.target,
             seed,
             budget: self.deadline.map(|deadline| left(deadline) / 2),
             ..synthesis::SynthesisRequest::new(kind, &self.case.topology, size)
@@ -308,7 +347,7 @@ impl<'a> Sweep<'a> {
     /// Tries smaller rounds than the Target's. They may stay in a cache, which only a measurement
     /// shows.
     fn add_rounds(&mut self) -> Result<(), TuningError> {
-        let limit = self.request.measure.and(self.request.target.transfer_bytes);
+        let limit = self.request.measure.and(self.target.transfer_bytes);
         let Some(limit) = limit else { return Ok(()) };
         let chosen = self.sizes.iter().zip(self.chosen(self.margin())?);
         for index in BTreeSet::from_iter(chosen.filter(|it| *it.0 > limit).map(|it| it.1)) {
@@ -354,7 +393,7 @@ impl<'a> Sweep<'a> {
     /// HCCL's choice at this size, if it stays although another candidate is predicted to be faster:
     /// no candidate is surely faster than HCCL, and our Plan of that choice is no slower than HCCL.
     fn kept_choice(&self, size: u64) -> Option<usize> {
-        ExpansionMode::of(self.request.target.engine)?;
+        ExpansionMode::of(self.target.engine)?;
         let choice = self.hccl.get(&size)?.candidate;
         let ours = self.table.estimate(choice, size)?;
         let hccl = self.case.hccl_runs.get(&size).unwrap_or(ours);
@@ -374,7 +413,7 @@ impl<'a> Sweep<'a> {
             let root = self.table.collective.root().map(|root| format!(", root {root},"));
             return Err(TuningError::NothingFits {
                 topology: self.case.topology.name().to_owned() + &root.unwrap_or_default(),
-                target: self.request.target.name,
+                target: self.target.name,
                 size,
                 cause: self.left_out.last().map(cause).unwrap_or_default(),
             });
@@ -408,10 +447,7 @@ impl<'a> Sweep<'a> {
         let fits = |chosen: &[usize]| {
             let runs = chosen.chunk_by(|a, b| a == b);
             let each = runs.map(|run| self.table.candidates[run[0]].instructions());
-            match self.request.target.engine {
-                Engine::Ccu => each.sum::<usize>() <= ccu::INSTRUCTIONS,
-                Engine::Generic | Engine::Aiv | Engine::Aicpu | Engine::Cpu => true,
-            }
+            each.sum::<usize>() <= ccu::INSTRUCTIONS
         };
         let mut margin = self.margin();
         let mut chosen = self.chosen(margin)?;
@@ -460,7 +496,10 @@ impl<'a> Sweep<'a> {
                 family: it.family,
                 time: self.table.time(it.candidate, size),
             });
-            let own = self.own.iter().map(|it| (it.0.clone(), self.table.time(it.1, size)));
+            let own = self.own.iter().map(|(name, candidates)| {
+                let times = candidates.iter().map(|&it| self.table.time(it, size));
+                (name.to_string(), times.fold(f64::INFINITY, f64::min))
+            });
             let estimate = self.table.estimate(winners[winner].0, size).copied();
             let stand_in =
                 self.hccl.get(&size).and_then(|it| self.table.estimate(it.candidate, size));

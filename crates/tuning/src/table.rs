@@ -60,6 +60,16 @@ impl<'a> TimingTable<'a> {
         index
     }
 
+    /// Appends another table's candidates with their times, and returns the index of the first.
+    pub fn append(&mut self, other: Self) -> usize {
+        let first = self.candidates.len();
+        let moved = |(candidate, size)| (first + candidate, size);
+        self.candidates.extend(other.candidates);
+        self.times.extend(other.times.into_iter().map(|(cell, it)| (moved(cell), it)));
+        self.estimates.extend(other.estimates.into_iter().map(|(cell, it)| (moved(cell), it)));
+        first
+    }
+
     /// The key of a time. A round size has no effect on a call that is no larger, so such a call
     /// shares the time of the plain Plan.
     fn cell(&self, candidate: usize, size: u64) -> (usize, u64) {

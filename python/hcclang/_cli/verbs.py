@@ -172,9 +172,8 @@ def _tune(verb: NewVerb) -> None:
     add_options(sub, "hccl")
     add("--rules", metavar="FILE", help="with --hccl: write rules for HCCL's tuner plugin")
     add_options(sub, root="only this root; by default every one")
-    add_options(
-        sub, "target", "in_place", "dtype", "op", "seed", "budget", "set", target=TIMED_TARGET
-    )
+    targets = f"{TIMED_TARGET}; aiv,aicpu or aiv,ccu takes the faster at each size"
+    add_options(sub, "target", "in_place", "dtype", "op", "seed", "budget", "set", target=targets)
     add_cluster_options(sub)
 
 
@@ -230,7 +229,7 @@ def _emulate(verb: NewVerb) -> None:
         help="an operator's folder, or one with HCCL's built libraries",
     )
     add("--collective", action="append", help="such as allreduce; or a source that defines one")
-    add("--engine", action="append", metavar="E", help="ask for aicpu, ccu or ccu-ms")
+    add("--engine", action="append", metavar="E", help="ask for aicpu, ccu, ccu-ms or aiv")
     add_options(sub, size="a rank's larger buffer, or a comma list; by default many are tried")
     add_options(sub, "count")
     add_call_options(sub)

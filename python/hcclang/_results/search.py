@@ -70,6 +70,8 @@ class TunedEntry:
     down: tuple[str, ...]
     root: int | None
     name: str
+    #: What its Plan is compiled for.
+    target: str = ""
     origin: Literal["source", "library", "synthesis"]
     #: The size for which synthesis found it.
     synthesized_for: int | None
@@ -127,6 +129,8 @@ class Tuning(Result):
     verdict: Literal["ok"] = "ok"
     collective: str
     target: str
+    #: What some of the Plans may be compiled for instead.
+    other_targets: tuple[str, ...] = ()
     #: Whether times were measured on this host's CPU runtime. Otherwise they are predicted.
     measured: bool
     entries: tuple[TunedEntry, ...]

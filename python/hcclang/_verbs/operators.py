@@ -21,7 +21,7 @@ from hcclang._results.generation import Generation
 from hcclang._sources.source import NativeSource, Source, native
 from hcclang._verbs.options import (
     Size,
-    comma_list,
+    each_item,
     options,
     require_linux,
     termination_as_exception,
@@ -109,8 +109,8 @@ def emulate(
     16-bit floats in fp32 and round once: the test data then shows any other rounding.
     """
     command = [command] if isinstance(command, str) else [os.fspath(it) for it in command or ()]
-    given = options(locals(), engines=_each(engine), **_tools())
-    collectives = [*map(_collective, _each(collective))]
+    given = options(locals(), engines=each_item(engine), **_tools())
+    collectives = [*map(_collective, each_item(collective))]
     with termination_as_exception():
         return from_json(Emulation, _core.emulate(collectives, _pairs(pairs), given))
 
@@ -122,14 +122,6 @@ def sdk(directory: str | os.PathLike[str], *, force: bool = False) -> Toolkit:
     """
     with termination_as_exception():
         return from_json(Toolkit, _core.sdk(directory, options(locals(), **_tools())))
-
-
-def _each(given: Any) -> list[Any]:
-    """The items of a list, or of a comma list."""
-    items = [given] if isinstance(given, str | Collective) else given or ()
-    return [
-        part for item in items for part in (comma_list(item) if isinstance(item, str) else [item])
-    ]
 
 
 def _collective(given: str | Collective) -> _core.Collective | NativeSource:

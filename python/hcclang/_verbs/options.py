@@ -16,6 +16,7 @@ from typing import Any
 
 from hcclang import _core
 from hcclang._errors import UsageError
+from hcclang._language.collectives import Collective
 from hcclang._language.topology import unwrap
 
 Size = int | str
@@ -49,6 +50,14 @@ def comma_list(text: str) -> list[str]:
     if os.path.exists(text):  # noqa: PTH110
         return [text]
     return [item.strip() for item in re.split(r",(?![\w\s-]+=)", text)]
+
+
+def each_item(given: Any) -> list[Any]:
+    """The items of a list, or of a comma list."""
+    items = [given] if isinstance(given, str | Collective) else given or ()
+    return [
+        part for item in items for part in (comma_list(item) if isinstance(item, str) else [item])
+    ]
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from hcclang._sources.source import Source, natives
 from hcclang._verbs.options import (
     File,
     Size,
+    each_item,
     options,
     rank_command,
     termination_as_exception,
@@ -126,7 +127,7 @@ def tune(
     *,
     topology: Cluster | Iterable[Cluster] | None = None,
     ranks: int | None = None,
-    target: str | None = None,
+    target: str | Iterable[str] | None = None,
     size: Size | Iterable[Size] | None = None,
     measure: bool = False,
     synthesis: bool | None = None,
@@ -145,12 +146,20 @@ def tune(
     The candidates are `sources`, the library and synthesis, on every `topology` and for every
     root unless `root` is given. They are compared at each `size` by the time model or, with
     `measure`, on real processes. `target` is by default "cpu" with `measure`, "aicpu" if that
-    serves all the clusters, and otherwise "generic". Raises `CheckError` if a source is at fault.
+    serves all the clusters, and otherwise "generic". With "aiv,aicpu" or "aiv,ccu", each entry has
+    the engine that is faster at its sizes. Raises `CheckError` if a source is at fault.
 
     `hccl` is a folder with HCCL's built libraries, which are then the baseline. With it, `rules`
     is a file for HCCL's tuner plugin, which gets the fastest of HCCL's own algorithms.
     """
-    given = options(locals(), progress=True, rank_command=rank_command() if measure else None)
+    first, *others = each_item(target) or [target]
+    given = options(
+        locals(),
+        target=first,
+        other_targets=others,
+        progress=True,
+        rank_command=rank_command() if measure else None,
+    )
     with _running_hccl(given):
         return from_json(Tuning, _core.tune(collective, natives(sources, settings), given))
 

@@ -55,10 +55,14 @@ pub fn task_passes(target: &Target) -> &'static [TaskPass] {
 /// Says whether a task and the reduction that follows it may be one fold.
 pub fn fold_rule(target: &Target) -> fn(&Task, &Task) -> bool {
     match target.engine {
-        Engine::Ccu => ccu::assign::can_fold,
+        Engine::Ccu => |a, b| have_no_lane(a, b) && ccu::assign::can_fold(a, b),
         Engine::Aiv => aiv::blocks::can_fold,
-        Engine::Generic | Engine::Aicpu | Engine::Cpu => |_, _| true,
+        Engine::Generic | Engine::Aicpu | Engine::Cpu => have_no_lane,
     }
+}
+
+fn have_no_lane(earlier: &Task, later: &Task) -> bool {
+    earlier.control.lane.is_none() && later.control.lane.is_none()
 }
 
 /// Gives each task a queue and a turn.

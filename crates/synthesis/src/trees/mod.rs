@@ -64,7 +64,7 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
     let hops = trees * (ranks - 1);
     // Smaller pieces would take longer to issue than to transfer.
     let steps = problem.bound / problem.request.topology.costs().step.max(1e-9);
-    let ample = if trees == 1 { 1024.0 } else { 48.0 };
+    let ample = Strategy::of(&problem.request).tree_pieces[usize::from(trees > 1)];
     let useful = (8.0 * steps / trees as f64).min(share / problem.alignment()).min(ample);
     let most = (useful as u64).min(SCHEDULE_HOPS / hops).max(1) as u32;
     let mut tree_search = TreeSearch { search, overlays: Vec::new(), hops, most };

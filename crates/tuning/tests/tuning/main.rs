@@ -33,6 +33,7 @@ fn request(kind: Kind, cases: &[TuningCase]) -> TuningRequest<'_> {
         dtype: DataType::Fp32,
         op: Operator::Sum,
         target: Target::GENERIC,
+        other_targets: &[],
         sizes: &[],
         use_synthesis: false,
         seed: 0,

@@ -30,5 +30,6 @@ pub fn assign(work: &TaskList, dependencies: &Dependencies) -> (QueueTable, Vec<
 
 /// Whether a task and the reduction that follows it may be one fold.
 pub fn can_fold(earlier: &Task, later: &Task) -> bool {
-    earlier.sources.len() + later.sources.len() - 1 <= aiv::FOLD_SOURCES
+    earlier.control.lane == later.control.lane
+        && earlier.sources.len() + later.sources.len() - 1 <= aiv::FOLD_SOURCES
 }

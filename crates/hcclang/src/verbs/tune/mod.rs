@@ -25,6 +25,7 @@ use crate::engine::{choose_target, is_measurable, require_engine};
 use crate::error::{Result, refuse, usage};
 use crate::load::ScopedPlan;
 use crate::options::{Options, Timer, writable};
+use crate::plan::PlanHandle;
 use crate::scope::{place, scope_for};
 use crate::shipped::{ShippedTimer, is_reshaped, placement_remark};
 use crate::source::AlgorithmSource;
@@ -37,7 +38,8 @@ const MAX_RANKS_FOR_ALL_ROOTS: u32 = 64;
 ///
 /// The candidates are `sources`, the library and synthesis, on every cluster, and for every root
 /// unless the options name one. The target is by default the CPU if times are measured, the AICPU if
-/// that serves all the clusters, and otherwise generic.
+/// that serves all the clusters, and otherwise generic. With [`Options::other_targets`], each entry
+/// has the target that is fastest at its sizes, and HCCL is compared in its AIV mode.
 ///
 /// With [`Options::rules`], it picks among HCCL's own algorithms for HCCL's tuner plugin. It then
 /// looks at no others, unless there are `sources` or an output.
@@ -50,7 +52,9 @@ pub fn tune(
     let measured = options.measure.is_some();
     let (clusters, mut remarks) = (clusters(options)?, Vec::new());
     let target = options.target.or(measured.then_some(Target::CPU));
-    let target = choose_target(target, &clusters, &mut remarks, context)?;
+    let targets =
+        with_other_targets(choose_target(target, &clusters, &mut remarks, context)?, options)?;
+    let target = targets[0];
     options.require_rooted(kind)?;
     if let Some(path) = &options.output
         && path.extension().is_none_or(|suffix| !suffix.eq_ignore_ascii_case("json"))
@@ -82,7 +86,7 @@ pub fn tune(
         sources::add_source(source, kind, &mut cases, &outputs, &mut remarks, options)?;
     }
 
-    let mut tuning = Tuning::new(kind, target, options);
+    let mut tuning = Tuning::new(kind, (target, &targets[1..]), options);
     let baseline = Baseline::new(&clusters, options)?;
     #[cfg(target_os = "linux")]
     if let Some((library, path)) = baseline.library.as_ref().zip(options.rules.as_deref()) {
@@ -98,7 +102,7 @@ pub fn tune(
                 case.hccl.extend(run?.map(|run| (size, run.into())));
             }
         }
-        let plans = compare(kind, &cases, target, &mut tuning, &mut remarks, options)?;
+        let plans = compare(kind, &cases, &targets, &mut tuning, &mut remarks, options)?;
         if let Some(path) = &options.output {
             write_bundle(path, plans, context)?;
         }
@@ -107,25 +111,34 @@ pub fn tune(
     Ok(Tuning { search_seconds, warnings: as_warnings(&remarks), ..tuning })
 }
 
+/// All targets, with the AIV first. One operator can have it and one other engine.
+fn with_other_targets(target: Target, options: &Options) -> Result<Vec<Target>> {
+    let mut all = distinct([target].into_iter().chain(options.other_targets.iter().copied()));
+    all.sort_by_key(|&it| it != Target::AIV);
+    match all[..] {
+        [_] | [Target::AIV, Target::AICPU | Target::CCU] => Ok(all),
+        _ => refuse!(
+            "one operator cannot be for {}; give one target, aiv,aicpu or aiv,ccu",
+            listed(&all)
+        ),
+    }
+}
+
 /// Adds what wins in each case to `tuning`, and returns the winners' Plans.
 fn compare(
     kind: CollectiveKind,
     cases: &[SweepInputs],
-    target: Target,
+    targets: &[Target],
     tuning: &mut Tuning,
     remarks: &mut Vec<String>,
     options: &Options,
 ) -> Result<Vec<ScopedPlan>> {
-    let mut swept = sweep(kind, cases, target, remarks, options)?;
+    let mut swept = sweep(kind, cases, targets, remarks, options)?;
     let in_place = options.in_place.unwrap_or(false);
-    if is_reshaped(target, in_place) {
-        remarks.extend(placement_remark(target, in_place));
+    if targets.iter().any(|&target| is_reshaped(target, in_place)) {
+        remarks.extend(targets.iter().filter_map(|&target| placement_remark(target, in_place)));
         for (case, result) in cases.iter().zip(&mut swept) {
-            time_as_shipped(
-                case,
-                result,
-                &ShippedTimer { cluster: &case.cluster, target, options },
-            )?;
+            time_as_shipped(case, result, targets, options)?;
         }
     }
     remarks.extend(left_out_remarks(cases, &swept));
@@ -137,7 +150,7 @@ fn compare(
             plan: it.plan.clone().into(),
             scope: scope_for(it.bytes.clone(), meant_for, it.round_bytes),
         }));
-        add_results(tuning, (kind, target), case, result, options);
+        add_results(tuning, (kind, targets[0]), case, result, options);
     }
     Ok(plans)
 }
@@ -147,7 +160,10 @@ fn clusters(options: &Options) -> Result<Vec<Cluster>> {
     let given = &options.topology;
     let clusters = if given.is_empty() { vec![options.cluster_or_mesh()?] } else { given.clone() };
     for (nth, cluster) in clusters.iter().enumerate() {
-        require_engine(Some(options.require_ranks(cluster)?), options.target)?;
+        options.require_ranks(cluster)?;
+        for &target in options.target.iter().chain(&options.other_targets) {
+            require_engine(Some(cluster), Some(target))?;
+        }
         if clusters[..nth].iter().any(|other| place(other) == place(cluster)) {
             refuse!("{} is given twice, and a Bundle could not tell which", place(cluster));
         }
@@ -175,7 +191,7 @@ fn roots(kind: CollectiveKind, cluster: &Cluster, root: Option<Rank>) -> Result<
 fn sweep(
     kind: CollectiveKind,
     cases: &[SweepInputs],
-    target: Target,
+    targets: &[Target],
     remarks: &mut Vec<String>,
     options: &Options,
 ) -> Result<Vec<TuningResult>> {
@@ -184,8 +200,12 @@ fn sweep(
     for SweepInputs { cluster, root, candidates, hccl } in cases {
         let mut own = Vec::new();
         for candidate in candidates {
-            let (name, algorithm) =
-                (&candidate.name, candidate.for_sweep(target, cluster, options)?);
+            let (name, mut target) = (&candidate.name, targets[0]);
+            let mut algorithm = candidate.for_sweep(target, cluster, options)?;
+            // A Plan has one target, so it must become a Program to compete on another.
+            if let (UserAlgorithm::Plan(_), Some(&other)) = (&algorithm, targets.get(1)) {
+                (target, algorithm) = (other, candidate.for_sweep(other, cluster, options)?);
+            }
             if candidate.loaded.program.is_none() && matches!(algorithm, UserAlgorithm::Program(_))
             {
                 remarks.push(format!(
@@ -219,7 +239,8 @@ fn sweep(
         in_place: options.in_place.unwrap_or(false),
         dtype: options.dtype,
         op: options.op,
-        target,
+        target: targets[0],
+        other_targets: &targets[1..],
         sizes: &options.sorted_sizes(),
         use_synthesis: options.synthesis.unwrap_or(!is_assumed),
         seed: options.seed,
@@ -252,9 +273,12 @@ fn sweep(
 fn time_as_shipped(
     case: &SweepInputs,
     result: &mut TuningResult,
-    timer: &ShippedTimer,
+    targets: &[Target],
+    options: &Options,
 ) -> Result<()> {
-    let winners = result.winners.iter().map(|winner| timer.ship(&winner.plan.clone().into()));
+    let timer_for = |target| ShippedTimer { cluster: &case.cluster, target, options };
+    let (timer, winners) = (timer_for(targets[0]), result.winners.iter());
+    let winners = winners.map(|it| timer_for(it.plan.plan().target).ship(&it.plan.clone().into()));
     let winners = winners.collect::<Result<Vec<_>>>()?;
     let collective = &result.winners[0].plan.plan().collective;
     for sample in &mut result.samples {
@@ -270,10 +294,17 @@ fn time_as_shipped(
             .flat_map(|it| it.user_times.iter_mut().map(|own| (it.size, own)));
         let mut times = times.filter(|(_, (name, _))| *name == candidate.name).peekable();
         if times.peek().is_some() {
-            let plan =
-                timer.ship(&candidate.plan(timer.target, timer.cluster, timer.options)?)?;
+            let ship = |&it| timer_for(it).ship(&candidate.plan(it, &case.cluster, options)?);
+            let mut plans = Vec::from_iter(targets.iter().map(ship));
+            // It need suit only one of the targets.
+            if plans.iter().any(Result::is_ok) {
+                plans.retain(Result::is_ok);
+            }
+            let plans = plans.into_iter().collect::<Result<Vec<_>>>()?;
             for (size, (_, time)) in times {
-                *time = timer.time(&plan, size)?;
+                let faster =
+                    |least: f64, plan: &PlanHandle| timer.time(plan, size).map(|it| it.min(least));
+                *time = plans.iter().try_fold(f64::INFINITY, faster)?;
             }
         }
     }
@@ -341,6 +372,7 @@ fn add_results(
         TunedEntry {
             case: case.clone(),
             name: winner.name,
+            target: winner.plan.plan().target.name,
             origin,
             synthesized_for,
             min_bytes: *winner.bytes.start(),

@@ -48,6 +48,8 @@ pub struct TunedEntry {
     pub case: TunedCase,
     /// What the caller or the library calls it.
     pub name: String,
+    /// What its Plan is compiled for.
+    pub target: &'static str,
     /// Where it came from.
     pub origin: EntryOrigin,
     /// The size for which synthesis found it.
@@ -121,8 +123,10 @@ pub struct Tuning {
     pub verdict: OverallVerdict,
     /// The collective's name.
     pub collective: &'static str,
-    /// What the Plans are compiled for.
+    /// What the Plans are compiled for. HCCL is asked for the same engine.
     pub target: &'static str,
+    /// What some of them may be compiled for instead.
+    pub other_targets: Vec<&'static str>,
     /// Whether times were measured on this host's CPU runtime. Otherwise they are predicted.
     pub measured: bool,
     /// The Bundle's, in its order.
@@ -196,11 +200,16 @@ impl fmt::Display for Tuning {
 
 impl Tuning {
     /// With no results yet.
-    pub(super) fn new(kind: CollectiveKind, target: Target, options: &Options) -> Self {
+    pub(super) fn new(
+        kind: CollectiveKind,
+        (target, others): (Target, &[Target]),
+        options: &Options,
+    ) -> Self {
         Self {
             verdict: OverallVerdict::Ok,
             collective: kind.name(),
             target: target.name,
+            other_targets: others.iter().map(|it| it.name).collect(),
             measured: options.measure.is_some(),
             entries: Vec::new(),
             results: Vec::new(),
@@ -244,10 +253,14 @@ impl Tuning {
             head += &format!(" (and {others} more)");
         }
         let times = if self.measured { "measured on this host" } else { "predicted" };
-        head += &format!(", for target {}; times are {times}", described(self.target));
+        let all = [&[self.target], &self.other_targets[..]].concat();
+        let (targets, is_mixed) = (all.join(" or "), all.len() > 1);
+        head += &format!(", for target {}; times are {times}", described(&targets));
         let entries = self.entries.iter().filter(|entry| entry.case == *case);
-        let entries =
-            entries.map(|it| row![format!("from {}", show_size(it.min_bytes)), it.label()]);
+        let entries = entries.map(|it| {
+            let engine = if is_mixed { format!(" on {}", it.target) } else { String::new() };
+            row![format!("from {}", show_size(it.min_bytes)), it.label() + &engine]
+        });
 
         let results = Vec::from_iter(results.iter().filter(|it| it.case == *case));
         let mut winners = vec![row!["size", "engine", "winner", "time us", "of bound"]];
@@ -265,7 +278,7 @@ impl Tuning {
                 .map(|bound| percent(bound / it.time_us, 0));
             let mut cells = row![
                 size,
-                self.target,
+                self.entries[it.entry].target,
                 winner,
                 fixed(it.time_us, 1),
                 share.as_deref().unwrap_or("-")
@@ -284,11 +297,11 @@ impl Tuning {
             winners.push(cells);
             let own = it.sources_us.iter();
             sources.extend(own.map(|(name, time)| {
-                row![size, self.target, name, fixed(*time, 1), ratio(*time, it.time_us)]
+                row![size, targets, name, fixed(*time, 1), ratio(*time, it.time_us)]
             }));
         }
         let mut winners = table(winners, &[1, 2, 5]);
-        winners.extend(bases.iter().map(|basis| format!("  {}", basis.note())));
+        winners.extend(bases.iter().map(|basis| format!("  {}", basis.note(all.iter().copied()))));
         if results.iter().any(|it| it.is_gain_in_doubt()) {
             winners.push(
                 "  A ? marks a gain that does not hold over the range of the prediction."

@@ -66,8 +66,9 @@ impl<'a> RuleSearch<'a> {
         let Some(key) = TunerRules::key(kind) else {
             refuse!("HCCL reads rules only for allreduce, reducescatter and allgather, not {kind}")
         };
-        let Some(mode) = ExpansionMode::of(target.engine) else {
-            refuse!("HCCL has no engine like target {target}; with --rules, use aicpu or ccu")
+        let Some(mode) = ExpansionMode::of(target.engine).filter(|&it| it != ExpansionMode::Aiv)
+        else {
+            refuse!("no rules are written for target {target}; with --rules, use aicpu or ccu")
         };
         Ok(Self { library, kind, key, mode, sizes, options })
     }
