@@ -115,3 +115,22 @@ def test_a_saved_source_competes_on_both_engines(write):
 def test_other_lists_of_targets_are_refused(targets):
     with pytest.raises(UsageError, match="give one target, aiv,aicpu or aiv,ccu"):
         tune("allgather", topology="950:2", target=targets)
+
+
+def test_calibration_finds_the_figures_of_the_vector_cores(write, tmp_path):
+    hidden, sizes = "a3:4,aiv_launch=6,aiv_clos=18", [1 << power for power in range(10, 22)]
+    log = ""
+    for program, collective in [("all_gather", "allgather"), ("all_reduce", "allreduce")]:
+        log += f"mpirun -n 4 ./{program}_test -a aiv\n"
+        log += "data_size(Bytes): | aveg_time(us): | alg_bandwidth(GB/s): | check_result:\n"
+        for it in predict(f"{collective}/hccl", topology=hidden, size=sizes, target="aiv").results:
+            log += f"{it.size} | {it.time_us:.2f} | {it.algbw_gbps:.5f} | success\n"
+    mine = tmp_path / "mine.json"
+    hcclang.calibrate(write("aiv.log", log), mine, topology="a3:4", target="aiv")
+    for size in ("4K", "1M"):
+        fitted, truth, preset = (
+            predict("reducescatter/hccl", topology=it, size=size, target="aiv").results[0].time_us
+            for it in (mine, hidden, "a3:4")
+        )
+        assert fitted == pytest.approx(truth, rel=0.05)
+        assert preset < 0.8 * truth

@@ -38,7 +38,7 @@ pub(crate) fn other_starts<'a>(
     let mut starts = Vec::new();
     for (at, Unknown { start: figure, .. }) in unknowns.iter().enumerate() {
         let mut start = unknowns.to_vec();
-        if figure.key == FigureKey::Launch {
+        if matches!(figure.key, FigureKey::Launch | FigureKey::AivLaunch) {
             // A host can add any time to a call.
             start[at].loosen();
         } else if figure.key == FigureKey::AicpuEnqueue || sets_a_link(figure.key) {

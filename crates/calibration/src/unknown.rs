@@ -24,7 +24,7 @@ impl<'a> Unknown<'a> {
     pub fn new(start: &'a Figure) -> Self {
         use FigureKey::*;
         let scale = match start.key {
-            Launch => 1.0,
+            Launch | AivLaunch => 1.0,
             MeshLatency | ClosLatency | PcieLatency | RoceLatency => 0.5,
             key if is_link_rate(key) => 0.4,
             // Published times of one chip ask for anything from 0.7 to 1.8 us.
@@ -60,6 +60,7 @@ impl<'a> Unknown<'a> {
         let value = self.start.value * self.offset.clamp(-12.0, 12.0).exp();
         match self.start.unit {
             FigureUnit::Percent => value.clamp(1.0, 100.0),
+            FigureUnit::Ratio => value.clamp(0.1, 1000.0),
             _ => value.clamp(1e-6, 1e6),
         }
     }
@@ -83,7 +84,11 @@ impl<'a> Unknown<'a> {
 
     /// The power of its value to which the time that it causes is proportional.
     pub fn exponent(&self) -> f64 {
-        if self.start.unit == FigureUnit::GigabytesPerSecond { -1.0 } else { 1.0 }
+        if matches!(self.start.unit, FigureUnit::GigabytesPerSecond | FigureUnit::Ratio) {
+            -1.0
+        } else {
+            1.0
+        }
     }
 
     /// That power of its present value.

@@ -119,7 +119,7 @@ def _calibrate(verb: NewVerb) -> None:
     add_options(
         sub,
         topology="the cluster on which the times were measured",
-        target="the engine that ran: aicpu (the default on Ascend), ccu or generic",
+        target="the engine that ran: aicpu (the default on Ascend), ccu, aiv or generic",
         html="write a page that plots measured and predicted times",
     )
     add_cluster_options(sub)

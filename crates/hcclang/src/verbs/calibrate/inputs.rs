@@ -147,8 +147,8 @@ impl MeasuredInputs {
             let (theirs, own) = (counted(ranks, "rank"), cluster.ranks());
             return Ok(Some(format!("this run had {theirs}, and {} has {own}", cluster.name())));
         }
-        if table.is_on_vector_cores {
-            return Ok(Some("this run asked for the AIV engine, which is not modelled".to_owned()));
+        if table.is_on_vector_cores && self.target != Target::AIV {
+            return Ok(Some("this run asked for the AIV engine; give --target aiv".to_owned()));
         }
         let given = options.collective.first().and_then(|it| it.kind());
         if let Some((own, given)) = table.collective.zip(given).filter(|(own, given)| own != given)
