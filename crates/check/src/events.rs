@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use hcclang_ir::{Action, Flag, FlagKind, Interrupt, Interrupted, Plan, Rank, Step, Transfer};
+use hcclang_ir::{
+    Action, BufferId, Flag, FlagKind, Interrupt, Interrupted, Plan, Rank, Step, Transfer,
+};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -87,6 +89,8 @@ pub struct LocatedStep<'a> {
 pub struct Events<'a> {
     pub plan: &'a Plan,
     pub vocabulary: Option<&'a dyn Vocabulary>,
+    /// As in [`RecordedPlan`](crate::RecordedPlan).
+    pub zeros: &'a [(Rank, BufferId)],
     pub all: Vec<PlanEvent>,
     /// The queues, rank by rank, then the transfers with done flags.
     pub chains: Vec<Chain>,
@@ -161,6 +165,7 @@ impl<'a> Events<'a> {
         Ok(Self {
             plan,
             vocabulary: None,
+            zeros: &[],
             run: Vec::with_capacity(all.len()),
             all,
             chains,

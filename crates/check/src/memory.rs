@@ -187,10 +187,16 @@ impl SymbolicMemory {
             );
             buffers
         });
+        let (terms, mut buffers) =
+            (TermTable::new(plan.collective.ranks()), Vec::from_iter(buffers));
+        for &(rank, slot) in events.zeros {
+            buffers[rank as usize][slot.index()].cells =
+                IntervalMap::new(MemoryCell { value: terms.zero, ..BLANK });
+        }
         Self {
-            terms: TermTable::new(plan.collective.ranks()),
+            terms,
             overwrites: Vec::new(),
-            buffers: buffers.collect(),
+            buffers,
             histories: Histories::default(),
             successive_atomics: Vec::new(),
             allowance: limits::OPERATIONS,

@@ -4,7 +4,7 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
-use hcclang_ir::{Interrupt, Plan, Rank, Side};
+use hcclang_ir::{BufferId, Interrupt, Plan, Rank, Side};
 use rustc_hash::FxBuildHasher;
 
 use crate::engine::aicpu::enqueue::{self, AicpuKernelRun};
@@ -23,6 +23,8 @@ pub struct RecordedPlan<'a> {
     pub plan: &'a Plan,
     /// The AICPU kernels that enqueued its steps, each rank's in the order of their launches.
     pub kernels: Vec<AicpuKernelRun>,
+    /// The slots that start as zeros, if its reductions are sums.
+    pub zeros: &'a [(Rank, BufferId)],
     /// The names of its steps and buffers.
     pub vocabulary: &'a dyn Vocabulary,
 }
@@ -52,12 +54,12 @@ pub struct FlowSegment {
 
 /// Proves all that comes before the results, and says whether the run is repeatable.
 fn replay<'a>(
-    &RecordedPlan { plan, ref kernels, vocabulary }: &RecordedPlan<'a>,
+    &RecordedPlan { plan, ref kernels, zeros, vocabulary }: &RecordedPlan<'a>,
     interrupt: &Interrupt,
 ) -> Result<(Events<'a>, SymbolicMemory, bool), CheckError> {
     form::check(plan, Some(vocabulary), interrupt)?;
     let mut events = Events::new(plan, interrupt)?;
-    events.vocabulary = Some(vocabulary);
+    (events.vocabulary, events.zeros) = (Some(vocabulary), zeros);
     let reuses = flags::run(&mut events, interrupt)?;
     let tree = SpanningTree::new(&events, LinkFilter { pacing: false });
     let mut order = HappensBefore::new(&events, &tree, interrupt);

@@ -58,15 +58,22 @@ struct TermEntry {
 pub struct TermTable {
     all: Vec<TermEntry>,
     later_uses: FxHashMap<(TermId, SymbolicValue), TermId>,
+    /// What leaves a sum unchanged. Anywhere else it counts as undefined.
+    pub zero: SymbolicValue,
 }
 
 impl TermTable {
     pub fn new(ranks: u32) -> Self {
-        let mut terms = Self { all: Vec::new(), later_uses: FxHashMap::default() };
+        let mut terms = Self {
+            all: Vec::new(),
+            later_uses: FxHashMap::default(),
+            zero: SymbolicValue::UNTOUCHED,
+        };
         terms.undefined(NONE);
         for rank in 0..ranks {
             terms.push(Term::Input(rank), 1);
         }
+        terms.zero = terms.undefined(NONE);
         terms
     }
 
@@ -85,6 +92,9 @@ impl TermTable {
     }
 
     pub fn combine(&mut self, a: SymbolicValue, b: SymbolicValue, by: EventId) -> SymbolicValue {
+        if a.term == self.zero.term || b.term == self.zero.term {
+            return if a.term == self.zero.term { b } else { a };
+        }
         let SymbolicValue { term: left, offset } = a.min(b);
         let right = a.max(b).shifted(offset.wrapping_neg());
         let fresh = self.all.len() as TermId;

@@ -86,6 +86,7 @@ pub enum TraceOp {
         from: Option<u64>,
         to: Option<u64>,
         bytes: u64,
+        is_zero: bool,
     },
     Free {
         address: u64,
@@ -376,8 +377,8 @@ impl TraceReader<'_> {
                 }
                 self.enter(TraceOp::QueuedTask { queue, launch, task }, Some(site))
             }
-            LogEvent::HostAccess { from, to, bytes, site, .. } => {
-                self.enter(TraceOp::Access { from, to, bytes }, Some(site))
+            LogEvent::HostAccess { from, to, bytes, is_zero, site } => {
+                self.enter(TraceOp::Access { from, to, bytes, is_zero }, Some(site))
             }
             LogEvent::Free { address, site } => self.enter(TraceOp::Free { address }, Some(site)),
             LogEvent::SyncBegin { queue, site } => {

@@ -50,6 +50,13 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// Takes back the proof of a call whose own cells break a rule, and drops the calls after it.
+    pub fn void_proof(&mut self, call: Option<u32>) {
+        let Some(faulty) = call else { return };
+        self.calls.retain(|call| call.numbers[0] <= faulty);
+        self.calls.last_mut().into_iter().for_each(|call| call.outcome = None);
+    }
+
     /// Whether the calls can be timed: they are right, or have a fault but ran to their end.
     pub fn is_timed(&self) -> bool {
         !self.is_cut_short

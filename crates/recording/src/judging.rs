@@ -42,7 +42,12 @@ impl LoweredTrace<'_> {
 
     pub fn recorded_plan(&self) -> RecordedPlan<'_> {
         let kernels = (0..self.rank_calls.len() as Rank).flat_map(|rank| self.kernels_of(rank));
-        RecordedPlan { plan: &self.plan, kernels: kernels.collect(), vocabulary: self }
+        RecordedPlan {
+            plan: &self.plan,
+            kernels: kernels.collect(),
+            zeros: &self.zeros,
+            vocabulary: self,
+        }
     }
 
     pub fn prove(
@@ -139,7 +144,9 @@ impl Recording {
         let Judgement { faults, warnings, unimplemented, .. } = &mut judgement;
         for fault in faults.iter_mut().chain(warnings).chain(unimplemented) {
             let has_stopped = matches!(fault.verdict(), Verdict::Crash | Verdict::Hang);
-            self.stacks.add_callers(fault, if has_stopped { 2 } else { 0 });
+            // A vector kernel makes nearly every copy in a wrapper.
+            self.stacks
+                .add_callers(fault, if has_stopped || self.has_vector_kernels() { 2 } else { 0 });
             if fault.labels.iter().any(|label| label.source.is_none() && label.lacks_debug_info) {
                 fault.notes.push("to see source lines, build with -g and without -s".to_owned());
             }

@@ -166,6 +166,7 @@ fn faults(
             let judge =
                 CallJudge { recording, cases, notifies: &notifies, untracked_data, interrupt };
             let found = judge.judge_calls(&calls, judgement, &mut late)?;
+            judgement.void_proof(cells.faulty_call);
             stop_at!(cells.explain(with_numbers(found, &numbers, untracked.as_ref())));
             let ranks = 0..ranks as u32;
             let open = ranks
@@ -258,6 +259,9 @@ impl CallJudge<'_> {
                 notifies,
                 interrupt,
             )?;
+            if case.op == Operator::Sum {
+                lowered.know_zeros();
+            }
             let (judged, mut proof) =
                 (lowered.judged(number, &case.layout, None), self.prove(&lowered)?);
             let mut faults = proof.as_ref().err().cloned().unwrap_or_default();
@@ -291,7 +295,8 @@ impl CallJudge<'_> {
             }
             judgement.calls.push(JudgedCall {
                 outcome: proof.ok().flatten(),
-                is_partial,
+                // A Plan file cannot say that a slot holds zeros.
+                is_partial: is_partial || !lowered.zeros.is_empty(),
                 ..judged
             });
             if let Some(first) = faults.first_mut() {

@@ -343,7 +343,7 @@ impl ProgramJudge<'_> {
         // A buffer's end, if a copy of the host's into it, or out of it, goes on from there.
         let past = |id: usize, home: &Range<u64>, side| {
             recording.devices[id].entries.iter().find_map(|entry| {
-                let TraceOp::Access { from, to, bytes } = entry.op else { return None };
+                let TraceOp::Access { from, to, bytes, .. } = entry.op else { return None };
                 let start = if side == Side::Input { to } else { from }?;
                 (start == home.start && start + bytes > home.end).then_some(home.end)
             })

@@ -11,7 +11,9 @@ impl HardwareRule {
     /// How to comply with it.
     pub(crate) fn help(self) -> Option<&'static str> {
         Some(match self {
-            Self::Limit | Self::Reduction | Self::AllocationBounds => return None,
+            Self::Limit | Self::Reduction | Self::AllocationBounds | Self::ReservedUb => {
+                return None;
+            }
             Self::OptionalCall => "ignore its result, or call it only on the chips that have it",
             Self::InheritedNotifies | Self::ExtraNotifies => {
                 "use notifies 0 to 2 only; if the operator has the communicator to itself, as in the contest, give --exclusive"
@@ -34,7 +36,7 @@ impl HardwareRule {
 
     pub(crate) fn code(self) -> FaultCode {
         match self {
-            Self::Limit => FaultCode::HardwareLimit,
+            Self::Limit | Self::ReservedUb => FaultCode::HardwareLimit,
             Self::Reduction => FaultCode::UnsupportedReduction,
             Self::OptionalCall => FaultCode::OptionalCallFailed,
             Self::InheritedNotifies | Self::ExtraNotifies => FaultCode::SharedChannelNotify,
@@ -53,6 +55,7 @@ impl HardwareRule {
             Self::ExtraNotifies => "a notify would not exist if HCCL had used the communicator",
             Self::ExecTimeout => "a wait ignores HCCL_EXEC_TIMEOUT",
             Self::Version => "one version of CANN would refuse a kernel",
+            Self::ReservedUb => "a kernel uses the reserved end of UB",
             _ => "a call breaks a rule of the hardware",
         }
     }

@@ -124,7 +124,7 @@ impl Stacks {
     /// Follows each label with its callers: `at_least` of them, and for a line in a wrapper as many
     /// as distinguish this use of it from the others.
     pub fn add_callers(&self, fault: &mut Fault, at_least: usize) {
-        const LABELS_TRACED: usize = 2;
+        let labels_traced = if at_least > 0 { 3 } else { 2 };
         for (nth, label) in std::mem::take(&mut fault.labels).into_iter().enumerate() {
             let is_own = |stack: &&Stack| {
                 stack
@@ -133,7 +133,7 @@ impl Stacks {
                     .zip(label.source.as_ref())
                     .is_some_and(|(a, b)| Arc::ptr_eq(a, b))
             };
-            let own = self.all.iter().find(is_own).filter(|_| nth < LABELS_TRACED);
+            let own = self.all.iter().find(is_own).filter(|_| nth < labels_traced);
             fault.labels.push(label);
             let Some(own) = own else { continue };
             let parting =

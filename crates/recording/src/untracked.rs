@@ -50,7 +50,7 @@ impl TraceEntry {
     /// reads on this device if there is one, and the addresses that it writes.
     pub fn plain_write(&self) -> Option<(Option<u64>, Range<u64>)> {
         let (from, (to, bytes)) = match &self.op {
-            &TraceOp::Access { from, to, bytes } => (from, (to?, bytes)),
+            &TraceOp::Access { from, to, bytes, .. } => (from, (to?, bytes)),
             TraceOp::QueuedTask { task: QueuedTask::BuiltIn(call), .. } => {
                 let read = call.reads.first().filter(|_| call.comm.is_none());
                 (read.map(|read| read.0), *call.writes.first()?)

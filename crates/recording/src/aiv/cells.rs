@@ -46,6 +46,8 @@ pub struct Cells {
     /// By device: what transfers write, and what stores of a kernel's own values do.
     copied: Vec<IntervalMap<bool>>,
     stored: Vec<IntervalMap<bool>>,
+    /// By device: what the host has set to zero in setting up, and has not written since.
+    zeroed: Vec<IntervalMap<bool>>,
 }
 
 /// The address that a task stores its own values to, or reads a word from.
@@ -58,6 +60,12 @@ pub fn cell_of(task: &QueuedTask) -> Option<DeviceAddress> {
 }
 
 impl TraceEntry {
+    /// Whether it is a fill with zeros, by the host or on a stream.
+    pub fn writes_zeros(&self) -> bool {
+        matches!(self.op, TraceOp::Access { is_zero: true, .. })
+            || matches!(self.task(), Some(QueuedTask::BuiltIn(call)) if call.is_zero)
+    }
+
     pub fn task(&self) -> Option<&QueuedTask> {
         if let TraceOp::QueuedTask { task, .. } = &self.op { Some(task) } else { None }
     }
@@ -106,8 +114,12 @@ impl Cells {
             return Ok(Self::default());
         }
         let nothing = vec![IntervalMap::new(false); recording.devices.len()];
-        let mut cells =
-            Self { copied: nothing.clone(), stored: nothing.clone(), ..Self::default() };
+        let mut cells = Self {
+            copied: nothing.clone(),
+            stored: nothing.clone(),
+            zeroed: nothing.clone(),
+            ..Self::default()
+        };
         let (mut data, mut sequences) = (nothing, FxHashMap::default());
         let add = |all: &mut [IntervalMap<bool>], extent: Option<Extent>| {
             extent.into_iter().for_each(|(id, range)| all[id].replace(range, true, |_, _| {}));
@@ -180,13 +192,17 @@ impl Cells {
     /// The host may rewrite a table in a context at any time, as it stores the same addresses again.
     fn add_host_write(&mut self, device: &DeviceTrace, own: EntryId) {
         let entry = &device.entries[own.1];
-        let Some((_, range)) = entry.plain_write().filter(|_| !is_set_up(device, entry)) else {
-            return;
-        };
+        let Some((_, range)) = entry.plain_write() else { return };
+        let is_set_up = is_set_up(device, entry);
         let holder = device.holder(range.start, entry.position);
         let is_context =
             holder.is_some_and(|it| device.allocations[it].kind == MemoryKind::Context);
-        if !is_context || overlaps(&self.stored, &(own.0, range.clone())) {
+        self.zeroed[own.0].replace(
+            range.clone(),
+            is_context && is_set_up && entry.writes_zeros(),
+            |_, _| {},
+        );
+        if !is_set_up && (!is_context || overlaps(&self.stored, &(own.0, range.clone()))) {
             self.each(&(own.0, range), |_, cell| cell.writes.push(own));
         }
     }
@@ -213,6 +229,12 @@ impl Cells {
     /// Whether vector kernels run, and transfers write all of a range.
     pub fn is_copied_to(&self, device: DeviceId, range: Range<u64>) -> bool {
         self.copied.get(device).is_some_and(|copied| copied.get(range).all(|part| *part.1))
+    }
+
+    /// Whether a range of a context is zero for as long as vector kernels run.
+    pub fn is_zero(&self, device: DeviceId, range: Range<u64>) -> bool {
+        self.zeroed.get(device).is_some_and(|zeroed| zeroed.get(range.clone()).all(|part| *part.1))
+            && !self.is_written(&(device, range))
     }
 
     /// Whether a transfer or a vector kernel writes any of some memory.

@@ -15,7 +15,8 @@ impl CoreFault {
     fn fault(self) -> Fault {
         use FaultCode::*;
         let (code, title, help) = match self {
-            Self::OutOfBounds => (OutOfBounds, "a kernel leaves its buffer", ""),
+            Self::OutsideAllocation => (OutOfBounds, "a kernel leaves its buffer", ""),
+            Self::Range => (AivInvalidOperand, "a kernel leaves its buffer", ""),
             Self::Operand => (AivInvalidOperand, "an operand is not allowed", ""),
             Self::Queue => (AivQueueMisuse, "a queue or an event is used against its rules", ""),
             Self::PipeRace => (
@@ -98,18 +99,18 @@ impl Recording {
         let [mut causes, mut first, mut later] = [(); 3].map(|()| FaultCollector::default());
         for device in &self.devices {
             for (event, label) in events(device) {
-                let CoreEventKind::Polls { last, overwritten } = event.kind else { continue };
-                let last =
-                    last.and_then(|store| self.store_label(store, ", and is the last to do so"));
-                let other =
-                    overwritten.and_then(|store| self.store_label(store, ", before or after that"));
-                if let Some((last, other)) = last.clone().zip(other) {
-                    causes.add(
-                        device.rank,
-                        unordered_stores().label(last).label(other).label(label()),
-                    );
+                let CoreEventKind::Polls { last, unordered } = &event.kind else { continue };
+                if let Some(stores) = unordered {
+                    let mut fault = unordered_stores();
+                    let labels = stores.iter().zip(["", ", before or after that"]);
+                    fault
+                        .labels
+                        .extend(labels.filter_map(|(&it, remark)| self.store_label(it, remark)));
+                    causes.add(device.rank, fault.label(label()));
                     continue;
                 }
+                let last =
+                    last.and_then(|store| self.store_label(store, ", and is the last to do so"));
                 let mut fault =
                     Fault::new(FaultCode::AivEndlessPoll, "a kernel waits for ever").label(label());
                 fault.labels.extend(last);

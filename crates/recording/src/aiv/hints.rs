@@ -65,15 +65,16 @@ impl CellFindings<'_> {
 }
 
 impl Recording {
-    /// Adds to a wrong result the first `DataCopy` that has left out the end of its range.
+    /// Adds to a wrong result a `DataCopy` that has left out the end of its range.
     pub(crate) fn add_rounding_hint(&self, faults: &mut [Fault]) {
         let Some(fault) = faults.first_mut().filter(|it| it.verdict() == Verdict::WrongResult)
         else {
             return;
         };
         let labels = self.devices.iter().filter_map(|device| {
-            let mut events = self.core_events(device, &device.incidents);
-            events.rfind(|(event, _)| event.kind == CoreEventKind::RoundsDown).map(|it| it.1())
+            let events = self.core_events(device, &device.incidents).rev();
+            let rounded = events.filter(|(event, _)| event.kind == CoreEventKind::RoundsDown);
+            rounded.min_by_key(|(event, _)| event.launch).map(|it| it.1())
         });
         let label: Option<Label> = labels.into_iter().next();
         if let Some(label) = label {

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use crate::carried_notifies::EntryId;
 use crate::device::{TraceEntry, TraceOp};
-use crate::event::{QueueId, QueuedTask, SyncObject, TransferTask};
+use crate::event::{LiteralStore, QueueId, QueuedTask, SyncObject, TransferTask};
 use crate::lower::LoweredTrace;
-use crate::recording::DeviceId;
+use crate::recording::{DeviceId, Recording};
 
 /// A device's queue, or its host.
 pub type Actor = (DeviceId, Option<QueueId>);
@@ -25,6 +25,37 @@ pub struct EntryOrder<'a> {
 impl TraceEntry {
     pub fn queue(&self) -> Option<QueueId> {
         if let TraceOp::QueuedTask { queue, .. } = self.op { Some(queue) } else { None }
+    }
+}
+
+impl Recording {
+    /// The tasks that follow an entry in its queue, each with its index.
+    fn later_tasks(&self, (id, index): EntryId) -> impl Iterator<Item = (usize, &QueuedTask)> {
+        let entries = &self.devices[id].entries;
+        let later = (index + 1..entries.len())
+            .filter(move |&it| entries[it].queue() == entries[index].queue());
+        later.filter_map(|later| Some((later, entries[later].task()?)))
+    }
+
+    /// Those of them that may be done before a store is complete.
+    fn beside(&self, entry: EntryId, store: &LiteralStore) -> impl Iterator<Item = usize> {
+        let (mut flags, most) = (0, store.overtakers);
+        let is_beside = move |(_, task): &(usize, &QueuedTask)| {
+            flags +=
+                u32::from(matches!(task, QueuedTask::StoreLiteral(it) if it.sequence.is_some()));
+            flags <= most && !matches!(task, QueuedTask::Record(SyncObject::Block { .. }))
+        };
+        self.later_tasks(entry).take_while(is_beside).map(|it| it.0)
+    }
+
+    /// Whether a flag that some block waits for can be complete before a store is.
+    pub(crate) fn is_overtaken(&self, entry: EntryId, store: &LiteralStore) -> bool {
+        let is_awaited = |later| {
+            let task = self.entry((entry.0, later)).task();
+            matches!(task, Some(QueuedTask::StoreLiteral(_)))
+                && !self.cells.partners((entry.0, later)).is_empty()
+        };
+        store.overtakers > 0 && self.beside(entry, store).any(is_awaited)
     }
 }
 
@@ -55,20 +86,11 @@ impl<'a> EntryOrder<'a> {
     /// From where on its own actor's signals follow an entry.
     fn end(&self, entry @ (id, index): EntryId) -> Point {
         let (entries, actor) = (&self.history.recording.devices[id].entries, self.actor(entry));
-        let later = (index + 1..entries.len()).filter(|&later| entries[later].queue() == actor.1);
-        let mut later = later.filter_map(|later| Some((later, entries[later].task()?)));
+        let mut later = self.history.recording.later_tasks(entry);
         let end = match entries[index].task() {
             Some(QueuedTask::StoreLiteral(store)) if store.overtakers == 0 => Some(index),
             Some(QueuedTask::StoreLiteral(store)) => {
-                let mut flags = 0;
-                let follows = |(_, task): &(usize, &QueuedTask)| {
-                    flags += u32::from(
-                        matches!(task, QueuedTask::StoreLiteral(it) if it.sequence.is_some()),
-                    );
-                    flags > store.overtakers
-                        || matches!(task, QueuedTask::Record(SyncObject::Block { .. }))
-                };
-                later.find(follows).map(|it| it.0)
+                later.nth(self.history.recording.beside(entry, store).count()).map(|it| it.0)
             }
             Some(&QueuedTask::Transfer(TransferTask { done: Some(done), .. })) => {
                 later.find(|it| *it.1 == QueuedTask::Wait(done)).map(|it| it.0)

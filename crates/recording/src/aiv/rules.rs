@@ -6,6 +6,8 @@
 //!    another run can test.
 //! 4. A wait for a counter needs the very additions that it got.
 
+use std::collections::BTreeSet;
+
 use hcclang_check::Precedence;
 use hcclang_ir::{Fault, FaultCode, Interrupt, Label};
 use rustc_hash::FxHashSet;
@@ -20,6 +22,7 @@ use crate::event::{LateRead, QueuedTask};
 use crate::judgement::Judgement;
 use crate::lower::LoweredTrace;
 use crate::recording::Recording;
+use crate::stacks::StackId;
 
 /// A wait whose value the next store may replace before the block has seen it.
 #[derive(Debug, Clone)]
@@ -30,7 +33,9 @@ pub struct OvertakenRead {
     pub fault: Fault,
     /// What that run shows, as a clause.
     pub claim: String,
-    /// The lines of its call stack. One test stands for all waits that have the same.
+    /// The call, if the read and that store are in the same one.
+    pub call: Option<u32>,
+    /// The lines of both call stacks. One test stands for all that have the same.
     pub lines: Vec<(String, u32)>,
 }
 
@@ -57,7 +62,11 @@ pub struct CellFindings<'a> {
     pub(super) faults: Vec<Fault>,
     /// Reads that have not waited, each with a later store that they are not ordered with.
     pub(super) stale: Vec<[EntryId; 2]>,
+    /// The first call that has one of those faults within itself.
+    pub faulty_call: Option<u32>,
     unproved: Option<String>,
+    /// The call stacks of the waits that read several cells in one loop.
+    joint: BTreeSet<StackId>,
     overtaken: Vec<OvertakenRead>,
 }
 
@@ -67,8 +76,16 @@ impl<'a> LoweredTrace<'a> {
         &'a self,
         interrupt: &Interrupt,
     ) -> Result<CellFindings<'a>, JudgeError> {
-        let (faults, stale, overtaken) = Default::default();
-        let mut findings = CellFindings { history: self, faults, stale, unproved: None, overtaken };
+        let (faults, stale, joint, overtaken) = Default::default();
+        let mut findings = CellFindings {
+            history: self,
+            faults,
+            stale,
+            faulty_call: None,
+            unproved: None,
+            joint,
+            overtaken,
+        };
         let is_own = |id| self.rank_calls.iter().flatten().any(|own| own.0 == id);
         let cells = self.recording.cells.all.iter();
         let cells =
@@ -85,6 +102,8 @@ impl<'a> LoweredTrace<'a> {
         for cell in cells {
             interrupt.poll()?;
             demands.add_cell(cell);
+            let joint = cell.reads.iter().filter(|&&read| self.recording.cell_read(read).is_joint);
+            findings.joint.extend(joint.map(|&read| self.recording.entry(read).stack));
         }
         let mut unmet = demands.all;
         for is_reversed in [false, true] {
@@ -215,7 +234,7 @@ impl Recording {
     }
 
     /// `kernel.cc:12`, and the line that calls it.
-    pub(super) fn line(&self, stack: crate::stacks::StackId) -> String {
+    pub(super) fn line(&self, stack: StackId) -> String {
         let lines = self.stacks.get(stack).lines.iter().take(2);
         let lines = Vec::from_iter(lines.map(|source| format!("{}:{}", source.file, source.line)));
         if lines.is_empty() { "an unknown line".to_owned() } else { lines.join(" from ") }
@@ -265,7 +284,7 @@ impl CellFindings<'_> {
                 Rule::Next { is_cleared: false } => {
                     if tested.insert((first.stack, second.stack)) {
                         let help = "wait for at least that value, use another cell, or have the reader acknowledge the value first";
-                        self.overtaken.extend(overtaken(recording, a, missed().help(help)));
+                        self.overtaken.extend(overtaken(recording, pair, missed().help(help)));
                     }
                     continue;
                 }
@@ -278,6 +297,8 @@ impl CellFindings<'_> {
                     continue;
                 }
             };
+            self.faulty_call =
+                self.faulty_call.or(Some(first.call).filter(|&it| it == second.call));
             faults.add(recording.devices[b.0].rank, fault);
         }
         self.faults = faults.into_sorted();
@@ -287,10 +308,18 @@ impl CellFindings<'_> {
     pub fn add_open_points(self, judgement: &mut Judgement) {
         judgement.unproved.extend(self.unproved);
         judgement.overtaken.extend(self.overtaken);
+        judgement.tested.extend(self.joint.into_iter().map(|stack| {
+            let line = self.history.recording.line(stack);
+            format!("the loop at {line}, which waits for several flags at once, in the order in which they came")
+        }));
     }
 }
 
-fn overtaken(recording: &Recording, entry: EntryId, mut fault: Fault) -> Option<OvertakenRead> {
+fn overtaken(
+    recording: &Recording,
+    pair @ [entry, store]: [EntryId; 2],
+    mut fault: Fault,
+) -> Option<OvertakenRead> {
     let (device, read) = (&recording.devices[entry.0], recording.cell_read(entry));
     let TraceOp::QueuedTask { queue, launch, .. } = recording.entry(entry).op else { return None };
     let test = LateRead {
@@ -301,12 +330,13 @@ fn overtaken(recording: &Recording, entry: EntryId, mut fault: Fault) -> Option<
         value: read.value,
     };
     fault.ranks.extend(device.rank);
-    recording.stacks.add_callers(&mut fault, 0);
+    recording.stacks.add_callers(&mut fault, 2);
     let claim = format!(
         "that the wait at {} takes a later value too",
         recording.line(recording.entry(entry).stack)
     );
-    let lines = recording.stacks.get(recording.entry(entry).stack).lines.iter();
+    let call = Some(recording.entry(entry).call).filter(|&it| it == recording.entry(store).call);
+    let lines = pair.iter().flat_map(|&it| &recording.stacks.get(recording.entry(it).stack).lines);
     let lines = lines.map(|source| (source.file.clone(), source.line)).collect();
-    Some(OvertakenRead { test, fault, claim, lines })
+    Some(OvertakenRead { test, fault, claim, call, lines })
 }

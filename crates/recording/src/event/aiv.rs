@@ -107,8 +107,8 @@ pub enum CoreEventKind {
     Polls {
         /// The cell's latest store, with its value.
         last: Option<(StoreOrigin, u64)>,
-        /// A store of another value before that one, with no order between the two.
-        overwritten: Option<(StoreOrigin, u64)>,
+        /// Two stores of different values to it with no order between them, the later first.
+        unordered: Option<Box<[(StoreOrigin, u64); 2]>>,
     },
     /// The block of a paused kernel waits for the others in `SyncAll`.
     Meets,
@@ -128,8 +128,10 @@ pub enum CoreEventKind {
 /// A fault that is found while a kernel runs on the vector cores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CoreFault {
-    /// An operand reaches outside its memory.
-    OutOfBounds,
+    /// An operand reaches outside an allocation from `aclrtMalloc`.
+    OutsideAllocation,
+    /// An operand reaches outside any other memory.
+    Range,
     /// An operand is not aligned, or a parameter is not allowed.
     Operand,
     /// A queue or an event is used against its rules.

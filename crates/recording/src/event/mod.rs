@@ -58,8 +58,8 @@ pub enum LogEvent {
     /// The allocation at this address is gone.
     Free { address: u64, site: SiteId },
     /// The host copied or set device memory, and was done on return: `aclrtMemcpy`, `aclrtMemset`.
-    /// `from` and `to` are the ends that are device memory. A fill is not a `copy`.
-    HostAccess { from: Option<u64>, to: Option<u64>, bytes: u64, copy: bool, site: SiteId },
+    /// `from` and `to` are the ends that are device memory. `is_zero` is for a fill with zeros.
+    HostAccess { from: Option<u64>, to: Option<u64>, bytes: u64, is_zero: bool, site: SiteId },
 
     /// This device became `rank` of `ranks`. `device` is its rank in the topology.
     Communicator { comm: CommId, rank: u32, ranks: u32, device: u32 },
@@ -182,6 +182,8 @@ pub enum HardwareRule {
     Version,
     /// An address range must lie within one allocation from `aclrtMalloc`.
     AllocationBounds,
+    /// A vector kernel uses the end of UB, which the compiler keeps for itself.
+    ReservedUb,
 }
 
 /// A fault that the interpreter detects while a CCU kernel runs.
@@ -374,4 +376,6 @@ pub struct BuiltIn {
     pub reads: Vec<(u64, u64)>,
     /// The same for those that it writes.
     pub writes: Vec<(u64, u64)>,
+    /// Whether it is a fill with zeros.
+    pub is_zero: bool,
 }

@@ -1,17 +1,46 @@
 //! Lowers the cells of vector kernels. Each pair of a store and a read that has waited for it becomes
 //! a flag of its own.
 
-use hcclang_ir::{self as ir, Action, Rank, SlotKind};
+use hcclang_ir::{self as ir, Action, BufferId, Rank, SlotKind};
 use smallvec::smallvec;
 
-use super::lowered::{SlotBacking, StepRole, TraceScope};
-use super::rank::{RankLowering, UNKNOWN, transfer_action};
+use super::lowered::{LoweredTrace, SlotBacking, StepRole, TraceScope};
+use super::rank::{RankLowering, UNKNOWN, ZEROS, transfer_action};
 use super::shared::{SERIES, plain};
 use crate::carried_notifies::EntryId;
 use crate::error::JudgeError;
-use crate::event::{CommId, LiteralStore, QueueId};
+use crate::event::{CommId, DeviceAddress, LiteralStore, QueueId};
+
+impl LoweredTrace<'_> {
+    /// For a call that sums: lets the proof take the zeros that it stores for what they are.
+    pub fn know_zeros(&mut self) {
+        for (rank, provenance) in (0..).zip(&self.provenance) {
+            let slot = provenance.slots.iter().position(|&it| it == SlotBacking::Host(ZEROS));
+            self.zeros.extend(slot.map(|slot| (rank, BufferId::slot(slot as u32))));
+        }
+    }
+}
 
 impl RankLowering<'_, '_, '_> {
+    /// The place that a transfer reads, which for memory that is always zero stands for that.
+    pub fn source(
+        &mut self,
+        place: DeviceAddress,
+        bytes: u64,
+        index: usize,
+    ) -> Result<ir::Place, JudgeError> {
+        let cells = &self.shared.lowered.recording.cells;
+        if place.channel.is_none() && cells.is_zero(self.id, place.address..place.address + bytes) {
+            return Ok(self.shared.slot(
+                self.rank,
+                SlotBacking::Host(ZEROS),
+                SlotKind::Scratch,
+                0..bytes,
+            ));
+        }
+        self.place(place, bytes, index)
+    }
+
     pub fn store_literal(
         &mut self,
         queue: QueueId,
@@ -21,8 +50,12 @@ impl RankLowering<'_, '_, '_> {
         let (cells, own) = (&self.shared.lowered.recording.cells, (self.id, index));
         if cells.data_store(own).is_some() {
             let dst = self.place(store.dst, store.bytes, index)?;
-            let unknown = SlotBacking::Host(UNKNOWN);
-            let src = self.shared.slot(self.rank, unknown, SlotKind::Scratch, 0..store.bytes);
+            // The step blocks its queue, so a proof may rely on it only if no flag can overtake it.
+            let is_known = store.is_zero
+                && store.atomic.is_none()
+                && !self.shared.lowered.recording.is_overtaken(own, store);
+            let values = SlotBacking::Host(if is_known { ZEROS } else { UNKNOWN });
+            let src = self.shared.slot(self.rank, values, SlotKind::Scratch, 0..store.bytes);
             let action = transfer_action(dst, smallvec![src], store.bytes, None, None);
             self.push(Some(queue), action, StepRole::Op(index));
         }

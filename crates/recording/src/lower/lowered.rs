@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hcclang_ir::{BlockLayout, Plan, Rank};
+use hcclang_ir::{BlockLayout, BufferId, Plan, Rank};
 
 use crate::device::DeviceTrace;
 use crate::event::{CommId, QueueId};
@@ -84,6 +84,8 @@ pub struct LoweredTrace<'a> {
     pub recording: &'a Recording,
     pub rank_calls: &'a [RankCall],
     pub provenance: Vec<Provenance>,
+    /// The slots that the proof takes for zeros.
+    pub zeros: Vec<(Rank, BufferId)>,
 }
 
 impl LoweredTrace<'_> {

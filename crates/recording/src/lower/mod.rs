@@ -37,8 +37,10 @@ pub fn lower<'a>(
 ) -> Result<LoweredTrace<'a>, JudgeError> {
     let plan = empty_plan(rank_calls.len(), scope)?;
     let provenance = rank_calls.iter().map(|_| Provenance::default()).collect();
-    let mut shared =
-        SharedLowering::new(LoweredTrace { plan, recording, rank_calls, provenance }, scope);
+    let mut shared = SharedLowering::new(
+        LoweredTrace { plan, recording, rank_calls, provenance, zeros: Vec::new() },
+        scope,
+    );
     for (rank, rank_call) in (0..).zip(rank_calls) {
         let Some((id, call)) = *rank_call else { continue };
         let mut part = RankLowering::new(&mut shared, rank, id, call);

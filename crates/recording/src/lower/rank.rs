@@ -21,6 +21,9 @@ const BARRIER_CALLS: [&str; 5] =
 /// Stands for the host's memory that no step writes, and that so holds undefined data.
 pub(super) const UNKNOWN: usize = usize::MAX - 1;
 
+/// The same for zeros.
+pub(super) const ZEROS: usize = usize::MAX - 2;
+
 /// Builds one rank's part of the Plan.
 pub(super) struct RankLowering<'w, 'a, 'b> {
     pub shared: &'w mut SharedLowering<'a, 'b>,
@@ -173,7 +176,7 @@ impl<'w, 'a, 'b> RankLowering<'w, 'a, 'b> {
                 }
                 self.task(queue, task, index)?;
             }
-            TraceOp::Access { from, to, bytes } => self.access(None, from, to, bytes, index)?,
+            TraceOp::Access { from, to, bytes, .. } => self.access(None, from, to, bytes, index)?,
             TraceOp::Free { address } => {
                 let freed = self
                     .device
@@ -270,11 +273,9 @@ impl<'w, 'a, 'b> RankLowering<'w, 'a, 'b> {
                 }
                 let mut ends = transfer.sources.iter().chain([&transfer.dst]);
                 let layer = ends.find_map(|end| self.device.channels.get(&end.channel?)?.layer);
-                let mut place = |&place| self.place(place, transfer.bytes, index);
-                let (dst, sources) = (
-                    place(&transfer.dst)?,
-                    transfer.sources.iter().map(place).collect::<Result<_, _>>()?,
-                );
+                let dst = self.place(transfer.dst, transfer.bytes, index)?;
+                let source = |&place| self.source(place, transfer.bytes, index);
+                let sources = transfer.sources.iter().map(source).collect::<Result<_, _>>()?;
                 // A copy onto itself changes nothing, so others may read those bytes meanwhile.
                 let is_idle = transfer.sources[..] == [transfer.dst];
                 let dst = if is_idle { self.discard_place(transfer.bytes) } else { dst };
@@ -366,7 +367,12 @@ impl<'w, 'a, 'b> RankLowering<'w, 'a, 'b> {
         let own = self.queue(queue);
         // The host may change data between reading and writing it, so what it writes counts as
         // undefined.
-        let [src, dst] = [(ends[0], UNKNOWN), (ends[1], own)].map(|(end, host)| match end {
+        let fill = if device.entries[index].writes_zeros() && !device.blocks.is_empty() {
+            ZEROS
+        } else {
+            UNKNOWN
+        };
+        let [src, dst] = [(ends[0], fill), (ends[1], own)].map(|(end, host)| match end {
             Some(address) => self.place(DeviceAddress { channel: None, address }, bytes, index),
             None => Ok(self.shared.slot(
                 self.rank,

@@ -114,7 +114,7 @@ impl Rank {
             from: Some(OUTPUT),
             to: None,
             bytes: 64,
-            copy: true,
+            is_zero: false,
             site: self.site,
         });
     }

@@ -64,6 +64,7 @@ fn a_built_in_barrier_orders_the_ranks() {
         rank.task(
             STREAM,
             QueuedTask::BuiltIn(Box::new(BuiltIn {
+                is_zero: false,
                 call,
                 comm: Some(COMM),
                 reads: vec![],

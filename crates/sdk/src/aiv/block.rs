@@ -119,7 +119,7 @@ impl Block {
     ) -> Self {
         let header = BlockHeader { index: index.into(), count: launch.blocks.into(), pipe: 0 };
         Self {
-            ub: Ub::new(memory, super::ub_bytes(&launch.device)),
+            ub: Ub::new(memory, super::ub_bytes(&launch.device).0),
             launch,
             index,
             header: Box::new(UnsafeCell::new(header)),

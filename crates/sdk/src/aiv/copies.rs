@@ -130,6 +130,7 @@ impl Block {
                 position: self.trace.len(),
                 serial: by.serial,
                 snapshot: moves.then_some(snapshot),
+                open_flag: self.open_flag(gm.range(bytes)),
                 is_read: Cell::new(false),
             };
             let value = Operand { source: Source::Load(Rc::new(load)), offset: 0 };
@@ -218,7 +219,10 @@ impl Block {
             write(&span, self.ub.slice(src.clone()), atomic);
         }
         let value = match content {
-            Content::Data { value, .. } => Stored::Data(value.clone(), atomic),
+            Content::Data { value, .. } => {
+                self.require_settled(value)?;
+                Stored::Data(value.clone(), atomic)
+            }
             _ => Stored::Literal(Box::new(LiteralStore {
                 dst: dst.logged,
                 bytes,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hcclang_recording::event::{ChannelId, DeviceAddress, MemoryKind, Pipe};
+use hcclang_recording::event::{ChannelId, CoreFault, DeviceAddress, MemoryKind, Pipe};
 
 use super::block::Block;
 use super::journal::Journal;
@@ -123,7 +123,9 @@ impl Block {
                     "is in no allocation of this device, and in no memory that a peer has offered"
                         .into()
                 });
-            let fault = hcclang_recording::event::CoreFault::OutOfBounds;
+            let is_users =
+                windows.near(address).is_some_and(|it| it.span.kind() == Some(MemoryKind::User));
+            let fault = if is_users { CoreFault::OutsideAllocation } else { CoreFault::Range };
             return Err(self.trap(fault, pipe, format!("uses a range that {what}")));
         };
         let is_aligned = address.is_multiple_of(alignment);

@@ -7,7 +7,8 @@ use hcclang_recording::event::{CoreFault, Pipe, ReductionKind};
 
 use super::block::Block;
 use super::sites::Site;
-use super::trap::TrapResult;
+use super::trap::{Trap, TrapResult};
+use super::ub::Operand;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AccessKind {
@@ -66,6 +67,31 @@ impl AccessKind {
 impl Block {
     pub(super) fn issue(&mut self, pipe: Pipe) -> Issued {
         Issued { pipe, serial: self.pipes.issue(pipe) }
+    }
+
+    /// A store of a flag to a range that a load, issued now, need not see. That is fine for a poll.
+    pub(super) fn open_flag(&self, range: Range<u64>) -> Option<Site> {
+        let complete = self.pipes.before(Pipe::Mte2)[Pipe::Mte3 as usize];
+        let mut writes = self.hazards.0.get(range).filter_map(|(_, last)| last.write);
+        writes.find(|it| it.kind == AccessKind::Flag && it.by.serial > complete).map(|it| it.site)
+    }
+
+    /// Fails if some data comes from a load that had an [open flag](Self::open_flag).
+    pub(super) fn require_settled(&self, value: &Operand) -> TrapResult {
+        let mut locations = Vec::new();
+        value.each_load(&mut |load, _| {
+            if let Some(store) = load.open_flag {
+                let what = format!("reads {}", self.describe(load.src.range(load.bytes)));
+                let other =
+                    self.location(Pipe::Mte3, store, "may still be writing them".to_owned());
+                locations = vec![self.location(Pipe::Mte2, load.site, what), other];
+            }
+        });
+        if locations.is_empty() {
+            Ok(())
+        } else {
+            Err(Box::new(Trap { fault: CoreFault::PipeRace, locations }))
+        }
     }
 
     /// Notes an access, and fails if an earlier one that conflicts with it may not be complete.

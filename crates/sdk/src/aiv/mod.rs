@@ -68,9 +68,9 @@ pub fn cores(device: &Device) -> u32 {
     if is_950(device) { 64 } else { 48 }
 }
 
-/// The size of each core's UB.
-fn ub_bytes(device: &Device) -> u64 {
-    if is_950(device) { 253_952 } else { 196_608 }
+/// The size of each core's UB, and the part of it that Huawei's compiler leaves to a kernel.
+fn ub_bytes(device: &Device) -> (u64, u64) {
+    if is_950(device) { (256 << 10, 248 << 10) } else { (192 << 10, 192 << 10) }
 }
 
 impl AivKernel {

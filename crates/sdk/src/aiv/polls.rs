@@ -5,6 +5,7 @@
 //! next one, and it then follows the store of that value. A stale flag thus ends a wait whatever the
 //! timing, and orders nothing.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -21,10 +22,13 @@ use super::launch::Launch;
 use super::sites::Site;
 use super::trace::Op;
 use super::trap::{Location, TrapResult};
+use super::ub::ALIGNMENT;
 use crate::abi::Address;
 
 /// A loop that stores between its reads of a cell counts as waiting after this many of them.
 const BUSY_READS: u32 = 64;
+/// The cause of a wait that does not end is sought among this many stores to its cell.
+const STORES_SEARCHED: usize = 64;
 
 /// The moment at which a load, or a line of the cache, got its bytes.
 #[derive(Clone)]
@@ -34,6 +38,8 @@ pub struct Snapshot {
     own: Stamp,
     /// Where the memory's journal ended.
     end: u64,
+    /// The stores that a read of one of its words has waited for. Each has arrived in all its words.
+    awaited: Rc<RefCell<Vec<Stamp>>>,
 }
 
 impl Snapshot {
@@ -48,7 +54,9 @@ impl Snapshot {
 
     fn follows(&self, store: Stamp) -> bool {
         let is_own = Stamp { serial: self.own.serial, ..store } == self.own;
-        (is_own && store.serial <= self.own.serial) || self.clock.has(store)
+        (is_own && store.serial <= self.own.serial)
+            || self.clock.has(store)
+            || self.awaited.borrow().contains(&store)
     }
 }
 
@@ -61,14 +69,13 @@ pub struct Word {
 
 #[derive(Default)]
 pub struct Polls {
-    words: FxHashMap<Address, LastRead>,
-    /// The word that was read last.
-    latest: Option<Word>,
+    /// As in [`CellRead::number`].
+    numbers: FxHashMap<Address, u32>,
+    reads: FxHashMap<(Address, Site), LastRead>,
+    latest: Option<(Word, Site)>,
 }
 
 struct LastRead {
-    number: u32,
-    site: Site,
     /// As in [`Progress`](super::block::Progress), at that time.
     effects: u64,
     value: u64,
@@ -82,6 +89,8 @@ struct Versions {
     read: CellRead,
     /// The stores that need not have arrived yet, oldest last.
     pending: Vec<Arc<CellStore>>,
+    /// Whether the read of another word has just let a store to this one arrive.
+    is_fresh: bool,
 }
 
 impl Versions {
@@ -118,7 +127,7 @@ impl Block {
     /// For a read that a pipe is about to make.
     pub(super) fn snapshot(&self, pipe: Pipe) -> Snapshot {
         let own = self.launch.stamp(self.index, self.pipes.before(pipe)[Pipe::Mte3 as usize]);
-        Snapshot { clock: self.clock.clone(), own, end: 0 }
+        Snapshot { clock: self.clock.clone(), own, end: 0, awaited: Rc::default() }
     }
 
     /// A snapshot of now, with the word's value.
@@ -142,12 +151,17 @@ impl Block {
             number,
             is_joint: false,
         };
-        let mut versions =
-            Versions { word: offset..offset + word.bytes, read, pending: Vec::new() };
+        let mut versions = Versions {
+            word: offset..offset + word.bytes,
+            read,
+            pending: Vec::new(),
+            is_fresh: false,
+        };
         let (mut journals, mut known) = (self.launch.device.aiv.journals.lock(), Vec::new());
         for store in journals.stores(&window.journal, versions.word.clone(), snapshot.end) {
             let (entry, value) = (&store.entry, versions.read.value);
             let is_known = snapshot.follows(entry.stamp);
+            versions.is_fresh |= snapshot.awaited.borrow().contains(&entry.stamp);
             // If the values differ, the host or a copy of data has written the word since.
             if versions.overlay(value, store, &entry.after) != value
                 || (entry.operand.is_none() && (is_known || !known.is_empty()))
@@ -163,11 +177,12 @@ impl Block {
     }
 
     /// Lets the next store arrive, if there is one.
-    fn await_next(&mut self, word: Word, versions: &mut Versions) -> bool {
+    fn await_next(&mut self, word: Word, snapshot: &Snapshot, versions: &mut Versions) -> bool {
         let Some(store) = versions.pending.pop() else { return false };
         let started = store.clock(&self.launch.windows.get(word.place).journal);
         self.clock =
             Rc::new(Clock::join([&*self.clock, &started, &Clock::only(store.entry.stamp)]));
+        snapshot.awaited.borrow_mut().push(store.entry.stamp);
         versions.apply(&store);
         versions.read.awaited.push(store.sequence);
         true
@@ -189,30 +204,35 @@ impl Block {
         value: u64,
     ) -> TrapResult<Step<u64>> {
         let (site, effects, address) = (self.site, self.progress.effects, word.place.address);
-        let last = self.polls.words.get(&address);
-        let number = last.map_or(self.polls.words.len() as u32, |last| last.number);
+        let fresh = self.polls.numbers.len() as u32;
+        let number = *self.polls.numbers.entry(address).or_insert(fresh);
         let last =
-            last.filter(|last| last.site == site).map(|it| (it.effects, it.value, it.repeats));
+            self.polls.reads.get(&(address, site)).map(|it| (it.effects, it.value, it.repeats));
         let mut versions = self.versions(word, snapshot, value, number);
-        let is_same = last.is_some_and(|last| last.1 == versions.read.value);
+        let is_same = !versions.is_fresh && last.is_some_and(|last| last.1 == versions.read.value);
         let is_retry = last.is_some_and(|last| last.0 == effects);
         let repeats = last.filter(|_| is_same).map_or(0, |last| last.2 + 1);
-        let has_arrived =
-            is_same && (is_retry || repeats > BUSY_READS) && self.await_next(word, &mut versions);
-        let other = self.polls.latest.replace(word).filter(|it| it.place.address != address);
+        let has_arrived = is_same
+            && (is_retry || repeats > BUSY_READS)
+            && self.await_next(word, snapshot, &mut versions);
+        let other = self
+            .polls
+            .latest
+            .replace((word, site))
+            .filter(|it| it.0.place.address / ALIGNMENT != address / ALIGNMENT);
         if self.is_too_late_for(&versions.read) {
             let (now, value) = self.read_word(word);
             let awaited = std::mem::take(&mut versions.read.awaited);
             versions = self.versions(word, &now, value, number);
             versions.read.awaited = awaited;
             while self.is_too_late_for(&versions.read) {
-                if !self.await_next(word, &mut versions) {
+                if !self.await_next(word, &now, &mut versions) {
                     return Ok(Step::Again);
                 }
             }
         }
         let (value, repeats) = (versions.read.value, if has_arrived { 0 } else { repeats });
-        self.polls.words.insert(address, LastRead { number, site, effects, value, repeats });
+        self.polls.reads.insert((address, site), LastRead { effects, value, repeats });
         if has_arrived || !is_same {
             self.progress.steps += 1;
         }
@@ -223,25 +243,29 @@ impl Block {
         Ok(Step::Done(value))
     }
 
-    /// The last two stores to a word, newest first.
+    /// The latest stores to a word, newest first.
     fn latest_stores(&self, word: Word, snapshot: &Snapshot) -> Vec<Arc<CellStore>> {
         let (span, window) =
             (self.launch.windows.span(word.place, 0), self.launch.windows.get(word.place));
         let mut journals = self.launch.device.aiv.journals.lock();
         let offsets = span.offset..span.offset + word.bytes;
-        journals.stores(&window.journal, offsets, snapshot.end).take(2).cloned().collect()
+        journals
+            .stores(&window.journal, offsets, snapshot.end)
+            .take(STORES_SEARCHED)
+            .cloned()
+            .collect()
     }
 
     /// What a block that gets nowhere is waiting for.
     pub(super) fn describe_wait(&self) -> (CoreEventKind, Location) {
-        let polled = self.polls.latest.and_then(|word| {
-            let last = self.polls.words.get(&word.place.address)?;
-            (last.effects == self.progress.effects).then_some((word, last))
+        let polled = self.polls.latest.and_then(|(word, site)| {
+            let last = self.polls.reads.get(&(word.place.address, site))?;
+            (last.effects == self.progress.effects).then_some((word, site, last))
         });
-        let Some((word, last)) = polled else {
+        let Some((word, site, last)) = polled else {
             let location =
                 self.location(Pipe::S, self.site, "repeats this call for ever".to_owned());
-            return (CoreEventKind::Polls { last: None, overwritten: None }, location);
+            return (CoreEventKind::Polls { last: None, unordered: None }, location);
         };
         let (now, value) = self.read_word(word);
         let mut what = format!(
@@ -257,15 +281,20 @@ impl Block {
         let show =
             |it: &Arc<CellStore>| (it.entry.origin, versions.overlay(0, it, &it.entry.after));
         let journal = &self.launch.windows.get(word.place).journal;
-        let overwritten = stores.get(1).filter(|earlier| {
-            let are_atomic = stores.iter().all(|store| store.entry.operand.is_some());
-            let is_ordered = stores[0].clock(journal).has(earlier.entry.stamp);
-            !are_atomic && !is_ordered && show(earlier).1 != show(&stores[0]).1
+        if stores
+            .first()
+            .is_some_and(|last| versions.overlay(value, last, &last.entry.after) != value)
+        {
+            what += ", which the host or a copy has overwritten";
+        }
+        let unordered = stores.array_windows().rfind(|[later, earlier]| {
+            let are_atomic = later.entry.operand.is_some() && earlier.entry.operand.is_some();
+            !are_atomic
+                && show(earlier).1 != show(later).1
+                && !later.clock(journal).has(earlier.entry.stamp)
         });
-        let kind = CoreEventKind::Polls {
-            last: stores.first().map(show),
-            overwritten: overwritten.map(show),
-        };
-        (kind, self.location(Pipe::S, last.site, what))
+        let unordered = unordered.map(|pair| Box::new(pair.each_ref().map(show)));
+        let kind = CoreEventKind::Polls { last: stores.first().map(show), unordered };
+        (kind, self.location(Pipe::S, site, what))
     }
 }

@@ -205,7 +205,7 @@ fn new_core_memory(launch: &Launch) -> ApiResult<(DefaultStack, UbMemory)> {
         let reason = out_of_memory::record(format_args!("cannot map a block's stack: {error}"));
         ApiError::new(ErrorCode::Memory, reason)
     })?;
-    Ok((stack, UbMemory::new(super::ub_bytes(&launch.device))))
+    Ok((stack, UbMemory::new(super::ub_bytes(&launch.device).0)))
 }
 
 impl Scheduler<'_> {

@@ -24,6 +24,8 @@ pub struct Load {
     pub serial: u32,
     /// `None` if its bytes were not moved, as the run has no data.
     pub snapshot: Option<Snapshot>,
+    /// A store of the block's own values to those bytes, which may not have been complete.
+    pub open_flag: Option<Site>,
     /// Whether the kernel's code has read any of it.
     pub is_read: Cell<bool>,
 }

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 
 use hcclang_ir::{DataType, IntervalMap};
-use hcclang_recording::event::{Pipe, ReductionKind};
+use hcclang_recording::event::{HardwareRule, Pipe, ReductionKind};
 
 use super::block::Block;
 use super::trace::Load;
@@ -158,12 +158,12 @@ impl Block {
         let (start, size) = (address.wrapping_sub(self.ub.start()), self.ub.bytes);
         let buffer = self.buffers.around(start);
         let is_meant = buffer.is_some() || self.ub.is_near(address);
-        require!(self, is_meant, OutOfBounds, pipe, "uses a tensor that is not in UB");
+        require!(self, is_meant, Range, pipe, "uses a tensor that is not in UB");
         let end = start.saturating_add(bytes);
         require!(
             self,
             end <= size,
-            OutOfBounds,
+            Range,
             pipe,
             "uses bytes {start}..{end} of UB, which has {size}"
         );
@@ -172,7 +172,7 @@ impl Block {
             require!(
                 self,
                 to <= has,
-                OutOfBounds,
+                Range,
                 pipe,
                 "uses bytes {from}..{to} of a buffer in UB, which has {has}"
             );
@@ -185,6 +185,16 @@ impl Block {
             pipe,
             "uses UB from byte {start} on, which is no multiple of {alignment}"
         );
+        let (launch, own) = (&self.launch, super::ub_bytes(&self.launch.device).1);
+        if end > own {
+            let what =
+                format_args!("uses UB up to byte {end}, and the compiler keeps all past {own}");
+            launch.device.breach(
+                HardwareRule::ReservedUb,
+                launch.sites.borrow().stack(self.site),
+                what,
+            );
+        }
         Ok(address..address + bytes)
     }
 }

@@ -237,13 +237,14 @@ impl MemoryOp {
         );
         self.perform();
         for device in process.devices() {
-            let ((from, to), bytes, copy) = (self.ends_on(&device), self.bytes, self.src.is_ok());
+            let ((from, to), bytes, is_zero) =
+                (self.ends_on(&device), self.bytes, matches!(self.src, Err(0)));
             if from.or(to).is_some() {
                 device.event_log.write_here(|site| LogEvent::HostAccess {
                     from,
                     to,
                     bytes,
-                    copy,
+                    is_zero,
                     site,
                 });
             }
@@ -259,6 +260,7 @@ impl MemoryOp {
             comm: None,
             reads: range(from),
             writes: range(to),
+            is_zero: matches!(self.src, Err(0)),
         };
         let access = Arc::new(self);
         device.submit(&queue, move |device, queue| {

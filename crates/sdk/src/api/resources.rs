@@ -42,7 +42,7 @@ extern "C" fn HcclGetHcclBufferCleared(
             from: None,
             to,
             bytes,
-            copy: false,
+            is_zero: true,
             site,
         });
         Ok(())

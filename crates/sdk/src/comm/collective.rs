@@ -55,7 +55,13 @@ impl Comm {
             Vec::from_iter(span.map(|span| (span.home(), span.bytes)))
         };
         let (reads, writes) = (range(|payload| &payload.input), range(|payload| &payload.output));
-        let entry = BuiltIn { call: call::name().to_owned(), comm: Some(self.id), reads, writes };
+        let entry = BuiltIn {
+            call: call::name().to_owned(),
+            comm: Some(self.id),
+            reads,
+            writes,
+            is_zero: false,
+        };
         let action =
             payload.filter(|_| self.device.process.settings.data).map(CollectiveAction::Move);
         self.enqueue(stream, terms, action, entry);
@@ -64,7 +70,7 @@ impl Comm {
     /// Enqueues a change of the plugins, which is a barrier too.
     pub fn change_plugins(self: &Arc<Self>, stream: &Arc<Queue>, change: PluginChange) {
         let (call, comm) = (call::name().to_owned(), Some(self.id));
-        let entry = BuiltIn { call, comm, reads: Vec::new(), writes: Vec::new() };
+        let entry = BuiltIn { call, comm, reads: Vec::new(), writes: Vec::new(), is_zero: false };
         self.enqueue(stream, "", Some(CollectiveAction::PluginChange(change)), entry);
     }
 

@@ -37,8 +37,13 @@ impl Comm {
             these.map(|message| (message.span.home(), message.span.bytes)).collect()
         };
         let call = call::name().to_owned();
-        let entry =
-            BuiltIn { call, comm: Some(self.id), reads: ranges(true), writes: ranges(false) };
+        let entry = BuiltIn {
+            call,
+            comm: Some(self.id),
+            reads: ranges(true),
+            writes: ranges(false),
+            is_zero: false,
+        };
         let mut queues = std::collections::BTreeMap::<_, VecDeque<_>>::new();
         for message in messages {
             queues.entry((!message.is_send, message.peer)).or_default().push_back(message);

@@ -89,10 +89,11 @@ impl<'a> Judge<'a> {
         }
         let cases = [calls.first.as_ref().unwrap_or(&calls.case), &calls.case];
         let judge = |recording| judge_operator(&recording, cases, &run.ending, context.interrupt());
-        let mut judged = self.judge_run(&run, &judge, is_timed, context)?;
+        let mut judgement = self.read_run(&run, &judge, context)?;
         if calls.late_read.is_none() {
-            self.test_overtaken_reads(entry, trial, &mut judged.judgement, context)?;
+            self.test_overtaken_reads(entry, trial, &mut judgement, context)?;
         }
+        let judged = self.time_calls(judgement, is_timed, context)?;
         let at_fault = judged.judgement.faults.iter().flat_map(|fault| &fault.ranks).next();
         let printed = at_fault.map(|&rank| (rank, run.printed(rank, PRINTED_BYTES)));
         let printed = printed.filter(|(_, text)| !text.is_empty());
@@ -115,7 +116,8 @@ impl<'a> Judge<'a> {
         judgement: &mut Judgement,
         context: &Context,
     ) -> Result<()> {
-        for OvertakenRead { test, fault, claim, lines } in std::mem::take(&mut judgement.overtaken)
+        for OvertakenRead { test, fault, claim, call, lines } in
+            std::mem::take(&mut judgement.overtaken)
         {
             let tested = || self.tested_waits.lock().unwrap_or_else(PoisonError::into_inner);
             if judgement.faults.is_empty() && !tested().contains(&lines) {
@@ -126,6 +128,7 @@ impl<'a> Judge<'a> {
                 {
                     let note = format!("in a run in which it comes too late, {}", effect.title);
                     judgement.faults.push(fault.note(note));
+                    judgement.void_proof(call);
                     continue;
                 }
                 tested().extend(Some(lines).filter(|lines| !lines.is_empty()));
@@ -139,13 +142,12 @@ impl<'a> Judge<'a> {
     }
 
     /// Reads a run's logs, and gives them to `judge`.
-    pub fn judge_run(
+    pub fn read_run(
         &self,
         run: &Run,
         judge: &dyn Fn(Recording) -> Result<Judgement, JudgeError>,
-        is_timed: bool,
         context: &Context,
-    ) -> Result<JudgedRun> {
+    ) -> Result<Judgement> {
         if run.ran_out_of_memory() {
             refuse!(
                 "this machine ran out of memory and killed a rank, so there is no verdict; \
@@ -161,6 +163,17 @@ impl<'a> Judge<'a> {
             let others = others.iter().map(|fault| self.diagnose(fault, Severity::Error).text);
             return Err(usage(Vec::from_iter([first].into_iter().chain(others)).join("\n\n")));
         }
+        Ok(judgement)
+    }
+
+    /// Predicts the time of each call, if that is wanted.
+    pub fn time_calls(
+        &self,
+        judgement: Judgement,
+        is_timed: bool,
+        context: &Context,
+    ) -> Result<JudgedRun> {
+        let interrupt = context.interrupt();
         let (mut calls, mut untimed) = (Vec::new(), Vec::new());
         for call in &judgement.calls {
             let is_proved = call.outcome.is_some();

@@ -142,7 +142,10 @@ impl OperatorEmulator<'_> {
     fn run_repeatedly(&self, mut trial: Trial) -> Result<TrialResult> {
         trial.calls.repeats = self.options.calls.unwrap_or(REPEATS);
         let result = self.run_trial(&trial)?;
-        if result.run.judgement.stateful && self.options.calls.is_none() {
+        // More calls would only bury a vector kernel's fault under its effects.
+        let is_settled =
+            result.has_faults() && result.run.judgement.calls.iter().any(|it| it.engine == "aiv");
+        if result.run.judgement.stateful && self.options.calls.is_none() && !is_settled {
             trial.calls.repeats = REPEATS_IF_STATEFUL;
             return self.run_trial(&trial);
         }

@@ -26,8 +26,10 @@ pub fn emulate_program(hints: &Hints, judge: &Judge, options: &Options) -> Resul
     let mut findings = Findings::default();
     findings.printed = run.printed(0, PRINTED_BYTES);
     let judge_calls = |recording| judge_program(recording, hints, &run.ending, context.interrupt());
-    let judged =
-        judge.judge_run(&run, &judge_calls, true, context).map_err(|error| match error {
+    let judged = judge
+        .read_run(&run, &judge_calls, context)
+        .and_then(|it| judge.time_calls(it, true, context))
+        .map_err(|error| match error {
             Error::Usage(cause) => usage(format!("{cause}\n{}", findings.printed).trim_end()),
             other => other,
         })?;

@@ -74,7 +74,7 @@ fn operator_run(ranks: u32, op: Operator, ending: &Ending, body: impl Fn(&mut Ra
     first(judge_operator(&recording, [&case; 2], ending, &Interrupt::default()).unwrap())
 }
 
-fn operator(ranks: u32, body: impl Fn(&mut Rank)) -> Finding {
+pub fn operator(ranks: u32, body: impl Fn(&mut Rank)) -> Finding {
     operator_run(ranks, Operator::Sum, &Ending::default(), body)
 }
 
@@ -277,6 +277,7 @@ pub fn provoke(code: FaultCode) -> Option<Finding> {
             signal: 11,
             address: Some(0),
             launch: Some(0),
+            block: None,
             site,
         }),
         ProcessKilled => ended(None, Some(-9)),

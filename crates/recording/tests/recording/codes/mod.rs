@@ -2,6 +2,7 @@
 //!
 //! Run with `HCCLANG_BLESS=1` to write the examples anew.
 
+mod aiv;
 mod logs;
 mod plans;
 
@@ -21,7 +22,7 @@ fn first_finding(faults: Vec<Fault>, warnings: Vec<Fault>) -> Finding {
 }
 
 fn provoke(code: FaultCode) -> Finding {
-    let found = plans::provoke(code).or_else(|| logs::provoke(code));
+    let found = plans::provoke(code).or_else(|| logs::provoke(code)).or_else(|| aiv::provoke(code));
     found.unwrap_or_else(|| panic!("no input provokes {code}"))
 }
 

@@ -198,7 +198,7 @@ impl<'a> Interpreter<'a> {
         if matches!(at.op, CcuOp::Store { .. }) {
             (reads, writes, call) = (writes, reads, "Store");
         }
-        let access = BuiltIn { call: call.to_owned(), comm: None, reads, writes };
+        let access = BuiltIn { call: call.to_owned(), comm: None, reads, writes, is_zero: false };
         self.log(self.state.queue, &at.stack, QueuedTask::BuiltIn(Box::new(access)));
         Ok(span.readable().cast())
     }
