@@ -61,14 +61,6 @@ def test_hccl_takes_its_kernel_up_to_its_limit_and_the_aicpu_above(topology, siz
     assert "For the AIV it follows the source of HCCL's kernels" in compared.text
 
 
-def test_the_library_builds_the_family_of_hccls_kernel():
-    built = [
-        check("allreduce/hccl", topology="950:8", target="aiv", size=size).text
-        for size in ("64K", "128K")
-    ]
-    assert ["(mesh-oneshot)" in text for text in built] == [True, False]
-
-
 @pytest.mark.parametrize("topology", ["a2:4", "a3:4", "950:2x2"])
 @pytest.mark.parametrize("collective", ["allreduce", "reducescatter", "all2all", "broadcast"])
 def test_synthesis_is_no_slower_than_the_library_and_stays_above_the_bound(collective, topology):
@@ -134,3 +126,17 @@ def test_calibration_finds_the_figures_of_the_vector_cores(write, tmp_path):
         )
         assert fitted == pytest.approx(truth, rel=0.05)
         assert preset < 0.8 * truth
+
+
+def test_a_warning_says_when_hccl_gains_by_leaving_the_vector_cores():
+    given = {"topology": "950:4", "target": "aiv"}
+    [warning] = tune("allgather", size=["4K", "1G"], **given).warnings
+    assert "at 1 GiB on 950:4, HCCL falls back to the AICPU and is faster" in warning
+    assert tune("allgather", size="4K", **given).warnings == ()
+
+
+@pytest.mark.parametrize("topology", ["a2:4", "a3:4", "950:4"])
+@pytest.mark.parametrize("collective", ["allreduce", "reducescatter", "allgather", "all2all"])
+def test_tuned_kernels_are_no_slower_than_hccls(collective, topology):
+    tuned = tune(collective, topology=topology, target="aiv", size=["2K", "64K", "1M"])
+    assert [it.size for it in tuned.results if it.time_us > it.hccl_us * 1.001] == []

@@ -49,11 +49,12 @@ impl HcclBasis {
         }
     }
 
-    /// The line under a table that has such times, for these targets.
+    /// The lines under a table that has such times, for these targets.
     pub(crate) fn note<'a>(self, mut targets: impl Iterator<Item = &'a str>) -> &'static str {
         match self {
             Self::StandIn if targets.any(|it| it == Target::AIV.name) => {
-                "A stand-in is our own version of HCCL's choice. For the AIV it follows the source of HCCL's kernels, and was compared with measured times on the A2 and A3 only."
+                "A stand-in is our own version of HCCL's choice. For the AIV it follows the source of HCCL's kernels.\n\
+                 Those of the A2 and A3 were compared with measured times, and the 950's only with recordings."
             }
             Self::Measured => {
                 "HCCL's times are your measurements, where you have them. A speed-up over those includes the model's error."
@@ -242,7 +243,7 @@ impl<'a> HcclCalls<'a> {
         let _task = context.task("modelling HCCL");
         match model(&call, context.interrupt()) {
             Ok(it) => {
-                // The kernels have not been held to recordings, as the other engines' tasks have.
+                // No test holds the kernels to recordings, as one does the other engines' tasks.
                 let basis =
                     if it.engine == Engine::Aiv { HcclBasis::StandIn } else { HcclBasis::Modelled };
                 Ok(Some(self.tasks(basis, it.algorithm, Arc::new(it.plan), sizes.clone())))

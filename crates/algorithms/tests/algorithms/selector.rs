@@ -226,3 +226,22 @@ fn hccl_says_where_it_guesses() {
         assert_eq!(choice("allgather/hccl", Some(&preset(spec))), Some((None, true)), "{spec}");
     }
 }
+
+#[test]
+fn the_aiv_mode_gets_the_family_of_hccls_kernel_or_else_that_of_the_aicpu() {
+    let family = |cluster: &str, bytes: u64, mode| {
+        let topology = Topology::preset(cluster).unwrap();
+        let usual = BuildRequest::on(&topology);
+        let request = BuildRequest { bytes: Some(bytes), mode: Some(mode), ..usual };
+        build_algorithm("allreduce/hccl", &request, &Interrupt::default()).unwrap().family
+    };
+    for (cluster, one_shot, two_shot) in
+        [("950:8", 64 << 10, 128 << 10), ("a3:8", 64 << 10, 8 << 20)]
+    {
+        let families = [one_shot, two_shot].map(|bytes| family(cluster, bytes, ExpansionMode::Aiv));
+        assert_eq!(families, ["mesh-oneshot", "mesh"]);
+        let beyond =
+            [ExpansionMode::Aiv, ExpansionMode::Aicpu].map(|it| family(cluster, 1 << 30, it));
+        assert!(beyond[0] == beyond[1] && beyond[0] != "mesh", "{beyond:?}");
+    }
+}

@@ -296,26 +296,56 @@ pub fn small_all_to_all(launch: &mut Launch) {
     close_unless_banked(launch);
 }
 
-/// Each block stages a slice for one peer, and reads a slice from it.
 pub fn large_all_to_all(launch: &mut Launch) {
     launch.meet();
-    let (rank, blocks, cores) = (launch.rank, launch.blocks, (launch.blocks / launch.ranks).max(1));
-    let parts = (0..launch.ranks).flat_map(|peer| (0..cores).map(move |core| (peer, core)));
-    for (nth, (peer, core)) in (0..).zip(parts.clone()) {
+    exchange_slices(launch);
+    close_unless_banked(launch);
+}
+
+/// Each pair of blocks first shakes hands twice.
+pub fn all_to_all_v(launch: &mut Launch) {
+    launch.meet();
+    for cell in [Cell::Entered, Cell::Done] {
+        for (block, peer, core) in slices(launch) {
+            launch.set(block, peer, cell, core);
+        }
+        for (block, peer, core) in slices(launch) {
+            launch.wait(block, peer, cell, core);
+        }
+    }
+    exchange_slices(launch);
+    launch.meet();
+    close(launch);
+}
+
+/// The blocks that serve one peer in an All2All.
+fn cores_for_peer(launch: &Launch) -> u32 {
+    (launch.blocks / launch.ranks).max(1)
+}
+
+/// Each slice of an All2All, as its block, its peer and its index among that peer's.
+fn slices(launch: &Launch) -> impl Iterator<Item = (Block, Rank, u32)> + use<> {
+    let (blocks, cores) = (launch.blocks, cores_for_peer(launch));
+    (0..launch.ranks * cores).map(move |nth| (nth % blocks, nth / cores, nth % cores))
+}
+
+/// Each block stages a slice for one peer, and reads a slice from it.
+fn exchange_slices(launch: &mut Launch) {
+    let (rank, cores) = (launch.rank, cores_for_peer(launch));
+    for (block, peer, core) in slices(launch) {
         let (input, bytes) = launch.user(Side::Input, peer);
         let (cut, staged) = (launch.cut(bytes, cores), outbox(launch, peer));
         let start = cut.start(core);
-        launch.copy(nth % blocks, (rank, input + start), (rank, staged + start), cut.bytes(core));
-        launch.set(nth % blocks, peer, Cell::Staged, core);
+        launch.copy(block, (rank, input + start), (rank, staged + start), cut.bytes(core));
+        launch.set(block, peer, Cell::Staged, core);
     }
-    for (nth, (peer, core)) in (0..).zip(parts) {
+    for (block, peer, core) in slices(launch) {
         let (output, bytes) = launch.user(Side::Output, peer);
         let (cut, staged) = (launch.cut(bytes, cores), outbox(launch, rank));
         let start = cut.start(core);
-        launch.wait(nth % blocks, peer, Cell::Staged, core);
-        launch.copy(nth % blocks, (peer, staged + start), (rank, output + start), cut.bytes(core));
+        launch.wait(block, peer, Cell::Staged, core);
+        launch.copy(block, (peer, staged + start), (rank, output + start), cut.bytes(core));
     }
-    close_unless_banked(launch);
 }
 
 pub fn scatter(launch: &mut Launch) {

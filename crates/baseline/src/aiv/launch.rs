@@ -13,6 +13,8 @@ pub type Block = u32;
 /// What a flag says. A flag that several blocks poll is a signal for each of them.
 #[derive(Debug, Clone, Copy)]
 pub enum Cell {
+    /// The sender has entered the call.
+    Entered,
     /// The sender's data is in place.
     Staged,
     /// The value into which the others reduce is in place.

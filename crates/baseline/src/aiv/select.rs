@@ -238,7 +238,7 @@ impl Rules {
                 choice("AivAllToAllSoleMesh", large_all_to_all, 4 * ranks)
             }
             Kind::All2All => choice("AivAllToAllSoleMesh", large_all_to_all, filled(ranks)),
-            Kind::All2AllV => choice("AivAllToAllVSoleMesh", large_all_to_all, filled(ranks)),
+            Kind::All2AllV => choice("AivAllToAllVSoleMesh", all_to_all_v, filled(ranks)),
             Kind::Broadcast => {
                 let blocks = if bytes <= SMALL_BYTES && ranks <= 16 { ranks } else { BLOCKS };
                 choice("AivBroadcastSoleMesh", broadcast, blocks)

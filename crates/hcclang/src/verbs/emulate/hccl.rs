@@ -73,7 +73,7 @@ impl HcclLibrary {
         Ok(Self { folder: folder.to_owned(), tools, build })
     }
 
-    /// Makes each call once, without data, in a communicator of its own.
+    /// Makes each call once, or twice on the AIV, without data, in a communicator of its own.
     pub fn record(
         &self,
         calls: &[(Case, Selector)],
@@ -83,6 +83,8 @@ impl HcclLibrary {
     ) -> Result<Vec<RecordedCall>> {
         let for_run =
             Options { engine: vec![mode], timeout: options.timeout, ..Options::default() };
+        // The first call of a kernel also clears its flags, so only the second is like any other.
+        let repeats = if mode == ExpansionMode::Aiv { 2 } else { 1 };
         let run = |(case, selector): &(Case, Selector), context: &Context| -> Result<_> {
             let mut judge =
                 Judge::new(&self.tools, Some(&self.build), cluster, &self.folder, &for_run)?;
@@ -95,7 +97,7 @@ impl HcclLibrary {
             });
             let entry = self.build.exports.entry_point(case.layout.collective().kind(), None)?;
             let result =
-                judge.run_trial(&entry, &Trial::new(case.clone(), 1, false), true, context);
+                judge.run_trial(&entry, &Trial::new(case.clone(), repeats, false), true, context);
             Ok(match result {
                 Ok(result) => recorded_call(result, cluster),
                 Err(error) => {

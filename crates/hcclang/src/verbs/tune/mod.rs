@@ -142,6 +142,9 @@ fn compare(
         }
     }
     remarks.extend(left_out_remarks(cases, &swept));
+    if targets == [Target::AIV] {
+        remarks.extend(cases.iter().zip(&swept).find_map(|(case, it)| fallback_remark(case, it)));
+    }
     let mut plans = Vec::new();
     for (case, result) in cases.iter().zip(swept) {
         // A cluster that was only assumed does not restrict the Bundle.
@@ -338,6 +341,7 @@ fn add_results(
             name: it.name,
             algorithm: it.family.to_owned(),
             basis: HcclBasis::StandIn,
+            engine: target.name,
             run: TimeEstimate { time: it.time, ..TimeEstimate::default() },
         });
         let mut hccl = hccl.get(&sample.size).cloned().or(stand_in);
@@ -380,6 +384,19 @@ fn add_results(
             round_bytes: winner.round_bytes,
         }
     }));
+}
+
+/// Names the first size at which HCCL leaves the vector cores, and is then faster than they can be.
+fn fallback_remark(case: &SweepInputs, result: &TuningResult) -> Option<String> {
+    let behind = result.samples.iter().find(|sample| {
+        let hccl = case.hccl.get(&sample.size);
+        hccl.is_some_and(|it| it.engine != Target::AIV.name && it.run.time < sample.time)
+    })?;
+    Some(format!(
+        "at {} on {}, HCCL falls back to the AICPU and is faster; --target aiv,aicpu can do the same",
+        show_size(behind.size),
+        place(&case.cluster)
+    ))
 }
 
 /// Algorithms with one cause share a line, and so do the roots for which that line holds.

@@ -301,7 +301,12 @@ impl Tuning {
             }));
         }
         let mut winners = table(winners, &[1, 2, 5]);
-        winners.extend(bases.iter().map(|basis| format!("  {}", basis.note(all.iter().copied()))));
+        winners.extend(
+            bases
+                .iter()
+                .flat_map(|it| it.note(all.iter().copied()).lines())
+                .map(|line| format!("  {line}")),
+        );
         if results.iter().any(|it| it.is_gain_in_doubt()) {
             winners.push(
                 "  A ? marks a gain that does not hold over the range of the prediction."

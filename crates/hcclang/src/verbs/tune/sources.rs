@@ -38,6 +38,8 @@ pub struct HcclTime {
     pub name: String,
     pub algorithm: String,
     pub basis: HcclBasis,
+    /// HCCL may fall back from the one that was asked for.
+    pub engine: &'static str,
     pub run: TimeEstimate,
 }
 
@@ -47,6 +49,7 @@ impl From<HcclRun> for HcclTime {
             name: tasks.name,
             algorithm: tasks.algorithm,
             basis: tasks.basis,
+            engine: tasks.engine,
             run: run.estimate(),
         }
     }

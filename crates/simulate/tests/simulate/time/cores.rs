@@ -1,7 +1,7 @@
 //! The vector cores, against closed forms.
 
-use hcclang_ir::{Action, Collective, Origin, Plan, Rank, Target};
-use hcclang_simulate::PredictedRun;
+use hcclang_ir::{Action, CallSizes, CollectiveKind, Interrupt, Origin, Plan, Rank, Target};
+use hcclang_simulate::{PredictedRun, time_of};
 use hcclang_topology::Topology;
 
 use super::programs::ring;
@@ -22,7 +22,7 @@ fn launch(
     blocks: u32,
     block: impl Fn(Rank, u32, &dyn Fn(&[Rank], Rank) -> Action) -> Vec<Action>,
 ) -> Plan {
-    let mut plan = plans::empty(Collective::send_recv(2, Vec::new()).unwrap(), 1);
+    let mut plan = plans::empty(plans::collective(CollectiveKind::AllReduce, 2, false), 1);
     (plan.target, plan.origin) = (Target::AIV_RECORDED, Origin::Recorded);
     let [sources, results] =
         [(); 2].map(|()| [0, 1].map(|rank| plans::new_slot(&mut plan, rank, 1, 1)));
@@ -50,7 +50,9 @@ fn launch(
 }
 
 fn us(plan: &Plan, count: u64, figures: &str) -> f64 {
-    run(plan, count, &preset(&format!("a2:2,{FIGURES}{figures}"))).time * 1e6
+    let topology = preset(&format!("a2:2,{FIGURES}{figures}"));
+    let call = CallSizes::uniform(&plan.collective, count, 4);
+    time_of(plan, &call, &topology, &Interrupt::default()).unwrap().0 * 1e6
 }
 
 #[test]
