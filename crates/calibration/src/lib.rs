@@ -41,6 +41,8 @@ pub struct Fit {
     pub unfixed: Vec<Figure>,
     /// Between the logarithms of the changed figures.
     pub correlations: Vec<(FigureKey, FigureKey, f64)>,
+    /// The seconds that each sample was predicted to take before the fit.
+    pub times_before: Vec<f64>,
 }
 
 /// Fits those figures of `topologies[0]` that `may_change` accepts. The others take the same values.
@@ -64,6 +66,7 @@ pub fn fit(
     let mut simulations = Simulations::new(topologies, samples, interrupt);
     let starts = search::other_starts(&unknowns, &topologies[0], &mut simulations)?;
     let start = Estimate { point: simulations.add(&unknowns)?, unknowns };
+    let times_before = simulations.times(start.point);
     let mut best = descend(start, &starts, LEAST_GAINS[0], &mut simulations)?;
 
     let paths = simulations.paths_around(best.point);
@@ -85,7 +88,7 @@ pub fn fit(
     let spread = |at: usize| covariance[(at, at)].sqrt();
     let unknowns = problem.unknowns.iter();
     let unfixed = unknowns.clone().filter(|it| it.is_held).map(Unknown::unfixed).collect();
-    let mut fit = Fit { unfixed, ..Fit::default() };
+    let mut fit = Fit { unfixed, times_before, ..Fit::default() };
     let changed = Vec::from_iter(unknowns.enumerate().filter(|(_, it)| !it.is_held));
     for (nth, &(at, unknown)) in changed.iter().enumerate() {
         let key = unknown.start.key;

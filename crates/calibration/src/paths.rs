@@ -78,6 +78,12 @@ impl<'a> Simulations<'a> {
         Ok(self.points.len() - 1)
     }
 
+    /// Each sample's seconds at one point.
+    pub fn times(&self, point: usize) -> Vec<f64> {
+        let SimulatedPoint { factors, paths } = &self.points[point];
+        paths.iter().map(|path| path.seconds(factors)).collect()
+    }
+
     /// For each sample, the paths that may be its longest. They give the simulated time at `centre`.
     pub fn paths_around(&self, centre: usize) -> Vec<Vec<&PathTime>> {
         let of_sample = |sample: usize| {

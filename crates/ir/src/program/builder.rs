@@ -46,7 +46,7 @@ pub struct OpControl {
 }
 
 /// A copy or a reduction between equally large chunks.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Operation {
     /// Which of the two.
     pub kind: OpKind,
@@ -101,6 +101,13 @@ impl Program {
             written: vec![GroupWrites::new(); ranks],
             stage_ended: false,
         }
+    }
+
+    /// Whether another has the same name, operations and lines, and so compiles to the same Plan.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.name, &self.collective, self.grain) == (&other.name, &other.collective, other.grain)
+            && (&self.operations, &self.sources) == (&other.operations, &other.sources)
+            && self.scratch_chunks == other.scratch_chunks
     }
 
     /// The algorithm's name.

@@ -68,8 +68,8 @@ pub fn calibrate(
     };
     let fitted = cluster.with_figures(&[&found.figures[..], &found.unfixed].concat())?;
     let fitted = fitted.with_calibration(data.clone());
-    let results =
-        context.run("predicting", |it| compare(&inputs.measured(), cluster, &fitted, it))?;
+    let results = context
+        .run("predicting", |it| compare(&inputs.measured(), &found.times_before, &fitted, it))?;
     let advice = advice::for_fit(&found, cluster, &inputs.measured());
     let calibration =
         Calibration { advice, ..report(cluster, target.name, &found, results, remarks) };
@@ -110,15 +110,15 @@ fn fit_and_compile(
 
 fn compare(
     measured: &[Measured],
-    before: &Topology,
+    times_before: &[f64],
     after: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<CalibratedTime>, PredictError> {
-    let both = |it: &Measured| [before, after].map(|on| it.sample.observed.time(on, interrupt));
+    let timed = parallel_map(measured, |it| it.sample.observed.time(after, interrupt));
     let mut results = Vec::new();
-    for (it, [before, timed]) in measured.iter().zip(parallel_map(measured, both)) {
+    for ((it, before), timed) in measured.iter().zip(times_before).zip(timed) {
         let Measured { name, bytes, sample: Sample { seconds, .. } } = it;
-        let ((before, _), (time, sensitivity)) = (before?, timed?);
+        let (time, sensitivity) = timed?;
         let range = TimeEstimate { time, sensitivity, bound: 0.0 }.range(after);
         results.extend(seconds.iter().map(|measured| CalibratedTime {
             name: name.clone(),

@@ -187,15 +187,18 @@ impl Runs<'_> {
         let original = selector.map(|_| self.cluster.with_fitted(&self.cluster.original_figures()));
         let topology = vec![original.transpose()?.unwrap_or_else(|| self.cluster.clone())];
         let compiled_for = &Options { topology, ..options.clone() };
-        // A selector picks anew for each size.
+        // A selector picks anew for each size, but often the same.
+        let mut latest = None;
         for sizes in sizes.chunks(if selector.is_some() { 1 } else { sizes.len() }) {
-            let loaded = match self.ship(source, saved.clone(), sizes[0], compiled_for) {
-                Err(error) if is_optional => {
-                    self.remarks.push(format!("{given} is left out: {}", one_line_cause(error)?));
-                    break;
-                }
-                loaded => loaded?,
-            };
+            let loaded =
+                match self.ship(source, saved.clone(), sizes[0], latest.take(), compiled_for) {
+                    Err(error) if is_optional => {
+                        self.remarks
+                            .push(format!("{given} is left out: {}", one_line_cause(error)?));
+                        break;
+                    }
+                    loaded => loaded?,
+                };
             let own_size = recorded_size(&loaded).map(|size| [Some(size)]);
             self.remark_on(&loaded, options)?;
             for &size in own_size.as_ref().map_or(sizes, |own| own) {
@@ -210,24 +213,29 @@ impl Runs<'_> {
                     self.runs.push((nth, run));
                 }
             }
+            latest = Some(loaded);
         }
         Ok(())
     }
 
-    /// The source, proved, and in the form that would be shipped.
+    /// The source, proved, and in the form that would be shipped. `latest` is that for another size.
     fn ship(
         &self,
         source: &AlgorithmSource,
         saved: Option<LoadedSource>,
         size: Option<u64>,
+        latest: Option<LoadedSource>,
         options: &Options,
     ) -> Result<LoadedSource> {
         let options = &Options { sizes: Vec::from_iter(size), ..options.clone() };
         let loaded = saved.map_or_else(|| load_uncompiled(source, options), Ok)?;
         options.require_not_inputs(self.outputs, loaded.path())?;
-        match loaded.program {
-            Some(_) => sources::ship_program(loaded, options),
-            None => sources::ship_saved(loaded, self.cluster, options),
+        let Some(program) = loaded.program() else {
+            return sources::ship_saved(loaded, self.cluster, options);
+        };
+        match latest.filter(|it| it.program().is_some_and(|known| known.is_same_as(program))) {
+            Some(latest) => Ok(latest),
+            None => sources::ship_program(loaded, options),
         }
     }
 
