@@ -68,7 +68,9 @@ _SHARED: dict[str, dict[str, Any]] = {
     "attribute": _ASSIGNMENTS | {"dest": "attributes"},
 }
 ONE_SIZE = "the bytes of a rank's larger buffer, such as 512K"
-TIMED_TARGET = "aicpu (the default on Ascend), ccu, aiv, generic (an ideal engine), cpu or cpu-window"
+TIMED_TARGET = (
+    "aicpu (the default on Ascend), ccu, aiv, generic (an ideal engine), cpu or cpu-window"
+)
 FULL_MESH = "without a topology: a full mesh of so many 950s"
 
 

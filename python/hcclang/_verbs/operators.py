@@ -9,7 +9,7 @@ import shutil
 import sysconfig
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hcclang import _core
 from hcclang._errors import UsageError
