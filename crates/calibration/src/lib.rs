@@ -10,7 +10,7 @@ mod sample;
 mod search;
 mod unknown;
 
-use hcclang_ir::Interrupt;
+use hcclang_ir::{Interrupt, Target};
 use hcclang_simulate::PredictError;
 use hcclang_topology::{Figure, FigureBasis, FigureKey, Topology};
 
@@ -59,6 +59,9 @@ pub fn fit(
     let is_redundant = |key| {
         matches!(key, FigureKey::ClosDelivery | FigureKey::ClosCongestion | FigureKey::Overlap)
     };
+    let on_cores = |sample: &Sample| matches!(sample.observed, Observed::Call(plan, _) if plan.running_target() == Target::AIV);
+    let has_cores = samples.iter().any(on_cores);
+    let figures = figures.filter(|it| has_cores || !it.key.is_of_cores());
     let candidates = figures.filter(|it| {
         it.value > 0.0 && !it.key.is_setting() && !is_redundant(it.key) && may_change(it)
     });

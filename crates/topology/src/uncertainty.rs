@@ -20,6 +20,11 @@ impl FigureBasis {
 }
 
 impl FigureKey {
+    /// Whether only the vector cores' times depend on it.
+    pub fn is_of_cores(self) -> bool {
+        (Self::AivLaunch..=Self::AivCacheMib).contains(&self)
+    }
+
     /// Whether it describes the cluster's shape, the calls or the model, and is no speed or cost.
     pub fn is_setting(self) -> bool {
         use FigureKey::{AivCacheMib, Alone, Oversubscription, Residual, ServersPerLeaf};

@@ -38,7 +38,7 @@ pub fn bound(
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Bound, PredictError> {
-    bound_on(Engine::Generic, collective, call, topology, interrupt)
+    with_gain(1.0, collective, call, topology, interrupt)
 }
 
 /// By how much an engine can exceed the links' bandwidths in a call. It is 1, but for vector cores
@@ -61,6 +61,16 @@ pub fn bound_on(
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Bound, PredictError> {
+    with_gain(link_gain(engine, collective, call, topology), collective, call, topology, interrupt)
+}
+
+fn with_gain(
+    gain: f64,
+    collective: &Collective,
+    call: &CallSizes,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Bound, PredictError> {
     check_ranks(collective, topology)?;
     let (wanted, given) = (collective.lengths(), call.lengths.len());
     if wanted as usize != given {
@@ -71,7 +81,6 @@ pub fn bound_on(
     }
     let demand = CutDemand::of(collective, call);
     let finders = CutDirection::BOTH.map(|direction| CutFinder::new(topology, direction));
-    let gain = link_gain(engine, collective, call, topology);
     let mut search =
         CutSearch { topology, gain, demand: &demand, interrupt, finders, time: 0.0, worst: None };
     let partitions = partitions::partitions(topology);
