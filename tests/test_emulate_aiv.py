@@ -154,6 +154,13 @@ def test_a_seeded_fault_is_caught_at_its_line(run, seed, code, words):
     assert not CHECKERS_WORDS.search(result.text), result
 
 
+def test_running_from_one_plain_buffer_into_the_next_is_a_warning(run):
+    result = run("IntoNextBuffer", calls=1)
+    assert result.verdict == "ok", result
+    (warning,) = result.warnings
+    assert line_of("IntoNextBuffer") in warning
+
+
 def test_a_host_that_clears_the_flags_of_a_running_peer_is_at_fault(run):
     # The peer's flag may have come before the clearing, in which case it is gone.
     result = run("ClearedByHost")

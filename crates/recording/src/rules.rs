@@ -11,7 +11,11 @@ impl HardwareRule {
     /// How to comply with it.
     pub(crate) fn help(self) -> Option<&'static str> {
         Some(match self {
-            Self::Limit | Self::Reduction | Self::AllocationBounds | Self::ReservedUb => {
+            Self::Limit
+            | Self::Reduction
+            | Self::AllocationBounds
+            | Self::ReservedUb
+            | Self::BufferOverrun => {
                 return None;
             }
             Self::OptionalCall => "ignore its result, or call it only on the chips that have it",
@@ -37,6 +41,7 @@ impl HardwareRule {
     pub(crate) fn code(self) -> FaultCode {
         match self {
             Self::Limit | Self::ReservedUb => FaultCode::HardwareLimit,
+            Self::BufferOverrun => FaultCode::AivInvalidOperand,
             Self::Reduction => FaultCode::UnsupportedReduction,
             Self::OptionalCall => FaultCode::OptionalCallFailed,
             Self::InheritedNotifies | Self::ExtraNotifies => FaultCode::SharedChannelNotify,
@@ -56,6 +61,7 @@ impl HardwareRule {
             Self::ExecTimeout => "a wait ignores HCCL_EXEC_TIMEOUT",
             Self::Version => "one version of CANN would refuse a kernel",
             Self::ReservedUb => "a kernel uses the reserved end of UB",
+            Self::BufferOverrun => "a kernel runs from one TBuf into the next",
             _ => "a call breaks a rule of the hardware",
         }
     }

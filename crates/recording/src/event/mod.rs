@@ -184,6 +184,8 @@ pub enum HardwareRule {
     AllocationBounds,
     /// A vector kernel uses the end of UB, which the compiler keeps for itself.
     ReservedUb,
+    /// An operand runs from one `TBuf` into the next.
+    BufferOverrun,
 }
 
 /// A fault that the interpreter detects while a CCU kernel runs.

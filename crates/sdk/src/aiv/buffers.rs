@@ -38,6 +38,11 @@ impl Buffers {
         let nth = self.ends.partition_point(|&end| end <= offset);
         Some(nth.checked_sub(1).map_or(0, |before| self.ends[before])..*self.ends.get(nth)?)
     }
+
+    /// Whether a buffer of some queue starts in a range.
+    pub fn has_queue_in(&self, range: Range<Address>) -> bool {
+        self.queues.iter().flat_map(|queue| &queue.buffers).any(|start| range.contains(start))
+    }
 }
 
 impl Block {

@@ -15,6 +15,8 @@ use crate::memory::{DeviceMemory, DeviceSpan};
 /// One allocation, or one range of a peer.
 pub struct Window {
     pub span: DeviceSpan,
+    /// The address of the span, which every access looks for.
+    start: Address,
     channel: Option<ChannelId>,
     name: String,
     /// Whether it may be an engine context, which keeps its contents even without data.
@@ -46,13 +48,15 @@ pub struct Windows(Vec<Window>);
 
 impl Windows {
     pub fn of(device: &Device) -> Self {
-        let window = |span: DeviceSpan,
-                      memory: &Arc<DeviceMemory>,
-                      channel,
-                      name,
-                      may_be_context| {
-            Window { span, channel, name, may_be_context, journal: Journal::of(memory) }
-        };
+        let window =
+            |span: DeviceSpan, memory: &Arc<DeviceMemory>, channel, name, may_be_context| Window {
+                start: span.address(),
+                span,
+                channel,
+                name,
+                may_be_context,
+                journal: Journal::of(memory),
+            };
         let mut all = Vec::from_iter(device.heap.allocations().into_iter().map(|span| {
             let name = match span.kind() {
                 Some(MemoryKind::Scratch(_)) => "the HCCL buffer",
@@ -79,7 +83,7 @@ impl Windows {
 
     /// The last window that starts at or before an address.
     fn before(&self, address: Address) -> Option<usize> {
-        self.0.partition_point(|window| window.span.address() <= address).checked_sub(1)
+        self.0.partition_point(|window| window.start <= address).checked_sub(1)
     }
 
     pub fn find(&self, address: Address, bytes: u64) -> Option<GmPlace> {

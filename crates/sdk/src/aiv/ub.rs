@@ -167,15 +167,18 @@ impl Block {
             pipe,
             "uses bytes {start}..{end} of UB, which has {size}"
         );
-        if let Some(Range { start: first, end: last }) = buffer {
+        let warn = |rule, what: String| {
+            let sites = self.launch.sites.borrow();
+            self.launch.device.breach(rule, sites.stack(self.site), format_args!("{what}"));
+        };
+        if let Some(Range { start: first, end: last }) = buffer.filter(|buffer| buffer.end < end) {
             let (from, to, has) = (start - first, end - first, last - first);
-            require!(
-                self,
-                to <= has,
-                Range,
-                pipe,
-                "uses bytes {from}..{to} of a buffer in UB, which has {has}"
-            );
+            let what = format!("uses bytes {from}..{to} of a buffer in UB, which has {has}");
+            // The chip has no such bound, and HCCL's own kernels run from one TBuf into the next.
+            let is_plain = self.buffers.around(end - 1).is_some()
+                && !self.buffers.has_queue_in(self.ub.start() + first..address + bytes);
+            require!(self, is_plain, Range, pipe, "{what}");
+            warn(HardwareRule::BufferOverrun, what);
         }
         let is_aligned = start.is_multiple_of(alignment);
         require!(
@@ -185,15 +188,10 @@ impl Block {
             pipe,
             "uses UB from byte {start} on, which is no multiple of {alignment}"
         );
-        let (launch, own) = (&self.launch, super::ub_bytes(&self.launch.device).1);
+        let (_, own) = super::ub_bytes(&self.launch.device);
         if end > own {
-            let what =
-                format_args!("uses UB up to byte {end}, and the compiler keeps all past {own}");
-            launch.device.breach(
-                HardwareRule::ReservedUb,
-                launch.sites.borrow().stack(self.site),
-                what,
-            );
+            let what = format!("uses UB up to byte {end}, and the compiler keeps all past {own}");
+            warn(HardwareRule::ReservedUb, what);
         }
         Ok(address..address + bytes)
     }

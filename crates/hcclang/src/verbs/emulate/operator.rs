@@ -143,8 +143,7 @@ impl OperatorEmulator<'_> {
         trial.calls.repeats = self.options.calls.unwrap_or(REPEATS);
         let result = self.run_trial(&trial)?;
         // More calls would only bury a vector kernel's fault under its effects.
-        let is_settled =
-            result.has_faults() && result.run.judgement.calls.iter().any(|it| it.engine == "aiv");
+        let is_settled = result.has_faults() && result.is_on_aiv();
         if result.run.judgement.stateful && self.options.calls.is_none() && !is_settled {
             trial.calls.repeats = REPEATS_IF_STATEFUL;
             return self.run_trial(&trial);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hcclang_ir::{CollectiveKind, DataType, Operator};
+use hcclang_ir::{CollectiveKind, DataType, Operator, aiv};
 use hcclang_runner::{EntryPoint, takes_operator};
 use hcclang_simulate::count_of_size;
 
@@ -28,6 +28,10 @@ const ALIGNMENTS: [u64; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 1024];
 const ROUND_BLOCK_BYTES: [u64; 2] = [2 << 20, 32 << 20];
 const MAX_BYTES_WITH_DATA: u64 = 4 << 20;
 const MIDDLE_BYTES: u64 = 24 << 20;
+/// The largest call that is tried on the vector cores. A generated kernel needs several launches for it.
+const VECTOR_BYTES: u64 = aiv::BANK_BYTES + (1 << 20);
+/// One whose tiles may all be full.
+const VECTOR_ROUND_BYTES: u64 = 4 << 20;
 const CCU_TRANSFER_BYTES: u64 = 256 << 20;
 /// Both buffers must fit the 64 GiB of a device.
 const MAX_BYTES: u64 = 16 << 30;
@@ -146,6 +150,23 @@ impl<'a> CaseSweep<'a> {
 
         let mut limited = usual.clone();
         limited.calls.max_log_bytes = Some(2 * LOG_BYTES + 8 * log_bytes);
+        // An operator may set itself up for the type and the operator of its first call.
+        let other_type = reductions.iter().rfind(|it| it.dtype() != usual.dtype());
+        let other_op = reductions.iter().find(|it| it.op() != usual.op());
+        let followers = other_type.into_iter().chain(other_op).filter(|_| usual.calls.repeats > 1);
+        let followers = Vec::from_iter(followers.map(|trial| trial.after(prime)));
+        if self.result_of(usual).is_some_and(TrialResult::is_on_aiv) {
+            let mut large = self.sized(&limited, VECTOR_BYTES, ODD_COUNT)?;
+            large.calls.repeats = large.calls.repeats.min(2);
+            self.accepted(vec![large.clone()])?;
+            if self.result_of(&large).is_some_and(TrialResult::is_on_aiv) {
+                let round = self.sized(&limited, VECTOR_ROUND_BYTES, 0)?;
+                self.accepted([vec![round], followers].concat())?;
+                self.omitted
+                    .push("larger sizes, as a vector kernel runs tile by tile even without data");
+                return Ok(());
+            }
+        }
         let narrowest = reductions.iter().min_by_key(|it| it.dtype().bytes()).unwrap_or(usual);
         let narrow = limited.with_reduction(narrowest.dtype(), narrowest.op())?;
         // A middle size, one whose last round is short, and one whose rounds may all be full.
@@ -161,11 +182,7 @@ impl<'a> CaseSweep<'a> {
             let count = bytes / usual.dtype().bytes() as u64;
             trials.push(limited.with_lengths(&[count])?.without_data());
         }
-        // An operator may set itself up for the type and the operator of its first call.
-        let other_type = reductions.iter().rfind(|it| it.dtype() != usual.dtype());
-        let other_op = reductions.iter().find(|it| it.op() != usual.op());
-        let followers = other_type.into_iter().chain(other_op).filter(|_| usual.calls.repeats > 1);
-        trials.extend(followers.map(|trial| trial.after(prime)));
+        trials.extend(followers);
         self.accepted(trials)?;
 
         // Each rank's share of a buffer passes both limits too.

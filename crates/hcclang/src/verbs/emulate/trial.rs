@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hcclang_ir::{Accumulation, CallSizes, Collective, DataType, Operator, Rank, Side};
+use hcclang_ir::{Accumulation, CallSizes, Collective, DataType, Engine, Operator, Rank, Side};
 use hcclang_recording::{Case, Declined, Judgement};
 use hcclang_runner::{Calls, CostTable, Handover, takes_operator};
 
@@ -171,6 +171,11 @@ pub struct TrialResult {
 impl TrialResult {
     pub fn is_accepted(&self) -> bool {
         self.run.judgement.declined.is_none()
+    }
+
+    /// Whether any of its calls that has a Plan runs on the vector cores alone.
+    pub fn is_on_aiv(&self) -> bool {
+        self.run.judgement.calls.iter().any(|call| call.engine == Engine::Aiv.name())
     }
 
     pub fn has_faults(&self) -> bool {

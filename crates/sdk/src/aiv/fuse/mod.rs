@@ -145,13 +145,17 @@ impl<'a> Fuser<'a> {
 
     /// In the order in which they were made.
     fn loads_to_stage(&self) -> Vec<Rc<Load>> {
-        let mut loads = Vec::new();
+        let (mut loads, mut uses) = (Vec::new(), FxHashMap::default());
         for (position, op) in self.trace.iter().enumerate() {
             let Op::Store(store @ Store { value: Stored::Data(value, _), .. }) = op else {
                 continue;
             };
             value.each_load(&mut |load, offset| {
-                if !self.can_fuse(position, store, load, offset) {
+                // A link carries a tile only once, however often it is stored.
+                let used = uses.entry(Rc::as_ptr(load)).or_insert(0);
+                *used += store.bytes;
+                let is_shared = *used > load.bytes && load.src.logged.channel.is_some();
+                if is_shared || !self.can_fuse(position, store, load, offset) {
                     loads.push(load.clone());
                 }
             });
@@ -174,30 +178,27 @@ impl<'a> Fuser<'a> {
         self.queue.transfer(Move::new(load.site, dst, smallvec![load.src], load.bytes, None), open);
     }
 
-    /// The sources of the store at a position, for a value or a part of one.
+    /// The sources of a store, for a value or a part of one.
     fn sources(
         &mut self,
-        position: usize,
         store: &Store,
         value: &Operand,
     ) -> (SmallVec<[GmPlace; 2]>, Option<ReductionKind>) {
         match &value.source {
             Source::Load(load) => {
-                let is_fused = self.can_fuse(position, store, load, value.offset);
-                let from = if is_fused { load.src } else { self.staged[&Rc::as_ptr(load)] };
+                let from = self.staged.get(&Rc::as_ptr(load)).unwrap_or(&load.src);
                 (smallvec![from.skip(value.offset)], None)
             }
             Source::Fold(operands, reduction) => {
-                let source =
-                    |operand: &Operand| self.source(position, store, &operand.skip(value.offset));
+                let source = |operand: &Operand| self.source(store, &operand.skip(value.offset));
                 (operands.iter().map(source).collect(), Some(*reduction))
             }
         }
     }
 
     /// One place that holds a value. A fold is first made in the made-up region.
-    fn source(&mut self, position: usize, store: &Store, value: &Operand) -> GmPlace {
-        let (sources, reduction) = self.sources(position, store, value);
+    fn source(&mut self, store: &Store, value: &Operand) -> GmPlace {
+        let (sources, reduction) = self.sources(store, value);
         if reduction.is_none() {
             return sources[0];
         }
@@ -214,8 +215,8 @@ impl<'a> Fuser<'a> {
         atomic: Option<ReductionKind>,
     ) {
         let (sources, reduction) = match atomic {
-            Some(_) => (smallvec![store.dst, self.source(position, store, value)], atomic),
-            None => self.sources(position, store, value),
+            Some(_) => (smallvec![store.dst, self.source(store, value)], atomic),
+            None => self.sources(store, value),
         };
         let dst = store.dst.range(store.bytes);
         let adds_too =
