@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from hcclang import sdk
+
 ROOT = Path(__file__).resolve().parent.parent
 # Started in the background, we ignore Ctrl-C, and would pass that on to the processes under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -71,3 +73,25 @@ def command(tmp_path):
         return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
 
     return command
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    """An emulated toolkit."""
+    return sdk(tmp_path_factory.mktemp("ascendc") / "a toolkit").path
+
+
+@pytest.fixture(scope="session")
+def shell(home):
+    """Runs a command after set_env.sh, beside the toolkit, and demands an exit status."""
+
+    def shell(*line, status=0, given="", **variables):
+        line = ["bash", "-c", 'source "$0" && exec "$@"', home / "set_env.sh", *map(str, line)]
+        variables = os.environ | {"HCCLANG_TIMEOUT": "30"} | variables
+        options = {"input": given, "capture_output": True, "text": True, "timeout": 120}
+        done = subprocess.run(line, cwd=home.parent, env=variables, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "panicked" not in done.stderr
+        return done
+
+    return shell

@@ -1,39 +1,15 @@
 """AscendC in the toolkit: its headers, the stand-ins for its tools, and the host's calls."""
 
-import os
-import subprocess
-
 import numpy as np
 import pytest
 
 from conftest import ROOT, needs_linux
-from hcclang import emulate, sdk
+from hcclang import emulate
 
 pytestmark = needs_linux
 
 SOURCES = ROOT / "tests" / "toolkit"
 ARCHITECTURES = {"a2": "dav-c220-vec", "a3": "dav-c220-vec", "950": "dav-c310-vec"}
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return sdk(tmp_path_factory.mktemp("ascendc") / "a toolkit").path
-
-
-@pytest.fixture(scope="module")
-def shell(home):
-    """Runs a command after set_env.sh, beside the toolkit, and demands an exit status."""
-
-    def shell(*line, status=0, given="", **variables):
-        line = ["bash", "-c", 'source "$0" && exec "$@"', home / "set_env.sh", *map(str, line)]
-        variables = os.environ | {"HCCLANG_TIMEOUT": "30"} | variables
-        options = {"input": given, "capture_output": True, "text": True, "timeout": 120}
-        done = subprocess.run(line, cwd=home.parent, env=variables, **options)
-        assert done.returncode == status, done.stdout + done.stderr
-        assert "panicked" not in done.stderr
-        return done
-
-    return shell
 
 
 def ccec(source, chip):
@@ -172,8 +148,8 @@ def test_what_is_lacking_gets_one_line(shell, write, statement, chip, message, a
 
 def test_the_compiler_names_what_it_does_not_emulate(shell):
     source = SOURCES / "aiv_kernels.asc"
-    mixed = shell("bisheng", "-c", "--npu-arch=dav-3510", source, status=1)
-    assert "mixes host and device code is not emulated" in mixed.stderr
+    grid = shell("bisheng", "-c", "--npu-arch=dav-3510", "--enable-simt", source, status=1)
+    assert "--enable-simt is not emulated" in grid.stderr
     other = shell(*ccec(source, "a2"), "--cce-aicore-arch=dav-c220-cube", status=1)
     assert "'dav-c220-cube' is not emulated" in other.stderr
 

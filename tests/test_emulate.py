@@ -363,14 +363,11 @@ def tiny(tmp_path, write):
         find_package(ASC REQUIRED)
         project(tiny LANGUAGES CXX ASC)
         add_library(tiny SHARED)
-        target_sources(tiny PRIVATE tiny.cc ${{CMAKE_CURRENT_SOURCE_DIR}}/launch.asc)
+        target_sources(tiny PRIVATE tiny.cc)
         target_include_directories(tiny PRIVATE . ${{ASCEND_CANN_PACKAGE_PATH}}/include)
         file(APPEND "{tmp_path}/builds" x)
         """,
     )
-    write("tiny/common.h", "#include <hccl/hccl.h>\n")
-    write("tiny/launch_kernel.h", "struct OpParam;\n")
-    write("tiny/launch.asc", "// For another compiler.\nnamespace tiny { <<<>>> }\n")
     return lambda body: (
         write(
             "tiny/tiny.cc",

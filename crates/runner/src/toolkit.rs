@@ -49,7 +49,7 @@ pub const ASCENDC_CMAKE: &str = "compiler/tikcpp/ascendc_kernel_cmake";
 /// The further names of what serves AscendC, each with its target.
 const ASCENDC_LINKS: [(&str, &str); 5] = [
     ("tools/ccec_compiler/bin/ccec", "src/ccec.sh"),
-    ("tools/ccec_compiler/bin/bisheng", "src/ccec.sh"),
+    ("tools/ccec_compiler/bin/bisheng", "src/bisheng.sh"),
     ("tools/ccec_compiler/bin/ld.lld", "src/ld.lld.sh"),
     ("tools/tikcpp/tikcfw/kernel_operator.h", "asc/include/kernel_operator.h"),
     ("tools/tikcpp/tikcfw/interface", "asc/include/basic_api"),
@@ -133,7 +133,7 @@ fn write_files(stage: &Path, library: &Path) -> io::Result<()> {
         symlink(hcclang_files::relative_to(&stage.join(target), folder), &path)
     };
     FILES.extract(stage)?;
-    for script in ["src/hcc.sh", "src/ccec.sh", "src/ld.lld.sh"] {
+    for script in ["src/hcc.sh", "src/ccec.sh", "src/bisheng.sh", "src/ld.lld.sh"] {
         fs::set_permissions(stage.join(script), Permissions::from_mode(0o755))?;
     }
     for (name, target) in ASCENDC_LINKS {

@@ -1,15 +1,15 @@
 # Builds a project that is written for the root build of HCCL's repository, and has none of its own.
-# One pass makes both the host library and the device library. Packing and signing are left out, and
-# so are the sources that need Huawei's compiler.
+# One pass makes both the host library and the device library. Packing and signing are left out.
 cmake_minimum_required(VERSION 3.16)
-project(emulated C CXX)
+find_package(ASC REQUIRED)
+find_package(AICPU REQUIRED)
+project(emulated C CXX ASC AICPU)
 
 set(KERNEL_MODE ON)
 set(ASCEND_CANN_PACKAGE_PATH "$ENV{ASCEND_HOME_PATH}")
 set(CUSTOM_OPS_OPP_LIB_PATH lib64)
 set(CUSTOM_OPS_OPP_INC_PATH include)
 set(CUSTOM_OPS_OPP_AICPU_CONFIG_PATH aicpu/config)
-set(STAND_IN "${CMAKE_CURRENT_SOURCE_DIR}/launch_asc.cc.in")
 
 macro(project)
 endmacro()
@@ -19,27 +19,5 @@ macro(add_cann_sign_file)
 endmacro()
 macro(register_custom_aicpu_target)
 endmacro()
-
-macro(find_package name)
-    if(NOT "${name}" MATCHES "^(ASC|AICPU)$")
-        _find_package(${ARGV})
-    endif()
-endmacro()
-
-function(target_sources target)
-    set(kept)
-    foreach(source IN LISTS ARGN)
-        if(source MATCHES "\\.asc$")
-            file(READ "${source}" text)
-            string(REGEX MATCH "\nnamespace +([A-Za-z0-9_]+)" found "${text}")
-            set(SPACE "${CMAKE_MATCH_1}")
-            configure_file("${STAND_IN}" "${CMAKE_CURRENT_BINARY_DIR}/launch_asc.cc" @ONLY)
-            list(APPEND kept "${CMAKE_CURRENT_BINARY_DIR}/launch_asc.cc")
-        elseif(NOT source MATCHES "\\.aicpu$")
-            list(APPEND kept "${source}")
-        endif()
-    endforeach()
-    _target_sources(${target} ${kept})
-endfunction()
 
 add_subdirectory("${OPERATOR_PROJECT}" operator)

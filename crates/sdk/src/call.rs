@@ -34,7 +34,7 @@ pub fn set_device(device: u32) {
     CALL_DEVICE.set(Some(device));
 }
 
-/// Gives access to the code and the message of this thread's last error.
+/// Gives access to the code of this thread's last error from ACL, and the message of its last one.
 pub fn last_error<T: Default>(look: impl FnOnce(&mut (StatusCode, Option<String>)) -> T) -> T {
     // Destructors of statics may call the library after the thread's storage is gone.
     LAST_ERROR.try_with(|last| look(&mut last.borrow_mut())).unwrap_or_default()
@@ -88,7 +88,12 @@ pub fn call_of(
         Api::Acl => acl,
         Api::Hccl => hccl,
     };
-    last_error(|last| *last = (status, Some(format!("{name}: {}", error.reason))));
+    last_error(|last| {
+        last.1 = Some(format!("{name}: {}", error.reason));
+        if matches!(api, Api::Acl) {
+            last.0 = status;
+        }
+    });
     if error.should_report {
         let _ = catch_panic(|| {
             report(name, error, None);

@@ -47,15 +47,21 @@ pub fn find(object: &Path, device: &Device, name: &str) -> ApiResult<&'static Ke
     };
     // The real runtime finds a kernel by its symbol, which C++ would mangle.
     loader::symbol(object, device.id, name)?;
+    require_architecture(device, name, kernel.architecture)?;
+    Ok(kernel)
+}
+
+/// `architecture` is as `__NPU_ARCH__`.
+pub fn require_architecture(device: &Device, name: &str, architecture: u32) -> ApiResult {
     let (own, option) = match device.process.settings.topology.chip().is_950() {
         true => (3510, "dav-c310-vec"),
         false => (2201, "dav-c220-vec"),
     };
     ensure!(
-        kernel.architecture == own,
+        architecture == own,
         Parameter,
-        "{name} is built for dav-{}, and this chip needs --cce-aicore-arch={option}",
-        kernel.architecture
+        "{name} is built for dav-{architecture}, and this chip needs --cce-aicore-arch={option} \
+         or --npu-arch=dav-{own}"
     );
-    Ok(kernel)
+    Ok(())
 }

@@ -32,8 +32,10 @@ static __attribute__((noipa, unused, no_sanitize_address)) HcclangAivSite Hcclan
 typedef struct {
     int64_t index;
     int64_t count;
-    /* For the headers' own use. It starts as null. */
+    /* For the headers' own use. They start as zeros. */
     void *pipe;
+    const void *simt;
+    uint64_t dynamicUbBytes;
 } HcclangAivBlock;
 
 HcclangAivBlock *HcclangAivCurrent(void);
@@ -51,11 +53,17 @@ enum {
 void HcclangAivBarrier(HcclangAivSite site, uint32_t pipe);
 void HcclangAivSetFlag(HcclangAivSite site, uint32_t from, uint32_t to, uint32_t id);
 void HcclangAivWaitFlag(HcclangAivSite site, uint32_t from, uint32_t to, uint32_t id);
+/* The same as setting an event and waiting for it, without taking an id. */
+void HcclangAivFollow(HcclangAivSite site, uint32_t from, uint32_t to);
+/* From now on, the block has the waits that the compiler adds with --cce-auto-sync. */
+void HcclangAivSyncAutomatically(void);
 /* The hardware's form. The software form is made of copies and scalar loads. */
 void HcclangAivSyncAll(HcclangAivSite site);
 
 /* UB. Buffers and queues take its next bytes, and may reserve more than it has. */
 void *HcclangAivNewBuffer(HcclangAivSite site, uint64_t bytes);
+/* The buffer of a variable in UB. It is the same for the same `declaration`, until the block ends. */
+void *HcclangAivVariable(HcclangAivSite site, const void *declaration, uint64_t bytes);
 /* Returns a number that is not 0. `from` is the pipe that fills a buffer, and `to` the one that uses it. */
 uint32_t HcclangAivNewQueue(HcclangAivSite site, uint32_t from, uint32_t to, uint32_t depth, uint32_t buffers,
                             uint64_t bytes);
@@ -63,7 +71,7 @@ void *HcclangAivAllocTensor(HcclangAivSite site, uint32_t queue);
 void HcclangAivEnQue(HcclangAivSite site, uint32_t queue, const void *buffer);
 void *HcclangAivDeQue(HcclangAivSite site, uint32_t queue);
 void HcclangAivFreeTensor(HcclangAivSite site, uint32_t queue, const void *buffer);
-/* A barrier of all pipes, after which all of UB is free again. */
+/* A barrier of all pipes, after which the UB past the last variable is free again. */
 void HcclangAivResetBuffers(HcclangAivSite site);
 
 /* A copy between GM and UB, of `rows` rows. In UB each row starts at a multiple of 32 bytes. */
@@ -112,6 +120,11 @@ void HcclangAivCast(HcclangAivSite site, void *dst, uint32_t dstType, const void
 
 /* Stops the kernel, as a trap or a failed assertion does. `what` completes "the kernel ...". */
 __attribute__((noreturn)) void HcclangAivTrap(HcclangAivSite site, const char *what);
+
+/* The host's side of <<<>>>. `architecture` is as __NPU_ARCH__, or 0 for an AICPU kernel, whose `entry`
+ * returns a status. The entry gets a copy of the arguments. An error goes to aclrtGetLastError. */
+void HcclangLaunch(const char *name, void (*entry)(void *), uint32_t architecture, uint32_t blocks, void *stream,
+                   const void *arguments, uint64_t bytes);
 
 #ifdef __cplusplus
 }

@@ -25,10 +25,11 @@ const MAX_OPERATIONS: u64 = 1 << 22;
 
 /// An `HcclangAivBlock`.
 #[repr(C)]
+#[derive(Default)]
 pub struct BlockHeader {
     index: i64,
     count: i64,
-    pipe: usize,
+    for_headers: [u64; 3],
 }
 
 /// Why a block lets the others run.
@@ -60,6 +61,7 @@ pub struct Block {
     pub(super) buffers: Buffers,
     pub(super) pipes: Pipes,
     pub(super) hazards: Hazards,
+    pub is_auto_synced: bool,
     pub(super) cache: ScalarCache,
     pub(super) atomic: Option<ReductionKind>,
     pub(super) polls: Polls,
@@ -117,7 +119,8 @@ impl Block {
         stack: Range<usize>,
         clock: Rc<Clock>,
     ) -> Self {
-        let header = BlockHeader { index: index.into(), count: launch.blocks.into(), pipe: 0 };
+        let header =
+            BlockHeader { index: index.into(), count: launch.blocks.into(), ..Default::default() };
         Self {
             ub: Ub::new(memory, super::ub_bytes(&launch.device).0),
             launch,
@@ -128,6 +131,7 @@ impl Block {
             buffers: Buffers::default(),
             pipes: Pipes::default(),
             hazards: Hazards::default(),
+            is_auto_synced: false,
             cache: ScalarCache::default(),
             atomic: None,
             polls: Polls::default(),

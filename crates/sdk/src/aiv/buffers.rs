@@ -20,6 +20,8 @@ pub struct Buffers {
     /// The end of each buffer, as an offset in UB, ascending.
     ends: Vec<u64>,
     queues: Vec<BufferQueue>,
+    /// The buffers that are `__ubuf__` variables: each one's declaration, and its addresses. Ascending.
+    variables: Vec<(Address, Range<Address>)>,
 }
 
 struct BufferQueue {
@@ -33,6 +35,10 @@ struct BufferQueue {
 }
 
 impl Buffers {
+    pub fn is_variable(&self, address: Address) -> bool {
+        self.variables.iter().any(|variable| variable.1.contains(&address))
+    }
+
     /// The offsets of the buffer that holds an offset.
     pub fn around(&self, offset: u64) -> Option<Range<u64>> {
         let nth = self.ends.partition_point(|&end| end <= offset);
@@ -51,6 +57,17 @@ impl Block {
         let start = self.buffers.ends.last().copied().unwrap_or(0);
         self.buffers.ends.push(start + bytes.next_multiple_of(ALIGNMENT));
         Ok(self.ub.start() + start)
+    }
+
+    pub fn variable(&mut self, declaration: Address, bytes: u64) -> TrapResult<Address> {
+        if let Some(known) = self.buffers.variables.iter().find(|it| it.0 == declaration) {
+            return Ok(known.1.start);
+        }
+        let start = self.new_buffer(bytes)?;
+        self.buffers
+            .variables
+            .push((declaration, start..start + bytes.next_multiple_of(ALIGNMENT)));
+        Ok(start)
     }
 
     pub fn new_queue(
@@ -78,7 +95,9 @@ impl Block {
 
     pub fn reset_buffers(&mut self) {
         self.drain_pipes();
-        self.buffers = Buffers::default();
+        let kept = self.buffers.variables.last().map_or(0, |it| it.1.end - self.ub.start());
+        self.buffers.ends.retain(|&end| end <= kept);
+        self.buffers.queues.clear();
     }
 
     /// Applies a change to a queue. It may give a reason why it is not allowed.

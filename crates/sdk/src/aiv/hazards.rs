@@ -94,8 +94,26 @@ impl Block {
         }
     }
 
+    /// Huawei's compiler orders the accesses to a tensor that conflict, if one is by S or both by V.
+    fn sync_automatically(&mut self, pipe: Pipe, kind: AccessKind, range: Range<u64>) {
+        for (_, last) in self.hazards.0.get(range) {
+            for earlier in last.reads.iter().chain([&last.write]).flatten() {
+                let Issued { pipe: other, serial } = earlier.by;
+                if matches!((other, pipe), (Pipe::S, _) | (_, Pipe::S) | (Pipe::V, Pipe::V))
+                    && kind.conflicts_with(earlier.kind)
+                    && serial > self.pipes.before(pipe)[other as usize]
+                {
+                    self.pipes.wait(pipe, self.pipes.after(other));
+                }
+            }
+        }
+    }
+
     /// Notes an access, and fails if an earlier one that conflicts with it may not be complete.
     pub(super) fn access(&mut self, by: Issued, kind: AccessKind, range: Range<u64>) -> TrapResult {
+        if self.is_auto_synced && !self.buffers.is_variable(range.start) {
+            self.sync_automatically(by.pipe, kind, range.clone());
+        }
         let (completed, access) =
             (self.pipes.before(by.pipe), Access { by, kind, site: self.site });
         let is_open = |earlier: &Access| {

@@ -74,6 +74,11 @@ impl Block {
         Ok(())
     }
 
+    pub fn follow(&mut self, from: u32, to: u32) -> TrapResult {
+        self.pipes.wait(self.pipe(to)?, self.pipes.after(self.pipe(from)?));
+        Ok(())
+    }
+
     pub(super) fn drain_pipes(&mut self) {
         self.pipes.awaited = [self.pipes.issued; 4];
         self.hazards = Default::default();

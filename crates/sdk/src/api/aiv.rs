@@ -19,8 +19,10 @@ calls! {
     fn HcclangAivBarrier(block, pipe: u32) = block.barrier(pipe);
     fn HcclangAivSetFlag(block, from: u32, to: u32, id: u32) = block.set_flag(from, to, id);
     fn HcclangAivWaitFlag(block, from: u32, to: u32, id: u32) = block.wait_flag(from, to, id);
+    fn HcclangAivFollow(block, from: u32, to: u32) = block.follow(from, to);
 
     fn HcclangAivNewBuffer(block, bytes: u64) -> Address = block.new_buffer(bytes);
+    fn HcclangAivVariable(block, declaration: Address, bytes: u64) -> Address = block.variable(declaration, bytes);
     fn HcclangAivNewQueue(block, from: u32, to: u32, depth: u32, buffers: u32, bytes: u64) -> u32
         = block.new_queue([from, to], depth, buffers, bytes);
     fn HcclangAivAllocTensor(block, queue: u32) -> Address = block.alloc_tensor(queue);
@@ -51,6 +53,14 @@ extern "C" fn HcclangAivCurrent() -> *mut BlockHeader {
 #[unsafe(no_mangle)]
 extern "C" fn HcclangAivSyncAll(site: RawSite) {
     in_block(Some(site), |block| block.sync_all())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HcclangAivSyncAutomatically() {
+    in_block(None, |block| {
+        block.is_auto_synced = true;
+        Ok(Step::Done(()))
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use super::binaries::KernelFunction;
 use crate::abi::{Address, Attributes, Handle, HandleObject};
 use crate::aicpu::AicpuKernel;
-use crate::aiv::AivKernel;
+use crate::aiv::{AivEntry, AivKernel};
 use crate::call::acl_call;
 use crate::device::{Stream, seconds};
 use crate::error::{ApiError, ApiResult, ErrorCode, StatusCode, ensure, refuse};
-use crate::pointers::{In, Out};
+use crate::pointers::{CText, In, Out};
 use crate::process::Process;
 use crate::{kernel_object, loader};
 
@@ -135,6 +135,11 @@ fn time_limit(config: In<Attributes>) -> ApiResult<Duration> {
     })
 }
 
+fn require_one_block(blocks: u32) -> ApiResult {
+    ensure!(blocks == 1, Unimplemented, "a kernel on {blocks} blocks at once is not emulated");
+    Ok(())
+}
+
 /// `arguments` holds `size` bytes.
 fn launch(
     process: &'static Process,
@@ -150,7 +155,7 @@ fn launch(
     let (name, limit) = (name.clone(), time_limit(config)?);
     LAST_LAUNCH.set((queue.ticket() as u32, queue.id));
     if let Some(symbol) = aicpu_symbol {
-        ensure!(blocks == 1, Unimplemented, "a kernel on {blocks} blocks at once is not emulated");
+        require_one_block(blocks)?;
         let entry = loader::entry(library, device.id, symbol)?;
         AicpuKernel { device, name, entry }.launch(&queue, arguments, limit);
         return Ok(());
@@ -230,6 +235,35 @@ extern "C" fn aclrtLaunchKernelWithHostArgs(
         }
         launch(process, function, blocks, stream, config, (words, size))
     })
+}
+
+/// A launch by `<<<>>>`, of a kernel that is linked into the program.
+#[unsafe(no_mangle)]
+extern "C" fn HcclangLaunch(
+    name: CText,
+    entry: AivEntry,
+    architecture: u32,
+    blocks: u32,
+    stream: Handle,
+    arguments: In<u8>,
+    size: usize,
+) {
+    acl_call("<<<>>>", |process| {
+        let Stream { device, queue } = Stream::find(process, stream)?;
+        require_fit(size)?;
+        let (name, limit) = (Arc::<str>::from(name.get()?), seconds(0));
+        let arguments = aligned(&arguments.array(size)?);
+        LAST_LAUNCH.set((queue.ticket() as u32, queue.id));
+        if architecture != 0 {
+            kernel_object::require_architecture(&device, &name, architecture)?;
+            return AivKernel { device, name, entry }.launch(&queue, blocks, arguments, limit);
+        }
+        require_one_block(blocks)?;
+        // SAFETY: the header passes an AICPU kernel's entry with this architecture.
+        let entry = unsafe { std::mem::transmute::<AivEntry, loader::KernelFn>(entry) };
+        AicpuKernel { device, name, entry }.launch(&queue, arguments, limit);
+        Ok(())
+    });
 }
 
 #[unsafe(no_mangle)]

@@ -2,16 +2,27 @@
 #ifndef HCCLANG_ASC_POINTERS_H
 #define HCCLANG_ASC_POINTERS_H
 
+#ifdef HCCLANG_MIXED_SOURCE
+namespace hcclang {
+// The host's code makes these calls too. A kernel's prologue sets this.
+__attribute__((visibility("hidden"))) inline thread_local bool isKernelThread = false;
+} // namespace hcclang
+#define HCCLANG_ACCESS(bytes, isStore) \
+    if (hcclang::isKernelThread) HcclangAivRawAccess(HCCLANG_CALLER, address, bytes, isStore)
+#else
+#define HCCLANG_ACCESS(bytes, isStore) HcclangAivRawAccess(HCCLANG_CALLER, address, bytes, isStore)
+#endif
+
 #define HCCLANG_HOOK extern "C" __attribute__((weak, noipa, visibility("hidden"), no_sanitize_address)) void
 #define HCCLANG_CALLER HcclangAivSite{__builtin_return_address(0), *static_cast<void **>(__builtin_frame_address(0))}
 #define HCCLANG_HOOKS(suffix, bytes, ...)                      \
     HCCLANG_HOOK __asan_load##suffix##_noabort(__VA_ARGS__)    \
     {                                                          \
-        HcclangAivRawAccess(HCCLANG_CALLER, address, bytes, 0); \
+        HCCLANG_ACCESS(bytes, 0);                              \
     }                                                          \
     HCCLANG_HOOK __asan_store##suffix##_noabort(__VA_ARGS__)   \
     {                                                          \
-        HcclangAivRawAccess(HCCLANG_CALLER, address, bytes, 1); \
+        HCCLANG_ACCESS(bytes, 1);                              \
     }
 
 HCCLANG_HOOKS(1, 1, void *address)
@@ -26,6 +37,7 @@ HCCLANG_HOOK __asan_before_dynamic_init(const void *) {}
 HCCLANG_HOOK __asan_after_dynamic_init() {}
 
 #undef HCCLANG_HOOKS
+#undef HCCLANG_ACCESS
 #undef HCCLANG_CALLER
 #undef HCCLANG_HOOK
 

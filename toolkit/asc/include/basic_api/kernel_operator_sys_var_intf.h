@@ -26,6 +26,11 @@ HCCLANG_INLINE int64_t GetSystemCycle()
     return (now.tv_sec * 1000000000 + now.tv_nsec) / (hcclang::IS_950 ? 1 : 20);
 }
 
+HCCLANG_INLINE void InitSocState()
+{
+    HcclangAivSetAtomicNone();
+}
+
 HCCLANG_INLINE void Trap()
 {
     HcclangAivTrap(HcclangAivHere(), "calls Trap");

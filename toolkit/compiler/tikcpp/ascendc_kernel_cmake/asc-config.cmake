@@ -1,4 +1,4 @@
-# What find_package(ASC) loads: the language ASC, for kernels that are built as objects of their own.
+# What find_package(ASC) loads: the language ASC.
 get_filename_component(HCCLANG_TOOLKIT_HOME "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 if(NOT ASCEND_CANN_PACKAGE_PATH)
     set(ASCEND_CANN_PACKAGE_PATH "${HCCLANG_TOOLKIT_HOME}")

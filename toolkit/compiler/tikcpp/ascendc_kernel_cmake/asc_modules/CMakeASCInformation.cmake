@@ -8,13 +8,27 @@ set(CMAKE_SHARED_MODULE_PREFIX_ASC "")
 set(CMAKE_SHARED_MODULE_SUFFIX_ASC .o)
 
 string(APPEND CMAKE_ASC_FLAGS " $ENV{ASCFLAGS}")
+if(CMAKE_ASC_STANDARD)
+    string(APPEND CMAKE_ASC_FLAGS " -std=c++${CMAKE_ASC_STANDARD}")
+endif()
 if(CMAKE_ASC_ARCHITECTURES)
     string(APPEND CMAKE_ASC_FLAGS " --npu-arch=${CMAKE_ASC_ARCHITECTURES}")
 endif()
 
 set(CMAKE_ASC_COMPILE_OBJECT "<CMAKE_ASC_COMPILER> -c <FLAGS> <DEFINES> <INCLUDES> <SOURCE> -o <OBJECT>")
 set(CMAKE_ASC_CREATE_SHARED_MODULE "\"${CMAKE_ASC_LLD_LINKER}\" -m aicorelinux <OBJECTS> -o <TARGET>")
-# These targets mix host and device code, which the compiler refuses with a message of its own.
-foreach(rule CREATE_SHARED_LIBRARY CREATE_STATIC_LIBRARY LINK_EXECUTABLE)
-    set(CMAKE_ASC_${rule} "<CMAKE_ASC_COMPILER> <TARGET>")
+
+# These targets mix host and device code.
+set(CMAKE_ASC_LINK_EXECUTABLE "<CMAKE_ASC_COMPILER> <LINK_FLAGS> <OBJECTS> -o <TARGET> <LINK_LIBRARIES>")
+set(CMAKE_ASC_CREATE_SHARED_LIBRARY
+    "<CMAKE_ASC_COMPILER> -shared <LINK_FLAGS> -Wl,-soname,<TARGET_SONAME> <OBJECTS> -o <TARGET> <LINK_LIBRARIES>")
+set(CMAKE_ASC_CREATE_STATIC_LIBRARY "<CMAKE_COMMAND> -E rm -f <TARGET>" "ar qcs <TARGET> <OBJECTS>")
+set(CMAKE_SHARED_LIBRARY_SONAME_ASC_FLAG "-Wl,-soname,")
+foreach(kind EXECUTABLE SHARED_LIBRARY)
+    set(CMAKE_${kind}_RUNTIME_ASC_FLAG "-Wl,-rpath,")
+    set(CMAKE_${kind}_RUNTIME_ASC_FLAG_SEP ":")
 endforeach()
+set(CMAKE_ASC_LINKER_WRAPPER_FLAG "-Wl,")
+set(CMAKE_ASC_LINKER_WRAPPER_FLAG_SEP ",")
+# What another language's linker must add for ASC objects.
+set(CMAKE_ASC_IMPLICIT_LINK_LIBRARIES "${HCCLANG_TOOLKIT_HOME}/lib64/libhcomm.so" stdc++)

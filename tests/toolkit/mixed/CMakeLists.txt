@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.16)
+set(CMAKE_ASC_ARCHITECTURES dav-3510)
+find_package(ASC REQUIRED)
+find_package(AICPU REQUIRED)
+project(mixed LANGUAGES ASC AICPU)
+
+set_source_files_properties(elsewhere.cpp PROPERTIES LANGUAGE ASC)
+add_library(elsewhere SHARED elsewhere.cpp)
+target_compile_options(elsewhere PRIVATE --cce-auto-sync=off)
+add_library(on_aicpu STATIC on_aicpu.aicpu)
+add_executable(mixed main.asc)
+target_compile_options(mixed PRIVATE -Wall -Wextra -std=c++14)
+target_link_libraries(mixed PRIVATE elsewhere on_aicpu)
