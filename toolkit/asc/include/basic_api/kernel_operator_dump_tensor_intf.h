@@ -21,6 +21,10 @@ HCCLANG_INLINE void printf(const char *fmt, Args &&...args)
     PRINTF(fmt, args...);
 }
 
+// Older kernels name the memory that takes their text. Here none is needed.
+HCCLANG_INLINE void InitDump(bool /*mixFlag*/, uint32_t /*gmLen*/) {}
+HCCLANG_INLINE void InitDump(bool /*mixFlag*/, GM_ADDR /*dumpStartAddr*/, uint32_t /*gmLen*/) {}
+
 } // namespace AscendC
 
 #endif
