@@ -4,6 +4,10 @@
 
 #include "kernel_common.h"
 
+#ifndef ONE_CORE_DUMP_SIZE
+#define ONE_CORE_DUMP_SIZE (1024 * 1024)
+#endif
+
 namespace AscendC {
 
 template <typename... Args>
