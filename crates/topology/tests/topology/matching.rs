@@ -169,5 +169,7 @@ fn the_largest_description_is_short() {
     let text =
         preset("950:8192x8").describe(65_535, Some(&request("mesh,nhr"))).unwrap().to_string();
     assert_says(&text, &["8192x8", "ranks 65528-65535", "8192 in all"]);
-    assert!(text.len() < 3_000, "{text}");
+    // The figures are as many for any number of ranks.
+    let others = text.split("\n\n").filter(|part| !part.starts_with("figures:"));
+    assert!(others.map(str::len).sum::<usize>() < 600, "{text}");
 }
