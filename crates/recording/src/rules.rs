@@ -61,7 +61,7 @@ impl HardwareRule {
             Self::ExecTimeout => "a wait ignores HCCL_EXEC_TIMEOUT",
             Self::Version => "one version of CANN would refuse a kernel",
             Self::ReservedUb => "a kernel uses the reserved end of UB",
-            Self::BufferOverrun => "a kernel runs from one TBuf into the next",
+            Self::BufferOverrun => "a kernel runs past the end of a buffer in UB",
             _ => "a call breaks a rule of the hardware",
         }
     }

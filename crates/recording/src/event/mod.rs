@@ -184,7 +184,7 @@ pub enum HardwareRule {
     AllocationBounds,
     /// A vector kernel uses the end of UB, which the compiler keeps for itself.
     ReservedUb,
-    /// An operand runs from one `TBuf` into the next.
+    /// An operand runs past the end of its buffer in UB, though not into a queue's.
     BufferOverrun,
 }
 

@@ -124,8 +124,7 @@ impl Block {
                 .near(address)
                 .and_then(|it| it.span.describe_overrun(address, bytes, &it.name))
                 .unwrap_or_else(|| {
-                    "is in no allocation of this device, and in no memory that a peer has offered"
-                        .into()
+                    format!("starts at {address:#x}, outside this device's allocations and what its peers have offered")
                 });
             let is_users =
                 windows.near(address).is_some_and(|it| it.span.kind() == Some(MemoryKind::User));

@@ -174,10 +174,9 @@ impl Block {
         if let Some(Range { start: first, end: last }) = buffer.filter(|buffer| buffer.end < end) {
             let (from, to, has) = (start - first, end - first, last - first);
             let what = format!("uses bytes {from}..{to} of a buffer in UB, which has {has}");
-            // The chip has no such bound, and HCCL's own kernels run from one TBuf into the next.
-            let is_plain = self.buffers.around(end - 1).is_some()
-                && !self.buffers.has_queue_in(self.ub.start() + first..address + bytes);
-            require!(self, is_plain, Range, pipe, "{what}");
+            // The chip has no such bound, and HCCL's own kernels run on into a TBuf or unused bytes.
+            let is_harmless = !self.buffers.has_queue_in(self.ub.start() + last..address + bytes);
+            require!(self, is_harmless, Range, pipe, "{what}");
             warn(HardwareRule::BufferOverrun, what);
         }
         let is_aligned = start.is_multiple_of(alignment);
