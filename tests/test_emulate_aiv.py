@@ -85,11 +85,12 @@ def test_atomic_stores_without_a_barrier_are_right_but_not_repeatable(run):
     assert "same bits in every call" not in result.text
 
 
-def test_a_wait_that_a_later_value_may_end_is_tested_and_not_proved(run):
-    result = run("Progress")
+@pytest.mark.parametrize("seed", ["Progress", "Together"])
+def test_a_wait_whose_values_depend_on_timing_is_tested_and_not_proved(run, seed):
+    result = run(seed)
     assert result.verdict == "ok", result
     (clause,) = result.tested
-    assert line_of("Progress") in clause
+    assert line_of(seed) in clause
     assert f"tested, not proved: {clause}" in result.text
 
 
@@ -121,6 +122,7 @@ def test_a_wait_that_either_of_two_stores_may_end_is_unproved(run):
         ("LoadsOwnZeros", "aiv-pipe-race", r"pipe MTE2: reads bytes \S+ of a context"),
         ("EarlyPrefetch", "unordered-accesses", "pipe MTE2: copies .* to UB"),
         ("StaleTag", "unordered-accesses", "call 3, .* reads 1 .* which is an old value"),
+        ("AllButOne", "unordered-accesses", r"one writes and the other reads .* context"),
         ("OneBank", "unordered-accesses", "each call alone is right"),
         ("ClearedEarly", "aiv-missed-value", "stores 0 .* before the last value is read"),
         ("ClearedLate", "aiv-unordered-stores", "stores 0"),

@@ -9,7 +9,8 @@
     X(NoQueue) X(NoScalarSync) X(NoVectorSync) X(EarlyPrefetch) X(StaleTag) X(ClearedEarly) X(ClearedLate)             \
     X(ClearedByHost) X(EqualProgress) X(OneBank) X(EarlyCount) X(SkipsSync) X(LostTail) X(WrongTag) X(StaleCache)      \
     X(Spins) X(PastBuffer) X(PastUb) X(PastContext) X(PastOutput) X(Misaligned) X(TooManyBlocks) X(NoFree)             \
-    X(EventTwice) X(EventUnset) X(AtomicLeftOn) X(Crashes) X(Payload) X(LoadsOwnZeros) X(IntoNextBuffer)
+    X(EventTwice) X(EventUnset) X(AtomicLeftOn) X(Crashes) X(Payload) X(LoadsOwnZeros)                                 \
+    X(IntoNextBuffer) X(Together) X(AllButOne)
 
 #define SEED_NAME(name) name,
 enum Seed : uint32_t { SEEDS(SEED_NAME) };

@@ -73,11 +73,16 @@ pub struct Polls {
     numbers: FxHashMap<Address, u32>,
     reads: FxHashMap<(Address, Site), LastRead>,
     latest: Option<(Word, Site)>,
+    /// How many stores the block has waited for.
+    arrivals: u64,
 }
 
+#[derive(Clone, Copy)]
 struct LastRead {
     /// As in [`Progress`](super::block::Progress), at that time.
     effects: u64,
+    /// As in [`Polls`], just before it.
+    arrivals: u64,
     value: u64,
     /// How many reads in a row have got that value.
     repeats: u32,
@@ -206,20 +211,21 @@ impl Block {
         let (site, effects, address) = (self.site, self.progress.effects, word.place.address);
         let fresh = self.polls.numbers.len() as u32;
         let number = *self.polls.numbers.entry(address).or_insert(fresh);
-        let last =
-            self.polls.reads.get(&(address, site)).map(|it| (it.effects, it.value, it.repeats));
+        let last = self.polls.reads.get(&(address, site)).copied();
         let mut versions = self.versions(word, snapshot, value, number);
-        let is_same = !versions.is_fresh && last.is_some_and(|last| last.1 == versions.read.value);
-        let is_retry = last.is_some_and(|last| last.0 == effects);
-        let repeats = last.filter(|_| is_same).map_or(0, |last| last.2 + 1);
+        let is_same = !versions.is_fresh && last.is_some_and(|it| it.value == versions.read.value);
+        let is_retry = last.is_some_and(|last| last.effects == effects);
+        let repeats = last.filter(|_| is_same).map_or(0, |last| last.repeats + 1);
+        let other = self.polls.latest.replace((word, site)).map(|other| other.0.place.address);
+        let is_joint = is_retry && other.is_some_and(|it| it / ALIGNMENT != address / ALIGNMENT);
+        // A loop over several cells gets one store at a time, so that it ends with no more than it needs.
+        let arrivals = self.polls.arrivals;
+        let is_held = is_joint && last.is_some_and(|last| last.arrivals != arrivals);
         let has_arrived = is_same
+            && !is_held
             && (is_retry || repeats > BUSY_READS)
             && self.await_next(word, snapshot, &mut versions);
-        let other = self
-            .polls
-            .latest
-            .replace((word, site))
-            .filter(|it| it.0.place.address / ALIGNMENT != address / ALIGNMENT);
+        self.polls.arrivals += u64::from(has_arrived);
         if self.is_too_late_for(&versions.read) {
             let (now, value) = self.read_word(word);
             let awaited = std::mem::take(&mut versions.read.awaited);
@@ -232,12 +238,12 @@ impl Block {
             }
         }
         let (value, repeats) = (versions.read.value, if has_arrived { 0 } else { repeats });
-        self.polls.reads.insert((address, site), LastRead { effects, value, repeats });
-        if has_arrived || !is_same {
+        self.polls.reads.insert((address, site), LastRead { effects, arrivals, value, repeats });
+        if has_arrived || is_held || !is_same {
             self.progress.steps += 1;
         }
         if has_arrived || !is_same || !is_retry {
-            versions.read.is_joint = is_retry && other.is_some();
+            versions.read.is_joint = is_joint;
             self.record(Op::Read(Box::new(versions.read), site))?;
         }
         Ok(Step::Done(value))
