@@ -137,7 +137,7 @@ def test_a_wait_that_either_of_two_stores_may_end_is_unproved(run):
         ("Crashes", "fatal-signal", "core 1, pipe S: dies of a segmentation fault"),
         ("PastBuffer", "aiv-invalid-operand", "bytes 0..96 of a buffer in UB, which has 64"),
         ("PastUb", "aiv-invalid-operand", "of UB, which has 196608"),
-        ("PastContext", "aiv-invalid-operand", "pipe MTE3: .* of rank 0's memory \"seeded\""),
+        ("PastContext", "aiv-invalid-operand", 'pipe MTE3: .* of rank 0\'s memory "seeded"'),
         ("PastOutput", "out-of-bounds", "output, which has 20004"),
         ("Misaligned", "aiv-invalid-operand", "no multiple of 32"),
         ("TooManyBlocks", "hardware-limit", "49 blocks, and the chip has 48 vector cores"),
