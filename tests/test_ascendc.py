@@ -98,8 +98,8 @@ def test_a_cast_needs_a_mode_that_the_chip_has(host):
 @pytest.mark.parametrize(
     ("topology", "listed", "refusal"),
     [
-        ("950:2", "protocol 4: refused protocol 6: 2 3", "over UB_CTP has queues"),
-        ("950:2x1", "protocol 4: refused protocol 6: 2 3", "over UB_CTP has queues"),
+        ("950:2", "protocol 4: 2 3 protocol 6: 2 3", ""),
+        ("950:2x1", "protocol 4: 2 3 protocol 6: 2 3", ""),
         ("a2:2", "protocol 0: 2 2", ""),
         ("a2:2x1", "protocol 1: refused", "no AIV channels over ROCE"),
         ("a3:2", "protocol 0: 2 2", ""),

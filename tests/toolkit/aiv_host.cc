@@ -195,10 +195,12 @@ static void Channels(uint32_t rank, const HcclRootInfo &root)
             char **tags;
             MUST(HcclChannelGetRemoteMems(comm, channel, &count, &remote, &tags));
             HOLDS(tags[count - 1] == name);
+            said += " " + std::to_string(count);
+            // Such a channel has a send queue, and maps nothing.
+            if (desc.channelProtocol == COMM_PROTOCOL_UB_CTP) continue;
             void *sum = Upload({100});
             Launch("Accumulate", sum, remote[count - 1].addr);
             HOLDS(Download(sum, 1)[0] == int32_t(111 - rank));
-            said += " " + std::to_string(count);
         }
     }
     MUST(HcclBarrier(comm, stream));

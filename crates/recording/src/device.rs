@@ -144,6 +144,8 @@ pub struct DeviceTrace {
     /// By call: the indices of its entries.
     pub calls: Vec<Vec<usize>>,
     pub incidents: Vec<Incident>,
+    /// The events that have a [`LogEvent::Time`], with it.
+    pub timeline: Vec<(u64, LogEvent)>,
     /// The wait for a peer's end of a channel, if it is still pending when the log ends.
     pub acquiring: Option<Incident>,
     pub notes: Vec<CallerNote>,
@@ -182,6 +184,7 @@ impl DeviceTrace {
             launches: FxHashMap::default(),
             calls: Vec::new(),
             incidents: Vec::new(),
+            timeline: Vec::new(),
             acquiring: None,
             notes: Vec::new(),
             algorithms: Vec::new(),
@@ -190,8 +193,13 @@ impl DeviceTrace {
         };
         let unknown = stacks.intern(Vec::new());
         let mut reader = TraceReader { device, stacks, unknown, begun: NO_CALL, in_call: false };
+        let mut time = None;
         for event in events {
             interrupt.poll()?;
+            reader.device.timeline.extend(time.take().map(|time| (time, event.clone())));
+            if let LogEvent::Time(next) = event {
+                time = Some(next);
+            }
             reader.take(event);
         }
         let mut device = reader.device;
@@ -333,6 +341,7 @@ impl TraceReader<'_> {
         let device = &mut self.device;
         match event {
             LogEvent::Site(frames) => device.sites.push(self.stacks.intern(frames)),
+            LogEvent::Time(_) | LogEvent::OneSided(_) => {}
             LogEvent::Note(text) => self.note(&text),
             LogEvent::Algorithm(name) => {
                 device.algorithms.push((device.entries.len() as u32, name))

@@ -35,6 +35,8 @@ pub struct Judgement {
     /// The waits of vector kernels for which the proof holds only if they take a later value too.
     /// That is for further runs to test.
     pub overtaken: Vec<OvertakenRead>,
+    /// For a program of asc-comm: how many requests it has posted.
+    pub one_sided_requests: Option<usize>,
     /// What was only tested, a clause each.
     pub tested: Vec<String>,
     /// Whether the operator does not accept the call. The faults and clauses are there all the same.

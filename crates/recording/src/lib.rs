@@ -34,6 +34,7 @@ mod judging;
 mod log;
 mod lower;
 mod names;
+mod one_sided;
 mod operator;
 mod program;
 mod recording;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{LogEvent, SiteId, StackFrame};
+use crate::event::{LogEvent, OneSidedEvent, SiteId, StackFrame};
 
 /// Tasks are written out in batches of about this many bytes.
 const BATCH: usize = 1 << 16;
@@ -53,7 +53,13 @@ impl DeviceLog {
     /// Adds an event.
     pub fn write(&mut self, event: &LogEvent) -> io::Result<()> {
         self.append(event);
-        let is_task = matches!(event, LogEvent::QueuedTask { .. } | LogEvent::Core(_));
+        let is_task = matches!(
+            event,
+            LogEvent::QueuedTask { .. }
+                | LogEvent::Core(_)
+                | LogEvent::Time(_)
+                | LogEvent::OneSided(OneSidedEvent::Step { .. } | OneSidedEvent::Signals { .. })
+        );
         if is_task && self.pending.len() < BATCH {
             return Ok(());
         }

@@ -31,6 +31,9 @@ pub fn judge_program(
     ending: &Ending,
     interrupt: &Interrupt,
 ) -> Result<Judgement, JudgeError> {
+    if recording.is_one_sided() {
+        return recording.unless_exhausted(Ok(recording.judge_one_sided(ending, interrupt)?));
+    }
     let comms = calls::find(&mut recording, interrupt)?;
     recording.unless_exhausted(judge(&recording, &comms, hints, ending, interrupt))
 }

@@ -12,6 +12,7 @@ use crate::device::{ChannelInfo, DeviceTrace};
 use crate::error::JudgeError;
 use crate::event::{ChannelId, CommId, CoreEvent, CoreEventKind, LogEvent, MemoryKind};
 use crate::log::read_events;
+use crate::one_sided::HostMessage;
 use crate::stacks::{DebugInfo, Stacks};
 
 /// An index into a recording's devices.
@@ -26,6 +27,7 @@ pub struct Recording {
     /// runs several programs has a job for each.
     pub(crate) jobs: Vec<Vec<Option<DeviceId>>>,
     pub(crate) cells: Cells,
+    pub(crate) messages: Vec<HostMessage>,
     members: FxHashMap<(CommId, Rank), DeviceId>,
 }
 
@@ -63,8 +65,9 @@ impl Recording {
             devices.push(device);
         }
         stacks.resolve(debug_info);
+        let messages = HostMessage::read_all(folder)?;
         let mut recording =
-            Self { devices, stacks, jobs: Vec::new(), cells: Cells::default(), members };
+            Self { devices, stacks, jobs: Vec::new(), cells: Cells::default(), messages, members };
         recording.find_jobs();
         recording.cells = Cells::find(&recording, interrupt)?;
         Ok(recording)

@@ -34,6 +34,8 @@ pub struct Settings {
     pub exec_timeout: Option<u32>,
     /// [`LateRead::VARIABLE`], which `emulate` sets for a run of its own.
     pub late_read: Option<LateRead>,
+    /// [`Self::STRICT`]: a seed. The requests of asc-comm then land late, and in an order that it picks.
+    pub strict: Option<u64>,
 }
 
 /// Who else uses a communicator's channels.
@@ -83,6 +85,9 @@ fn exec_timeout() -> Option<u32> {
 }
 
 impl Settings {
+    /// The variable that asks for strict mode.
+    pub const STRICT: &str = "HCCLANG_STRICT";
+
     /// Reads the variables, and the files that they name.
     pub fn from_environment() -> Result<Self, SettingsError> {
         let seconds = variable("HCCLANG_TIMEOUT").map_or(Ok(120.0), |text| text.parse());
@@ -96,6 +101,10 @@ impl Settings {
             sharing: sharing()?,
             cann: cann.transpose().map_err(blame("HCCLANG_CANN"))?,
             exec_timeout: exec_timeout(),
+            strict: variable(Self::STRICT)
+                .map(|text| text.trim().parse())
+                .transpose()
+                .map_err(blame(Self::STRICT))?,
             late_read: variable(LateRead::VARIABLE)
                 .map(|text| text.parse())
                 .transpose()

@@ -11,7 +11,7 @@ use std::process::{ExitStatus, Stdio};
 use hcclang_files::FileError;
 use hcclang_ir::{Interrupt, Rank};
 use hcclang_recording::event::LateRead;
-use hcclang_recording::{DebugInfo, Ending, JudgeError, Recording, Stop};
+use hcclang_recording::{DebugInfo, Ending, JudgeError, Recording, Settings, Stop};
 use hcclang_runtime::supervisor::{Signal, Supervisor};
 use regex_lite::Regex;
 use tempfile::TempDir;
@@ -29,6 +29,9 @@ use crate::tuner_probe::{CostTable, cost_tables};
 
 /// How much is shown of what a rank printed before its call failed to start.
 const ERROR_OUTPUT_BYTES: u64 = 2000;
+
+/// The library that records what hosts send each other.
+const MESSAGE_RECORDER: &str = "libhcclang_messages.so";
 
 /// What all runs of one `emulate` share. Several may go on at once.
 #[derive(Debug)]
@@ -119,18 +122,26 @@ impl Runner<'_> {
         Ok(run)
     }
 
-    /// Runs a program with its arguments. Its output counts as that of rank 0.
+    /// Runs a program with its arguments, in strict mode with this seed. Its output counts as that of
+    /// rank 0.
     pub fn run_program(
         &self,
         program: &OsStr,
         arguments: &[OsString],
         data: bool,
+        seed: u64,
         interrupt: &Interrupt,
     ) -> Result<Run> {
         let mut run = Run::new()?;
         let mut environment = self.environment(&run, data);
+        environment.insert(Settings::STRICT.into(), seed.to_string().into());
         // By name alone: a tool that is run without the library path then still starts.
-        for library in self.build.iter().flat_map(|build| build.exports.replacements()) {
+        let operators = self.build.iter().flat_map(|build| build.exports.replacements());
+        // The loader splits the list at spaces. A path spares a tool without the library path its warning.
+        let recorder = self.tools.path("toolkit").join("lib64").join(MESSAGE_RECORDER);
+        let has_space = recorder.as_os_str().as_encoded_bytes().contains(&b' ');
+        let recorder = if has_space { MESSAGE_RECORDER.into() } else { recorder.into_os_string() };
+        for library in operators.map(OsString::from).chain([recorder]) {
             let preloaded = environment.entry("LD_PRELOAD".into()).or_default();
             preloaded.push(if preloaded.is_empty() { "" } else { " " });
             preloaded.push(library);

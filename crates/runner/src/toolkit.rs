@@ -111,6 +111,7 @@ pub fn install_toolkit(
     for (compiler, library, sources) in [
         ("gcc", "libhccl.so", &*format!("-Iinclude src/hccl.c {link_options}")),
         ("g++", "libhcclang_catch.so", "src/catch.cc"),
+        ("gcc", "libhcclang_messages.so", "src/messages.c -ldl"),
     ] {
         if which(compiler).is_none() {
             return Err(refused(format_args!(

@@ -125,6 +125,14 @@ pub struct HcclChannelDesc {
     raws: [u8; 128],
 }
 
+impl HcclChannelDesc {
+    /// `ubMemAttr.pathMode`, if it asks for one path or for several.
+    pub fn path_mode(&self) -> Option<u8> {
+        let is_ub_mem = PROTOCOLS.get(self.protocol as usize) == Some(&Protocol::UbMem);
+        Some(self.raws[0]).filter(|mode| is_ub_mem && matches!(mode, 1 | 2))
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct CommMem {

@@ -124,12 +124,27 @@ fn locate(address: usize) -> Option<StackFrame> {
 pub struct EventLog {
     folder: Option<PathBuf>,
     device: Option<u32>,
+    is_timed: bool,
     log: Mutex<Option<DeviceLog>>,
 }
 
 impl EventLog {
     pub fn new(settings: &Settings, device: Option<u32>) -> Self {
-        Self { folder: settings.record.clone(), device, log: Mutex::new(None) }
+        let is_timed = settings.record.is_some() && settings.strict.is_some();
+        Self { folder: settings.record.clone(), device, is_timed, log: Mutex::new(None) }
+    }
+
+    /// Whether events have times, as those of a program that may use asc-comm need.
+    pub fn is_timed(&self) -> bool {
+        self.is_timed
+    }
+
+    fn append(&self, log: &mut DeviceLog, event: &LogEvent) -> std::io::Result<()> {
+        if self.is_timed && event.needs_time() {
+            let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+            log.write(&LogEvent::Time(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64))?;
+        }
+        log.write(event)
     }
 
     pub fn is_on(&self) -> bool {
@@ -137,7 +152,7 @@ impl EventLog {
     }
 
     pub fn write(&self, event: LogEvent) {
-        self.with_log(|log| log.write(&event));
+        self.with_log(|log| self.append(log, &event));
     }
 
     /// Writes an event with the current call stack.
@@ -150,7 +165,7 @@ impl EventLog {
     pub fn write_at(&self, stack: &CallStack, event: impl FnOnce(SiteId) -> LogEvent) {
         self.with_log(|log| {
             let site = log.site(&stack.0, locate);
-            log.write(&event(site))
+            self.append(log, &event(site))
         });
     }
 

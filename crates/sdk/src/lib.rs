@@ -24,6 +24,7 @@ mod kernel;
 mod kernel_object;
 mod loader;
 mod memory;
+mod one_sided;
 mod own_file;
 mod pointers;
 mod process;

@@ -83,7 +83,12 @@ static inline void HcclCommConfigInit(HcclCommConfig *config)
     config->hcclSymWinMaxMemSizePerRank = HCCL_DEFAULT_SYMMETRIC_MEMORY_STRIDE;
 }
 
-/* No window can be registered, so this finds none. */
+/* Windows are for the kernels of ain/ain.h. All ranks register theirs in the same order. The library
+ * has other symbols for these, so that HCCL does not pick its algorithms for symmetric memory. */
+HcclResult HcclCommSymWinRegister(HcclComm comm, void *addr, uint64_t size, HcclCommSymWindow *winHandle,
+    uint32_t flag) __asm__("HcclangSymWinRegister");
+HcclResult HcclCommSymWinDeregister(HcclCommSymWindow winHandle) __asm__("HcclangSymWinDeregister");
+/* For the same reason, this finds no window. */
 HcclResult HcclCommSymWinGet(HcclComm comm, void *ptr, size_t size, HcclCommSymWindow *winHandle,
     size_t *offset);
 
@@ -94,9 +99,6 @@ HcclResult HcclCommSetMemoryRange(HcclComm comm, void *baseVirPtr, size_t size, 
     uint64_t flags) HCCLANG_UNSERVED(HcclCommSetMemoryRange) HCOMM_WEAK_SYMBOL;
 HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void *baseVirPtr)
     HCCLANG_UNSERVED(HcclCommUnsetMemoryRange) HCOMM_WEAK_SYMBOL;
-HcclResult HcclCommSymWinRegister(HcclComm comm, void *addr, uint64_t size, HcclCommSymWindow *winHandle,
-    uint32_t flag) HCCLANG_UNSERVED(HcclCommSymWinRegister);
-HcclResult HcclCommSymWinDeregister(HcclCommSymWindow winHandle) HCCLANG_UNSERVED(HcclCommSymWinDeregister);
 typedef HcclResult (*HcclCommStateCallback)(HcclComm comm, HcclCommStatePhase state, void *args);
 HcclResult HcclCommRegCommStateCallback(const char *regName, HcclCommStateCallback cb, void *args)
     HCCLANG_UNSERVED(HcclCommRegCommStateCallback);

@@ -1,4 +1,4 @@
-/* Symmetric windows, which are not emulated. */
+/* Pointers into the symmetric windows of peers, which are not emulated. */
 #ifndef HCCL_SYM_WIN_H
 #define HCCL_SYM_WIN_H
 

@@ -1,10 +1,14 @@
-/* Resources outside any communicator, which are not emulated. Use hccl/hccl_res.h. */
+/* Resources outside any communicator. Only memory is emulated; for the rest use hccl/hccl_res.h. */
 #ifndef HCOMM_RES_H
 #define HCOMM_RES_H
 
 #include "hcomm_channel.h"
 
 HCCLANG_BEGIN_C
+
+/* Device memory, for symmetric windows. */
+HcommResult HcommMemAlloc(void **ptr, size_t size);
+HcommResult HcommMemFree(void *ptr);
 
 /* Not emulated: each fails, and says so. */
 HcommResult HcommEndpointCreate(const EndpointDesc *endpoint, EndpointHandle *endpointHandle)

@@ -8,6 +8,7 @@
 //! [`LogEvent::Allocate`] gives it, wherever a peer has mapped that memory.
 
 mod aiv;
+mod one_sided;
 
 use std::ops::Range;
 
@@ -16,6 +17,10 @@ use smallvec::SmallVec;
 
 pub use aiv::{
     CellRead, CoreEvent, CoreEventKind, CoreFault, LateRead, LiteralStore, Pipe, StoreOrigin,
+};
+pub use one_sided::{
+    BlockStep, Effect, GlobalBytes, MAX_SIGNAL_BYTES, OneSidedEvent, PostedRequest, RequestPart,
+    SendQueueId,
 };
 
 /// A stream or an HCOMM thread: tasks that run in order. A stream, the thread acquired with it and
@@ -146,6 +151,30 @@ pub enum LogEvent {
     /// No block of that kernel can go on, as the events before this one say. If that changes, a
     /// `KernelBegin` follows.
     KernelPaused { launch: LaunchId },
+
+    /// When the next event happens, in nanoseconds of the machine's monotonic clock. Only a run in
+    /// [strict mode](crate::Settings::strict) has times.
+    Time(u64),
+    /// Something that only a program of asc-comm is judged by.
+    OneSided(OneSidedEvent),
+}
+
+impl LogEvent {
+    /// Whether a program of asc-comm is judged by it, and by when it happens.
+    pub fn needs_time(&self) -> bool {
+        matches!(
+            self,
+            Self::Allocate { .. }
+                | Self::Free { .. }
+                | Self::HostAccess { .. }
+                | Self::Communicator { .. }
+                | Self::QueuedTask { launch: None, .. }
+                | Self::KernelEnd { .. }
+                | Self::SyncEnd { .. }
+                | Self::Reached { .. }
+                | Self::OneSided(_)
+        )
+    }
 }
 
 /// How a channel's writes, reads and records reach its link.

@@ -39,6 +39,8 @@ mod queue;
 mod range;
 mod remote;
 mod request;
+#[doc(hidden)]
+pub mod rules;
 mod strict;
 mod team;
 mod validate;
@@ -69,5 +71,11 @@ pub const DEFAULT_DEPTH: usize = 4096;
 pub const MAX_DEPTH: usize = 1 << 20;
 /// A channel's request moves less than this, and a team's at most this.
 pub const MAX_BYTES: usize = 256 << 20;
+/// The types that a request can reduce.
+#[doc(hidden)]
+pub const REDUCED_TYPES: [DataType; 7] = {
+    use DataType::*;
+    [Int8, Int16, Int32, Uint32, Fp16, Fp32, Bf16]
+};
 
 type Result<T = (), E = Error> = std::result::Result<T, E>;

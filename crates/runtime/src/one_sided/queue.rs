@@ -5,8 +5,9 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use super::comm_state::CommState;
-use super::error::{CallName, require};
+use super::error::{CallName, refusal, require};
 use super::request::{Completions, WorkRequest};
+use super::rules::Staging;
 use super::strict::SendQueueState;
 use super::{Error, MAX_DEPTH, Result};
 use crate::lock;
@@ -22,10 +23,7 @@ pub struct SendQueue {
 
 #[derive(Debug, Default)]
 struct QueueState {
-    deferred: Vec<WorkRequest>,
-    deferred_blocks: usize,
-    /// How many of the deferred requests the head has been advanced over.
-    advanced: usize,
+    staging: Staging<WorkRequest>,
     holder: Option<ThreadId>,
     has_batch: bool,
     completions: Completions,
@@ -58,11 +56,8 @@ impl SendQueue {
 
     pub fn post(&self, call: CallName, request: WorkRequest, commit: bool) -> Result {
         let mut state = self.drive(call)?;
-        let (blocks, depth) = (state.deferred_blocks + request.blocks, self.info.depth);
-        require!(call, blocks <= depth, "{blocks} uncommitted blocks overflow a queue of {depth}");
+        state.staging.push(request, self.info.depth).map_err(|cause| refusal!(call, "{cause}"))?;
         self.comm.use_workspace();
-        state.deferred_blocks = blocks;
-        state.deferred.push(request);
         if commit {
             self.publish_all(&mut state);
         }
@@ -75,19 +70,7 @@ impl SendQueue {
     }
 
     pub fn advance(&self, call: CallName, blocks: usize) -> Result {
-        let mut state = self.drive(call)?;
-        let (mut end, mut passed) = (state.advanced, 0);
-        while passed < blocks && end < state.deferred.len() {
-            passed += state.deferred[end].blocks;
-            end += 1;
-        }
-        require!(
-            call,
-            passed == blocks,
-            "the deferred requests end after {passed} blocks, not {blocks}"
-        );
-        state.advanced = end;
-        Ok(())
+        self.drive(call)?.staging.advance(blocks).map_err(|cause| refusal!(call, "{cause}"))
     }
 
     pub fn ring(&self, call: CallName) -> Result {
@@ -96,23 +79,26 @@ impl SendQueue {
     }
 
     fn publish_all(&self, state: &mut QueueState) {
-        state.advanced = state.deferred.len();
+        state.staging.advance_all();
         self.publish_advanced(state);
     }
 
     fn publish_advanced(&self, state: &mut QueueState) {
-        for request in state.deferred.drain(..std::mem::take(&mut state.advanced)) {
-            state.deferred_blocks -= request.blocks;
+        self.publish(state.staging.ring(), &mut state.completions);
+    }
+
+    fn publish(&self, requests: impl Iterator<Item = WorkRequest>, completions: &mut Completions) {
+        for request in requests {
             match &self.comm.strict {
                 Some(strict) => strict.hold(self.info, request),
-                None => state.completions.execute(&request, &self.comm.transport),
+                None => completions.execute(&request, &self.comm.transport),
             }
         }
     }
 
     pub fn drain(&self, call: CallName, timeout: Duration) -> Result<usize> {
         let mut state = self.drive(call)?;
-        let requests = state.deferred.iter().filter(|request| request.config.cqe).count();
+        let requests = state.staging.awaited().count();
         if requests > 0 {
             return Err(Error::Uncommitted { call, requests });
         }
@@ -130,16 +116,13 @@ impl SendQueue {
 
     pub fn begin_batch(&self, call: CallName) -> Result {
         let mut state = self.drive(call)?;
-        require!(call, state.deferred.is_empty(), "the channel has uncommitted requests");
+        require!(call, state.staging.is_empty(), "the channel has uncommitted requests");
         state.has_batch = true;
         Ok(())
     }
 
     pub fn commit_batch(&self, requests: &mut Vec<WorkRequest>) {
-        let mut state = lock(&self.state);
-        state.deferred_blocks = requests.iter().map(|request| request.blocks).sum();
-        state.deferred.append(requests);
-        self.publish_all(&mut state);
+        self.publish(requests.drain(..), &mut lock(&self.state).completions);
     }
 
     pub fn drain_batch(&self) -> Result<usize> {

@@ -6,6 +6,7 @@ use hcclang_ir::Rank;
 
 use super::Result;
 use super::range::{GlobalRange, LocalRange, RemoteRange};
+use super::rules::Request;
 use super::value::bytes_of;
 use crate::shared_memory::{self, AccessError, AtomicOp, Reduction};
 use crate::transport::Transport;
@@ -84,12 +85,6 @@ impl WorkRequest {
         }
     }
 
-    /// Whether it is, or ends with, a read or an atomic: what a fence waits for.
-    pub fn fetches(&self) -> bool {
-        matches!(self.action, WorkOp::Read(_) | WorkOp::Atomic(..))
-            || matches!(self.then, Some((_, AtomicOp::Add(_))))
-    }
-
     /// The remote bytes that it reads for the rank that posted it.
     pub fn observes(&self) -> Option<GlobalRange> {
         matches!(self.action, WorkOp::Read(_) | WorkOp::Atomic(_, Some(_)))
@@ -131,6 +126,21 @@ impl WorkRequest {
             transport.wake(word.key.owner);
         }
         Ok(())
+    }
+}
+
+impl Request for WorkRequest {
+    fn config(&self) -> Config {
+        self.config
+    }
+
+    fn fetches(&self) -> bool {
+        matches!(self.action, WorkOp::Read(_) | WorkOp::Atomic(..))
+            || matches!(self.then, Some((_, AtomicOp::Add(_))))
+    }
+
+    fn blocks(&self) -> usize {
+        self.blocks
     }
 }
 

@@ -1,12 +1,12 @@
 //! Checks a call's arguments, and builds its request.
 
-use hcclang_ir::{DataType, Operator};
+use hcclang_ir::Operator;
 
 use super::error::{CallName, require};
 use super::range::aligned;
 use super::request::{WorkOp, WorkRequest};
 use super::value::bytes_of;
-use super::{LocalAddr, MAX_BYTES, RemoteAddr, Result, Value};
+use super::{LocalAddr, MAX_BYTES, REDUCED_TYPES, RemoteAddr, Result, Value};
 use crate::shared_memory::{AtomicOp, Reduction};
 use crate::transport::MemoryKey;
 
@@ -39,10 +39,9 @@ impl WorkRequest {
         count: usize,
         (dtype, op): Reduction,
     ) -> Result<Self> {
-        use DataType::{Bf16, Fp16, Fp32, Int8, Int16, Int32, Uint32};
         require!(
             call,
-            [Int8, Int16, Int32, Uint32, Fp16, Fp32, Bf16].contains(&dtype),
+            REDUCED_TYPES.contains(&dtype),
             "takes int8, int16, int32, uint32, fp16, fp32 or bf16, not {dtype}"
         );
         require!(call, op != Operator::Prod, "takes sum, max or min, not {op}");

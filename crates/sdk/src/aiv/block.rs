@@ -12,6 +12,7 @@ use super::cache::ScalarCache;
 use super::clock::Clock;
 use super::hazards::Hazards;
 use super::launch::Launch;
+use super::one_sided::StepLog;
 use super::pipes::Pipes;
 use super::polls::Polls;
 use super::sites::Site;
@@ -71,6 +72,7 @@ pub struct Block {
     /// Where it has called `SyncAll`, in order.
     pub(super) barriers: Vec<Site>,
     pub(super) progress: Progress,
+    pub(super) steps: StepLog,
 }
 
 /// Tells a loop that waits from one that works.
@@ -139,6 +141,7 @@ impl Block {
             trace: Vec::new(),
             barriers: Vec::new(),
             progress: Progress::default(),
+            steps: StepLog::default(),
         }
     }
 
@@ -159,8 +162,7 @@ impl Block {
         }
     }
 
-    /// Counts an operation, and keeps it if there is a recording.
-    pub(super) fn record(&mut self, op: Op) -> TrapResult {
+    pub(super) fn count_operation(&self) -> TrapResult {
         let operations = self.launch.operations.get() + 1;
         self.launch.operations.set(operations);
         require!(
@@ -170,6 +172,12 @@ impl Block {
             Pipe::S,
             "is still here after {MAX_OPERATIONS} stores and reads of its launch"
         );
+        Ok(())
+    }
+
+    /// Counts an operation, and keeps it if there is a recording.
+    pub(super) fn record(&mut self, op: Op) -> TrapResult {
+        self.count_operation()?;
         if self.launch.is_recorded {
             self.trace.push(op);
         }
@@ -179,6 +187,7 @@ impl Block {
     pub fn sync_all(&mut self) -> TrapResult<Step<()>> {
         self.drain_pipes();
         self.progress.store();
+        self.close_steps();
         self.barriers.push(self.site);
         self.record(Op::SyncAll(self.site)).map(Step::Meet)
     }

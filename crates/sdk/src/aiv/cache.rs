@@ -130,6 +130,7 @@ impl Block {
         {
             self.give_up_proof(Pipe::S, "stores a flag that may overtake one which MTE3 stores");
         }
+        self.log_access(AccessKind::Flag, line.place.range(line.bytes.len() as u64));
         let serial = self.pipes.issue(Pipe::Mte3);
         self.store_flag(Pipe::S, serial, line.place, line.bytes, None)?;
         let own = Clock::only(self.launch.stamp(self.index, serial));

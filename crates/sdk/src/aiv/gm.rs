@@ -11,6 +11,7 @@ use super::trap::{TrapResult, require};
 use crate::abi::Address;
 use crate::device::Device;
 use crate::memory::{DeviceMemory, DeviceSpan};
+use crate::one_sided::has_queues;
 
 /// One allocation, or one range of a peer.
 pub struct Window {
@@ -67,7 +68,8 @@ impl Windows {
             window(span, &device.heap.arena, None, name.to_owned(), is_context)
         }));
         let comms = device.comms.lock().clone();
-        for channel in comms.iter().flat_map(|comm| comm.open_channels()) {
+        let channels = comms.iter().flat_map(|comm| comm.open_channels());
+        for channel in channels.filter(|channel| !has_queues(channel.protocol)) {
             for (nth, (name, span)) in channel.remote_memories().into_iter().enumerate() {
                 all.push(window(span, &channel.peer.arena, Some(channel.id), name, nth > 0));
             }

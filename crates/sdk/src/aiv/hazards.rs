@@ -114,6 +114,7 @@ impl Block {
         if self.is_auto_synced && !self.buffers.is_variable(range.start) {
             self.sync_automatically(by.pipe, kind, range.clone());
         }
+        self.log_access(kind, range.clone());
         let (completed, access) =
             (self.pipes.before(by.pipe), Access { by, kind, site: self.site });
         let is_open = |earlier: &Access| {

@@ -17,6 +17,7 @@ use crate::abi::Address;
 use crate::device::{Device, IdKind};
 use crate::event_log::CallStack;
 use crate::kernel::KernelLaunch;
+use crate::one_sided::OneSidedState;
 
 /// Each stream has a made-up region, in which a recording keeps the data that waits in UB.
 const REGION: u64 = 1 << 48;
@@ -24,6 +25,7 @@ const FIRST_REGION: u64 = 1 << 61;
 
 #[derive(Default)]
 pub struct AivState {
+    pub one_sided: OneSidedState,
     pub journals: Mutex<JournalIndexes>,
     streams: Mutex<FxHashMap<QueueId, StreamState>>,
     /// What follows all launches that have ended.

@@ -264,6 +264,10 @@ impl Block {
 
     /// What a block that gets nowhere is waiting for.
     pub(super) fn describe_wait(&self) -> (CoreEventKind, Location) {
+        if let Some(what) = self.steps.waits.clone() {
+            let kind = CoreEventKind::Polls { last: None, unordered: None };
+            return (kind, self.location(Pipe::S, self.site, what));
+        }
         let polled = self.polls.latest.and_then(|(word, site)| {
             let last = self.polls.reads.get(&(word.place.address, site))?;
             (last.effects == self.progress.effects).then_some((word, site, last))

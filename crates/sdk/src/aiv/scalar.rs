@@ -117,10 +117,12 @@ impl Block {
             }
         } else if is_store {
             self.gm_place(Pipe::S, address, size, 1)?;
+            self.log_access(AccessKind::Flag, address..address + size);
             self.launch.has_stored.set(true);
             self.give_up_proof(Pipe::S, "stores to device memory through a plain pointer");
         } else {
             let place = self.gm_place(Pipe::S, address, size, 1)?;
+            self.log_access(AccessKind::Read, address..address + size);
             self.launch.note_raw_read(place, size, self.index, self.site);
         }
         Ok(Step::Done(()))

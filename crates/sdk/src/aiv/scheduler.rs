@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use hcclang_recording::LogEvent;
-use hcclang_recording::event::{CoreEventKind, CoreFault, Pipe};
+use hcclang_recording::event::{CoreEventKind, CoreFault, OneSidedEvent, Pipe};
 use parking_lot::Mutex;
 
 use super::block::{Block, BlockHeader, Pause, Step};
@@ -144,7 +144,11 @@ impl Core {
         let block = self.block.insert(RUNNING.take().expect("it was its turn"));
         self.pause = match outcome {
             CoroutineResult::Yield(suspension) => Some(suspension?),
-            CoroutineResult::Return(()) => block.flush_cache(None).map(|()| None)?,
+            CoroutineResult::Return(()) => {
+                block.flush_cache(None)?;
+                block.close_steps();
+                None
+            }
         };
         Ok(self.pause.is_none() || block.progress.steps != steps)
     }
@@ -195,6 +199,7 @@ pub fn run(
     }
     scheduler.log_begin();
     let outcome = crash::with_spare_stack(|| scheduler.run());
+    while launch.land_some() {}
     device.waiting_kernels.fetch_sub(scheduler.is_paused.into(), SeqCst);
     device.event_log.write(LogEvent::KernelEnd { launch: launch.kernel.id, status: 0 });
     outcome
@@ -246,6 +251,7 @@ impl Scheduler<'_> {
                 self.set_paused(false);
             }
         }
+        has_moved = has_moved || self.launch.land_some();
         if self.launch.has_stored.take() {
             self.journals.iter().for_each(Journal::ring);
         }
@@ -264,6 +270,7 @@ impl Scheduler<'_> {
             [Some(_), None, None] => {}
             _ => return Ok(()),
         }
+        self.launch.device.log_one_sided(OneSidedEvent::Met(self.launch.kernel.id));
         let clock = self.launch.next_epoch(self.cores.iter().map(|core| &*core.block().clock));
         let clock = Rc::new(clock);
         for core in &mut self.cores {

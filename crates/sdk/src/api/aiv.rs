@@ -15,6 +15,8 @@ macro_rules! calls {
     )+};
 }
 
+pub(super) use calls;
+
 calls! {
     fn HcclangAivBarrier(block, pipe: u32) = block.barrier(pipe);
     fn HcclangAivSetFlag(block, from: u32, to: u32, id: u32) = block.set_flag(from, to, id);

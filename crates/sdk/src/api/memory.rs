@@ -15,7 +15,7 @@ use crate::memory::{CAPACITY, DeviceSpan, out_of_memory};
 use crate::pointers::Out;
 use crate::process::Process;
 
-fn allocate(process: &'static Process, pointer: Out<Address>, size: u64) -> ApiResult {
+pub(super) fn allocate(process: &'static Process, pointer: Out<Address>, size: u64) -> ApiResult {
     pointer.require()?;
     pointer.set(process.current()?.allocate(size, MemoryKind::User)?.address())
 }
@@ -39,24 +39,26 @@ fn owner(process: &Process, address: Address) -> Option<Arc<Device>> {
     process.devices().into_iter().find(|device| device.heap.holds(address))
 }
 
+pub(super) fn free(process: &Process, address: Address) -> ApiResult {
+    ensure!(address != 0, Pointer, "the pointer is null");
+    match owner(process, address).and_then(|device| Some((device.heap.at(address)?, device))) {
+        Some((span, device)) if span.kind() == Some(MemoryKind::User) => device.free(&span),
+        Some(_) => {
+            return refuse!(ErrorCode::Parameter, "{address:#x} belongs to a communicator");
+        }
+        None => {
+            return refuse!(
+                ErrorCode::Parameter,
+                "{address:#x} is not from aclrtMalloc, or is freed"
+            );
+        }
+    }
+    Ok(())
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn aclrtFree(address: Address) -> StatusCode {
-    acl_call("aclrtFree", |process| {
-        ensure!(address != 0, Pointer, "the pointer is null");
-        match owner(process, address).and_then(|device| Some((device.heap.at(address)?, device))) {
-            Some((span, device)) if span.kind() == Some(MemoryKind::User) => device.free(&span),
-            Some(_) => {
-                return refuse!(ErrorCode::Parameter, "{address:#x} belongs to a communicator");
-            }
-            None => {
-                return refuse!(
-                    ErrorCode::Parameter,
-                    "{address:#x} is not from aclrtMalloc, or is freed"
-                );
-            }
-        }
-        Ok(())
-    })
+    acl_call("aclrtFree", |process| free(process, address))
 }
 
 #[unsafe(no_mangle)]

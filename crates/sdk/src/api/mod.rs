@@ -17,6 +17,7 @@ mod hccl_library;
 mod kernels;
 mod memory;
 mod notifies;
+mod one_sided;
 mod plugins;
 mod primitives;
 mod rank_graph;

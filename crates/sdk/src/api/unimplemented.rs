@@ -25,7 +25,7 @@ unimplemented_calls! {
     "hcclangUnserved", Api::Hccl =>
     HcclAicpuKernelLaunch HcclChannelDestroy HcclChannelQuery HcclCommAddExchangeInfo
     HcclCommGetExchangeInfo HcclCommRegCommStateCallback HcclCommResetExchangeInfo HcclCommResume
-    HcclCommSetMemoryRange HcclCommSuspend HcclCommSymWinDeregister HcclCommSymWinRegister
+    HcclCommSetMemoryRange HcclCommSuspend
     HcclCommUnsetMemoryRange HcclDedicatedThreadAcquire HcclGetRemoteIpcHcclBuf
     HcclSymWinGetPeerPointer HcclTaskRegister HcclTaskUnRegister HcommAicpuTsTaskCacheClear
     HcommAicpuTsTaskCacheEnd HcommAicpuTsTaskCacheExecute HcommAicpuTsTaskCacheLookup
@@ -34,7 +34,7 @@ unimplemented_calls! {
     HcommEndpointCreate HcommEndpointDestroy HcommFenceOnThread HcommMemReg HcommMemUnreg
     HcommReadNbi HcommReadNbiOnThread HcommRegOpTaskException HcommThreadAlloc HcommThreadFree
     HcommThreadResAcquireTimeOut HcommWriteNbi HcommWriteNbiOnThread HcommWriteWithNotifyNbi
-    HcommWriteWithNotifyNbiOnThread
+    HcommWriteWithNotifyNbiOnThread destroy_multi_channel_handle make_multi_channel_handle
 }
 
 unimplemented_calls! {

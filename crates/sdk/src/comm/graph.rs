@@ -243,6 +243,13 @@ impl RankGraph {
         links
     }
 
+    pub fn has_link(&self, from: Rank, to: Rank, protocol: Protocol) -> bool {
+        let layers = self.topology.layers().iter();
+        layers
+            .flat_map(|layer| self.links(layer.number, from, to))
+            .any(|it| it.protocol == protocol)
+    }
+
     /// The link that a descriptor asks for. An A2 or A3 ignores the endpoints, and also serves a
     /// request for HCCS with the SIO link between two dies.
     pub fn link_for(&self, rank: Rank, desc: &HcclChannelDesc) -> ApiResult<RankLink> {

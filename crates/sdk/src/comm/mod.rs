@@ -8,6 +8,7 @@ pub mod collective;
 mod control_block;
 pub mod graph;
 pub mod send_recv;
+pub mod team;
 mod thread;
 pub mod wire;
 
@@ -152,7 +153,7 @@ impl Comm {
         &self.peers[self.rank as usize]
     }
 
-    fn register<T: HandleObject>(&self, object: Arc<T>) -> Handle {
+    pub fn register<T: HandleObject>(&self, object: Arc<T>) -> Handle {
         let handle = self.device.process.register(object);
         self.handles.lock().push(handle);
         handle
@@ -172,6 +173,7 @@ impl Comm {
         }
         self.drop_communicator();
         self.handles.lock().iter().for_each(|&handle| self.device.process.forget(handle));
+        self.device.aiv.one_sided.forget(self.id);
         self.destroy_instances();
         self.device.return_notifies(self.notifies.load(SeqCst));
         self.contexts.lock().drain().for_each(|(_, context)| self.device.free(&context));

@@ -27,4 +27,6 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> ApiResult<T> {
 pub enum ControlTag {
     PeerInfo = 200,
     Channel,
+    Window,
+    Team,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
 use hcclang_ir::{DataType, Operator};
-use hcclang_recording::event::MemoryKind;
+use hcclang_recording::event::{GlobalBytes, MemoryKind};
 
 use super::allocation::HeapAllocation;
 use super::device_memory::DeviceMemory;
@@ -31,9 +31,20 @@ impl DeviceSpan {
 
     /// A range at an address of a peer's, if it lies in one of that peer's allocations.
     pub fn allocated(arena: &Arc<DeviceMemory>, address: Address, bytes: u64) -> Option<Self> {
+        Self::at_home(arena, address, bytes)
+            .filter(|span| span.offset + bytes <= arena.end_at(span.offset).load(Acquire))
+    }
+
+    /// The same, whether or not it is allocated.
+    pub fn at_home(arena: &Arc<DeviceMemory>, address: Address, bytes: u64) -> Option<Self> {
         let offset = address.checked_sub(arena.home).filter(|&offset| offset < TOTAL)?;
-        let is_inside = offset.checked_add(bytes)? <= arena.end_at(offset).load(Acquire);
-        is_inside.then(|| Self::of_peer(arena, offset, bytes))
+        (offset.checked_add(bytes)? <= TOTAL).then(|| Self::of_peer(arena, offset, bytes))
+    }
+
+    /// Its name in the log of any device.
+    pub fn global(&self) -> GlobalBytes {
+        let addresses = self.home()..self.home() + self.bytes;
+        GlobalBytes { process: self.arena.origin.process, addresses }
     }
 
     /// Its address in this process's program. The toolkit must not access it there.

@@ -4,6 +4,7 @@
 
 mod aiv;
 mod logs;
+mod one_sided;
 mod plans;
 
 use std::fs;
@@ -23,6 +24,7 @@ fn first_finding(faults: Vec<Fault>, warnings: Vec<Fault>) -> Finding {
 
 fn provoke(code: FaultCode) -> Finding {
     let found = plans::provoke(code).or_else(|| logs::provoke(code)).or_else(|| aiv::provoke(code));
+    let found = found.or_else(|| one_sided::provoke(code));
     found.unwrap_or_else(|| panic!("no input provokes {code}"))
 }
 

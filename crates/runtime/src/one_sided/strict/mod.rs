@@ -8,7 +8,6 @@
 //! So a program that relies on any other order finds old bytes, and a correct program never hangs.
 
 mod mode;
-mod ordering;
 mod wait_table;
 
 use std::collections::BTreeMap;
@@ -20,12 +19,11 @@ use hcclang_ir::Rank;
 
 use super::Result;
 use super::range::GlobalRange;
-use super::request::WorkRequest;
+use super::request::{Completions, WorkRequest};
+use super::rules::{HeldRequest, InFlight};
 use crate::lock;
 use crate::transport::{MemoryKey, Transport};
 pub use mode::{Inject, Mode};
-pub use ordering::SendQueueState;
-use ordering::{HeldRequest, InFlight};
 pub use wait_table::WAIT_TABLE_BYTES;
 use wait_table::WaitTable;
 
@@ -53,11 +51,27 @@ impl Pauses {
     }
 }
 
+/// What strict mode knows of a send queue.
+#[derive(Debug, Clone, Copy)]
+pub struct SendQueueState {
+    pub id: u64,
+    pub depth: usize,
+    /// Whether it executes in order, whatever the flags.
+    pub fifo: bool,
+}
+
+struct HeldQueue {
+    in_flight: InFlight<WorkRequest>,
+    completions: Completions,
+    /// Whether the queue is dropped, so that nobody can drain it.
+    abandoned: bool,
+}
+
 struct StrictState {
     own: Rank,
     transport: Transport,
     random: fastrand::Rng,
-    queues: BTreeMap<u64, InFlight>,
+    queues: BTreeMap<u64, HeldQueue>,
     wait_table: WaitTable,
     drain_pauses: Pauses,
     overtaking_pauses: Pauses,
@@ -69,34 +83,37 @@ struct StrictState {
 }
 
 impl StrictState {
-    fn land(&mut self, queue: u64, choose: impl FnOnce(&InFlight) -> Vec<bool>) {
-        let Some(in_flight) = self.queues.get_mut(&queue) else { return };
+    fn land(&mut self, queue: u64, choose: impl FnOnce(&InFlight<WorkRequest>) -> Vec<bool>) {
+        let Some(HeldQueue { in_flight, completions, abandoned }) = self.queues.get_mut(&queue)
+        else {
+            return;
+        };
         for request in in_flight.take(choose(in_flight), &mut self.random) {
-            in_flight.completions.execute(&request, &self.transport);
+            completions.execute(&request, &self.transport);
             if let Some(extent) = request.observes() {
                 self.wait_table.note_read(extent);
                 self.transport.wake(self.own);
             }
         }
-        if in_flight.abandoned && in_flight.held.is_empty() {
+        if *abandoned && in_flight.held.is_empty() {
             self.queues.remove(&queue);
         }
     }
 
-    fn held(&self) -> impl Iterator<Item = &HeldRequest> {
-        self.queues.values().flat_map(|in_flight| &in_flight.held)
+    fn held(&self) -> impl Iterator<Item = &HeldRequest<WorkRequest>> {
+        self.queues.values().flat_map(|queue| &queue.in_flight.held)
     }
 
     /// Lands the requests that are too old, and only a few of those that a rank waits for, since
     /// its wait may end without the others. Returns whether any rank was waiting.
     fn serve(&mut self) -> bool {
         self.wait_table.expire();
-        let busy = self.queues.iter().filter(|(_, in_flight)| !in_flight.held.is_empty());
+        let busy = self.queues.iter().filter(|(_, queue)| !queue.in_flight.held.is_empty());
         let queue_ids = Vec::from_iter(busy.map(|(&queue, _)| queue));
         let wanted = if queue_ids.is_empty() { Vec::new() } else { self.wait_table.gather() };
         let (own, now, mut served) = (self.own, Instant::now(), Vec::new());
         for queue in queue_ids {
-            let held = &self.queues[&queue].held;
+            let held = &self.queues[&queue].in_flight.held;
             let is_wanted = |&index: &usize| {
                 held[index].request.changes(own).any(|to| wanted.iter().any(|at| at.overlaps(&to)))
             };
@@ -194,16 +211,18 @@ impl Strict {
     pub fn hold(&self, queue: SendQueueState, mut request: WorkRequest) {
         self.inject_fault(&mut request);
         self.shared.change(|state| {
-            let in_flight = state.queues.entry(queue.id).or_default();
-            in_flight.fifo = queue.fifo;
-            // A full queue lands its older half, so that the work per request stays constant.
-            let overflows = |in_flight: &InFlight| in_flight.blocks + request.blocks > queue.depth;
-            while state.queues.get(&queue.id).is_some_and(overflows) {
-                state.land(queue.id, |InFlight { held, .. }| {
-                    (0..held.len()).map(|index| index <= held.len() / 2).collect()
-                });
+            loop {
+                let HeldQueue { in_flight, .. } =
+                    state.queues.entry(queue.id).or_insert_with(|| HeldQueue {
+                        in_flight: InFlight::new(queue.fifo),
+                        completions: Completions::default(),
+                        abandoned: false,
+                    });
+                match in_flight.overflow(&request, queue.depth) {
+                    Some(oldest) => state.land(queue.id, |_| oldest),
+                    None => break in_flight.push(request),
+                }
             }
-            state.queues.entry(queue.id).or_default().push(request);
         });
     }
 
@@ -211,7 +230,7 @@ impl Strict {
     pub fn drain(&self, queue: SendQueueState, timeout: Duration) -> Result<usize> {
         let since = Instant::now();
         let pause = self.shared.change(|state| {
-            let drained = state.queues.get(&queue.id)?.drained();
+            let drained = state.queues.get(&queue.id)?.in_flight.drained();
             let last = drained.iter().rposition(|&drained| drained)?;
             if self.inject == Some(Inject::SkipDrain) {
                 return None;
@@ -233,10 +252,7 @@ impl Strict {
             if pause.is_some() {
                 state.land(queue.id, InFlight::drained);
             }
-            state
-                .queues
-                .get_mut(&queue.id)
-                .map_or(Ok(0), |in_flight| in_flight.completions.report())
+            state.queues.get_mut(&queue.id).map_or(Ok(0), |queue| queue.completions.report())
         })
     }
 
@@ -244,7 +260,7 @@ impl Strict {
     pub fn forget(&self, queue: SendQueueState) {
         let mut state = lock(&self.shared.state);
         match state.queues.get_mut(&queue.id) {
-            Some(in_flight) if !in_flight.held.is_empty() => in_flight.abandoned = true,
+            Some(queue) if !queue.in_flight.held.is_empty() => queue.abandoned = true,
             _ => drop(state.queues.remove(&queue.id)),
         }
     }

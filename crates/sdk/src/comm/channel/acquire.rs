@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use hcclang_ir::aicpu::CHANNEL_NOTIFIES;
 use hcclang_ir::{Rank, counted};
 use hcclang_recording::LogEvent;
-use hcclang_recording::event::CommId;
+use hcclang_recording::event::{CommId, OneSidedEvent};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -133,7 +133,7 @@ impl Comm {
         }
         // An A2 or A3 has one channel to a peer for each protocol, whatever the layer.
         let pair = match self.is_950() {
-            true => hash((engine, link.layer, link.is_mesh, link.protocol)),
+            true => hash((engine, link.layer, link.is_mesh, link.protocol, desc.path_mode())),
             false => hash((engine, desc.protocol)),
         };
         let (first_acquirer, notifies) = match engine {
@@ -217,7 +217,15 @@ impl Comm {
                 self.complete(&mut channels, one, slot)?;
             }
         }
-        Ok(request.iter().map(|one| channels.open[&(one.peer, one.pair)]).collect())
+        let handles =
+            Vec::from_iter(request.iter().map(|one| channels.open[&(one.peer, one.pair)]));
+        for (&handle, desc) in handles.iter().zip(descs).filter(|_| engine == CommEngine::Aiv) {
+            self.add_route(handle, self.channel(handle)?);
+            if desc.path_mode().is_some() {
+                self.device.begin_one_sided();
+            }
+        }
+        Ok(handles)
     }
 
     /// Sends an offer and returns its slot, unless the channel exists and has no new memory.
@@ -253,6 +261,8 @@ impl Comm {
         };
         let memories = request.memories.iter().map(describe).collect::<ApiResult<_>>()?;
         let offer = ChannelOffer { pair: request.pair, slot, notifies: request.notifies, memories };
+        let name = hash((self.id, self.rank, request.peer, request.pair));
+        self.device.log_one_sided(OneSidedEvent::Sends(name));
         self.group.send(request.peer, ControlTag::Channel as u32, &encode(&offer), &[])?;
         Ok(Some(slot))
     }
@@ -266,6 +276,8 @@ impl Comm {
             let offer = self.await_offer(peer, &request.link)?;
             channels.early.insert((peer.rank, offer.pair), offer);
         };
+        let name = hash((self.id, request.peer, self.rank, request.pair));
+        self.device.log_one_sided(OneSidedEvent::Received(name));
         let handle = *channels.open.entry(key).or_insert_with(|| {
             let (id, pair, layer) =
                 (self.device.next(IdKind::Channels), request.pair, Some(request.link.layer));

@@ -39,11 +39,9 @@ impl Comm {
             let is_ub = matches!(protocol, Protocol::UbCtp | Protocol::UbTp);
             ensure!(is_ub, Parameter, "the CCU cannot use {protocol}");
         } else if engine == CommEngine::Aiv && self.is_950() {
-            ensure!(
-                matches!(protocol, Protocol::UbMem | Protocol::Pcie),
-                Unimplemented,
-                "an AIV channel over {protocol} has queues, which are not emulated; one over UB_MEM maps the peer's memory"
-            );
+            let is_mapped = matches!(protocol, Protocol::UbMem | Protocol::Pcie);
+            let is_served = is_mapped || crate::one_sided::has_queues(protocol);
+            ensure!(is_served, Parameter, "the 950 has no AIV channels over {protocol}");
         } else if engine == CommEngine::Aiv {
             let is_mapped = matches!(protocol, Protocol::Hccs | Protocol::HccsOnly | Protocol::Sio);
             ensure!(is_mapped, Parameter, "an A2 or A3 has no AIV channels over {protocol}");

@@ -14,6 +14,11 @@ impl Comm {
 }
 
 impl Channel {
+    /// What this end has offered, starting with its HCCL buffer.
+    pub fn local_memories(&self) -> Vec<DeviceSpan> {
+        self.memories.lock().local.clone()
+    }
+
     /// What the peer has offered, starting with its HCCL buffer. Each has its name in messages.
     pub fn remote_memories(&self) -> Vec<(String, DeviceSpan)> {
         let (memories, peer) = (self.memories.lock(), self.peer.rank);
