@@ -1,7 +1,7 @@
 //! Judges a run of our own caller, which has called an operator several times on every rank.
 
 use hcclang_check::RecordedProof;
-use hcclang_ir::{Fault, FaultCode, Interrupt, Operator, Side, Verdict, counted};
+use hcclang_ir::{Accumulation, Fault, FaultCode, Interrupt, Operator, Side, Verdict, counted};
 use hcclang_simulate::show_element;
 
 use crate::bounds;
@@ -357,8 +357,11 @@ fn unfinished(recording: &Recording, job: &[DeviceId], ending: &Ending) -> Vec<F
 }
 
 fn wrong_numbers(recording: &Recording, case: &Case) -> Vec<Fault> {
-    const HELP: &str =
-        "the tasks do not do this: look for code that loads or stores the data itself";
+    let may_round = Accumulation::Fp32.partial_type(case.dtype, case.op) != case.dtype;
+    let help = format!(
+        "the tasks do not do this: look for code that loads or stores the data itself{}",
+        if may_round { " or, with --accumulate, that rounds a partial sum" } else { "" }
+    );
     let mut faults = FaultCollector::default();
     for device in &recording.devices {
         let rank = device.rank.unwrap_or(0);
@@ -375,7 +378,7 @@ fn wrong_numbers(recording: &Recording, case: &Case) -> Vec<Fault> {
                 "after call {call}, element {element} of block {block} of rank {rank}'s {} is {found}, not {expected}",
                 side(which)
             );
-            faults.add(device.rank, Fault::new(code, title).note(note).help(HELP));
+            faults.add(device.rank, Fault::new(code, title).note(note).help(&help));
         }
         for numbers in device.notes(NoteKind::StrayWrite) {
             let &[call, which, byte] = numbers else { continue };
@@ -388,7 +391,7 @@ fn wrong_numbers(recording: &Recording, case: &Case) -> Vec<Fault> {
                 device.rank,
                 Fault::new(FaultCode::StrayWrite, "memory outside the output is written")
                     .note(note)
-                    .help(HELP),
+                    .help(&help),
             );
         }
     }

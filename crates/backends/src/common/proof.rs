@@ -36,13 +36,8 @@ pub fn program_out_of_place(
     if plan.counts == Counts::Any
         && let Some(converted) = to_out_of_place(plan)
     {
-        // The copies that the conversion adds keep the rules of neither the CCU nor the AIV.
-        let has_rules = matches!(plan.target.engine, Engine::Ccu | Engine::Aiv);
-        let target = if has_rules {
-            Target { banked: plan.target.banked, ..Target::GENERIC }
-        } else {
-            plan.target
-        };
+        // The copies that the conversion adds do not keep the engine's rules.
+        let target = Target { banked: plan.target.banked, ..Target::GENERIC };
         match try_prove(Plan { target, ..converted }, interrupt)? {
             Some(converted) => source = converted,
             None if plan.target.engine == engine && proved.report().warnings.is_empty() => {
