@@ -66,7 +66,7 @@ def test_every_sample(job, places, strict):
 
 @needs_samples
 def test_a_sample_notices_a_lost_byte(job):
-    program = SAMPLES / "hcomm_write_read_nbi"
+    program = SAMPLES / "hcomm_single_batch"
     fault = {"HCCLANG_STRICT": "1", "HCCLANG_INJECT": "lose-byte"}
     ranks = job([0, 1], lambda r, n: [program, ENDPOINT, n, r, 0], **fault)
     assert "FAIL" in output(ranks[1], status=2)

@@ -66,7 +66,7 @@ fn bad_usage_exits_with_1_and_says_why() {
         ("basic_ring_demo AT 2 1", "unexpected argument"),
         ("one_multi_path AT 2 2 0", "no rank 2 among 2"),
         ("one_multi_path AT 2 1 -1", "device"),
-        ("hcomm_batch_write AT 17", "from 2 to 16"),
+        ("ccu_direct_allgather AT 17", "from 2 to 16"),
         ("simt_urma AT 2 sngle", "unknown mode"),
         ("simt_urma_perftest AT 2", "API is required"),
         ("simt_urma_perftest AT 2 write --iterations 0", "--iterations must"),

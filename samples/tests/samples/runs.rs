@@ -60,20 +60,14 @@ fn the_lines_are_the_documented_ones() {
             format!("[rank {rank}] {name} | sent to rank {next}, received from rank {prev} | PASS")
         }))
     };
-    let each = |from, detail: &str| {
-        Vec::from_iter((from..3).map(|r| format!("[rank {r}] {detail} | PASS")))
-    };
+    let each = |detail: &str| Vec::from_iter((0..3).map(|r| format!("[rank {r}] {detail} | PASS")));
     let basic = [(0, 2, 3), (1, 0, 4), (2, 1, 5)].map(|(rank, p, q)| {
         format!("[rank {rank}] basic_ring | PUT recvBuf[{p}]={p}, GET recvBuf[{q}]={p} | PASS")
     });
-    let received = "hcomm_batch_write | received and verified data from rank 0";
-    let jetty = "hcomm_jetty_write | Write and WriteValue verified for 2 peer(s)";
     for (line, example, mut lines) in [
         ("basic_ring_demo", "basic_ring", basic.to_vec()),
-        ("hcomm_write_read_nbi", "hcomm_write_read_nbi", ring("hcomm_write_read_nbi")),
-        ("hcomm_batch_write", "hcomm_batch_write", each(1, received)),
-        ("hcomm_jetty_write", "hcomm_jetty_write", each(0, jetty)),
-        ("one_multi_path", "one_multi_path", each(0, "one_multi_path | dual-path validation")),
+        ("hcomm_single_batch", "hcomm_single_batch", ring("hcomm_single_batch")),
+        ("one_multi_path", "one_multi_path", each("one_multi_path | dual-path validation")),
         ("simt_urma", "simt_urma Mode=single", ring("simt_urma single")),
         ("simt_urma faa", "simt_urma Mode=faa", ring("simt_urma faa")),
     ] {
