@@ -10,7 +10,7 @@ pytestmark = needs_linux
 
 SOURCES = ROOT / "tests" / "one_sided"
 BISHENG = ["bisheng", "--npu-arch=dav-3510"]
-KERNELS = ["channel", "notify", "flag", "batch", "cores", "simt", "jetty", "ain"]
+KERNELS = ["channel", "notify", "flag", "batch", "cores", "simt", "jetty", "path", "ain"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -82,6 +82,9 @@ def test_strict_mode_alone_shows_old_bytes_before_a_drain(ring, shell):
         ("flag", "Relaxed", "read-before-landing"),
         ("batch", "NoCommit", "request-never-drained"),
         ("cores", "NoSyncAll", "read-before-landing"),
+        ("cores", "NoLock", "unordered-accesses"),
+        ("path", "NoEvent", "unordered-accesses"),
+        ("path", "NoLast", "unordered-accesses"),
         ("ain", "NoWait", "read-before-landing"),
         ("ain", "LowWait", "read-before-landing"),
         ("ain", "NoBarrier", "read-before-landing"),

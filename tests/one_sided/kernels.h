@@ -8,7 +8,7 @@
 #define SEEDS(X)                                                                                                  \
     X(None) X(NoReady) X(NoSent) X(NoDrain) X(EarlyRead) X(EarlyFetch) X(EarlyReuse) X(NoCqe) X(NoPoll) X(Relaxed) \
     X(NoWait) X(LowWait) X(NoFlush) X(NoBarrier) X(NoSignal) X(AnySignal) X(NoCommit) X(NoSyncAll) X(PastTheEnd)  \
-    X(NoInit) X(Self) X(StreamBarrier) X(Broadcast) X(WrongNumber)
+    X(NoInit) X(Self) X(StreamBarrier) X(Broadcast) X(WrongNumber) X(NoLock) X(NoEvent) X(NoLast)
 #define NAME(name) name,
 enum Seed { SEEDS(NAME) };
 
@@ -112,9 +112,9 @@ __global__ __aicore__ void Cores(Arguments it)
 {
     CHANNEL(asc::asccomm<>);
     uint32_t core = AscendC::GetBlockIdx();
-    comm.lock(it.channel);
-    comm.write_reduce_nbi<int32_t, asc::asccomm_reduce_op::SUM>(it.channel, AT(it.next->written[core]), AT(it.own->source[core]), 2); // line: NoSyncAll
-    comm.unlock(it.channel);
+    if (it.seed != NoLock) comm.lock(it.channel);
+    comm.write_reduce_nbi<int32_t, asc::asccomm_reduce_op::SUM>(it.channel, AT(it.next->written[core]), AT(it.own->source[core]), 2); // line: NoSyncAll NoLock
+    if (it.seed != NoLock) comm.unlock(it.channel);
     if (it.seed != NoSyncAll) AscendC::SyncAll();
     if (core != 0) return;
     comm.lock(it.channel);
@@ -144,6 +144,20 @@ __global__ __aicore__ void Jetty(Arguments it)
     jetty.asccomm_jetty_write_nbi<1000, false>(peer, AT(it.next->written), AT(it.own->source), BYTES);
     if (it.seed != NoCommit) jetty.ring_doorbell();
     jetty.drain<1000>(); // line: Uncommitted
+}
+
+// Copies through UB, with no request.
+__global__ __aicore__ void Copy(GM_ADDR dst, GM_ADDR src)
+{
+    AscendC::TPipe pipe;
+    AscendC::TBuf<> buffer;
+    AscendC::GlobalTensor<uint8_t> from, to;
+    pipe.InitBuffer(buffer, BYTES);
+    from.SetGlobalBuffer(src);
+    to.SetGlobalBuffer(dst);
+    AscendC::DataCopy(buffer.Get<uint8_t>(), from, BYTES); // line: NoLast
+    AscendC::PipeBarrier<PIPE_ALL>();
+    AscendC::DataCopy(to, buffer.Get<uint8_t>(), BYTES); // line: NoEvent
 }
 
 // Two rounds of two puts, each with a signal.

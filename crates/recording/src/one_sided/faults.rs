@@ -48,10 +48,12 @@ impl Recording {
 }
 
 impl Replay<'_> {
-    /// The faults of all conflicts. Their order and their labels do not depend on which of two
-    /// accesses came first.
-    pub fn races(&self) -> Vec<Fault> {
-        let mut all = Vec::from_iter(self.memory.conflicts.values().map(|it| self.race(it)));
+    /// The faults of the conflicts with a free, or else of the others. Their order and their labels
+    /// do not depend on which of two accesses came first.
+    pub fn races(&self, with_frees: bool) -> Vec<Fault> {
+        let is_asked = |it: &&Conflict| it.accesses.iter().any(|it| it.frees) == with_frees;
+        let conflicts = self.memory.conflicts.values().filter(is_asked);
+        let mut all = Vec::from_iter(conflicts.map(|conflict| self.race(conflict)));
         let lines =
             |fault: &Fault| Vec::from_iter(fault.sources().map(|it| (it.file.clone(), it.line)));
         all.sort_by_cached_key(|(weight, _, fault)| (*weight, lines(fault)));
@@ -110,8 +112,17 @@ impl Replay<'_> {
                     second.origin,
                     &format!("{} them, before or after that", verb(&second)),
                 ));
-        let weight = weight + if pair.iter().any(|access| access.frees) { 3 } else { 0 };
         (weight, recording.devices[first.origin.device].rank, fault.help(help))
+    }
+
+    /// The first two uses of a send queue that nothing orders.
+    pub fn shared_queue(&self) -> Option<Fault> {
+        let [first, second] = self.unordered_drivers?;
+        let fault = Fault::new(FaultCode::UnorderedAccesses, "two cores use a send queue at once")
+            .label(self.recording.label_of(second, "uses the queue"))
+            .label(self.recording.label_of(first, "uses it too, before or after that"))
+            .help("lock the channel, or give each core a channel of its own");
+        Some(Fault { ranks: Vec::from_iter(self.recording.devices[first.device].rank), ..fault })
     }
 
     /// A request without a completion report needs no drain if its end is known in another way.

@@ -46,8 +46,8 @@ impl Recording {
         judgement.unproved = self.unseen(&replay);
         judgement.tested = replay.trusted();
         // With some order unseen, what looks like a race may be none.
-        let races = if replay.unfollowed.is_empty() { replay.races() } else { Vec::new() };
-        let undrained = replay.undrained();
+        let is_followed = replay.unfollowed.is_empty();
+        let races = |with_frees| if is_followed { replay.races(with_frees) } else { Vec::new() };
         let stuck =
             ending.stop.map(|_| Fault::new(FaultCode::StreamStuck, "a stream never finishes"));
         let causes = [
@@ -58,8 +58,14 @@ impl Recording {
             Vec::from_iter(stuck),
         ];
         // A run that was cut short had no chance to drain.
-        let others = causes.into_iter().find(|faults| !faults.is_empty()).unwrap_or(undrained);
-        judgement.faults = [races, others].concat();
+        let cause = causes.into_iter().find(|faults| !faults.is_empty());
+        judgement.faults = Vec::from_iter(replay.shared_queue().filter(|_| is_followed));
+        judgement.faults.extend(races(false));
+        judgement.faults.extend(cause.unwrap_or_else(|| replay.undrained()));
+        // Most other faults have these as their effects.
+        if judgement.faults.is_empty() {
+            judgement.faults = races(true);
+        }
         if judgement.faults.is_empty() {
             judgement.faults = self.process_failures(ending, false);
         }

@@ -41,6 +41,8 @@ pub struct Replay<'a> {
     pub signals: Signals,
     /// A clause for each kind of work that may give an order which the replay does not see.
     pub unfollowed: Vec<String>,
+    /// The first two uses of one send queue that nothing orders.
+    pub unordered_drivers: Option<[Origin; 2]>,
     /// Whether cores may take a lock in another order than they have.
     pub has_contended_locks: bool,
     /// By actor.
@@ -53,6 +55,8 @@ pub struct Replay<'a> {
     connections: FxHashMap<u64, ByteStream>,
     /// By the name of a message of the toolkit's, or by the id of a communicator.
     meetings: FxHashMap<u64, Clock>,
+    /// The last use of each send queue.
+    drivers: FxHashMap<QueueKey, (Epoch, Origin)>,
     /// When each was last given back.
     locks: FxHashMap<QueueKey, (Clock, Epoch)>,
     /// By process and address: where each allocation ends.
@@ -73,6 +77,7 @@ impl<'a> Replay<'a> {
             memory: Memory::default(),
             signals: Signals::default(),
             unfollowed: Vec::new(),
+            unordered_drivers: None,
             has_contended_locks: false,
             clocks: Vec::new(),
             streams: BTreeMap::new(),
@@ -81,6 +86,7 @@ impl<'a> Replay<'a> {
             actors: FxHashMap::default(),
             connections: FxHashMap::default(),
             meetings: FxHashMap::default(),
+            drivers: FxHashMap::default(),
             locks: FxHashMap::default(),
             ends: FxHashMap::default(),
         };
@@ -204,6 +210,14 @@ impl<'a> Replay<'a> {
     fn step(&mut self, block: ActorId, origin: Origin, step: &'a BlockStep) -> Option<()> {
         let (clock, device) = (&mut self.clocks[block], origin.device);
         let now = clock.tick(block);
+        if let BlockStep::Post { queue, .. }
+        | BlockStep::Commit { queue, .. }
+        | BlockStep::Drain { queue, .. } = *step
+            && let Some((last, other)) = self.drivers.insert((device, queue), (now, origin))
+            && !clock.has(last)
+        {
+            self.unordered_drivers.get_or_insert([other, origin]);
+        }
         match *step {
             BlockStep::Access(RequestPart { ref bytes, effect }) => {
                 match effect {

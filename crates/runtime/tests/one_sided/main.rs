@@ -6,6 +6,7 @@ mod ordering;
 #[path = "../runtime/ranks.rs"]
 mod ranks;
 mod teams;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
