@@ -297,13 +297,14 @@ impl Block {
         {
             what += ", which the host or a copy has overwritten";
         }
-        let unordered = stores.array_windows().rfind(|[later, earlier]| {
-            let are_atomic = later.entry.operand.is_some() && earlier.entry.operand.is_some();
-            !are_atomic
-                && show(earlier).1 != show(later).1
-                && !later.clock(journal).has(earlier.entry.stamp)
-        });
-        let unordered = unordered.map(|pair| Box::new(pair.each_ref().map(show)));
+        let unordered =
+            stores.windows(2).map(|pair| [&pair[0], &pair[1]]).rfind(|[later, earlier]| {
+                let are_atomic = later.entry.operand.is_some() && earlier.entry.operand.is_some();
+                !are_atomic
+                    && show(earlier).1 != show(later).1
+                    && !later.clock(journal).has(earlier.entry.stamp)
+            });
+        let unordered = unordered.map(|pair| Box::new(pair.map(show)));
         let kind = CoreEventKind::Polls { last: stores.first().map(show), unordered };
         (kind, self.location(Pipe::S, site, what))
     }
