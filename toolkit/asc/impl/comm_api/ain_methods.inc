@@ -2,8 +2,9 @@
 #define HCCLANG_POST typename Ubuf = ain_descriptor_ubuf, ain_commit_flags flags = AIN_COMMIT_IMMED, const auto &config
 
 template <typename Action = ain_remote_none, HCCLANG_POST = ASCCOMM_DEFAULT_CFG>
-HCCLANG_INLINE void HCCLANG_NAME(put, Put)(HcommTeamHandle team, uint32_t peer, HcclCommSymWindow dst, uint64_t dstOffset,
-    HcclCommSymWindow src, uint64_t srcOffset, uint64_t bytes, Action action = {}, const Ubuf &ubuf = {})
+HCCLANG_INLINE void HCCLANG_NAME(put, Put)(HcommTeamHandle team, uint32_t peer, HcclCommSymWindow dst,
+    uint64_t dstOffset, HcclCommSymWindow src, uint64_t srcOffset, uint64_t bytes, Action action = {},
+    const Ubuf &ubuf = {})
 {
     impl::Post post = impl::Write(At(team, peer, dst, dstOffset, bytes), Own(team, src, srcOffset, bytes), bytes);
     Send<flags, config>(__func__, team, peer, With(post, team, peer, action), ubuf);
@@ -18,8 +19,8 @@ HCCLANG_INLINE void HCCLANG_NAME(put_value, PutValue)(HcommTeamHandle team, uint
 }
 
 template <HCCLANG_POST = ASCCOMM_DEFAULT_CFG>
-HCCLANG_INLINE void HCCLANG_NAME(get, Get)(HcommTeamHandle team, uint32_t peer, HcclCommSymWindow dst, uint64_t dstOffset,
-    HcclCommSymWindow src, uint64_t srcOffset, uint64_t bytes, const Ubuf &ubuf = {})
+HCCLANG_INLINE void HCCLANG_NAME(get, Get)(HcommTeamHandle team, uint32_t peer, HcclCommSymWindow dst,
+    uint64_t dstOffset, HcclCommSymWindow src, uint64_t srcOffset, uint64_t bytes, const Ubuf &ubuf = {})
 {
     impl::Post post = impl::Read(Own(team, dst, dstOffset, bytes), At(team, peer, src, srcOffset, bytes), bytes);
     Send<flags, config>(__func__, team, peer, post, ubuf);

@@ -1,7 +1,8 @@
 // The methods of asc::asccomm_jetty. Cycles are not emulated, so no call times out.
 
 template <int64_t timeoutCycles, bool commits = true>
-HCCLANG_INLINE int32_t HCCLANG_NAME(write_nbi, Write)(const asccomm_peer &peer, GM_ADDR dst, GM_ADDR src, uint64_t bytes)
+HCCLANG_INLINE int32_t HCCLANG_NAME(write_nbi, Write)(const asccomm_peer &peer, GM_ADDR dst, GM_ADDR src,
+    uint64_t bytes)
 {
     return Send<commits>(__func__, peer, impl::Write(dst, src, bytes));
 }

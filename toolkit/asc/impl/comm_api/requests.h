@@ -72,7 +72,8 @@ HCCLANG_INLINE Post Reduce(void *dst, void *src, uint64_t count)
     using Op = asc::asccomm_reduce_op;
     Post post = Move(HCCLANG_COMM_REDUCE, dst, src, count * sizeof(T));
     post.type = NUMBER<T>;
-    post.op = op == Op::SUM ? AscendC::HCCL_REDUCE_SUM : op == Op::MAX ? AscendC::HCCL_REDUCE_MAX : AscendC::HCCL_REDUCE_MIN;
+    post.op = op == Op::SUM ? AscendC::HCCL_REDUCE_SUM
+            : op == Op::MAX ? AscendC::HCCL_REDUCE_MAX : AscendC::HCCL_REDUCE_MIN;
     return post;
 }
 

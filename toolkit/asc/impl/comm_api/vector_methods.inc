@@ -98,8 +98,8 @@ HCCLANG_INLINE int32_t HCCLANG_NAME(unlock, Unlock)(ChannelHandle channel)
 }
 
 // `handle` is a channel or a multi-channel.
-HCCLANG_INLINE impl::Batch HCCLANG_NAME(make_batch_handle, MakeBatchHandle)(uint64_t handle, uint8_t *buff, uint32_t len,
-    GM_ADDR = nullptr, GM_ADDR = nullptr)
+HCCLANG_INLINE impl::Batch HCCLANG_NAME(make_batch_handle, MakeBatchHandle)(uint64_t handle, uint8_t *buff,
+    uint32_t len, GM_ADDR = nullptr, GM_ADDR = nullptr)
 {
     return impl::MakeBatch(handle, buff, len / impl::BLOCK_BYTES);
 }

@@ -48,12 +48,15 @@ private:
         return post;
     }
 
-    HCCLANG_INLINE static impl::Post With(const impl::Post &post, HcommTeamHandle team, uint32_t peer, ain_signal_add add)
+    HCCLANG_INLINE static impl::Post With(const impl::Post &post, HcommTeamHandle team, uint32_t peer,
+        ain_signal_add add)
     {
-        return impl::Signalling(post, HCCLANG_COMM_ADD, At(team, peer, add.signal_window, add.signal_offset, 8), add.value);
+        void *word = At(team, peer, add.signal_window, add.signal_offset, sizeof add.value);
+        return impl::Signalling(post, HCCLANG_COMM_ADD, word, add.value);
     }
 
-    HCCLANG_INLINE static impl::Post With(const impl::Post &post, HcommTeamHandle team, uint32_t peer, ain_signal_inc inc)
+    HCCLANG_INLINE static impl::Post With(const impl::Post &post, HcommTeamHandle team, uint32_t peer,
+        ain_signal_inc inc)
     {
         return With(post, team, peer, ain_signal_add{inc.signal_window, inc.signal_offset, 1});
     }
