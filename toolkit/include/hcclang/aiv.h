@@ -123,8 +123,8 @@ __attribute__((noreturn)) void HcclangAivTrap(HcclangAivSite site, const char *w
 
 /* The host's side of <<<>>>. `architecture` is as __NPU_ARCH__, or 0 for an AICPU kernel, whose `entry`
  * returns a status. The entry gets a copy of the arguments. An error goes to aclrtGetLastError. */
-void HcclangLaunch(const char *name, void (*entry)(void *), uint32_t architecture, uint32_t blocks, void *stream,
-                   const void *arguments, uint64_t bytes);
+void HcclangStartKernel(const char *name, void (*entry)(void *), uint32_t architecture, uint32_t blocks,
+                        void *stream, const void *arguments, uint64_t bytes);
 
 #ifdef __cplusplus
 }

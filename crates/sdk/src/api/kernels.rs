@@ -239,7 +239,7 @@ extern "C" fn aclrtLaunchKernelWithHostArgs(
 
 /// A launch by `<<<>>>`, of a kernel that is linked into the program.
 #[unsafe(no_mangle)]
-extern "C" fn HcclangLaunch(
+extern "C" fn HcclangStartKernel(
     name: CText,
     entry: AivEntry,
     architecture: u32,

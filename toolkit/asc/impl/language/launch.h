@@ -38,7 +38,7 @@ struct Launch {
             }
             return static_cast<Arguments *>(copy)->closure();
         };
-        HcclangLaunch(name, reinterpret_cast<void (*)(void *)>(entry), isAiv ? __NPU_ARCH__ : 0, blocks, stream,
+        HcclangStartKernel(name, reinterpret_cast<void (*)(void *)>(entry), isAiv ? __NPU_ARCH__ : 0, blocks, stream,
             &arguments, sizeof arguments);
     }
 };
@@ -61,7 +61,7 @@ struct FunctionLaunch<uint32_t, Pointee *> : Launch {
 
     HCCLANG_INLINE void operator()(const void *arguments, size_t bytes) const
     {
-        HcclangLaunch(name, reinterpret_cast<void (*)(void *)>(kernel), 0, blocks, stream, arguments, bytes);
+        HcclangStartKernel(name, reinterpret_cast<void (*)(void *)>(kernel), 0, blocks, stream, arguments, bytes);
     }
 };
 
