@@ -27,7 +27,7 @@ from hcclang._cli.parser import _parser
 SNAPSHOT = ROOT / "tests" / "interface.txt"
 TOOLKIT = ROOT / "toolkit"
 # What `emulate` says to the toolkit, and what the toolkit's parts say to each other.
-PRIVATE = re.compile(r"HCCLANG_RECORD|HCCLANG_TUNER_RULE|HcclangNote|hcclang\w+")
+PRIVATE = re.compile(r"HCCLANG_(RECORD|LATE_READ|TUNER_RULE)|HcclangNote|hcclang\w+")
 # `sdk`, `emulate` and `bench` are too slow for this. Their keys are their results' fields.
 COMMANDS = [
     "check allreduce/ring --ranks 2",

@@ -194,7 +194,7 @@ static void Channels(uint32_t rank, const HcclRootInfo &root)
             uint32_t count;
             char **tags;
             MUST(HcclChannelGetRemoteMems(comm, channel, &count, &remote, &tags));
-            HOLDS(tags[count - 1] == name);
+            HOLDS(tags[count - 1] == (std::strstr(aclrtGetSocName(), "950") ? name : "HcclBuffer"));
             said += " " + std::to_string(count);
             // Such a channel has a send queue, and maps nothing.
             if (desc.channelProtocol == COMM_PROTOCOL_UB_CTP) continue;

@@ -329,7 +329,8 @@ extern "C" fn HcclChannelGetRemoteMems(
     tags: Out<Address>,
 ) -> StatusCode {
     host_call("HcclChannelGetRemoteMems", |process| {
-        let listed = Comm::find(process, comm)?.channel(channel)?.list_remote();
+        let comm = Comm::find(process, comm)?;
+        let listed = comm.channel(channel)?.list_remote(comm.is_950());
         count.set(listed.0)?;
         memories.set(listed.1)?;
         tags.set(listed.2)

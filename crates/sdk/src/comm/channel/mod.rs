@@ -152,13 +152,14 @@ impl Channel {
     }
 
     /// The number of the peer's memories, and the addresses of C arrays of them and of their tags.
-    pub fn list_remote(&self) -> (u32, Address, Address) {
+    /// Without `has_tags`, as on an A2 or A3, all have one fixed tag.
+    pub fn list_remote(&self, has_tags: bool) -> (u32, Address, Address) {
         let Memories { remote, listed, .. } = &mut *self.memories.lock();
         if listed.0.len() != remote.len() {
             let entry = |(tag, span): &(CString, DeviceSpan)| {
                 (
                     CommMem { kind: 0, address: span.address(), size: span.bytes },
-                    tag.as_ptr() as Address,
+                    if has_tags { tag.as_c_str() } else { c"HcclBuffer" }.as_ptr() as Address,
                 )
             };
             *listed = remote.iter().map(entry).unzip();

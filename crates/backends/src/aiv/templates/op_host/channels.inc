@@ -13,10 +13,13 @@
             CommMem *memories = nullptr;
             char **tags = nullptr;
             CHK_RET(HcclChannelGetRemoteMems(cluster.comm, entry.second.handle, &count, &memories, &tags));
-            char **found = std::find_if(tags, tags + count, [](const char *tag) { return std::strcmp(tag, TAG) == 0; });
-            if (found == tags + count) {
+            // A 950 shares the channel among operators. An A2 or A3 has one for each registration, and no real tags.
+            while (count > 0 && ThisChip() == Chip::ASCEND_950 && std::strcmp(tags[count - 1], TAG) != 0) {
+                --count;
+            }
+            if (count == 0 || memories[count - 1].size < CONTEXT_BYTES) {
                 HCCL_ERROR("the channel to rank %u does not map that rank's context", entry.first.first);
                 return HCCL_E_NOT_SUPPORT;
             }
-            entry.second.context = reinterpret_cast<uint64_t>(memories[found - tags].addr);
+            entry.second.context = reinterpret_cast<uint64_t>(memories[count - 1].addr);
 {% endblock %}
