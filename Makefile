@@ -28,10 +28,10 @@ demo: install
 RANKS ?= 2
 samples: export PATH := $(CURDIR)/$(BIN):$(PATH)
 samples: install
-	hcclang sdk --force build/cann
+	$(BIN)/hcclang sdk --force build/cann
 	bash -c 'source build/cann/set_env.sh && cmake -S samples/ascendc -B build/samples && cmake --build build/samples'
 	while read -r name mode; do \
-		hcclang emulate -- build/samples/$$name tcp://127.0.0.1:29620 $(RANKS) $$mode || exit; \
+		$(BIN)/hcclang emulate -- build/samples/$$name tcp://127.0.0.1:29620 $(RANKS) $$mode || exit; \
 	done < samples/ascendc/runs.txt
 	cargo build --locked --quiet -p hcclang-samples
 	target/debug/run_all $(RANKS)
