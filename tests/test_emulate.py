@@ -414,7 +414,7 @@ def test_a_project_is_built_when_it_has_changed_and_only_then(tiny, command, tmp
     tiny('extern int HcclNovelty() asm("HcclNovelty"); return HcclNovelty();')
     with pytest.raises(UsageError, match="not implement HcclNovelty"):
         emulate(project, ranks=1, collective="allgather")
-    assert len([*project.iterdir()]) == 5
+    assert len([*project.iterdir()]) == 2
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ struct UbBytes {
     uint64_t bytes = 0;
 };
 
-struct Launch {
+struct LaunchConfig {
     const char *name;
     uint32_t blocks;
     uint64_t ubBytes;
@@ -45,7 +45,7 @@ struct Launch {
 
 // A launch of one known function. Its arguments are converted as in a call.
 template <typename Result, typename... Parameters>
-struct FunctionLaunch : Launch {
+struct FunctionLaunch : LaunchConfig {
     Result (*kernel)(Parameters...);
 
     HCCLANG_INLINE void operator()(Parameters... arguments) const
@@ -56,7 +56,7 @@ struct FunctionLaunch : Launch {
 
 // An AICPU kernel that takes a pointer gets one to a copy of so many bytes.
 template <typename Pointee>
-struct FunctionLaunch<uint32_t, Pointee *> : Launch {
+struct FunctionLaunch<uint32_t, Pointee *> : LaunchConfig {
     uint32_t (*kernel)(Pointee *);
 
     HCCLANG_INLINE void operator()(const void *arguments, size_t bytes) const
@@ -67,7 +67,7 @@ struct FunctionLaunch<uint32_t, Pointee *> : Launch {
 
 // A launch of an overloaded kernel or of a template, whose arguments choose the function.
 template <typename Call>
-struct DeducedLaunch : Launch {
+struct DeducedLaunch : LaunchConfig {
     Call call;
 
     template <typename... Arguments>
@@ -78,7 +78,7 @@ struct DeducedLaunch : Launch {
 };
 
 struct PickFunction {
-    Launch launch;
+    LaunchConfig launch;
 
     template <typename Result, typename... Parameters>
     HCCLANG_INLINE FunctionLaunch<Result, Parameters...> operator()(Result (*kernel)(Parameters...)) const
@@ -95,7 +95,7 @@ public:
 
     HCCLANG_INLINE auto operator()(uint32_t blocks, UbBytes ub = 0, void *stream = nullptr) const
     {
-        const Launch launch{name, blocks, ub.bytes, stream};
+        const LaunchConfig launch{name, blocks, ub.bytes, stream};
         if constexpr (std::is_invocable_v<Offer, PickFunction>) {
             return offer(PickFunction{launch});
         } else {
