@@ -137,8 +137,11 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
 fn named_backend(options: &Options) -> Result<Option<&'static dyn Backend>> {
     let Options { target, output, into, plugin, in_place, .. } = options;
     if let Some(target) = target.filter(|target| backend(target.engine).is_none()) {
-        let known = BACKENDS.map(|backend| backend.target().name).join(", ");
-        refuse!("cannot generate an operator for target '{target}'; use one of {known}");
+        let [others @ .., last] = BACKENDS.map(|backend| backend.target().name);
+        refuse!(
+            "cannot generate an operator for target '{target}'; use {} or {last}",
+            others.join(", ")
+        );
     }
     if *plugin && (output.is_none() || into.is_some() || *in_place == Some(false)) {
         refuse!("--plugin needs -o DIR, and takes neither --into nor --out-of-place");
