@@ -80,6 +80,7 @@ def test_strict_mode_alone_shows_old_bytes_before_a_drain(ring, shell):
         ("notify", "NoPoll", "read-before-landing"),
         ("notify", "EarlyReuse", "source-reused-early"),
         ("flag", "Relaxed", "read-before-landing"),
+        ("flag", "EarlyValue", "read-before-landing"),
         ("batch", "NoCommit", "request-never-drained"),
         ("cores", "NoSyncAll", "read-before-landing"),
         ("cores", "NoLock", "unordered-accesses"),

@@ -6,7 +6,8 @@
 #include "jetty/asccomm_jetty.h"
 
 #define SEEDS(X)                                                                                                  \
-    X(None) X(NoReady) X(NoSent) X(NoDrain) X(EarlyRead) X(EarlyFetch) X(EarlyReuse) X(NoCqe) X(NoPoll) X(Relaxed) \
+    X(None) X(EarlyValue) \
+    X(NoReady) X(NoSent) X(NoDrain) X(EarlyRead) X(EarlyFetch) X(EarlyReuse) X(NoCqe) X(NoPoll) X(Relaxed) \
     X(NoWait) X(LowWait) X(NoFlush) X(NoBarrier) X(NoSignal) X(AnySignal) X(NoCommit) X(NoSyncAll) X(PastTheEnd)  \
     X(NoInit) X(Self) X(StreamBarrier) X(Broadcast) X(WrongNumber) X(NoLock) X(NoEvent) X(NoLast)
 #define NAME(name) name,
@@ -82,6 +83,12 @@ __global__ __aicore__ void Flag(Arguments it)
 {
     CHANNEL(asc::asccomm<>);
     Buffer &own = *it.own, &next = *it.next;
+    if (it.seed == EarlyValue) {
+        own.other = own.flag; // line: EarlyValue
+        comm.write_value_nbi<uint64_t>(it.channel, AT(next.flag), 1); // line: EarlyValue
+        comm.drain(it.channel);
+        return;
+    }
     comm.write_nbi<false, PIPE_S, PIPE_MTE3, SILENT>(it.channel, AT(next.written), AT(own.source), BYTES); // line: Relaxed
     if (it.seed == Relaxed) comm.write_value_nbi<uint64_t>(it.channel, AT(next.flag), 1);
     else comm.write_value_nbi<uint64_t, true, PIPE_S, PIPE_MTE3, STRONG>(it.channel, AT(next.flag), 1);

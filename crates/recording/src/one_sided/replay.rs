@@ -99,6 +99,7 @@ impl<'a> Replay<'a> {
                 Happening::Message(message) => replay.pass(message),
             }
         }
+        replay.memory.finish();
         Ok(replay)
     }
 
@@ -220,6 +221,7 @@ impl<'a> Replay<'a> {
         }
         match *step {
             BlockStep::Access(RequestPart { ref bytes, effect }) => {
+                let is_early = effect == Effect::Poll && self.signals.is_untouched(bytes);
                 match effect {
                     Effect::Poll => {
                         self.signals.poll(bytes, origin.stack, (clock, now), &mut self.requests)
@@ -229,7 +231,7 @@ impl<'a> Replay<'a> {
                 }
                 self.access(
                     block,
-                    Access { by: Agent::Actor(now), origin, effect, frees: false },
+                    Access { by: Agent::Actor(now), origin, effect, frees: false, is_early },
                     bytes,
                 );
             }
@@ -242,7 +244,11 @@ impl<'a> Replay<'a> {
                 let (by, request) = (Agent::Request(id), &self.requests.all[id]);
                 let (origin, posted) = (request.origin, request.posted);
                 for &RequestPart { ref bytes, effect } in &posted.parts {
-                    self.access(block, Access { by, origin, effect, frees: false }, bytes);
+                    self.access(
+                        block,
+                        Access { by, origin, effect, frees: false, is_early: false },
+                        bytes,
+                    );
                 }
             }
             BlockStep::Drain { queue, ref numbers } => {
@@ -255,7 +261,11 @@ impl<'a> Replay<'a> {
                 let is_enough = |value: u64| value & mask >= least;
                 self.signals.wait(word, is_enough, origin.stack, (clock, now), &mut self.requests);
                 let (by, effect) = (Agent::Actor(now), Effect::Poll);
-                self.access(block, Access { by, origin, effect, frees: false }, word);
+                self.access(
+                    block,
+                    Access { by, origin, effect, frees: false, is_early: false },
+                    word,
+                );
             }
             BlockStep::Lock(queue) => {
                 let (unlocked, at) = self.locks.get(&(device, queue))?;
@@ -281,7 +291,7 @@ impl<'a> Replay<'a> {
         let bytes =
             GlobalBytes { process: self.recording.devices[origin.device].process, addresses };
         let by = Agent::Actor(self.clocks[actor].tick(actor));
-        self.access(actor, Access { by, origin, effect, frees }, &bytes);
+        self.access(actor, Access { by, origin, effect, frees, is_early: false }, &bytes);
     }
 
     fn access(&mut self, actor: ActorId, access: Access, bytes: &GlobalBytes) {

@@ -72,6 +72,11 @@ impl Signals {
         near.filter(move |word| word.1.end > start)
     }
 
+    /// Whether no signal or store has reached these bytes since data was last written to them.
+    pub fn is_untouched(&self, bytes: &GlobalBytes) -> bool {
+        self.overlapping(bytes).all(|(_, word)| word.changes.is_empty() && word.stored.is_none())
+    }
+
     pub fn overwrite(&mut self, bytes: &GlobalBytes) {
         let starts = Vec::from_iter(self.overlapping(bytes).map(|word| *word.0));
         for start in starts {
