@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <future>
 #include <iterator>
 #include <thread>
 #include <vector>
@@ -166,6 +167,7 @@ static void Channels(uint32_t rank, const HcclRootInfo &root)
         MUST(HcclRankGraphGetLinks(comm, layers[index], rank, 1 - rank, &links, &linkCount));
     }
     std::string said;
+    void *mapped = nullptr;
     for (const CommLink &link : std::vector<CommLink>(links, links + linkCount)) {
         said += " protocol " + std::to_string(link.linkAttr.linkProtocol) + ":";
         for (const std::string tag : {"a", "b"}) {
@@ -199,13 +201,25 @@ static void Channels(uint32_t rank, const HcclRootInfo &root)
             // Such a channel has a send queue, and maps nothing.
             if (desc.channelProtocol == COMM_PROTOCOL_UB_CTP) continue;
             void *sum = Upload({100});
-            Launch("Accumulate", sum, remote[count - 1].addr);
+            mapped = remote[count - 1].addr;
+            Launch("Accumulate", sum, mapped);
             HOLDS(Download(sum, 1)[0] == int32_t(111 - rank));
         }
     }
     MUST(HcclBarrier(comm, stream));
     MUST(aclrtSynchronizeStream(stream));
-    if (rank == 0) puts(said.c_str() + 1);
+    // What a peer has mapped outlives its owner's communicator.
+    static std::promise<void> destroyed;
+    if (rank == 0) {
+        puts(said.c_str() + 1);
+        MUST(HcclCommDestroy(comm));
+        destroyed.set_value();
+    } else if (mapped != nullptr) {
+        destroyed.get_future().wait();
+        void *sum = Upload({100});
+        Launch("Accumulate", sum, mapped);
+        HOLDS(Download(sum, 1)[0] == 110);
+    }
 }
 
 int main(int, char **argv)

@@ -14,6 +14,7 @@ use super::journal::JournalIndexes;
 use super::sites::{Site, Sites};
 use super::trap::Location;
 use crate::abi::Address;
+use crate::comm::KeptMemory;
 use crate::device::{Device, IdKind};
 use crate::event_log::CallStack;
 use crate::kernel::KernelLaunch;
@@ -25,6 +26,7 @@ const FIRST_REGION: u64 = 1 << 61;
 
 #[derive(Default)]
 pub struct AivState {
+    pub kept: Mutex<Vec<KeptMemory>>,
     pub one_sided: OneSidedState,
     pub journals: Mutex<JournalIndexes>,
     streams: Mutex<FxHashMap<QueueId, StreamState>>,

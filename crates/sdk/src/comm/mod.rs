@@ -26,7 +26,7 @@ use hcclang_topology::Chip;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::abi::{Handle, HandleObject};
+use crate::abi::{self, CommEngine, Handle, HandleObject};
 use crate::call;
 use crate::device::{Device, Peer, Queue};
 use crate::error::{ApiError, ApiResult, ErrorCode, ensure};
@@ -176,11 +176,30 @@ impl Comm {
         self.device.aiv.one_sided.forget(self.id);
         self.destroy_instances();
         self.device.return_notifies(self.notifies.load(SeqCst));
+        self.keep_mapped_memory();
         self.contexts.lock().drain().for_each(|(_, context)| self.device.free(&context));
         self.device.free(&self.scratch);
         self.device.comms.lock().retain(|comm| comm.id != self.id);
         publish_peer_set(&self.device);
     }
+
+    /// A peer's AIV kernel may still be reading, as HCCL's small kernels end with no barrier. So the
+    /// memory that it has mapped keeps its contents until that peer has left too.
+    fn keep_mapped_memory(&self) {
+        let (contexts, mut kept) = (self.contexts.lock(), self.device.aiv.kept.lock());
+        let is_aiv = |engine| matches!(abi::engine(engine), Ok(CommEngine::Aiv));
+        if contexts.keys().any(|key| key.1.is_some_and(is_aiv)) {
+            let spans = contexts.values().chain([&self.scratch]).cloned().collect();
+            kept.push(KeptMemory { peers: self.peers.clone(), _spans: spans });
+        }
+        kept.retain(|it| !it.peers.iter().all(|peer| peer.left().load(SeqCst)));
+    }
+}
+
+/// Freed memory of a communicator, which its peers may still read.
+pub struct KeptMemory {
+    peers: Vec<Arc<Peer>>,
+    _spans: Vec<DeviceSpan>,
 }
 
 impl From<hcclang_runtime::Error> for ApiError {
