@@ -51,7 +51,7 @@ def test_what_hccl_does_not_serve_is_refused_or_named(hccl, tmp_path):
     call = {"size": "1M", "hccl": hccl}
     with pytest.raises(hcclang.UsageError, match="only the 950"):
         hcclang.predict("allreduce/ring", topology="a2:8", **call)
-    with pytest.raises(hcclang.UsageError, match="use aicpu or ccu"):
+    with pytest.raises(hcclang.UsageError, match="use aicpu, ccu or aiv"):
         hcclang.synthesize("allreduce", topology="950:4", target="generic", **call)
     with pytest.raises(hcclang.UsageError, match="only for allreduce, reducescatter and allgather"):
         hcclang.tune("broadcast", topology="950:4", rules=tmp_path / "rules.json", **call)

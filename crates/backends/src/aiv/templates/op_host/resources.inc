@@ -84,8 +84,8 @@ struct Resolver {
             ready.blocks[buffer] = std::max<uint32_t>(ready.blocks[buffer], place.block + row[11] + 1);
             return place;
         }
-        const uint32_t group = Number(groups, {Context(row, isRemote), Owner(row, isRemote), uint64_t(buffer - SCRATCH)});
-        return {SCRATCH + group, uint32_t(block), Wrap(offset, variant.plan.grain)};
+        const std::array<uint64_t, 3> group{Context(row, isRemote), Owner(row, isRemote), uint64_t(buffer - SCRATCH)};
+        return {SCRATCH + Number(groups, group), uint32_t(block), Wrap(offset, variant.plan.grain)};
     }
 
     Step Flag(const Values &row) const
@@ -156,7 +156,8 @@ struct Resolver {
         std::vector<Group> placed;
         for (const auto &[context, owner, group] : groups) {
             const uint64_t cellBytes = FractionStart(fitted.cells[owner][group][1], plan.grain, slice);
-            placed.push_back({context + SCRATCH_START + widening * fitted.GroupStart(owner, group, slice), widening * cellBytes});
+            const uint64_t start = fitted.GroupStart(owner, group, slice);
+            placed.push_back({context + SCRATCH_START + widening * start, widening * cellBytes});
         }
         ready.layouts[lanes - 1] = {Append(tables, placed), slice};
     }
