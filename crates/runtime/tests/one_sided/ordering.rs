@@ -272,7 +272,8 @@ fn a_ccu_notify_is_ordered_only_by_the_event() {
         };
         let receiver =
             |end: &ChannelEnd| end.channel.ccu()?.notify_wait(0x8000).and(has_arrived(end));
-        assert_eq!(pair(Mode::strict(1), sender, receiver), waits);
+        // Both writes change the awaited word, so both land if the sender is slow to see the first.
+        assert_eq!((0..30).all(|_| pair(Mode::strict(1), sender, receiver)), waits);
     }
 }
 
