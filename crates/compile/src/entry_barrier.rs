@@ -5,7 +5,8 @@
 
 use hcclang_ir::{Action, Flag, FlagKind, Plan, Rank, Step};
 use hcclang_topology::Topology;
-use rustc_hash::FxHashMap;
+
+use crate::unused_flags::UnusedFlags;
 
 /// Replaces the ready flags by a barrier, if one of them runs against a one-way link and a barrier
 /// can reach all ranks. If it cannot, the Plan is left as it is, and the checker names the missing
@@ -25,30 +26,26 @@ pub fn insert_if_needed(plan: &mut Plan, topology: &Topology) {
     if inward.len().min(outward.len()) + 1 < plan.ranks.len() {
         return;
     }
-    let mut unused = FxHashMap::default();
-    for (rank, step) in plan.steps() {
-        if let Action::Signal(Flag { peer, kind: FlagKind::Plain, index }) = step.action {
-            let next = unused.entry((rank, peer)).or_insert(0);
-            *next = (index + 1).max(*next);
-        }
-    }
     let mut barrier_steps = vec![Vec::new(); plan.ranks.len()];
-    let mut add_signal = |from: Rank, to: Rank, kind, index| {
-        barrier_steps[from as usize].push(Action::Signal(Flag { peer: to, kind, index }));
-        barrier_steps[to as usize].push(Action::Wait(Flag { peer: from, kind, index }));
+    let mut add_flag = |from: Rank, to: Rank, [signal, wait]: [Step; 2]| {
+        barrier_steps[from as usize].push(signal);
+        barrier_steps[to as usize].push(wait);
     };
     // Only ready flags may be set before rank 0 has heard from all.
+    let ready = |peer| Flag { peer, kind: FlagKind::Ready, index: 0 };
     for (near, far) in inward.into_iter().rev() {
-        add_signal(far, near, FlagKind::Ready, 0);
+        let actions = [Action::Signal(ready(near)), Action::Wait(ready(far))];
+        add_flag(far, near, actions.map(|action| Step { action, source: None }));
     }
+    let mut unused = UnusedFlags::of(plan);
     for (near, far) in outward {
-        add_signal(near, far, FlagKind::Plain, unused.get(&(near, far)).copied().unwrap_or(0));
+        add_flag(near, far, unused.take(near, far));
     }
     let is_ready = |step: &Step| matches!(step.action, Action::Signal(flag) | Action::Wait(flag) if flag.kind == FlagKind::Ready);
     for (part, barrier) in plan.ranks.iter_mut().zip(barrier_steps) {
         part.queues.iter_mut().for_each(|steps| steps.retain(|step| !is_ready(step)));
         if let Some(first) = part.queues.first_mut() {
-            first.splice(..0, barrier.into_iter().map(|action| Step { action, source: None }));
+            first.splice(..0, barrier);
         }
     }
 }

@@ -26,6 +26,7 @@ mod staging;
 mod sync;
 mod task;
 mod ungroup;
+mod unused_flags;
 
 use hcclang_ir::{Interrupt, Plan, Program, Target};
 use hcclang_topology::Topology;

@@ -9,7 +9,7 @@ use hcclang_ir::{Action, Interrupt, Interrupted, Plan, Rank};
 use hcclang_topology::Topology;
 use rustc_hash::FxHashMap;
 
-use super::launch::UnusedFlags;
+use crate::unused_flags::UnusedFlags;
 
 /// Up to this many ranks tell each other directly. More take several rounds.
 const RADIX: u32 = 16;
