@@ -24,6 +24,7 @@ mod plan;
 mod program;
 mod sizes;
 mod source;
+mod symmetry;
 mod target;
 mod traversal;
 
@@ -53,6 +54,9 @@ pub use program::{
 };
 pub use sizes::{Binding, Round, fraction_start};
 pub use source::{Source, SourceId};
+pub use symmetry::{
+    Axis, Shift, SliceRotation, Stripe, SymmetricPlan, SymmetricProgram, Symmetry, SymmetryError,
+};
 pub use target::Target;
 pub use traversal::StepPosition;
 

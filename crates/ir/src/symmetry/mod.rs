@@ -1,0 +1,19 @@
+//! Programs and Plans in which many ranks do the same, and only one of each kind is written down.
+//!
+//! A [`Symmetry`] is a group of [`Shift`]s. A shift moves every rank to another, and with it the
+//! blocks that are named after ranks. A [`SliceRotation`] says how it moves the slices of a block.
+
+mod plan;
+mod program;
+mod ranks;
+mod slices;
+
+pub use plan::SymmetricPlan;
+pub use program::SymmetricProgram;
+pub use ranks::{Axis, Shift, Symmetry};
+pub use slices::{SliceRotation, Stripe};
+
+/// A symmetry that cannot exist.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SymmetryError(String);
