@@ -141,6 +141,18 @@ impl AlgorithmDesign {
         let die_0_peers = (0..with_dies).map(|it| cluster.die_0_peers(it)).collect();
         Ok(Self { kind, family, root, piece_trees, die_0_peers })
     }
+
+    /// Its Program has at least this many operations.
+    pub fn least_operations(&self) -> usize {
+        let PieceTrees { pieces, members, .. } = &self.piece_trees;
+        let messages = pieces.len() * (members - 1);
+        match (self.kind, self.family) {
+            (_, Family::MeshOneShot) => 2 * messages * members,
+            (Kind::AllReduce, _) => 2 * messages,
+            (Kind::Scatter | Kind::Gather, _) => pieces.len(),
+            _ => messages,
+        }
+    }
 }
 
 fn ownership(kind: Kind, family: Family, root: usize) -> Ownership {

@@ -11,6 +11,7 @@
 //! backwards, and a Scatter, a Gather or an All2All follows one branch of each tree.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod blueprint;
 mod cluster;
 mod design;
 mod embed;
@@ -26,10 +27,10 @@ mod select;
 mod trees;
 mod write;
 
-use hcclang_ir::{Collective, DataType, ExpansionMode, Interrupt, Operator, Program, Rank, Side};
+use hcclang_ir::{DataType, ExpansionMode, Interrupt, Operator, Program, Rank};
 use hcclang_topology::Topology;
 
-use cluster::MemberCluster;
+pub use blueprint::Blueprint;
 use design::Algorithm;
 pub use embed::{
     PatternOptions, all_gather, all_reduce, all_to_all, broadcast, gather, reduce, reduce_scatter,
@@ -38,10 +39,8 @@ pub use embed::{
 pub use error::AlgorithmError;
 pub use family::{CatalogEntry, catalog, is_name};
 pub use host::{HostProtocol, build_default};
-use locations::MemberBuffers;
 pub use select::HcclChoice;
 use select::SelectorCall;
-use write::SourceLines;
 
 /// What to build an algorithm for.
 #[derive(Debug, Clone, Copy)]
@@ -108,28 +107,8 @@ pub fn build_algorithm(
     request: &BuildRequest,
     interrupt: &Interrupt,
 ) -> Result<BuiltAlgorithm, AlgorithmError> {
-    let &BuildRequest { ranks, root, in_place, topology, bytes, dtype, op, mode } = request;
-    let (kind, asked) = family::parse(name)?;
-    let collective = Collective::new(kind, ranks, root, in_place)?;
-    if let Some(topology) = topology.filter(|topology| topology.ranks() != ranks) {
-        let (topology, has) = (topology.name().to_owned(), topology.ranks());
-        return Err(AlgorithmError::RankCount { ranks, topology, has });
-    }
-    let root = collective.root().unwrap_or(0) as usize;
-    let cluster = MemberCluster::new(topology, (0..ranks).collect());
-    let call = SelectorCall { bytes, dtype, op, in_place, mode };
-    let algorithm = Algorithm::new(kind, asked, &cluster, root, call)?;
-    let Algorithm { family, hccl, .. } = algorithm;
-
-    let name = format!("{kind}/{asked}");
-    let title = if family == asked { name.clone() } else { format!("{name} ({family})") };
-    let mut program = Program::new(title, collective);
-    let members = Vec::from_iter((0..ranks).map(|rank| {
-        let [input, output] =
-            [Side::Input, Side::Output].map(|side| program.buffer(rank, side).ok());
-        MemberBuffers { rank, input, output, overwrite_input: in_place && output.is_some() }
-    }));
-    let lines = SourceLines::numbered(name.clone());
-    write::algorithm(&mut program, &algorithm, members, None, lines, interrupt)?;
+    let blueprint = Blueprint::new(name, request)?;
+    let program = blueprint.program(interrupt)?;
+    let Blueprint { name, algorithm: Algorithm { family, hccl, .. }, .. } = blueprint;
     Ok(BuiltAlgorithm { program, name, family: family.name(), hccl })
 }

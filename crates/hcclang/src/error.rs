@@ -29,6 +29,9 @@ pub enum Error {
         /// The ranks that were lost or silent.
         ranks: Vec<Rank>,
     },
+    /// The work would not fit in memory, so it was not begun. The message has the estimate.
+    #[error("{0}")]
+    OutOfMemory(String),
     /// The caller asked the work to stop.
     #[error("interrupted")]
     Interrupted,

@@ -27,6 +27,7 @@ mod error;
 mod folder;
 mod load;
 mod manifest;
+mod memory;
 mod options;
 mod pictures;
 mod plan;
@@ -91,6 +92,7 @@ pub mod internal {
     pub use crate::call::{call_with, count_step};
     pub use crate::load::{LoadedSource, ScopedPlan, load, load_uncompiled};
     pub use crate::manifest::ProjectCall;
+    pub use crate::memory::bytes_left;
     pub use crate::text::quoted;
     #[cfg(target_os = "linux")]
     pub use crate::verbs::{

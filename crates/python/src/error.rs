@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use hcclang::Error;
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError};
 use pyo3::prelude::*;
 
 use crate::json::to_json;
@@ -26,6 +26,7 @@ pub fn exception(py: Python<'_>, error: Error) -> PyErr {
     match error {
         Error::Mismatch(message) => MismatchError::new_err(message),
         Error::Communication { message, ranks } => CommunicatorError::new_err((message, ranks)),
+        Error::OutOfMemory(message) => PyMemoryError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         Error::Callback(cause) => cause.downcast::<PyErr>().map_or_else(usage, |raised| *raised),
         Error::Check(report) => {

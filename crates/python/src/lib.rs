@@ -12,7 +12,6 @@ mod collective;
 #[cfg(target_os = "linux")]
 mod communicator;
 mod error;
-mod headroom;
 mod json;
 mod language;
 mod loaded;

@@ -117,7 +117,7 @@ static ON_LOAD: extern "C" fn() = keep_address_space_small;
 /// Whether the machine, or this process's container, has almost no memory left.
 pub fn is_exhausted() -> bool {
     const LEAST_BYTES: u64 = 256 << 20;
-    crate::headroom::bytes_left().is_some_and(|(left, all)| left < LEAST_BYTES.min(all / 16))
+    hcclang::internal::bytes_left().is_some_and(|(left, all)| left < LEAST_BYTES.min(all / 16))
 }
 
 pub fn out_of_memory() -> PyErr {

@@ -47,14 +47,8 @@ fn collective(
     interrupt: &Interrupt,
 ) -> BuildResult {
     let &AlgorithmDesign { kind, family, root, ref piece_trees, .. } = design;
-    let messages = piece_trees.pieces.len() * (piece_trees.members - 1);
     AlgorithmError::check_operation_count(
-        match (kind, family) {
-            (_, Family::MeshOneShot) => 2 * messages * piece_trees.members,
-            (Kind::AllReduce, _) => 2 * messages,
-            (Kind::Scatter | Kind::Gather, _) => piece_trees.pieces.len(),
-            _ => messages,
-        } + builder.program.operations().len(),
+        design.least_operations() + builder.program.operations().len(),
     )?;
 
     if kind == Kind::All2All {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hcclang_algorithms::BuildRequest;
+use hcclang_algorithms::{Blueprint, BuildRequest};
 use hcclang_files::{exists, normalized, read_text};
 use hcclang_formats::{MAX_FILE_BYTES, ReadError};
 use hcclang_ir::{
@@ -14,7 +14,8 @@ use hcclang_topology::Cluster;
 
 use super::loaded::{LoadedSource, SavedText, ScopedPlan, TEXT_NAME};
 use crate::engine::require_engine;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result, refuse, usage};
+use crate::memory::{self, require_memory};
 use crate::options::Options;
 use crate::plan::PlanHandle;
 use crate::program::SharedProgram;
@@ -59,8 +60,11 @@ pub fn load_uncompiled(source: &AlgorithmSource, options: &Options) -> Result<Lo
                 op: options.op,
                 mode: options.target.and_then(|target| ExpansionMode::of(target.engine)),
             };
-            let build = |interrupt: &_| hcclang_algorithms::build(name, &request, interrupt);
-            let program = options.context.run("compiling", build)?;
+            let blueprint = Blueprint::new(name, &request).map_err(usage)?;
+            let operations = blueprint.least_operations();
+            let what = format!("{name} on {}", counted(ranks, "rank"));
+            require_memory(what, memory::of_plain(operations, options.target))?;
+            let program = options.context.run("compiling", |it| blueprint.program(it))?;
             loaded.program = Some(SharedProgram::without_lines(Arc::new(program)));
         }
         AlgorithmSource::Collective(name) => {

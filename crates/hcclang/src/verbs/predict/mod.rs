@@ -364,7 +364,7 @@ fn mark_slower(runs: &mut [TimedRun], cluster: &Cluster) {
 /// Why a library algorithm does not apply. It can only miss a path or a limit, which a note names.
 fn one_line_cause(error: Error) -> Result<String> {
     match error {
-        Error::Usage(cause) | Error::Mismatch(cause) => Ok(cause),
+        Error::Usage(cause) | Error::Mismatch(cause) | Error::OutOfMemory(cause) => Ok(cause),
         Error::Check(report) => Ok(report.faults[0].fault.cause().to_owned()),
         other => Err(other),
     }

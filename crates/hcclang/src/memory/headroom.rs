@@ -1,8 +1,9 @@
-//! How much memory this process may still take before the kernel kills it.
+//! How much memory this process may still take before the kernel refuses it, or kills it.
 
 use std::fs::read_to_string;
 use std::path::Path;
 
+use procfs_core::process::{LimitValue, Limits, Status};
 use procfs_core::{FromRead, Meminfo, ProcessCGroups};
 
 /// Where a version of cgroups keeps its figures.
@@ -41,6 +42,18 @@ pub fn bytes_left() -> Option<(u64, u64)> {
         }
     }
     Some((least.0 + memory.swap_free, least.1))
+}
+
+/// The bytes that `ulimit -v` and `ulimit -d` leave, if either is set.
+pub fn address_space_left() -> Option<u64> {
+    let limits = Limits::from_file("/proc/self/limits").ok()?;
+    let status = Status::from_file("/proc/self/status").ok()?;
+    let pairs = [(limits.max_address_space, status.vmsize), (limits.max_data_size, status.vmdata)];
+    let left = pairs.into_iter().filter_map(|(limit, used_kib)| match limit.soft_limit {
+        LimitValue::Value(most) => Some(most.saturating_sub(used_kib? << 10)),
+        LimitValue::Unlimited => None,
+    });
+    left.min()
 }
 
 fn left_in(version: &Version, group: &Path) -> Option<(u64, u64)> {

@@ -1,0 +1,54 @@
+//! Refuses work that cannot fit in memory, before any of it is done.
+//!
+//! The estimates are the least that such work has been measured to take, so nothing that would fit
+//! is refused. `benchmarks/scale.py` prints them beside the measured figures.
+
+mod headroom;
+
+use hcclang_ir::{Engine, Target};
+
+pub use headroom::bytes_left;
+
+use crate::error::{Error, Result};
+
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// Less than this is not worth asking the system about.
+const SMALL_BYTES: u64 = 32 * MIB;
+
+/// Fails with [`Error::OutOfMemory`] if this process cannot get `bytes` more. `what` names the work,
+/// and may end with a comma.
+pub fn require_memory(what: impl std::fmt::Display, bytes: u64) -> Result<()> {
+    if bytes < SMALL_BYTES {
+        return Ok(());
+    }
+    let of_machine = bytes_left().map(|(left, _)| (left, "the machine or its container"));
+    let of_process = headroom::address_space_left().map(|left| (left, "this process's ulimit"));
+    match of_machine.into_iter().chain(of_process).min() {
+        Some((left, limit)) if left < bytes => Err(Error::OutOfMemory(format!(
+            "{what} needs at least {} of memory, and {limit} has {} left; use fewer ranks or a \
+             smaller size, or allow it more",
+            shown(bytes),
+            shown(left)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The bytes that it takes to build, compile and prove a plain Program of this many operations.
+pub fn of_plain(operations: u64, target: Option<Target>) -> u64 {
+    let each = match target.map_or(Engine::Generic, |target| target.engine) {
+        Engine::Generic | Engine::Ccu => 300,
+        // Transfers go through scratch there.
+        Engine::Aicpu | Engine::Aiv | Engine::Cpu => 400,
+    };
+    operations.saturating_mul(each)
+}
+
+fn shown(bytes: u64) -> String {
+    match bytes {
+        ..GIB => format!("{} MiB", bytes / MIB),
+        _ => format!("{:.1} GiB", bytes as f64 / GIB as f64),
+    }
+}
