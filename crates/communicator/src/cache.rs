@@ -149,6 +149,7 @@ impl CallCache {
     ) -> Result<PreparedCall, Error> {
         let (kind, own) = (operation.kind, self.collective(operation, form.in_place)?);
         let asked = self.collective(operation, false)?;
+        asked.check_type(operation.dtype).map_err(usage)?;
         let chosen = operation.algorithm.map(|it| self.entry_for(it, &asked, &call)).transpose()?;
         let operation = &CollectiveCall { algorithm: chosen, ..*operation };
         // Only a root can tell whether it is in place, so rooted collectives have one form.

@@ -205,7 +205,8 @@ impl Communicator {
     #[cold]
     fn choose(&mut self, operation: &CollectiveCall, class: CallClass) -> Result<(), CallError> {
         self.coordinator.on_all_ranks(operation, |coordinator, _| {
-            coordinator.cache.collective(operation, false)?;
+            let collective = coordinator.cache.collective(operation, false)?;
+            collective.check_type(operation.dtype).map_err(crate::error::usage)?;
             coordinator.executor.agree(CallPurpose::Selection(digest(class)).signature())
         })?;
         Ok(self.selection.choose(class, &mut Consensus::Job(&mut self.coordinator.executor))?)

@@ -213,6 +213,7 @@ impl<'a> HcclCalls<'a> {
         // HcclBroadcast has one buffer.
         let in_place = options.in_place == Some(true) || kind == CollectiveKind::Broadcast;
         let collective = Collective::new(kind, cluster.ranks(), root.unwrap_or(0), in_place)?;
+        collective.check_type(options.dtype)?;
         let bytes = options.dtype.bytes() as u64;
         let call =
             |&size| CallSizes::uniform(&collective, count_of_size(&collective, size, bytes), bytes);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{BufferId, Rank, Side, limits};
+use crate::{BufferId, DataType, Rank, Side, limits};
 use crate::{counted, spellings};
 
 /// Which collective.
@@ -199,6 +199,16 @@ impl Collective {
     pub fn reduces(&self) -> bool {
         let listed = self.table.iter().flat_map(|table| &table.outputs);
         self.kind.reduces() || listed.flatten().any(|contributions| contributions.len() > 1)
+    }
+
+    /// Refuses a type that the collective would have to reduce, but that can only be moved.
+    pub fn check_type(&self, dtype: DataType) -> Result<(), CollectiveError> {
+        require!(
+            !(dtype.is_float8() && self.reduces()),
+            "{} cannot reduce {dtype}: as in HCCL, the 8-bit floats can only be moved; use bf16, fp16 or fp32",
+            self.name()
+        );
+        Ok(())
     }
 
     /// The output blocks of a rank whose contents are not specified. Only a custom collective has any.

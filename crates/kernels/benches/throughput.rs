@@ -27,7 +27,7 @@ fn throughput(dtype: DataType, op: Operator, bytes: usize) -> f64 {
 fn main() {
     for bytes in [8 << 10, 64 << 20] {
         println!("{} KiB, GB/s", bytes >> 10);
-        for &dtype in DataType::ALL {
+        for dtype in DataType::REDUCIBLE {
             print!("  {:8}", dtype.name());
             for &op in Operator::ALL {
                 print!("{:>6} {:5.1}", op.name(), throughput(dtype, op, bytes));

@@ -23,6 +23,7 @@ use nan::canonical64;
 /// - Floating-point sums and products round to nearest even in the element's own type. Every NaN
 ///   that they give is the positive quiet one with no payload.
 /// - The maximum or minimum of a NaN and a number is that NaN, and -0 is less than +0.
+/// - The 8-bit floats count as bytes. No collective reduces them, but a wrong Plan may.
 ///
 /// Swapping the operands thus never changes a bit of the result. Nothing is allocated.
 ///
@@ -155,7 +156,9 @@ fn dispatch<'a, O: Operands<'a>>(dtype: DataType, op: Operator, operands: O) {
         (T::Int16, _) => integers!(i16, op, operands),
         (T::Int32, _) => integers!(i32, op, operands),
         (T::Int64, _) => integers!(i64, op, operands),
-        (T::Uint8, _) => integers!(u8, op, operands),
+        (T::Uint8 | T::Hif8 | T::Fp8E4m3 | T::Fp8E5m2 | T::Fp8E8m0, _) => {
+            integers!(u8, op, operands)
+        }
         (T::Uint16, _) => integers!(u16, op, operands),
         (T::Uint32, _) => integers!(u32, op, operands),
         (T::Uint64, _) => integers!(u64, op, operands),

@@ -91,7 +91,7 @@ impl CallContext {
 
     /// The type of the elements.
     pub fn dtype(&self) -> DataType {
-        DataType::NUMBERED[self.data_type as usize]
+        DataType::from_number(self.data_type).expect("the number is that of a DataType")
     }
 
     /// How they are reduced.

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 type Array<'a, 'py> = Option<&'a Bound<'py, PyUntypedArray>>;
 
 /// Hands `call` the arrays' own memory. It is not called unless they are of the operation's type, in C
-/// order, aligned, and either apart or in place. Floats of 16 bits come as unsigned integers.
+/// order, aligned, and either apart or in place. Narrow floats come as unsigned integers.
 pub fn with_buffers<R>(
     operation: &CollectiveCall,
     rank: Rank,
@@ -27,6 +27,7 @@ pub fn with_buffers<R>(
         DataType::Int32 => borrow::<i32>,
         DataType::Int64 => borrow::<i64>,
         DataType::Uint8 => borrow::<u8>,
+        DataType::Hif8 | DataType::Fp8E4m3 | DataType::Fp8E5m2 | DataType::Fp8E8m0 => borrow::<u8>,
         DataType::Uint16 | DataType::Fp16 | DataType::Bf16 => borrow::<u16>,
         DataType::Uint32 => borrow::<u32>,
         DataType::Uint64 => borrow::<u64>,

@@ -20,7 +20,7 @@ impl ReductionKind {
 
     /// `None` for a type that no collective of ours has.
     pub fn data_type(self) -> Option<DataType> {
-        DataType::NUMBERED.get(usize::from(self.dtype)).copied()
+        DataType::REDUCIBLE.get(usize::from(self.dtype)).copied()
     }
 
     /// `None` for an operator that no collective of ours has.

@@ -32,13 +32,14 @@ pub struct Case {
 }
 
 impl Case {
-    /// Refuses sizes that the collective does not take.
+    /// Refuses sizes and types that the collective does not take.
     pub fn new(
         collective: Collective,
         call: CallSizes,
         dtype: DataType,
         op: Operator,
     ) -> Result<Self, JudgeError> {
+        collective.check_type(dtype).map_err(JudgeError::of)?;
         Ok(Self { layout: BlockLayout::new(collective, call).map_err(JudgeError::of)?, dtype, op })
     }
 

@@ -42,22 +42,12 @@ pub const PROTOCOLS: [Protocol; 10] = {
     [Hccs, Roce, Pcie, Sio, UbCtp, UbTp, UbMem, Uboe, HccsOnly, UbRtp]
 };
 
-/// The types that can be copied but not reduced: their numbers, names and sizes.
-const OPAQUE_TYPES: [(u32, &str, u64); 5] = [
-    (12, "int128", 16),
-    (14, "hif8", 1),
-    (15, "fp8e4m3", 1),
-    (16, "fp8e5m2", 1),
-    (17, "fp8e8m0", 1),
-];
-
 /// The name and the size of an `HcclDataType`, and the type if it can be reduced.
 pub fn element(number: u32) -> ApiResult<(&'static str, u64, Option<DataType>)> {
-    if let Some(&dtype) = DataType::NUMBERED.get(number as usize) {
-        return Ok((dtype.name(), dtype.bytes() as u64, Some(dtype)));
-    }
-    match OPAQUE_TYPES.iter().find(|known| known.0 == number) {
-        Some(&(_, name, bytes)) => Ok((name, bytes, None)),
+    const INT128: u32 = 12;
+    match DataType::from_number(number) {
+        Some(it) => Ok((it.name(), it.bytes() as u64, (!it.is_float8()).then_some(it))),
+        None if number == INT128 => Ok(("int128", 16, None)),
         None => refuse!(ErrorCode::Parameter, "{number} is no data type"),
     }
 }

@@ -177,6 +177,9 @@ class _Rank:
         if dtype.kind in "iu":
             numbers = np.frombuffer(random.bytes(elements * dtype.itemsize), dtype)
             return np.asarray(numbers | dtype.type(self.op == "prod"))
+        if dtype.itemsize == 1:
+            # These bits are finite in every 8-bit float.
+            return random.integers(1, 0x6F, elements, np.uint8).view(dtype)
         if self.op == "prod":
             factors = np.array([1, -1, 2, -2] if ranks < 15 else [1, -1], dtype)
             return factors[random.integers(len(factors), size=elements, dtype=np.uint8)]

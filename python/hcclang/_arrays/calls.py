@@ -71,7 +71,7 @@ class Calls:
     def window(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
         extents = [operator.index(extent) for extent in np.ravel(shape)]
         # NumPy's names come first: its "i8" has eight bytes, and the command's eight bits.
-        is_ours = isinstance(dtype, str) and dtype.lower().startswith(("fp", "bf"))
+        is_ours = isinstance(dtype, str) and dtype.lower().startswith(("fp", "bf", "hif"))
         element = numpy_type(type_name(dtype)) if is_ours else np.dtype(dtype)
         if element != numpy_type(_name_of(element)):
             raise UsageError(f"a window is in this host's byte order, which {element.str} is not")
@@ -206,7 +206,7 @@ class Calls:
         return row
 
     def _run_on_copies(self, kind: str, data: Array | None, out: Array | None, call: _Call) -> None:
-        """For arrays that are strided, misaligned, byte-swapped, overlapping or 16-bit floats."""
+        """For arrays that are strided, misaligned, byte-swapped, overlapping or narrow floats."""
         dtype = numpy_type(call[0])
         given, taken = (
             None if array is None else np.require(array, dtype, ["C", "A"]) for array in (data, out)
@@ -223,5 +223,6 @@ class Calls:
 
 
 def as_bits(array: Array) -> Array:
-    """The runtime takes floats of 16 bits as unsigned integers."""
-    return array.view(np.uint16) if array.itemsize == 2 and array.dtype.kind in "fV" else array
+    """The runtime takes floats of 8 and 16 bits as unsigned integers."""
+    is_narrow = array.itemsize <= 2 and array.dtype.kind in "fV"
+    return array.view(f"u{array.itemsize}") if is_narrow else array

@@ -13,6 +13,13 @@ from hcclang import _core
 from hcclang._errors import UsageError
 
 Counts = ArrayLike | Mapping[str, ArrayLike] | os.PathLike[str]
+#: The types that NumPy lacks, by their names in `ml_dtypes`.
+_ML_TYPES = {
+    "bf16": "bfloat16",
+    "fp8e4m3": "float8_e4m3fn",
+    "fp8e5m2": "float8_e5m2",
+    "fp8e8m0": "float8_e8m0fnu",
+}
 
 
 def type_name(dtype: DTypeLike) -> str:
@@ -20,12 +27,13 @@ def type_name(dtype: DTypeLike) -> str:
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
-    element: DTypeLike = name.replace("fp", "float")
-    if name == "bf16":
+    """No package has hif8, so an array of it holds its bits."""
+    element: DTypeLike = "uint8" if name == "hif8" else name.replace("fp", "float")
+    if name in _ML_TYPES:
         # It takes several times as long to import as NumPy does.
         import ml_dtypes
 
-        element = ml_dtypes.bfloat16
+        element = getattr(ml_dtypes, _ML_TYPES[name])
     return np.dtype(element)
 
 

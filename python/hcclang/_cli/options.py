@@ -57,7 +57,10 @@ _SHARED: dict[str, dict[str, Any]] = {
     },
     "count": {"type": int, "metavar": "N", "help": "instead of a size: the elements of one block"},
     "counts": {"metavar": "FILE", "help": "each block's elements, for a V variant"},
-    "dtype": {"help": "int8 to int64, uint8 to uint64, fp16, bf16, fp32 (the default) or fp64"},
+    "dtype": {
+        "help": "int8 to int64, uint8 to uint64, fp16, bf16, fp32 (the default) or fp64; without a "
+        "reduction also fp8e4m3, fp8e5m2, fp8e8m0 or hif8"
+    },
     "op": {"help": "sum (the default), prod, max or min"},
     "accumulate": {"metavar": "TYPE", "help": "fp32: sum 16-bit floats in that, and round once"},
     "seed": {"type": int, "metavar": "N", "help": "decides every random choice; by default 0"},

@@ -137,7 +137,7 @@ def simulate(
 
     count = None if count is None else whole("count", [operator.index(count)])[0]
     arrays = None if inputs is None else as_arrays(inputs, dtype)
-    dtype = type_name(arrays[0].dtype if arrays else "fp32" if dtype is None else dtype)
+    dtype = type_name(dtype if dtype is not None else arrays[0].dtype if arrays else "fp32")
     buffers = None if arrays is None else [array.tobytes() for array in arrays]
     given = options(locals(), seed=seed % 2**64)
     report, before, after = _core.simulate(native(source, settings), buffers, given)

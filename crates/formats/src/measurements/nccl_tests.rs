@@ -87,7 +87,7 @@ fn dtype(name: &str) -> Option<DataType> {
     match name {
         "half" => Some(DataType::Fp16),
         "double" => Some(DataType::Fp64),
-        // Only the size of an element matters.
+        // NCCL reduces these, and only the size of an element matters.
         "f8e4m3" | "f8e5m2" => Some(DataType::Int8),
         _ => name.parse().ok(),
     }

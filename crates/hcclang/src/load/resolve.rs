@@ -7,8 +7,8 @@ use hcclang_algorithms::{Blueprint, BuildRequest};
 use hcclang_files::{exists, normalized, read_text};
 use hcclang_formats::{MAX_FILE_BYTES, ReadError};
 use hcclang_ir::{
-    Bundle, BundleQuery, Collective, CollectiveKind, ExpansionMode, Target, matching_entries,
-    with_down,
+    Bundle, BundleQuery, Collective, CollectiveKind, DataType, ExpansionMode, Target,
+    matching_entries, with_down,
 };
 use hcclang_topology::Cluster;
 
@@ -85,6 +85,7 @@ pub fn load_uncompiled(source: &AlgorithmSource, options: &Options) -> Result<Lo
             require_match(&plan.name, &plan.collective, &wanted, loaded.path(), false)?;
         }
     }
+    loaded.require_type(options.dtype)?;
     Ok(loaded)
 }
 
@@ -217,6 +218,13 @@ impl LoadedSource {
         }
         self.bundle = Some(bundle.name);
         Ok(())
+    }
+
+    /// Refuses a type that none of its collectives takes.
+    pub(crate) fn require_type(&self, dtype: DataType) -> Result<()> {
+        let planned = self.plans.iter().map(|it| &it.plan.collective);
+        let all = self.program.iter().map(|it| it.program.collective()).chain(planned);
+        Ok(all.map(|it| it.check_type(dtype)).reduce(|a, b| a.or(b)).unwrap_or(Ok(()))?)
     }
 
     fn warn_of_other_cluster(&mut self, cluster: &Cluster) {

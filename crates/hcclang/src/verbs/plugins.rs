@@ -87,6 +87,9 @@ fn call(kind: CollectiveKind, options: &Options) -> Result<(Placement, Collectiv
     if root >= ranks {
         refuse!("root={root} is out of range");
     }
+    if kind.reduces() {
+        Collective::new(kind, ranks, root, false)?.check_type(dtype)?;
+    }
     let count = match size {
         Some(size) => {
             let collective = Collective::new(kind, ranks, root, false)?;

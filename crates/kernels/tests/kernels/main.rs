@@ -8,7 +8,7 @@ use hcclang_kernels::{combine, copy, copy_streaming, finish_streaming, reduce};
 use oracle::Float;
 
 fn cases() -> impl Iterator<Item = (DataType, Operator)> {
-    DataType::ALL.iter().flat_map(|&dtype| Operator::ALL.iter().map(move |&op| (dtype, op)))
+    DataType::REDUCIBLE.iter().flat_map(|&dtype| Operator::ALL.iter().map(move |&op| (dtype, op)))
 }
 
 fn mask(dtype: DataType) -> u64 {

@@ -25,7 +25,7 @@ const NEAREST_MODES: u32 = 2;
 impl Block {
     pub(super) fn data_type(&self, number: u32) -> TrapResult<DataType> {
         let what = || "computes on a type that the toolkit only copies".to_owned();
-        let dtype = DataType::NUMBERED.get(number as usize).copied();
+        let dtype = DataType::REDUCIBLE.get(number as usize).copied();
         dtype.ok_or_else(|| self.trap(CoreFault::Operand, Pipe::S, what()))
     }
 

@@ -24,6 +24,7 @@ impl FloatFormat {
 pub(super) struct ElementCodec {
     pub dtype: DataType,
     pub bytes: usize,
+    /// `None` for the 8-bit floats too, whose bits are never interpreted.
     pub float: Option<FloatFormat>,
     /// A mask of all bits of an element.
     pub mask: u64,
@@ -114,8 +115,8 @@ impl ElementCodec {
     /// reduction of them.
     pub fn poison(self, op: Operator) -> u64 {
         match op {
-            // A NaN.
-            _ if self.float.is_some() => self.mask,
+            // A NaN, except in hif8.
+            _ if self.dtype.is_float() => self.mask,
             // Odd, so that few multiples of it wrap to 0.
             Operator::Sum => 0xa5a5_a5a5_a5a5_a5a5 & self.mask,
             // Even, because all seeded factors are odd.
@@ -130,6 +131,7 @@ impl ElementCodec {
         match self.float {
             Some(_) if self.bytes == 8 => format!("{:?}", self.decode(bits)),
             Some(_) => format!("{:?}", self.decode(bits) as f32),
+            None if self.dtype.is_float8() => format!("{bits:#04x}"),
             None => (i128::from(bits ^ self.sign) - i128::from(self.sign)).to_string(),
         }
     }

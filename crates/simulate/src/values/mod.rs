@@ -133,6 +133,7 @@ pub fn show_element(dtype: DataType, bits: u64) -> String {
 }
 
 fn bind<'a>(plan: &'a Plan, call: &'a CallSizes, dtype: DataType) -> Result<Binding<'a>, RunError> {
+    plan.collective.check_type(dtype).map_err(|error| RunError::Refused(error.to_string()))?;
     if call.element_bytes != dtype.bytes() as u64 {
         return Err(RunError::Refused(format!(
             "the call has elements of {} bytes, but those of {dtype} have {}",

@@ -73,8 +73,13 @@ fn draw(rng: &mut Rng, low: u64, high: u64) -> u64 {
 
 /// Fills a block that is only copied with arbitrary finite values, except the poison.
 fn fill_arbitrary(RunContext { codec, op, .. }: RunContext<'_>, tile: &mut [u8], rng: &mut Rng) {
+    /// With either sign, these low seven bits and all smaller ones but 0 are finite in every 8-bit float.
+    const FINITE_FLOAT8: u64 = 0x6e;
     let poison = codec.poison(op);
     match codec.float {
+        None if codec.dtype.is_float8() => {
+            codec.fill(tile, |_| draw(rng, 1, FINITE_FLOAT8) | rng.u64(..) & codec.sign)
+        }
         Some(float) => {
             codec.fill(tile, |_| draw(rng, 0, float.infinity() - 1) | rng.u64(..) & codec.sign)
         }

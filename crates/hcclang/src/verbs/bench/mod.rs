@@ -54,6 +54,7 @@ pub fn bench(
     let loaded = load(stand_in.as_ref().unwrap_or(source), request, options)?;
     let loaded = one_collective(loaded, request.collective.as_deref())?;
     loaded.require_accumulation(options.accumulate)?;
+    loaded.require_type(options.dtype)?;
     loaded.require_no_fault(context)?;
     let (report, plan) = (loaded.prove(context)?, &loaded.plans[0].plan);
 

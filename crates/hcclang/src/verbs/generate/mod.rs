@@ -45,6 +45,7 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
     let target = Some(named.unwrap_or(BACKENDS[0]).target());
     let for_loading = Options { target, ..options.without_call() };
     let loaded = load_uncompiled(source, &for_loading)?;
+    loaded.require_type(options.dtype)?;
     let backend = named.unwrap_or_else(|| plans::default_backend(&loaded));
     require_accumulation(backend.target(), options.accumulate)?;
     let plans = plans::legal_plans(source, &loaded, backend, named.is_none(), &for_loading)?;

@@ -100,7 +100,7 @@ fn a_seed_fixes_the_inputs_and_copies_use_the_whole_range() {
     let inputs = |dtype, seed| {
         try_run(&plan, 20_000, dtype, Operator::Sum, Inputs::Seeded(seed)).unwrap().inputs.remove(0)
     };
-    for &dtype in DataType::ALL {
+    for dtype in DataType::REDUCIBLE {
         let input = inputs(dtype, 1);
         assert!(input == inputs(dtype, 1) && input != inputs(dtype, 2));
         for byte in 0..dtype.bytes() {

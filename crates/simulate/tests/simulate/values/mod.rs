@@ -10,7 +10,7 @@ use hcclang_ir::{CallSizes, DataType, Interrupt, Operator, Plan};
 use hcclang_simulate::{Inputs, RunError, Values, run_values};
 
 fn cases() -> impl Iterator<Item = (DataType, Operator)> {
-    DataType::ALL.iter().flat_map(|&dtype| Operator::ALL.iter().map(move |&op| (dtype, op)))
+    DataType::REDUCIBLE.iter().flat_map(|&dtype| Operator::ALL.iter().map(move |&op| (dtype, op)))
 }
 
 fn try_run(
