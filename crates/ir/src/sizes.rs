@@ -5,7 +5,8 @@ use std::ops::Range;
 use crate::aiv::LaneRule;
 use crate::layout::{block_bytes, block_starts, check_call, refuse};
 use crate::{
-    BufferId, CallSizes, Counts, Engine, Piece, Place, Plan, Rank, Side, SizeError, limits,
+    BufferId, CallSizes, Counts, Engine, Piece, Place, Plan, Rank, Side, SizeError, SymmetricPlan,
+    Symmetry, limits,
 };
 
 /// The element at which fraction `units / grain` of a block of `elements` starts, when pieces
@@ -21,6 +22,8 @@ pub fn fraction_start(units: u64, grain: u64, elements: u64, alignment: u64) -> 
 #[derive(Debug)]
 pub struct Binding<'a> {
     plan: &'a Plan,
+    /// If there is one, the Plan lists only its representatives.
+    symmetry: Option<&'a Symmetry>,
     call: &'a CallSizes,
     /// In elements.
     alignment: u64,
@@ -36,6 +39,20 @@ pub struct Binding<'a> {
 impl<'a> Binding<'a> {
     /// Binds a call, in as few rounds as the Target's limits allow.
     pub fn new(plan: &'a Plan, call: &'a CallSizes) -> Result<Self, SizeError> {
+        Self::bind(plan, None, call)
+    }
+
+    /// Binds a call as it would be bound to the unrolled Plan. Ranks are then true ranks, and
+    /// [`plan`](Self::plan) has only the representatives.
+    pub fn symmetric(plan: &'a SymmetricPlan, call: &'a CallSizes) -> Result<Self, SizeError> {
+        Self::bind(&plan.base, Some(&plan.symmetry), call)
+    }
+
+    fn bind(
+        plan: &'a Plan,
+        symmetry: Option<&'a Symmetry>,
+        call: &'a CallSizes,
+    ) -> Result<Self, SizeError> {
         let call = plan.resolve_sizes(call);
         check_call(&plan.collective, call)?;
         check_served(plan, call)?;
@@ -48,7 +65,7 @@ impl<'a> Binding<'a> {
             *widest = transfer.piece.width().max(*widest);
             for place in transfer.places() {
                 if let Some(slot) = place.buffer.slot_index() {
-                    let longest = &mut longest_tenant[place.rank as usize][slot];
+                    let longest = &mut longest_tenant[listed(symmetry, place.rank) as usize][slot];
                     *longest = call.lengths[transfer.piece.length as usize].max(*longest);
                 }
             }
@@ -62,7 +79,8 @@ impl<'a> Binding<'a> {
             }
             Engine::Generic | Engine::Aicpu | Engine::Ccu | Engine::Aiv | Engine::Cpu => 1,
         };
-        let mut binding = Self { plan, call, alignment, rounds: 1, lanes, longest_tenant, starts };
+        let mut binding =
+            Self { plan, symmetry, call, alignment, rounds: 1, lanes, longest_tenant, starts };
         binding.choose_rounds(&widest)?;
         Ok(binding)
     }
@@ -104,7 +122,9 @@ impl<'a> Binding<'a> {
             .iter()
             .zip(&self.call.lengths)
             .map(|(&units, &elements)| self.capacity(units, elements));
-        (0..self.plan.collective.ranks()).all(|rank| self.scratch_bytes(rank) <= scratch)
+        let mut ranks = (0..self.plan.ranks.len() as u32)
+            .map(|nth| self.symmetry.map_or(nth, |symmetry| symmetry.representative(nth)));
+        ranks.all(|rank| self.scratch_bytes(rank) <= scratch)
             && target.transfer_bytes.is_none_or(|most| largest.all(|bytes| bytes <= most))
     }
 
@@ -156,13 +176,13 @@ impl<'a> Binding<'a> {
 
     /// The bytes of all of a rank's slots.
     pub fn scratch_bytes(&self, rank: Rank) -> u64 {
-        let slots = 0..self.plan.ranks[rank as usize].slots.len() as u32;
+        let slots = 0..self.plan.ranks[listed(self.symmetry, rank) as usize].slots.len() as u32;
         slots.map(|slot| self.buffer_bytes(rank, BufferId::slot(slot))).fold(0, u64::saturating_add)
     }
 
     /// The bytes of a buffer: 0 if the rank has none by that name.
     pub fn buffer_bytes(&self, rank: Rank, buffer: BufferId) -> u64 {
-        let Some(shape) = self.plan.shape(rank, buffer) else { return 0 };
+        let Some(shape) = self.plan.shape(listed(self.symmetry, rank), buffer) else { return 0 };
         match buffer.side() {
             Some(_) if self.plan.layout().is_some() => shape.width,
             Some(side) if self.starts.is_empty() => self.block(rank, side, shape.blocks - 1).end,
@@ -175,6 +195,7 @@ impl<'a> Binding<'a> {
 
     fn slot_stride(&self, rank: Rank, buffer: BufferId) -> u64 {
         let slot = buffer.slot_index().expect("a slot");
+        let rank = listed(self.symmetry, rank);
         let width = self.plan.ranks[rank as usize].slots[slot].shape.width;
         self.capacity(width, self.longest_tenant[rank as usize][slot])
     }
@@ -195,8 +216,11 @@ pub struct Round<'a> {
 impl Round<'_> {
     /// The bytes of its buffer that block `nth` of a piece takes at a place. They may be none.
     pub fn range(&self, piece: Piece, place: Place, nth: u32) -> Range<u64> {
-        let Binding { plan, call, alignment, .. } = *self.binding;
-        let width = plan.shape(place.rank, place.buffer).expect("a well-formed Plan").width;
+        let Binding { plan, symmetry, call, alignment, .. } = *self.binding;
+        let width = plan
+            .shape(listed(symmetry, place.rank), place.buffer)
+            .expect("a well-formed Plan")
+            .width;
         let at = place.at + u64::from(nth) * width;
         if plan.counts != Counts::Any {
             let unit = self.binding.unit_bytes();
@@ -218,6 +242,12 @@ impl Round<'_> {
         let tenant = start(piece.from - offset);
         base + start(piece.from) - tenant..base + start(piece.to) - tenant
     }
+}
+
+/// Where a rank's part is in a Plan that lists the representatives of a symmetry, or else all ranks.
+#[inline]
+fn listed(symmetry: Option<&Symmetry>, rank: Rank) -> Rank {
+    symmetry.map_or(rank, |symmetry| symmetry.locate(rank).0)
 }
 
 fn check_served(plan: &Plan, call: &CallSizes) -> Result<(), SizeError> {

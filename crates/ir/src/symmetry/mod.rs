@@ -7,11 +7,14 @@ mod plan;
 mod program;
 mod ranks;
 mod slices;
+mod unroll;
+mod validate;
 
-pub use plan::SymmetricPlan;
+pub use plan::{SlotRotation, SymmetricPlan};
 pub use program::SymmetricProgram;
 pub use ranks::{Axis, Shift, Symmetry};
-pub use slices::{SliceRotation, Stripe};
+pub use slices::{SliceRotation, Stripe, Turn};
+pub use unroll::{UnrollError, UnrolledSize};
 
 /// A symmetry that cannot exist.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
