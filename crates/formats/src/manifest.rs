@@ -11,7 +11,8 @@ use serde_json::ser::PrettyFormatter;
 use crate::error::ReadError;
 
 const FORMAT: &str = "hcclang-project";
-const VERSION: u64 = 1;
+/// The first version, and the one that adds groups. A file has the lowest that can hold it.
+const VERSIONS: [u64; 2] = [1, 2];
 const COMMENT_MARK: &str = "// hcclang.json entry: ";
 const FILE_KEYS: &[&str] = &["format", "version", "note", "target", "entries"];
 const ENTRY_KEYS: &[&str] = &[
@@ -27,6 +28,9 @@ const ENTRY_KEYS: &[&str] = &[
     "slow",
     "late",
     "routing",
+    "members",
+    "layout",
+    "group",
 ];
 
 /// One call, and the options that load its cluster. Files are named from the project's folder.
@@ -53,6 +57,12 @@ pub struct ManifestEntry {
     pub late: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
 }
 
 fn as_object<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -82,8 +92,9 @@ pub fn manifest_to_json(note: &str, target: &str, entries: &[ManifestEntry]) -> 
         target: &'a str,
         entries: &'a [ManifestEntry],
     }
-    to_ascii_json(&Manifest { format: FORMAT, version: VERSION, note, target, entries }, "  ")
-        + "\n"
+    let has_groups = entries.iter().any(|it| !it.members.is_empty() || it.layout.is_some());
+    let version = VERSIONS[usize::from(has_groups)];
+    to_ascii_json(&Manifest { format: FORMAT, version, note, target, entries }, "  ") + "\n"
 }
 
 /// The entries as comments, a line each, to append to a C header.
@@ -107,10 +118,10 @@ pub fn read_manifest(name: &str, text: &str) -> Result<Vec<ManifestEntry>, ReadE
     }
     let required = |key| keys.get(key).ok_or_else(|| damaged(name, format!("it lacks '{key}'")));
     let version = required("version")?;
-    if whole(version) != Some(VERSION) {
-        let version = plain(version);
+    if whole(version).is_none_or(|version| !VERSIONS.contains(&version)) {
+        let (version, [first, last]) = (plain(version), VERSIONS);
         return refuse(format!(
-            "version {version} is unknown, and this HCCLang reads only {VERSION}"
+            "version {version} is unknown, and this HCCLang reads only {first} and {last}"
         ));
     }
     entries(
@@ -163,6 +174,9 @@ fn entry(value: &Value, place: &str) -> Result<ManifestEntry, String> {
         slow: list("slow", "a list of links and shares")?,
         late: list("late", "a list of ranks and times")?,
         routing: given("routing").map(plain),
+        members: list("members", "a list of groups")?,
+        layout: given("layout").map(plain),
+        group: given("group").map(plain),
         figures: match given("figures") {
             None => Vec::new(),
             Some(Value::Object(all)) => {

@@ -51,7 +51,7 @@ pub use hcclang_ir::{
     Operator, Plan, Program, ProgramError, Rank, Slices, Source, Step, Target, Verdict,
 };
 pub use hcclang_topology::{
-    AlgorithmAttributes, CallAttributes, Cluster, ClusterSource, ClusterSpec, MatchRequest,
+    AlgorithmAttributes, CallAttributes, Cluster, ClusterSource, ClusterSpec, Layout, MatchRequest,
 };
 
 pub use baseline::HcclBasis;

@@ -29,9 +29,21 @@ pub fn entry_for(
         root: collective.root(),
         ..ManifestEntry::default()
     };
-    if let Some(ClusterSpec { source, topo_file, chip, down, figures, pod, slow, late, routing }) =
-        spec.cloned()
-    {
+    if let Some(spec) = spec.cloned() {
+        let ClusterSpec {
+            source,
+            topo_file,
+            chip,
+            down,
+            figures,
+            pod,
+            slow,
+            late,
+            routing,
+            members,
+            layout,
+            group,
+        } = spec;
         entry.topology = Some(match source {
             ClusterSource::Preset(name) => name,
             ClusterSource::File(path) => relative(&path),
@@ -39,6 +51,7 @@ pub fn entry_for(
         entry.topo_file = topo_file.as_deref().map(relative);
         (entry.chip, entry.down, entry.figures, entry.pod) = (chip, down, figures, pod);
         (entry.slow, entry.late, entry.routing) = (slow, late, routing);
+        (entry.members, entry.layout, entry.group) = (members, layout, group);
     }
     entry
 }
@@ -93,6 +106,9 @@ impl ProjectCall {
             slow,
             late,
             routing,
+            members,
+            layout,
+            group,
             ..
         } = self.entry.clone();
         let Some(name) = topology else { return Ok(None) };
@@ -103,8 +119,21 @@ impl ProjectCall {
             let (project, place) = (project.display(), self.place());
             usage(format!("{project}, made for {place}: {cause}; give --topology"))
         };
-        let cluster =
-            ClusterSpec { source, topo_file, chip, down, figures, pod, slow, late, routing }.load();
+        let cluster = ClusterSpec {
+            source,
+            topo_file,
+            chip,
+            down,
+            figures,
+            pod,
+            slow,
+            late,
+            routing,
+            members,
+            layout,
+            group,
+        }
+        .load();
         let cluster = cluster.map_err(|error| refuse(error.to_string()))?;
         if cluster.ranks() != ranks {
             let own = counted(cluster.ranks(), "rank");

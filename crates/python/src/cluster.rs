@@ -17,7 +17,9 @@ pub struct Cluster(pub hcclang::Cluster);
 #[pymethods]
 impl Cluster {
     /// Only a string can name a preset. `conditions` are the slow links, the late ranks and the routing.
+    /// `groups` are the members, the layout and the kind of group.
     #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are the options of a cluster")]
     fn new(
         source: &Bound<'_, PyAny>,
         topo_file: Option<PathBuf>,
@@ -26,14 +28,28 @@ impl Cluster {
         figures: Vec<(String, String)>,
         pod: bool,
         conditions: (Vec<String>, Vec<String>, Option<String>),
+        groups: (Vec<String>, Option<String>, Option<String>),
     ) -> PyResult<Self> {
         let py = source.py();
         let source = match source.cast::<PyString>() {
             Ok(name) => name.to_str()?.into(),
             Err(_) => ClusterSource::File(source.extract()?),
         };
-        let (slow, late, routing) = conditions;
-        let spec = ClusterSpec { source, topo_file, chip, down, figures, pod, slow, late, routing };
+        let ((slow, late, routing), (members, layout, group)) = (conditions, groups);
+        let spec = ClusterSpec {
+            source,
+            topo_file,
+            chip,
+            down,
+            figures,
+            pod,
+            slow,
+            late,
+            routing,
+            members,
+            layout,
+            group,
+        };
         interruptible(py, move |_| spec.load())?.map(Self).map_err(usage)
     }
 
@@ -59,7 +75,12 @@ impl Cluster {
 
     #[getter]
     fn down(&self) -> Vec<String> {
-        self.0.links_down().to_vec()
+        self.0.whole().links_down().to_vec()
+    }
+
+    #[getter]
+    fn members(&self) -> Vec<Vec<u32>> {
+        self.0.members().to_vec()
     }
 
     #[getter]
@@ -87,7 +108,7 @@ impl Cluster {
     fn __repr__(&self) -> String {
         let name = hcclang::internal::quoted(self.0.name());
         let ranks = hcclang_ir::counted(hcclang_ir::group_digits(self.0.ranks().into()), "rank");
-        format!("<Topology {}: {ranks}>", hcclang_ir::with_down(name, self.0.links_down()))
+        format!("<Topology {}: {ranks}>", hcclang_ir::with_down(name, self.0.whole().links_down()))
     }
 }
 

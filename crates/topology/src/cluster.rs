@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hcclang_files::{absolute, exists, normalized, read_text};
+use hcclang_ir::Rank;
 
 use crate::error::TopologyError;
+use crate::groups::{GroupSelection, Layout};
 use crate::limits::FILE_BYTES;
 use crate::names::Chip;
 use crate::read::{ReadOptions, read_calibrated};
 use crate::topology::Topology;
 
 /// The environment variables that hold a [`ClusterSpec`], in the order of its fields.
-const VARIABLES: [&str; 9] = [
+const VARIABLES: [&str; 12] = [
     "HCCLANG_TOPOLOGY",
     "HCCLANG_TOPO_FILE",
     "HCCLANG_CHIP",
@@ -23,6 +25,9 @@ const VARIABLES: [&str; 9] = [
     "HCCLANG_SLOW",
     "HCCLANG_LATE",
     "HCCLANG_ROUTING",
+    "HCCLANG_MEMBERS",
+    "HCCLANG_LAYOUT",
+    "HCCLANG_GROUP",
 ];
 
 /// Where a cluster's description comes from.
@@ -67,6 +72,12 @@ pub struct ClusterSpec {
     pub late: Vec<String>,
     /// `spray`, which is the default, or `hash`.
     pub routing: Option<String>,
+    /// The ranks that make a call, such as `0,8,16-23`. Several lists are groups that make it at once.
+    pub members: Vec<String>,
+    /// How the job arranges the cluster's ranks, or else the members, such as `tp=8,dp=64`.
+    pub layout: Option<String>,
+    /// Which of the layout's groups make the call, all at once, such as `dp`.
+    pub group: Option<String>,
 }
 
 /// A [`Topology`], and what it was loaded from.
@@ -91,7 +102,21 @@ impl ClusterSpec {
             slow: Vec::new(),
             late: Vec::new(),
             routing: None,
+            members: Vec::new(),
+            layout: None,
+            group: None,
         }
+    }
+
+    /// What the [name](Topology::name) of a loaded cluster says: its source, and its groups.
+    /// `source` finds the preset or the file of a name.
+    pub fn of_name(name: &str, source: impl FnOnce(&str) -> ClusterSource) -> Self {
+        let (name, groups) = GroupSelection::split_name(name).unwrap_or((name, <_>::default()));
+        Self::new(source(name)).with_selection(groups)
+    }
+
+    fn with_selection(self, GroupSelection { members, layout, group }: GroupSelection) -> Self {
+        Self { members, layout, group, ..self }
     }
 
     /// Reads the files, and applies the options.
@@ -155,6 +180,8 @@ impl ClusterSpec {
         if let Some(routing) = &self.routing {
             topology = topology.with_routing(routing.parse()?);
         }
+        let Self { members, layout, group, .. } = self.clone();
+        let topology = GroupSelection { members, layout, group }.apply(&topology)?;
         Ok(Cluster { topology, spec: Arc::new(spec), base })
     }
 
@@ -175,6 +202,9 @@ impl ClusterSpec {
             self.slow.join(","),
             self.late.join(","),
             self.routing.clone().unwrap_or_default(),
+            self.members.join("/"),
+            self.layout.clone().unwrap_or_default(),
+            self.group.clone().unwrap_or_default(),
         ];
         VARIABLES.map(str::to_owned).into_iter().zip(values).collect()
     }
@@ -227,7 +257,9 @@ impl Cluster {
         if set.is_empty() {
             return Ok(None);
         }
-        let [source, topo_file, chip, down, figures, pod, slow, late, routing] = values;
+        let [source, topo_file, chip, down, figures, pod, slow, late, routing, groups @ ..] =
+            values;
+        let [members, layout, group] = groups;
         let items = |list: Option<String>| {
             Vec::from_iter(list.iter().flat_map(|list| list.split(',')).map(str::to_owned))
         };
@@ -247,6 +279,9 @@ impl Cluster {
             slow: items(slow),
             late: items(late),
             routing,
+            members: Vec::from_iter(members),
+            layout,
+            group,
             figures: items(figures).into_iter().map(figure).collect(),
             pod: match pod.as_deref() {
                 None | Some("0") => false,
@@ -255,6 +290,30 @@ impl Cluster {
             },
         };
         spec.load().map(Some).map_err(|error| fail(&set, error.to_string()))
+    }
+
+    /// The view of groups that make the same call at once, as [`Topology::on_groups`] gives it.
+    pub fn on_groups(&self, groups: &[Vec<Rank>]) -> Result<Self, TopologyError> {
+        Ok(self.viewed(self.topology.on_groups(groups)?, GroupSelection::of_groups(groups)))
+    }
+
+    /// The same for all groups of one kind in a layout of the whole cluster's ranks.
+    pub fn on_layout(&self, layout: &Layout, kind: &str) -> Result<Self, TopologyError> {
+        let (layout, group) = (Some(layout.to_string()), Some(kind.to_owned()));
+        let selection = GroupSelection { members: Vec::new(), layout, group };
+        Ok(self.viewed(selection.apply(self.whole())?, selection))
+    }
+
+    /// This cluster, and then one group of each [other shape](Topology::other_shapes).
+    pub fn each_shape(&self) -> impl Iterator<Item = Self> {
+        let alone =
+            |it: &Topology| self.viewed(it.clone(), GroupSelection::of_groups(it.members()));
+        std::iter::once(self.clone()).chain(self.other_shapes().iter().map(alone))
+    }
+
+    fn viewed(&self, topology: Topology, selection: GroupSelection) -> Self {
+        let spec = Arc::new(self.spec().clone().with_selection(selection));
+        Self { topology, spec, base: self.base.clone() }
     }
 
     /// Whether both come from the same loading, so that what was computed for one holds for the other.

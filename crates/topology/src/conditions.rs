@@ -20,6 +20,15 @@ pub(crate) struct Conditions {
     late: BTreeMap<Rank, f64>,
 }
 
+impl Conditions {
+    /// As a group sees them, given the outages that it has.
+    pub fn among(&self, members: &[Rank], outages: Vec<(String, Outage)>) -> Self {
+        let (down, outages) = outages.into_iter().unzip();
+        let late = (0..).zip(members).filter_map(|(own, rank)| Some((own, *self.late.get(rank)?)));
+        Self { down, outages, slow: self.slow.clone(), late: late.collect() }
+    }
+}
+
 /// Links that are down, in both directions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outage {
@@ -44,7 +53,8 @@ impl Outage {
 }
 
 impl Topology {
-    /// The links taken down, each as [`Self::down`] takes it.
+    /// The links taken down, each as [`Self::down`] takes it. A group's view has only its own, with
+    /// its own numbers for the ranks.
     pub fn links_down(&self) -> &[String] {
         &self.conditions.down
     }
@@ -61,7 +71,7 @@ impl Topology {
 
     /// The late ranks, each as [`Self::late`] takes it.
     pub fn ranks_late(&self) -> Vec<String> {
-        self.conditions.late.iter().map(|(rank, us)| format!("{rank}={us}us")).collect()
+        self.whole().conditions.late.iter().map(|(rank, us)| format!("{rank}={us}us")).collect()
     }
 
     /// The seconds after the start of a call at which a rank enters it.
@@ -71,7 +81,11 @@ impl Topology {
 
     /// The seconds after the start of a call at which its last rank enters it.
     pub fn last_entry_time(&self) -> f64 {
-        self.conditions.late.keys().map(|&rank| self.entry_time(rank)).fold(0.0, f64::max)
+        let entry = |&rank: &Rank| self.whole().entry_time(rank);
+        match self.members() {
+            [] => self.conditions.late.keys().map(entry).fold(0.0, f64::max),
+            groups => groups.iter().flatten().map(entry).fold(0.0, f64::max),
+        }
     }
 
     /// Whether no link is down or slow, no rank is late, and calls follow one another.
@@ -85,7 +99,10 @@ impl Topology {
         let slow = self.links_slow().into_iter().map(|link| format!("slow {link}"));
         let late = self.ranks_late().into_iter().map(|rank| format!("late {rank}"));
         let routing = Some(self.routing()).filter(|&routing| routing != Routing::default());
-        slow.chain(late).chain(routing.map(|routing| format!("routing {routing}"))).collect()
+        let routing = routing.map(|routing| format!("routing {routing}"));
+        let groups = Some(self.members().len()).filter(|&groups| groups > 1);
+        let groups = groups.map(|groups| format!("{groups} groups at once"));
+        groups.into_iter().chain(slow).chain(late).chain(routing).collect()
     }
 
     /// Removes the direct link between two ranks, both ways. Layers and levels stay as they were.
@@ -97,15 +114,16 @@ impl Topology {
     /// attachment to layer 1, and `leaf-spine` or `3-leaf` names switches. Separate several with
     /// commas.
     pub fn down(&self, spec: &str) -> Result<Self, TopologyError> {
-        let mut changed = self.clone();
-        changed.conditions.down.extend(spec.split(',').map(|item| item.trim().to_owned()));
-        changed.derived()
+        self.changed(|mut whole| {
+            whole.conditions.down.extend(spec.split(',').map(|item| item.trim().to_owned()));
+            whole.derived()
+        })
     }
 
     /// Leaves links a share of their bandwidth, in both directions, as in `77@1=10%`. Links are
     /// named as for [`Self::down`]. If one is named twice, the later share counts.
     pub fn slow(&self, spec: &str) -> Result<Self, TopologyError> {
-        let mut changed = self.clone();
+        let mut slow = self.conditions.slow.clone();
         for item in spec.split(',').map(str::trim) {
             let share = item.rsplit_once('=').and_then(|(link, share)| {
                 Some((
@@ -113,16 +131,19 @@ impl Topology {
                     FigureUnit::Percent.parse(share).filter(|&it| it > 0.0)?,
                 ))
             });
-            changed.conditions.slow.push(share.ok_or_else(|| {
+            slow.push(share.ok_or_else(|| {
                 self.cannot("slow", item, "write a link and 1% to 100% of its speed, as in 3@1=10%")
             })?);
         }
-        changed.derived()
+        self.changed(|mut whole| {
+            whole.conditions.slow = slow;
+            whole.derived()
+        })
     }
 
     /// Has ranks enter each call after the others, as in `5=200us`. Separate several with commas.
     pub fn late(&self, spec: &str) -> Result<Self, TopologyError> {
-        let mut changed = self.clone();
+        let mut late = self.whole().conditions.late.clone();
         for item in spec.split(',').map(str::trim) {
             let delay = item.split_once('=').and_then(|(rank, time)| {
                 Some((rank.trim().parse::<Rank>().ok()?, FigureUnit::Microseconds.parse(time)?))
@@ -130,10 +151,13 @@ impl Topology {
             let bad = |cause: &str| self.cannot("delay", item, cause);
             let (rank, us) = delay
                 .ok_or_else(|| bad("write a rank and a time of up to 1000 s, as in 5=200us"))?;
-            self.require_rank(rank).map_err(|cause| bad(&cause))?;
-            changed.conditions.late.insert(rank, us);
+            self.whole().require_rank(rank).map_err(|cause| bad(&cause))?;
+            late.insert(rank, us);
         }
-        Ok(changed)
+        self.changed(|mut whole| {
+            whole.conditions.late = late;
+            Ok(whole)
+        })
     }
 
     pub(crate) fn remove_links_down(&mut self) -> Result<(), TopologyError> {

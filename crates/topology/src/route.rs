@@ -63,6 +63,9 @@ impl Topology {
         if from.max(to) >= self.ranks() {
             return Err(no_path());
         }
+        if let Some(view) = &self.view {
+            return view.route(from, to, layer).ok_or_else(no_path);
+        }
         if from == to {
             return Ok(Route::empty(layer.unwrap_or(0)));
         }
@@ -77,17 +80,20 @@ impl Topology {
     /// corresponding links of switches with the same neighbours are one pool, and share its traffic in
     /// proportion to their bandwidths. Any other link is a pool of its own.
     pub fn pool(&self, link: LinkId) -> LinkId {
-        self.router().pools.leaders[link as usize]
+        let leaders = self.view.as_ref().map(|view| &view.leaders);
+        leaders.unwrap_or_else(|| &self.router().pools.leaders)[link as usize]
     }
 
-    /// For each link: the bytes a second of its whole [pool](Self::pool).
+    /// For each link: the bytes a second of its whole [pool](Self::pool). A group's view has its
+    /// share of them.
     pub fn capacities(&self) -> &[f64] {
-        &self.router().pools.capacities
+        let shares = self.view.as_ref().map(|view| &view.shared_capacities);
+        shares.unwrap_or_else(|| &self.router().pools.capacities)
     }
 
     /// The bytes a second on a route that nothing else uses. Infinite from a rank to itself.
     pub fn bandwidth_of(&self, route: &Route) -> f64 {
-        let capacities = self.capacities();
+        let capacities = self.view.as_ref().map_or(self.capacities(), |it| &it.full_capacities);
         route.loads().map(|(link, share)| capacities[link] / share).fold(f64::INFINITY, f64::min)
     }
 
@@ -113,8 +119,10 @@ impl Topology {
 
     /// The IO die of a rank's first link to a switch of this layer, whether or not a route takes it.
     pub fn attachment_die(&self, rank: Rank, layer: u8) -> Option<u8> {
-        let links = if rank < self.ranks() { self.router().up.row(rank) } else { &[] };
-        let mut specs = links.iter().map(|entry| &self.link_specs[entry.1 as usize]);
+        let (whole, rank) =
+            (self.whole(), (rank < self.ranks()).then(|| self.rank_in_whole(rank))?);
+        let links = whole.router().up.row(rank);
+        let mut specs = links.iter().map(|entry| &whole.link_specs[entry.1 as usize]);
         specs.find(|spec| spec.serves(layer)).map(|spec| spec.link_kind.die)
     }
 

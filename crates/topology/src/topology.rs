@@ -1,5 +1,6 @@
 //! The finished topology, and the methods that derive a modified copy.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -10,6 +11,7 @@ use crate::builder::{TopologyBuilder, TopologyLayout};
 use crate::conditions::Conditions;
 use crate::figures::{self, FigureValues};
 use crate::graph::LinkSpec;
+use crate::groups::GroupView;
 use crate::router::Router;
 use crate::{
     CalibrationData, Chip, Costs, Figure, FigureBasis, FigureKey, Layer, Link, LinkId, Node,
@@ -33,6 +35,8 @@ pub struct Topology {
     pub(crate) calibration: Option<Arc<CalibrationData>>,
     pod: bool,
     routing: Routing,
+    /// If this is the view of a group, and not a whole cluster.
+    pub(crate) view: Option<Arc<GroupView>>,
     // The rest is derived from the fields above.
     costs: Costs,
     pub(crate) switch_names: Arc<Vec<String>>,
@@ -67,6 +71,7 @@ impl Topology {
             calibration: None,
             pod: false,
             routing: Routing::default(),
+            view: None,
             switch_names: Arc::default(),
             link_specs: Arc::default(),
             links: Arc::default(),
@@ -90,7 +95,37 @@ impl Topology {
         Ok(Self { costs: values.costs(), links: Arc::new(links), router: Arc::default(), ..self })
     }
 
-    /// The preset's string, or the file's name.
+    /// The same figures and settings on other ranks and links.
+    pub(crate) fn with_links(
+        &self,
+        layout: TopologyLayout,
+        switch_names: Vec<String>,
+        link_specs: Vec<LinkSpec>,
+        links: Vec<Link>,
+    ) -> Self {
+        Self {
+            layout: layout.into(),
+            switch_names: switch_names.into(),
+            link_specs: link_specs.into(),
+            links: links.into(),
+            router: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// Applies a change to a copy of the whole cluster. A group's view is then made anew.
+    pub(crate) fn changed<E>(
+        &self,
+        change: impl FnOnce(Self) -> Result<Self, E>,
+    ) -> Result<Self, E> {
+        let whole = change(self.whole().clone())?;
+        Ok(match &self.view {
+            Some(view) => view.moved_to(whole),
+            None => whole,
+        })
+    }
+
+    /// The preset's string, or the file's name. A group's view adds its groups, in brackets.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -201,8 +236,8 @@ impl Topology {
 
     /// Overrides a figure. `value` is a number in the figure's unit, or carries its own: `400Gb/s`.
     pub fn with_figure(&self, name: &str, value: &str) -> Result<Self, TopologyError> {
-        let mut changed = self.clone();
-        let figure = figures::find(&mut changed.figures, name).ok_or_else(|| {
+        let mut figures = self.figures.clone();
+        let figure = figures::find(&mut figures, name).ok_or_else(|| {
             let known = figures::names(&self.figures);
             TopologyError::Usage(format!(
                 "{} has no figure {name:?}; use one of {known}",
@@ -213,30 +248,32 @@ impl Topology {
             TopologyError::Usage(format!("{} is {value:?}; expected {expected}", figure.name))
         })?;
         *figure = figure.key.figure(value, FigureBasis::Given, "overridden");
-        changed.derived()
+        self.changed(|whole| Self { figures, ..whole }.derived())
     }
 
     /// The same cluster with other values for some of its figures. A fit changes them so.
     pub fn with_figures(&self, figures: &[Figure]) -> Result<Self, TopologyError> {
-        let mut changed = self.clone();
-        for own in &mut changed.figures {
+        let mut changed = self.figures.clone();
+        for own in &mut changed {
             if let Some(new) = figures.iter().find(|new| new.key == own.key) {
                 own.clone_from(new);
             }
         }
-        changed.derived()
+        self.changed(|whole| Self { figures: changed, ..whole }.derived())
     }
 
     /// The same cluster in the POD form factor, where only half of a Clos attachment's ports count.
     ///
     /// Only version 2.0 rank tables give ports. The matchers ignore this.
     pub fn with_pod(&self) -> Result<Self, TopologyError> {
-        Self { pod: true, ..self.clone() }.derived()
+        self.changed(|whole| Self { pod: true, ..whole }.derived())
     }
 
     /// The same cluster with another use of equal paths.
     pub fn with_routing(&self, routing: Routing) -> Self {
-        Self { routing, router: Arc::default(), ..self.clone() }
+        let change = |whole| Ok(Self { routing, router: Arc::default(), ..whole });
+        let Ok(changed) = self.changed::<Infallible>(change);
+        changed
     }
 
     /// How a transfer uses equal paths.

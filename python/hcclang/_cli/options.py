@@ -102,6 +102,9 @@ def add_cluster_options(verb: argparse.ArgumentParser) -> None:
     )
     add("--alone", action="store_true", help="each call finds the AICPU idle, and wakes it")
     add("--pod", action="store_true", help="the POD form factor")
+    add("--members", action="append", metavar="RANKS", help="run on these ranks, as in 0,8,16-23")
+    add("--layout", metavar="SIZES", help="the job's ranks as a grid, as in tp=8,dp=64")
+    add("--group", metavar="NAME", help="run on all of the layout's groups of this kind at once")
 
 
 def add_source_options(verb: argparse.ArgumentParser, **helps: str) -> None:

@@ -92,13 +92,14 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., object], dict[str, An
     for key in options.keys() & {"figures", "attributes"}:
         options[key] = dict(options[key])
     keys = ("topo_file", "chip", "down", "figures", "pod", "slow", "late", "routing", "alone")
-    changes = {key: options.pop(key) for key in keys if key in options}
+    groups = ("members", "layout", "group")
+    changes = {key: options.pop(key) for key in keys + groups if key in options}
     if isinstance(options.get("topology"), list):
         names = (one for given in options["topology"] for one in comma_list(given))
         options["topology"] = [Topology.load(one, **changes) for one in names]
     elif "topology" in options:
         options["topology"] = Topology.load(options["topology"], **changes)
     elif changes:
-        given = next(iter(changes)).replace("_", "-").removesuffix("s")
+        given = next(iter(changes)).replace("_", "-").replace("figures", "figure")
         raise UsageError(f"--{given} changes a cluster, so it needs --topology")
     return options.pop("verb"), options
