@@ -39,7 +39,11 @@ struct CountsRow {
 /// Reads a list or a square matrix of counts, as JSON or as plain rows of numbers, or a JSON object
 /// that also has displacements. `name` is the file's path, for messages.
 pub fn read_counts(name: &str, text: &str) -> Result<BlockCounts, ReadError> {
-    let file = InputFile::new(name, text)?;
+    counts_in(InputFile::new(name, text)?)
+}
+
+/// The same, from a file or from a value in one.
+pub(crate) fn counts_in(file: InputFile) -> Result<BlockCounts, ReadError> {
     let content = file.text.trim_start();
     let (rows, input, output) = match content.chars().next() {
         Some('{') => {

@@ -1,4 +1,4 @@
-//! Plans as XML and JSON, Bundles, MSCCL XML import, the rules of HCCL's tuner, and measured times.
+//! Plans as XML and JSON, Bundles, jobs, MSCCL XML import, the rules of HCCL's tuner, and measured times.
 //!
 //! This crate turns text into Plans and back, and opens no file. It does not judge a Plan: a wrong
 //! one is written and read like any other. Only an MSCCL file can be refused for its meaning, when
@@ -8,6 +8,7 @@ mod bundle;
 mod counts;
 mod error;
 mod file;
+mod job;
 mod json;
 mod loaded;
 mod manifest;
@@ -16,6 +17,7 @@ mod msccl;
 mod plan;
 mod read;
 mod tuner_rules;
+mod units;
 mod unknown_keys;
 mod xml;
 
@@ -23,6 +25,10 @@ pub use bundle::{bundle_to_json, read_bundle};
 pub use counts::{BlockCounts, read_counts};
 pub use error::ReadError;
 pub use file::MAX_FILE_BYTES;
+pub use job::{
+    CallSize, Job, JobCall, JobTask, MAX_JOB_BYTES, RankSelection, TaskOrder, TaskWork, is_job,
+    job_to_json, read_job,
+};
 pub use loaded::Loaded;
 pub use manifest::{
     ManifestEntry, manifest_to_comments, manifest_to_json, read_manifest, read_manifest_comments,
@@ -34,3 +40,4 @@ pub use measurements::{
 pub use plan::{json_schema, to_json, to_xml};
 pub use read::{read, read_with_own_lines};
 pub use tuner_rules::{MAX_TUNER_FILE_BYTES, TunerAction, TunerRule, TunerRules, TunerScope};
+pub use units::{bytes_in, seconds_in};

@@ -6,7 +6,7 @@ use crate::error::ReadError;
 use crate::file::{InputFile, quoted};
 use crate::loaded::Loaded;
 use crate::unknown_keys::UnknownKeys;
-use crate::{msccl, plan, xml};
+use crate::{job, msccl, plan, xml};
 
 /// Reads a Plan in XML or JSON, or imports MSCCL XML. The format is detected from the content.
 ///
@@ -45,6 +45,9 @@ fn read_file(file: InputFile, root: Rank, interrupt: &Interrupt) -> Result<Loade
     let refuse = |cause| Err(file.error(file.offset_of(content), cause));
     match content.chars().next() {
         None => Err(file.error(0, format!("the file is empty; {EXPECTED}"))),
+        Some('{') if content.len() as u64 <= job::MAX_JOB_BYTES && job::is_job(content) => {
+            refuse(format!("this is a job, which `predict` and `tune` take on its own; {EXPECTED}"))
+        }
         Some('{') => Ok(single(plan::from_json(file, &unknown_keys, interrupt)?, unknown_keys)),
         Some('[') => refuse(format!("this looks like a JSON list; {EXPECTED}")),
         Some('<') => {
