@@ -43,7 +43,15 @@ from hcclang._results.emulation import (
 from hcclang._results.generation import Generation, ShippedTime
 from hcclang._results.listing import Algorithm, Figure, Level, TopologyView
 from hcclang._results.plugins import Plugin, PluginAlgorithm, PluginCandidate, PluginChoice, Plugins
-from hcclang._results.prediction import Comparison, LinkLoad, PathStep, Prediction, TimeSpent
+from hcclang._results.prediction import (
+    Comparison,
+    LinkLoad,
+    Overlap,
+    PathStep,
+    Prediction,
+    Tiling,
+    TimeSpent,
+)
 from hcclang._results.proof import CheckError, Fault, Report, Simulation
 from hcclang._results.search import RuledSize, Synthesis, TunedEntry, TunedSize, Tuning
 from hcclang._verbs.bench import bench
@@ -86,6 +94,7 @@ __all__ = [
     "Generation",
     "Level",
     "LinkLoad",
+    "Overlap",
     "PathStep",
     "Plugin",
     "PluginAlgorithm",
@@ -105,6 +114,7 @@ __all__ = [
     "Simulation",
     "Slices",
     "Synthesis",
+    "Tiling",
     "TimeSpent",
     "Timing",
     "Toolkit",

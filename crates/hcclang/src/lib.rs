@@ -76,6 +76,7 @@ pub use verbs::emulate::{
 };
 pub use verbs::generate::{Generation, ShippedTime, generate};
 pub use verbs::list::{LibraryAlgorithm, list};
+pub use verbs::overlap::{MatrixProduct, Overlap, ProductSide, Tiling};
 #[cfg(target_os = "linux")]
 pub use verbs::plugins::{PluginReport, plugins};
 pub use verbs::predict::{Comparison, predict};

@@ -18,6 +18,7 @@ use crate::context::Context;
 use crate::error::{Result, refuse};
 use crate::source::AlgorithmSource;
 use crate::text::counted;
+use crate::verbs::overlap::MatrixProduct;
 
 /// The command's options, under the same names. A verb reads those that it has on the command line.
 ///
@@ -63,6 +64,8 @@ pub struct Options {
     pub hccl: Option<PathBuf>,
     /// `bundle`: the most bytes of one block that a transfer may move in a round.
     pub round_size: Option<u64>,
+    /// `predict`: a matrix product that the collective should overlap, tile by tile.
+    pub product: Option<MatrixProduct>,
 
     /// The file or folder to write.
     pub output: Option<PathBuf>,
@@ -138,6 +141,7 @@ impl Default for Options {
             measure: None,
             hccl: None,
             round_size: None,
+            product: None,
             output: None,
             html: None,
             trace: None,

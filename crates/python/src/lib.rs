@@ -26,6 +26,7 @@ mod plan;
 mod plugins;
 #[cfg(target_os = "linux")]
 mod process_verbs;
+mod product;
 mod program;
 mod progress;
 #[cfg(target_os = "linux")]

@@ -100,6 +100,7 @@ impl<'py> Keywords<'py> {
             measure: None,
             hccl: self.path("hccl")?,
             round_size: self.any("round_size")?.as_ref().map(one_size).transpose()?,
+            product: crate::product::product(self)?,
             output: self.path("output")?,
             html: self.path("html")?,
             trace: self.path("trace")?,

@@ -97,8 +97,19 @@ def _predict(verb: NewVerb) -> None:
     add("sources", nargs="+", metavar="SOURCE", help="a collective stands for all its algorithms")
     add_options(sub, "size", "hccl", "html")
     add("--trace", metavar="FILE", help="write a trace for Perfetto")
+    _add_overlap_options(sub)
     add_call_options(sub)
     add_source_options(sub, ranks=FULL_MESH, target=TIMED_TARGET)
+
+
+def _add_overlap_options(verb: argparse.ArgumentParser) -> None:
+    add = verb.add_argument_group("overlap with a matrix product").add_argument
+    product = "its time, such as 803us, or MxKxN@RATE, such as 4096x3072x8192@257TFLOPS"
+    add("--compute-before", metavar="PRODUCT", help=f"it precedes the collective: {product}")
+    add("--compute-after", metavar="PRODUCT", help="the same, if it follows the collective")
+    add("--rows", type=int, metavar="M", help="its rows; tiles are multiples of 128")
+    add("--tiles", metavar="ROWS", help="also rate this tiling, such as 512,4x896")
+    add("--slowdown", type=float, metavar="X", help="of both while both run; by default 1.15")
 
 
 def _calibrate(verb: NewVerb) -> None:

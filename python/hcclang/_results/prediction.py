@@ -76,6 +76,39 @@ class Prediction:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tiling:
+    """A way to cut a matrix product and a collective."""
+
+    #: Each tile's rows, unless the product's are unknown, and the size of its call.
+    rows: tuple[int, ...]
+    sizes: tuple[int, ...]
+    time_us: float
+    #: The serial time over this one.
+    gain: float
+    limited_by: Literal["product", "collective"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlap:
+    """One algorithm at one size, overlapped with a matrix product."""
+
+    name: str
+    collective: str
+    size: int
+    #: When the product runs.
+    side: Literal["before", "after"]
+    product_us: float
+    collective_us: float
+    slowdown: float
+    #: The sum of the two, and the longer of them.
+    serial_us: float
+    floor_us: float
+    best: Tiling
+    #: The tiling that was asked about.
+    given: Tiling | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comparison(Result):
     """Predictions by size, the fastest first."""
 
@@ -89,6 +122,8 @@ class Comparison(Result):
     conditions: tuple[str, ...]
     ranks: int
     results: tuple[Prediction, ...]
+    #: With a matrix product: one for each result, by size, the fastest first.
+    overlaps: tuple[Overlap, ...] = ()
     warnings: tuple[str, ...]
     #: All of it, as the command prints it.
     text: str = field(repr=False)

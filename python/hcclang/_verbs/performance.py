@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,11 @@ def predict(
     hccl: str | os.PathLike[str] | None = None,
     html: str | os.PathLike[str] | None = None,
     trace: str | os.PathLike[str] | None = None,
+    compute_before: str | None = None,
+    compute_after: str | None = None,
+    rows: int | None = None,
+    tiles: str | Sequence[int] | None = None,
+    slowdown: float | None = None,
     target: str | None = None,
     ranks: int | None = None,
     root: int | None = None,
@@ -53,6 +58,9 @@ def predict(
     own, and the other sources take the one that those share, or else "aicpu" on an Ascend cluster.
     `hccl` is a folder with HCCL's built libraries, which are then timed too. Raises `CheckError`
     if a source is at fault or needs a missing path.
+
+    `compute_before` or `compute_after` is a matrix product to overlap, as "803us" or
+    "4096x3072x8192@257TFLOPS". The result then has the best tiling of its `rows`, and rates `tiles`.
     """
     given = options(locals())
     with _running_hccl(given):

@@ -9,6 +9,7 @@ pub mod check;
 pub mod emulate;
 pub mod generate;
 pub mod list;
+pub mod overlap;
 #[cfg(target_os = "linux")]
 pub mod plugins;
 pub mod predict;

@@ -12,6 +12,7 @@ use crate::prediction::{LinkLoad, PathStep, Prediction, TimeSpent};
 use crate::report::OverallVerdict;
 use crate::scope::place_with;
 use crate::text::{counted, distinct, fixed, not_proved, percent, range, row, table};
+use crate::verbs::overlap::{Overlap, overlap_table};
 
 /// Predictions by size, the fastest first.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -31,6 +32,8 @@ pub struct Comparison {
     pub ranks: u32,
     /// One for each algorithm and size.
     pub results: Vec<Prediction>,
+    /// With a matrix product: one for each result, by size, the fastest first.
+    pub overlaps: Vec<Overlap>,
     /// What the user should know, as the command prints it.
     pub warnings: Vec<String>,
 }
@@ -44,11 +47,14 @@ impl fmt::Display for Comparison {
         let mut parts = vec![self.warnings.clone()];
         parts.push(vec![format!("Predicted times on {place}, {ranks}, for {engines}")]);
         parts.extend(self.results.chunk_by(|a, b| a.size == b.size).map(ranking));
+        parts.extend(self.overlaps.chunk_by(|a, b| a.size == b.size).map(overlap_table));
         let bases = distinct(self.results.iter().filter_map(|it| it.hccl_basis));
         let stand_ins = self.results.iter().filter(|it| it.hccl_basis == Some(HcclBasis::StandIn));
         let targets = stand_ins.map(|it| it.target);
         parts.push(bases.iter().map(|basis| basis.note(targets.clone()).to_owned()).collect());
-        if let [only] = &self.results[..] {
+        if let [only] = &self.results[..]
+            && self.overlaps.is_empty()
+        {
             parts.extend([critical_path(&only.critical_path), busiest_links(&only.links)]);
         }
         if self.verdict != OverallVerdict::Ok {

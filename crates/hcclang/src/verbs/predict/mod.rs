@@ -32,8 +32,11 @@ use crate::text::{as_warnings, distinct};
 /// `counts` instead of sizes, and a recorded Plan has a size of its own. `ranks` alone stands for a
 /// full mesh of 950s. Without a target, saved Plans keep their own. The other sources take the one
 /// that those share, or else the AICPU on an Ascend cluster. With [`Options::hccl`], HCCL itself is
-/// timed beside them.
+/// timed beside them. With [`Options::product`], each result also gets its best tiling.
 pub fn predict(sources: &[AlgorithmSource], options: &Options) -> Result<Comparison> {
+    if let Some(product) = &options.product {
+        return super::overlap::predict_overlapped(sources, product, options);
+    }
     time_sources(sources, options, None, |mut runs, mut sources| {
         runs.add_hccl_beside(&mut sources, options)?;
         runs.into_comparison(&sources, options)
@@ -346,6 +349,7 @@ impl Runs<'_> {
             conditions: self.cluster.conditions(),
             ranks: self.cluster.ranks(),
             results: runs.into_iter().map(|run| run.figures).collect(),
+            overlaps: Vec::new(),
             warnings: as_warnings(&self.remarks),
         })
     }
