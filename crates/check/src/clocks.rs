@@ -15,6 +15,12 @@ use crate::order::Constraint;
 /// By column: one more than the last event of that chain known to have happened. Shared until changed.
 type Clock = Option<Rc<[u32]>>;
 
+/// About how many steps of a search take as long as [`unmet`] does for so many constraints.
+pub fn cost(events: &Events, constraints: usize) -> usize {
+    const COLUMNS_IN_A_STEP: usize = 256;
+    events.all.len() * constraints.min(events.chains.len()).div_ceil(COLUMNS_IN_A_STEP)
+}
+
 /// The constraints that do not hold.
 pub fn unmet(
     events: &Events,

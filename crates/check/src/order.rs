@@ -1,13 +1,18 @@
 //! Decides, exactly, whether one event precedes another in every run.
 //!
-//! No one method is fast on all Plans, so there are three. A [tree](crate::tree) settles the long
+//! No one method is fast on all Plans, so there are several. A [tree](crate::tree) settles the long
 //! paths of rings at once. A short search from both ends settles the short paths of Plans with a
-//! queue per peer. The rest is decided later by [vector clocks](crate::clocks).
+//! queue per peer. What it leaves is searched to the end, in the order of the run, and each path
+//! that is found is a shortcut for the later searches. So the nested paths of recursive doubling
+//! cost a few steps each. These searches share an allowance of about what [vector
+//! clocks](crate::clocks) would cost, and only if that runs out do the clocks decide the rest.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use hcclang_ir::{Interrupt, Interrupted};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use crate::clocks;
 use crate::events::{EventId, EventKind, Events, NONE};
@@ -15,6 +20,12 @@ use crate::tree::SpanningTree;
 
 /// An event that must precede another.
 pub type Constraint = (EventId, EventId);
+
+/// The steps of the first search for each constraint.
+const SHORT_SEARCH: usize = 48;
+
+/// By event: some events that are known to precede it, by a path longer than the first search.
+type Shortcuts = FxHashMap<EventId, SmallVec<[EventId; 4]>>;
 
 /// How far the current search has come in one chain, from either end.
 #[derive(Clone, Copy, Default)]
@@ -55,12 +66,16 @@ impl<'a> HappensBefore<'a> {
     /// Requires that `earlier` is `later` or precedes it.
     pub fn require(&mut self, earlier: EventId, later: EventId) {
         let chain = &self.events.chain(later).events;
-        let from = self.completion_wait(earlier).unwrap_or(earlier);
         let in_chain = |event| (chain.start..=later).contains(&event);
-        if in_chain(earlier) || in_chain(from) || self.tree.is_ancestor(earlier, later) {
+        if in_chain(earlier) || self.tree.is_ancestor(earlier, later) {
             return;
         }
-        match self.search(from, later) {
+        let from = self.completion_wait(earlier).unwrap_or(earlier);
+        if in_chain(from) {
+            return;
+        }
+        let mut steps = SHORT_SEARCH;
+        match self.search(from, later, &mut steps, |_| &[]) {
             Some(true) => {}
             Some(false) => self.unmet.push((earlier, later)),
             None => self.undecided.push((earlier, later)),
@@ -78,6 +93,7 @@ impl<'a> HappensBefore<'a> {
 
     /// The constraints since the last call that do not hold, by their later event.
     pub fn unmet(&mut self) -> Result<Vec<Constraint>, Interrupted> {
+        self.search_undecided()?;
         let mut undecided = std::mem::take(&mut self.undecided);
         let mut unmet = std::mem::take(&mut self.unmet);
         let asked = |&(from, to): &Constraint| (self.completion_wait(from).unwrap_or(from), to);
@@ -91,9 +107,37 @@ impl<'a> HappensBefore<'a> {
         Ok(unmet)
     }
 
-    /// Walks on from `earlier` and back from `later`, until they meet in a chain or give up.
-    fn search(&mut self, earlier: EventId, later: EventId) -> Option<bool> {
-        const STEPS: usize = 48;
+    /// Searches the undecided constraints to the end, for as long as the allowance lasts.
+    fn search_undecided(&mut self) -> Result<(), Interrupted> {
+        let (events, mut undecided) = (self.events, std::mem::take(&mut self.undecided));
+        let time = |id| events.get(id).time;
+        undecided.sort_unstable_by_key(|&(earlier, later)| (time(later), Reverse(time(earlier))));
+        undecided.dedup();
+        let mut allowance = clocks::cost(events, undecided.len());
+        let mut shortcuts = Shortcuts::default();
+        for (earlier, later) in undecided {
+            self.interrupt.poll()?;
+            let from = self.completion_wait(earlier).unwrap_or(earlier);
+            let known = |id| shortcuts.get(&id).map_or(&[][..], |before| before);
+            match self.search(from, later, &mut allowance, known) {
+                // An exit is on no path, and would have a shortcut from every peer.
+                Some(true) if events.get(later).kind == EventKind::End => {}
+                Some(true) => shortcuts.entry(later).or_default().push(from),
+                Some(false) => self.unmet.push((earlier, later)),
+                None => self.undecided.push((earlier, later)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Walks on from `earlier` and back from `later`, until they meet in a chain or the steps run out.
+    fn search<'s>(
+        &mut self,
+        earlier: EventId,
+        later: EventId,
+        steps: &mut usize,
+        shortcuts: impl Fn(EventId) -> &'s [EventId],
+    ) -> Option<bool> {
         let events = self.events;
         let window = events.get(earlier).time..=events.get(later).time;
         self.search += 1;
@@ -102,7 +146,8 @@ impl<'a> HappensBefore<'a> {
         if self.enter_forward(earlier) || self.enter_backward(later) {
             return Some(true);
         }
-        for _ in 0..STEPS {
+        while *steps > 0 {
+            *steps -= 1;
             let (Some(ahead), Some(behind)) = (self.forward.pop_front(), self.backward.pop_front())
             else {
                 return Some(false);
@@ -112,16 +157,23 @@ impl<'a> HappensBefore<'a> {
                 if self.tree.links.after(event).is_some_and(|wait| self.enter_forward(wait)) {
                     return Some(true);
                 }
-                self.forward
-                    .extend(Some(ahead + 1).filter(|&next| next < events.chain(ahead).events.end));
+                if ahead + 1 < events.chain(ahead).events.end {
+                    self.forward.push_back(ahead + 1);
+                }
             }
             let event = events.get(behind);
             if window.contains(&event.time) {
                 if self.tree.links.before(event).is_some_and(|signal| self.enter_backward(signal)) {
                     return Some(true);
                 }
-                self.backward
-                    .extend((behind > events.chain(behind).events.start).then(|| behind - 1));
+                let known = shortcuts(behind);
+                *steps = steps.saturating_sub(known.len());
+                if known.iter().any(|&before| self.enter_backward(before)) {
+                    return Some(true);
+                }
+                if behind > events.chain(behind).events.start {
+                    self.backward.push_back(behind - 1);
+                }
             }
         }
         None
