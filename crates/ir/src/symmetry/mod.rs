@@ -3,6 +3,7 @@
 //! A [`Symmetry`] is a group of [`Shift`]s. A shift moves every rank to another, and with it the
 //! blocks that are named after ranks. A [`SliceRotation`] says how it moves the slices of a block.
 
+mod motion;
 mod plan;
 mod program;
 mod ranks;
@@ -10,8 +11,9 @@ mod slices;
 mod unroll;
 mod validate;
 
+pub use motion::BufferMotion;
 pub use plan::{SlotRotation, SymmetricPlan};
-pub use program::SymmetricProgram;
+pub use program::{ChunkMap, SymmetricProgram};
 pub use ranks::{Axis, Shift, Symmetry};
 pub use slices::{SliceRotation, Stripe, Turn};
 pub use unroll::{UnrollError, UnrolledSize};

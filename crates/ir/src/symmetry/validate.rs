@@ -1,10 +1,32 @@
 //! Whether a SymmetricPlan's steps have images, so that it stands for a Plan at all.
 
-use super::{SlotRotation, SymmetricPlan, SymmetryError, Turn};
-use crate::{Action, CollectiveKind, Counts, Piece, Place, Step, counted, limits};
+use super::{SlotRotation, SymmetricPlan, Symmetry, SymmetryError, Turn};
+use crate::{Action, Collective, CollectiveKind, Counts, Piece, Place, Step, counted, limits};
 
 fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<(), SymmetryError> {
     if holds { Ok(()) } else { Err(SymmetryError(cause())) }
+}
+
+impl Symmetry {
+    /// Refuses a collective that cannot have this symmetry.
+    pub fn require_alike_ranks(&self, collective: &Collective) -> Result<(), SymmetryError> {
+        require(self.ranks() == collective.ranks(), || {
+            format!("the symmetry is of {}, for {collective}", counted(self.ranks(), "rank"))
+        })?;
+        if self.axes().is_empty() {
+            return Ok(());
+        }
+        use CollectiveKind::{All2All, AllGather, AllReduce, ReduceScatter};
+        require(
+            matches!(collective.kind(), AllReduce | AllGather | ReduceScatter | All2All),
+            || {
+                format!(
+                    "the ranks of {} are not alike; only allreduce, allgather, reducescatter and all2all have a symmetry",
+                    collective.name()
+                )
+            },
+        )
+    }
 }
 
 impl SymmetricPlan {
@@ -23,22 +45,10 @@ impl SymmetricPlan {
     pub fn validate_header(&self) -> Result<(), SymmetryError> {
         let Self { base, symmetry, slices, slots } = self;
         let collective = &base.collective;
-        require(symmetry.ranks() == collective.ranks(), || {
-            format!("the symmetry is of {}, for {collective}", counted(symmetry.ranks(), "rank"))
-        })?;
+        symmetry.require_alike_ranks(collective)?;
         if symmetry.axes().is_empty() {
             return Ok(());
         }
-        use CollectiveKind::{All2All, AllGather, AllReduce, ReduceScatter};
-        require(
-            matches!(collective.kind(), AllReduce | AllGather | ReduceScatter | All2All),
-            || {
-                format!(
-                    "the ranks of {} are not alike; only allreduce, allgather, reducescatter and all2all have a symmetry",
-                    collective.name()
-                )
-            },
-        )?;
         require(base.layout().is_none(), || "uneven blocks have no symmetry".to_owned())?;
         require(base.ranks.len() == symmetry.orbits() as usize, || {
             let (listed, orbits) = (counted(base.ranks.len(), "rank"), symmetry.orbits());
