@@ -99,17 +99,23 @@ pub(crate) fn prove(plan: &Plan, interrupt: &Interrupt) -> Result<ProofReport, C
 }
 
 /// Why a cluster cannot run a proved Plan: it lacks a path, or the Plan breaks a rule of its chip
-/// or of its kind of link. The cluster must have as many ranks as the Plan.
+/// or of its kind of link. The cluster must have as many ranks as the Plan. Groups of several shapes
+/// must each be able to run it.
 pub fn check_cluster(
     proved: &Proved,
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
-    let missing = paths::missing_paths(proved.plan(), topology, interrupt)?;
-    if !missing.is_empty() {
-        return Ok(missing);
+    for topology in std::iter::once(topology).chain(topology.other_shapes()) {
+        let mut faults = paths::missing_paths(proved.plan(), topology, interrupt)?;
+        if faults.is_empty() {
+            faults = engine::check_cluster_rules(proved.plan(), topology, interrupt)?;
+        }
+        if !faults.is_empty() {
+            return Ok(faults);
+        }
     }
-    engine::check_cluster_rules(proved.plan(), topology, interrupt)
+    Ok(Vec::new())
 }
 
 /// The network layers on which a proved Plan for the AICPU keeps the rules of RoCE, all at once.

@@ -14,6 +14,11 @@ use crate::prediction::Prediction;
 /// The transfers that a page or a trace shows in timelines, all algorithms and sizes together.
 pub const TIMELINE_TRANSFERS: u64 = 400_000;
 
+/// The transfers in a timeline of a Plan that has so many, and that each group runs.
+pub fn on_all_groups(transfers: u64, topology: &Topology) -> u64 {
+    transfers.saturating_mul(topology.members().len().max(1) as u64)
+}
+
 /// A prediction, with what a picture needs beyond its figures.
 pub struct TimedRun {
     pub figures: Prediction,
@@ -55,7 +60,7 @@ pub fn write_pictures(runs: &[TimedRun], topology: &Topology, options: &Options)
             options.context.run(
                 format_args!("writing {}", path.display()),
                 |it| match is_page {
-                    true => hcclang_report::html(topology, &entries, it),
+                    true => hcclang_report::html(topology.whole(), &entries, it),
                     false => hcclang_report::trace(&entries, it),
                 },
             )?;

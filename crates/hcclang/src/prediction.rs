@@ -112,6 +112,7 @@ impl Prediction {
         collective: &str,
         target: &'static str,
     ) -> Self {
+        let whole = topology.whole();
         let Breakdown { launch, latency, wire, local } = run.critical_path.summary;
         let [launch, latency, wire, local] = [launch, latency, wire, local].map(|it| it * MICRO);
         let step = |simulate::CriticalStep { span, .. }: &simulate::CriticalStep| PathStep {
@@ -125,8 +126,8 @@ impl Prediction {
             line: span.source.as_ref().map(ToString::to_string),
         };
         let link = |(link, used): (&Link, &simulate::LinkUse)| LinkLoad {
-            from: topology.node_name(link.from),
-            to: topology.node_name(link.to),
+            from: whole.node_name(link.from),
+            to: whole.node_name(link.to),
             layer: link.layer,
             bytes: used.bytes,
             busy: used.busy,
@@ -151,7 +152,7 @@ impl Prediction {
             rounds: run.rounds,
             spent_us: TimeSpent { launch, latency, wire, local },
             critical_path: run.critical_path.steps.iter().map(step).collect(),
-            links: topology.links().iter().zip(&run.links).map(link).collect(),
+            links: whole.links().iter().zip(&run.links).map(link).collect(),
         }
     }
 }

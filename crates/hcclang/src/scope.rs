@@ -9,7 +9,7 @@ use hcclang_topology::{Chip, Cluster, ClusterSource, ClusterSpec, Topology};
 
 /// `950:8`, or `950:8 with 2-3, 4@1 down`.
 pub fn place(topology: &Topology) -> String {
-    with_down(topology.name(), topology.links_down())
+    with_down(topology.name(), topology.whole().links_down())
 }
 
 /// The same, followed by the cluster's [conditions](Topology::conditions) in brackets.
@@ -32,6 +32,12 @@ pub fn shape(topology: &Topology) -> ClusterShape {
     }
 }
 
+/// The cluster that a Plan which was made on this one is meant for. For groups of several shapes
+/// there is none, as one Plan must serve them all.
+pub fn meant_for(cluster: Option<&Cluster>) -> Option<&Cluster> {
+    cluster.filter(|cluster| cluster.other_shapes().is_empty())
+}
+
 /// The scope of a Plan that was made for these sizes, and for this cluster or for any.
 pub fn scope_for(
     bytes: RangeInclusive<u64>,
@@ -43,6 +49,7 @@ pub fn scope_for(
         let path = relative_to(spec.topo_file.as_ref()?, real_path(table).parent()?);
         Some(path.display().to_string())
     };
+    let cluster = meant_for(cluster);
     Scope {
         cluster: cluster.map(|it| ClusterShape { topo_file: topo_file(it.spec()), ..shape(it) }),
         down: cluster.map(|cluster| cluster.links_down().to_vec()).unwrap_or_default(),
@@ -55,18 +62,19 @@ pub fn scope_for(
 /// is sought in the working directory, and then beside the Bundle.
 pub fn spec_of(scope: &Scope, bundle: Option<&Path>) -> Option<ClusterSpec> {
     let cluster = scope.cluster.as_ref()?;
-    let (name, beside) = (Path::new(&cluster.name), bundle.and_then(Path::parent));
-    let beside = beside.unwrap_or(Path::new(""));
-    let tables =
-        [name.into(), beside.join(name), beside.join(name.file_name().unwrap_or_default())];
-    let down = scope.down.clone();
-    let Some(table) = tables.into_iter().find(|table| table.is_file()) else {
-        return Some(ClusterSpec { down, ..ClusterSpec::new(cluster.name.as_str()) });
-    };
-    Some(ClusterSpec {
-        topo_file: cluster.topo_file.as_ref().map(|file| real_path(&table).with_file_name(file)),
-        chip: cluster.chip.clone().filter(|chip| chip != Chip::Other.name()),
-        down,
-        ..ClusterSpec::new(ClusterSource::File(table))
-    })
+    let beside = bundle.and_then(Path::parent).unwrap_or(Path::new(""));
+    let spec = ClusterSpec::of_name(&cluster.name, &scope.down, |name| {
+        let file = Path::new(name).file_name().unwrap_or_default();
+        let tables = [name.into(), beside.join(name), beside.join(file)];
+        let table = tables.into_iter().find(|table| table.is_file());
+        table.map_or_else(|| name.into(), ClusterSource::File)
+    });
+    match &spec.source {
+        ClusterSource::File(table) if table.is_file() => Some(ClusterSpec {
+            topo_file: cluster.topo_file.as_ref().map(|it| real_path(table).with_file_name(it)),
+            chip: cluster.chip.clone().filter(|chip| chip != Chip::Other.name()),
+            ..spec
+        }),
+        _ => Some(spec),
+    }
 }

@@ -70,7 +70,7 @@ pub fn traffic(
         let least = (blocks * problem.block - problem.alignment()).max(0.0);
         route.loads().for_each(|(link, share)| loads[link] += share * least);
     }
-    let busy = loads.iter().zip(topology.capacities()).map(|(bytes, rate)| bytes / rate);
+    let busy = loads.iter().zip(topology.peak_capacities()).map(|(bytes, rate)| bytes / rate);
     let all: f64 = layers.values().sum();
     Ok(LinkTraffic {
         min_time: busy.fold(0.0, f64::max) / problem.link_gain,

@@ -100,8 +100,8 @@ impl Topology {
 
 impl Cluster {
     /// The text of a calibrated file for this cluster, to be saved in `folder`. `fitted` replaces some
-    /// of its figures, and `unfixed` only their spreads. Links that are down or slow, late ranks and
-    /// the routing are not saved.
+    /// of its figures, and `unfixed` only their spreads. Links that are down or slow, late ranks, the
+    /// routing and groups are not saved, and neither are times that were measured on groups.
     pub fn calibrated_file(
         &self,
         [fitted, unfixed]: [&[Figure]; 2],
@@ -139,8 +139,8 @@ impl Cluster {
                 .iter()
                 .map(|&(a, b, by)| (a.name(), b.name(), by))
                 .collect(),
-            measured_on: self.outline(),
-            library_times: &data.library_times,
+            measured_on: self.whole().outline(),
+            library_times: if self.members().is_empty() { &data.library_times } else { &[] },
             checksum,
         };
         serde_json::to_string_pretty(&file).expect("every key is a string") + "\n"

@@ -109,10 +109,14 @@ impl ClusterSpec {
     }
 
     /// What the [name](Topology::name) of a loaded cluster says: its source, and its groups.
-    /// `source` finds the preset or the file of a name.
-    pub fn of_name(name: &str, source: impl FnOnce(&str) -> ClusterSource) -> Self {
+    /// `down` is its [`Topology::links_down`], and `source` finds the preset or the file of a name.
+    pub fn of_name(
+        name: &str,
+        down: &[String],
+        source: impl FnOnce(&str) -> ClusterSource,
+    ) -> Self {
         let (name, groups) = GroupSelection::split_name(name).unwrap_or((name, <_>::default()));
-        Self::new(source(name)).with_selection(groups)
+        Self { down: groups.links_in_whole(down), ..Self::new(source(name)) }.with_selection(groups)
     }
 
     fn with_selection(self, GroupSelection { members, layout, group }: GroupSelection) -> Self {

@@ -5,11 +5,15 @@ use std::fmt;
 use hcclang_ir::{Rank, counted, rank_list};
 use serde::Serialize;
 
+use crate::groups::show_members;
 use crate::levels::LevelChains;
 use crate::{
     AlgorithmType, Chip, Figure, Layer, Level, Level0Shape, LevelView, MatchError, Matcher,
     MatcherEngine, Routing, Topology, TopologyError,
 };
+
+/// The most groups that the text lists.
+const GROUPS_SHOWN: usize = 8;
 
 /// The arguments of a matcher.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -45,6 +49,8 @@ pub struct TopologyDescription {
     pub chip: Chip,
     /// How many ranks there are.
     pub ranks: u32,
+    /// The groups that make a call, as ranks of the whole cluster. The rest describes one of them.
+    pub members: Vec<Vec<Rank>>,
     /// Each server's ranks.
     pub servers: Vec<Vec<Rank>>,
     /// For each net layer, the sizes of its instances.
@@ -139,13 +145,14 @@ impl Topology {
             topology: self.name().to_owned(),
             chip: self.chip(),
             ranks: self.ranks(),
+            members: self.members().to_vec(),
             servers: self.servers().to_vec(),
             layers: self.layers().iter().map(Layer::sizes).collect(),
             net_layers: self.layers().iter().map(|layer| layer.number).collect(),
             level0_shape: self.level0_shape(),
             links: self.links().len(),
             switches: self.switches(),
-            down: self.links_down().to_vec(),
+            down: self.whole().links_down().to_vec(),
             slow: self.links_slow(),
             late: self.ranks_late(),
             routing: self.routing(),
@@ -218,6 +225,12 @@ impl fmt::Display for TopologyDescription {
             if self.pod { " (pod)" } else { "" },
             counts.join(", ")
         )?;
+        for (nth, members) in self.members.iter().enumerate().take(GROUPS_SHOWN) {
+            write!(f, "\ngroup {nth}: {}", show_members(members))?;
+        }
+        if self.members.len() > GROUPS_SHOWN {
+            write!(f, "\n... ({} groups in all)", self.members.len())?;
+        }
         for (name, items) in [("down", &self.down), ("slow", &self.slow), ("late", &self.late)] {
             if !items.is_empty() {
                 write!(f, "\n{name}: {}", items.join(", "))?;

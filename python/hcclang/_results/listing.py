@@ -56,6 +56,8 @@ class TopologyView(Result):
     topology: str
     chip: str
     ranks: int
+    #: The groups that make a call, as ranks of the whole cluster. The rest describes one of them.
+    members: list[list[int]]
     servers: list[list[int]]
     #: For each net layer, the sizes of its groups; and each one's number.
     layers: list[list[int]]

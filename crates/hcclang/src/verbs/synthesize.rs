@@ -15,7 +15,7 @@ use crate::engine::{choose_target, described, require_engine};
 use crate::error::{Result, refuse};
 use crate::load::LoadedSource;
 use crate::options::{Options, writable};
-use crate::pictures::{TIMELINE_TRANSFERS, TimedRun, write_pictures};
+use crate::pictures::{TIMELINE_TRANSFERS, TimedRun, on_all_groups, write_pictures};
 use crate::plan::PlanHandle;
 use crate::prediction::Prediction;
 use crate::report::OverallVerdict;
@@ -142,8 +142,10 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
     let (search_seconds, transfers) = (started.elapsed().as_secs_f64(), plan.stats().transfers);
     output.map(|file| file.save(&plan, context)).transpose()?;
     if options.html.is_some() || options.trace.is_some() {
-        let (call, has_timeline) =
-            (call_of_size(&shipped, size, dtype), transfers <= TIMELINE_TRANSFERS);
+        let (call, has_timeline) = (
+            call_of_size(&shipped, size, dtype),
+            on_all_groups(transfers, cluster) <= TIMELINE_TRANSFERS,
+        );
         let predict =
             |it: &_| hcclang_simulate::predict(&shipped, &call, cluster, has_timeline, it);
         let run = context.run("predicting", predict)?;
@@ -159,7 +161,7 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
         name: plan.name.clone(),
         collective: plan.collective.name().to_owned(),
         topology: cluster.name().to_owned(),
-        down: cluster.links_down().to_vec(),
+        down: cluster.whole().links_down().to_vec(),
         conditions: cluster.conditions(),
         ranks: cluster.ranks(),
         target: target.name,

@@ -28,7 +28,7 @@ pub fn parse_members(text: &str) -> Result<Vec<Rank>, TopologyError> {
 }
 
 /// A short text that [`parse_members`] reads back.
-pub(super) fn show_members(mut members: &[Rank]) -> String {
+pub(crate) fn show_members(mut members: &[Rank]) -> String {
     let mut items = Vec::new();
     while let [first, rest @ ..] = members {
         let stride = rest.first().map_or(0, |next| next.saturating_sub(*first));

@@ -13,5 +13,6 @@ mod view;
 
 pub use layout::Layout;
 pub use members::parse_members;
+pub(crate) use members::show_members;
 pub(crate) use selection::GroupSelection;
 pub(crate) use view::GroupView;

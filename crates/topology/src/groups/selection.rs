@@ -22,13 +22,24 @@ impl GroupSelection {
 
     /// The view of the selected groups. Without a selection, the cluster itself.
     pub fn apply(&self, whole: &Topology) -> Result<Topology, TopologyError> {
+        if *self == Self::default() {
+            return Ok(whole.clone());
+        }
+        let (groups, label) = self.resolve(|it| it.require_ranks(whole.ranks(), whole.name()))?;
+        whole.on_labelled_groups(groups, label)
+    }
+
+    /// The groups, and their label. `require_fit` checks a layout of all ranks.
+    fn resolve(
+        &self,
+        require_fit: impl FnOnce(&Layout) -> Result<(), TopologyError>,
+    ) -> Result<(Vec<Vec<Rank>>, String), TopologyError> {
         let refuse = |cause: String| Err(TopologyError::Usage(cause));
         let lists = self.members.iter().flat_map(|lists| lists.split('/'));
         let lists = lists.map(parse_members).collect::<Result<Vec<_>, _>>()?;
-        let layout = self.layout.as_deref().map(str::parse::<Layout>).transpose()?;
-        let (layout, kind) = match (layout, &self.group) {
-            (None, None) if lists.is_empty() => return Ok(whole.clone()),
-            (None, None) => return whole.on_groups(&lists),
+        let (layout, members) = (self.layout.as_deref(), members_label(&lists));
+        let (layout, kind) = match (layout.map(str::parse::<Layout>).transpose()?, &self.group) {
+            (None, None) => return Ok((lists, members)),
             (None, Some(kind)) => {
                 return refuse(format!("--group {kind:?} needs --layout, such as tp=8,dp=64"));
             }
@@ -38,18 +49,34 @@ impl GroupSelection {
             }
             (Some(layout), Some(kind)) => (layout, kind),
         };
-        let mut label = format!("{} of {layout}", layout.kind_name(kind)?);
+        let label = format!("{} of {layout}", layout.kind_name(kind)?);
         let mut groups = layout.groups(kind)?;
         match &lists[..] {
-            [] => layout.require_ranks(whole.ranks(), whole.name())?,
-            [members] => {
-                layout.require_ranks(members.len() as u32, "the list of members")?;
-                groups.iter_mut().flatten().for_each(|rank| *rank = members[*rank as usize]);
-                label += &format!(" on {}", members_label(&lists));
+            [] => require_fit(&layout).map(|()| (groups, label)),
+            [list] => {
+                layout.require_ranks(list.len() as u32, "the list of members")?;
+                groups.iter_mut().flatten().for_each(|rank| *rank = list[*rank as usize]);
+                Ok((groups, format!("{label} on {members}")))
             }
-            _ => return refuse(format!("--layout takes one list of members, not {}", lists.len())),
+            _ => refuse(format!("--layout takes one list of members, not {}", lists.len())),
         }
-        whole.on_labelled_groups(groups, label)
+    }
+
+    /// The whole cluster's names of links that each group names in its own numbers.
+    pub fn links_in_whole(&self, links: &[String]) -> Vec<String> {
+        let groups = self.resolve(|_| Ok(())).map(|it| it.0).unwrap_or_default();
+        let renamed = |link: &String, members: &Vec<Rank>| {
+            let rank = |own: &str| members.get(own.parse::<usize>().ok()?);
+            match (link.split_once('@'), link.split_once('-')) {
+                (Some((own, layer)), _) => Some(format!("{}@{layer}", rank(own)?)),
+                (None, ends) => Some(format!("{}-{}", rank(ends?.0)?, rank(ends?.1)?)),
+            }
+        };
+        let in_all = |link: &String| {
+            let names: Option<Vec<_>> = groups.iter().map(|it| renamed(link, it)).collect();
+            names.filter(|names| !names.is_empty()).unwrap_or_else(|| vec![link.clone()])
+        };
+        links.iter().flat_map(in_all).collect()
     }
 
     /// Splits the name of a view into its cluster's name and the selection.

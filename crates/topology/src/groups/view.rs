@@ -103,13 +103,20 @@ impl Topology {
         self.view.as_ref().is_none_or(|view| view.placement.is_symmetric)
     }
 
-    /// Each set of groups whose views are equal: that view, and their indices in [`Self::members`].
-    pub fn group_classes(&self) -> impl Iterator<Item = (Self, &[usize])> {
-        self.view.iter().flat_map(move |own| {
-            own.placement.classes.iter().map(move |class| match class[0] == own.nth {
-                true => (self.clone(), &class[..]),
-                false => (view(&own.placement, class[0]), &class[..]),
-            })
+    /// The groups that have this very view, as indices into [`Self::members`]. The first is the one
+    /// whose ranks it names.
+    pub fn alike_groups(&self) -> Vec<usize> {
+        let class = |own: &GroupView| {
+            own.placement.classes.iter().find(|class| class[0] == own.nth).cloned()
+        };
+        self.view.as_deref().and_then(class).unwrap_or_default()
+    }
+
+    /// The views of the groups that are not [alike](Self::alike_groups), each once.
+    pub fn other_classes(&self) -> impl Iterator<Item = Self> {
+        self.view.iter().flat_map(|own| {
+            let others = own.placement.classes.iter().filter(|class| class[0] != own.nth);
+            others.map(|class| view(&own.placement, class[0]))
         })
     }
 

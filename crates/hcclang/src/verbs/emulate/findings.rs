@@ -134,7 +134,7 @@ impl Findings {
             verdict,
             time_us: results.last().and_then(|call| call.time_us),
             topology: cluster.name().to_owned(),
-            down: cluster.links_down().to_vec(),
+            down: cluster.whole().links_down().to_vec(),
             results,
             served,
             covered,

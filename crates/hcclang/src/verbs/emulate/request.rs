@@ -22,6 +22,7 @@ use crate::context::Context;
 use crate::error::{Result, refuse};
 use crate::manifest::ProjectCall;
 use crate::options::{CollectiveOption, Options};
+use crate::report::OverallVerdict;
 use crate::text::distinct;
 use crate::verbs::check::PlanFile;
 
@@ -72,6 +73,7 @@ pub fn emulate(project: Option<&Path>, options: &Options) -> Result<Emulation> {
 }
 
 /// What to run on one cluster, with one engine.
+#[derive(Clone)]
 pub struct Request<'a> {
     project: Option<&'a Path>,
     pub options: Options,
@@ -121,6 +123,20 @@ impl<'a> Request<'a> {
         let entry = &build.exports.entry_point(kind, options.symbol.as_deref())?;
         let mut findings = Findings::default();
         findings.remarks.extend(self.remark.clone());
+        for other in cluster.each_shape().skip(1) {
+            let topology = vec![other.clone()];
+            let options =
+                Options { topology, output: None, html: None, trace: None, ..options.clone() };
+            let found = Self { options, cluster: other, ..self.clone() }.run(
+                tools,
+                Some(build),
+                context,
+            )?;
+            if found.verdict != OverallVerdict::Ok {
+                return Ok(found);
+            }
+            findings.remarks.push(format!("the operator is also right on {}", found.topology));
+        }
         OperatorEmulator { judge, entry, options, findings }.run(&chosen, self.axes)
     }
 }

@@ -175,7 +175,7 @@ fn merge(requests: &[Request], outcomes: Vec<Result<Emulation>>) -> Emulation {
         verdict,
         time_us: None,
         topology: listed(distinct(clusters().map(|cluster| cluster.name()))),
-        down: distinct(clusters().flat_map(|cluster| cluster.links_down().to_vec())),
+        down: distinct(clusters().flat_map(|cluster| cluster.whole().links_down().to_vec())),
         results: all.results,
         served: Vec::new(),
         covered: all.covered,

@@ -21,7 +21,7 @@ use crate::load::{LoadedSource, load_uncompiled};
 use crate::manifest;
 use crate::options::Options;
 use crate::report::OverallVerdict;
-use crate::scope::{shape, spec_of};
+use crate::scope::{meant_for, shape, spec_of};
 use crate::source::AlgorithmSource;
 use crate::text::{as_warnings, distinct, listed};
 
@@ -55,7 +55,7 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
     remarks.extend(plans::cluster_remarks(&plans));
 
     // A plugin is offered only calls on its own cluster, so it is told the one that was given.
-    let scope_of = |own: &Scope| match loaded.cluster().filter(|_| options.plugin) {
+    let scope_of = |own: &Scope| match meant_for(loaded.cluster()).filter(|_| options.plugin) {
         Some(it) => {
             Scope { cluster: Some(shape(it)), down: it.links_down().to_vec(), ..own.clone() }
         }

@@ -19,7 +19,7 @@ use crate::engine::{RECORDING, choose_target, require_engine};
 use crate::error::{Error, Result, refuse};
 use crate::load::{LoadedSource, ScopedPlan, load_uncompiled};
 use crate::options::{Options, writable};
-use crate::pictures::{TIMELINE_TRANSFERS, TimedRun, write_pictures};
+use crate::pictures::{TIMELINE_TRANSFERS, TimedRun, on_all_groups, write_pictures};
 use crate::plan::PlanHandle;
 use crate::prediction::Prediction;
 use crate::report::OverallVerdict;
@@ -300,7 +300,8 @@ impl Runs<'_> {
         name: &str,
         options: &Options,
     ) -> Result<PredictedRun> {
-        let transfers = self.timeline_budget.map(|_| plan.stats().transfers);
+        let transfers =
+            self.timeline_budget.map(|_| on_all_groups(plan.stats().transfers, self.cluster));
         let has_timeline = transfers.is_some() && transfers <= self.timeline_budget;
         let run = options.context.run(format_args!("timing {}", plan.name), |interrupt| {
             hcclang_simulate::predict(plan, call, self.cluster, has_timeline, interrupt)
@@ -345,7 +346,7 @@ impl Runs<'_> {
             },
             unproved: distinct(self.unproved),
             topology: self.cluster.name().to_owned(),
-            down: self.cluster.links_down().to_vec(),
+            down: self.cluster.whole().links_down().to_vec(),
             conditions: self.cluster.conditions(),
             ranks: self.cluster.ranks(),
             results: runs.into_iter().map(|run| run.figures).collect(),

@@ -323,7 +323,7 @@ fn add_results(
 ) {
     tuning.candidates += result.candidates;
     tuning.complete &= result.is_complete;
-    let (topology, down) = (cluster.name().to_owned(), cluster.links_down().to_vec());
+    let (topology, down) = (cluster.name().to_owned(), cluster.whole().links_down().to_vec());
     let (case, first_entry) = (
         TunedCase { topology, down, conditions: cluster.conditions(), root: *root },
         tuning.entries.len(),

@@ -7,6 +7,7 @@
 
 mod cuts;
 mod demand;
+mod joint;
 mod maxflow;
 mod partitions;
 
@@ -32,6 +33,8 @@ const WORSE: f64 = 1.0 + 1e-12;
 /// The result is the worst of all cuts for the gathers, the scatters, Broadcast and Reduce up to
 /// about 2,000 ranks, and for every collective up to 12 ranks. Otherwise it is the worst of the
 /// cuts that were tried.
+///
+/// On a group's view it is the bound of all groups together, in the whole cluster's ranks and links.
 pub fn bound(
     collective: &Collective,
     call: &CallSizes,
@@ -65,6 +68,23 @@ pub fn bound_on(
 }
 
 fn with_gain(
+    gain: f64,
+    collective: &Collective,
+    call: &CallSizes,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Bound, PredictError> {
+    let alone = |topology: &Topology| of_one_group(gain, collective, call, topology, interrupt);
+    if topology.members().is_empty() {
+        alone(topology)
+    } else {
+        joint::joint_bound(topology, gain, alone)
+    }
+}
+
+/// For a group's view, the ranks and links are that group's own, and only the words name the
+/// whole cluster's ranks.
+fn of_one_group(
     gain: f64,
     collective: &Collective,
     call: &CallSizes,
@@ -121,6 +141,11 @@ struct CutSearch<'a> {
 impl CutSearch<'_> {
     fn group(&self, ranks: Vec<Rank>) -> RankSet {
         RankSet::new(ranks, self.topology.ranks())
+    }
+
+    /// The same ranks in the whole cluster, ascending.
+    fn in_whole(&self, ranks: &[Rank]) -> Vec<Rank> {
+        sorted(&Vec::from_iter(ranks.iter().map(|&rank| self.topology.rank_in_whole(rank))))
     }
 
     /// Tries the cut around a set in both directions.
@@ -194,10 +219,10 @@ impl CutSearch<'_> {
         ranks.sort_unstable();
         let links = self.finders[direction as usize].cut(&group);
         if links.is_empty() {
-            return Err(PredictError::Unreachable { ranks });
+            return Err(PredictError::Unreachable { ranks: self.in_whole(&ranks) });
         }
         let verb = if direction == CutDirection::Out { "leave" } else { "reach" };
-        let task = format!("{verb} {}", rank_list(&ranks));
+        let task = format!("{verb} {}", rank_list(&self.in_whole(&ranks)));
         Ok(self.describe(self.demand.across(&group, direction), &task, ranks, links))
     }
 
@@ -244,9 +269,13 @@ impl CutSearch<'_> {
         let between = match (merged, parts.len() == all as usize) {
             (false, true) => format!("the {all} ranks"),
             (false, false) => format!("{} groups of ranks", parts.len()),
-            (true, true) => format!("each of {} and the rest", rank_list(&ranks)),
+            (true, true) => format!("each of {} and the rest", rank_list(&self.in_whole(&ranks))),
             (true, false) => {
-                format!("{} in {} and the rest", counted(apart, "group"), rank_list(&ranks))
+                format!(
+                    "{} in {} and the rest",
+                    counted(apart, "group"),
+                    rank_list(&self.in_whole(&ranks))
+                )
             }
         };
         let task =
@@ -271,7 +300,8 @@ impl CutSearch<'_> {
                     if ranks.len() == all { on_time.clone() } else { self.leaving(ranks) };
                 after.time += entry;
                 if after.time > bound.time * WORSE {
-                    let (us, ranks) = ((entry * 1e8).round() / 100.0, rank_list(&sorted(ranks)));
+                    let (us, ranks) =
+                        ((entry * 1e8).round() / 100.0, rank_list(&self.in_whole(ranks)));
                     after.reason = format!(
                         "{} That starts after {us} us, with the entry of {ranks}.",
                         after.reason
@@ -289,7 +319,12 @@ impl CutSearch<'_> {
         let bytes = self.demand.across(&group, CutDirection::Out);
         let links = self.finders[CutDirection::Out as usize].cut(&group);
         if bytes > 0.0 && !links.is_empty() {
-            return self.describe(bytes, &format!("leave {}", rank_list(&ranks)), ranks, links);
+            return self.describe(
+                bytes,
+                &format!("leave {}", rank_list(&self.in_whole(&ranks))),
+                ranks,
+                links,
+            );
         }
         let reason = "Every rank must make the call.".to_owned();
         Bound { time: 0.0, bytes: 0.0, capacity: 0.0, ranks, links: Vec::new(), reason }
@@ -300,10 +335,7 @@ impl CutSearch<'_> {
         links.dedup();
         let bandwidths = links.iter().map(|&id| self.topology.links()[id as usize].bandwidth);
         let capacity = self.gain * bandwidths.sum::<f64>();
-        let over = match links.len() {
-            1 => format!("one link of {}/s", in_units(capacity)),
-            count => format!("{count} links of {}/s in all", in_units(capacity)),
-        };
+        let over = over_links(links.len(), capacity);
         let reason = format!("{} must {task} over {over}.", in_units(bytes));
         Bound { time: bytes / capacity, bytes, capacity, ranks, links, reason }
     }
@@ -313,6 +345,13 @@ fn sorted(ranks: &[Rank]) -> Vec<Rank> {
     let mut ranks = ranks.to_vec();
     ranks.sort_unstable();
     ranks
+}
+
+fn over_links(links: usize, capacity: f64) -> String {
+    match links {
+        1 => format!("one link of {}/s", in_units(capacity)),
+        _ => format!("{links} links of {}/s in all", in_units(capacity)),
+    }
 }
 
 /// In decimal units, to a hundredth.
