@@ -197,6 +197,7 @@ FROZEN = {
     "crates/topology/tests/samples/cluster-v2.json": hcclang.topo,
     "tests/plugins/config-v1.json": open_config,
     "tests/operators/hcclang-v1.json": lambda path: open_manifest(path.parent, "reducescatter"),
+    "tests/operators/hcclang-v2.json": lambda path: open_manifest(path.parent, "allreduce"),
 }
 
 

@@ -3,7 +3,7 @@
 //! Each of the [`FAMILIES`] submits Programs to the [`search`], which compiles, times and proves
 //! them with [`evaluate`], and keeps the fastest.
 //!
-//! - [`library`] submits the library's algorithms.
+//! - [`library`] submits the library's algorithms, and [`leaves`] fits some to a group's switches.
 //! - [`trees`] serves the collectives that broadcast or reduce, on an [`overlay`] of the cluster.
 //! - [`paths`] serves those that only move blocks, and divides them among paths with the [`split`]
 //!   LP.
@@ -20,6 +20,7 @@ mod direct;
 mod engine;
 mod evaluate;
 mod hubs;
+mod leaves;
 mod library;
 mod lower;
 mod overlay;
@@ -47,6 +48,7 @@ use search::{CandidateFamily, Search};
 /// In the order in which they are explored. The first ones quickly give a correct algorithm.
 const FAMILIES: &[CandidateFamily] = &[
     CandidateFamily { name: "the library", explore: library::early },
+    CandidateFamily { name: "leaves", explore: leaves::explore },
     CandidateFamily { name: "direct sums", explore: direct::explore },
     CandidateFamily { name: "sums in pairs", explore: pairs::explore },
     CandidateFamily { name: "sliced folds", explore: sliced::explore },

@@ -4,6 +4,7 @@
 //! and [`view`] makes the topology that one group sees. Code that takes a topology thus serves
 //! groups unchanged.
 
+mod by_leaf;
 mod footprint;
 mod layout;
 mod members;

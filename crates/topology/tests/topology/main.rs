@@ -5,6 +5,7 @@ mod bad_input;
 mod clusters;
 mod corpus;
 mod dies;
+mod groups;
 mod matching;
 mod presets;
 mod rank_tables;

@@ -1,7 +1,7 @@
 //! The partitions and sets of ranks whose cuts are worth trying.
 
 use hcclang_ir::Rank;
-use hcclang_topology::{Link, Node, Topology, component_labels, rank_components};
+use hcclang_topology::{Link, Topology, component_labels, rank_components};
 
 /// Up to this many ranks, every set is tried.
 const EXHAUSTIVE_RANKS: u32 = 12;
@@ -24,7 +24,7 @@ pub(super) fn partitions(topology: &Topology) -> Vec<Vec<Vec<Rank>>> {
     all.extend(bandwidths.iter().map(|&low| components(topology, |link| link.bandwidth > low)));
     all.extend(topology.mesh_axes().into_iter().flat_map(|axes| [axes.rows, axes.columns]));
     all.extend(topology.torus_slices());
-    all.extend(leaves(topology));
+    all.extend(topology.leaves());
     let mut distinct = Vec::new();
     for parts in all {
         if parts.len() > 1 && !distinct.contains(&parts) {
@@ -32,12 +32,6 @@ pub(super) fn partitions(topology: &Topology) -> Vec<Vec<Vec<Rank>>> {
         }
     }
     distinct
-}
-
-/// The ranks that reach each other without a link between two switches, if there are such links.
-fn leaves(topology: &Topology) -> Option<Vec<Vec<Rank>>> {
-    let is_trunk = |link: &Link| matches!((link.from, link.to), (Node::Switch(_), Node::Switch(_)));
-    topology.links().iter().any(is_trunk).then(|| components(topology, |link| !is_trunk(link)))
 }
 
 /// The sets to try: each part of each partition, and the unions of its first parts just below and
