@@ -391,7 +391,7 @@ def tiny(tmp_path, write):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"version": 2}', "version 2 is unknown"),
+        ('{"version": 3}', "version 3 is unknown"),
         ('{"version": 1, "entries": [{"collective": "allreduce"}]}', "it lacks 'ranks'"),
         ('{"version": 1, "entries": [', "hcclang.json: not as .* line 1"),
         ('\ufeff{"version": 1, "entries": [{"collective": "AllReduce", "ranks": "0"}]}', "not 0"),
