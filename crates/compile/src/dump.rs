@@ -1,6 +1,8 @@
 //! The state after a pass, as text. It is for reading and for tests, and nothing parses it.
 
-use hcclang_ir::{Action, FlagKind, Fraction, Piece, Place, Plan, Program, Rank, Step, Transfer};
+use hcclang_ir::{
+    Action, ChunkMap, FlagKind, Fraction, Piece, Place, Plan, Program, Rank, Step, Transfer,
+};
 
 use crate::dependencies::Dependencies;
 use crate::emit::task_of_provisional_flag;
@@ -33,14 +35,14 @@ fn range(start: u64, units: u64, grain: u64) -> String {
     format!("{}..{}", Fraction(start, grain), Fraction(start + units, grain))
 }
 
-pub fn ungrouped(program: &Program) -> String {
-    let (mut ungrouper, mut text) = (Ungrouper::new(program), String::new());
+pub fn ungrouped(program: &Program, chunks: &ChunkMap) -> String {
+    let (mut ungrouper, mut text) = (Ungrouper::new(chunks), String::new());
     let line =
         |&UnitOperation { kind, src, src_at, dst, dst_at, units, control, .. }: &UnitOperation| {
             let chunk = |(rank, buffer): RankBuffer, at| {
                 let name =
                     buffer.slot_index().map_or(buffer.to_string(), |n| format!("scratch{n}"));
-                format!("{rank}:{name}[{}]", range(at, units, program.grain()))
+                format!("{rank}:{name}[{}]", range(at, units, chunks.motion.grain))
             };
             format!("{kind} {} -> {}{control}", chunk(src, src_at), chunk(dst, dst_at))
         };
@@ -117,7 +119,7 @@ pub fn graph(synced: &SyncGraph, flags: Option<&[EdgeFlag]>) -> String {
             format!(" on flag {index}")
                 + &only_if(released_by != NONE, format!(" (reused after ack {released_by})"))
         });
-        format!("wait n{}{flag}", graph.edges[edge].from)
+        format!("wait n{}{flag}", graph.edges[edge].from.id)
     };
     let line = |&node: &NodeId| {
         let ready = |after_task| {

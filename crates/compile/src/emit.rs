@@ -11,7 +11,7 @@ use hcclang_ir::{
 use rustc_hash::FxHashSet;
 
 use crate::flags::EdgeFlag;
-use crate::graph::{NodeId, QueueNode, Reachability};
+use crate::graph::{NodeId, QueueNode, Reachability, SignalEdge};
 use crate::lists::AdjacencyLists;
 use crate::queues::QueueId;
 use crate::scratch::ScratchAllocation;
@@ -66,15 +66,18 @@ pub fn transfers(
 
 pub fn ranks(
     synced: &SyncGraph,
+    work: &TaskList,
     TransferSteps(mut transfers): TransferSteps,
     flags: Vec<EdgeFlag>,
-    allocation: ScratchAllocation,
+    mut allocation: ScratchAllocation,
     interrupt: &Interrupt,
 ) -> Result<Vec<RankPlan>, Interrupted> {
     let SyncGraph { graph, queues, ready_waits, completions, .. } = synced;
     let awaited = FxHashSet::from_iter(completions.values());
-    let signals =
-        AdjacencyLists::group(graph.nodes.len(), graph.edges.iter().map(|edge| edge.from).zip(0..));
+    let signals = AdjacencyLists::group(
+        graph.nodes.len(),
+        graph.edges.iter().map(|edge| edge.from.id).zip(0..),
+    );
     let held = flags.iter().map(|flag| flag.released_by != NONE).collect();
     // Growing the queues step by step would touch twice the memory.
     let mut lengths = vec![2; queues.count()];
@@ -84,11 +87,12 @@ pub fn ranks(
     let steps = lengths.into_iter().map(Vec::with_capacity).collect();
     let mut writer = StepWriter { graph, flags, held, steps };
     for &(point, peer) in ready_waits {
+        let (peer, waiter) = graph.orbits.pair(peer, graph.node(point.node).ranks[0]);
         // Node `peer` is the start of that rank.
-        writer.flag(peer, Action::Signal, graph.node(point.node).ranks[0], FlagKind::Ready, 0);
+        writer.flag(peer, Action::Signal, waiter, FlagKind::Ready, 0);
     }
     let mut ready_waits = ready_waits.iter().peekable();
-    for (node, &QueueNode { queue, task, .. }) in (0..).zip(&graph.nodes) {
+    for (node, &QueueNode { queue, task, ranks, .. }) in (0..).zip(&graph.nodes) {
         interrupt.poll()?;
         let mut await_ready = |writer: &mut StepWriter, after_task| {
             while let Some(&(_, peer)) =
@@ -102,18 +106,18 @@ pub fn ranks(
         if task != NONE {
             let mut step = transfers[queue as usize].pop().expect("a transfer for each task");
             if let Action::Transfer(transfer) = &mut step.action {
-                allocation.relocate(transfer);
+                allocation.relocate(work, transfer);
                 transfer.done = awaited.contains(&task).then(|| provisional_flag(task));
             }
             writer.push(node, step);
         } else if let Some(&task) = completions.get(&node) {
-            writer.plain(node, Action::Wait, node, provisional_flag(task));
+            writer.flag(node, Action::Wait, ranks[0], FlagKind::Plain, provisional_flag(task));
         }
         await_ready(&mut writer, true);
         signals.of(node).iter().for_each(|&edge| writer.signal_unless_held(edge as usize));
     }
-    let ranks = (0..).zip(allocation.slots).map(|(rank, slots)| RankPlan {
-        slots,
+    let ranks = graph.orbits.representatives().map(|rank| RankPlan {
+        slots: std::mem::take(&mut allocation.slots[rank as usize]),
         queues: queues
             .of(rank)
             .iter()
@@ -125,14 +129,14 @@ pub fn ranks(
     Ok(ranks.collect())
 }
 
-pub fn plan(program: &Program, target: Target, verbatim: bool, ranks: Vec<RankPlan>) -> Plan {
+pub fn plan(program: &Program, target: Target, work: &TaskList, ranks: Vec<RankPlan>) -> Plan {
     Plan {
         name: program.name().to_owned(),
         collective: program.collective().clone(),
         target,
         origin: Origin::Compiled,
-        counts: if verbatim { Counts::Multiples } else { Counts::Any },
-        grain: program.grain(),
+        counts: if work.verbatim { Counts::Multiples } else { Counts::Any },
+        grain: work.grain,
         ranks,
     }
 }
@@ -174,16 +178,21 @@ impl StepWriter<'_> {
         self.push(node, Step { action: action(Flag { peer, kind, index }), source: None });
     }
 
-    /// Appends to the queue of `node` a signal to, or wait for, the rank of `other`.
-    fn plain(&mut self, node: NodeId, action: fn(Flag) -> Action, other: NodeId, index: u32) {
-        self.flag(node, action, self.graph.node(other).ranks[0], FlagKind::Plain, index);
+    /// Appends to the queue that waits for an edge a signal to, or wait for, the other end.
+    fn at_receiver(&mut self, edge: SignalEdge, action: fn(Flag) -> Action, index: u32) {
+        self.flag(edge.to, action, self.graph.ranks(edge.from)[0], FlagKind::Plain, index);
+    }
+
+    /// The same for the queue that signals.
+    fn at_sender(&mut self, edge: SignalEdge, action: fn(Flag) -> Action, index: u32) {
+        self.flag(edge.from.id, action, self.graph.receiver(edge), FlagKind::Plain, index);
     }
 
     fn wait(&mut self, edge: usize) {
         let (ends, flag) = (self.graph.edges[edge], self.flags[edge]);
-        self.plain(ends.to, Action::Wait, ends.from, flag.index);
+        self.at_receiver(ends, Action::Wait, flag.index);
         if let Some(next) = self.flags.get(flag.releases as usize) {
-            self.plain(ends.to, Action::Signal, ends.from, next.released_by);
+            self.at_receiver(ends, Action::Signal, next.released_by);
             self.signal_unless_held(flag.releases as usize);
         }
     }
@@ -196,8 +205,8 @@ impl StepWriter<'_> {
         }
         let (ends, flag) = (self.graph.edges[edge], self.flags[edge]);
         if flag.released_by != NONE {
-            self.plain(ends.from, Action::Wait, ends.to, flag.released_by);
+            self.at_sender(ends, Action::Wait, flag.released_by);
         }
-        self.plain(ends.from, Action::Signal, ends.to, flag.index);
+        self.at_sender(ends, Action::Signal, flag.index);
     }
 }

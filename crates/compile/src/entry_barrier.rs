@@ -5,8 +5,15 @@
 
 use hcclang_ir::{Action, Flag, FlagKind, Plan, Rank, Step};
 use hcclang_topology::Topology;
+use rustc_hash::FxHashSet;
 
 use crate::unused_flags::UnusedFlags;
+
+/// Whether some link has none that leads back.
+pub fn has_one_way_links(topology: &Topology) -> bool {
+    let links = FxHashSet::from_iter(topology.links().iter().map(|link| (link.from, link.to)));
+    links.iter().any(|&(from, to)| !links.contains(&(to, from)))
+}
 
 /// Replaces the ready flags by a barrier, if one of them runs against a one-way link and a barrier
 /// can reach all ranks. If it cannot, the Plan is left as it is, and the checker names the missing

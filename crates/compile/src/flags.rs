@@ -8,16 +8,43 @@
 use hcclang_ir::{Interrupt, Interrupted, Rank, Target};
 use rustc_hash::FxHashMap;
 
-use crate::graph::Reachability;
+use crate::graph::{Reachability, SignalEdge};
 use crate::lists::AdjacencyLists;
 use crate::queues::{QueueId, QueueTable};
 use crate::sync::SyncGraph;
 use crate::task::NONE;
 
-/// Given the routes, which are pairs of queues, and the edges of each: how many flags each route
-/// may use. `None` is for a route whose flags are already settled.
+/// The way from one queue to another.
+#[derive(Debug, Clone, Copy)]
+pub struct SignalRoute {
+    pub from: QueueId,
+    pub to: QueueId,
+    /// The sender and the receiver, in the sender's frame.
+    pub forth: (Rank, Rank),
+    /// The receiver and the sender, in the receiver's frame.
+    pub back: (Rank, Rank),
+}
+
+impl SignalRoute {
+    fn of(edge: SignalEdge, graph: &Reachability) -> Self {
+        let (from, to) = (graph.node(edge.from.id), graph.node(edge.to));
+        Self {
+            from: from.queue,
+            to: to.queue,
+            forth: (from.ranks[0], graph.receiver(edge)),
+            back: (to.ranks[0], graph.ranks(edge.from)[0]),
+        }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.forth.0 == self.forth.1
+    }
+}
+
+/// Given the routes and the edges of each: how many flags each route may use. `None` is for a route
+/// whose flags are already settled.
 pub type WindowRule =
-    fn(&[(QueueId, QueueId)], &AdjacencyLists, &QueueTable, &Target) -> Vec<Option<usize>>;
+    fn(&[SignalRoute], &AdjacencyLists, &QueueTable, &Target) -> Vec<Option<usize>>;
 
 /// The flag of one edge.
 #[derive(Debug, Clone, Copy)]
@@ -48,23 +75,18 @@ pub fn number(
         std::mem::replace(used, *used + flags as u32)
     };
     if target.peer_flags.or(target.local_flags).is_none() {
-        let rank = |node| graph.node(node).ranks[0];
-        return Ok(graph
-            .edges
-            .iter()
-            .map(|edge| EdgeFlag::new(take((rank(edge.from), rank(edge.to)), 1)))
-            .collect());
+        let pair = |edge: SignalEdge| (graph.node(edge.from.id).ranks[0], graph.receiver(edge));
+        return Ok(graph.edges.iter().map(|&edge| EdgeFlag::new(take(pair(edge), 1))).collect());
     }
 
     let (routes, edges) = group_by_route(graph);
-    let pair = |&(from, to): &(QueueId, QueueId)| (queues.owner(from), queues.owner(to));
     let windows = windows(&routes, &edges, queues, target);
     let mut flags = vec![EdgeFlag::new(0); graph.edges.len()];
     peer_flags.iter().for_each(|&(edge, index)| flags[edge as usize].index = index);
-    for ((route, (from, to)), window) in (0..).zip(routes.iter().map(pair)).zip(windows) {
+    for ((route, SignalRoute { forth, back, .. }), window) in (0..).zip(routes).zip(windows) {
         let edges = edges.of(route);
         let Some(window) = window.map(|window| window.min(edges.len())) else { continue };
-        let first = take((from, to), window);
+        let first = take(forth, window);
         let mut first_acknowledgement = None;
         for (nth, &edge) in edges.iter().enumerate() {
             interrupt.poll()?;
@@ -73,10 +95,10 @@ pub fn number(
             let Some(earlier) = nth.checked_sub(window).map(|nth| edges[nth]) else { continue };
             let (waited, signalled) =
                 (graph.edges[earlier as usize].to, graph.edges[edge as usize].from);
-            if !graph.precede(&[waited], signalled) {
+            if !graph.precede(&[waited.into()], signalled) {
                 flags[earlier as usize].releases = edge;
                 flags[edge as usize].released_by =
-                    *first_acknowledgement.get_or_insert_with(|| take((to, from), window)) + turn;
+                    *first_acknowledgement.get_or_insert_with(|| take(back, window)) + turn;
             }
         }
     }
@@ -86,34 +108,35 @@ pub fn number(
 /// Gives each route an equal share of the flags in its direction. Acknowledgements take a share of
 /// those in the other direction.
 pub fn even_windows(
-    routes: &[(QueueId, QueueId)],
+    routes: &[SignalRoute],
     _: &AdjacencyLists,
-    queues: &QueueTable,
+    _: &QueueTable,
     target: &Target,
 ) -> Vec<Option<usize>> {
-    let pairs =
-        Vec::from_iter(routes.iter().map(|&(from, to)| (queues.owner(from), queues.owner(to))));
     let mut shares: FxHashMap<(Rank, Rank), u32> = FxHashMap::default();
-    for &(from, to) in &pairs {
-        *shares.entry((from, to)).or_default() += 1;
-        *shares.entry((to, from)).or_default() += 1;
+    for route in routes {
+        *shares.entry(route.forth).or_default() += 1;
+        *shares.entry(route.back).or_default() += 1;
     }
-    let window = |pair @ (from, to)| {
-        let limit =
-            if from == to { target.local_flags } else { target.peer_flags.map(|all| all - 1) };
-        Some(limit.map_or(usize::MAX, |limit| (limit / shares[&pair]).max(1) as usize))
+    let window = |route: &SignalRoute| {
+        let limit = if route.is_local() {
+            target.local_flags
+        } else {
+            target.peer_flags.map(|all| all - 1)
+        };
+        Some(limit.map_or(usize::MAX, |limit| (limit / shares[&route.forth]).max(1) as usize))
     };
-    pairs.into_iter().map(window).collect()
+    routes.iter().map(window).collect()
 }
 
 /// The pairs of queues that edges join, and the edges of each in the order of their waits.
-fn group_by_route(graph: &Reachability) -> (Vec<(QueueId, QueueId)>, AdjacencyLists) {
+fn group_by_route(graph: &Reachability) -> (Vec<SignalRoute>, AdjacencyLists) {
     let mut routes = Vec::new();
     let mut known = FxHashMap::default();
-    let route_of = Vec::from_iter(graph.edges.iter().map(|edge| {
-        let route = (graph.node(edge.from).queue, graph.node(edge.to).queue);
+    let route_of = Vec::from_iter(graph.edges.iter().map(|&edge| {
+        let route = (graph.node(edge.from.id).queue, edge.from.shift, graph.node(edge.to).queue);
         *known.entry(route).or_insert_with(|| {
-            routes.push(route);
+            routes.push(SignalRoute::of(edge, graph));
             routes.len() as u32 - 1
         })
     }));

@@ -3,9 +3,12 @@
 //! The search has a budget, so it may miss a path. That costs a needless wait or slot, never a fault.
 
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
-use hcclang_ir::Rank;
+use hcclang_ir::{Rank, Shift};
+use rustc_hash::FxHashMap;
 
+use crate::orbits::{Image, Orbits};
 use crate::queues::QueueId;
 use crate::task::{NONE, TaskId};
 
@@ -23,7 +26,7 @@ pub struct QueueNode {
     previous: NodeId,
     /// Nodes of one chain lie on one path, which follows a piece of data from rank to rank.
     /// Comparing chains answers in one step what would otherwise take a walk round a whole ring.
-    chain: NodeId,
+    chain: Image,
     ends_chain: bool,
     first_edge: u32,
 }
@@ -31,7 +34,8 @@ pub struct QueueNode {
 /// A signal after one node and its wait before another, in another queue.
 #[derive(Debug, Clone, Copy)]
 pub struct SignalEdge {
-    pub from: NodeId,
+    /// In the frame of `to`.
+    pub from: Image,
     pub to: NodeId,
 }
 
@@ -42,32 +46,74 @@ struct SearchMark {
     latest: NodeId,
 }
 
+/// A mark for each queue or chain, and for those of their images that the search has reached.
+#[derive(Debug, Default)]
+struct SearchMarks {
+    own: Vec<SearchMark>,
+    images: FxHashMap<Image, NodeId>,
+}
+
+impl SearchMarks {
+    fn covers(&self, search: u32, line: Image, node: NodeId) -> bool {
+        if line.shift != Shift::NONE {
+            return self.images.get(&line).is_some_and(|&latest| latest >= node);
+        }
+        let mark = self.own[line.id as usize];
+        mark.search == search && mark.latest >= node
+    }
+
+    /// Returns whether the node is the latest reached.
+    fn raise(&mut self, search: u32, line: Image, node: NodeId) -> bool {
+        let raised = !self.covers(search, line, node);
+        if raised && line.shift == Shift::NONE {
+            self.own[line.id as usize] = SearchMark { search, latest: node };
+        } else if raised {
+            self.images.insert(line, node);
+        }
+        raised
+    }
+
+    fn forget_images(&mut self) {
+        // Clearing costs as much as the capacity, which one wide search may have blown up.
+        match self.images.len() {
+            0 => {}
+            used if 16 * used.max(16) < self.images.capacity() => {
+                self.images = FxHashMap::default()
+            }
+            _ => self.images.clear(),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Reachability {
+    pub orbits: Arc<Orbits>,
     pub nodes: Vec<QueueNode>,
     /// By waiting node, then by signalling node.
     pub edges: Vec<SignalEdge>,
     tails: Vec<NodeId>,
     budget: usize,
     search: u32,
-    queue_marks: Vec<SearchMark>,
-    chain_marks: Vec<SearchMark>,
-    frontier: BinaryHeap<NodeId>,
+    queue_marks: SearchMarks,
+    chain_marks: SearchMarks,
+    frontier: BinaryHeap<Image>,
     /// Reached nodes with too many waits to follow them all.
-    hubs: Vec<NodeId>,
+    hubs: Vec<Image>,
 }
 
 impl Reachability {
     /// Small Plans are searched to the end; large ones near each node, to keep the cost linear.
-    pub fn new(tasks: usize) -> Self {
+    pub fn new(tasks: usize, orbits: Arc<Orbits>) -> Self {
+        let images = tasks * orbits.symmetry.order() as usize;
         Self {
+            orbits,
             nodes: Vec::with_capacity(2 * tasks),
             edges: Vec::with_capacity(2 * tasks),
             tails: Vec::new(),
-            budget: ((1 << 21) / tasks.max(1)).max(32),
+            budget: ((1 << 21) / images.max(1)).max(32),
             search: 0,
-            queue_marks: Vec::new(),
-            chain_marks: Vec::with_capacity(tasks),
+            queue_marks: SearchMarks::default(),
+            chain_marks: SearchMarks { own: Vec::with_capacity(tasks), ..SearchMarks::default() },
             frontier: BinaryHeap::new(),
             hubs: Vec::new(),
         }
@@ -75,6 +121,17 @@ impl Reachability {
 
     pub fn node(&self, id: NodeId) -> &QueueNode {
         &self.nodes[id as usize]
+    }
+
+    /// The rank that performs an image of a node, and its task's other rank.
+    pub fn ranks(&self, node: Image) -> [Rank; 2] {
+        let [own, other] = self.node(node.id).ranks;
+        [self.orbits.apply(node.shift, own), self.orbits.apply(node.shift, other)]
+    }
+
+    /// The rank that an edge signals, in the frame of the signalling node.
+    pub fn receiver(&self, edge: SignalEdge) -> Rank {
+        self.orbits.apply(self.orbits.inverse(edge.from.shift), self.node(edge.to).ranks[0])
     }
 
     /// The last node of a queue so far.
@@ -102,22 +159,22 @@ impl Reachability {
         queue: QueueId,
         task: TaskId,
         ranks: [Rank; 2],
-        after: &[NodeId],
-        continues: Option<NodeId>,
+        after: &[Image],
+        continues: Option<Image>,
     ) -> NodeId {
         let id = self.nodes.len() as NodeId;
         if self.tails.len() <= queue as usize {
             self.tails.resize(queue as usize + 1, NONE);
-            self.queue_marks.resize(queue as usize + 1, SearchMark::default());
+            self.queue_marks.own.resize(queue as usize + 1, SearchMark::default());
         }
-        let chain = match continues.map(|before| &mut self.nodes[before as usize]) {
-            Some(before) if before.ends_chain => {
+        let chain = match continues.map(|it| (&mut self.nodes[it.id as usize], it.shift)) {
+            Some((before, shift)) if before.ends_chain => {
                 before.ends_chain = false;
-                before.chain
+                self.orbits.shifted(shift, before.chain)
             }
             _ => {
-                self.chain_marks.push(SearchMark::default());
-                self.chain_marks.len() as NodeId - 1
+                self.chain_marks.own.push(SearchMark::default());
+                Image::from(self.chain_marks.own.len() as u32 - 1)
             }
         };
         let previous = std::mem::replace(&mut self.tails[queue as usize], id);
@@ -135,8 +192,8 @@ impl Reachability {
     }
 
     /// Sorts `wanted`, and drops those that precede the queue's tail or another of them.
-    pub fn drop_implied(&mut self, queue: QueueId, wanted: &mut Vec<NodeId>) {
-        self.start_search(self.tail(queue));
+    pub fn drop_implied(&mut self, queue: QueueId, wanted: &mut Vec<Image>) {
+        self.start_search(self.tail(queue).map(Image::from));
         wanted.sort_unstable_by(|a, b| b.cmp(a));
         wanted.retain(|&node| {
             let needed = !self.reaches_back_to(node);
@@ -149,18 +206,18 @@ impl Reachability {
     }
 
     /// Whether all of `earlier`, descending, are known to be done before `later` starts.
-    pub fn precede(&mut self, earlier: &[NodeId], later: NodeId) -> bool {
+    pub fn precede(&mut self, earlier: &[Image], later: Image) -> bool {
         self.start_search(Some(later));
-        earlier.iter().all(|&node| node < later && self.reaches_back_to(node))
+        earlier.iter().all(|&node| node.id < later.id && self.reaches_back_to(node))
     }
 
     /// Whether a node is known to start after one whose ranks satisfy `wanted`.
     pub fn follows(&mut self, node: NodeId, wanted: impl Fn([Rank; 2]) -> bool) -> bool {
         self.start_search(None);
-        self.expand(node);
+        self.expand(node.into());
         for _ in 0..self.budget {
             let Some(&latest) = self.frontier.peek() else { break };
-            if wanted(self.node(latest).ranks) {
+            if wanted(self.ranks(latest)) {
                 return true;
             }
             self.advance();
@@ -168,29 +225,31 @@ impl Reachability {
         false
     }
 
-    fn start_search(&mut self, from: Option<NodeId>) {
+    fn start_search(&mut self, from: Option<Image>) {
         self.search += 1;
+        self.queue_marks.forget_images();
+        self.chain_marks.forget_images();
         self.frontier.clear();
         self.hubs.clear();
         from.into_iter().for_each(|node| self.reach(node));
     }
 
     /// Walks back, latest node first, as far as `target`. Later calls must ask for earlier targets.
-    fn reaches_back_to(&mut self, target: NodeId) -> bool {
-        let QueueNode { queue, chain, .. } = *self.node(target);
+    fn reaches_back_to(&mut self, target: Image) -> bool {
+        let (queue, chain) = self.queue_and_chain(target);
         let mut budget = self.budget;
         loop {
-            let covers = |mark: SearchMark| mark.search == self.search && mark.latest >= target;
-            let waits_for_it = |&hub: &NodeId| {
-                self.edges[self.waits(hub)].binary_search_by_key(&target, |edge| edge.from).is_ok()
+            let waits_for_it = |hub: &Image| {
+                let target = self.orbits.shifted(self.orbits.inverse(hub.shift), target);
+                self.edges[self.waits(hub.id)].binary_search_by_key(&target, |it| it.from).is_ok()
             };
-            if covers(self.queue_marks[queue as usize])
-                || covers(self.chain_marks[chain as usize])
+            if self.queue_marks.covers(self.search, queue, target.id)
+                || self.chain_marks.covers(self.search, chain, target.id)
                 || self.hubs.iter().any(waits_for_it)
             {
                 return true;
             }
-            if budget == 0 || self.frontier.peek().is_none_or(|&latest| latest < target) {
+            if budget == 0 || self.frontier.peek().is_none_or(|latest| latest.id < target.id) {
                 return false;
             }
             budget = budget.saturating_sub(self.advance());
@@ -206,40 +265,40 @@ impl Reachability {
         self.expand(latest)
     }
 
-    fn expand(&mut self, id: NodeId) -> usize {
+    fn expand(&mut self, node: Image) -> usize {
         const HUBS: usize = 4;
-        let previous = self.node(id).previous;
-        if previous != NONE {
+        let previous = Image { id: self.node(node.id).previous, ..node };
+        if previous.id != NONE {
             self.mark(previous);
             self.frontier.push(previous);
         }
-        let waits = self.waits(id);
+        let waits = self.waits(node.id);
         if waits.len() > self.budget {
-            self.hubs.extend((self.hubs.len() < HUBS).then_some(id));
+            self.hubs.extend((self.hubs.len() < HUBS).then_some(node));
             return 1;
         }
-        waits.clone().for_each(|edge| self.reach(self.edges[edge].from));
+        for edge in waits.clone() {
+            self.reach(self.orbits.shifted(node.shift, self.edges[edge].from));
+        }
         1 + waits.len()
     }
 
-    fn reach(&mut self, id: NodeId) {
+    fn reach(&mut self, node: Image) {
         // Otherwise the walk down its queue comes to it anyway.
-        if self.mark(id) {
-            self.frontier.push(id);
+        if self.mark(node) {
+            self.frontier.push(node);
         }
     }
 
     /// Returns whether the node is the latest reached in its queue.
-    fn mark(&mut self, id: NodeId) -> bool {
-        let QueueNode { queue, chain, .. } = *self.node(id);
-        let raise = |mark: &mut SearchMark| {
-            let raised = mark.search != self.search || mark.latest < id;
-            if raised {
-                *mark = SearchMark { search: self.search, latest: id };
-            }
-            raised
-        };
-        raise(&mut self.chain_marks[chain as usize]);
-        raise(&mut self.queue_marks[queue as usize])
+    fn mark(&mut self, node: Image) -> bool {
+        let (queue, chain) = self.queue_and_chain(node);
+        self.chain_marks.raise(self.search, chain, node.id);
+        self.queue_marks.raise(self.search, queue, node.id)
+    }
+
+    fn queue_and_chain(&self, node: Image) -> (Image, Image) {
+        let QueueNode { queue, chain, .. } = *self.node(node.id);
+        (Image { id: queue, ..node }, self.orbits.shifted(node.shift, chain))
     }
 }

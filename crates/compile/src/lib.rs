@@ -3,6 +3,8 @@
 //! [`Pass`] lists the passes, `pipeline.rs` runs them, and `engine/mod.rs` makes every decision
 //! that depends on the engine. `docs/compiler.md` shows how to watch and test a pass.
 //!
+//! Every pass works on one rank of each orbit, as `orbits.rs` explains.
+//!
 //! The compiler never judges a Program: a wrong one gives a Plan that the checker refuses.
 
 mod dependencies;
@@ -12,23 +14,27 @@ mod engine;
 mod entry_barrier;
 mod error;
 mod flags;
+mod frames;
 mod graph;
 mod lists;
 mod merge;
 mod options;
+mod orbits;
 mod order;
 mod pipeline;
 mod place;
 mod queues;
+mod rigid_slots;
 mod schedule;
 mod scratch;
 mod staging;
+mod symmetric;
 mod sync;
 mod task;
 mod ungroup;
 mod unused_flags;
 
-use hcclang_ir::{Interrupt, Plan, Program, Target};
+use hcclang_ir::{Interrupt, Plan, Program, SymmetricPlan, SymmetricProgram, Target};
 use hcclang_topology::Topology;
 
 pub use engine::ccu::resources::{KernelResources, is_fold};
@@ -46,7 +52,7 @@ pub fn compile_with(
     options: &CompileOptions,
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
-    pipeline::run(program, options, PlacementMode::AnyCount, interrupt)
+    pipeline::run_plain(program, options, PlacementMode::AnyCount, interrupt)
 }
 
 /// [`compile_with`], given only a Target.
@@ -76,5 +82,28 @@ pub fn compile_verbatim(
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
     let options = CompileOptions { target, topology: None, dump: None };
-    pipeline::run(program, &options, PlacementMode::Verbatim, interrupt)
+    pipeline::run_plain(program, &options, PlacementMode::Verbatim, interrupt)
+}
+
+/// Compiles one rank of each orbit, at a cost that follows the operations of the Program's base.
+///
+/// The Plan may have fewer shifts than the Program. On the AICPU it keeps those that the cluster's
+/// kinds of link allow. It has none for the CCU and the vector cores, or on one-way links: the
+/// Program is then unrolled, unless it is [too large](CompileError::NeedsUnrolling).
+pub fn compile_symmetric(
+    program: &SymmetricProgram,
+    options: &CompileOptions,
+    interrupt: &Interrupt,
+) -> Result<SymmetricPlan, CompileError> {
+    symmetric::run(program, options, PlacementMode::AnyCount, interrupt)
+}
+
+/// [`compile_verbatim`], for one rank of each orbit.
+pub fn compile_symmetric_verbatim(
+    program: &SymmetricProgram,
+    target: Target,
+    interrupt: &Interrupt,
+) -> Result<SymmetricPlan, CompileError> {
+    let options = CompileOptions { target, topology: None, dump: None };
+    symmetric::run(program, &options, PlacementMode::Verbatim, interrupt)
 }

@@ -2,7 +2,7 @@
 
 use hcclang_ir::{OpKind, Piece, Place};
 
-use crate::dependencies::Dependencies;
+use crate::dependencies::{Dependencies, Dependency};
 use crate::task::{Task, TaskId, TaskList};
 
 /// Grows `task` by `other` if both move neighbouring data the same way.
@@ -35,9 +35,9 @@ fn continued(first: &Task, next: &Task, grain: u64) -> Option<Piece> {
 /// Merges neighbours that follow the same tasks and precede the same tasks. The pieces of a
 /// pipeline differ in one or the other, and stay apart. Returns whether anything changed.
 pub fn coalesce_adjacent(work: &mut TaskList, dependencies: &Dependencies) -> bool {
-    let before = |task: TaskId| dependencies.before(task).iter().map(|edge| edge.on);
+    let before = |task: TaskId| dependencies.before(task).iter().map(Dependency::image);
     // Tasks that can be merged share their latest dependency, which rules out most tasks at once.
-    let latest = |task: TaskId| before(task).next_back().map_or(0, |on| on as usize + 1);
+    let latest = |task: TaskId| before(task).next_back().map_or(0, |on| on.id as usize + 1);
     let all = 0..work.tasks.len() as TaskId;
     let mut sharing = vec![0_u8; work.tasks.len() + 1];
     for task in all.clone() {
@@ -79,7 +79,11 @@ pub fn coalesce_adjacent(work: &mut TaskList, dependencies: &Dependencies) -> bo
             merged[*next as usize]
         });
     }
-    remove(tasks, &merged)
+    let has_changed = remove(tasks, &merged);
+    if has_changed {
+        work.cut_into_rigid_pieces();
+    }
+    has_changed
 }
 
 /// Fuses a run of local transfers into one destination into a single fold, if nothing else reads

@@ -1,13 +1,14 @@
 //! Runs the passes in order, and shows the state after each to the observer.
 
-use hcclang_ir::{Interrupt, Interrupted, Plan, Program, parallel_join};
+use hcclang_ir::{
+    BufferMotion, ChunkMap, Interrupt, Interrupted, Plan, Program, SymmetricPlan, parallel_join,
+};
 
 use crate::dependencies::Dependencies;
 use crate::engine::TaskPass;
 use crate::schedule::{TaskSchedule, Waits};
-use crate::task::TaskList;
 use crate::{CompileError, CompileOptions, Pass};
-use crate::{dump, emit, engine, flags, merge, place, scratch, staging, sync};
+use crate::{dump, emit, engine, flags, merge, place, rigid_slots, scratch, staging, sync};
 
 /// With fewer tasks than this, starting a thread costs more than it saves.
 const PARALLEL_TASKS: usize = 1024;
@@ -22,7 +23,11 @@ const FOLD: TaskPass = (Pass::Fold, |work, dependencies, CompileOptions { target
     target.folds && merge::fuse_folds(work, dependencies, engine::fold_rule(target))
 });
 const SPLIT_SLOTS: TaskPass = (Pass::SplitSlots, |work, _, _| {
-    scratch::split_slots(work);
+    if work.orbits.is_plain() {
+        scratch::split_slots(work)
+    } else {
+        rigid_slots::split(work)
+    }
     false
 });
 
@@ -35,38 +40,48 @@ pub enum PlacementMode {
     Verbatim,
 }
 
-pub fn run(
+pub fn run_plain(
     program: &Program,
     options: &CompileOptions,
     placement: PlacementMode,
     interrupt: &Interrupt,
 ) -> Result<Plan, CompileError> {
+    run(program, &ChunkMap::plain(program), options, placement, interrupt).map(|plan| plan.base)
+}
+
+pub fn run(
+    program: &Program,
+    chunks: &ChunkMap,
+    options: &CompileOptions,
+    placement: PlacementMode,
+    interrupt: &Interrupt,
+) -> Result<SymmetricPlan, CompileError> {
     let target = &options.target;
     if let Some(observer) = options.dump {
         observer("program", &program.to_string());
     }
     // `place` ungroups as it goes, so the whole ungrouped Program exists only in this dump.
-    options.show(Pass::Ungroup, || dump::ungrouped(program));
+    options.show(Pass::Ungroup, || dump::ungrouped(program, chunks));
     let fitted = match placement {
-        PlacementMode::AnyCount => place::fitted(program, interrupt)?,
+        PlacementMode::AnyCount => place::fitted(program, chunks, interrupt)?,
         PlacementMode::Verbatim => None,
     };
     let (mut work, options) = match fitted {
         Some(work) => (work, options),
         None => (
-            place::verbatim(program, target, interrupt)?,
+            place::verbatim(program, chunks, target, interrupt)?,
             &CompileOptions { topology: None, ..*options },
         ),
     };
     options.show(Pass::Place, || dump::tasks(&work, None));
-    engine::resolve_layers(&mut work, options);
+    engine::resolve_layers(&mut work, options, interrupt)?;
 
     let mut dependencies = Dependencies::of(&work, interrupt)?;
     options.show(Pass::Dependencies, || dump::tasks(&work, Some(&dependencies)));
-    let (early, late): (&[_], &[_]) = if work.verbatim {
-        (&[STAGING], &[])
-    } else {
-        (&[COALESCE, STAGING], &[FOLD, SPLIT_SLOTS])
+    let (early, late): (&[_], &[_]) = match (work.verbatim, work.orbits.is_plain()) {
+        (false, _) => (&[COALESCE, STAGING], &[FOLD, SPLIT_SLOTS]),
+        (true, false) => (&[STAGING], &[SPLIT_SLOTS]),
+        (true, true) => (&[STAGING], &[]),
     };
     for &(pass, rewrite) in early.iter().chain(engine::task_passes(target)).chain(late) {
         if rewrite(&mut work, &dependencies, options) {
@@ -111,12 +126,13 @@ pub fn run(
         parallel_join(make_transfers, synchronize)
     };
     let (graph, allocation, flags) = synchronized?;
-    let TaskList { verbatim, tasks, .. } = work;
-    drop(tasks);
+    work.tasks = Vec::new();
 
-    let ranks = emit::ranks(&graph, transfers?, flags, allocation, interrupt)?;
-    let mut plan = emit::plan(program, *target, verbatim, ranks);
+    let slots = allocation.rotations(&work);
+    let ranks = emit::ranks(&graph, &work, transfers?, flags, allocation, interrupt)?;
+    let mut plan = emit::plan(program, *target, &work, ranks);
     options.show(Pass::Emit, || dump::plan(&plan));
-    engine::finish(&mut plan, &ports, options, interrupt)?;
-    Ok(plan)
+    engine::finish(&mut plan, &ports, &work.orbits, options, interrupt)?;
+    let BufferMotion { symmetry, slices, .. } = &*work.motion;
+    Ok(SymmetricPlan { base: plan, symmetry: symmetry.clone(), slices: slices.clone(), slots })
 }

@@ -5,12 +5,16 @@
 //! an equally long block. Any other data goes to a virtual slot that stands in for that place.
 //! Moving undefined data, or combining different fractions, gives an undefined result, and such
 //! moves are dropped.
+//!
+//! What a buffer holds is known in the frame of its own rank. Tasks are made and merged in the frame
+//! of their source's rank, and only at the end cut into rigid pieces.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use hcclang_ir::{
-    BufferId, Collective, Interrupt, IntervalMap, OpKind, Piece, Place, Program, Rank, Side,
-    Target, limits,
+    BufferId, ChunkMap, Collective, Interrupt, IntervalMap, OpKind, Piece, Place, Program, Rank,
+    Side, Target, limits,
 };
 use rustc_hash::FxHashMap;
 
@@ -20,26 +24,35 @@ use crate::task::{NONE, Task, TaskId, TaskList};
 use crate::ungroup::{RankBuffer, Ungrouper, UnitOperation};
 
 /// The Program's tasks, or `None` if it leaves undefined or shifted data where the caller sees it.
-pub fn fitted(program: &Program, interrupt: &Interrupt) -> Result<Option<TaskList>, CompileError> {
-    let mut placer = Placer::run(program, false, interrupt)?;
+pub fn fitted(
+    program: &Program,
+    chunks: &ChunkMap,
+    interrupt: &Interrupt,
+) -> Result<Option<TaskList>, CompileError> {
+    let mut placer = Placer::run(program, chunks, false, interrupt)?;
     Ok(placer.leaves_native_data().then_some(placer.work))
 }
 
 /// The Program's tasks with all data where it was written.
 pub fn verbatim(
     program: &Program,
+    chunks: &ChunkMap,
     target: &Target,
     interrupt: &Interrupt,
 ) -> Result<TaskList, CompileError> {
-    let Placer { mut work, slots, .. } = Placer::run(program, true, interrupt)?;
+    let Placer { mut work, slots, .. } = Placer::run(program, chunks, true, interrupt)?;
     if target.shares_user_buffers {
         let group_scratch = slots.into_iter().filter(|&(((rank, buffer), ..), _)| {
-            buffer >= BufferId::slot(program.scratch_chunks(rank))
+            buffer >= BufferId::slot(chunks.scratch_chunks(rank))
         });
         work.messages = group_scratch.map(|(((rank, _), ..), slot)| (rank, slot)).collect();
     }
     Ok(work)
 }
+
+/// The images of such an operation pair other slices than the operation itself does.
+const REORDERS_SLICES: CompileError =
+    CompileError::NeedsUnrolling("several slices that rotate move to another part of a block");
 
 /// What a part of a buffer holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,6 +102,7 @@ struct Placer<'a> {
 impl<'a> Placer<'a> {
     fn run(
         program: &'a Program,
+        chunks: &ChunkMap,
         verbatim: bool,
         interrupt: &Interrupt,
     ) -> Result<Self, CompileError> {
@@ -98,11 +112,14 @@ impl<'a> Placer<'a> {
         let collective = program.collective();
         let ranks = collective.ranks();
         let tasks = Vec::with_capacity(program.operations().len());
+        let mut ungrouper = Ungrouper::new(chunks);
         let mut placer = Self {
             collective,
             work: TaskList {
                 tasks,
-                grain: program.grain(),
+                grain: chunks.motion.grain,
+                orbits: ungrouper.orbits.clone(),
+                motion: Arc::new(chunks.motion.clone()),
                 verbatim,
                 slots: vec![0; ranks as usize],
                 messages: Vec::new(),
@@ -115,11 +132,10 @@ impl<'a> Placer<'a> {
             sources: Vec::new(),
             targets: Vec::new(),
         };
-        for rank in 0..ranks {
+        for rank in ungrouper.orbits.representatives() {
             let (buffer, units) = placer.user_data(rank, Side::Input);
             placer.holds(buffer).replace(units, Occupant::Native, |_, _| {});
         }
-        let mut ungrouper = Ungrouper::new(program);
         for group in program.operations().chunk_by(|_, next| next.joins_group) {
             placer.stage += u32::from(group[0].opens_stage);
             ungrouper.rewrite(group);
@@ -131,6 +147,7 @@ impl<'a> Placer<'a> {
                 }
             }
         }
+        placer.work.cut_into_rigid_pieces();
         Ok(placer)
     }
 
@@ -142,7 +159,7 @@ impl<'a> Placer<'a> {
 
     fn leaves_native_data(&mut self) -> bool {
         let seen = if self.collective.in_place() { &[Side::Output] } else { Side::ALL };
-        (0..self.collective.ranks()).all(|rank| {
+        self.work.orbits.clone().representatives().all(|rank| {
             seen.iter().all(|&side| {
                 let (buffer, units) = self.user_data(rank, side);
                 self.holds(buffer).get(units).all(|cell| *cell.1 == Occupant::Native)
@@ -158,9 +175,13 @@ impl<'a> Placer<'a> {
         &mut holds[buffer.index()]
     }
 
-    /// Cuts a move wherever a block ends or what its source holds changes.
+    /// Cuts a move wherever a block ends or what its source holds changes, into rigid parts.
     fn place(&mut self, step: &UnitOperation) -> Result<(), CompileError> {
         let grain = self.work.grain;
+        let has_stripes = !self.work.motion.slices.stripes.is_empty();
+        if has_stripes {
+            self.require_same_order(step.src_at, step.dst_at, step.units)?;
+        }
         let read = step.src_at..step.src_at + step.units;
         let mut sources = std::mem::take(&mut self.sources);
         sources.clear();
@@ -174,14 +195,25 @@ impl<'a> Placer<'a> {
             let mut from = units.start;
             while from < units.end {
                 let to = from - step.src_at + step.dst_at;
-                let width = (units.end - from).min(grain - from % grain).min(grain - to % grain);
+                let mut width =
+                    (units.end - from).min(grain - from % grain).min(grain - to % grain);
+                if has_stripes && self.work.verbatim {
+                    width = self.work.motion.ordered_units(from % grain, width);
+                } else if has_stripes {
+                    width = self.work.motion.rigid_units(from % grain, width);
+                    if let Occupant::Shifted { shift, .. } = *held {
+                        self.require_same_order(from, from.wrapping_sub(shift as u64), width)?;
+                    }
+                }
                 self.pieces += 1;
                 if self.pieces > limits::OPERATIONS {
                     return Err(CompileError::TooLarge);
                 }
                 let part = UnitOperation { src_at: from, dst_at: to, units: width, ..*step };
                 if self.work.verbatim {
-                    self.place_verbatim(&part, first_task);
+                    // Merged parts would need slots that rotate, which a verbatim Plan cannot have.
+                    let is_plain = self.work.orbits.is_plain();
+                    self.place_verbatim(&part, if is_plain { first_task } else { usize::MAX });
                 } else {
                     // Merging across operations could break a lane's written order.
                     let batch = if step.control.lane.is_some() { first_task } else { self.batch };
@@ -192,6 +224,13 @@ impl<'a> Placer<'a> {
         }
         self.sources = sources;
         Ok(())
+    }
+
+    /// Refuses two ranges whose units a shift would pair differently.
+    fn require_same_order(&self, a: u64, b: u64, units: u64) -> Result<(), CompileError> {
+        let [a, b] = [a, b].map(|at| at % self.work.grain);
+        let keeps_order = |from| self.work.motion.keeps_order(from, units);
+        if a == b || (keeps_order(a) && keeps_order(b)) { Ok(()) } else { Err(REORDERS_SLICES) }
     }
 
     fn place_verbatim(&mut self, part: &UnitOperation, batch: usize) {
@@ -205,45 +244,62 @@ impl<'a> Placer<'a> {
         self.push(Task::new(part.kind, piece, src, dst, part.control, part.source), batch);
     }
 
-    /// Places a move that lies within one block at both ends, and whose source holds one thing.
+    /// Places a rigid move that lies within one block at both ends, and whose source holds one thing.
     fn place_fitted(&mut self, part: &UnitOperation, held: Occupant, batch: usize) {
-        let written = part.dst_at..part.dst_at + part.units;
+        // The work is done in the frame of the destination's rank.
+        let TaskList { orbits, motion, .. } = &self.work;
+        let (there, back) = (orbits.shift_from(part.dst.0), orbits.shift_to(part.dst.0));
+        let dst = (orbits.representative(part.dst.0), part.dst.1);
+        let dst_at = motion.piece(there, dst.1, part.dst_at, part.units, 1);
+        let written = dst_at..dst_at + part.units;
         let (length, from) = match held {
             Occupant::Undefined => {
-                return self.holds(part.dst).replace(written, Occupant::Undefined, |_, _| {});
+                return self.holds(dst).replace(written, Occupant::Undefined, |_, _| {});
             }
             Occupant::Native => self
                 .own_fraction(part.src, part.src_at)
                 .expect("only user buffers hold native data"),
             Occupant::Shifted { length, shift } => (length, part.src_at.wrapping_sub(shift as u64)),
         };
-        let arrives = if self.own_fraction(part.dst, part.dst_at) == Some((length, from)) {
+        let whole = Piece { length, from, to: from + part.units, blocks: 1 };
+        let src = self.locate(part.src, part.src_at, held);
+        let src = self.work.shift_place(there, src, whole);
+        let from = self.work.motion.slice(there, from, part.units);
+        let arrives = if self.own_fraction(dst, dst_at) == Some((length, from)) {
             Occupant::Native
         } else {
-            Occupant::Shifted { length, shift: part.dst_at as i64 - from as i64 }
+            Occupant::Shifted { length, shift: dst_at as i64 - from as i64 }
         };
         let mut targets = std::mem::take(&mut self.targets);
         targets.clear();
-        let holds = self.holds(part.dst);
+        let holds = self.holds(dst);
         targets.extend(holds.get(written.clone()).map(|(units, held)| (units, *held)));
-        if part.kind == OpKind::Copy {
-            if targets.iter().any(|cell| cell.1 != arrives) {
-                holds.replace(written.clone(), arrives, |_, _| {});
-            }
+        let all_agree = targets.iter().all(|cell| cell.1 == arrives);
+        if part.kind == OpKind::Copy && !all_agree {
+            holds.replace(written.clone(), arrives, |_, _| {});
+        }
+        // In another frame, the cells would come in an order in which they do not merge.
+        if part.kind == OpKind::Copy || (all_agree && !self.work.orbits.is_plain()) {
             targets.clear();
             targets.push((written, arrives));
         }
-        for (units, there) in targets.drain(..) {
-            if there != arrives {
-                self.holds(part.dst).replace(units, Occupant::Undefined, |_, _| {});
+        for (mut units, occupant) in targets.drain(..) {
+            if occupant != arrives {
+                self.holds(dst).replace(units, Occupant::Undefined, |_, _| {});
                 continue;
             }
-            let (skipped, width) = (units.start - part.dst_at, units.end - units.start);
-            let piece =
-                Piece { length, from: from + skipped, to: from + skipped + width, blocks: 1 };
-            let src = self.locate(part.src, part.src_at + skipped, held);
-            let dst = self.locate(part.dst, units.start, arrives);
-            self.push(Task::new(part.kind, piece, src, dst, part.control, part.source), batch);
+            while !units.is_empty() {
+                let (skipped, mut width) = (units.start - dst_at, units.end - units.start);
+                if width < part.units {
+                    width = self.work.motion.rigid_units(from + skipped, width);
+                }
+                let piece = Piece { from: from + skipped, to: from + skipped + width, ..whole };
+                let src = Place { at: src.at + skipped, ..src };
+                let dst = self.locate(dst, units.start, arrives);
+                let task = Task::new(part.kind, piece, src, dst, part.control, part.source);
+                self.push(self.work.shift_task(back, task), batch);
+                units.start += width;
+            }
         }
         self.targets = targets;
     }
@@ -260,19 +316,26 @@ impl<'a> Placer<'a> {
             return Place { rank: buffer.0, buffer: buffer.1, at };
         };
         let grain = self.work.grain;
+        if !self.work.orbits.is_plain() {
+            // A shift moves the slot's blocks, so the data must stay in the block where it was put.
+            let from = at.wrapping_sub(shift as u64);
+            let slot = self.slot(buffer, length, (at % grain).wrapping_sub(from));
+            return Place { rank: buffer.0, buffer: slot, at: at - at % grain + from };
+        }
         let within = shift.rem_euclid(grain as i64) as u64;
         // One spare block in front keeps a backward shift from going below zero.
         Place { rank: buffer.0, buffer: self.slot(buffer, length, within), at: at + grain - within }
     }
 
-    fn slot(&mut self, buffer: RankBuffer, length: u32, shift: u64) -> BufferId {
+    fn slot(&mut self, (rank, buffer): RankBuffer, length: u32, shift: u64) -> BufferId {
+        let buffer = (self.work.orbits.representative(rank), buffer);
         *self.slots.entry((buffer, length, shift)).or_insert_with(|| self.work.fresh_slot(buffer.0))
     }
 
     /// Appends a task, or merges it into a neighbour among the tasks from `batch` on.
     fn push(&mut self, task: Task, batch: usize) {
-        let TaskList { tasks, grain, .. } = &mut self.work;
-        for rank in <[Rank; 2]>::from(task.ranks()) {
+        let TaskList { tasks, grain, orbits, .. } = &mut self.work;
+        for rank in <[Rank; 2]>::from(task.ranks()).map(|rank| orbits.representative(rank)) {
             if self.ranks[rank as usize]
                 .stage
                 .replace(self.stage)
@@ -281,7 +344,7 @@ impl<'a> Placer<'a> {
                 tasks.push(Task::stage_end(rank));
             }
         }
-        let writers = &mut self.ranks[task.dst.rank as usize].last_writer;
+        let writers = &mut self.ranks[orbits.representative(task.dst.rank) as usize].last_writer;
         if writers.len() <= task.dst.buffer.index() {
             writers.resize(task.dst.buffer.index() + 1, NONE);
         }

@@ -5,6 +5,7 @@ use hcclang_ir::aicpu::ChannelMap;
 use hcclang_ir::{Rank, Target};
 use rustc_hash::FxHashMap;
 
+use crate::orbits::Orbits;
 use crate::task::{Task, TaskList};
 
 /// A queue of any rank. Rank `r`'s first queue, the caller's stream, is number `r`.
@@ -34,19 +35,19 @@ pub enum QueueRole {
 }
 
 impl QueueRole {
-    pub fn of(task: &Task, channels: Option<&ChannelMap>) -> Self {
+    pub fn of(task: &Task, channels: Option<&ChannelMap>, orbits: &Orbits) -> Self {
         let (rank, peer) = task.ranks();
         match task.control.lane {
             Some(lane) if rank == peer || channels.is_none() => Self::Lane(lane),
             _ if rank == peer => Self::Local,
-            _ => Self::link(task, rank, channels),
+            _ => Self::link(task, rank, channels, orbits),
         }
     }
 
-    /// The role for the link of a transfer between two ranks, seen from one of its ends.
-    pub fn link(task: &Task, rank: Rank, channels: Option<&ChannelMap>) -> Self {
+    /// The role for the link of a transfer between two ranks, in the frame of one of its ends.
+    pub fn link(task: &Task, rank: Rank, channels: Option<&ChannelMap>, orbits: &Orbits) -> Self {
         let (inbound, layer) = (task.dst.rank == rank, task.control.layer);
-        let peer = if inbound { task.src().rank } else { task.dst.rank };
+        let (rank, peer) = orbits.pair(rank, if inbound { task.src().rank } else { task.dst.rank });
         match channels {
             Some(known) => Self::Channel { peer, number: known.of_transfer(rank, peer, layer) },
             None => Self::Link { peer, inbound, layer },
@@ -72,17 +73,16 @@ pub fn assign(
     channels: Option<&ChannelMap>,
 ) -> (QueueTable, Vec<QueueId>) {
     let mut queues = QueueTable::new(work.ranks(), target.queues.unwrap_or(u32::MAX));
+    let role = |task: &Task| QueueRole::of(task, channels, &work.orbits);
     // The first role gets the caller's stream. That is local work, if there is any.
-    for task in work
-        .tasks
-        .iter()
-        .filter(|task| !task.is_stage_end() && QueueRole::of(task, channels) == QueueRole::Local)
+    for task in
+        work.tasks.iter().filter(|task| !task.is_stage_end() && role(task) == QueueRole::Local)
     {
         queues.get(task.dst.rank, QueueRole::Local);
     }
     let queue_of = work.tasks.iter().map(|task| match task.ranks().0 {
         rank if task.is_stage_end() => rank,
-        rank => queues.get(rank, QueueRole::of(task, channels)),
+        rank => queues.get(rank, role(task)),
     });
     let queue_of = queue_of.collect();
     (queues, queue_of)

@@ -4,26 +4,54 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use hcclang_ir::{BufferId, BufferShape, Interrupt, Interrupted, Rank, Slot, SlotKind, Transfer};
+use hcclang_ir::{
+    BufferId, BufferShape, Interrupt, Interrupted, Piece, Place, Rank, Slot, SlotKind,
+    SlotRotation, Transfer,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::graph::{NodeId, Reachability};
+use crate::orbits::Image;
 use crate::sync::SyncGraph;
 use crate::task::{Task, TaskList};
 
-/// How one virtual slot is used, and the real slot whose tenant it is.
+/// How one virtual slot is used, in the frame of its rank, and the real slot whose tenant it is.
 #[derive(Clone, Default)]
 struct LiveRange {
     /// The blocks that it touches, and the units within them.
     blocks: Range<u64>,
     units: Range<u64>,
     /// Ascending, each with whether it writes.
-    accesses: SmallVec<[(NodeId, bool); 2]>,
+    accesses: SmallVec<[(Image, bool); 2]>,
+    /// What the real slot must declare.
+    rotation: SlotRotation,
     slot: u32,
 }
 
 impl LiveRange {
+    /// Makes room for a piece at a place in the slot's own frame.
+    fn cover(&mut self, work: &TaskList, place: Place, piece: Piece) {
+        let (block, from) = (place.at / work.grain, place.at % work.grain);
+        let (blocks, units) = (block..block + u64::from(piece.blocks), from..from + piece.width());
+        if self.accesses.is_empty() {
+            (self.blocks, self.units) = (blocks.clone(), units.clone());
+        }
+        let has_parts = self.rotation.tenant > 0 || self.units != units;
+        self.blocks = self.blocks.start.min(blocks.start)..self.blocks.end.max(blocks.end);
+        self.units = self.units.start.min(units.start)..self.units.end.max(units.end);
+        if work.orbits.is_plain() {
+            return;
+        }
+        let (motion, width) = (&work.motion, self.shape().width);
+        if has_parts && !motion.keeps_order(self.units.start, width) {
+            self.rotation.tenant = width;
+        }
+        let axes = motion.block_axes(place.buffer);
+        let covered = motion.symmetry.covered_axes(axes, block as u32, piece.blocks);
+        self.rotation.blocks |= covered.expect("a rigid piece");
+    }
+
     fn shape(&self) -> BufferShape {
         BufferShape {
             blocks: (self.blocks.end - self.blocks.start) as u32,
@@ -37,7 +65,6 @@ pub struct ScratchAllocation {
     /// By rank.
     pub slots: Vec<Vec<Slot>>,
     tenants: Vec<Vec<LiveRange>>,
-    grain: u64,
 }
 
 impl ScratchAllocation {
@@ -47,18 +74,37 @@ impl ScratchAllocation {
         all.filter(move |(_, it)| it.slot == slot && !it.accesses.is_empty()).map(|it| it.0)
     }
 
+    /// By orbit and real slot: how shifts move the data in it. Empty if they move none.
+    pub fn rotations(&self, work: &TaskList) -> Vec<Vec<SlotRotation>> {
+        let rotates = |tenant: &&LiveRange| tenant.rotation != SlotRotation::NONE;
+        if !self.tenants.iter().flatten().any(|tenant| rotates(&tenant)) {
+            return Vec::new();
+        }
+        let of_rank = |rank: Rank| {
+            let mut rotations = vec![SlotRotation::NONE; self.slots[rank as usize].len()];
+            for tenant in self.tenants[rank as usize].iter().filter(rotates) {
+                rotations[tenant.slot as usize] = tenant.rotation;
+            }
+            rotations
+        };
+        work.orbits.representatives().map(of_rank).collect()
+    }
+
     /// Rewrites a transfer from virtual slots to real ones.
-    pub fn relocate(&self, Transfer { dst, sources, .. }: &mut Transfer) {
+    pub fn relocate(&self, work: &TaskList, Transfer { dst, sources, .. }: &mut Transfer) {
         if self.tenants.is_empty() {
             return;
         }
         for place in std::iter::once(dst).chain(sources) {
             let Some(index) = place.buffer.slot_index() else { continue };
-            let LiveRange { blocks, units, slot, .. } = &self.tenants[place.rank as usize][index];
-            let width = self.slots[place.rank as usize][*slot as usize].shape.width;
+            let (rank, grain) = (work.orbits.representative(place.rank) as usize, work.grain);
+            let tenant @ LiveRange { blocks, units, slot, .. } = &self.tenants[rank][index];
+            let (shift, shape) = (work.orbits.shift_to(place.rank), tenant.shape());
+            let start = blocks.start * grain + units.start;
+            let start = work.motion.piece(shift, place.buffer, start, shape.width, shape.blocks);
+            let (inside, width) = (place.at - start, self.slots[rank][*slot as usize].shape.width);
             place.buffer = BufferId::slot(*slot);
-            place.at = (place.at / self.grain - blocks.start) * width + place.at % self.grain
-                - units.start;
+            place.at = inside / grain * width + inside % grain;
         }
     }
 }
@@ -101,7 +147,8 @@ pub fn allocate(
     let needed = work.slots.iter().any(|&slots| slots > 0);
     let mut tenants = if needed { find_tenants(work, synced) } else { Vec::new() };
     // A stale tenant could hide a wrong Program's read of undefined scratch.
-    let tries = if work.verbatim { 0 } else { ((1 << 18) / work.tasks.len().max(1)).clamp(1, 32) };
+    let images = work.tasks.len() * work.orbits.symmetry.order() as usize;
+    let tries = if work.verbatim { 0 } else { ((1 << 18) / images.max(1)).clamp(1, 32) };
     let mut slots = vec![Vec::new(); work.slots.len()];
     for (slots, tenants) in slots.iter_mut().zip(&mut tenants) {
         *slots = allocate_rank(tenants, &mut synced.graph, tries, interrupt)?;
@@ -110,7 +157,7 @@ pub fn allocate(
         let tenant = &tenants[rank as usize][buffer.slot_index().expect("a slot")];
         slots[rank as usize][tenant.slot as usize].kind = SlotKind::Message;
     }
-    Ok(ScratchAllocation { slots, tenants, grain: work.grain })
+    Ok(ScratchAllocation { slots, tenants })
 }
 
 fn find_tenants(work: &TaskList, synced: &SyncGraph) -> Vec<Vec<LiveRange>> {
@@ -120,21 +167,19 @@ fn find_tenants(work: &TaskList, synced: &SyncGraph) -> Vec<Vec<LiveRange>> {
     for (id, node) in (0..).zip(&graph.nodes) {
         let task = completions.get(&id).unwrap_or(&node.task);
         let Some(task) = work.tasks.get(*task as usize) else { continue };
-        let released = roce_reads.get(&id).map(|&write| work.tasks[write as usize].src());
-        for place in task.places().chain(released) {
+        let image_at = |rank: Rank| Image { id, shift: work.orbits.shift_from(rank) };
+        for place in task.places() {
             let Some(index) = place.buffer.slot_index() else { continue };
-            let tenant = &mut tenants[place.rank as usize][index];
-            let fresh = tenant.accesses.is_empty();
-            let cover = |hull: &mut Range<u64>, start: u64, size: u64| {
-                *hull = if fresh {
-                    start..start + size
-                } else {
-                    hull.start.min(start)..hull.end.max(start + size)
-                };
-            };
-            cover(&mut tenant.blocks, place.at / work.grain, task.piece.blocks.into());
-            cover(&mut tenant.units, place.at % work.grain, task.piece.width());
-            tenant.accesses.push((id, place == task.dst));
+            let home = work.at_home(place, task.piece);
+            let tenant = &mut tenants[home.rank as usize][index];
+            tenant.cover(work, home, task.piece);
+            tenant.accesses.push((image_at(place.rank), place == task.dst));
+        }
+        let Some(write) = roce_reads.get(&id) else { continue };
+        let Place { rank, buffer, .. } = work.tasks[write.id as usize].src();
+        if let Some(index) = buffer.slot_index() {
+            let release = image_at(work.orbits.apply(write.shift, rank));
+            tenants[rank as usize][index].accesses.push((release, false));
         }
     }
     tenants
@@ -151,13 +196,14 @@ fn allocate_rank(
         Vec::from_iter((0..tenants.len()).filter(|&index| !tenants[index].accesses.is_empty()));
     arrivals.sort_by_key(|&index| tenants[index].accesses[0].0);
     let mut slots: Vec<Slot> = Vec::new();
+    let mut rotations = Vec::new();
     // By slot: its tenant's last access in each queue, descending.
     let mut leaving: Vec<NodeList> = Vec::new();
     let mut by_last_use: BTreeSet<(NodeId, u32)> = BTreeSet::new();
     for index in arrivals {
         interrupt.poll()?;
         let tenant = &mut tenants[index];
-        let (shape, arrival) = (tenant.shape(), tenant.accesses[0].0);
+        let (shape, arrival) = (tenant.shape(), tenant.accesses[0].0.id);
         // Every read follows one of these.
         let writes = one_per_queue(graph, tenant.accesses.iter().filter(|access| access.1));
         let mut idle = by_last_use.range(..(arrival, 0)).copied();
@@ -167,7 +213,9 @@ fn allocate_rank(
             widened(old, shape).units() - old.units()
         };
         let mut candidates = Vec::from_iter(oldest.into_iter().chain(idle.rev().take(tries)));
-        candidates.retain(|&(_, slot)| growth(slot) < shape.units());
+        candidates.retain(|&(_, slot)| {
+            growth(slot) < shape.units() && rotations[slot as usize] == tenant.rotation
+        });
         candidates.sort_by_key(|&(_, slot)| growth(slot));
         let free = candidates.into_iter().find(|&(_, slot)| {
             writes.iter().all(|&write| graph.precede(&leaving[slot as usize], write))
@@ -179,6 +227,7 @@ fn allocate_rank(
             }
             None => {
                 slots.push(Slot { kind: SlotKind::Scratch, shape });
+                rotations.push(tenant.rotation);
                 leaving.push(NodeList::new());
                 slots.len() as u32 - 1
             }
@@ -186,20 +235,21 @@ fn allocate_rank(
         let slot = tenant.slot as usize;
         slots[slot].shape = widened(slots[slot].shape, shape);
         leaving[slot] = one_per_queue(graph, tenant.accesses.iter().rev());
-        by_last_use.insert((leaving[slot][0], tenant.slot));
+        by_last_use.insert((leaving[slot][0].id, tenant.slot));
     }
     Ok(slots)
 }
 
-type NodeList = SmallVec<[NodeId; 2]>;
+type NodeList = SmallVec<[Image; 2]>;
 
 /// The first of these accesses in each queue.
 fn one_per_queue<'a>(
     graph: &Reachability,
-    accesses: impl Iterator<Item = &'a (NodeId, bool)>,
+    accesses: impl Iterator<Item = &'a (Image, bool)>,
 ) -> NodeList {
     let mut seen = FxHashSet::default();
-    accesses.map(|access| access.0).filter(|&node| seen.insert(graph.node(node).queue)).collect()
+    let is_first = |node: &Image| seen.insert((graph.node(node.id).queue, node.shift));
+    accesses.map(|access| access.0).filter(is_first).collect()
 }
 
 fn widened(a: BufferShape, b: BufferShape) -> BufferShape {

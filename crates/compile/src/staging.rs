@@ -1,12 +1,15 @@
 //! Chooses who performs each transfer, and routes data through scratch where that is needed or faster.
 
+use std::cmp::Ordering;
+
 use hcclang_ir::{Initiator, OpControl, OpKind, Piece, Place, Rank, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dependencies::Dependencies;
+use crate::orbits::Orbits;
 use crate::task::{Task, TaskId, TaskList};
 
-/// Data as one task reads it: where it is, and the last task that wrote there.
+/// Data as one task reads it: where it is in its own rank's frame, and the last task that wrote there.
 type DataVersion = (Place, Piece, Option<TaskId>);
 
 /// How a remote transfer is carried out.
@@ -26,9 +29,11 @@ pub fn through_scratch(
     target: &Target,
     serializes_pulls_and_pushes: bool,
 ) -> bool {
+    let frames = work.without_tasks();
     let version = |id: TaskId, task: &Task| -> DataVersion {
         let writer = dependencies.before(id).iter().rfind(|edge| edge.wrote_src);
-        (task.src(), task.piece, writer.map(|edge| edge.on))
+        let piece = frames.shift_piece(frames.orbits.shift_from(task.src().rank), task.piece);
+        (frames.at_home(task.src(), task.piece), piece, writer.map(|edge| edge.on))
     };
     let is_private = |place: Place| !target.shares_user_buffers && place.buffer.side().is_some();
     let mut readers: FxHashMap<DataVersion, u32> = FxHashMap::default();
@@ -73,7 +78,8 @@ pub fn through_scratch(
     } else {
         FxHashSet::default()
     };
-    let choice = |id, task: &Task| choose(id, task, !unbalanced.contains(&link(task)));
+    let choice =
+        |id, task: &Task| choose(id, task, !unbalanced.contains(&link(task, &frames.orbits)));
     let as_written =
         |task: &Task| StagingChoice { by: task.control.by, stages_src: false, stages_dst: false };
     if (0..).zip(&work.tasks).all(|(id, task)| choice(id, task) == as_written(task)) {
@@ -88,39 +94,38 @@ pub fn through_scratch(
         }
         let StagingChoice { by, stages_src, stages_dst } = choice(id, &task);
         let Task { piece, dst, source, over_roce, .. } = task;
-        let scratch = |work: &mut TaskList, rank| Place {
-            rank,
-            buffer: work.fresh_slot(rank),
-            at: piece.from,
-        };
+        // A shift must move the slot's data as it moves the source, even if the piece is verbatim.
+        let at = if work.orbits.is_plain() { piece.from } else { task.src().at % work.grain };
+        let scratch = |work: &mut TaskList, rank| Place { rank, buffer: work.fresh_slot(rank), at };
         let local = |kind, src, dst| Task::new(kind, piece, src, dst, OpControl::default(), source);
         let mut src = task.src();
         if stages_src {
-            src = *staged_sources.entry(version(id, &task)).or_insert_with(|| {
+            let staged = *staged_sources.entry(version(id, &task)).or_insert_with(|| {
                 let staged = scratch(work, src.rank);
-                work.tasks.push(local(OpKind::Copy, src, staged));
-                staged
+                work.push(local(OpKind::Copy, src, staged));
+                work.at_home(staged, piece)
             });
+            src = work.shift_place(work.orbits.shift_to(src.rank), staged, piece);
         }
         let control = OpControl { by, ..task.control };
         if stages_dst {
             let staged = scratch(work, dst.rank);
             let copy = Task::new(OpKind::Copy, piece, src, staged, control, source);
-            work.tasks.push(Task { over_roce, ..copy });
-            work.tasks.push(local(task.kind(), staged, dst));
+            work.push(Task { over_roce, ..copy });
+            work.push(local(task.kind(), staged, dst));
         } else {
-            work.tasks.push(Task::new(task.kind(), piece, src, dst, control, source));
+            work.push(Task::new(task.kind(), piece, src, dst, control, source));
         }
     }
     true
 }
 
-/// A pair of ranks, the lower first, and a layer.
+/// An unordered pair of ranks, and a layer.
 type PairAndLayer = (Rank, Rank, Option<u8>);
 
-fn link(task: &Task) -> PairAndLayer {
-    let (a, b) = task.ranks();
-    (a.min(b), a.max(b), task.control.layer)
+fn link(task: &Task, orbits: &Orbits) -> PairAndLayer {
+    let (a, b) = orbits.unordered_pair(task.src().rank, task.dst.rank);
+    (a, b, task.control.layer)
 }
 
 /// The links on which one end would move more than either direction carries. Its reads and writes
@@ -133,8 +138,13 @@ fn unbalanced_links(
     let mut loads = FxHashMap::<PairAndLayer, [[u128; 2]; 2]>::default();
     for (id, task) in (0..).zip(&work.tasks).filter(|(_, task)| !task.is_local()) {
         let units = u128::from(task.piece.width()) * u128::from(task.piece.blocks);
-        let sender = usize::from(task.src().rank > task.dst.rank);
-        let [sent, performed] = loads.entry(link(task)).or_default();
+        let (src, dst) = (task.src().rank, task.dst.rank);
+        let sender = match work.orbits.pair(src, dst).cmp(&work.orbits.pair(dst, src)) {
+            // One shift swaps the two ends, so they do the same.
+            Ordering::Equal => continue,
+            order => usize::from(order.is_gt()),
+        };
+        let [sent, performed] = loads.entry(link(task, &work.orbits)).or_default();
         sent[sender] += units;
         performed[sender ^ usize::from(pulls(id, task))] += units;
     }

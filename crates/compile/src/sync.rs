@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::dependencies::Dependencies;
 use crate::graph::{NodeId, Reachability};
+use crate::orbits::Image;
 use crate::queues::{QueueId, QueueRole, QueueTable};
 use crate::task::{NONE, Task, TaskId, TaskList};
 
@@ -30,7 +31,7 @@ pub struct SyncGraph {
     /// The nodes that wait for the done flag of a task. Other tasks block their queue.
     pub completions: FxHashMap<NodeId, TaskId>,
     /// The nodes that read what a write over RoCE has brought. Its source is in use until then.
-    pub roce_reads: FxHashMap<NodeId, TaskId>,
+    pub roce_reads: FxHashMap<NodeId, Image>,
     /// The edges between ranks whose flags are settled, each with its flag.
     pub peer_flags: Vec<(u32, u32)>,
 }
@@ -79,23 +80,25 @@ pub fn synchronize(
     let mut builder = SyncBuilder::new(work, queues, target);
     let mut node_of = vec![NONE; work.tasks.len()];
     let mut roce_reads = FxHashMap::default();
-    // By rank: the nodes of other ranks that must precede its exit.
-    let mut remote_accesses = vec![Vec::new(); work.ranks() as usize];
+    // Each is a rank, and a node of another rank that must precede its exit.
+    let mut remote_accesses = Vec::new();
     let mut wanted = Vec::new();
     for &id in order {
         interrupt.poll()?;
         let (task, before) = (&work.tasks[id as usize], dependencies.before(id));
         wanted.clear();
-        wanted.extend(before.iter().map(|edge| node_of[edge.on as usize]));
-        let written = before.iter().filter(|edge| edge.wrote_src).map(|edge| edge.on);
-        let landed = written.into_iter().find(|&write| work.tasks[write as usize].over_roce);
-        let direct = landed.map(|write| node_of[write as usize]);
+        let node_image = |task: Image| Image { id: node_of[task.id as usize], ..task };
+        wanted.extend(before.iter().map(|edge| node_image(edge.image())));
+        let written = before.iter().filter(|edge| edge.wrote_src).map(|edge| edge.image());
+        let landed = written.into_iter().find(|write| work.tasks[write.id as usize].over_roce);
+        let direct = landed.map(node_image);
         let queue = queue_of[id as usize];
         let node = builder.add_task(queue, (id, task), channels, &mut wanted, direct);
         node_of[id as usize] = node;
         if let Some(write) = landed {
             roce_reads.insert(node, write);
-            remote_accesses[work.tasks[write as usize].src().rank as usize].push(node);
+            let sender = work.orbits.apply(write.shift, work.tasks[write.id as usize].src().rank);
+            remote_accesses.push((sender, node));
         }
     }
     builder.add_exits(remote_accesses, interrupt)?;
@@ -105,7 +108,7 @@ pub fn synchronize(
 impl<'a> SyncBuilder<'a> {
     /// The graph has only the start of each rank.
     pub fn new(work: &TaskList, queues: QueueTable, target: &'a Target) -> Self {
-        let mut graph = Reachability::new(work.tasks.len());
+        let mut graph = Reachability::new(work.tasks.len(), work.orbits.clone());
         for rank in 0..work.ranks() {
             graph.push(rank, NONE, [rank; 2], &[], None);
         }
@@ -123,8 +126,8 @@ impl<'a> SyncBuilder<'a> {
         queue: QueueId,
         (id, task): (TaskId, &Task),
         channels: Option<&ChannelMap>,
-        wanted: &mut Vec<NodeId>,
-        direct: Option<NodeId>,
+        wanted: &mut Vec<Image>,
+        direct: Option<Image>,
     ) -> NodeId {
         let (rank, peer) = task.ranks();
         let mut continues = wanted.iter().copied().max();
@@ -134,13 +137,17 @@ impl<'a> SyncBuilder<'a> {
             wanted.insert(position, node);
         }
         // A third rank that used the peer's memory may have no link to this one: the peer relays.
-        let ranks = |node: NodeId| self.graph.node(node).ranks;
+        let ranks = |node: Image| self.graph.ranks(node);
         if wanted.iter().any(|&node| ranks(node)[0] != peer && !ranks(node).contains(&rank)) {
+            let orbits = &self.graph.orbits;
             let far = wanted
                 .extract_if(.., |node| ranks(*node)[0] == peer || !ranks(*node).contains(&rank))
+                .map(|node| orbits.shifted(orbits.shift_from(peer), node))
                 .collect();
-            let relay_queue = self.queues.get(peer, QueueRole::link(task, peer, channels));
-            continues = Some(self.add_relay(relay_queue, far));
+            let role = QueueRole::link(task, peer, channels, orbits);
+            let relay_queue = self.queues.get(orbits.representative(peer), role);
+            let shift = orbits.shift_to(peer);
+            continues = Some(Image { id: self.add_relay(relay_queue, far), shift });
             wanted.extend(continues);
         }
         let node =
@@ -154,7 +161,7 @@ impl<'a> SyncBuilder<'a> {
     }
 
     /// Adds a node that only waits.
-    fn add_relay(&mut self, queue: QueueId, mut wanted: Vec<NodeId>) -> NodeId {
+    fn add_relay(&mut self, queue: QueueId, mut wanted: Vec<Image>) -> NodeId {
         let continues = wanted.iter().copied().max();
         self.drop_implied(queue, &mut wanted);
         self.add(queue, NONE, self.queues.owner(queue), &wanted, continues)
@@ -162,13 +169,13 @@ impl<'a> SyncBuilder<'a> {
 
     /// Reduces `wanted` to what the queue's next node really has to wait for. A new queue also
     /// waits for its rank's start.
-    pub fn drop_implied(&mut self, queue: QueueId, wanted: &mut Vec<NodeId>) {
+    pub fn drop_implied(&mut self, queue: QueueId, wanted: &mut Vec<Image>) {
         if self.graph.tail(queue).is_none() {
             let start = self.queues.owner(queue);
             if self.target.brackets_queues {
-                self.graph.push(queue, NONE, [start; 2], &[start], None);
+                self.graph.push(queue, NONE, [start; 2], &[start.into()], None);
             } else {
-                wanted.push(start);
+                wanted.push(start.into());
             }
         }
         self.graph.drop_implied(queue, wanted);
@@ -179,14 +186,15 @@ impl<'a> SyncBuilder<'a> {
         queue: QueueId,
         task: TaskId,
         peer: Rank,
-        wanted: &[NodeId],
-        continues: Option<NodeId>,
+        wanted: &[Image],
+        continues: Option<Image>,
     ) -> NodeId {
         let rank = self.queues.owner(queue);
         for &node in wanted {
-            let [from, to] = self.graph.node(node).ranks;
+            let [from, to] = self.graph.ranks(node);
             if from != rank && to != rank && !self.target.banked {
-                self.require_entry(QueuePoint { node, after_task: true }, rank);
+                let peer = self.graph.orbits.pair(from, rank).1;
+                self.require_entry(QueuePoint { node: node.id, after_task: true }, peer);
             }
         }
         self.graph.push(queue, task, [rank, peer], wanted, continues)
@@ -214,15 +222,23 @@ impl<'a> SyncBuilder<'a> {
     /// Ends each rank's first queue after its other queues and after its peers' last accesses.
     fn add_exits(
         &mut self,
-        mut remote_accesses: Vec<Vec<NodeId>>,
+        mut remote_accesses: Vec<(Rank, NodeId)>,
         interrupt: &Interrupt,
     ) -> Result<(), Interrupted> {
         for (&(_, peer), access) in &self.peer_accesses {
-            remote_accesses[peer as usize].extend(access.last_access);
+            remote_accesses.extend(access.last_access.map(|node| (peer, node)));
         }
-        for (rank, mut wanted) in (0..).zip(remote_accesses) {
+        let orbits = self.graph.orbits.clone();
+        let mut by_rank = vec![Vec::new(); self.queues.ranks() as usize];
+        for (peer, id) in remote_accesses {
+            let access = Image { id, shift: orbits.shift_from(peer) };
+            by_rank[orbits.representative(peer) as usize].push(access);
+        }
+        for rank in orbits.representatives() {
             interrupt.poll()?;
-            wanted.extend(self.queues.of(rank).iter().filter_map(|&queue| self.graph.tail(queue)));
+            let mut wanted = std::mem::take(&mut by_rank[rank as usize]);
+            let tails = self.queues.of(rank).iter().filter_map(|&queue| self.graph.tail(queue));
+            wanted.extend(tails.map(Image::from));
             self.drop_implied(rank, &mut wanted);
             self.add(rank, NONE, rank, &wanted, None);
         }

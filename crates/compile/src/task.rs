@@ -1,7 +1,13 @@
 //! The compiler's unit of work.
 
-use hcclang_ir::{BufferId, Initiator, OpControl, OpKind, Piece, Place, Rank, SourceId, Transfer};
+use std::sync::Arc;
+
+use hcclang_ir::{
+    BufferId, BufferMotion, Initiator, OpControl, OpKind, Piece, Place, Rank, SourceId, Transfer,
+};
 use smallvec::{SmallVec, smallvec};
+
+use crate::orbits::Orbits;
 
 /// An index into [`TaskList::tasks`].
 pub type TaskId = u32;
@@ -103,11 +109,15 @@ impl Task {
 /// Tasks, in an order that preserves the meaning of the Program.
 ///
 /// Until scratch is allocated, slots are virtual: each has one tenant, and blocks as wide as the
-/// grain.
+/// grain. A shift moves their data as it does that of a user buffer.
+///
+/// Each task is performed by a representative, and its piece is rigid.
 #[derive(Debug)]
 pub struct TaskList {
     pub tasks: Vec<Task>,
     pub grain: u64,
+    pub orbits: Arc<Orbits>,
+    pub motion: Arc<BufferMotion>,
     /// Whether operations stay as they were written.
     pub verbatim: bool,
     /// How many virtual slots each rank has.
@@ -122,7 +132,14 @@ impl TaskList {
         self.slots.len() as u32
     }
 
+    /// A list that moves places as this one does, for use while this one is rewritten.
+    pub fn without_tasks(&self) -> Self {
+        let (orbits, motion) = (self.orbits.clone(), self.motion.clone());
+        Self { tasks: Vec::new(), slots: Vec::new(), messages: Vec::new(), orbits, motion, ..*self }
+    }
+
     pub fn fresh_slot(&mut self, rank: Rank) -> BufferId {
+        let rank = self.orbits.representative(rank);
         self.slots[rank as usize] += 1;
         BufferId::slot(self.slots[rank as usize] - 1)
     }

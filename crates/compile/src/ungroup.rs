@@ -5,16 +5,21 @@
 //! parallel.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use hcclang_ir::{
-    BufferId, ChunkRange, IntervalMap, OpControl, OpKind, Operation, Program, Rank, SourceId,
+    BufferId, ChunkMap, ChunkRange, IntervalMap, OpControl, OpKind, Operation, Rank, Shift,
+    SourceId,
 };
 use rustc_hash::FxHashMap;
+
+use crate::orbits::Orbits;
 
 /// A buffer of the Program, or scratch that this pass adds.
 pub type RankBuffer = (Rank, BufferId);
 
-/// An operation in units, whose source and destination do not overlap.
+/// An operation in units, whose source and destination do not overlap. It is in the frame of
+/// its source's rank.
 #[derive(Debug, Clone, Copy)]
 pub struct UnitOperation {
     pub kind: OpKind,
@@ -28,10 +33,11 @@ pub struct UnitOperation {
 }
 
 /// Rewrites one group at a time.
-pub struct Ungrouper {
-    grain: u64,
+pub struct Ungrouper<'a> {
+    chunks: &'a ChunkMap,
+    pub orbits: Arc<Orbits>,
     next_scratch: Vec<u32>,
-    /// What the group reads: sorted and disjoint.
+    /// What the group reads on the representatives: sorted and disjoint.
     read: Vec<(RankBuffer, Range<u64>)>,
     /// Moves that happen together: none writes what another reads.
     pub first: Vec<UnitOperation>,
@@ -39,12 +45,13 @@ pub struct Ungrouper {
     pub second: Vec<UnitOperation>,
 }
 
-impl Ungrouper {
-    pub fn new(program: &Program) -> Self {
-        let ranks = 0..program.collective().ranks();
-        let next_scratch = ranks.map(|rank| program.scratch_chunks(rank)).collect();
+impl<'a> Ungrouper<'a> {
+    pub fn new(chunks: &'a ChunkMap) -> Self {
+        let symmetry = &chunks.motion.symmetry;
+        let next_scratch = (0..symmetry.ranks()).map(|rank| chunks.scratch_chunks(rank)).collect();
         Self {
-            grain: program.grain(),
+            chunks,
+            orbits: Arc::new(Orbits::new(symmetry.clone())),
             next_scratch,
             read: Vec::new(),
             first: Vec::new(),
@@ -54,25 +61,19 @@ impl Ungrouper {
 
     /// Fills [`first`](Self::first) and [`second`](Self::second).
     pub fn rewrite(&mut self, group: &[Operation]) {
-        let grain = self.grain;
-        let locate = |span: ChunkRange| ((span.rank, span.buffer), span.units(grain));
+        let chunks = self.chunks;
+        let locate = |span: ChunkRange| {
+            let (buffer, units) = chunks.locate(span);
+            ((span.rank, buffer), units)
+        };
         self.first.clear();
         self.second.clear();
-        self.first.extend(group.iter().map(
-            |&Operation { kind, src, dst, control, source, .. }| {
-                let ((src, from), (dst, to)) = (locate(src), locate(dst));
-                UnitOperation {
-                    kind,
-                    src,
-                    src_at: from.start,
-                    dst,
-                    dst_at: to.start,
-                    units: to.end - to.start,
-                    control,
-                    source,
-                }
-            },
-        ));
+        for &Operation { kind, src, dst, control, source, .. } in group {
+            let ((src, from), (dst, to)) = (locate(src), locate(dst));
+            let (src_at, dst_at, units) = (from.start, to.start, to.end - to.start);
+            let written = UnitOperation { kind, src, src_at, dst, dst_at, units, control, source };
+            self.first.push(self.seen_from_source(written));
+        }
         self.collect_reads();
 
         // Per buffer: what is committed late, and the latest move that was redirected to scratch.
@@ -80,31 +81,58 @@ impl Ungrouper {
             FxHashMap::default();
         for index in 0..self.first.len() {
             let direct = self.first[index];
-            let written = direct.dst_at..direct.dst_at + direct.units;
+            let home = self.orbits.shift_from(direct.dst.0);
+            let (buffer, at) = self.shift(home, direct.dst, direct.dst_at, direct.units);
+            let written = at..at + direct.units;
             // A reduction must not overtake an earlier one into the same place.
             let follows_late = late
-                .get(&direct.dst)
+                .get(&buffer)
                 .is_some_and(|known| known.0.get(written.clone()).any(|cell| *cell.1));
-            if !follows_late && !self.is_read(direct.dst, &written) {
+            if !follows_late && !self.is_read(buffer, &written) {
                 continue;
             }
             let (committed, latest) =
-                late.entry(direct.dst).or_insert_with(|| (IntervalMap::new(false), None));
+                late.entry(buffer).or_insert_with(|| (IntervalMap::new(false), None));
             committed.replace(written, true, |_, _| {});
             // Neighbours share their scratch, so that they can still be merged.
-            let neighbour = latest
-                .filter(|last| last.src == direct.src && last.dst_at + last.units == direct.dst_at);
+            let neighbour = latest.filter(|last| {
+                (last.src, last.dst.0) == (direct.src, direct.dst.0)
+                    && last.dst_at + last.units == direct.dst_at
+            });
             let scratch =
                 neighbour.map_or_else(|| self.fresh_scratch(direct.dst.0), |last| last.dst);
             self.first[index] =
                 *latest.insert(UnitOperation { kind: OpKind::Copy, dst: scratch, ..direct });
-            self.second.push(UnitOperation {
+            self.second.push(self.seen_from_source(UnitOperation {
                 src: scratch,
                 src_at: direct.dst_at,
                 control: OpControl::default(),
                 ..direct
-            });
+            }));
         }
+    }
+
+    /// The image of a chunk.
+    #[inline]
+    fn shift(
+        &self,
+        shift: Shift,
+        (rank, buffer): RankBuffer,
+        at: u64,
+        units: u64,
+    ) -> (RankBuffer, u64) {
+        (
+            (self.orbits.apply(shift, rank), buffer),
+            self.chunks.motion.chunk(shift, buffer, at, units),
+        )
+    }
+
+    #[inline]
+    fn seen_from_source(&self, step: UnitOperation) -> UnitOperation {
+        let shift = self.orbits.shift_from(step.src.0);
+        let (src, src_at) = self.shift(shift, step.src, step.src_at, step.units);
+        let (dst, dst_at) = self.shift(shift, step.dst, step.dst_at, step.units);
+        UnitOperation { src, src_at, dst, dst_at, ..step }
     }
 
     fn collect_reads(&mut self) {
@@ -131,7 +159,7 @@ impl Ungrouper {
     }
 
     fn fresh_scratch(&mut self, rank: Rank) -> RankBuffer {
-        self.next_scratch[rank as usize] += 1;
-        (rank, BufferId::slot(self.next_scratch[rank as usize] - 1))
+        let next = &mut self.next_scratch[self.orbits.representative(rank) as usize];
+        (rank, BufferId::slot(std::mem::replace(next, *next + 1)))
     }
 }

@@ -10,6 +10,7 @@ use hcclang_ir::{Engine, Interrupt, Interrupted, Plan, Target};
 
 use crate::dependencies::Dependencies;
 use crate::flags::{self, WindowRule};
+use crate::orbits::Orbits;
 use crate::schedule::{PeerQueues, TaskSchedule, Waits};
 use crate::sync::SyncGraph;
 use crate::task::{Task, TaskList};
@@ -18,16 +19,34 @@ use crate::{CompileOptions, Pass, dump, entry_barrier, order, queues};
 /// A pass that rewrites the tasks. Its function returns whether the dependencies have changed.
 pub type TaskPass = (Pass, fn(&mut TaskList, &Dependencies, &CompileOptions) -> bool);
 
+/// Why the ranks of an orbit cannot be compiled as one, if they cannot.
+pub fn obstacle_to_symmetry(options: &CompileOptions) -> Option<&'static str> {
+    match options.target.engine {
+        Engine::Ccu => Some("the dies of the CCU differ from rank to rank"),
+        Engine::Aiv => Some("the vector cores' entry flags differ from rank to rank"),
+        Engine::Aicpu => None,
+        Engine::Generic | Engine::Cpu => {
+            let is_one_way = options.topology.is_some_and(entry_barrier::has_one_way_links);
+            is_one_way.then_some("one-way links need an entry barrier")
+        }
+    }
+}
+
 /// Settles what must be known of the links before any task is rewritten.
-pub fn resolve_layers(work: &mut TaskList, options: &CompileOptions) {
+pub fn resolve_layers(
+    work: &mut TaskList,
+    options: &CompileOptions,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
     match options.target.engine {
         Engine::Aicpu => {
-            let Some(topology) = options.topology else { return };
-            aicpu::layers::resolve(work, topology);
+            let Some(topology) = options.topology else { return Ok(()) };
+            aicpu::layers::resolve(work, topology, interrupt)?;
             options.show(Pass::AicpuLayers, || dump::tasks(work, None));
         }
         Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => {}
     }
+    Ok(())
 }
 
 /// Whether a rank's reads from a peer and its writes to that peer take turns in one queue.
@@ -140,13 +159,14 @@ pub fn flag_limits(target: &Target) -> (Target, WindowRule) {
 pub fn finish(
     plan: &mut Plan,
     ports: &PeerQueues,
+    orbits: &Orbits,
     options: &CompileOptions,
     interrupt: &Interrupt,
 ) -> Result<(), Interrupted> {
     match options.target.engine {
         // Neither engine needs an entry barrier, as their channels have links both ways.
         Engine::Aicpu => {
-            aicpu::ready::move_to_channels(plan);
+            aicpu::ready::move_to_channels(plan, orbits);
             options.show(Pass::AicpuReady, || dump::plan(plan));
         }
         Engine::Ccu => {

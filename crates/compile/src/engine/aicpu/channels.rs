@@ -7,13 +7,14 @@
 //! nothing, so they can be in any queue.
 
 use hcclang_ir::aicpu::ChannelMap;
-use hcclang_ir::{Interrupt, Interrupted, Target};
+use hcclang_ir::{Interrupt, Interrupted, Rank, Target};
 use hcclang_topology::Topology;
 use rustc_hash::FxHashMap;
 
 use super::signals::SignalAllocator;
 use super::timeline::{self, ChannelDirection, NodePhase, TimedEvent};
 use crate::graph::{NodeId, QueueNode};
+use crate::orbits::Image;
 use crate::sync::{QueuePoint, SyncBuilder, SyncGraph};
 use crate::task::{NONE, TaskList};
 
@@ -54,21 +55,23 @@ pub fn route_signals(
                 let is_exit = unrouted.tail(ranks[0]) == Some(node);
                 let wanted = unrouted.edges[unrouted.waits(node)].iter().filter_map(|&edge| {
                     match ChannelDirection::of(edge, &unrouted, work, channels) {
-                        Some(direction) => Some(signals.take(sent[&(edge.from, direction)], queue)),
-                        None => (!is_exit).then(|| copies[edge.from as usize]),
+                        Some(direction) => {
+                            Some(signals.take(sent[&(edge.from.id, direction)], queue))
+                        }
+                        None => (!is_exit).then(|| copies[edge.from.id as usize]),
                     }
                 });
-                let wanted = wanted.collect();
+                let wanted = wanted.map(Image::from).collect();
                 copies[node as usize] = copy(&mut signals.builder, unrouted.node(node), wanted);
             }
         }
     }
     let (mut builder, peer_flags) = signals.finish();
-    join(&mut builder, work.ranks());
+    work.orbits.representatives().for_each(|rank| join(&mut builder, rank));
     Ok(SyncGraph { peer_flags, ..builder.finish() })
 }
 
-fn copy(builder: &mut SyncBuilder, node: &QueueNode, mut wanted: Vec<NodeId>) -> NodeId {
+fn copy(builder: &mut SyncBuilder, node: &QueueNode, mut wanted: Vec<Image>) -> NodeId {
     let (&QueueNode { queue, task, ranks, .. }, continues) = (node, wanted.iter().copied().max());
     builder.drop_implied(queue, &mut wanted);
     let copy = builder.graph.push(queue, task, ranks, &wanted, continues);
@@ -78,16 +81,14 @@ fn copy(builder: &mut SyncBuilder, node: &QueueNode, mut wanted: Vec<NodeId>) ->
     copy
 }
 
-/// Ends each rank's first queue after its others. A signal may be held back for its flag, so the
+/// Ends a rank's first queue after its others. A signal may be held back for its flag, so the
 /// join needs nodes of its own after all others.
-fn join(SyncBuilder { graph, queues, .. }: &mut SyncBuilder, ranks: u32) {
-    for rank in 0..ranks {
-        let mut closed = Vec::new();
-        for &queue in &queues.of(rank)[1..] {
-            if graph.tail(queue).is_some() {
-                closed.push(graph.push(queue, NONE, [rank; 2], &[], None));
-            }
+fn join(SyncBuilder { graph, queues, .. }: &mut SyncBuilder, rank: Rank) {
+    let mut closed = Vec::new();
+    for &queue in &queues.of(rank)[1..] {
+        if graph.tail(queue).is_some() {
+            closed.push(graph.push(queue, NONE, [rank; 2], &[], None).into());
         }
-        graph.push(rank, NONE, [rank; 2], &closed, None);
     }
+    graph.push(rank, NONE, [rank; 2], &closed, None);
 }

@@ -5,5 +5,6 @@ pub mod layers;
 pub mod notifies;
 pub mod ready;
 mod signals;
+mod subgroup;
 mod timeline;
 pub mod unpack;

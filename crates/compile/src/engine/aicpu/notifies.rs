@@ -4,13 +4,14 @@ use hcclang_ir::aicpu::THREAD_NOTIFIES;
 use hcclang_ir::{Rank, Target};
 use rustc_hash::FxHashMap;
 
+use crate::flags::SignalRoute;
 use crate::lists::AdjacencyLists;
 use crate::queues::{QueueId, QueueTable};
 
 /// By route within a rank: the widest window at which no thread of that rank runs out of notifies.
 /// Routes between ranks have their flags already.
 pub fn thread_windows(
-    routes: &[(QueueId, QueueId)],
+    routes: &[SignalRoute],
     edges: &AdjacencyLists,
     queues: &QueueTable,
     target: &Target,
@@ -19,16 +20,16 @@ pub fn thread_windows(
     /// communicators.
     const RANK_NOTIFIES: u32 = 1024;
     let budget = target.local_flags.map_or(RANK_NOTIFIES, |all| all.min(RANK_NOTIFIES)) as usize;
-    let is_local = |&(from, to): &(QueueId, QueueId)| queues.owner(from) == queues.owner(to);
-    let local = (0..).zip(routes).filter(|route| is_local(route.1));
+    let local = (0..).zip(routes).filter(|route| route.1.is_local());
     let by_rank =
-        AdjacencyLists::group(queues.count(), local.map(|(id, ends)| (queues.owner(ends.0), id)));
+        AdjacencyLists::group(queues.count(), local.map(|(id, route)| (route.forth.0, id)));
     let mut windows = vec![None; routes.len()];
     for own in (0..queues.count() as Rank).map(|rank| by_rank.of(rank)) {
         let fits = |window: usize| {
             let mut notifies = FxHashMap::<QueueId, usize>::default();
             for &route in own {
-                let ((from, to), signals) = (routes[route as usize], edges.of(route).len());
+                let (SignalRoute { from, to, .. }, signals) =
+                    (routes[route as usize], edges.of(route).len());
                 *notifies.entry(to).or_default() += signals.min(window);
                 *notifies.entry(from).or_default() += if signals > window { window } else { 0 };
             }

@@ -6,14 +6,16 @@
 use hcclang_ir::{Action, Flag, FlagKind, Plan, Rank, RankPlan, Step};
 use rustc_hash::FxHashMap;
 
-pub fn move_to_channels(plan: &mut Plan) {
-    let ranks = plan.collective.ranks();
-    (0..).zip(&mut plan.ranks).for_each(|(rank, part)| move_in(rank, ranks, part));
+use crate::orbits::Orbits;
+
+pub fn move_to_channels(plan: &mut Plan, orbits: &Orbits) {
+    let parts = orbits.representatives().zip(&mut plan.ranks);
+    parts.for_each(|(rank, part)| move_in(rank, orbits, part));
 }
 
 /// A flag moves only to a queue that the caller's stream starts before it can block, and that then
 /// waits for the same peer's ready flag. So the flag is still sent before anything is waited for.
-fn move_in(rank: Rank, ranks: u32, part: &mut RankPlan) {
+fn move_in(rank: Rank, orbits: &Orbits, part: &mut RankPlan) {
     let Some((stream, others)) = part.queues.split_first_mut() else { return };
     let is_signal = |step: &&Step| matches!(step.action, Action::Signal(_));
     // For the flags that start and end such a queue: its turn, which is the same at the peer.
@@ -33,7 +35,8 @@ fn move_in(rank: Rank, ranks: u32, part: &mut RankPlan) {
             && let Some(at) = opening(ready)
         {
             steps.insert(1, stream.remove(at));
-            let turn = (rank + ready.peer) % ranks;
+            let (a, b) = orbits.unordered_pair(rank, ready.peer);
+            let turn = (a + b) % orbits.symmetry.ranks();
             turns.insert(start, turn);
             if let Some(&Action::Signal(end)) = steps.last().map(|step| &step.action) {
                 turns.insert(end, turn);

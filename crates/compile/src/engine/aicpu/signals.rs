@@ -7,12 +7,16 @@
 //!
 //! If both flags were unacknowledged in both directions, neither end could post again. So a signal
 //! that would cause this first waits for the peer's older signal, and acknowledges it.
+//!
+//! Where one shift swaps the two ends, both directions are one, and the ends post in step. Each signal
+//! but the last then acknowledges the peer's previous one, so none needs an explicit acknowledgement.
 
 use hcclang_ir::aicpu::CHANNEL_FLAGS;
 use rustc_hash::FxHashMap;
 
 use super::timeline::ChannelDirection;
 use crate::graph::NodeId;
+use crate::orbits::Image;
 use crate::queues::{QueueId, QueueRole};
 use crate::sync::{QueuePoint, SyncBuilder};
 use crate::task::NONE;
@@ -74,7 +78,7 @@ impl<'a> SignalAllocator<'a> {
         let mut directions = FxHashMap::<ChannelDirection, DirectionState>::default();
         for (direction, time) in sends {
             directions.entry(direction).or_default().times.push(time);
-            directions.entry(direction.reversed()).or_default();
+            directions.entry(direction.reversed(&builder.graph.orbits)).or_default();
         }
         Self { builder, all: Vec::new(), directions, flags: Vec::new() }
     }
@@ -97,15 +101,16 @@ impl<'a> SignalAllocator<'a> {
         if let Some(inbox) = self.inbox(direction) {
             self.take(id, inbox);
         }
-        let (own, back) = (&self.directions[&direction], &self.directions[&direction.reversed()]);
+        let (own, back) =
+            (&self.directions[&direction], &self.directions[&self.reversed(direction)]);
         let Some(later) = own.posted.iter().rev().take(WINDOW).position(|&other| other == id)
         else {
             return;
         };
         let Some(&needed) = own.times.get(own.sent + WINDOW - 1 - later) else { return };
         let is_answered = back.times.get(back.sent).is_some_and(|&answer| answer < needed);
-        if acknowledged_by.is_none() && !is_answered {
-            self.post(direction.reversed(), None, Some(id), time);
+        if acknowledged_by.is_none() && !is_answered && self.reversed(direction) != direction {
+            self.post(self.reversed(direction), None, Some(id), time);
         }
     }
 
@@ -118,15 +123,17 @@ impl<'a> SignalAllocator<'a> {
         }
         let queue = self.inbox(direction).unwrap_or(queue);
         // It must not be waiting already while the flag's last signal is still to be taken.
-        let mut previous_wait =
-            Vec::from_iter(follows.and_then(|last| self.all[last as usize].wait));
+        let previous_wait = follows.and_then(|last| self.all[last as usize].wait);
+        let mut previous_wait = Vec::from_iter(previous_wait.map(Image::from));
         self.builder.drop_implied(queue, &mut previous_wait);
         let graph = &mut self.builder.graph;
+        let ranks = [graph.orbits.representative(direction.to); 2];
+        let post = Image { id: post, shift: graph.orbits.shift_from(direction.to) };
         if !previous_wait.is_empty() {
-            graph.push(queue, NONE, [direction.to; 2], &previous_wait, None);
+            graph.push(queue, NONE, ranks, &previous_wait, None);
         }
         self.flags.push((graph.edges.len() as u32, flag));
-        let wait = graph.push(queue, NONE, [direction.to; 2], &[post], Some(post));
+        let wait = graph.push(queue, NONE, ranks, &[post], Some(post));
         *self.all[id as usize].wait.insert(wait)
     }
 
@@ -138,6 +145,10 @@ impl<'a> SignalAllocator<'a> {
         (self.builder, self.flags)
     }
 
+    fn reversed(&self, direction: ChannelDirection) -> ChannelDirection {
+        direction.reversed(&self.builder.graph.orbits)
+    }
+
     fn queue(&mut self, direction: ChannelDirection) -> QueueId {
         self.builder.queues.get(
             direction.from,
@@ -146,16 +157,17 @@ impl<'a> SignalAllocator<'a> {
     }
 
     fn inbox(&mut self, direction: ChannelDirection) -> Option<QueueId> {
-        let role = QueueRole::Inbox { peer: direction.from, number: direction.channel };
+        let ChannelDirection { from: rank, to: peer, channel } = self.reversed(direction);
+        let role = QueueRole::Inbox { peer, number: channel };
         let is_busy = self.directions[&direction].times.len() > FEW_SIGNALS;
-        is_busy.then(|| self.builder.queues.get_own(direction.to, role)).flatten()
+        is_busy.then(|| self.builder.queues.get_own(rank, role)).flatten()
     }
 
     /// As `take`, for the queue that posts the answers.
     fn take_on_channel(&mut self, id: SignalId) -> NodeId {
         let ChannelSignal { direction, wait, .. } = self.all[id as usize];
         wait.unwrap_or_else(|| {
-            let queue = self.queue(direction.reversed());
+            let queue = self.queue(self.reversed(direction));
             self.take(id, queue)
         })
     }
@@ -168,20 +180,21 @@ impl<'a> SignalAllocator<'a> {
         now: u64,
     ) -> SignalId {
         let queue = self.queue(direction);
+        let after = after.map(Image::from);
         let mut wanted = Vec::from_iter(after);
         let mut needed = Vec::from_iter(answers);
         let follows = self.directions[&direction].oldest();
         if let Some(last) = follows.filter(|&last| !self.is_known_taken(last, queue, after)) {
             let answer = self.all[last as usize].acknowledged_by;
-            let answer =
-                answer.unwrap_or_else(|| self.post(direction.reversed(), None, Some(last), now));
-            wanted.push(self.take(answer, queue));
+            let answer = answer
+                .unwrap_or_else(|| self.post(self.reversed(direction), None, Some(last), now));
+            wanted.push(self.take(answer, queue).into());
             needed.push(answer);
         }
 
         let id = self.all.len() as SignalId;
         for other in self.to_acknowledge(direction, &needed, now) {
-            wanted.push(self.take(other, queue));
+            wanted.push(self.take(other, queue).into());
             self.all[other as usize].acknowledged_by = Some(id);
         }
         self.builder.drop_implied(queue, &mut wanted);
@@ -204,8 +217,11 @@ impl<'a> SignalAllocator<'a> {
     }
 
     /// Whether the wait for a signal precedes the queue's next node anyway.
-    fn is_known_taken(&mut self, id: SignalId, queue: QueueId, after: Option<NodeId>) -> bool {
-        let Some(wait) = self.all[id as usize].wait else { return false };
+    fn is_known_taken(&mut self, id: SignalId, queue: QueueId, after: Option<Image>) -> bool {
+        let ChannelSignal { direction, wait: Some(wait), .. } = self.all[id as usize] else {
+            return false;
+        };
+        let wait = Image { id: wait, shift: self.builder.graph.orbits.shift_to(direction.to) };
         let mut wanted = Vec::from_iter(after.into_iter().chain([wait]));
         self.builder.graph.drop_implied(queue, &mut wanted);
         !wanted.contains(&wait)
@@ -220,18 +236,22 @@ impl<'a> SignalAllocator<'a> {
         needed: &[SignalId],
         now: u64,
     ) -> Vec<SignalId> {
-        let (own, back) = (&self.directions[&direction], &self.directions[&direction.reversed()]);
+        let (own, back) =
+            (&self.directions[&direction], &self.directions[&self.reversed(direction)]);
         let is_open = |id: SignalId| self.all[id as usize].acknowledged_by.is_none();
         let next_oldest = own.posted.len().checked_sub(WINDOW - 1).map(|nth| own.posted[nth]);
         let could_deadlock =
             own.remaining() + back.remaining() > 0 && next_oldest.is_some_and(is_open);
+        let is_in_step = self.reversed(direction) == direction;
         let latest = back.posted.iter().rev().take(WINDOW).enumerate();
         let chosen = latest.rev().filter(|&(later, &id)| {
             let reused = back.times.get(back.sent + WINDOW - 1 - later);
             let is_last_chance = |at: &u64| own.times.get(own.sent).is_none_or(|next| next >= at);
             let is_due = reused.is_some_and(is_last_chance) && self.all[id as usize].time < now;
             is_open(id)
-                && (is_due || needed.contains(&id) || (could_deadlock && later + 1 == WINDOW))
+                && (is_due
+                    || needed.contains(&id)
+                    || (could_deadlock && (is_in_step || later + 1 == WINDOW)))
         });
         chosen.map(|(_, &id)| id).collect()
     }

@@ -6,6 +6,7 @@ use hcclang_topology::Topology;
 use rustc_hash::FxHashMap;
 
 use crate::graph::{NodeId, Reachability, SignalEdge};
+use crate::orbits::Orbits;
 use crate::order::duration;
 use crate::task::{Task, TaskList};
 
@@ -14,7 +15,7 @@ use crate::task::{Task, TaskList};
 const LOCAL_SCALE: u64 = 8;
 const REMOTE_SCALE: u64 = 32;
 
-/// One direction of a channel.
+/// One direction of a channel, in the sender's frame.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ChannelDirection {
     pub from: Rank,
@@ -24,8 +25,10 @@ pub struct ChannelDirection {
 }
 
 impl ChannelDirection {
-    pub fn reversed(self) -> Self {
-        Self { from: self.to, to: self.from, ..self }
+    /// It is the same direction if one shift swaps the two ends.
+    pub fn reversed(self, orbits: &Orbits) -> Self {
+        let (from, to) = orbits.pair(self.to, self.from);
+        Self { from, to, ..self }
     }
 
     /// The direction of an edge between ranks. Its channel is that of the transfer that it follows,
@@ -36,13 +39,14 @@ impl ChannelDirection {
         work: &TaskList,
         channels: &ChannelMap,
     ) -> Option<Self> {
-        let [from, to] = [edge.from, edge.to].map(|node| graph.node(node).ranks[0]);
+        let (from, to) = (graph.node(edge.from.id).ranks[0], graph.receiver(edge));
         let channel = |(node, peer): (NodeId, Rank)| {
             let node = Some(graph.node(node)).filter(|node| node.ranks[1] == peer)?;
             Some(channels.of_transfer(from, to, work.tasks.get(node.task as usize)?.control.layer))
         };
         (from != to).then(|| {
-            let channel = [(edge.from, to), (edge.to, from)].into_iter().find_map(channel);
+            let ends = [(edge.from.id, to), (edge.to, graph.ranks(edge.from)[0])];
+            let channel = ends.into_iter().find_map(channel);
             Self { from, to, channel: channel.unwrap_or(0) }
         })
     }
@@ -84,7 +88,7 @@ pub fn events(
         |node| task(node).map_or(0, |task| duration(task, work.grain, scale(task), topology));
     let durations = Vec::from_iter(nodes.clone().map(lasts));
     let before = |node| {
-        let edges = graph.edges[graph.waits(node)].iter().map(|edge| edge.from);
+        let edges = graph.edges[graph.waits(node)].iter().map(|edge| edge.from.id);
         edges.chain(graph.previous(node)).map(|node| node as usize)
     };
     // By node: when it ends, and the longest path from its start to the end of the call.
@@ -103,7 +107,7 @@ pub fn events(
     let mut signals = FxHashMap::<ChannelDirection, Vec<(u64, u64)>>::default();
     for &edge in &graph.edges {
         let Some(direction) = ChannelDirection::of(edge, graph, work, channels) else { continue };
-        let (node, time) = (edge.from, ends[edge.from as usize]);
+        let (node, time) = (edge.from.id, ends[edge.from.id as usize]);
         events.extend(
             [NodePhase::Send(direction), NodePhase::Arrive(direction)].map(|phase| TimedEvent {
                 time,

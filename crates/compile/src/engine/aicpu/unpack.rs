@@ -25,7 +25,10 @@ pub fn move_to_channels(
     queue_of: &mut [QueueId],
 ) {
     let depths = depths(work, dependencies);
-    let channel_end = |task: &Task, rank| (rank, QueueRole::link(task, rank, Some(channels)));
+    let channel_end = |task: &Task, rank| {
+        let role = QueueRole::link(task, rank, Some(channels), &work.orbits);
+        (work.orbits.representative(rank), role)
+    };
     let mut last_depth = FxHashMap::default();
     for (task, &depth) in work.tasks.iter().zip(&depths).filter(|(task, _)| !task.is_local()) {
         for rank in <[Rank; 2]>::from(task.ranks()) {

@@ -18,8 +18,11 @@ pub fn assign(work: &TaskList, dependencies: &Dependencies) -> (QueueTable, Vec<
         let writers = dependencies.before(id).iter().filter(|edge| edge.wrote_src);
         let mut arrivals =
             writers.map(|edge| &work.tasks[edge.on as usize]).filter(|writer| !writer.is_local());
-        let role = match (QueueRole::of(task, None), arrivals.next(), arrivals.next()) {
-            (QueueRole::Local, Some(arrival), None) => QueueRole::link(arrival, rank, None),
+        let role = match (QueueRole::of(task, None, &work.orbits), arrivals.next(), arrivals.next())
+        {
+            (QueueRole::Local, Some(arrival), None) => {
+                QueueRole::link(arrival, rank, None, &work.orbits)
+            }
             (role, ..) => role,
         };
         queues.get(rank, role)

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::jobs::{DieId, DieJob, DieJobGraph, JobId};
 use super::timeline::DieEvent;
 use crate::graph::{NodeId, Reachability};
+use crate::orbits::Image;
 use crate::queues::{QueueId, QueueRole, QueueTable};
 use crate::schedule::{TaskSchedule, Waits};
 use crate::sync::SyncGraph;
@@ -37,7 +38,7 @@ pub fn synchronize(
     let (queues, by_die, second_dies) = queues(work.ranks(), jobs, events);
     let mut builder = DieSyncBuilder {
         jobs,
-        graph: Reachability::new(events.len()),
+        graph: Reachability::new(events.len(), work.orbits.clone()),
         done: vec![NONE; jobs.all.len()],
         sent: vec![(NONE, Vec::new()); by_die.len()],
         received_at: FxHashMap::default(),
@@ -124,10 +125,11 @@ fn queues(
 }
 
 impl DieSyncBuilder<'_> {
-    fn add(&mut self, die: DieId, task: TaskId, mut wanted: Vec<NodeId>) -> NodeId {
+    fn add(&mut self, die: DieId, task: TaskId, wanted: Vec<NodeId>) -> NodeId {
+        let mut wanted = Vec::from_iter(wanted.into_iter().map(Image::from));
         let queue = self.queues[die.index()];
         self.graph.drop_implied(queue, &mut wanted);
-        wanted.retain(|&node| self.graph.node(node).queue != queue);
+        wanted.retain(|node| self.graph.node(node.id).queue != queue);
         wanted.dedup();
         let ranks: [Rank; 2] = [die.rank(); 2];
         self.graph.push(queue, task, ranks, &wanted, None)
@@ -141,14 +143,14 @@ impl DieSyncBuilder<'_> {
                 (from, to) if from != to => wanted.push(self.received_at[&(to, earlier)]),
                 // A third rank that used the peer's memory may have no channel to this one.
                 (_, to) if to != die && to != self.jobs.get(earlier).dies[0] => {
-                    relayed.push(self.done[earlier as usize]);
+                    relayed.push(self.done[earlier as usize].into());
                 }
                 _ => wanted.push(self.done[earlier as usize]),
             }
         }
         self.graph.drop_implied(self.queues[die.index()], &mut relayed);
         if !relayed.is_empty() {
-            wanted.push(self.add(far, NONE, relayed));
+            wanted.push(self.add(far, NONE, relayed.iter().map(|node| node.id).collect()));
         }
         self.done[job as usize] = self.add(die, self.jobs.get(job).task, wanted);
     }
