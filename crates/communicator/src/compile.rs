@@ -140,7 +140,7 @@ pub fn library_plan(
 
 fn not_proved(program: &Program, error: ProofError) -> Error {
     match error {
-        ProofError::ProgramTooLarge => usage(error),
+        ProofError::Program(_) => usage(error),
         _ => usage(format_args!("algorithm {:?} is not proved: {error}", program.name())),
     }
 }

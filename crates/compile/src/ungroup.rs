@@ -74,6 +74,9 @@ impl<'a> Ungrouper<'a> {
             let written = UnitOperation { kind, src, src_at, dst, dst_at, units, control, source };
             self.first.push(self.seen_from_source(written));
         }
+        if !self.orbits.is_plain() {
+            self.sort_runs();
+        }
         self.collect_reads();
 
         // Per buffer: what is committed late, and the latest move that was redirected to scratch.
@@ -133,6 +136,22 @@ impl<'a> Ungrouper<'a> {
         let (src, src_at) = self.shift(shift, step.src, step.src_at, step.units);
         let (dst, dst_at) = self.shift(shift, step.dst, step.dst_at, step.units);
         UnitOperation { src, src_at, dst, dst_at, ..step }
+    }
+
+    /// Neighbours merge only if they come in order, and a change of frame reorders slices. So this
+    /// sorts each run of moves over one link, unless their order matters.
+    fn sort_runs(&mut self) {
+        let link = |step: &UnitOperation| (step.kind, step.src, step.dst, step.control);
+        for run in self.first.chunk_by_mut(|a, b| link(a) == link(b)) {
+            if run[0].control.lane.is_some() || run.is_sorted_by_key(|step| step.dst_at) {
+                continue;
+            }
+            let mut sorted = run.to_vec();
+            sorted.sort_by_key(|step| step.dst_at);
+            if sorted.is_sorted_by(|a, b| a.dst_at + a.units <= b.dst_at) {
+                run.copy_from_slice(&sorted);
+            }
+        }
     }
 
     fn collect_reads(&mut self) {

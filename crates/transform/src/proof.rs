@@ -20,9 +20,9 @@ pub enum ProofError {
         /// Whether the Plan is right in itself, and only does not suit the cluster.
         on_cluster: bool,
     },
-    /// The Program is past the compiler's limits.
-    #[error("{}", CompileError::TooLarge)]
-    ProgramTooLarge,
+    /// The Program is past the compiler's limits, or lacks the symmetry that it claims.
+    #[error(transparent)]
+    Program(CompileError),
     /// The Plan is past the checker's limits.
     #[error("{}", CheckError::TooLarge)]
     PlanTooLarge,
@@ -34,8 +34,8 @@ pub enum ProofError {
 impl From<CompileError> for ProofError {
     fn from(error: CompileError) -> Self {
         match error {
-            CompileError::TooLarge => Self::ProgramTooLarge,
             CompileError::Interrupted(stop) => stop.into(),
+            refusal => Self::Program(refusal),
         }
     }
 }

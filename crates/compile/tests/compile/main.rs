@@ -4,6 +4,8 @@ mod aicpu;
 mod ccu;
 mod passes;
 mod random;
+mod random_symmetric;
 mod semantics;
 mod shape;
+mod symmetric;
 mod text;
