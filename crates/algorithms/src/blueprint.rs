@@ -1,13 +1,16 @@
 //! An algorithm that is designed for a request, before any of its operations is written.
 
-use hcclang_ir::{Collective, Interrupt, Program, Side};
+use hcclang_ir::{
+    Collective, CollectiveKind, Interrupt, Program, Side, SliceRotation, SymmetricProgram,
+};
 
 use crate::cluster::MemberCluster;
-use crate::design::{Algorithm, Round};
+use crate::design::{Algorithm, AlgorithmDesign, Round};
 use crate::error::AlgorithmError;
 use crate::locations::MemberBuffers;
+use crate::pieces::PieceTrees;
 use crate::select::SelectorCall;
-use crate::write::{self, SourceLines};
+use crate::write::{self, ProgramBuilder, SourceLines};
 use crate::{BuildRequest, family};
 
 /// The trees of an algorithm for one request. It is small, and tells how large its Program would be.
@@ -48,18 +51,61 @@ impl Blueprint {
     /// Writes the operations of every rank.
     pub fn program(&self, interrupt: &Interrupt) -> Result<Program, AlgorithmError> {
         let mut program = Program::new(&self.title, self.collective.clone());
-        let (members, lines) = (self.members(&program), SourceLines::numbered(self.name.clone()));
+        let (members, lines) = (members(&program), SourceLines::numbered(self.name.clone()));
         write::algorithm(&mut program, &self.algorithm, members, None, lines, interrupt)?;
         Ok(program)
     }
 
-    fn members(&self, program: &Program) -> Vec<MemberBuffers> {
-        let member = |rank| {
-            let [input, output] =
-                [Side::Input, Side::Output].map(|side| program.buffer(rank, side).ok());
-            let overwrite_input = self.collective.in_place() && output.is_some();
-            MemberBuffers { rank, input, output, overwrite_input }
-        };
-        (0..self.collective.ranks()).map(member).collect()
+    /// The same algorithm for only one rank of each kind, if several ranks are alike in it.
+    pub fn symmetric(self) -> Option<SymmetricBlueprint> {
+        use CollectiveKind::{All2All, AllGather, AllReduce, ReduceScatter};
+        let Self { name, title, collective, algorithm } = self;
+        let [Round { design, groups }] = <[_; 1]>::try_from(algorithm.rounds).ok()?;
+        let can = matches!(collective.kind(), AllReduce | AllGather | ReduceScatter | All2All);
+        let design = (can && groups.len() == 1 && groups[0].is_sorted()).then_some(design)?;
+        Some(SymmetricBlueprint { name, title, collective, design: design.symmetric()? })
     }
+}
+
+/// The trees of an algorithm in which many ranks are alike.
+pub struct SymmetricBlueprint {
+    name: String,
+    title: String,
+    collective: Collective,
+    design: AlgorithmDesign,
+}
+
+impl SymmetricBlueprint {
+    /// Its Program has at least this many operations, each of which stands for all its images.
+    pub fn least_operations(&self) -> u64 {
+        self.design.least_operations() as u64
+    }
+
+    /// Writes the operations that deliver data to the representatives.
+    pub fn program(&self, interrupt: &Interrupt) -> Result<SymmetricProgram, AlgorithmError> {
+        let mut base = Program::new(&self.title, self.collective.clone());
+        let (members, lines) = (members(&base), SourceLines::numbered(self.name.clone()));
+        let mut builder = ProgramBuilder::new(&mut base, None, lines, interrupt);
+        let images = write::collective(&mut builder, &self.design, &members, interrupt)?;
+        let PieceTrees { orbits, pieces, .. } = &self.design.piece_trees;
+        let slices = match self.collective.kind() {
+            CollectiveKind::AllReduce => orbits.slice_rotation(pieces),
+            _ => SliceRotation::NONE,
+        };
+        let mut program = SymmetricProgram::new(base, orbits.symmetry.clone(), slices);
+        for [own, image] in images {
+            program.share_scratch(own, image);
+        }
+        Ok(program)
+    }
+}
+
+fn members(program: &Program) -> Vec<MemberBuffers> {
+    let collective = program.collective();
+    let member = |rank| {
+        let [input, output] = [Side::Input, Side::Output].map(|it| program.buffer(rank, it).ok());
+        let overwrite_input = collective.in_place() && output.is_some();
+        MemberBuffers { rank, input, output, overwrite_input }
+    };
+    (0..collective.ranks()).map(member).collect()
 }

@@ -142,10 +142,23 @@ impl AlgorithmDesign {
         Ok(Self { kind, family, root, piece_trees, die_0_peers })
     }
 
+    /// The same design for only the representatives of its symmetry, if it has one.
+    pub fn symmetric(self) -> Option<Self> {
+        use Family::{Doubling, Mesh2Die, MeshChunk, MeshOneShot, MeshStrict, Pipeline};
+        // These depend on the ranks' own numbers or ports, and not only on their distances.
+        if matches!(self.family, MeshOneShot | MeshStrict | Mesh2Die | MeshChunk | Doubling) {
+            return None;
+        }
+        // The blocks for one server are relayed in one transfer, so all its ranks are written.
+        let relays = (self.kind, self.family) == (Kind::All2All, Pipeline);
+        let piece_trees = self.piece_trees.symmetric(|axis| !relays || axis.stride > 1)?;
+        Some(Self { piece_trees, ..self })
+    }
+
     /// Its Program has at least this many operations.
     pub fn least_operations(&self) -> usize {
-        let PieceTrees { pieces, members, .. } = &self.piece_trees;
-        let messages = pieces.len() * (members - 1);
+        let PieceTrees { pieces, members, orbits, .. } = &self.piece_trees;
+        let messages = pieces.len() * (members - 1) * orbits.count() / members;
         match (self.kind, self.family) {
             (_, Family::MeshOneShot) => 2 * messages * members,
             (Kind::AllReduce, _) => 2 * messages,

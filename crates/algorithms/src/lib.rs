@@ -9,6 +9,9 @@
 //! composes patterns over the groups of a [`cluster`], and [`design`] says which composition a
 //! family is. [`mod@write`] derives the other collectives: a ReduceScatter runs the trees
 //! backwards, and a Scatter, a Gather or an All2All follows one branch of each tree.
+//!
+//! Where rotating the ranks takes each tree to another, a [`SymmetricBlueprint`] writes from the same
+//! trees only what one rank of each of the [`orbits`] receives.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod blueprint;
@@ -21,6 +24,7 @@ mod hierarchy;
 mod host;
 mod locations;
 mod omnipipe;
+mod orbits;
 mod pattern;
 mod pieces;
 mod select;
@@ -30,7 +34,7 @@ mod write;
 use hcclang_ir::{DataType, ExpansionMode, Interrupt, Operator, Program, Rank};
 use hcclang_topology::Topology;
 
-pub use blueprint::Blueprint;
+pub use blueprint::{Blueprint, SymmetricBlueprint};
 use design::Algorithm;
 pub use embed::{
     PatternOptions, all_gather, all_reduce, all_to_all, broadcast, gather, reduce, reduce_scatter,

@@ -50,8 +50,10 @@ pub struct PieceLocations<'a> {
     members: Vec<MemberViews>,
     /// A chunk as large as the data.
     whole: Chunk,
-    /// For each piece and member: whether the piece has been written to its home.
+    /// For each piece and representative: whether the piece has been written to its home.
     written: Vec<bool>,
+    /// Each representative's scratch, paired with that of every other member of its orbit.
+    pub scratch_images: Vec<[Chunk; 2]>,
 }
 
 impl<'a> PieceLocations<'a> {
@@ -79,7 +81,8 @@ impl<'a> PieceLocations<'a> {
             piece_trees,
             members: members.collect::<Result<_, ProgramError>>()?,
             whole: whole.expect("some member has a buffer for all of the data"),
-            written: vec![false; piece_trees.pieces.len() * piece_trees.members],
+            written: vec![false; piece_trees.pieces.len() * piece_trees.orbits.count()],
+            scratch_images: Vec::new(),
         })
     }
 
@@ -88,7 +91,7 @@ impl<'a> PieceLocations<'a> {
     }
 
     pub fn is_written(&self, member: usize, piece: usize) -> bool {
-        self.written[piece * self.piece_trees.members + member]
+        self.written[self.piece_trees.orbits.index(member, piece)]
     }
 
     /// The piece in the member's input, if the input contains it.
@@ -118,17 +121,20 @@ impl<'a> PieceLocations<'a> {
         member: usize,
         piece: usize,
     ) -> Result<Chunk, ProgramError> {
-        self.written[piece * self.piece_trees.members + member] = true;
+        self.written[self.piece_trees.orbits.index(member, piece)] = true;
         if let Some(home) = self.home(member, piece) {
             return Ok(home);
         }
         // With one scratch chunk for all pieces, adjacent transfers can be coalesced. The compiler
         // allocates only the parts that are used.
-        let scratch = ChunkView::new(
-            program.scratch(self.rank(member), self.whole)?,
-            0..self.piece_trees.units,
-        )?;
-        self.members[member].scratch = Some(scratch);
+        let own = program.scratch(self.rank(member), self.whole)?;
+        let view = |chunk| ChunkView::new(chunk, 0..self.piece_trees.units).map(Some);
+        self.members[member].scratch = view(own)?;
+        for other in self.piece_trees.orbits.images(member) {
+            let image = program.scratch(self.rank(other), self.whole)?;
+            self.members[other].scratch = view(image)?;
+            self.scratch_images.push([own, image]);
+        }
         self.home_for_write(program, member, piece)
     }
 

@@ -4,8 +4,10 @@
 //! shrinking parts, and the fast axis forwards each part while the next arrives. In the last step,
 //! both axes share what the diagonal members still lack.
 
+use hcclang_ir::Axis;
+
 use crate::cluster::MemberCluster;
-use crate::pattern::{Pattern, TreeDirection, TreeHop};
+use crate::pattern::{OwnerOrder, Pattern, TreeDirection, TreeHop};
 use crate::trees::{AxisPhase, Grid, PieceSpec, Sequence, Trees};
 
 const MAX_STEPS: usize = 5;
@@ -105,12 +107,16 @@ fn parts(slow_peers: f64, fast_peers: f64, ratio: f64) -> Vec<Part> {
 }
 
 impl Trees for OmniPipe {
-    fn specs(&self, every_member: bool) -> Vec<PieceSpec> {
+    fn specs(&self, order: OwnerOrder) -> Vec<PieceSpec> {
         let parts = |block: PieceSpec| {
             let parts = self.parts.iter().enumerate();
             parts.map(move |(tree, part)| PieceSpec { weight: part.weight, tree, ..block })
         };
-        self.slow_then_fast.specs(every_member).into_iter().flat_map(parts).collect()
+        self.slow_then_fast.specs(order).into_iter().flat_map(parts).collect()
+    }
+
+    fn axes(&self, order: OwnerOrder) -> Vec<Axis> {
+        self.slow_then_fast.axes(order)
     }
 
     fn hop(&self, spec: &PieceSpec, member: usize, direction: TreeDirection) -> TreeHop {

@@ -1,5 +1,18 @@
 //! The flat patterns: the tree along which a piece is broadcast from its owner within one group.
 
+use hcclang_ir::Axis;
+
+/// Which members own pieces, and in which order the pieces lie.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OwnerOrder {
+    /// Every member, in turn.
+    Every,
+    /// The pattern chooses, so that pieces which travel together are adjacent.
+    Free,
+    /// The same, as far as shifts can still rotate the pieces with their owners.
+    Rotating,
+}
+
 /// The direction in which data runs through a tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TreeDirection {
@@ -58,17 +71,33 @@ impl Pattern {
         }
     }
 
-    /// The members that own pieces when the collective does not fix the owners, in the order of
-    /// their pieces.
-    pub fn free_owners(self, size: usize) -> Vec<usize> {
+    /// The members that own pieces, in the order of their pieces.
+    pub fn owners(self, size: usize, order: OwnerOrder) -> Vec<usize> {
         let mut owners = Vec::from_iter(0..size);
-        match self {
-            Self::Rhd => owners.retain(|&member| !RhdGroup::new(size).is_folded(member)),
+        match (self, order) {
+            (_, OwnerOrder::Every) => {}
+            (Self::Rhd, _) => owners.retain(|&member| !RhdGroup::new(size).is_folded(member)),
             // A message holds the pieces of owners with the same low bits, so these are adjacent.
-            Self::Nhr => owners.sort_by_key(|member| member.reverse_bits()),
+            (Self::Nhr, OwnerOrder::Free) => owners.sort_by_key(|member| member.reverse_bits()),
+            (Self::Nhr, OwnerOrder::Rotating) => NhrSlices::new(size).sort(&mut owners),
             _ => {}
         }
         owners
+    }
+
+    /// The rotations of a group that take each tree to another, and keep the order of the owners.
+    pub fn axes(self, size: usize, order: OwnerOrder) -> Vec<Axis> {
+        let every = |stride: usize| Axis { stride: stride as u32, length: (size / stride) as u32 };
+        let axes = match (self, order) {
+            // Rotating a digit of two steps flips one bit, which keeps the corners of a hypercube.
+            (Self::Rhd, _) if size.is_power_of_two() => {
+                (0..size.ilog2()).map(|bit| Axis { stride: 1 << bit, length: 2 }).collect()
+            }
+            (Self::Rhd, _) => Vec::new(),
+            (Self::Nhr, OwnerOrder::Rotating) => vec![every(NhrSlices::new(size).stride)],
+            _ => vec![every(1)],
+        };
+        axes.into_iter().filter(|axis| axis.length > 1).collect()
     }
 
     /// How `member` receives the piece of `owner`. The two must differ.
@@ -108,6 +137,36 @@ impl Pattern {
             (Self::Rhd, _) => return RhdGroup::new(size).hop(owner, member),
         };
         TreeHop::new(around(distance - stride) % size, step)
+    }
+}
+
+/// An order of NHR's slices in which the early steps are contiguous, and that shifts can rotate.
+///
+/// Those steps send the slices of all owners with the same low bits. Unless the size is a power of
+/// two, only shifts by multiples of `stride` keep such an order.
+struct NhrSlices {
+    stride: usize,
+    /// The owners are sorted by their remainders modulo this power of two.
+    classes: usize,
+}
+
+impl NhrSlices {
+    /// A larger stride would give more representatives than the fewer transfers are worth.
+    const MAX_STRIDE: usize = 16;
+
+    fn new(size: usize) -> Self {
+        let even = 1 << size.trailing_zeros();
+        match (size / even, even.min(Self::MAX_STRIDE)) {
+            (odd, classes) if odd < classes => Self { stride: odd, classes: even },
+            (_, classes) => Self { stride: classes, classes },
+        }
+    }
+
+    fn sort(&self, owners: &mut [usize]) {
+        let &Self { stride, classes } = self;
+        // An odd stride leads from class to class. They are numbered so that each step adds one.
+        let inverse = (1..classes).find(|factor| factor * stride % classes == 1).unwrap_or(1);
+        owners.sort_by_key(|owner| ((owner * inverse % classes).reverse_bits(), owner % stride));
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use hcclang_ir::{Interrupt, ProgramError, limits};
+use hcclang_ir::{Axis, Interrupt, ProgramError, Symmetry, limits};
 use num_integer::gcd;
 
 use crate::error::AlgorithmError;
-use crate::pattern::{TreeDirection, TreeHop};
+use crate::orbits::PieceOrbits;
+use crate::pattern::{OwnerOrder, TreeDirection, TreeHop};
 use crate::trees::{PieceSpec, Trees};
 
 /// A weighted part of the data, and the trees that carry it.
@@ -19,6 +20,8 @@ pub enum Ownership {
     Slices,
     /// The trees choose the owners, which keeps transfers contiguous.
     Free,
+    /// The same, in an order that shifts can rotate.
+    Rotating,
     /// Only these members own pieces.
     Among(Vec<usize>),
     /// All of the data is one piece, owned by this member.
@@ -29,7 +32,7 @@ pub enum Ownership {
 pub struct TreePiece {
     pub units: Range<u64>,
     spec: PieceSpec,
-    share: usize,
+    pub share: usize,
 }
 
 impl TreePiece {
@@ -57,7 +60,10 @@ pub struct PieceTrees {
     pub units: u64,
     /// In the order of the data.
     pub pieces: Vec<TreePiece>,
+    /// The members for which transfers are written: all, unless the trees were made symmetric.
+    pub orbits: PieceOrbits,
     shares: Vec<WeightedTrees>,
+    ownership: Ownership,
 }
 
 impl PieceTrees {
@@ -72,10 +78,12 @@ impl PieceTrees {
             let specs = match ownership {
                 Ownership::Whole(owner) => vec![PieceSpec { owner, weight: 1, tree: 0 }],
                 Ownership::Among(ref owners) => {
-                    let specs = trees.specs(true).into_iter();
+                    let specs = trees.specs(OwnerOrder::Every).into_iter();
                     specs.filter(|spec| owners.contains(&spec.owner)).collect()
                 }
-                _ => trees.specs(matches!(ownership, Ownership::Slices)),
+                Ownership::Slices => trees.specs(OwnerOrder::Every),
+                Ownership::Free => trees.specs(OwnerOrder::Free),
+                Ownership::Rotating => trees.specs(OwnerOrder::Rotating),
             };
             pieces.extend(specs.into_iter().map(|spec| TreePiece {
                 units: 0..0,
@@ -92,7 +100,26 @@ impl PieceTrees {
             piece.units = units..units + piece.spec.weight;
             units = piece.units.end;
         }
-        Ok(Self { members, units, pieces, shares })
+        let orbits = PieceOrbits::new(Symmetry::none(members as u32), &pieces);
+        Ok(Self { members, units, pieces, orbits, shares, ownership })
+    }
+
+    /// The same trees, with transfers only to the representatives of their symmetry. Of its axes,
+    /// only those count that `keeps` accepts. `None` if no axis is left.
+    pub fn symmetric(self, keeps: impl Fn(&Axis) -> bool) -> Option<Self> {
+        let (order, ownership) = match self.ownership {
+            Ownership::Slices => (OwnerOrder::Every, Ownership::Slices),
+            Ownership::Free | Ownership::Rotating => (OwnerOrder::Rotating, Ownership::Rotating),
+            Ownership::Among(_) | Ownership::Whole(_) => return None,
+        };
+        let axes = self.shares.iter().map(|(_, trees)| trees.axes(order));
+        let mut axes =
+            axes.reduce(|all, own| all.into_iter().filter(|it| own.contains(it)).collect())?;
+        axes.retain(keeps);
+        let symmetry =
+            Symmetry::new(self.members as u32, &axes).ok().filter(|it| it.order() > 1)?;
+        let trees = Self::new(self.members, self.shares, ownership).ok()?;
+        Some(Self { orbits: PieceOrbits::new(symmetry, &trees.pieces), ..trees })
     }
 
     /// The hops on the path from a member up to the piece's owner, each with its receiver.
@@ -111,14 +138,14 @@ impl PieceTrees {
         (to != spec.owner).then(|| (to, self.shares[*share].1.hop(spec, to, direction)))
     }
 
-    /// The steps that run every tree in full.
+    /// The steps that run every tree in full, or their transfers to the representatives.
     pub fn all_steps(
         &self,
         direction: TreeDirection,
         interrupt: &Interrupt,
     ) -> Result<Vec<Vec<PieceTransfer>>, AlgorithmError> {
-        let hops =
-            |piece| (0..self.members).filter_map(move |member| self.hop(piece, member, direction));
+        let members = &Vec::from_iter(self.orbits.representatives());
+        let hops = |piece| members.iter().filter_map(move |&it| self.hop(piece, it, direction));
         self.steps(hops, direction, interrupt)
     }
 
@@ -147,16 +174,9 @@ impl PieceTrees {
                 } else {
                     (member, from)
                 };
-                steps.push(
-                    step,
-                    PieceTransfer {
-                        to: to as u32,
-                        from: from as u32,
-                        layer,
-                        piece: piece as u32,
-                        stage,
-                    },
-                )?;
+                let (from, to, piece) = (from as u32, to as u32, piece as u32);
+                let transfer = PieceTransfer { to, from, layer, piece, stage };
+                steps.push(step, self.orbits.to_representative(transfer))?;
             }
         }
         let mut steps = steps.finish();

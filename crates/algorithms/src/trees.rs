@@ -1,10 +1,10 @@
 //! Composes flat patterns over the groups of a cluster.
 
-use hcclang_ir::{ProgramError, limits};
-use num_integer::gcd;
+use hcclang_ir::{Axis, ProgramError, limits};
+use num_integer::{gcd, lcm};
 
 use crate::cluster::MemberCluster;
-use crate::pattern::{Pattern, TreeDirection, TreeHop};
+use crate::pattern::{OwnerOrder, Pattern, TreeDirection, TreeHop};
 use crate::pieces::WeightedTrees;
 
 /// A piece of the data, before its range is assigned.
@@ -20,9 +20,13 @@ pub struct PieceSpec {
 
 /// Trees that each reach every member.
 pub trait Trees {
-    /// One piece for each tree, ordered so that pieces which travel together are adjacent. Unless
-    /// `every_member` is set, some members may own no piece.
-    fn specs(&self, every_member: bool) -> Vec<PieceSpec>;
+    /// One piece for each tree, ordered so that pieces which travel together are adjacent.
+    fn specs(&self, order: OwnerOrder) -> Vec<PieceSpec>;
+
+    /// The rotations of the members that take each owner's trees to another's, by ascending stride.
+    fn axes(&self, _: OwnerOrder) -> Vec<Axis> {
+        Vec::new()
+    }
 
     /// How `member`, which is not the owner, receives a piece.
     fn hop(&self, spec: &PieceSpec, member: usize, direction: TreeDirection) -> TreeHop;
@@ -142,13 +146,12 @@ impl Sequence {
 }
 
 impl Trees for Sequence {
-    fn specs(&self, every_member: bool) -> Vec<PieceSpec> {
+    fn specs(&self, order: OwnerOrder) -> Vec<PieceSpec> {
         // The last phase moves the longest contiguous ranges, so its axis varies slowest.
         let mut cells = vec![0];
         for phase in self.phases.iter().rev() {
             let (stride, size) = (self.grid.stride(phase.axis), self.grid.sizes[phase.axis]);
-            let places =
-                if every_member { (0..size).collect() } else { phase.pattern.free_owners(size) };
+            let places = phase.pattern.owners(size, order);
             let along = |&cell| places.iter().map(move |at| cell + at * stride);
             cells = cells.iter().flat_map(along).collect();
         }
@@ -156,6 +159,20 @@ impl Trees for Sequence {
             .iter()
             .map(|&cell| PieceSpec { owner: self.grid.members[cell], weight: 1, tree: 0 })
             .collect()
+    }
+
+    fn axes(&self, order: OwnerOrder) -> Vec<Axis> {
+        if !self.grid.members.is_sorted() {
+            return Vec::new();
+        }
+        let of_phase = |&AxisPhase { axis, pattern, .. }: &AxisPhase| {
+            let spacing = self.grid.stride(axis) as u32;
+            let within = pattern.axes(self.grid.sizes[axis], order).into_iter();
+            within.map(move |Axis { stride, length }| Axis { stride: stride * spacing, length })
+        };
+        let mut axes = Vec::from_iter(self.phases.iter().flat_map(of_phase));
+        axes.sort_by_key(|axis| axis.stride);
+        axes
     }
 
     fn hop(&self, spec: &PieceSpec, member: usize, direction: TreeDirection) -> TreeHop {
@@ -169,8 +186,12 @@ impl Trees for Sequence {
 pub struct Staged(pub Sequence);
 
 impl Trees for Staged {
-    fn specs(&self, every_member: bool) -> Vec<PieceSpec> {
-        self.0.specs(every_member)
+    fn specs(&self, order: OwnerOrder) -> Vec<PieceSpec> {
+        self.0.specs(order)
+    }
+
+    fn axes(&self, order: OwnerOrder) -> Vec<Axis> {
+        self.0.axes(order)
     }
 
     fn hop(&self, spec: &PieceSpec, member: usize, direction: TreeDirection) -> TreeHop {
@@ -190,8 +211,12 @@ impl Pipeline {
 }
 
 impl Trees for Pipeline {
-    fn specs(&self, every_member: bool) -> Vec<PieceSpec> {
-        self.0.specs(every_member)
+    fn specs(&self, order: OwnerOrder) -> Vec<PieceSpec> {
+        self.0.specs(order)
+    }
+
+    fn axes(&self, order: OwnerOrder) -> Vec<Axis> {
+        self.0.axes(order)
     }
 
     fn hop(&self, spec: &PieceSpec, member: usize, direction: TreeDirection) -> TreeHop {
@@ -218,32 +243,61 @@ fn places(groups: &[Vec<usize>]) -> Vec<(usize, usize)> {
     places
 }
 
+/// The size of the groups, if all have the same and they list the members in order.
+fn regular_size(groups: &[Vec<usize>]) -> Option<usize> {
+    let size = groups.first()?.len();
+    (groups.iter().all(|it| it.len() == size) && groups.iter().flatten().is_sorted())
+        .then_some(size)
+}
+
+/// The rotation by so many members at a time, unless these are all of them.
+fn rotation(stride: usize, members: usize) -> Option<Axis> {
+    (stride < members).then(|| Axis { stride: stride as u32, length: (members / stride) as u32 })
+}
+
 /// Trees whose hops within a server take the Clos above it, and not the direct link.
 pub struct OffMesh {
     trees: Box<dyn Trees>,
     servers: Vec<(usize, usize)>,
     layer: u8,
+    /// Whether that Clos joins all members, so that every hop takes it.
+    joins_all: bool,
+    /// The size of the servers, if they are regular.
+    server_size: Option<usize>,
 }
 
 impl OffMesh {
     /// `None` if no server has both fabrics.
     pub fn new(cluster: &MemberCluster, trees: Box<dyn Trees>) -> Option<Self> {
         let mut groups = cluster.servers();
-        let servers = places(&groups);
+        let (servers, server_size) = (places(&groups), regular_size(&groups));
         groups.retain(|server| server.len() > 1);
-        Some(Self { trees, servers, layer: cluster.layer_above(&groups)? })
+        let layer = cluster.layer_above(&groups)?;
+        let joins_all = cluster.joining_layer(&Grid::line(cluster.size()).groups(0)) == Some(layer);
+        Some(Self { trees, servers, layer, joins_all, server_size })
     }
 }
 
 impl Trees for OffMesh {
-    fn specs(&self, every_member: bool) -> Vec<PieceSpec> {
-        self.trees.specs(every_member)
+    fn specs(&self, order: OwnerOrder) -> Vec<PieceSpec> {
+        self.trees.specs(order)
+    }
+
+    fn axes(&self, order: OwnerOrder) -> Vec<Axis> {
+        match (&self.trees.axes(order)[..], self.server_size) {
+            (axes, _) if self.joins_all => axes.to_vec(),
+            // Only shifts by whole servers keep a hop inside a server.
+            (&[axis], Some(size)) => {
+                Vec::from_iter(rotation(lcm(axis.stride as usize, size), self.servers.len()))
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn hop(&self, spec: &PieceSpec, member: usize, direction: TreeDirection) -> TreeHop {
         let hop = self.trees.hop(spec, member, direction);
         let is_inside = self.servers[hop.from].0 == self.servers[member].0;
-        TreeHop { layer: is_inside.then_some(self.layer), ..hop }
+        TreeHop { layer: (is_inside || self.joins_all).then_some(self.layer), ..hop }
     }
 }
 
@@ -265,8 +319,13 @@ impl GroupedMesh {
 }
 
 impl Trees for GroupedMesh {
-    fn specs(&self, _: bool) -> Vec<PieceSpec> {
+    fn specs(&self, _: OwnerOrder) -> Vec<PieceSpec> {
         (0..self.places.len()).map(|owner| PieceSpec { owner, weight: 1, tree: 0 }).collect()
+    }
+
+    fn axes(&self, _: OwnerOrder) -> Vec<Axis> {
+        let both = |size| rotation(1, size).into_iter().chain(rotation(size, self.places.len()));
+        regular_size(&self.pods).into_iter().flat_map(both).collect()
     }
 
     fn hop(&self, spec: &PieceSpec, member: usize, _: TreeDirection) -> TreeHop {
@@ -320,7 +379,7 @@ impl AhcTrees {
 }
 
 impl Trees for AhcTrees {
-    fn specs(&self, _: bool) -> Vec<PieceSpec> {
+    fn specs(&self, _: OwnerOrder) -> Vec<PieceSpec> {
         let specs = self.cuts.windows(2).enumerate().flat_map(|(interval, ends)| {
             self.groups.iter().enumerate().map(move |(index, group)| PieceSpec {
                 owner: group[self.holder(index, interval)],
@@ -329,6 +388,12 @@ impl Trees for AhcTrees {
             })
         });
         specs.collect()
+    }
+
+    fn axes(&self, _: OwnerOrder) -> Vec<Axis> {
+        Vec::from_iter(
+            regular_size(&self.groups).and_then(|size| rotation(size, self.places.len())),
+        )
     }
 
     fn hop(&self, spec: &PieceSpec, member: usize, direction: TreeDirection) -> TreeHop {

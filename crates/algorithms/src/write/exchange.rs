@@ -47,8 +47,9 @@ pub fn all_to_all(
     };
 
     let (mut steps, mut local) = (StepBuckets::default(), Vec::new());
-    for (receiver, member) in members.iter().enumerate() {
+    for receiver in piece_trees.orbits.representatives() {
         builder.poll()?;
+        let member = &members[receiver];
         let output = view(member.output)?;
         // In place, a received block is staged in scratch until the block that it replaces has been
         // sent.

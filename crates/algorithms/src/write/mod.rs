@@ -4,7 +4,7 @@ mod builder;
 mod exchange;
 mod whole;
 
-use hcclang_ir::{CollectiveKind as Kind, Initiator, Interrupt, OpControl, OpKind, Program};
+use hcclang_ir::{Chunk, CollectiveKind as Kind, Initiator, Interrupt, OpControl, OpKind, Program};
 
 use crate::design::{Algorithm, AlgorithmDesign, Round};
 use crate::error::{AlgorithmError, BuildResult};
@@ -40,19 +40,20 @@ pub fn algorithm(
     Ok(())
 }
 
-fn collective(
+/// Appends one design among `members`. Returns the scratch chunks that are each other's images.
+pub fn collective(
     builder: &mut ProgramBuilder,
     design: &AlgorithmDesign,
     members: &[MemberBuffers],
     interrupt: &Interrupt,
-) -> BuildResult {
-    let &AlgorithmDesign { kind, family, root, ref piece_trees, .. } = design;
+) -> BuildResult<Vec<[Chunk; 2]>> {
+    let &AlgorithmDesign { kind, ref piece_trees, .. } = design;
     AlgorithmError::check_operation_count(
         design.least_operations() + builder.program.operations().len(),
     )?;
 
     if kind == Kind::All2All {
-        return exchange::all_to_all(builder, design, members);
+        return exchange::all_to_all(builder, design, members).map(|()| Vec::new());
     }
     // An in-place pattern has one chunk for all of the data, as both input and output.
     let apart = members.iter().any(|member| member.input != member.output);
@@ -63,50 +64,8 @@ fn collective(
         sliced.map(|kinds| apart && kinds.contains(&kind)),
     )?;
     let mut writer = CollectiveWriter { builder, locations, design, stage: None };
-
-    if family == Family::MeshOneShot {
-        return writer
-            .reduce_in_order(&Vec::from_iter((0..piece_trees.members).map(|member| (member, 0))));
-    }
-    if family == Family::Doubling {
-        writer.double()?;
-        return writer.copy_own_pieces();
-    }
-    match kind {
-        Kind::AllReduce | Kind::ReduceScatter | Kind::Reduce => writer.reduce_scatter(interrupt)?,
-        Kind::Scatter | Kind::Broadcast => {
-            writer.copy(piece_trees.steps_via(root, ToOwner, interrupt)?)?
-        }
-        _ => {}
-    }
-    // These keep both fabrics full. If the AllGather began early, it would only delay the first half.
-    if matches!(family, Family::Parallel | Family::OmniPipe)
-        && matches!(kind, Kind::AllReduce | Kind::Broadcast)
-    {
-        writer.builder.end_stage()?;
-    }
-    match kind {
-        Kind::AllReduce | Kind::AllGather => {
-            writer.copy(piece_trees.all_steps(FromOwner, interrupt)?)?
-        }
-        Kind::Gather | Kind::Reduce => {
-            writer.copy(piece_trees.steps_via(root, FromOwner, interrupt)?)?
-        }
-        Kind::Broadcast => {
-            // Skip what the receiver already has: the root has everything, and the scatter left
-            // each piece at every member on its path.
-            let mut steps = piece_trees.all_steps(FromOwner, interrupt)?;
-            for step in &mut steps {
-                step.retain(|message| {
-                    let (to, piece) = (message.to as usize, message.piece as usize);
-                    to != root && !writer.locations.is_written(to, piece)
-                });
-            }
-            writer.copy(steps)?;
-        }
-        _ => {}
-    }
-    writer.copy_own_pieces()
+    writer.write(interrupt)?;
+    Ok(writer.locations.scratch_images)
 }
 
 struct CollectiveWriter<'a, 'p> {
@@ -118,6 +77,56 @@ struct CollectiveWriter<'a, 'p> {
 }
 
 impl CollectiveWriter<'_, '_> {
+    fn write(&mut self, interrupt: &Interrupt) -> BuildResult {
+        let &AlgorithmDesign { kind, family, root, ref piece_trees, .. } = self.design;
+        if family == Family::MeshOneShot {
+            return self.reduce_in_order(&Vec::from_iter(
+                (0..piece_trees.members).map(|member| (member, 0)),
+            ));
+        }
+        if family == Family::Doubling {
+            self.double()?;
+            return self.copy_own_pieces();
+        }
+        match kind {
+            Kind::AllReduce | Kind::ReduceScatter | Kind::Reduce => {
+                self.reduce_scatter(interrupt)?
+            }
+            Kind::Scatter | Kind::Broadcast => {
+                self.copy(piece_trees.steps_via(root, ToOwner, interrupt)?)?
+            }
+            _ => {}
+        }
+        // These keep both fabrics full. If the AllGather began early, it would only delay the first half.
+        if matches!(family, Family::Parallel | Family::OmniPipe)
+            && matches!(kind, Kind::AllReduce | Kind::Broadcast)
+        {
+            self.builder.end_stage()?;
+        }
+        match kind {
+            Kind::AllReduce | Kind::AllGather => {
+                self.copy(piece_trees.all_steps(FromOwner, interrupt)?)?
+            }
+            Kind::Gather | Kind::Reduce => {
+                self.copy(piece_trees.steps_via(root, FromOwner, interrupt)?)?
+            }
+            Kind::Broadcast => {
+                // Skip what the receiver already has: the root has everything, and the scatter left
+                // each piece at every member on its path.
+                let mut steps = piece_trees.all_steps(FromOwner, interrupt)?;
+                for step in &mut steps {
+                    step.retain(|message| {
+                        let (to, piece) = (message.to as usize, message.piece as usize);
+                        to != root && !self.locations.is_written(to, piece)
+                    });
+                }
+                self.copy(steps)?;
+            }
+            _ => {}
+        }
+        self.copy_own_pieces()
+    }
+
     /// Turns a transfer into a copy to the piece's home on the receiver.
     fn deliver(&mut self, message: PieceTransfer) -> Result<PendingOp, AlgorithmError> {
         let PieceTransfer { to, from, layer, piece, .. } = message;
@@ -202,8 +211,9 @@ impl CollectiveWriter<'_, '_> {
         let copies = piece_trees.pieces.iter().enumerate().filter_map(|(index, piece)| {
             let origin =
                 if matches!(kind, Kind::Scatter | Kind::Broadcast) { *root } else { piece.owner() };
-            let (src, dst) =
-                (self.locations.read(origin, index), self.locations.output(origin, index)?);
+            let dst = self.locations.output(origin, index);
+            let dst = dst.filter(|_| piece_trees.orbits.is_representative(origin))?;
+            let src = self.locations.read(origin, index);
             (src != dst).then(|| PendingOp::new(OpKind::Copy, src, dst))
         });
         let copies = Vec::from_iter(copies);

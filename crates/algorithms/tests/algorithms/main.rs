@@ -6,6 +6,7 @@ mod names;
 mod patterns;
 mod proofs;
 mod selector;
+mod symmetric;
 
 use std::sync::Arc;
 
