@@ -1,6 +1,6 @@
 //! The calls for which a modelled algorithm's tasks would not be HCCL's.
 
-use hcclang_ir::{CollectiveKind, Engine, Plan, ccu};
+use hcclang_ir::{Action, CollectiveKind, Engine, SymmetricPlan, ccu};
 use hcclang_topology::Topology;
 
 use crate::select::{Selection, UNREGISTERED, reduces_in_software};
@@ -81,15 +81,16 @@ fn cause_of_failure(topology: &Topology, shape: &ClusterShape, name: &str) -> Op
 }
 
 /// Fails if the cluster lacks a path that a transfer needs.
-pub fn require_paths(plan: &Plan, topology: &Topology) -> Result<(), ModelError> {
+pub fn require_paths(plan: &SymmetricPlan, topology: &Topology) -> Result<(), ModelError> {
     let mut last = None;
-    for (rank, transfer) in plan.transfers() {
+    for (rank, step) in plan.steps() {
+        let Action::Transfer(transfer) = &step.action else { continue };
         let Some(peer) = transfer.peer(rank) else { continue };
         let ends = Some((rank, peer, transfer.layer));
         if std::mem::replace(&mut last, ends) != ends
             && let Err(cause) = topology.route(rank, peer, transfer.layer)
         {
-            not_covered!("HCCL picks {}, and fails because {cause}", plan.name);
+            not_covered!("HCCL picks {}, and fails because {cause}", plan.base.name);
         }
     }
     Ok(())

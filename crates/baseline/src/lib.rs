@@ -18,12 +18,13 @@ mod nhr;
 mod select;
 mod shape;
 mod stage;
+mod symmetry;
 mod tasks;
 mod window;
 
 use hcclang_ir::{
-    BlockLayout, CallSizes, Collective, CollectiveKind, DataType, Engine, ExpansionMode, Interrupt,
-    Interrupted, Operator, Plan,
+    Axis, BlockLayout, CallSizes, Collective, CollectiveKind, DataType, Engine, ExpansionMode,
+    Interrupt, Interrupted, Operator, Plan, SliceRotation, SymmetricPlan, Symmetry,
 };
 use hcclang_topology::Topology;
 
@@ -33,7 +34,7 @@ pub use select::{Selection, select};
 use shape::ClusterShape;
 use tasks::Tasks;
 
-/// The most tasks of all ranks together. A larger call is not covered.
+/// The most tasks of all ranks that are written down. A larger call is not covered.
 pub const MAX_TASKS: usize = 1 << 22;
 
 /// Returns [`ModelError::NotCovered`] with a clause.
@@ -63,13 +64,13 @@ pub struct HcclCall<'a> {
 
 /// What HCCL does for a call.
 #[derive(Debug, Clone)]
-pub struct ModelledCall {
+pub struct ModelledCall<P = Plan> {
     /// HCCL's name for the algorithm, such as `AicpuAllReduceSoleNHR`.
     pub algorithm: &'static str,
     /// The engine that runs it, which may not be the one that was asked for.
     pub engine: Engine,
     /// The tasks. It serves only this call. A Broadcast is in place, since HCCL's has one buffer.
-    pub plan: Plan,
+    pub plan: P,
 }
 
 /// Why there is no model of a call.
@@ -100,6 +101,26 @@ pub fn select_aiv(call: &HcclCall) -> Result<Option<AivSelection>, ModelError> {
 
 /// What HCCL does for this call.
 pub fn model(call: &HcclCall, interrupt: &Interrupt) -> Result<ModelledCall, ModelError> {
+    let ModelledCall { algorithm, engine, plan } = model_for(call, |_, _| Vec::new(), interrupt)?;
+    Ok(ModelledCall { algorithm, engine, plan: plan.base })
+}
+
+/// Like [`model`], with the tasks of only one rank among those that do alike.
+///
+/// The Plan is for timing, and not for a proof. Every rank is given its representative's addresses
+/// and slices, though HCCL's last slice also takes what does not divide among the ranks.
+pub fn model_symmetric(
+    call: &HcclCall,
+    interrupt: &Interrupt,
+) -> Result<ModelledCall<SymmetricPlan>, ModelError> {
+    model_for(call, |algorithm, site| symmetry::axes(call, algorithm, site), interrupt)
+}
+
+fn model_for(
+    call: &HcclCall,
+    axes: impl FnOnce(&Algorithm, Site) -> Vec<Axis>,
+    interrupt: &Interrupt,
+) -> Result<ModelledCall<SymmetricPlan>, ModelError> {
     interrupt.poll()?;
     if call.mode == ExpansionMode::Aiv
         && let Some(choice) = aiv::select(call)?
@@ -114,19 +135,21 @@ pub fn model(call: &HcclCall, interrupt: &Interrupt) -> Result<ModelledCall, Mod
         not_covered!("HCCL picks {name}, which is not modelled");
     };
     let layout = layout_of(call).map_err(ModelError::NotCovered)?;
-    let mut tasks = Tasks::new(&layout, call.topology, interrupt);
-    for _ in 0..shape.ranks {
+    // The CCU's kernels run on the caller's stream. The AICPU has a main thread of its own.
+    let thread = u32::from(engine == Engine::Aicpu);
+    let site = Site { shape: &shape, engine, thread };
+    let symmetry = Symmetry::new(shape.ranks, &axes(&algorithm, site));
+    let symmetry = symmetry.unwrap_or_else(|_| Symmetry::none(shape.ranks));
+    let mut tasks = Tasks::new(&layout, call.topology, interrupt).with_symmetry(symmetry.clone());
+    for _ in 0..symmetry.orbits() {
         tasks.begin_rank();
-        // The CCU's kernels run on the caller's stream. The AICPU has a main thread of its own.
-        let thread = u32::from(engine == Engine::Aicpu);
-        let site = Site { shape: &shape, engine, thread };
         tasks.forked(0, thread, |tasks| algorithm.run(tasks, site))?;
         if engine == Engine::Aicpu {
             tasks.start_threads_in_turn();
         }
         tasks.poll()?;
     }
-    let plan = tasks.into_plan(name);
+    let plan = SymmetricPlan::new(tasks.into_plan(name), symmetry, SliceRotation::NONE);
     coverage::require_paths(&plan, call.topology)?;
     Ok(ModelledCall { algorithm: name, engine, plan })
 }

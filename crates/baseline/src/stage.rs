@@ -222,14 +222,15 @@ impl Stage {
         (0..self.repeats).map(move |repeat| self.moved(slice, repeat, from, to))
     }
 
-    /// The moves of several slices in every repeat.
+    /// The moves of several slices in every repeat. Empty slices have none.
     pub fn moves_of(
         &self,
         slices: impl Iterator<Item = u32>,
         from: Slices,
         to: Slices,
     ) -> Vec<Move> {
-        slices.flat_map(|slice| self.moves(slice, from, to)).collect()
+        let filled = slices.filter(|&slice| self.cut.bytes(slice) > 0);
+        filled.flat_map(|slice| self.moves(slice, from, to)).collect()
     }
 
     /// The move of all slices at once, where they are adjacent.

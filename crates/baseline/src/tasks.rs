@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use hcclang_ir::{
     Action, BlockLayout, BufferId, BufferShape, CollectiveKind, Counts, Flag, FlagKind, Interrupt,
-    Origin, Piece, Place, Plan, Rank, RankPlan, Side, Slot, SlotKind, Step, Target, Transfer,
+    Origin, Piece, Place, Plan, Rank, RankPlan, Side, Slot, SlotKind, Step, Symmetry, Target,
+    Transfer,
 };
 use hcclang_topology::Topology;
 
@@ -78,7 +79,11 @@ pub struct Tasks<'a> {
     pub layout: &'a BlockLayout,
     pub topology: &'a Topology,
     interrupt: &'a Interrupt,
+    /// Tasks are written down only for its representatives.
+    symmetry: Symmetry,
     ranks: Vec<RankPlan>,
+    /// The rank of the last of those parts.
+    rank: Rank,
     /// The bytes that each slot needs on any rank.
     slot_bytes: Vec<u64>,
     local_flags: u32,
@@ -94,7 +99,9 @@ impl<'a> Tasks<'a> {
             layout,
             topology,
             interrupt,
+            symmetry: Symmetry::none(layout.collective().ranks()),
             ranks,
+            rank: 0,
             slot_bytes,
             local_flags: 0,
             discarded: 0,
@@ -103,13 +110,20 @@ impl<'a> Tasks<'a> {
         }
     }
 
+    /// Takes the tasks of only one rank in each orbit.
+    pub fn with_symmetry(self, symmetry: Symmetry) -> Self {
+        Self { symmetry, ..self }
+    }
+
+    /// Goes on to the next representative.
     pub fn begin_rank(&mut self) {
+        self.rank = self.symmetry.representative(self.ranks.len() as u32);
         self.ranks.push(RankPlan { slots: Vec::new(), queues: vec![Vec::new()] });
         (self.local_flags, self.discarded) = (0, 0);
     }
 
     pub fn rank(&self) -> Rank {
-        self.ranks.len() as Rank - 1
+        self.rank
     }
 
     /// The bytes of an element.
@@ -123,11 +137,13 @@ impl<'a> Tasks<'a> {
     }
 
     /// Whether this is an AllGather in place, and both buffers of this rank start at one address.
-    /// That is how HCCL tells a copy onto itself, so the other ranks make theirs.
+    /// That is how HCCL tells a copy onto itself, so the other ranks make theirs, and so does a
+    /// rank that stands for them.
     pub fn gathers_around_first_block(&self) -> bool {
         let collective = self.layout.collective();
         matches!(collective.kind(), CollectiveKind::AllGather | CollectiveKind::AllGatherV)
             && collective.in_place()
+            && self.symmetry.order() == 1
             && self.layout.block(self.rank(), Side::Input, 0).start == 0
     }
 
@@ -135,7 +151,7 @@ impl<'a> Tasks<'a> {
     /// shows it. The caller's stream is not among them.
     pub fn start_threads_in_turn(&mut self) {
         let (peer, mut kernel) = (self.rank(), Vec::new());
-        let queues = &mut self.ranks[peer as usize].queues;
+        let Some(RankPlan { queues, .. }) = self.ranks.last_mut() else { return };
         for steps in queues[1..].iter_mut().filter(|steps| !steps.is_empty()) {
             let flag = Flag { peer, kind: FlagKind::Plain, index: self.local_flags };
             self.local_flags += 1;
@@ -156,7 +172,7 @@ impl<'a> Tasks<'a> {
         if let Some(fault) = self.fault {
             not_covered!("{fault}");
         }
-        let share = MAX_TASKS / self.layout.collective().ranks() as usize * self.ranks.len();
+        let share = MAX_TASKS / self.symmetry.orbits() as usize * self.ranks.len();
         if self.count > MAX_TASKS.min(share + LEAD_TASKS) {
             not_covered!("HCCL enqueues too many tasks; the model's limit is {MAX_TASKS}");
         }

@@ -51,7 +51,9 @@ impl BlockLayout {
         let starts = block_starts(&collective, &call)?;
         let mut layout = Self { collective, call, starts, ends: Vec::new() };
         let end = |rank, side| {
-            let blocks = 0..layout.collective.buffer_blocks(rank, side);
+            let count = layout.collective.buffer_blocks(rank, side);
+            // Without displacements, the last block ends last.
+            let blocks = if layout.starts.is_empty() { count.saturating_sub(1) } else { 0 }..count;
             blocks.map(|index| layout.block(rank, side, index).end).max().unwrap_or(0)
         };
         let ends = |rank| [end(rank, Side::Input), end(rank, Side::Output)];

@@ -8,7 +8,7 @@ mod ascend950;
 mod launch;
 mod select;
 
-use hcclang_ir::{Engine, Interrupt, Plan, Target};
+use hcclang_ir::{Engine, Interrupt, Plan, SymmetricPlan, Target};
 
 use crate::coverage::{require_data, require_paths};
 use crate::tasks::Tasks;
@@ -35,7 +35,7 @@ pub(crate) fn model(
     call: &HcclCall,
     KernelChoice { algorithm, kernel, blocks, .. }: KernelChoice,
     interrupt: &Interrupt,
-) -> Result<ModelledCall, ModelError> {
+) -> Result<ModelledCall<SymmetricPlan>, ModelError> {
     require_data(call)?;
     let Some(kernel) = kernel else {
         not_covered!("HCCL picks {algorithm}, whose kernel for this call is not modelled");
@@ -48,7 +48,7 @@ pub(crate) fn model(
         tasks.forked(0, blocks, |tasks| kernel(&mut Launch::new(tasks, blocks)));
         tasks.poll()?;
     }
-    let plan = Plan { target: Target::AIV_RECORDED, ..tasks.into_plan(algorithm) };
+    let plan = Plan { target: Target::AIV_RECORDED, ..tasks.into_plan(algorithm) }.into();
     require_paths(&plan, call.topology)?;
     Ok(ModelledCall { algorithm, engine: Engine::Aiv, plan })
 }
