@@ -8,6 +8,19 @@ use crate::violation::OrderViolation;
 
 /// `next` has each chain's next event.
 pub fn diagnose(events: &Events, next: &[EventId]) -> Vec<Fault> {
+    messages::order::faults(events, causes(events, next).iter().map(|cause| violation(cause)))
+}
+
+/// What one of the [`causes`] amounts to.
+pub fn violation(cause: &[(EventId, EventId)]) -> OrderViolation<'_> {
+    match *cause {
+        [(wait, NONE)] => OrderViolation::UnsignalledWait(wait),
+        _ => OrderViolation::WaitCycle(cause),
+    }
+}
+
+/// Lists of waits with the signals that they need: a cycle, or one wait whose signal is [`NONE`].
+pub fn causes(events: &Events, next: &[EventId]) -> Vec<Vec<(EventId, EventId)>> {
     // Neither these signals nor the blocked waits are paired, so they still link to their flags.
     let mut coming = vec![NONE; events.flags];
     for (id, event) in events.all.iter().enumerate().rev() {
@@ -20,7 +33,6 @@ pub fn diagnose(events: &Events, next: &[EventId]) -> Vec<Fault> {
         id < events.chains[chain].events.end && events.get(id).kind == EventKind::Wait
     });
 
-    // Waits with the signals that they need: a cycle, or one wait whose signal is `NONE`.
     let mut causes: Vec<Vec<(EventId, EventId)>> = Vec::new();
     let mut walked_by = vec![NONE; next.len()];
     for (_, &first) in blocked {
@@ -43,9 +55,5 @@ pub fn diagnose(events: &Events, next: &[EventId]) -> Vec<Fault> {
             wait = next[events.get(events.in_queue(signal_for(wait))).chain as usize];
         }
     }
-    let violations = causes.iter().map(|cause| match cause[..] {
-        [(wait, NONE)] => OrderViolation::UnsignalledWait(wait),
-        _ => OrderViolation::WaitCycle(cause),
-    });
-    messages::order::faults(events, violations)
+    causes
 }

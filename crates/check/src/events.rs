@@ -102,6 +102,15 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(plan: &'a Plan, interrupt: &Interrupt) -> Result<Self, Interrupted> {
+        Self::with_pairs(plan, |from, to| (from, to), interrupt)
+    }
+
+    /// Pairs of a sender and a receiver share their flags if `pair` gives the same for them.
+    pub fn with_pairs(
+        plan: &'a Plan,
+        pair: impl Fn(Rank, Rank) -> (Rank, Rank),
+        interrupt: &Interrupt,
+    ) -> Result<Self, Interrupted> {
         let size =
             plan.ranks.iter().flat_map(|part| &part.queues).map(|steps| steps.len() + 2).sum();
         let (mut all, mut chains, mut first_chains) =
@@ -128,10 +137,12 @@ impl<'a> Events<'a> {
                     };
                     let next = match step.action {
                         Action::Signal(flag) => {
-                            flagged(EventKind::Signal, flag, numbers.of(rank, flag.peer, flag))
+                            let (from, to) = pair(rank, flag.peer);
+                            flagged(EventKind::Signal, flag, numbers.of(from, to, flag))
                         }
                         Action::Wait(flag) => {
-                            flagged(EventKind::Wait, flag, numbers.of(flag.peer, rank, flag))
+                            let (from, to) = pair(flag.peer, rank);
+                            flagged(EventKind::Wait, flag, numbers.of(from, to, flag))
                         }
                         Action::Launch => event(EventKind::Launch, chain, NONE),
                         Action::Transfer(ref transfer) => match transfer.done {

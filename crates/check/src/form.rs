@@ -3,8 +3,8 @@
 //! Everything later in the proof, and every consumer of a proved Plan, may index without checking.
 
 use hcclang_ir::{
-    Action, Counts, Flag, FlagKind, Interrupt, Place, Plan, Rank, RankPlan, SlotKind, Transfer,
-    limits,
+    Action, Counts, Flag, FlagKind, Interrupt, Place, Plan, Rank, RankPlan, SlotKind, Symmetry,
+    Transfer, limits,
 };
 
 use crate::error::CheckError;
@@ -24,13 +24,24 @@ pub fn check(
     vocabulary: Option<&dyn Vocabulary>,
     interrupt: &Interrupt,
 ) -> Result<(), CheckError> {
+    check_representatives(plan, &Symmetry::none(plan.collective.ranks()), vocabulary, interrupt)
+}
+
+/// The same for a Plan that lists only the representatives of a symmetry.
+pub fn check_representatives(
+    plan: &Plan,
+    symmetry: &Symmetry,
+    vocabulary: Option<&dyn Vocabulary>,
+    interrupt: &Interrupt,
+) -> Result<(), CheckError> {
+    let parts = || (0..).map(|orbit| symmetry.representative(orbit)).zip(&plan.ranks);
     let fault = |violation, culprit| messages::fault(plan, vocabulary, violation, culprit);
     let key = |violation, step| (messages::heading(violation).1, [Site::of(step), Site::Unknown]);
-    if let Err(violation) = header(plan) {
+    if let Err(violation) = header(plan, symmetry) {
         return Err(CheckError::Faults(vec![fault(violation, Culprit::Header)]));
     }
     let mut tally = Tally::default();
-    for (rank, part) in (0..).zip(&plan.ranks) {
+    for (rank, part) in parts() {
         if let Err(violation) = resources(plan, part) {
             tally.add(key(violation, None), [rank], || fault(violation, Culprit::Rank(rank)));
         }
@@ -39,16 +50,15 @@ pub fn check(
 
     let mut tally = Tally::default();
     let mut size = 0_usize;
-    for (rank, part) in (0..).zip(&plan.ranks) {
+    for (rank, part) in parts() {
         for (queue, steps) in part.queues.iter().enumerate() {
             size += 2;
             for (index, step) in steps.iter().enumerate() {
                 interrupt.poll()?;
                 let here = LocatedStep { rank, queue, index, step };
                 let cost = match &step.action {
-                    Action::Transfer(moved) => {
-                        transfer(plan, rank, moved).map(|()| moved.piece.blocks as usize + 2)
-                    }
+                    Action::Transfer(moved) => transfer(plan, symmetry, rank, moved)
+                        .map(|()| moved.piece.blocks as usize + 2),
                     Action::Signal(named) | Action::Wait(named) => {
                         flag(plan, rank, *named).map(|()| 1)
                     }
@@ -67,8 +77,8 @@ pub fn check(
     if size > limits::STEPS { Err(CheckError::TooLarge) } else { Ok(()) }
 }
 
-fn header(plan: &Plan) -> Result<(), FormViolation> {
-    require(plan.ranks.len() == plan.collective.ranks() as usize, FormViolation::RankCount)?;
+fn header(plan: &Plan, symmetry: &Symmetry) -> Result<(), FormViolation> {
+    require(plan.ranks.len() == symmetry.orbits() as usize, FormViolation::RankCount)?;
     require((1..=limits::GRAIN).contains(&plan.grain), FormViolation::GrainOutOfRange)?;
     match plan.counts {
         Counts::Exactly { count, element_bytes, layout: Some(ref layout) } => {
@@ -136,7 +146,12 @@ fn bracket(
     require(index + 1 < steps || closes, FormViolation::QueueNotClosed)
 }
 
-fn transfer(plan: &Plan, rank: Rank, transfer: &Transfer) -> Result<(), FormViolation> {
+fn transfer(
+    plan: &Plan,
+    symmetry: &Symmetry,
+    rank: Rank,
+    transfer: &Transfer,
+) -> Result<(), FormViolation> {
     let (piece, dst, target) = (transfer.piece, transfer.dst, &plan.target);
     let &last = transfer.sources.last().ok_or(FormViolation::NoSource)?;
     let any = plan.counts == Counts::Any;
@@ -145,9 +160,9 @@ fn transfer(plan: &Plan, rank: Rank, transfer: &Transfer) -> Result<(), FormViol
         FormViolation::InvalidPiece(piece),
     )?;
     require(piece.length < plan.collective.lengths(), FormViolation::LengthOutOfRange(piece))?;
-    let stride = place(plan, rank, transfer, dst)?;
+    let stride = place(plan, symmetry, rank, transfer, dst)?;
     for &src in transfer.sources.iter().filter(|&&src| src != dst) {
-        place(plan, rank, transfer, src)?;
+        place(plan, symmetry, rank, transfer, src)?;
         if (src.rank, src.buffer) == (dst.rank, dst.buffer) && piece.width() > 0 {
             let (blocks, offset) =
                 (src.at.abs_diff(dst.at) / stride, src.at.abs_diff(dst.at) % stride);
@@ -184,11 +199,18 @@ fn transfer(plan: &Plan, rank: Rank, transfer: &Transfer) -> Result<(), FormViol
 }
 
 /// Returns the width of the buffer's blocks.
-fn place(plan: &Plan, rank: Rank, transfer: &Transfer, place: Place) -> Result<u64, FormViolation> {
+fn place(
+    plan: &Plan,
+    symmetry: &Symmetry,
+    rank: Rank,
+    transfer: &Transfer,
+    place: Place,
+) -> Result<u64, FormViolation> {
     let (Place { rank: owner, buffer, at }, piece) = (place, transfer.piece);
     let access = PlacedPiece { place, piece };
-    let shape = plan.shape(owner, buffer).ok_or(FormViolation::UnknownBuffer(access))?;
-    let kind = buffer.slot_index().map(|slot| plan.ranks[owner as usize].slots[slot].kind);
+    let orbit = symmetry.orbit_of(owner).ok_or(FormViolation::UnknownBuffer(access))?;
+    let shape = plan.shape(orbit, buffer).ok_or(FormViolation::UnknownBuffer(access))?;
+    let kind = buffer.slot_index().map(|slot| plan.ranks[orbit as usize].slots[slot].kind);
     if owner != rank {
         let shared = kind == Some(SlotKind::Scratch)
             || (plan.target.shares_user_buffers && kind != Some(SlotKind::OnChip));

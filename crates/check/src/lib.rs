@@ -13,6 +13,9 @@
 //!
 //! [`check_cluster`] adds what depends on a cluster: its [`paths`], and the rules of its links.
 //!
+//! [`check_symmetric`] proves the same of a Plan that lists one rank of each kind; [`symmetric`] has
+//! the argument.
+//!
 //! Each pass reports [violations](violation) as data, and [`messages`] words them.
 //!
 //! The abstract value of an interval of memory is a [term](terms): the tree of reductions over
@@ -30,6 +33,7 @@ mod history;
 mod memory;
 mod messages;
 mod mismatch;
+mod orbits;
 mod order;
 mod paths;
 mod precedence;
@@ -38,6 +42,7 @@ mod races;
 mod recorded;
 mod results;
 mod sequence;
+mod symmetric;
 mod tally;
 mod terms;
 mod tree;
@@ -51,4 +56,8 @@ pub use messages::results::unproved_outputs;
 pub use precedence::Precedence;
 pub use proof::{ProofReport, Proved, check, check_cluster, check_enqueue_order, roce_layers};
 pub use recorded::{FlowSegment, RecordedPlan, RecordedProof, check_recorded, data_flow};
+pub use symmetric::{
+    ProvedSymmetric, check_symmetric, check_symmetric_cluster, check_symmetric_enqueue_order,
+    symmetric_roce_layers,
+};
 pub use vocabulary::{Heading, Vocabulary};

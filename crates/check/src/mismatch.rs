@@ -19,7 +19,7 @@ impl ValueMismatch<'_> {
 }
 
 /// The most useful explanation of a wrong value, and the event to blame.
-type Blame = (MismatchCause, EventId);
+pub type Blame = (MismatchCause, EventId);
 
 pub fn diagnose(
     events: &Events,
@@ -49,7 +49,7 @@ pub fn diagnose(
         } else if !causes.contains_key(&value) && allowance > 0 {
             let parts = terms.subterms(found.actual);
             allowance = allowance.saturating_sub(if parts.len() > 8 { parts.len() } else { 0 });
-            causes.insert(value, blame(events, terms, found, &parts));
+            causes.insert(value, blame(events.plan, terms, found, &parts));
         }
         let Some(&(cause, culprit)) = causes.get(&value) else { continue };
         let step = events.all.get(culprit as usize).and_then(|_| events.step(culprit));
@@ -91,7 +91,7 @@ fn find_overwrite(
 }
 
 /// `unwritten` is the number of units in the mismatch's block that nothing writes.
-fn unwritten_cause(plan: &Plan, found: &ValueMismatch, unwritten: u64) -> MismatchCause {
+pub fn unwritten_cause(plan: &Plan, found: &ValueMismatch, unwritten: u64) -> MismatchCause {
     let block = plan.block(found.rank, Side::Output, found.block);
     match plan.collective.blocks(found.rank, Side::Output) {
         _ if unwritten < block.end - block.start => MismatchCause::BlockPartlyWritten,
@@ -100,8 +100,8 @@ fn unwritten_cause(plan: &Plan, found: &ValueMismatch, unwritten: u64) -> Mismat
     }
 }
 
-fn blame(
-    events: &Events,
+pub fn blame(
+    plan: &Plan,
     terms: &TermTable,
     found: &ValueMismatch,
     parts: &BTreeMap<SymbolicValue, u64>,
@@ -118,7 +118,7 @@ fn blame(
     }
 
     let expected =
-        FxHashSet::from_iter(found.expected.iter().map(|block| block_value(block, events.plan)));
+        FxHashSet::from_iter(found.expected.iter().map(|block| block_value(block, plan)));
     // The first reduction that passes `test`, given whether each operand has a leaf that `score` accepts.
     let first_reduction = |score: &dyn Fn(SymbolicValue) -> bool, test: fn(bool, bool) -> bool| {
         let mut marked = FxHashSet::default();

@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hcclang_ir::{Fault, Interrupt, Interrupted, Plan, parallel_join};
+use hcclang_ir::{Fault, Interrupt, Interrupted, Plan, UnrollError, parallel_join};
 use hcclang_topology::Topology;
 
 use crate::engine::aicpu::enqueue::{self, AicpuKernelRun};
 use crate::engine::aicpu::links;
 use crate::error::{CheckError, fail_on};
 use crate::events::{Events, LinkFilter};
+use crate::orbits::Orbits;
 use crate::order::HappensBefore;
+use crate::symmetric::ProvedSymmetric;
 use crate::tree::SpanningTree;
 use crate::{engine, flags, form, memory, messages, paths, races, results, sequence};
 
@@ -30,6 +32,13 @@ impl Proved {
     /// What else the proof found.
     pub fn report(&self) -> &ProofReport {
         &self.report
+    }
+}
+
+impl ProvedSymmetric {
+    /// The plain Plan, of which this is the proof too.
+    pub fn unroll(&self, interrupt: &Interrupt) -> Result<Proved, UnrollError> {
+        Ok(Proved { plan: Arc::new(self.plan().unroll(interrupt)?), report: self.report().clone() })
     }
 }
 
@@ -106,10 +115,18 @@ pub fn check_cluster(
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
+    cluster_faults(Orbits::Plain(proved.plan()), topology, interrupt)
+}
+
+pub(crate) fn cluster_faults(
+    orbits: Orbits,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<Vec<Fault>, Interrupted> {
     for topology in std::iter::once(topology).chain(topology.other_shapes()) {
-        let mut faults = paths::missing_paths(proved.plan(), topology, interrupt)?;
+        let mut faults = paths::missing_paths(orbits, topology, interrupt)?;
         if faults.is_empty() {
-            faults = engine::check_cluster_rules(proved.plan(), topology, interrupt)?;
+            faults = engine::check_cluster_rules(orbits, topology, interrupt)?;
         }
         if !faults.is_empty() {
             return Ok(faults);
@@ -120,7 +137,7 @@ pub fn check_cluster(
 
 /// The network layers on which a proved Plan for the AICPU keeps the rules of RoCE, all at once.
 pub fn roce_layers(proved: &Proved, interrupt: &Interrupt) -> Result<BTreeSet<u8>, Interrupted> {
-    links::roce_layers(proved.plan(), interrupt)
+    links::roce_layers(Orbits::Plain(proved.plan()), interrupt)
 }
 
 /// Proves that AICPU kernels may enqueue a proved Plan's steps in this order: the posts to each

@@ -21,6 +21,34 @@ pub fn check(
     order: &mut HappensBefore,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
+    limits(events, interrupt, |limit| match limit {
+        Limit::AfterEntry(id, rank) => order.require(events.entry(rank), id),
+        Limit::BeforeExit(id, rank) => order.require(id, events.exit(rank)),
+    })?;
+    if engine::needs_all_entries(&events.plan.target) {
+        let ranks = 0..events.plan.collective.ranks();
+        for (late, early) in ranks.clone().flat_map(|a| ranks.clone().map(move |b| (a, b))) {
+            interrupt.poll()?;
+            order.require(events.entry(late), events.exit(early));
+        }
+    }
+
+    let unmet = order.unmet()?.into_iter();
+    Ok(messages::order::faults(events, unmet.map(|(from, to)| violation(events, from, to))))
+}
+
+/// An event that must lie within a rank's call.
+pub enum Limit {
+    AfterEntry(EventId, Rank),
+    BeforeExit(EventId, Rank),
+}
+
+/// Gives `require` enough limits to keep every step within the calls of the ranks that it touches.
+pub fn limits(
+    events: &Events,
+    interrupt: &Interrupt,
+    mut require: impl FnMut(Limit),
+) -> Result<(), Interrupted> {
     let banked = events.plan.target.banked;
     // By rank: the queue's first event that must follow its entry, and the last that must precede its exit.
     let mut firsts: FxHashMap<Rank, EventId> = FxHashMap::default();
@@ -53,7 +81,7 @@ pub fn check(
                     for owner in owners {
                         firsts.entry(owner).or_insert(id);
                         match transfer.done {
-                            Some(_) => order.require(events.completion(id), events.exit(owner)),
+                            Some(_) => require(Limit::BeforeExit(events.completion(id), owner)),
                             None => drop(lasts.insert(owner, id)),
                         }
                     }
@@ -63,26 +91,21 @@ pub fn check(
         // Taking the maps, not draining them, keeps one busy queue from slowing all later ones.
         std::mem::take(&mut firsts)
             .into_iter()
-            .for_each(|(rank, id)| order.require(events.entry(rank), id));
+            .for_each(|(rank, id)| require(Limit::AfterEntry(id, rank)));
         std::mem::take(&mut lasts)
             .into_iter()
-            .for_each(|(rank, id)| order.require(id, events.exit(rank)));
+            .for_each(|(rank, id)| require(Limit::BeforeExit(id, rank)));
     }
+    Ok(())
+}
 
-    if engine::needs_all_entries(&events.plan.target) {
-        let ranks = 0..events.plan.collective.ranks();
-        for (late, early) in ranks.clone().flat_map(|a| ranks.clone().map(move |b| (a, b))) {
-            interrupt.poll()?;
-            order.require(events.entry(late), events.exit(early));
-        }
-    }
-
-    let violation = |(earlier, later)| match events.get(earlier).kind {
+/// What it means that an entry or an exit is not ordered with another event.
+pub fn violation(events: &Events, earlier: EventId, later: EventId) -> OrderViolation<'static> {
+    match events.get(earlier).kind {
         EventKind::Start if events.get(later).kind == EventKind::End => {
             OrderViolation::ExitBeforeEntry { exit: later, entry: earlier }
         }
         EventKind::Start => OrderViolation::BeforeEntry { step: later, entry: earlier },
         _ => OrderViolation::AfterExit { step: earlier, exit: later },
-    };
-    Ok(messages::order::faults(events, order.unmet()?.into_iter().map(violation)))
+    }
 }

@@ -1,6 +1,7 @@
 //! Reports each fault once, however many ranks have it.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 
 use hcclang_ir::{Fault, Rank, Step};
 
@@ -47,13 +48,24 @@ impl<'a> Tally<'a> {
         ranks: impl IntoIterator<Item = Rank>,
         evidence: impl FnOnce() -> Fault,
     ) {
+        let Ok(()) = self.try_add(key, ranks, || Ok::<_, Infallible>(evidence()));
+    }
+
+    /// The same, where gathering the evidence can fail.
+    pub fn try_add<E>(
+        &mut self,
+        key: FaultKey<'a>,
+        ranks: impl IntoIterator<Item = Rank>,
+        evidence: impl FnOnce() -> Result<Fault, E>,
+    ) -> Result<(), E> {
         if let Some(known) = self.reported.iter_mut().find(|known| known.0 == key) {
             known.1.extend(ranks);
         } else if self.reported.len() < Self::MOST {
-            self.reported.push((key, ranks.into_iter().collect(), evidence()));
+            self.reported.push((key, ranks.into_iter().collect(), evidence()?));
         } else {
             self.overflowed = true;
         }
+        Ok(())
     }
 
     pub fn faults(self) -> Vec<Fault> {

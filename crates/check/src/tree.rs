@@ -38,7 +38,7 @@ impl SpanningTree {
 }
 
 /// Any predecessor would be sound. This one is where the event's data most likely came from.
-fn parent(events: &Events, links: LinkFilter, id: EventId) -> Option<EventId> {
+pub fn parent(events: &Events, links: LinkFilter, id: EventId) -> Option<EventId> {
     let kind = |id| events.get(id).kind;
     match kind(id) {
         EventKind::Start => None,

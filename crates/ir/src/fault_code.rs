@@ -86,6 +86,7 @@ codes! {
         OutOfBounds = "out-of-bounds",
         MisplacedPiece = "misplaced-piece",
         SplitElement = "split-element",
+        BrokenSymmetry = "broken-symmetry",
         MissingPath = "missing-path",
         DefaultLinkDown = "default-link-down",
         AliasedLayers = "aliased-layers",

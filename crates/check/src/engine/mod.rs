@@ -4,9 +4,11 @@ pub mod aicpu;
 mod aiv;
 mod ccu;
 
+use hcclang_ir::aicpu::ChannelMap;
 use hcclang_ir::{Engine, Fault, Interrupt, Interrupted, Plan, Target};
 use hcclang_topology::Topology;
 
+use crate::orbits::Orbits;
 use crate::{AicpuKernelRun, CheckError};
 
 /// How many plain flags a rank may set on one peer. `None` means no limit.
@@ -24,12 +26,21 @@ pub fn plain_peer_flags(target: &Target) -> Option<u32> {
 /// that must run in the order in which they are enqueued.
 pub fn check_rules(plan: &Plan, interrupt: &Interrupt) -> Result<Vec<AicpuKernelRun>, CheckError> {
     match plan.target.engine {
-        Engine::Aicpu => aicpu::check(plan, interrupt),
+        Engine::Aicpu => aicpu::check(plan, &ChannelMap::of(plan), interrupt),
         Engine::Ccu => ccu::check(plan, interrupt).map(|()| Vec::new()),
         Engine::Aiv if plan.target != Target::AIV_RECORDED => {
             aiv::check(plan, interrupt).map(|()| Vec::new())
         }
         Engine::Generic | Engine::Aiv | Engine::Cpu => Ok(Vec::new()),
+    }
+}
+
+/// Whether the engine's rules can be proved on the representatives of a symmetry. A Plan for any other
+/// engine is unrolled.
+pub fn judges_representatives(target: &Target) -> bool {
+    match target.engine {
+        Engine::Generic | Engine::Aicpu | Engine::Cpu => true,
+        Engine::Ccu | Engine::Aiv => false,
     }
 }
 
@@ -44,13 +55,13 @@ pub fn needs_all_entries(target: &Target) -> bool {
 
 /// Checks the engine's rules that depend on the cluster's chips and links.
 pub fn check_cluster_rules(
-    plan: &Plan,
+    orbits: Orbits,
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
-    match plan.target.engine {
-        Engine::Aicpu => aicpu::links::check(plan, topology, interrupt),
-        Engine::Aiv => aiv::reach::check(plan, topology, interrupt),
+    match orbits.plan().target.engine {
+        Engine::Aicpu => aicpu::links::check(orbits, topology, interrupt),
+        Engine::Aiv => aiv::reach::check(orbits.plan(), topology, interrupt),
         Engine::Generic | Engine::Ccu | Engine::Cpu => Ok(Vec::new()),
     }
 }

@@ -1,11 +1,11 @@
 //! The messages for deadlocks, lost signals and races.
 
-use hcclang_ir::{Action, Evidence, Fault, FaultCode, Origin, counted};
+use hcclang_ir::{Action, Evidence, Fault, FaultCode, Origin, Rank, counted};
 
 use super::steps;
 use crate::events::{EventId, EventKind, Events};
 use crate::races::find_conflict;
-use crate::tally::{Site, Tally};
+use crate::tally::{FaultKey, Site, Tally};
 use crate::violation::{Conflict, ConflictKind, OrderViolation};
 use crate::vocabulary::Heading;
 
@@ -14,43 +14,49 @@ pub fn faults<'v>(
     events: &Events,
     violations: impl IntoIterator<Item = OrderViolation<'v>>,
 ) -> Vec<Fault> {
-    use OrderViolation::*;
     let (mut tally, mut ranks) = (Tally::default(), Vec::new());
-    let (site, rank) = (|id| events.site(id), |id| events.rank(id));
     for violation in violations {
-        let sites = match violation {
-            UnsignalledWait(step)
-            | LeftSet(step)
-            | BeforeEntry { step, .. }
-            | AfterExit { step, .. } => {
-                ranks.push(rank(step));
-                [site(step), Site::Unknown]
-            }
-            ExitBeforeEntry { exit, .. } => {
-                ranks.push(rank(exit));
-                [Site::Unknown; 2]
-            }
-            WaitCycle(cycle) => {
-                ranks.extend(cycle.iter().map(|link| rank(link.0)));
-                [
-                    cycle.iter().map(|link| site(link.0)).max().unwrap_or(Site::Unknown),
-                    Site::Unknown,
-                ]
-            }
-            SetTwice { first: earlier, second: later } | CompetingWaits { earlier, later } => {
-                ranks.push(rank(later));
-                [site(earlier), site(later)]
-            }
-            Race { earlier, later } => {
-                ranks.extend([rank(earlier), rank(later)]);
-                let (a, b) = (site(earlier), site(later));
-                [a.min(b), a.max(b)]
-            }
-        };
-        let code = code(events, violation);
-        tally.add((code.name(), sites), ranks.drain(..), || fault(events, code, violation));
+        let key = key(events, violation, &mut ranks);
+        tally.add(key, ranks.drain(..), || fault(events, violation));
     }
     tally.faults()
+}
+
+/// What a violation is counted under. Adds the ranks that it concerns.
+pub fn key<'a>(
+    events: &Events<'a>,
+    violation: OrderViolation,
+    ranks: &mut Vec<Rank>,
+) -> FaultKey<'a> {
+    use OrderViolation::*;
+    let (site, rank) = (|id| events.site(id), |id| events.rank(id));
+    let sites = match violation {
+        UnsignalledWait(step)
+        | LeftSet(step)
+        | BeforeEntry { step, .. }
+        | AfterExit { step, .. } => {
+            ranks.push(rank(step));
+            [site(step), Site::Unknown]
+        }
+        ExitBeforeEntry { exit, .. } => {
+            ranks.push(rank(exit));
+            [Site::Unknown; 2]
+        }
+        WaitCycle(cycle) => {
+            ranks.extend(cycle.iter().map(|link| rank(link.0)));
+            [cycle.iter().map(|link| site(link.0)).max().unwrap_or(Site::Unknown), Site::Unknown]
+        }
+        SetTwice { first: earlier, second: later } | CompetingWaits { earlier, later } => {
+            ranks.push(rank(later));
+            [site(earlier), site(later)]
+        }
+        Race { earlier, later } => {
+            ranks.extend([rank(earlier), rank(later)]);
+            let (a, b) = (site(earlier), site(later));
+            [a.min(b), a.max(b)]
+        }
+    };
+    (code(events, violation).name(), sites)
 }
 
 fn code(events: &Events, violation: OrderViolation) -> FaultCode {
@@ -74,8 +80,9 @@ fn code(events: &Events, violation: OrderViolation) -> FaultCode {
     }
 }
 
-fn fault(events: &Events, code: FaultCode, violation: OrderViolation) -> Fault {
+pub fn fault(events: &Events, violation: OrderViolation) -> Fault {
     use OrderViolation::*;
+    let code = code(events, violation);
     let pick = |plan, operator| events.pick_term(plan, operator);
     let (mut notes, mut evidence) = (Vec::new(), Vec::new());
     let (title, help, labels) = match violation {
@@ -204,8 +211,10 @@ fn conflict_note(events: &Events, conflict: &Conflict, is_with_caller: bool) -> 
     format!("{how} {memory}")
 }
 
+/// How many waits of a cycle are shown.
+pub const SHOWN: usize = 6;
+
 fn cycle_fault(events: &Events, cycle: &[(EventId, EventId)]) -> Fault {
-    const SHOWN: usize = 6;
     let title = match cycle.len() {
         1 => String::from(events.pick_term(
             "a queue waits for a signal that it would give later",

@@ -96,7 +96,7 @@ fn transfer(plan: &Plan, transfer: &Transfer) -> String {
 
 /// `rank 3's output[2][1/4..1/2]`.
 pub fn memory(plan: &Plan, rank: Rank, buffer: BufferId, units: Range<u64>) -> String {
-    let slot = buffer.slot_index().map(|slot| plan.ranks[rank as usize].slots[slot]);
+    let slot = buffer.slot_index().and_then(|slot| plan.ranks[rank as usize].slots.get(slot));
     let name = match slot.map(|slot| slot.kind) {
         Some(SlotKind::Message) => return format!("a message to rank {rank}"),
         Some(kind) if plan.origin != Origin::Compiled || plan.counts != Counts::Any => {

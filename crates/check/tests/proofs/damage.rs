@@ -84,7 +84,7 @@ fn damage(plan: &mut Plan, rng: &mut Rng) {
     }
 }
 
-fn soak() -> u64 {
+pub fn soak() -> u64 {
     std::env::var("HCCLANG_SOAK").map_or(1, |factor| factor.parse().unwrap())
 }
 

@@ -9,6 +9,7 @@ mod oracle;
 #[path = "../../../compile/tests/compile/random.rs"]
 #[allow(dead_code, reason = "shared with the compiler's tests")]
 mod random;
+mod symmetric;
 
 use std::sync::Arc;
 

@@ -44,19 +44,36 @@ pub fn check_posts(
     kernels: &[AicpuKernelRun],
     order: &mut HappensBefore,
 ) -> Result<(), CheckError> {
+    successive_posts(events, kernels, |earlier, later| order.require(earlier, later));
+    fail_on_posts(events, order.unmet()?)
+}
+
+/// Gives `require` each post with the next to its channel.
+pub fn successive_posts(
+    events: &Events,
+    kernels: &[AicpuKernelRun],
+    mut require: impl FnMut(EventId, EventId),
+) {
     let mut latest = FxHashMap::default();
     for AicpuKernelRun { rank, steps } in kernels {
         for step in steps {
             let Some(channel) = step.channel else { continue };
             let post = events.at(*rank, step.queue, step.index);
             if let Some(earlier) = latest.insert((*rank, channel), post) {
-                order.require(earlier, post);
+                require(earlier, post);
             }
         }
     }
+}
+
+/// Fails if there are any successive posts that are not ordered.
+pub fn fail_on_posts(
+    events: &Events,
+    unordered: impl IntoIterator<Item = (EventId, EventId)>,
+) -> Result<(), CheckError> {
     const TITLE: &str = "two posts to one channel are not ordered as they were enqueued";
     let mut tally = Tally::default();
-    for (earlier, later) in order.unmet()? {
+    for (earlier, later) in unordered {
         let mut sites = [events.site(earlier), events.site(later)];
         sites.sort_unstable();
         tally.add((TITLE, sites), [events.rank(later)], || {

@@ -9,7 +9,7 @@ use hcclang_ir::{
 use hcclang_topology::{Protocol, Topology};
 use rustc_hash::FxHashMap;
 
-use crate::events::{Events, LocatedStep};
+use crate::orbits::{Orbits, Uses};
 use crate::tally::{Site, Tally};
 use crate::{CheckError, EnqueuedStep, flags};
 
@@ -20,68 +20,88 @@ type LinkViolation = (FaultCode, &'static str, String);
 
 /// The Plan is proved, and the cluster has its paths.
 pub fn check(
-    plan: &Plan,
+    orbits: Orbits,
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
-    let channels = ChannelMap::of(plan);
+    let channels = orbits.channels();
     let (mut tally, mut over_roce) = (Tally::default(), BTreeSet::new());
-    for (rank, part) in (0..).zip(&plan.ranks) {
-        let mut protocols = FxHashMap::default();
-        for (queue, steps) in part.queues.iter().enumerate() {
-            for (index, step) in steps.iter().enumerate() {
-                interrupt.poll()?;
-                let Some(peer) = step.peer(rank) else { continue };
-                let (layer, transfer) = match &step.action {
-                    Action::Transfer(transfer) => (transfer.layer, Some(&**transfer)),
-                    Action::Signal(flag) | Action::Wait(flag) => {
-                        (channels.layer_of_flag(rank, *flag), None)
-                    }
-                    Action::Launch => continue,
-                };
-                let protocol = protocols
-                    .entry((peer, layer))
-                    .or_insert_with(|| protocol(topology, &channels, [rank, peer], layer));
-                let verdict = match (protocol, transfer) {
-                    (Ok(Protocol::Roce), Some(transfer)) => {
+    for (rank, steps) in orbits.listed() {
+        let mut uses = Uses::default();
+        for here in steps {
+            interrupt.poll()?;
+            let Some(peer) = here.step.peer(rank) else { continue };
+            match &here.step.action {
+                Action::Transfer(transfer) => {
+                    uses.add((peer, transfer.layer), Some(roce_objection(rank, transfer)), here);
+                }
+                Action::Signal(flag) | Action::Wait(flag) => {
+                    uses.add((peer, channels.layer_of_flag(rank, *flag)), None, here);
+                }
+                Action::Launch => {}
+            }
+        }
+        let threads = orbits.plan().ranks[rank as usize].queues.iter().enumerate();
+        let needed =
+            threads.map(|(queue, steps)| super::notifies(rank, queue, steps)).sum::<usize>()
+                + uses.subjects().len() * CHANNEL_NOTIFIES as usize;
+        // By subject: whether its steps are known to keep the rules of RoCE.
+        let mut passed_roce = vec![false; uses.subjects().len()];
+        for shift in orbits.shifts() {
+            interrupt.poll()?;
+            let ends = |peer| [rank, peer].map(|end| orbits.apply(shift, end));
+            let protocols = Vec::from_iter(uses.subjects().iter().map(|&(peer, layer)| {
+                protocol(
+                    topology,
+                    ends(peer),
+                    layer,
+                    other_channels(&channels, [rank, peer], layer),
+                )
+            }));
+            let has_news = |(protocol, &passed): (&Result<_, _>, &bool)| match protocol {
+                Ok(protocol) => *protocol == Protocol::Roce && !passed,
+                Err(_) => true,
+            };
+            let is_news = protocols.iter().zip(&passed_roce).any(has_news);
+            for (passed, protocol) in passed_roce.iter_mut().zip(&protocols) {
+                *passed |= *protocol == Ok(Protocol::Roce);
+            }
+            for &(nth, objection, here) in if is_news { uses.steps() } else { &[] } {
+                let (peer, layer) = uses.subjects()[nth];
+                let (code, title, detail) = match (&protocols[nth], objection) {
+                    (Ok(Protocol::Roce), Some(objection)) => {
                         over_roce.extend(layer);
-                        check_roce_transfer(rank, transfer)
+                        let Some((title, detail)) = objection else { continue };
+                        passed_roce[nth] = false;
+                        (FaultCode::RoceUnsupportedTransfer, title, detail)
                     }
-                    (found, _) => found.clone().map(drop),
+                    (Ok(_), _) => continue,
+                    (Err((code, title, detail)), _) => (*code, *title, detail.as_str()),
                 };
-                let Err((code, title, detail)) = verdict else { continue };
-                tally.add((title, [Site::of(Some(step)), Site::Unknown]), [rank, peer], || {
-                    let here = LocatedStep { rank, queue, index, step };
+                tally.add((title, [Site::of(Some(here.step)), Site::Unknown]), ends(peer), || {
                     let help = match code {
                         FaultCode::MissingPath => crate::paths::HELP,
                         _ => RECOMPILE,
                     };
-                    Fault::new(code, title)
-                        .label(here.label(plan, &here.action(plan)))
-                        .note(detail)
-                        .help(help)
+                    Fault::new(code, title).label(orbits.label(here, shift)).note(detail).help(help)
                 });
             }
-        }
-        let threads = part.queues.iter().enumerate();
-        let needed =
-            threads.map(|(queue, steps)| super::notifies(rank, queue, steps)).sum::<usize>()
-                + protocols.len() * CHANNEL_NOTIFIES as usize;
-        if !topology.chip().is_950() && needed > DEVICE_NOTIFIES as usize {
-            let title = "the Plan needs more notifies than the device has";
-            tally.add((title, [Site::Unknown; 2]), [rank], || {
-                Fault::new(FaultCode::TooManyNotifies, title)
-                    .limit(needed as u64, DEVICE_NOTIFIES.into())
-                    .note(format!("rank {rank} needs {needed}, and an A2 or A3 has {DEVICE_NOTIFIES} for all of its communicators"))
-                    .help("use an algorithm with fewer peers")
-            });
+            if !topology.chip().is_950() && needed > DEVICE_NOTIFIES as usize {
+                let title = "the Plan needs more notifies than the device has";
+                tally.add((title, [Site::Unknown; 2]), [orbits.apply(shift, rank)], || {
+                    Fault::new(FaultCode::TooManyNotifies, title)
+                        .limit(needed as u64, DEVICE_NOTIFIES.into())
+                        .note(format!("rank {rank} needs {needed}, and an A2 or A3 has {DEVICE_NOTIFIES} for all of its communicators"))
+                        .help("use an algorithm with fewer peers")
+                });
+            }
         }
     }
     let faults = tally.faults();
     if !faults.is_empty() || over_roce.is_empty() {
         return Ok(faults);
     }
-    match check_late_writes(plan, &over_roce, interrupt) {
+    match check_late_writes(orbits, &over_roce, interrupt) {
         Ok(()) => Ok(Vec::new()),
         Err(CheckError::Interrupted(stop)) => Err(stop),
         Err(CheckError::Faults(faults)) => {
@@ -92,18 +112,18 @@ pub fn check(
 }
 
 /// The layers of a proved Plan that may be RoCE.
-pub fn roce_layers(plan: &Plan, interrupt: &Interrupt) -> Result<BTreeSet<u8>, Interrupted> {
+pub fn roce_layers(orbits: Orbits, interrupt: &Interrupt) -> Result<BTreeSet<u8>, Interrupted> {
     let (mut layers, mut unfit) = (BTreeSet::new(), BTreeSet::new());
-    for (rank, transfer) in plan.transfers() {
+    for (rank, transfer) in orbits.plan().transfers() {
         if transfer.places().any(|place| place.rank != rank) {
-            if check_roce_transfer(rank, transfer).is_ok() { &mut layers } else { &mut unfit }
+            if roce_objection(rank, transfer).is_none() { &mut layers } else { &mut unfit }
                 .extend(transfer.layer);
         }
     }
     layers.retain(|layer| !unfit.contains(layer));
     // A lower layer may carry plain writes by chance, without waiting for them as RoCE demands.
     while !layers.is_empty() {
-        match check_late_writes(plan, &layers, interrupt) {
+        match check_late_writes(orbits, &layers, interrupt) {
             Ok(()) => break,
             Err(CheckError::Interrupted(stop)) => return Err(stop),
             Err(_) => drop(layers.pop_first()),
@@ -112,18 +132,29 @@ pub fn roce_layers(plan: &Plan, interrupt: &Interrupt) -> Result<BTreeSet<u8>, I
     Ok(layers)
 }
 
-/// The protocol of the channel that a pair takes for a layer.
-fn protocol(
-    topology: &Topology,
+/// The layers of a pair's channels, other than the one that it takes for `layer`.
+fn other_channels(
     channels: &ChannelMap,
     [a, b]: [Rank; 2],
     layer: Option<u8>,
+) -> impl Iterator<Item = Option<u8>> {
+    let number = move |layer| channels.of_transfer(a, b, layer);
+    channels.layers(a, b).iter().copied().filter(move |&other| number(other) != number(layer))
+}
+
+/// The protocol of the channel that a pair takes for a layer. It must be none of the `others`.
+fn protocol(
+    topology: &Topology,
+    [a, b]: [Rank; 2],
+    layer: Option<u8>,
+    mut others: impl Iterator<Item = Option<u8>>,
 ) -> Result<Protocol, LinkViolation> {
     let channel = topology
         .channel(a, b, layer)
         .map_err(|cause| (FaultCode::MissingPath, crate::paths::TITLE, cause.to_string()))?;
-    let lowest = topology.lowest_common_layer(a, b);
-    let is_down = |[from, to]: [Rank; 2]| topology.route(from, to, lowest).is_err();
+    let is_down = |[from, to]: [Rank; 2]| {
+        topology.route(from, to, topology.lowest_common_layer(a, b)).is_err()
+    };
     if layer.is_none()
         && !topology.links_down().is_empty()
         && [[a, b], [b, a]].into_iter().any(is_down)
@@ -136,9 +167,7 @@ fn protocol(
             detail,
         ));
     }
-    let number = |layer| channels.of_transfer(a, b, layer);
-    let mut others = channels.layers(a, b).iter().filter(|&&other| number(other) != number(layer));
-    if others.any(|&other| topology.channel(a, b, other) == Ok(channel)) {
+    if others.any(|other| topology.channel(a, b, other) == Ok(channel)) {
         let (chip, protocol) = (topology.chip(), channel.protocol);
         let detail =
             format!("chip {chip} has one {protocol} channel to a peer, whatever its layer");
@@ -147,9 +176,10 @@ fn protocol(
     Ok(channel.protocol)
 }
 
-/// RoCE carries only plain writes between the HCCL buffers.
-fn check_roce_transfer(rank: Rank, transfer: &Transfer) -> Result<(), LinkViolation> {
-    let (title, detail) = if transfer.dst.rank == rank {
+/// RoCE carries only plain writes between the HCCL buffers. For any other transfer, gives the title
+/// and the detail of the fault.
+fn roce_objection(rank: Rank, transfer: &Transfer) -> Option<(&'static str, &'static str)> {
+    Some(if transfer.dst.rank == rank {
         ("a read crosses RoCE", "nothing waits for the data of a read over RoCE")
     } else if transfer.sources.len() > 1 {
         ("a reducing write crosses RoCE", "the signal that follows it may overtake the reduction")
@@ -158,22 +188,21 @@ fn check_roce_transfer(rank: Rank, transfer: &Transfer) -> Result<(), LinkViolat
     } else if transfer.layer.is_none() {
         ("a transfer over RoCE names no layer", "an operator uses RoCE only on the layers named")
     } else {
-        return Ok(());
-    };
-    Err((FaultCode::RoceUnsupportedTransfer, title, detail.to_owned()))
+        return None;
+    })
 }
 
 /// A write over RoCE only starts when its queue comes to it, and is known to be complete once the
 /// peer has taken the channel's next signal. The proof has covered the earliest time; this proves
 /// the Plan again with each such write at the latest.
 fn check_late_writes(
-    plan: &Plan,
+    orbits: Orbits,
     layers: &BTreeSet<u8>,
     interrupt: &Interrupt,
 ) -> Result<(), CheckError> {
     const NOTE: &str = "a write over RoCE is complete only when the peer has taken a later signal of the same channel";
-    let channels = ChannelMap::of(plan);
-    let mut events = Events::new(plan, interrupt)?;
+    let (plan, channels) = (orbits.plan(), orbits.channels());
+    let mut events = orbits.events(interrupt)?;
     flags::run(&mut events, interrupt)?;
     let mut late = Plan { target: Target::GENERIC, ..plan.clone() };
     // By the rank, queue and index of a wait: the writes that are complete with it.
@@ -211,11 +240,15 @@ fn check_late_writes(
                     continue;
                 };
                 let write = std::mem::replace(step, Step { action: Action::Launch, source: None });
-                landed.entry((wait.rank, wait.queue, wait.index)).or_default().push(write);
+                landed
+                    .entry((wait.rank, wait.queue, wait.index))
+                    .or_default()
+                    .push(orbits.seen_from(peer, write));
             }
         }
     }
-    tally.finish()?;
+    tally.finish().map_err(|error| orbits.spread(error))?;
+    drop(events);
     for (rank, part) in (0..).zip(&mut late.ranks) {
         for (queue, steps) in part.queues.iter_mut().enumerate() {
             let followed =
@@ -226,7 +259,7 @@ fn check_late_writes(
             *steps = followed.collect();
         }
     }
-    match crate::proof::prove(&late, interrupt) {
+    match orbits.prove(late, interrupt) {
         Err(CheckError::Faults(faults)) => {
             Err(CheckError::Faults(faults.into_iter().map(|fault| fault.note(NOTE)).collect()))
         }

@@ -12,15 +12,18 @@ use crate::tally::{Site, Tally};
 use crate::{AicpuKernelRun, CheckError, EnqueuedStep};
 
 /// Returns each rank's posts, queue by queue. The Plan is well formed otherwise.
-pub fn check(plan: &Plan, interrupt: &Interrupt) -> Result<Vec<AicpuKernelRun>, CheckError> {
-    let channels = ChannelMap::of(plan);
+pub fn check(
+    plan: &Plan,
+    channels: &ChannelMap,
+    interrupt: &Interrupt,
+) -> Result<Vec<AicpuKernelRun>, CheckError> {
     let (mut tally, mut kernels) = (Tally::default(), Vec::new());
     for (rank, part) in (0..).zip(&plan.ranks) {
         let mut posts = Vec::new();
         for (queue, steps) in part.queues.iter().enumerate() {
             for (index, step) in steps.iter().enumerate() {
                 interrupt.poll()?;
-                let enqueued = EnqueuedStep::of(plan, &channels, rank, queue, index);
+                let enqueued = EnqueuedStep::of(plan, channels, rank, queue, index);
                 posts.extend(enqueued.channel.map(|_| enqueued));
                 let (Action::Signal(flag) | Action::Wait(flag)) = step.action else { continue };
                 let count = channels.count(rank, flag.peer);
