@@ -113,7 +113,7 @@ impl Prediction {
         target: &'static str,
     ) -> Self {
         let whole = topology.whole();
-        let Breakdown { launch, latency, wire, local } = run.critical_path.summary;
+        let Breakdown { launch, latency, wire, local, .. } = run.critical_path.summary;
         let [launch, latency, wire, local] = [launch, latency, wire, local].map(|it| it * MICRO);
         let step = |simulate::CriticalStep { span, .. }: &simulate::CriticalStep| PathStep {
             rank: span.rank,

@@ -214,6 +214,20 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
+    /// The bytes of all blocks of a piece, wherever it is.
+    pub fn bytes(&self, piece: Piece) -> u64 {
+        let Binding { plan, call, alignment, .. } = *self.binding;
+        let each = if plan.counts == Counts::Any {
+            let slice = self.binding.slice(self.index, call.lengths[piece.length as usize]);
+            let start =
+                |units| fraction_start(units, plan.grain, slice.end - slice.start, alignment);
+            (start(piece.to) - start(piece.from)) * call.element_bytes
+        } else {
+            piece.width() * self.binding.unit_bytes()
+        };
+        each.saturating_mul(piece.blocks.into())
+    }
+
     /// The bytes of its buffer that block `nth` of a piece takes at a place. They may be none.
     pub fn range(&self, piece: Piece, place: Place, nth: u32) -> Range<u64> {
         let Binding { plan, symmetry, call, alignment, .. } = *self.binding;

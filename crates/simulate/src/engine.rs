@@ -4,6 +4,8 @@ use hcclang_ir::aicpu::ChannelMap;
 use hcclang_ir::{Engine, Flag, Origin, Plan, Rank, Transfer, ccu};
 use hcclang_topology::{Costs, QueueingCosts};
 
+use crate::PlanRef;
+
 /// What a Plan's engine pays for having its tasks enqueued at each call.
 pub(crate) fn queueing_costs(plan: &Plan, costs: &Costs) -> QueueingCosts {
     match plan.running_target().engine {
@@ -23,6 +25,7 @@ pub(crate) fn handovers(plan: &Plan) -> f64 {
 
 /// Whether a transfer of so many bytes runs as two loops, one after the other. A recording has each
 /// loop as a transfer of its own.
+#[inline]
 pub(crate) fn takes_two_loops(plan: &Plan, transfer: &Transfer, bytes: u64) -> bool {
     match plan.target.engine {
         Engine::Ccu => {
@@ -51,9 +54,12 @@ pub(crate) enum SignalLayers {
 }
 
 impl SignalLayers {
-    pub fn of(plan: &Plan) -> Self {
-        match plan.target.engine {
-            Engine::Aicpu => Self::ByChannel(ChannelMap::of(plan)),
+    pub fn of(plan: PlanRef) -> Self {
+        match plan.base().target.engine {
+            Engine::Aicpu => Self::ByChannel(match plan {
+                PlanRef::Plain(plan) => ChannelMap::of(plan),
+                PlanRef::Symmetric(plan) => plan.channels(),
+            }),
             Engine::Generic | Engine::Aiv | Engine::Ccu | Engine::Cpu => Self::Lowest,
         }
     }

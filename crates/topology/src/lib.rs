@@ -17,6 +17,7 @@
 
 mod acceptance;
 mod attributes;
+mod automorphism;
 mod builder;
 mod calibration;
 mod channel;

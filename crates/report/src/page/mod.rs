@@ -42,7 +42,7 @@ pub fn html(
     for entry in entries {
         interrupt.poll()?;
         let prediction = entry.prediction;
-        let Breakdown { launch, latency, wire, local } = prediction.critical_path.summary;
+        let Breakdown { launch, latency, wire, local, .. } = prediction.critical_path.summary;
         let bound = &prediction.bound;
         results.push(PageResult {
             name: entry.name,

@@ -53,6 +53,7 @@ impl Case {
         let topology = preset("950:2");
         let mut case = Self::new(&topology, "allgather/ring", 1 << 20);
         let half = |line, start: f64| TimelineSpan {
+            item: 0,
             rank: 1,
             queue: 3,
             start,

@@ -9,17 +9,16 @@ use hcclang_topology::{FigureKey, Route, Sensitivity, Topology};
 use super::Breakdown;
 use super::cores::{CoreModel, Pass};
 use super::phases::{TransferModel, TransferPhase, ramp};
-use crate::engine::SignalLayers;
 
 /// One execution of a step.
 #[derive(Clone, Copy)]
 pub(super) struct StepRun<'a> {
-    /// An index into all queues.
-    pub queue: u32,
     pub step: &'a Step,
     /// 0 for the done flag of a transfer.
     pub bytes: u64,
     pub part: StepPart,
+    /// The layer that a signal takes. `None` is the lowest.
+    pub signal_layer: Option<u8>,
 }
 
 /// What of a step is meant, or what limited it.
@@ -42,9 +41,10 @@ pub(super) enum StepPart {
 
 /// Seconds, negative for rates.
 pub(super) struct Attribution<'a> {
-    pub seconds: Sensitivity,
+    pub seconds: &'a mut Sensitivity,
     pub topology: &'a Topology,
-    pub signal_layers: &'a SignalLayers,
+    /// The cluster's rank for each rank that a step names.
+    pub cluster_rank: &'a dyn Fn(Rank) -> Rank,
     pub cores: Option<CoreModel>,
 }
 
@@ -61,8 +61,7 @@ impl Attribution<'_> {
                 self.add_transfer(TransferModel { rank, transfer }, run, spent);
             }
             Action::Signal(flag) if flag.peer != rank => {
-                let layer = self.signal_layers.layer(rank, *flag);
-                if let Ok(route) = self.topology.route(rank, flag.peer, layer) {
+                if let Some(route) = self.route(rank, flag.peer, run.signal_layer) {
                     self.add_route(&route, spent.latency, 0.0);
                 }
             }
@@ -80,12 +79,12 @@ impl Attribution<'_> {
         };
         self.seconds[if is_copy { FigureKey::Copy } else { FigureKey::Reduce }] -= local;
         let hops = model.hops(TransferPhase::Fetch).chain(model.hops(TransferPhase::Deliver));
-        let routes =
-            hops.filter_map(|(from, to)| self.topology.route(from, to, model.transfer.layer).ok());
+        let routes = hops.filter_map(|(from, to)| self.route(from, to, model.transfer.layer));
         let rate = |route: &Route| self.topology.bandwidth_of(route);
         match routes.min_by(|a, b| rate(a).total_cmp(&rate(b))) {
             Some(route) => {
-                let ramp = ramp(self.topology, &route, run.bytes).min(spent.latency - issue);
+                let ramp =
+                    ramp(self.topology.costs(), rate(&route), run.bytes).min(spent.latency - issue);
                 // A ramp that the transfer's end cuts short is proportional to its time on the wire.
                 let whole = if ramp < self.topology.costs().ramp { 0.0 } else { ramp };
                 self.seconds[FigureKey::Ramp] += whole;
@@ -103,14 +102,14 @@ impl Attribution<'_> {
             (Action::Transfer(transfer), StepPart::Pass { pass, is_first, .. }) => {
                 let (from, to) = pass.ends(rank);
                 let step = if is_first { cores.costs.step } else { 0.0 };
-                (self.topology.route(from, to, transfer.layer), FigureKey::AivStep, step)
+                (self.route(from, to, transfer.layer), FigureKey::AivStep, step)
             }
             (Action::Signal(flag), _) => {
-                (self.topology.route(rank, flag.peer, None), FigureKey::AivFlag, cores.costs.flag)
+                (self.route(rank, flag.peer, None), FigureKey::AivFlag, cores.costs.flag)
             }
             _ => return self.seconds[FigureKey::AivStep] += spent.latency,
         };
-        let (Ok(route), on_core) = (route, spent.latency.min(most)) else { return };
+        let (Some(route), on_core) = (route, spent.latency.min(most)) else { return };
         self.seconds[key] += on_core;
         if !route.links.is_empty() {
             self.seconds[FigureKey::AivLatency] += spent.latency - on_core;
@@ -128,6 +127,10 @@ impl Attribution<'_> {
                 cores.link_ratio(pass).1.into_iter().for_each(|key| self.seconds[key] -= moving);
             }
         }
+    }
+
+    fn route(&self, from: Rank, to: Rank, layer: Option<u8>) -> Option<Route> {
+        self.topology.route((self.cluster_rank)(from), (self.cluster_rank)(to), layer).ok()
     }
 
     /// The links of a route are of one medium, so the first stands for all.

@@ -39,11 +39,37 @@ impl From<Interrupted> for PredictError {
     }
 }
 
+/// Why the time of a workload cannot be predicted.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct WorkloadError {
+    /// The index of the item at fault, if one is.
+    pub item: Option<usize>,
+    /// What is wrong.
+    pub cause: PredictError,
+}
+
+impl From<Interrupted> for WorkloadError {
+    fn from(_: Interrupted) -> Self {
+        Self { item: None, cause: PredictError::Interrupted }
+    }
+}
+
+impl From<WorkloadError> for PredictError {
+    fn from(error: WorkloadError) -> Self {
+        error.cause
+    }
+}
+
 impl PredictError {
-    pub(super) fn no_path(from: Rank, to: Rank, cause: &NoPath, step: &Step) -> Self {
+    pub(super) fn in_item(self, item: usize) -> WorkloadError {
+        WorkloadError { item: Some(item), cause: self }
+    }
+
+    pub(super) fn no_path(cause: &NoPath, step: &Step) -> Self {
         let place = step.source.as_ref().map_or("the Plan".to_owned(), |source| source.to_string());
         let message = format!("{place} needs a path that the cluster lacks: {cause}");
-        Self::NoPath { from, to, message }
+        Self::NoPath { from: cause.from, to: cause.to, message }
     }
 }
 

@@ -6,7 +6,8 @@ use hcclang_ir::Interrupt;
 
 use super::PredictError;
 use super::network::FlowNetwork;
-use super::sharing::ResourceUse;
+use super::paths::Paths;
+use super::sharing::Resource;
 
 /// Bytes that move over some links from a given time on.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,8 +29,11 @@ pub fn flow_ends(
     if let Some(link) = bandwidths.iter().position(|&rate| !(rate.is_normal() && rate > 0.0)) {
         return Err(PredictError::Refused(format!("link {link} needs a positive bandwidth")));
     }
-    let mut network = FlowNetwork::new(bandwidths);
-    for (index, flow) in (0..).zip(flows) {
+    let (mut paths, mut routes) = (Paths::default(), Vec::new());
+    paths
+        .resources
+        .extend(bandwidths.iter().map(|&capacity| Resource { capacity, congestion_loss: 0.0 }));
+    for (index, flow) in flows.iter().enumerate() {
         let known = flow.links.iter().max().is_some_and(|&last| (last as usize) < bandwidths.len());
         if !(known && (0.0..f64::INFINITY).contains(&flow.start)) {
             return Err(PredictError::Refused(format!(
@@ -38,12 +42,15 @@ pub fn flow_ends(
             )));
         }
         let links = BTreeSet::from_iter(&flow.links);
-        let path = links.into_iter().map(|&link| ResourceUse::new(link, 1.0)).collect();
+        routes.push(paths.add(links.into_iter().map(|&link| (link, 1.0))));
+    }
+    let mut network = FlowNetwork::new(&paths);
+    for (index, (flow, path)) in (0..).zip(flows.iter().zip(routes)) {
         network.add(flow.start, path, flow.bytes as f64, index);
     }
     let mut ends = vec![0.0; flows.len()];
-    while let Some((time, index)) = network.next_end(interrupt)? {
-        ends[index as usize] = time;
+    while let Some(end) = network.next_end(interrupt)? {
+        ends[end.token as usize] = end.time;
     }
     Ok(ends)
 }

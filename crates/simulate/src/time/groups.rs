@@ -51,6 +51,6 @@ pub(super) fn time_of_view(
     }
 }
 
-fn all_ranks(view: &Topology) -> [Vec<Rank>; 1] {
+pub(super) fn all_ranks(view: &Topology) -> [Vec<Rank>; 1] {
     [(0..view.ranks()).collect()]
 }

@@ -1,63 +1,52 @@
-//! The time before a call's first step, and a kernel's launches after its first.
+//! The time before a call's first step.
 
-use hcclang_ir::Plan;
-use hcclang_topology::{FigureKey, Topology};
+use hcclang_topology::{Costs, FigureKey, Sensitivity};
 
-use super::run::SimulationResult;
-use super::{CriticalStep, TimelineSpan};
-use crate::engine::{handovers, queueing_costs};
+use super::script::Script;
+use crate::engine::handovers;
 
-/// Puts the launch before a simulated run, and the enqueueing that the run does not hide.
-pub(super) fn prepend(result: &mut SimulationResult, plan: &Plan, topology: &Topology) {
-    let queueing = queueing_costs(plan, topology.costs());
-    let (enqueueing, hidden) =
-        (queueing.enqueue * result.tasks as f64, queueing.hidden * result.time);
-    let exposed = (enqueueing - hidden).max(0.0);
-    if exposed > 0.0 {
-        result.seconds = result.seconds.scaled(1.0 - queueing.hidden);
-        result.seconds[FigureKey::AicpuEnqueue] = enqueueing;
-        result.seconds[FigureKey::AicpuHidden] = -hidden;
-    }
-    result.seconds[FigureKey::Launch] = topology.costs().launch;
-    result.seconds[FigureKey::AicpuLaunch] = queueing.launch;
-    result.seconds[FigureKey::AicpuWake] = queueing.wake;
-    let [tasks, flags] = [queueing.task, topology.costs().flag].map(|each| each * handovers(plan));
-    result.seconds[FigureKey::AicpuTask] += tasks;
-    result.seconds[FigureKey::Flag] += flags;
-    let launch =
-        topology.costs().launch + queueing.launch + queueing.wake + exposed + tasks + flags;
-    result.time += launch;
-    result.critical_path.summary.launch += launch;
-    let critical = result.critical_path.steps.iter_mut().map(|step| &mut step.span);
-    for span in critical.chain(&mut result.timeline) {
-        span.start += launch;
-        span.end += launch;
-    }
+/// The launch of one call, and the enqueueing that its run does not hide. A kernel on the vector
+/// cores has none, as its launches are among its steps.
+#[derive(Clone, Copy)]
+pub(super) struct Launch<'a> {
+    script: &'a Script<'a>,
+    costs: &'a Costs,
+    /// The seconds that enqueueing takes, and the most of them that the run can hide.
+    enqueueing: f64,
+    hidden: f64,
 }
 
-/// Appends so many more launches of a kernel, each of which runs like `next`.
-pub(super) fn append(result: &mut SimulationResult, next: &SimulationResult, launches: u64) {
-    for _ in 0..launches {
-        let later = |span: &TimelineSpan| TimelineSpan {
-            start: span.start + result.time,
-            end: span.end + result.time,
-            ..span.clone()
-        };
-        let steps = next.critical_path.steps.iter();
-        result
-            .critical_path
-            .steps
-            .extend(steps.map(|it| CriticalStep { span: later(&it.span), ..*it }));
-        result.timeline.extend(next.timeline.iter().map(later));
-        result.time += next.time;
+impl<'a> Launch<'a> {
+    /// That of a call whose busiest rank has so many tasks, and whose steps take so long.
+    pub fn new(script: &'a Script<'a>, costs: &'a Costs, tasks: u64, running: f64) -> Option<Self> {
+        let (enqueueing, hidden) =
+            (script.queueing.enqueue * tasks as f64, script.queueing.hidden * running);
+        script.cores.is_none().then_some(Self { script, costs, enqueueing, hidden })
     }
-    let (times, sum, each) =
-        (launches as f64, &mut result.critical_path.summary, next.critical_path.summary);
-    sum.launch += times * each.launch;
-    sum.latency += times * each.latency;
-    sum.wire += times * each.wire;
-    sum.local += times * each.local;
-    result.pool_bytes.iter_mut().zip(&next.pool_bytes).for_each(|(sum, each)| *sum += times * each);
-    result.seconds = result.seconds.over(&next.seconds.scaled(-times));
-    result.timeline.sort_by_key(TimelineSpan::sort_key);
+
+    pub fn seconds(&self) -> f64 {
+        let (queueing, [tasks, flags]) = (self.script.queueing, self.handovers());
+        let exposed = (self.enqueueing - self.hidden).max(0.0);
+        self.costs.launch + queueing.launch + queueing.wake + exposed + tasks + flags
+    }
+
+    /// Adds it to the seconds of the call's steps for each figure.
+    pub fn attribute(&self, seconds: &mut Sensitivity) {
+        let (queueing, [tasks, flags]) = (self.script.queueing, self.handovers());
+        if self.enqueueing > self.hidden {
+            *seconds = seconds.scaled(1.0 - queueing.hidden);
+            seconds[FigureKey::AicpuEnqueue] = self.enqueueing;
+            seconds[FigureKey::AicpuHidden] = -self.hidden;
+        }
+        seconds[FigureKey::Launch] = self.costs.launch;
+        seconds[FigureKey::AicpuLaunch] = queueing.launch;
+        seconds[FigureKey::AicpuWake] = queueing.wake;
+        seconds[FigureKey::AicpuTask] += tasks;
+        seconds[FigureKey::Flag] += flags;
+    }
+
+    /// The seconds of the tasks, and of the flags, that pass the call to the engine and back.
+    fn handovers(&self) -> [f64; 2] {
+        [self.script.queueing.task, self.costs.flag].map(|each| each * handovers(self.script.plan))
+    }
 }

@@ -1,4 +1,4 @@
-//! The event loop: the clock, and the starts and ends of flows.
+//! The clock, and the starts and ends of flows.
 //!
 //! Rates change only when a flow starts or ends, and only for the flows that are connected to it
 //! through shared resources. All changes at one instant are applied together.
@@ -7,13 +7,15 @@
 //! in a large component, changes are *batched*: one that closely follows the last update of the
 //! rates may be delayed, by at most [`SLACK`] of its flow's duration and of the time so far. No
 //! resource exceeds its capacity meanwhile.
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+//!
+//! Most flows never meet another. Such a *lone* flow only marks its resources, and its end is known
+//! at its start. It gets a fair share like any other once a second flow starts on one of them.
 
 use hcclang_ir::{Interrupt, Interrupted};
 
-use super::sharing::{FairShares, ResourcePath};
+use super::events::EventQueue;
+use super::paths::{FlowPath, Paths};
+use super::sharing::{FairShares, ResourceUse};
 
 /// Changes are batched in a component with more connected flows than this.
 const BATCH_THRESHOLD: u32 = 512;
@@ -22,18 +24,28 @@ const BATCH_THRESHOLD: u32 = 512;
 const SLACK: f64 = 0.002;
 
 /// Times within this factor are one instant, so that rounding does not split a tie.
-const INSTANT: f64 = 1.0 + 1e-11;
+pub(super) const INSTANT: f64 = 1.0 + 1e-11;
 
-struct TimedFlow {
-    path: ResourcePath,
+#[derive(Clone, Copy)]
+struct TimedFlow<'a> {
+    path: &'a [ResourceUse],
     start: f64,
+    /// What is left when it gets its first fair share.
     amount: f64,
+    /// Its rate and its end if it stays lone.
+    lone_rate: f64,
+    lone_end: f64,
     token: u32,
+    is_lone: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 enum FlowEvent {
     Start {
+        flow: u32,
+    },
+    /// The event is stale unless a lone flow of this number ends at its time.
+    LoneEnd {
         flow: u32,
     },
     /// The end of a resource's first flow. The event is stale if the resource has a later epoch.
@@ -41,6 +53,24 @@ enum FlowEvent {
         resource: u32,
         epoch: u64,
     },
+}
+
+/// The flows that have started on a resource, and have not ended.
+#[derive(Clone, Copy, Default)]
+struct Occupancy {
+    flows: u32,
+    /// The one that started last. If a flow there is lone, it is this one.
+    latest: u32,
+    has_lone: bool,
+}
+
+/// The end of a flow.
+#[derive(Clone, Copy)]
+pub(super) struct FlowEnd {
+    pub time: f64,
+    pub token: u32,
+    /// If it met other flows: the resource that limited it last, and the seconds that it lost.
+    pub contention: Option<(u32, f64)>,
 }
 
 /// The changes since rates were last computed, and when they must be applied.
@@ -52,81 +82,145 @@ struct Changes {
 }
 
 /// Resources, the flows on them, and the clock.
-#[derive(Default)]
-pub(super) struct FlowNetwork {
-    shares: FairShares,
+pub(super) struct FlowNetwork<'a> {
+    paths: &'a Paths,
+    shares: FairShares<'a>,
+    occupancy: Vec<Occupancy>,
     /// For each resource: when its rates were last computed, if it was in a batched component then.
     batched_at: Vec<Option<f64>>,
-    flows: Vec<TimedFlow>,
+    flows: Vec<TimedFlow<'a>>,
     vacant: Vec<u32>,
-    /// Keyed by the bits of the time. Times are not negative, so the bits sort like the times.
-    events: BinaryHeap<Reverse<(u64, FlowEvent)>>,
+    events: EventQueue<FlowEvent>,
     now: f64,
     instant_ends: f64,
     /// The immediate changes, and the batched ones.
     changes: [Changes; 2],
 }
 
-impl FlowNetwork {
-    /// Capacities are positive and finite.
-    pub fn new(capacities: &[f64]) -> Self {
-        let shares = FairShares::new(capacities.iter().copied());
-        Self { shares, batched_at: vec![None; capacities.len()], ..Self::default() }
+impl<'a> FlowNetwork<'a> {
+    pub fn new(paths: &'a Paths) -> Self {
+        Self {
+            paths,
+            shares: FairShares::new(&paths.resources),
+            occupancy: vec![Occupancy::default(); paths.resources.len()],
+            batched_at: vec![None; paths.resources.len()],
+            flows: Vec::new(),
+            vacant: Vec::new(),
+            events: EventQueue::default(),
+            now: 0.0,
+            instant_ends: 0.0,
+            changes: Default::default(),
+        }
     }
 
-    /// Has these resources lose this fraction of their capacity while they are congested.
-    pub fn congest(&mut self, resources: impl Iterator<Item = u32>, loss: f64) {
-        resources.for_each(|at| self.shares.set_congestion_loss(at, loss));
-    }
-
-    /// Adds a flow of `amount` over a path that is not empty. `start` must not be in the past.
-    pub fn add(&mut self, start: f64, path: ResourcePath, amount: f64, token: u32) {
-        let flow = TimedFlow { path, start, amount, token };
+    /// Adds a flow of `amount`. `start` must not be in the past.
+    #[inline]
+    pub fn add(&mut self, start: f64, path: FlowPath, amount: f64, token: u32) {
+        let (lone_rate, lone_end) = (path.rate, start + amount / path.rate);
+        let path = self.paths.uses(path);
+        let flow = TimedFlow { path, start, amount, lone_rate, lone_end, token, is_lone: false };
         let id = self.vacant.pop().unwrap_or(self.flows.len() as u32);
         match self.flows.get_mut(id as usize) {
             Some(vacant) => *vacant = flow,
             None => self.flows.push(flow),
         }
-        self.events.push(Reverse((start.abs().to_bits(), FlowEvent::Start { flow: id })));
+        self.events.push(start, FlowEvent::Start { flow: id });
     }
 
-    /// Runs until a flow ends, and returns the time and its token; `None` once all have ended.
-    pub fn next_end(&mut self, interrupt: &Interrupt) -> Result<Option<(f64, u32)>, Interrupted> {
+    /// Runs until a flow ends. `None` once all have ended.
+    pub fn next_end(&mut self, interrupt: &Interrupt) -> Result<Option<FlowEnd>, Interrupted> {
         loop {
             interrupt.poll()?;
-            let next = self.events.peek().map(|event| f64::from_bits(event.0.0));
-            let is_due = |changes: &Changes| {
-                !changes.resources.is_empty()
-                    && next.is_none_or(|next| next > self.instant_ends.max(changes.due))
-            };
-            if let Some(which) = self.changes.iter().position(is_due) {
+            if let Some(which) = (0..2).find(|&which| self.is_due(which)) {
                 self.apply_changes(which);
                 continue;
             }
-            let Some(Reverse((time, event))) = self.events.pop() else { return Ok(None) };
+            let Some((time, event)) = self.events.pop() else { return Ok(None) };
             match event {
                 FlowEvent::Start { flow } => {
-                    self.advance(f64::from_bits(time));
-                    let TimedFlow { path, amount, .. } = &self.flows[flow as usize];
-                    let ceilings = path.iter().map(|&used| self.shares.ceiling(used));
-                    let duration = amount / ceilings.fold(f64::INFINITY, f64::min);
-                    self.note_change(flow, duration.min(self.now)).started.push(flow);
+                    self.advance(time);
+                    self.start(flow);
+                }
+                FlowEvent::LoneEnd { flow } => {
+                    let TimedFlow { is_lone, lone_end, token, .. } = self.flows[flow as usize];
+                    if is_lone && lone_end == time {
+                        self.advance(time);
+                        self.vacate(flow);
+                        return Ok(Some(FlowEnd { time, token, contention: None }));
+                    }
                 }
                 FlowEvent::End { resource, epoch } if epoch == self.shares.epoch(resource) => {
                     let Some((_, flow)) = self.shares.first_end(resource) else { continue };
-                    self.advance(f64::from_bits(time));
+                    self.advance(time);
                     self.shares.remove(flow);
                     self.schedule_end(resource, f64::INFINITY);
-                    self.vacant.push(flow);
-                    let TimedFlow { start, token, .. } = self.flows[flow as usize];
+                    self.vacate(flow);
+                    let TimedFlow { start, lone_end, token, .. } = self.flows[flow as usize];
                     self.note_change(flow, self.now - start);
-                    return Ok(Some((self.now, token)));
+                    let contention = Some((resource, self.now - lone_end));
+                    return Ok(Some(FlowEnd { time: self.now, token, contention }));
                 }
                 FlowEvent::End { .. } => {}
             }
         }
     }
 
+    #[inline]
+    fn is_due(&self, which: usize) -> bool {
+        let Changes { resources, due, .. } = &self.changes[which];
+        !resources.is_empty()
+            && self.events.next_time().is_none_or(|next| next > self.instant_ends.max(*due))
+    }
+
+    #[inline]
+    fn start(&mut self, flow: u32) {
+        let TimedFlow { path, lone_end, .. } = self.flows[flow as usize];
+        let is_lone = path.iter().all(|used| self.occupancy[used.at as usize].flows == 0);
+        for used in path {
+            let Occupancy { flows, latest, has_lone } = self.occupancy[used.at as usize];
+            if has_lone {
+                self.end_loneness(latest);
+            }
+            self.occupancy[used.at as usize] =
+                Occupancy { flows: flows + 1, latest: flow, has_lone: is_lone };
+        }
+        if is_lone {
+            self.flows[flow as usize].is_lone = true;
+            self.events.push(lone_end, FlowEvent::LoneEnd { flow });
+        } else {
+            self.ask_for_share(flow);
+        }
+    }
+
+    fn end_loneness(&mut self, id: u32) {
+        let flow = &mut self.flows[id as usize];
+        flow.is_lone = false;
+        if self.now > flow.start {
+            flow.amount = ((flow.lone_end - self.now) * flow.lone_rate).max(0.0);
+        }
+        flow.path.iter().for_each(|used| self.occupancy[used.at as usize].has_lone = false);
+        self.ask_for_share(id);
+    }
+
+    fn ask_for_share(&mut self, flow: u32) {
+        let TimedFlow { path, amount, .. } = self.flows[flow as usize];
+        let ceilings = path.iter().map(|&used| self.shares.ceiling(used));
+        let duration = amount / ceilings.fold(f64::INFINITY, f64::min);
+        self.note_change(flow, duration.min(self.now)).started.push(flow);
+    }
+
+    #[inline]
+    fn vacate(&mut self, id: u32) {
+        let flow = &mut self.flows[id as usize];
+        flow.is_lone = false;
+        for used in flow.path {
+            let occupancy = &mut self.occupancy[used.at as usize];
+            (occupancy.flows, occupancy.has_lone) = (occupancy.flows - 1, false);
+        }
+        self.vacant.push(id);
+    }
+
+    #[inline]
     fn advance(&mut self, time: f64) {
         self.now = self.now.max(time);
         if time > self.instant_ends {
@@ -155,8 +249,8 @@ impl FlowNetwork {
     fn apply_changes(&mut self, which: usize) {
         self.advance(self.changes[which].due);
         for id in self.changes[which].started.drain(..) {
-            let TimedFlow { path, amount, .. } = &self.flows[id as usize];
-            self.shares.add(id, path, *amount, self.now);
+            let TimedFlow { path, amount, .. } = self.flows[id as usize];
+            self.shares.add(id, path, amount, self.now);
         }
         let before = self.shares.epochs;
         while let Some(resource) = self.changes[which].resources.pop() {
@@ -165,8 +259,9 @@ impl FlowNetwork {
             }
         }
         if self.events.len() > 4 * self.flows.len() {
-            self.events.retain(|Reverse((_, event))| match *event {
+            self.events.retain(|event| match event {
                 FlowEvent::Start { .. } => true,
+                FlowEvent::LoneEnd { flow } => self.flows[flow as usize].is_lone,
                 FlowEvent::End { resource, epoch } => epoch == self.shares.epoch(resource),
             });
         }
@@ -195,7 +290,7 @@ impl FlowNetwork {
     fn schedule_end(&mut self, resource: u32, horizon: f64) {
         if let Some((end, _)) = self.shares.first_end(resource).filter(|end| end.0 <= horizon) {
             let epoch = self.shares.epoch(resource);
-            self.events.push(Reverse((end.to_bits(), FlowEvent::End { resource, epoch })));
+            self.events.push(end, FlowEvent::End { resource, epoch });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The phases of a transfer, and their cost on links and in memory.
 
 use hcclang_ir::{Rank, Transfer};
-use hcclang_topology::{Costs, Route, Topology};
+use hcclang_topology::Costs;
 
 use super::SpanKind;
 
@@ -22,27 +22,18 @@ pub(super) enum TransferPhase {
 impl TransferPhase {
     pub const ALL: [Self; 4] = [Self::Fetch, Self::Fold, Self::Deliver, Self::Combine];
 
-    /// The first phase of a transfer that `rank` initiates between these
-    /// [ends](TransferModel::ends).
-    pub fn first(rank: Rank, (from, to): (Rank, Rank)) -> Self {
-        match (from == rank, to == rank) {
-            (true, true) => Self::Fold,
-            (true, false) => Self::Deliver,
-            (false, _) => Self::Fetch,
-        }
-    }
-
     pub fn is_on_wire(self) -> bool {
         matches!(self, Self::Fetch | Self::Deliver)
     }
 }
 
-/// The seconds that a transfer loses on a route before it is up to speed. Until then it moves at
+/// The seconds that a transfer loses on a route of this bandwidth before it is up to speed. Until then it moves at
 /// two thirds of the route's rate.
-pub(super) fn ramp(topology: &Topology, route: &Route, bytes: u64) -> f64 {
-    match topology.costs().ramp {
+#[inline]
+pub(super) fn ramp(costs: &Costs, bandwidth: f64, bytes: u64) -> f64 {
+    match costs.ramp {
         0.0 => 0.0,
-        most => most.min(bytes as f64 / topology.bandwidth_of(route) / 2.0),
+        most => most.min(bytes as f64 / bandwidth / 2.0),
     }
 }
 

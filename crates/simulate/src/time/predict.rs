@@ -1,21 +1,16 @@
 //! Predicts one call, and converts between sizes and counts.
 
-use hcclang_ir::{Binding, CallSizes, Collective, CollectiveKind, Counts, Interrupt, Plan, Scope};
+use hcclang_ir::{
+    CallSizes, Collective, CollectiveKind, Counts, Interrupt, Plan, Rank, Scope, SymmetricPlan,
+};
 use hcclang_topology::{Sensitivity, Topology};
 
 use super::bound::bound_on;
-use super::cores::CoreModel;
 use super::error::{PredictError, check_ranks};
-use super::prediction::{LinkUse, PredictedRun};
-use super::run::{Entries, SimulationResult};
-use super::{launch, run};
-use crate::engine::runs_on_cores;
-
-/// The most rounds in one prediction.
-const MAX_ROUNDS: u64 = 1 << 16;
-
-/// The most steps in all rounds together, without and with a timeline.
-const MAX_STEPS: [u64; 2] = [1 << 29, 1 << 26];
+use super::groups::{all_ranks, predict_view, time_of_view};
+use super::simulation::{self, Detail, SimulationResult};
+use super::workload::validate;
+use super::{Bound, PlanRef, PredictedRun, Work, WorkItem};
 
 /// Predicts one call of a proved Plan. The same arguments always give the same result.
 ///
@@ -27,36 +22,34 @@ pub fn predict(
     timeline: bool,
     interrupt: &Interrupt,
 ) -> Result<PredictedRun, PredictError> {
-    let (collective, call) = (&plan.collective, plan.resolve_sizes(call));
-    let (result, rounds) = simulate(plan, call, topology, timeline, interrupt)?;
-    let bound = bound_on(plan.target.engine, collective, call, topology, interrupt)?;
-    // Rounding may put a Plan that meets the bound slightly below it. A larger gap would be a bug,
-    // and is not hidden.
-    let is_rounding = (bound.time * (1.0 - 1e-9)..bound.time).contains(&result.time);
-    let time = if is_rounding { bound.time } else { result.time };
-    let per_second = |amount: f64| if time > 0.0 { amount / time } else { 0.0 };
-    let links = (0..).zip(topology.links()).map(|(id, link)| {
-        let pool = topology.pool(id) as usize;
-        let seconds = result.pool_bytes[pool] / topology.capacities()[pool];
-        // A sprayed share of the bytes need not be whole, and is rounded up.
-        LinkUse {
-            bytes: (seconds * link.bandwidth - 1e-3).ceil() as u64,
-            busy: per_second(seconds).min(1.0),
-        }
-    });
-    let bytes = Scope::bytes_of(collective, call);
-    Ok(PredictedRun {
-        time,
-        bytes,
-        algorithm_bandwidth: per_second(bytes as f64),
-        bus_bandwidth: per_second(bytes as f64) * bus_factor(collective),
-        rounds,
-        bound,
-        sensitivity: sensitivity(&result),
-        critical_path: result.critical_path,
-        links: links.collect(),
-        timeline: result.timeline,
-    })
+    predict_on_all(plan.into(), call, topology, timeline, interrupt)
+}
+
+/// What [`predict`] gives for the unrolled Plan. Of the ranks that are alike on the cluster too, only
+/// one is simulated.
+pub fn predict_symmetric(
+    plan: &SymmetricPlan,
+    call: &CallSizes,
+    topology: &Topology,
+    timeline: bool,
+    interrupt: &Interrupt,
+) -> Result<PredictedRun, PredictError> {
+    predict_on_all(plan.into(), call, topology, timeline, interrupt)
+}
+
+/// Predicts the same call on disjoint groups at once. Each lists the cluster's rank for each rank of
+/// the Plan, and `bound` is that of all of them together.
+pub fn predict_groups(
+    plan: PlanRef,
+    call: &CallSizes,
+    groups: &[Vec<Rank>],
+    bound: Bound,
+    topology: &Topology,
+    timeline: bool,
+    interrupt: &Interrupt,
+) -> Result<PredictedRun, PredictError> {
+    let result = simulate(plan, call, groups, topology, timeline, interrupt)?;
+    Ok(describe(plan.base(), call, result, bound, topology))
 }
 
 /// The seconds that [`predict`] gives, and how they depend on the figures. No bound is computed.
@@ -66,51 +59,102 @@ pub fn time_of(
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<(f64, Sensitivity), PredictError> {
-    let (result, _) = simulate(plan, plan.resolve_sizes(call), topology, false, interrupt)?;
-    Ok((result.time, sensitivity(&result)))
+    time_on_all(plan.into(), call, topology, interrupt)
 }
 
-/// Also returns the number of rounds.
-fn simulate(
-    plan: &Plan,
+/// The same for [`predict_symmetric`].
+pub fn time_of_symmetric(
+    plan: &SymmetricPlan,
+    call: &CallSizes,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<(f64, Sensitivity), PredictError> {
+    time_on_all(plan.into(), call, topology, interrupt)
+}
+
+/// The same for [`predict_groups`].
+pub fn time_of_groups(
+    plan: PlanRef,
+    call: &CallSizes,
+    groups: &[Vec<Rank>],
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<(f64, Sensitivity), PredictError> {
+    let result = simulate(plan, call, groups, topology, false, interrupt)?;
+    Ok((result.time, result.sensitivity()))
+}
+
+fn predict_on_all(
+    plan: PlanRef,
     call: &CallSizes,
     topology: &Topology,
     timeline: bool,
     interrupt: &Interrupt,
-) -> Result<(SimulationResult, u64), PredictError> {
-    check_ranks(&plan.collective, topology)?;
-    let binding =
-        Binding::new(plan, call).map_err(|cause| PredictError::Refused(cause.to_string()))?;
-    let rounds = binding.rounds().size_hint().0 as u64;
-    let cores = match runs_on_cores(plan.target.engine) {
-        true => Some(CoreModel::new(&plan.collective, call, topology).ok_or_else(|| {
-            PredictError::Refused(format!("{} has no vector cores", topology.name()))
-        })?),
-        false => None,
-    };
-    let steps: usize = plan.ranks.iter().flat_map(|part| &part.queues).map(Vec::len).sum();
-    let most = MAX_STEPS[usize::from(timeline)];
-    if rounds > MAX_ROUNDS || rounds * steps as u64 > most {
-        let what = if timeline { "a timeline" } else { "a prediction" };
-        return Err(PredictError::Refused(format!(
-            "this call takes {rounds} rounds of {steps} steps; the limits for {what} are {MAX_ROUNDS} rounds and {most} steps in all"
-        )));
+) -> Result<PredictedRun, PredictError> {
+    let base = plan.base();
+    check_ranks(&base.collective, topology)?;
+    let sizes = base.resolve_sizes(call);
+    let bound = || bound_on(base.target.engine, &base.collective, sizes, topology, interrupt);
+    if !topology.members().is_empty() {
+        return predict_view(plan, call, bound()?, topology, timeline, interrupt);
     }
-    let run = |entries| run::run(&binding, topology, cores, entries, timeline, interrupt);
-    let (mut result, launches) = (run(Entries::AsGiven)?, rounds / binding.lanes());
-    if cores.is_none() {
-        launch::prepend(&mut result, plan, topology);
-    } else if launches > 1 {
-        // No rank ends a launch before all have begun it, so each takes about as long as the first.
-        let next =
-            if topology.last_entry_time() > 0.0 { run(Entries::Together)? } else { result.clone() };
-        launch::append(&mut result, &next, launches - 1);
-    }
-    Ok((result, launches))
+    let result = simulate(plan, call, &all_ranks(topology), topology, timeline, interrupt)?;
+    Ok(describe(base, call, result, bound()?, topology))
 }
 
-fn sensitivity(result: &SimulationResult) -> Sensitivity {
-    result.seconds.scaled(if result.time > 0.0 { result.time.recip() } else { 0.0 })
+fn time_on_all(
+    plan: PlanRef,
+    call: &CallSizes,
+    topology: &Topology,
+    interrupt: &Interrupt,
+) -> Result<(f64, Sensitivity), PredictError> {
+    check_ranks(&plan.base().collective, topology)?;
+    time_of_view(plan, call, topology, interrupt)
+}
+
+fn simulate(
+    plan: PlanRef,
+    sizes: &CallSizes,
+    groups: &[Vec<Rank>],
+    topology: &Topology,
+    timeline: bool,
+    interrupt: &Interrupt,
+) -> Result<SimulationResult, PredictError> {
+    let items = [WorkItem { work: Work::Call { plan, sizes }, groups, after: Vec::new() }];
+    validate(&items, topology)?;
+    Ok(simulation::simulate(
+        &items,
+        topology,
+        Detail { path: true, timeline, items: false },
+        interrupt,
+    )?)
+}
+
+fn describe(
+    plan: &Plan,
+    call: &CallSizes,
+    result: SimulationResult,
+    bound: Bound,
+    topology: &Topology,
+) -> PredictedRun {
+    // Rounding may put a Plan that meets the bound slightly below it. A larger gap would be a bug,
+    // and is not hidden.
+    let is_rounding = (bound.time * (1.0 - 1e-9)..bound.time).contains(&result.time);
+    let time = if is_rounding { bound.time } else { result.time };
+    let bytes = Scope::bytes_of(&plan.collective, plan.resolve_sizes(call));
+    let algorithm_bandwidth = if time > 0.0 { bytes as f64 / time } else { 0.0 };
+    PredictedRun {
+        time,
+        bytes,
+        algorithm_bandwidth,
+        bus_bandwidth: algorithm_bandwidth * bus_factor(&plan.collective),
+        rounds: result.items[0].rounds,
+        bound,
+        sensitivity: result.sensitivity(),
+        links: result.link_uses(topology, time),
+        critical_path: result.critical_path,
+        timeline: result.timeline,
+    }
 }
 
 /// The least count that the Plan serves at which a rank's larger buffer has `bytes` or more.

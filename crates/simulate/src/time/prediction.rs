@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use hcclang_ir::{Rank, Source};
-use hcclang_topology::Sensitivity;
+use hcclang_topology::{LinkId, Sensitivity};
 
 use super::TimeEstimate;
 
@@ -86,6 +86,8 @@ pub struct CriticalStep {
     pub span: TimelineSpan,
     /// How its time divides up.
     pub spent: Breakdown,
+    /// The link that limited its data last, if a link did.
+    pub link: Option<LinkId>,
 }
 
 /// Seconds, by what they were spent on.
@@ -99,12 +101,35 @@ pub struct Breakdown {
     pub wire: f64,
     /// Copies and reductions within a rank.
     pub local: f64,
+    /// The compute phases of a workload. It is 0 for a single call.
+    pub compute: f64,
+}
+
+impl Breakdown {
+    pub(super) fn of_launch(launch: f64) -> Self {
+        Self { launch, ..Self::default() }
+    }
+
+    pub(super) fn of_latency(latency: f64) -> Self {
+        Self { latency, ..Self::default() }
+    }
+
+    /// Adds another, so many times.
+    pub(super) fn add(&mut self, other: &Self, times: f64) {
+        self.launch += times * other.launch;
+        self.latency += times * other.latency;
+        self.wire += times * other.wire;
+        self.local += times * other.local;
+        self.compute += times * other.compute;
+    }
 }
 
 /// One step of a queue, in time.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TimelineSpan {
-    /// The step's rank.
+    /// The index of its item in a workload. It is 0 for a single call.
+    pub item: u32,
+    /// The step's rank in the cluster.
     pub rank: Rank,
     /// Which of the rank's queues.
     pub queue: u32,
@@ -151,6 +176,8 @@ pub enum SpanKind {
     Wait,
     /// Starts a task on the engine.
     Launch,
+    /// A compute phase of a workload.
+    Compute,
 }
 
 impl SpanKind {
@@ -166,6 +193,7 @@ impl SpanKind {
             Self::Signal => "signal",
             Self::Wait => "wait",
             Self::Launch => "launch",
+            Self::Compute => "compute",
         }
     }
 }

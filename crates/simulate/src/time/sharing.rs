@@ -28,17 +28,30 @@ pub fn congestion(at_receiver: f64, at_senders: f64) -> f64 {
     ((at_receiver.min(at_senders) - onset) / (full - onset)).clamp(0.0, 1.0)
 }
 
+/// A link, a memory or a core.
+#[derive(Clone, Copy)]
+pub(super) struct Resource {
+    /// Positive and finite.
+    pub capacity: f64,
+    /// The fraction of its capacity that it loses when it is fully congested.
+    pub congestion_loss: f64,
+}
+
 /// A resource, and a flow's weight on it.
 #[derive(Clone, Copy)]
 pub(super) struct ResourceUse {
     pub at: u32,
-    weight: u32,
+    weight: u64,
 }
 
 impl ResourceUse {
-    /// `share` is above 0, and at most 1. It is rounded up, so no resource is overbooked.
+    /// `share` is above 0. It is rounded up, so no resource is overbooked.
     pub fn new(at: u32, share: f64) -> Self {
-        Self { at, weight: (share * WHOLE).ceil() as u32 }
+        Self { at, weight: (share * WHOLE).ceil() as u64 }
+    }
+
+    pub fn share(self) -> f64 {
+        whole_flows(self.weight)
     }
 }
 
@@ -47,12 +60,10 @@ fn whole_flows(weight: u64) -> f64 {
     weight as f64 / WHOLE
 }
 
-/// The resources that a flow uses, without duplicates.
-pub(super) type ResourcePath = SmallVec<[ResourceUse; 4]>;
-
 #[derive(Default)]
-struct RatedFlow {
-    path: ResourcePath,
+struct RatedFlow<'a> {
+    /// No resource is listed twice.
+    path: &'a [ResourceUse],
     /// For each resource of the path: this flow's index in that resource's `users`.
     places: SmallVec<[u32; 4]>,
     owner: u32,
@@ -74,7 +85,6 @@ struct Coupling {
 #[derive(Default)]
 struct SharedResource {
     capacity: f64,
-    /// The fraction of its capacity that it loses when it is fully congested.
     congestion_loss: f64,
     users: Vec<u32>,
     /// The weight of all users on it.
@@ -120,10 +130,10 @@ impl FillState {
 
 /// Resources and the flows on them. The caller numbers the flows and keeps the time.
 #[derive(Default)]
-pub(super) struct FairShares {
+pub(super) struct FairShares<'a> {
     resources: Vec<SharedResource>,
     fills: Vec<FillState>,
-    flows: Vec<RatedFlow>,
+    flows: Vec<RatedFlow<'a>>,
     stamps: u64,
     /// The number of epochs so far, and the resources that the last one reached.
     pub epochs: u64,
@@ -132,16 +142,15 @@ pub(super) struct FairShares {
     levels: BinaryHeap<Reverse<(u64, u32)>>,
 }
 
-impl FairShares {
-    pub fn new(capacities: impl Iterator<Item = f64>) -> Self {
-        let resources = Vec::from_iter(
-            capacities.map(|capacity| SharedResource { capacity, ..SharedResource::default() }),
-        );
+impl<'a> FairShares<'a> {
+    pub fn new(resources: &[Resource]) -> Self {
+        let idle = |&Resource { capacity, congestion_loss }| SharedResource {
+            capacity,
+            congestion_loss,
+            ..SharedResource::default()
+        };
+        let resources = Vec::from_iter(resources.iter().map(idle));
         Self { fills: vec![FillState::default(); resources.len()], resources, ..Self::default() }
-    }
-
-    pub fn set_congestion_loss(&mut self, at: u32, loss: f64) {
-        self.resources[at as usize].congestion_loss = loss;
     }
 
     /// A resource's capacity under its present flows. It is congested if it has many flows, and the
@@ -168,11 +177,7 @@ impl FairShares {
     /// An upper bound on the rate of one more flow on this resource.
     pub fn ceiling(&self, ResourceUse { at, weight }: ResourceUse) -> f64 {
         let resource = &self.resources[at as usize];
-        if resource.owned > 0 {
-            resource.rate
-        } else {
-            resource.capacity / whole_flows(weight.into())
-        }
+        if resource.owned > 0 { resource.rate } else { resource.capacity / whole_flows(weight) }
     }
 
     /// The earliest end among a resource's own flows at the current rate, and that flow's id.
@@ -189,13 +194,13 @@ impl FairShares {
     }
 
     /// Adds a flow. The caller must call [`Self::share`] before time advances.
-    pub fn add(&mut self, id: u32, path: &ResourcePath, amount: f64, now: f64) {
+    pub fn add(&mut self, id: u32, path: &'a [ResourceUse], amount: f64, now: f64) {
         let (mut places, mut owner, mut least) = (SmallVec::new(), path[0].at, f64::INFINITY);
         for &ResourceUse { at, weight } in path {
             let resource = &mut self.resources[at as usize];
             places.push(resource.users.len() as u32);
             resource.users.push(id);
-            resource.weight += u64::from(weight);
+            resource.weight += weight;
             let share = resource.capacity / whole_flows(resource.weight);
             if share < least {
                 (owner, least) = (at, share);
@@ -204,7 +209,7 @@ impl FairShares {
         if self.flows.len() <= id as usize {
             self.flows.resize_with(id as usize + 1, RatedFlow::default);
         }
-        self.flows[id as usize] = RatedFlow { path: path.clone(), places, ..RatedFlow::default() };
+        self.flows[id as usize] = RatedFlow { path, places, ..RatedFlow::default() };
         self.resources[owner as usize].catch_up(now);
         self.set_owner(id, owner, amount);
     }
@@ -213,8 +218,8 @@ impl FairShares {
     pub fn remove(&mut self, id: u32) {
         self.clear_owner(id);
         let RatedFlow { path, places, .. } = take(&mut self.flows[id as usize]);
-        for (ResourceUse { at, weight }, place) in path.into_iter().zip(places) {
-            self.resources[at as usize].weight -= u64::from(weight);
+        for (&ResourceUse { at, weight }, place) in path.iter().zip(places) {
+            self.resources[at as usize].weight -= weight;
             let users = &mut self.resources[at as usize].users;
             users.swap_remove(place as usize);
             if let Some(&moved) = users.get(place as usize) {
@@ -251,9 +256,9 @@ impl FairShares {
     /// Adds a flow to, or removes it from, its owner's weight and the couplings between its owner
     /// and the rest of its path.
     fn couple(&mut self, id: u32, change: i32) {
-        let RatedFlow { ref path, owner, .. } = self.flows[id as usize];
+        let RatedFlow { path, owner, .. } = self.flows[id as usize];
         for &ResourceUse { at, weight } in path {
-            let weight = i64::from(change) * i64::from(weight);
+            let weight = i64::from(change) * weight as i64;
             if at == owner {
                 let owned_weight = &mut self.resources[at as usize].owned_weight;
                 *owned_weight = owned_weight.wrapping_add_signed(weight);

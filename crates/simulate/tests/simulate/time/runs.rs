@@ -41,7 +41,7 @@ pub fn bare(spec: &str, instant_memory: bool) -> Topology {
 fn assert_consistent(prediction: &PredictedRun, topology: &Topology) {
     let PredictedRun { time, bound, critical_path, timeline, .. } = prediction;
     assert!(*time >= bound.time, "{time} is below {bound:?}");
-    let Breakdown { launch, latency, wire, local } = critical_path.summary;
+    let Breakdown { launch, latency, wire, local, .. } = critical_path.summary;
     assert_close(launch + latency + wire + local, *time);
     let tasks = critical_path.steps.iter().map(|step| step.spent.launch);
     let launch = critical_path.steps.first().map_or(launch, |first| first.span.start);
