@@ -1,5 +1,7 @@
 //! How fast large Plans are predicted, and how the sharing of links compares with SimGrid's.
 
+#[path = "../tests/simulate/time/library.rs"]
+mod library;
 #[path = "../tests/simulate/time/programs.rs"]
 mod programs;
 #[path = "../tests/simulate/time/simgrid.rs"]
@@ -8,8 +10,11 @@ mod simgrid;
 use std::time::Instant;
 
 use hcclang_ir::{CallSizes, Collective, CollectiveKind, Interrupt, Plan, Target};
-use hcclang_simulate::{bound, flow_ends, predict};
-use hcclang_topology::Topology;
+use hcclang_simulate::{
+    PlanRef, Work, WorkItem, bound, count_for, flow_ends, predict, predict_symmetric,
+    predict_workload,
+};
+use hcclang_topology::{Layout, Topology};
 
 /// Each side of a comparison runs this often, and its fastest run counts.
 const RUNS: usize = 3;
@@ -44,14 +49,79 @@ fn plans() {
     report("All2AllV, 256 ranks, random counts", &varied, &uneven(16), || rng.u64(..1 << 20));
 }
 
+fn symmetric() {
+    const SLOW: &str = "7@1=10%,1031@1=10%,2055@1=10%,3079@1=10%";
+    let clusters = ["950:128x8", "950:2048x8", "a2:2048x8", "a3:64x16x16"].map(|spec| (spec, None));
+    for (spec, slow) in clusters.into_iter().chain([("950:512x8", Some(SLOW))]) {
+        let usual = Topology::preset(spec).unwrap();
+        let topology = slow.map_or(usual.clone(), |links| usual.slow(links).unwrap());
+        for name in ["allreduce/ring", "allreduce/nhr", "allgather/nhr", "allreduce/hccl"] {
+            let plan = library::symmetric(name, &topology, Target::AICPU);
+            let call =
+                CallSizes::uniform(&plan.base.collective, count_for(&plan.base, 1 << 30, 4), 4);
+            let (_, seconds) = timed(|| {
+                predict_symmetric(&plan, &call, &topology, false, &Interrupt::default()).unwrap()
+            });
+            println!("{name} on {spec}{}: {seconds:.2} s", slow.map_or("", |_| " with slow links"));
+        }
+    }
+}
+
+/// 50 layers of `tp=8,dp=128`. Each has a call within the servers, which the next layer's computation
+/// waits for, and a call across them, which runs beside the later layers.
+fn step() {
+    let layout: Layout = "tp=8,dp=128".parse().unwrap();
+    let [inner, outer, all] = ["tp", "dp", "tp+dp"].map(|name| layout.groups(name).unwrap());
+    let ring = |spec| {
+        library::symmetric("allreduce/ring", &Topology::preset(spec).unwrap(), Target::AICPU)
+    };
+    let (within, across) = (ring("a2:8"), ring("a2:128x1"));
+    let sizes = [&within, &across].map(|it| CallSizes::uniform(&it.base.collective, 1 << 24, 4));
+    let mut items = Vec::new();
+    for first in (0..50).map(|layer| 3 * layer) {
+        let earlier = |by| Vec::from_iter(usize::checked_sub(first, by));
+        let call =
+            |plan, nth: usize| Work::Call { plan: PlanRef::Symmetric(plan), sizes: &sizes[nth] };
+        items.extend([
+            WorkItem { work: Work::Compute { seconds: 5e-3 }, groups: &all, after: earlier(2) },
+            WorkItem { work: call(&within, 0), groups: &inner, after: vec![first] },
+            WorkItem {
+                work: call(&across, 1),
+                groups: &outer,
+                after: [vec![first + 1], earlier(1)].concat(),
+            },
+        ]);
+    }
+    for spec in ["a2:128x8", "a2:128x8,servers_per_leaf=2,oversubscription=4"] {
+        let usual = Topology::preset(spec).unwrap();
+        for (topology, how) in
+            [(usual.clone(), ""), (usual.slow("77@1=50%").unwrap(), " with a slow link")]
+        {
+            let (_, seconds) = timed(|| {
+                predict_workload(&items, &topology, false, &Interrupt::default()).unwrap()
+            });
+            println!("100 calls on {spec}{how}: {seconds:.2} s");
+        }
+    }
+}
+
 fn bounds() {
-    let topology = Topology::preset("950:128x8").unwrap();
-    for kind in [CollectiveKind::AllGather, CollectiveKind::AllReduce, CollectiveKind::All2All] {
-        let collective = Collective::new(kind, 1024, 0, false).unwrap();
-        let call = CallSizes::uniform(&collective, 1 << 20, 4);
-        let (_, seconds) =
-            timed(|| bound(&collective, &call, &topology, &Interrupt::default()).unwrap());
-        println!("bound of {collective}: {seconds:.2} s");
+    for spec in [
+        "950:128x8",
+        "950:2048x8",
+        "a3:64x16x16",
+        "a2:2048x8,servers_per_leaf=2,oversubscription=4",
+    ] {
+        let (topology, seconds) = timed(|| Topology::preset(spec).unwrap());
+        println!("{spec} is built in {seconds:.2} s");
+        for kind in [CollectiveKind::AllGather, CollectiveKind::AllReduce, CollectiveKind::All2All]
+        {
+            let collective = Collective::new(kind, topology.ranks(), 0, false).unwrap();
+            let call = CallSizes::uniform(&collective, 1 << 20, 4);
+            let (_, seconds) =
+                timed(|| bound(&collective, &call, &topology, &Interrupt::default()).unwrap());
+            println!("bound of {collective}: {seconds:.2} s");
+        }
     }
 }
 
@@ -84,8 +154,13 @@ fn against_simgrid() {
 
 fn main() {
     let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let parts: [(_, fn()); 3] =
-        [("plans", plans), ("bounds", bounds), ("simgrid", against_simgrid)];
+    let parts: [(_, fn()); 5] = [
+        ("plans", plans),
+        ("symmetric", symmetric),
+        ("step", step),
+        ("bounds", bounds),
+        ("simgrid", against_simgrid),
+    ];
     for (name, run) in parts {
         if chosen.as_ref().is_none_or(|chosen| chosen == name) {
             run();

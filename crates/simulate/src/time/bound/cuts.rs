@@ -28,15 +28,20 @@ impl CutDirection {
 /// A set of ranks, with both a list and a membership test.
 pub(super) struct RankSet {
     ranks: Vec<Rank>,
+    all: u32,
+    /// Empty for a set that is so small that a search of the list is faster than filling this.
     holds: Vec<bool>,
 }
 
 impl RankSet {
     /// `ranks` must have no duplicates.
     pub fn new(ranks: Vec<Rank>, all: u32) -> Self {
-        let mut holds = vec![false; all as usize];
-        ranks.iter().for_each(|&rank| holds[rank as usize] = true);
-        Self { ranks, holds }
+        let mut holds = Vec::new();
+        if ranks.len().pow(2) * 64 >= all as usize {
+            holds.resize(all as usize, false);
+            ranks.iter().for_each(|&rank| holds[rank as usize] = true);
+        }
+        Self { ranks, all, holds }
     }
 
     pub fn ranks(&self) -> &[Rank] {
@@ -44,11 +49,16 @@ impl RankSet {
     }
 
     pub fn holds(&self, rank: Rank) -> bool {
-        self.holds[rank as usize]
+        self.holds.get(rank as usize).copied().unwrap_or_else(|| self.ranks.contains(&rank))
+    }
+
+    /// How many ranks it does not hold.
+    pub fn outside(&self) -> usize {
+        self.all as usize - self.ranks.len()
     }
 
     pub fn others(&self) -> impl Iterator<Item = Rank> {
-        (0..self.holds.len() as u32).filter(|&rank| !self.holds(rank))
+        (0..self.all).filter(|&rank| !self.holds(rank))
     }
 }
 
@@ -66,17 +76,40 @@ pub(super) struct CutFinder<'a> {
     arriving: Vec<Vec<u32>>,
     /// Its nodes are the switches, then the set, then all other ranks.
     graph: FlowGraph,
-    /// For each switch: its arc from the set, its arc to the other ranks, and its bandwidth to all
-    /// ranks.
-    switches: Vec<(usize, usize, f64)>,
+    switches: Vec<CutSwitch>,
+    /// The switches that have links to the last set.
+    touched: Vec<u32>,
+}
+
+struct CutSwitch {
+    /// Its arcs in the graph: from the set, and to the other ranks.
+    arcs: [usize; 2],
+    /// Its bandwidth to all ranks.
+    to_ranks: f64,
+    has_trunks: bool,
+    /// Its bandwidth from the last set and to the other ranks, if it has links to that set.
+    loads: Option<[f64; 2]>,
+}
+
+impl CutSwitch {
+    fn loads(&self) -> [f64; 2] {
+        self.loads.unwrap_or([0.0, self.to_ranks])
+    }
+
+    /// Whether it gets as much from the set as it can deliver to other ranks, or more.
+    fn is_full(&self) -> bool {
+        self.loads.is_some_and(|[from_set, to_others]| from_set >= to_others)
+    }
 }
 
 impl<'a> CutFinder<'a> {
     pub fn new(topology: &'a Topology, direction: CutDirection) -> Self {
         let count = topology.switches();
         let mut graph = FlowGraph::new(count as usize + 2);
-        let arcs = |at| (graph.add(count, at, 0.0), graph.add(at, count + 1, 0.0), 0.0);
-        let mut switches = Vec::from_iter((0..count).map(arcs));
+        let mut switches = Vec::from_iter((0..count).map(|at| {
+            let arcs = [graph.add(count, at, 0.0), graph.add(at, count + 1, 0.0)];
+            CutSwitch { arcs, to_ranks: 0.0, has_trunks: false, loads: None }
+        }));
         let mut leaving = vec![Vec::new(); (topology.ranks() + count) as usize];
         let mut arriving = vec![Vec::new(); topology.ranks() as usize];
         for (id, link) in (0..).zip(topology.links()) {
@@ -85,48 +118,81 @@ impl<'a> CutFinder<'a> {
                 (Node::Rank(_), _) => {}
                 (Node::Switch(switch), Node::Rank(rank)) => {
                     arriving[rank as usize].push(id);
-                    switches[switch as usize].2 += link.bandwidth;
+                    switches[switch as usize].to_ranks += link.bandwidth;
                 }
-                (Node::Switch(from), Node::Switch(to)) => _ = graph.add(from, to, link.bandwidth),
+                (Node::Switch(from), Node::Switch(to)) => {
+                    switches[from as usize].has_trunks = true;
+                    graph.add(from, to, link.bandwidth);
+                }
             }
         }
-        Self { topology, direction, leaving, arriving, graph, switches }
+        Self { topology, direction, leaving, arriving, graph, switches, touched: Vec::new() }
     }
 
     /// The bandwidth of the minimum cut around a set.
     pub fn capacity(&mut self, group: &RankSet) -> f64 {
-        for &(from_group, to_others, to_ranks) in &self.switches {
-            *self.graph.capacity(from_group) = 0.0;
-            *self.graph.capacity(to_others) = to_ranks;
+        let direct = self.attach(group);
+        if self.is_local() {
+            let passed = self.touched.iter().map(|&at| self.switches[at as usize].loads());
+            return direct
+                + passed
+                    .map(|[from_set, to_others]| from_set.min(to_others).max(0.0))
+                    .sum::<f64>();
         }
-        let mut direct = 0.0;
-        for &rank in group.ranks() {
-            for &id in self.leaving[rank as usize].iter().chain(&self.arriving[rank as usize]) {
-                let link = &self.topology.links()[id as usize];
-                match self.direction.ends(link) {
-                    (Node::Switch(at), _) => {
-                        *self.graph.capacity(self.switches[at as usize].1) -= link.bandwidth;
-                    }
-                    (_, Node::Switch(at)) => {
-                        *self.graph.capacity(self.switches[at as usize].0) += link.bandwidth;
-                    }
-                    (_, Node::Rank(peer)) if !group.holds(peer) => direct += link.bandwidth,
-                    _ => {}
-                }
-            }
+        for switch in &self.switches {
+            switch
+                .arcs
+                .into_iter()
+                .zip(switch.loads())
+                .for_each(|(arc, load)| *self.graph.capacity(arc) = load);
         }
         let group_node = self.topology.switches();
         direct + self.graph.flow(group_node, group_node + 1, f64::INFINITY)
     }
 
+    /// Computes the switches' loads for a set, and returns the bandwidth of its links to other ranks.
+    fn attach(&mut self, group: &RankSet) -> f64 {
+        self.touched.drain(..).for_each(|at| self.switches[at as usize].loads = None);
+        let mut direct = 0.0;
+        for &rank in group.ranks() {
+            for &id in self.leaving[rank as usize].iter().chain(&self.arriving[rank as usize]) {
+                let link = &self.topology.links()[id as usize];
+                let (at, change) = match self.direction.ends(link) {
+                    (Node::Switch(at), _) => (at, [0.0, -link.bandwidth]),
+                    (_, Node::Switch(at)) => (at, [link.bandwidth, 0.0]),
+                    (_, Node::Rank(peer)) => {
+                        direct += if group.holds(peer) { 0.0 } else { link.bandwidth };
+                        continue;
+                    }
+                };
+                let switch = &mut self.switches[at as usize];
+                let [from_set, to_others] = switch.loads();
+                if switch.loads.replace([from_set + change[0], to_others + change[1]]).is_none() {
+                    self.touched.push(at);
+                }
+            }
+        }
+        direct
+    }
+
+    /// Whether no trunk can add to the flow from the last set, so that no search is needed.
+    fn is_local(&self) -> bool {
+        let mut touched = self.touched.iter().map(|&at| &self.switches[at as usize]);
+        touched.all(|switch| !(switch.has_trunks && switch.is_full()))
+    }
+
     /// The links of the minimum cut around a set.
     pub fn cut(&mut self, group: &RankSet) -> Vec<u32> {
         self.capacity(group);
+        let is_local = self.is_local();
         let is_inside = |node| match node {
             Node::Rank(rank) => group.holds(rank),
+            Node::Switch(switch) if is_local => self.switches[switch as usize].is_full(),
             Node::Switch(switch) => !self.graph.is_with_sink(switch),
         };
-        let switches = (0..self.topology.switches()).filter(|&at| is_inside(Node::Switch(at)));
+        let switches =
+            if is_local { self.touched.clone() } else { (0..self.topology.switches()).collect() };
+        let switches = switches.into_iter().filter(|&at| is_inside(Node::Switch(at)));
         let nodes =
             group.ranks().iter().copied().chain(switches.map(|at| self.topology.ranks() + at));
         let crosses =
@@ -158,11 +224,12 @@ impl<'a> CutFinder<'a> {
         let offer = |rank| graph.add(source, rank, weights[rank as usize] / floor);
         let offers = Vec::from_iter((0..ranks).map(offer));
         let (total, mut time, mut worst) = (weights.iter().sum::<f64>(), floor, None);
+        graph.clear_flow();
         for sink in sinks {
             loop {
                 interrupt.poll()?;
                 let enough = total / time * (1.0 - 1e-12);
-                if graph.flow(source, sink, enough) >= enough {
+                if graph.more_flow(source, sink, enough) >= enough {
                     break;
                 }
                 let inside = (0..ranks).filter(|&rank| !graph.is_with_sink(rank));
@@ -173,12 +240,13 @@ impl<'a> CutFinder<'a> {
                     break;
                 }
                 offers.iter().for_each(|&arc| *graph.capacity(arc) *= time / longer);
+                graph.clear_flow();
                 (time, worst) = (longer, Some(group));
                 if time.is_infinite() {
                     return Ok(worst);
                 }
             }
-            *graph.capacity(offers[sink as usize]) = f64::INFINITY;
+            graph.open(offers[sink as usize]);
         }
         Ok(worst)
     }

@@ -5,13 +5,16 @@ use rustc_hash::FxHashSet;
 
 use super::cuts::{CutDirection, RankSet};
 
+/// Whole numbers below this are added and subtracted without rounding.
+const EXACT_SUMS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
 /// An output block, given by its rank and index, and an input block that contributes to it.
 type Contribution = ((Rank, u32), Block);
 
 pub(super) enum CutDemand {
     /// Each rank has a weight in bytes. It must cross in `direction` from any set that contains the
     /// rank but not the hub. Without a hub, every rank counts as a hub.
-    Weighted { direction: CutDirection, weights: Vec<f64>, hub: Option<Rank> },
+    Weighted { direction: CutDirection, weights: Vec<f64>, total: f64, hub: Option<Rank> },
     /// These bytes cross every cut, both ways.
     AllReduce(f64),
     /// Bytes for every ordered pair of ranks: one number for all pairs, or one for each.
@@ -29,7 +32,12 @@ impl CutDemand {
         let each = || lengths.iter().copied().cycle().take(ranks as usize).collect();
         let at_root =
             || (0..ranks).map(|rank| f64::from(Some(rank) == root) * lengths[0]).collect();
-        let weighted = |direction, weights, hub| Self::Weighted { direction, weights, hub };
+        let weighted = |direction, weights: Vec<f64>, hub| Self::Weighted {
+            direction,
+            total: weights.iter().sum(),
+            weights,
+            hub,
+        };
         match collective.kind() {
             K::AllGather | K::AllGatherV | K::Gather => weighted(CutDirection::Out, each(), root),
             K::ReduceScatter | K::ReduceScatterV | K::Scatter => {
@@ -47,19 +55,21 @@ impl CutDemand {
     pub fn across(&self, group: &RankSet, direction: CutDirection) -> f64 {
         let inside = group.ranks().iter().copied();
         match self {
-            Self::Weighted { direction: own, weights, hub } => {
+            Self::Weighted { direction: own, weights, total, hub } => {
                 let weight = |rank: Rank| weights[rank as usize];
                 if hub.is_some_and(|hub| group.holds(hub) == (direction == *own)) {
                     0.0
                 } else if direction == *own {
                     inside.map(weight).sum()
+                } else if *total < EXACT_SUMS {
+                    total - inside.map(weight).sum::<f64>()
                 } else {
                     group.others().map(weight).sum()
                 }
             }
             Self::AllReduce(bytes) => *bytes,
             Self::Pairs(bytes) if bytes.len() == 1 => {
-                (inside.len() * group.others().count()) as f64 * bytes[0]
+                (inside.len() * group.outside()) as f64 * bytes[0]
             }
             Self::Pairs(bytes) => {
                 let ranks = bytes.len().isqrt();
@@ -90,8 +100,8 @@ impl CutDemand {
             Self::AllReduce(bytes) => {
                 CutDirection::BOTH.map(|direction| (direction, 2, *bytes)).to_vec()
             }
-            Self::Weighted { direction, weights, hub: None } => {
-                vec![(*direction, 1, weights.iter().sum())]
+            Self::Weighted { direction, total, hub: None, .. } => {
+                vec![(*direction, 1, *total)]
             }
             _ => Vec::new(),
         };

@@ -11,6 +11,8 @@ pub(super) struct FlowGraph {
     levels: Vec<u32>,
     /// For each node: how many of its arcs are exhausted in this phase.
     tried: Vec<u32>,
+    /// The nodes that the last search reached, the nearest to the sink first.
+    found: Vec<u32>,
 }
 
 impl FlowGraph {
@@ -22,6 +24,7 @@ impl FlowGraph {
             residual: Vec::new(),
             levels: vec![UNREACHED; nodes],
             tried: vec![0; nodes],
+            found: Vec::new(),
         }
     }
 
@@ -41,10 +44,25 @@ impl FlowGraph {
 
     /// The maximum flow. It may stop early once the flow reaches `enough`.
     pub fn flow(&mut self, source: u32, sink: u32, enough: f64) -> f64 {
+        self.clear_flow();
+        self.more_flow(source, sink, enough)
+    }
+
+    pub fn clear_flow(&mut self) {
         self.residual.clone_from(&self.capacities);
+    }
+
+    /// Gives an arc from the source an infinite capacity, and keeps the flow.
+    pub fn open(&mut self, arc: usize) {
+        (self.capacities[arc], self.residual[arc]) = (f64::INFINITY, f64::INFINITY);
+    }
+
+    /// The same as [`Self::flow`], on top of earlier flows whose sinks have an [open](Self::open) arc.
+    /// No cut separates those from the source, so their flows change no cut's capacity.
+    pub fn more_flow(&mut self, source: u32, sink: u32, enough: f64) -> f64 {
         let mut total = 0.0;
         while total < enough && self.level(source, sink) {
-            total += self.block(source, sink);
+            total = self.block(source, sink, total, enough);
         }
         total
     }
@@ -57,33 +75,32 @@ impl FlowGraph {
 
     /// Breadth-first search from the sink. It stops at the source, which is usually near.
     fn level(&mut self, source: u32, sink: u32) -> bool {
-        self.levels.fill(UNREACHED);
+        for node in self.found.drain(..) {
+            (self.levels[node as usize], self.tried[node as usize]) = (UNREACHED, 0);
+        }
         self.levels[sink as usize] = 0;
-        let (mut found, mut done) = (vec![sink], 0);
-        while let Some(&node) = found.get(done) {
+        self.found.push(sink);
+        let mut done = 0;
+        while let Some(&node) = self.found.get(done).filter(|_| !self.is_with_sink(source)) {
             done += 1;
             let level = self.levels[node as usize];
-            if level >= self.levels[source as usize] {
-                break;
-            }
             for &arc in &self.arcs_of[node as usize] {
                 let tail = self.heads[arc as usize];
                 if self.residual[arc as usize ^ 1] > 0.0 && self.levels[tail as usize] == UNREACHED
                 {
                     self.levels[tail as usize] = level + 1;
-                    found.push(tail);
+                    self.found.push(tail);
                 }
             }
         }
         self.is_with_sink(source)
     }
 
-    /// Pushes a blocking flow. Each push leaves one arc at exactly 0, so rounding cannot cause an
-    /// endless loop.
-    fn block(&mut self, source: u32, sink: u32) -> f64 {
-        self.tried.fill(0);
-        let (mut total, mut path) = (0.0, Vec::<usize>::new());
-        loop {
+    /// Adds a blocking flow to `total`, or less if that is `enough`. Each push leaves one arc at
+    /// exactly 0, so rounding cannot cause an endless loop.
+    fn block(&mut self, source: u32, sink: u32, mut total: f64, enough: f64) -> f64 {
+        let mut path = Vec::<usize>::new();
+        while total < enough {
             let node = path.last().map_or(source, |&arc| self.heads[arc]) as usize;
             if node == sink as usize {
                 let push = path.iter().map(|&arc| self.residual[arc]).fold(f64::INFINITY, f64::min);
@@ -108,5 +125,6 @@ impl FlowGraph {
                 self.tried[node] += 1;
             }
         }
+        total
     }
 }

@@ -176,7 +176,7 @@ impl CutSearch<'_> {
     /// of a Broadcast, a Reduce and an AllGather, which reveal a bottleneck wherever it is.
     fn ask_max_flow(&mut self) -> Result<(), Interrupted> {
         let ranks = self.topology.ranks();
-        if let CutDemand::Weighted { direction, weights, hub } = self.demand {
+        if let CutDemand::Weighted { direction, weights, hub, .. } = self.demand {
             return self.consider_worst(*direction, weights, *hub, self.time);
         }
         let first = Vec::from_iter((0..ranks).map(|rank| f64::from(rank == 0)));

@@ -6,11 +6,17 @@ mod cores;
 mod estimates;
 mod fabrics;
 mod flows;
+mod library;
 mod programs;
+#[expect(dead_code, reason = "the compiler's tests use more of it")]
+#[path = "../../../../compile/tests/compile/random_symmetric.rs"]
+mod random_symmetric;
 mod runs;
 mod simgrid;
 mod steps;
 mod submissions;
+mod symmetric;
+mod workloads;
 
 use hcclang_topology::Topology;
 

@@ -38,7 +38,7 @@ pub fn bare(spec: &str, instant_memory: bool) -> Topology {
     })
 }
 
-fn assert_consistent(prediction: &PredictedRun, topology: &Topology) {
+pub fn assert_consistent(prediction: &PredictedRun, topology: &Topology) {
     let PredictedRun { time, bound, critical_path, timeline, .. } = prediction;
     assert!(*time >= bound.time, "{time} is below {bound:?}");
     let Breakdown { launch, latency, wire, local, .. } = critical_path.summary;
