@@ -141,6 +141,17 @@ def test_an_algorithm_must_suit_every_group():
         hcclang.predict(program, topology=groups, size="1K")
 
 
+@pytest.mark.parametrize(
+    ("cluster", "target"), [("a2:3x4", "aicpu"), ("950:3x4", "aicpu"), ("950:3x4", "ccu")]
+)
+def test_one_plan_serves_groups_that_servers_split(cluster, target):
+    groups = Topology.load(cluster, layout="tp=3,dp=4", group="tp")
+    plan = hcclang.compile("allreduce/mesh", topology=groups, target=target)
+    for members in groups.members:
+        assert hcclang.check(plan, topology=Topology.load(cluster, members=members))
+    assert timed("allreduce/hccl", groups, target=target).hccl_basis == "stand-in"
+
+
 def test_pictures_show_all_groups(tmp_path):
     page, trace = tmp_path / "page.html", tmp_path / "trace.json"
     groups = Topology.load("950:2x4", members=["1,5", "2,6"])

@@ -35,9 +35,7 @@ impl Error {
                 Self::Faults { plan, program: Arc::clone(program), faults }
             }
             ProofError::Interrupted(stop) => stop.into(),
-            ProofError::Program(_) | ProofError::PlanTooLarge => {
-                Self::Refused(error.to_string())
-            }
+            ProofError::Program(_) | ProofError::PlanTooLarge => Self::Refused(error.to_string()),
         }
     }
 }

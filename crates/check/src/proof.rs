@@ -123,7 +123,7 @@ pub(crate) fn cluster_faults(
     topology: &Topology,
     interrupt: &Interrupt,
 ) -> Result<Vec<Fault>, Interrupted> {
-    for topology in std::iter::once(topology).chain(topology.other_shapes()) {
+    for topology in topology.shapes() {
         let mut faults = paths::missing_paths(orbits, topology, interrupt)?;
         if faults.is_empty() {
             faults = engine::check_cluster_rules(orbits, topology, interrupt)?;

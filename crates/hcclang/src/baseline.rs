@@ -229,6 +229,8 @@ impl<'a> HcclCalls<'a> {
     ) -> HcclTasks {
         let name = format!("{}/hccl ({algorithm})", self.collective.kind());
         let engine = plan.running_target().name;
+        // HCCL would choose anew for each shape of group.
+        let basis = if self.cluster.other_shapes().is_empty() { basis } else { HcclBasis::StandIn };
         HcclTasks { basis, name, algorithm: algorithm.to_owned(), engine, plan, sizes }
     }
 

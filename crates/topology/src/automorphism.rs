@@ -13,7 +13,12 @@ impl Topology {
     pub fn link_images(&self, image: impl Fn(Rank) -> Rank) -> Option<Vec<LinkId>> {
         let (router, ranks) = (self.router(), 0..self.ranks());
         let is_late_alike = |rank| self.entry_time(rank) == self.entry_time(image(rank));
-        if !ranks.clone().all(is_late_alike)
+        // A group takes the whole cluster's routes, which its own links may not explain.
+        let has_own_routes = self.view.as_ref().is_none_or(|view| {
+            view.leaders == router.pools.leaders && !self.whole().ranks_forward()
+        });
+        if !has_own_routes
+            || !ranks.clone().all(is_late_alike)
             || !self.layers().iter().all(|layer| keeps_instances(layer, &image))
             || (self.routing() == Routing::Hash && self.has_equal_paths())
         {

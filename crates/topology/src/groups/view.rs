@@ -135,6 +135,11 @@ impl Topology {
         })
     }
 
+    /// This topology, and then its [other shapes](Self::other_shapes). One Plan must suit them all.
+    pub fn shapes(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.other_shapes())
+    }
+
     /// The most that the group can get of each link's pool. That is more than its
     /// [share](Self::capacities) unless the view [is representative](Self::is_representative).
     pub fn peak_capacities(&self) -> &[f64] {
@@ -228,7 +233,7 @@ fn shape_warning(placement: &GroupPlacement, nth: usize) -> Option<String> {
     Some(format!(
         "the groups ({label}) have {} different shapes: {} and {} differ in their servers or \
          links. One algorithm is chosen for the first of these and runs on all groups, while HCCL \
-         would choose for each",
+         would choose for each; to time one shape alone, name its groups with --members",
         shapes.len(),
         rank_list(&groups[nth]),
         rank_list(&groups[other]),

@@ -36,7 +36,7 @@ pub struct Crossing {
 ///
 /// The images of a transfer may cross different kinds of link. The tasks are then restricted to the
 /// shifts that keep the kinds apart. If that makes too many tasks, all images take the highest layer
-/// that one of them needs.
+/// that one of them needs. So do groups that differ in shape.
 pub fn resolve(
     work: &mut TaskList,
     topology: &Topology,
@@ -52,10 +52,15 @@ pub fn resolve(
         for &layer in layers {
             let channel = |&shift: &Shift| {
                 let (a, b) = (orbits.apply(shift, a), orbits.apply(shift, b));
-                let channel = topology.channel(a.min(b), a.max(b), layer).ok()?;
-                roce_layers.extend((channel.protocol == Protocol::Roce).then_some(channel.layer));
-                let is_lowest = || topology.lowest_common_layer(a, b) == Some(channel.layer);
-                Some((channel.layer, layers == [None] && is_lowest()))
+                let on_shape = |shape: &Topology| {
+                    let channel = shape.channel(a.min(b), a.max(b), layer).ok()?;
+                    roce_layers
+                        .extend((channel.protocol == Protocol::Roce).then_some(channel.layer));
+                    let is_lowest = || shape.lowest_common_layer(a, b) == Some(channel.layer);
+                    Some((channel.layer, layers == [None] && is_lowest()))
+                };
+                let on_shapes = topology.shapes().filter_map(on_shape);
+                on_shapes.reduce(|one, other| (one.0.max(other.0), one.1 && other.1))
             };
             interrupt.poll()?;
             let images = || Vec::from_iter(shifts.iter().map(channel));

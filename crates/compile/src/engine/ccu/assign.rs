@@ -78,12 +78,13 @@ pub fn can_fold(earlier: &Task, later: &Task) -> bool {
 fn name_layers(work: &mut TaskList, topology: &Topology) {
     for task in work.tasks.iter_mut().filter(|task| !task.is_local()) {
         let (src, dst) = (task.src().rank, task.dst.rank);
-        let routed = || {
+        let routed = |topology: &Topology| {
             let there = topology.route(src.min(dst), src.max(dst), None).ok()?.layer;
             // A channel needs links both ways, and the lowest layer may have only one of them.
             let back = topology.route(src.max(dst), src.min(dst), None);
             Some(back.map_or(there, |back| back.layer.max(there)))
         };
-        task.control.layer = task.control.layer.or_else(routed);
+        task.control.layer =
+            task.control.layer.or_else(|| topology.shapes().filter_map(routed).max());
     }
 }
