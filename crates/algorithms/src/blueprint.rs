@@ -9,6 +9,7 @@ use crate::design::{Algorithm, AlgorithmDesign, Round};
 use crate::error::AlgorithmError;
 use crate::locations::MemberBuffers;
 use crate::pieces::PieceTrees;
+use crate::rail::Rails;
 use crate::select::SelectorCall;
 use crate::write::{self, ProgramBuilder, SourceLines};
 use crate::{BuildRequest, family};
@@ -21,6 +22,7 @@ pub struct Blueprint {
     title: String,
     collective: Collective,
     pub(crate) algorithm: Algorithm,
+    rails: Option<Rails>,
 }
 
 impl Blueprint {
@@ -39,7 +41,7 @@ impl Blueprint {
         let algorithm = Algorithm::new(kind, asked, &cluster, root, call)?;
         let (name, family) = (format!("{kind}/{asked}"), algorithm.family);
         let title = if family == asked { name.clone() } else { format!("{name} ({family})") };
-        Ok(Self { name, title, collective, algorithm })
+        Ok(Self { name, title, collective, algorithm, rails: Rails::of_family(family, &cluster) })
     }
 
     /// Its plain Program has at least this many operations.
@@ -50,6 +52,9 @@ impl Blueprint {
 
     /// Writes the operations of every rank.
     pub fn program(&self, interrupt: &Interrupt) -> Result<Program, AlgorithmError> {
+        if let Some(rails) = &self.rails {
+            return rails.program(&self.title, interrupt);
+        }
         let mut program = Program::new(&self.title, self.collective.clone());
         let (members, lines) = (members(&program), SourceLines::numbered(self.name.clone()));
         write::algorithm(&mut program, &self.algorithm, members, None, lines, interrupt)?;

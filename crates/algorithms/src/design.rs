@@ -10,6 +10,7 @@ use crate::hierarchy::Hierarchy;
 use crate::omnipipe::OmniPipe;
 use crate::pattern::Pattern;
 use crate::pieces::{Ownership, PieceTrees, WeightedTrees};
+use crate::rail::Rails;
 use crate::select::{HcclChoice, SelectorCall, select};
 use crate::trees::{AhcTrees, AxisPhase, Grid, GroupedMesh, OffMesh, Pipeline, Sequence, Staged};
 
@@ -231,6 +232,11 @@ fn compose(kind: Kind, family: Family, cluster: &MemberCluster) -> BuildResult<C
             None if cluster.servers().len() > 1 => Fallback(Family::Nhr),
             None => Fallback(Family::Mesh),
             layer => Shares(vec![flat(11, Mesh, None), flat(10, Nhr, layer)]),
+        },
+        // These are written without trees. The mesh has one for each of their blocks.
+        Family::Rail | Family::RailCombine => match Rails::of_family(family, cluster) {
+            Some(_) => single(Mesh),
+            None => Fallback(Family::Mesh),
         },
         Family::Ahc => match cluster.dividing_layers().pop() {
             Some(groups) if groups.len() < size => {

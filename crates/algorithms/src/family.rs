@@ -39,6 +39,8 @@ pub enum Family {
     Concurrent,
     Mesh2d,
     Ahc,
+    Rail,
+    RailCombine,
 }
 
 struct FamilyRow {
@@ -141,6 +143,10 @@ const FAMILIES: &[FamilyRow] = rows! {
         "half of the data takes rows then columns, the other half columns then rows";
     Ahc ["ahc"] [TREE_COLLECTIVES] true
         "asymmetric hierarchical concatenate: NHR within and between groups of unequal size";
+    Rail ["rail", "rail-aligned", "rail-dispatch", "two-stage"] [&[All2AllV]] true
+        "to the rank at the same position in the receiver's group, then on; for hot receivers";
+    RailCombine ["rail-combine"] [&[All2AllV]] true
+        "within the sender's group, then to the rank at the same position; for hot senders";
 };
 
 impl Family {

@@ -27,6 +27,7 @@ mod omnipipe;
 mod orbits;
 mod pattern;
 mod pieces;
+mod rail;
 mod select;
 mod trees;
 mod write;
@@ -43,6 +44,7 @@ pub use embed::{
 pub use error::AlgorithmError;
 pub use family::{CatalogEntry, catalog, is_name};
 pub use host::{HostProtocol, build_default};
+pub use rail::{Rails, RelaySide};
 pub use select::HcclChoice;
 use select::SelectorCall;
 

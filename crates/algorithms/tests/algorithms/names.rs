@@ -130,7 +130,8 @@ fn the_manual_s_table_is_the_catalog() {
             for kind in *kinds {
                 let served =
                     entries.iter().any(|other| (other.kind, other.family) == (*kind, entry.family));
-                assert_eq!(cell.trim() == "x", served, "{kind}/{}", entry.family);
+                let is_marked = cell.trim() == "x" || (cell.trim() == "V" && kind.is_varied());
+                assert_eq!(is_marked, served, "{kind}/{}", entry.family);
             }
         }
     }
