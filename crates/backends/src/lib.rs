@@ -22,6 +22,7 @@ use hcclang_ir::{Engine, Interrupt};
 
 pub use backend::{Backend, CompetitionTemplate};
 pub use common::cluster::relies_on_server_order;
+pub use common::operator::relays;
 pub use error::Error;
 pub use legalize::{compile_legal, legalize, legalize_compiled, program_for_bundle};
 pub use project::{File, FileKind, Frame, Project, Request, STAMP};

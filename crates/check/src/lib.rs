@@ -16,6 +16,8 @@
 //! [`check_symmetric`] proves the same of a Plan that lists one rank of each kind; [`symmetric`] has
 //! the argument.
 //!
+//! [`common_tree`] adds batch [`invariance`].
+//!
 //! Each pass reports [violations](violation) as data, and [`messages`] words them.
 //!
 //! The abstract value of an interval of memory is a [term](terms): the tree of reductions over
@@ -30,6 +32,7 @@ mod events;
 mod flags;
 mod form;
 mod history;
+mod invariance;
 mod memory;
 mod messages;
 mod mismatch;
@@ -51,6 +54,7 @@ mod vocabulary;
 
 pub use engine::aicpu::enqueue::{AicpuKernelRun, EnqueuedStep};
 pub use error::CheckError;
+pub use invariance::{BatchVariance, MAX_TREE_RANKS, ReductionTree, common_tree};
 pub use messages::render::{Excerpt, Severity, render};
 pub use messages::results::unproved_outputs;
 pub use precedence::Precedence;

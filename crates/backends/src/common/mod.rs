@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod exports;
+mod invariance;
 pub mod operator;
 pub mod proof;
 pub mod render;

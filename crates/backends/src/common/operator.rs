@@ -143,7 +143,9 @@ pub fn choose_all_to_all_v(
     if is_named(&Signature::ALL_TO_ALL_V) {
         return refuse(format!("{cause}; export it as HcclAlltoAllVC"));
     }
-    Ok(Some(format!("{cause}; the operator has the parameters of HcclAlltoAllVC")))
+    Ok(Some(format!(
+        "{cause}; the operator has the parameters of HcclAlltoAllVC, and a job that calls HcclAlltoAllV gets HCCL's own"
+    )))
 }
 
 /// Whether an All2AllV has a rank handle a block that it neither sends nor receives.

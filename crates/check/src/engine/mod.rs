@@ -53,6 +53,14 @@ pub fn needs_all_entries(target: &Target) -> bool {
     }
 }
 
+/// Whether a fold of 16-bit floats is rounded only at its end, and not after each source.
+pub fn rounds_folds_once(target: &Target) -> bool {
+    match target.engine {
+        Engine::Ccu => true,
+        Engine::Generic | Engine::Aicpu | Engine::Aiv | Engine::Cpu => false,
+    }
+}
+
 /// Checks the engine's rules that depend on the cluster's chips and links.
 pub fn check_cluster_rules(
     orbits: Orbits,

@@ -56,6 +56,7 @@ pub struct PlanTables {
     reduces: &'static str,
     in_place: bool,
     rank_order: bool,
+    one_tree: bool,
     /// A bit for each layer that it names, and for each of those that may be RoCE.
     layers: u32,
     roce_layers: u32,
@@ -83,7 +84,11 @@ pub fn build_tables(
         let open = by_root.by_ref().take(roots.len()).reduce(|all, next| Ok(all?.merge(next?)));
         let open = open.expect("a run has a Plan")?;
         let (tables, step_rows) = PlanTables::new(roots, open, engine, interrupt)?;
-        all.push(tables);
+        let mut one_tree = true;
+        for one in roots {
+            one_tree = one_tree && super::invariance::has_one_tree(one, plans, interrupt)?;
+        }
+        all.push(PlanTables { one_tree, ..tables });
         rows += step_rows;
     }
     if rows > MAX_ROWS {
@@ -203,6 +208,7 @@ impl PlanTables {
             reduces,
             in_place: first.in_place != InPlaceMode::Never,
             rank_order: roots.iter().all(|one| one.proved.report().rank_order),
+            one_tree: false,
             layers: named,
             roce_layers: named & !open.layers_off_roce,
             doubles_channels: open.doubles_channels,

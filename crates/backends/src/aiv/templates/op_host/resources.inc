@@ -266,10 +266,18 @@ HcclResult Pick(HcclComm comm, const OpParam &param, uint64_t elements, const Re
     // With more blocks than cores, some would never start. A rank of an AlltoAllV knows only its own lanes.
     const bool isPairwise = param.opType == HCCL_CMD_ALLTOALLV;
     const uint32_t lanes = isPairwise ? ready.mostLanes : ready.Lanes(param.count * ElementBytes(param.dataType));
+    uint32_t needed = ready.busiest * lanes;
+    // HCCL reduces in another order, so it takes all sizes of a batch-invariant collective, or none.
+    for (const Plan &other : PLANS) {
+        if (plan->oneTree && IsFor(other, param)) {
+            const Ready &rival = all[ReadyIndex(&other, param.root)];
+            needed = std::max(needed, rival.busiest * rival.mostLanes);
+        }
+    }
     uint32_t cores = 0;
     ACLCHECK(aclrtGetResInCurrentThread(ACL_RT_DEV_RES_VECTOR_CORE, &cores));
-    if (ready.busiest * lanes > cores) {
-        return Decline("the call needs %u vector cores, and the job is limited to %u", ready.busiest * lanes, cores);
+    if (needed > cores) {
+        return Decline("the call needs %u vector cores, and the job is limited to %u", needed, cores);
     }
     picked = &ready;
     return HCCL_SUCCESS;

@@ -161,6 +161,13 @@ HcclResult Choose(HcclComm comm, const OpParam &param, uint64_t elements, Verdic
             return HCCL_SUCCESS;
         }
     }
+    // HCCL would reduce this size in another order, so a plan for other sizes takes it.
+    for (const Plan &plan : PLANS) {
+        if (obstacle != nullptr && plan.oneTree && IsFor(plan, param) && verdicts[&plan - PLANS].obstacle[0] == 0) {
+            chosen = &plan;
+            return HCCL_SUCCESS;
+        }
+    }
     if (obstacle != nullptr) {
         return Decline("%s", obstacle);
     }

@@ -36,6 +36,7 @@ struct Plan {
     Reduces reduces;
     bool inPlace;        // Whether it serves calls in place too.
     bool rankOrder;      // Whether it reduces in the order of the ranks.
+    bool oneTree;        // Whether it and the plans for all other sizes reduce every element in the same order.
     uint64_t layers;     // A bit for each layer that it names,
     uint64_t roceLayers; // and for each of those on which it keeps the rules of RoCE.
     const Row *cells;
@@ -58,7 +59,7 @@ constexpr Row STEPS_{{ loop.index0 }}[] = {
 // A call runs the first plan that serves it.
 constexpr Plan PLANS[] = {
 {% for plan in plans %}
-    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, {{ "true" if plan.rank_order else "false" }}, {{ plan.layers }}, {{ plan.roce_layers }}, CELLS_{{ loop.index0 }}, LINKS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}{% block plan_values %}{% endblock %}},
+    {{ "{" }}{{ plan.command }}, {{ plan.ranks }}, "{{ plan.cluster }}", {{ plan.first_root }}, {{ plan.last_root }}, {{ plan.least_bytes }}, {{ plan.most_bytes }}, {{ plan.blocks }}, {{ plan.grain }}, {{ plan.widest }}, {{ plan.piece_bytes }}, Reduces::{{ plan.reduces }}, {{ "true" if plan.in_place else "false" }}, {{ "true" if plan.rank_order else "false" }}, {{ "true" if plan.one_tree else "false" }}, {{ plan.layers }}, {{ plan.roce_layers }}, CELLS_{{ loop.index0 }}, LINKS_{{ loop.index0 }}, STEPS_{{ loop.index0 }}{% block plan_values %}{% endblock %}},
 {% endfor %}
 };
 // clang-format on
