@@ -32,6 +32,7 @@ from hcclang._language.context import HCCLANG
 from hcclang._language.topology import Topology
 from hcclang._results.benchmark import Benchmark, Timing
 from hcclang._results.calibration import CalibratedTime, Calibration, FittedFigure
+from hcclang._results.counts import ExpertCounts
 from hcclang._results.emulation import (
     EmulatedCall,
     EmulatedCase,
@@ -53,8 +54,9 @@ from hcclang._results.prediction import (
     TimeSpent,
 )
 from hcclang._results.proof import CheckError, Fault, Report, Simulation
-from hcclang._results.search import RuledSize, Synthesis, TunedEntry, TunedSize, Tuning
+from hcclang._results.search import RuledSize, SampleTime, Synthesis, TunedEntry, TunedSize, Tuning
 from hcclang._verbs.bench import bench
+from hcclang._verbs.counts import counts
 from hcclang._verbs.listing import list as list
 from hcclang._verbs.listing import topo
 from hcclang._verbs.operators import emulate, generate, sdk
@@ -87,6 +89,7 @@ __all__ = [
     "EmulatedCase",
     "EmulatedRun",
     "Emulation",
+    "ExpertCounts",
     "Fault",
     "Figure",
     "FittedFigure",
@@ -107,6 +110,7 @@ __all__ = [
     "ReduceScatterV",
     "Report",
     "RuledSize",
+    "SampleTime",
     "Scatter",
     "SendRecv",
     "ServedCall",
@@ -133,6 +137,7 @@ __all__ = [
     "chunkCopyReduce",
     "chunkInit",
     "chunkSlice",
+    "counts",
     "emulate",
     "generate",
     "group",

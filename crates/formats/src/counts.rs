@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hcclang_ir::same_name;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -44,7 +45,54 @@ pub fn read_counts(name: &str, text: &str) -> Result<BlockCounts, ReadError> {
 
 /// The same, from a file or from a value in one.
 pub(crate) fn counts_in(file: InputFile) -> Result<BlockCounts, ReadError> {
+    <[BlockCounts; 1]>::try_from(samples_in(file)?).map(|[counts]| counts).map_err(|all| {
+        let cause = "only `synthesize` and `tune` take several";
+        file.error(0, format!("there are {} samples of counts; {cause}", all.len()))
+    })
+}
+
+/// Like [`read_counts`], for a file that may hold several samples: a JSON list of matrices, or a
+/// list of any counts under the key `samples`.
+pub fn read_count_samples(name: &str, text: &str) -> Result<Vec<BlockCounts>, ReadError> {
+    samples_in(InputFile::new(name, text)?)
+}
+
+/// Matrices as a counts file, with a line for each row. Several are a list.
+pub fn counts_to_json(samples: &[Vec<Vec<u64>>]) -> String {
+    let matrix = |rows: &Vec<Vec<u64>>| {
+        format!("[{}]", Vec::from_iter(rows.iter().map(|row| format!("{row:?}"))).join(",\n "))
+    };
+    match samples {
+        [only] => matrix(only) + "\n",
+        _ => format!("[\n{}\n]\n", Vec::from_iter(samples.iter().map(matrix)).join(",\n\n")),
+    }
+}
+
+fn samples_in(file: InputFile) -> Result<Vec<BlockCounts>, ReadError> {
     let content = file.text.trim_start();
+    let opening = String::from_iter(content.chars().filter(|it| !it.is_whitespace()).take(3));
+    let list = if opening == "[[[" || opening.starts_with("[{") {
+        Some(content)
+    } else if opening.starts_with('{') {
+        let object = json::parse::<BTreeMap<String, &RawValue>>(file, content).unwrap_or_default();
+        let is_list = |(key, value): &(String, &RawValue)| {
+            same_name(key, "samples") && value.get().starts_with('[')
+        };
+        let has_counts = object.keys().any(|key| ["counts", "sendcounts"].contains(&key.as_str()));
+        object.into_iter().find(is_list).filter(|_| !has_counts).map(|(_, value)| value.get())
+    } else {
+        None
+    };
+    let Some(list) = list else { return Ok(vec![sample(file, content)?]) };
+    let samples: Vec<&RawValue> = json::parse(file, list)?;
+    if samples.is_empty() || !samples.iter().all(|item| item.get().starts_with(['[', '{'])) {
+        let cause = "expected one or more samples, each a list or a matrix of counts";
+        return Err(file.error(file.offset_of(list), cause));
+    }
+    samples.into_iter().map(|item| sample(file, item.get())).collect()
+}
+
+fn sample<'a>(file: InputFile<'a>, content: &'a str) -> Result<BlockCounts, ReadError> {
     let (rows, input, output) = match content.chars().next() {
         Some('{') => {
             let object: CountsRecord = json::record(file, content, &UnknownKeys::default())?;

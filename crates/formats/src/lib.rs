@@ -22,7 +22,7 @@ mod unknown_keys;
 mod xml;
 
 pub use bundle::{bundle_to_json, read_bundle};
-pub use counts::{BlockCounts, read_counts};
+pub use counts::{BlockCounts, counts_to_json, read_count_samples, read_counts};
 pub use error::ReadError;
 pub use file::MAX_FILE_BYTES;
 pub use job::{

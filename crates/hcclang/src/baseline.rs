@@ -85,7 +85,7 @@ pub fn measured_time(
     let mut times = cluster
         .library_times()
         .iter()
-        .filter(|_| is_usual_call(cluster, options.dtype, options.op));
+        .filter(|_| options.counts.is_none() && is_usual_call(cluster, options.dtype, options.op));
     let found =
         times.find(|it| (it.collective, &*it.target, it.bytes) == (kind, target.name, size));
     found.map(|it| it.time_us / MICRO)

@@ -20,7 +20,29 @@ impl CountsOption {
                 let text = hcclang_files::read_text(path, MAX_FILE_BYTES)?;
                 hcclang_formats::read_counts(&path.to_string_lossy(), &text).map_err(usage)
             }
+            Self::Samples(samples) => match &samples[..] {
+                [only] => only.load(),
+                _ => refuse!(
+                    "only `synthesize` and `tune` take {} of counts",
+                    counted(samples.len(), "sample")
+                ),
+            },
         }
+    }
+
+    /// Its files and its given counts.
+    pub(crate) fn each(&self) -> Vec<&Self> {
+        match self {
+            Self::Samples(samples) => samples.iter().flat_map(Self::each).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// The samples in one of those.
+    pub(crate) fn load_samples(&self) -> Result<Vec<BlockCounts>> {
+        let Self::File(path) = self else { return Ok(vec![self.load()?]) };
+        let text = hcclang_files::read_text(path, MAX_FILE_BYTES)?;
+        hcclang_formats::read_count_samples(&path.to_string_lossy(), &text).map_err(usage)
     }
 }
 
@@ -54,7 +76,7 @@ pub fn call_of_given(
     if counts.lengths.len() != blocks as usize {
         let file = match given {
             CountsOption::File(path) => format!("{}: ", path.display()),
-            CountsOption::Given(_) => String::new(),
+            _ => String::new(),
         };
         let (wanted, found) = (counted(blocks, "count"), counts.lengths.len());
         refuse!("{file}{collective} takes {wanted}, not {found}");

@@ -25,6 +25,7 @@ mod dsl;
 mod engine;
 mod error;
 mod folder;
+mod invariance;
 mod load;
 mod manifest;
 mod memory;
@@ -34,6 +35,7 @@ mod plan;
 mod prediction;
 mod program;
 mod report;
+mod samples;
 mod scope;
 mod shipped;
 mod source;
@@ -64,11 +66,13 @@ pub use plan::PlanHandle;
 pub use prediction::{LinkLoad, PathStep, Prediction, TimeSpent};
 pub use program::SharedProgram;
 pub use report::{OverallVerdict, Report};
+pub use samples::SampleTime;
 pub use source::{AlgorithmSource, BuildArguments, Builder};
 pub use units::{parse_duration, parse_size};
 pub use verbs::bundle::{Thresholds, bundle};
 pub use verbs::calibrate::{CalibratedTime, Calibration, FittedFigure, calibrate};
 pub use verbs::check::{PlanFormat, check, compile};
+pub use verbs::counts::{ExpertCounts, ExpertRouting, counts};
 #[cfg(target_os = "linux")]
 pub use verbs::emulate::{
     CaseOutcome, EmulatedCall, EmulatedCase, EmulatedRun, Emulation, ServedCall, Toolkit, emulate,

@@ -57,6 +57,8 @@ pub struct Options {
     pub budget: Option<Duration>,
     /// `tune`: whether synthesis supplies candidates too.
     pub synthesis: Option<bool>,
+    /// `tune`: whether an element's result must depend on neither the size nor its place.
+    pub batch_invariant: bool,
     /// `tune`: times the candidates, instead of the time model.
     pub measure: Option<Timer>,
     /// `predict`, `synthesize` and `tune`: a folder with HCCL's built libraries, whose recorded calls
@@ -138,6 +140,7 @@ impl Default for Options {
             seed: 0,
             budget: None,
             synthesis: None,
+            batch_invariant: false,
             measure: None,
             hccl: None,
             round_size: None,
@@ -198,6 +201,8 @@ pub enum CountsOption {
     File(PathBuf),
     /// The numbers themselves.
     Given(BlockCounts),
+    /// Several of those, for `synthesize` and `tune`.
+    Samples(Vec<CountsOption>),
 }
 
 /// Runs a Plan on real processes at each size, and returns the seconds of one call.
@@ -273,14 +278,19 @@ impl Options {
         }
     }
 
-    /// Refuses outputs that would overwrite a cluster's files, or one of these sources.
+    /// Refuses outputs that would overwrite a cluster's files, the counts, or one of these sources.
     pub(crate) fn require_not_inputs(
         &self,
         outputs: &[&Path],
         source: Option<&Path>,
     ) -> Result<()> {
         let clusters = self.topology.iter().flat_map(Cluster::files);
-        Ok(hcclang_files::require_not_inputs(outputs, &Vec::from_iter(clusters.chain(source)))?)
+        let counts = self.counts.iter().flat_map(CountsOption::each).filter_map(|it| match it {
+            CountsOption::File(path) => Some(path.as_path()),
+            _ => None,
+        });
+        let inputs = Vec::from_iter(clusters.chain(counts).chain(source));
+        Ok(hcclang_files::require_not_inputs(outputs, &inputs)?)
     }
 }
 

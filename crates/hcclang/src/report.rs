@@ -78,6 +78,8 @@ pub struct Report {
     pub rank_order: bool,
     /// Whether equal inputs give the same bits in every run. Unordered atomic reductions do not.
     pub repeatable: bool,
+    /// For `check` of a Bundle that reduces: whether one tree reduces every element at every size.
+    pub batch_invariant: Option<bool>,
     /// Whether calls may follow one another without a barrier, the input unchanged.
     pub safe_in_sequence: bool,
     /// What could not be judged.

@@ -67,8 +67,8 @@ mod _core {
         plan::Plan,
         program::Program,
         verbs::{
-            bundle, calibrate, check, compile, generate, library, plan_text, predict, simulate,
-            synthesize, topo, tune,
+            bundle, calibrate, check, compile, counts, generate, library, plan_text, predict,
+            simulate, synthesize, topo, tune,
         },
     };
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hcclang::{BlockCounts, CountsOption, Options, parse_duration, parse_size};
 use pyo3::conversion::FromPyObjectOwned;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyList, PyString};
 
 use crate::cluster::Cluster;
 use crate::error::{parsed, usage};
@@ -97,6 +97,7 @@ impl<'py> Keywords<'py> {
             seed: self.number("seed")?.unwrap_or(usual.seed),
             budget: self.duration("budget")?,
             synthesis: self.flag("synthesis")?,
+            batch_invariant: self.flag("batch_invariant")?.unwrap_or(usual.batch_invariant),
             measure: None,
             hccl: self.path("hccl")?,
             round_size: self.any("round_size")?.as_ref().map(one_size).transpose()?,
@@ -157,7 +158,12 @@ pub fn one_size(given: &Bound<'_, PyAny>) -> PyResult<u64> {
     }
 }
 
+/// A path, the numbers as a tuple, or a list of those.
 pub fn counts(given: &Bound<'_, PyAny>) -> PyResult<CountsOption> {
+    if let Ok(samples) = given.cast::<PyList>() {
+        let samples = samples.iter().map(|sample| counts(&sample));
+        return samples.collect::<PyResult<_>>().map(CountsOption::Samples);
+    }
     match given.extract::<PathBuf>() {
         Ok(path) => Ok(CountsOption::File(path)),
         Err(_) => Ok(CountsOption::Given(block_counts(given.extract()?))),

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use hcclang::internal::load;
-use hcclang::{AlgorithmSource, CollectiveOption, Options, PlanFormat, TopologyQuery};
+use hcclang::{
+    AlgorithmSource, CollectiveOption, ExpertRouting, Options, PlanFormat, TopologyQuery,
+};
 use hcclang_topology::{AlgorithmAttributes, MatchRequest};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes};
@@ -104,6 +106,24 @@ pub fn calibrate(
     worker.run(keywords.py(), move || {
         to_json(&hcclang::calibrate(&logs, algorithm.as_ref(), &options)?)
     })
+}
+
+#[pyfunction]
+pub fn counts(keywords: Keywords) -> PyResult<LongText> {
+    let (options, worker) = keywords.options()?;
+    let whole = |key| keywords.number(key)?.ok_or_else(|| usage(format!("give {key}")));
+    let usual = ExpertRouting::new(whole("tokens")?, whole("experts")?, whole("top_k")?);
+    let hot = keywords.get::<Vec<i64>>("hot")?.unwrap_or_default().into_iter();
+    let hot = hot.map(|it| it.try_into().map_err(|_| usage(format!("hot={it} is out of range"))));
+    let routing = ExpertRouting {
+        hidden: keywords.number("hidden")?.unwrap_or(usual.hidden),
+        skew: keywords.get("skew")?.unwrap_or(usual.skew),
+        hot: hot.collect::<PyResult<_>>()?,
+        samples: keywords.number("samples")?.unwrap_or(usual.samples),
+        combine: keywords.flag("combine")?.unwrap_or(usual.combine),
+        ..usual
+    };
+    worker.run(keywords.py(), move || to_json(&hcclang::counts(&routing, &options)?))
 }
 
 /// Also returns the Plan.

@@ -86,7 +86,8 @@ pub fn time(
     let topology = problem.request.topology;
     let plan = compile_for(&program, problem.request.target, Some(topology), interrupt)?;
     drop(program);
-    let prediction = predict(&plan, &problem.call, topology, false, interrupt)?;
+    let mut prediction = predict(&plan, &problem.call, topology, false, interrupt)?;
+    problem.weigh(&plan, &mut prediction, interrupt)?;
     Ok((plan, prediction))
 }
 

@@ -13,6 +13,8 @@
 //! Two more families are designed for the CCU's dies, and share [`hubs`]: [`direct`] for small
 //! sizes, and [`cells`] for large ones. On the AICPU, [`pairs`] and [`pushed`] take the place of
 //! the first, and on the vector cores [`sliced`] does.
+//!
+//! The V variants have [their own search](varied). [`one_tree`] has batch-invariant reductions.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod cells;
@@ -23,6 +25,7 @@ mod hubs;
 mod leaves;
 mod library;
 mod lower;
+mod one_tree;
 mod overlay;
 mod pairs;
 mod paths;
@@ -36,14 +39,17 @@ mod sliced;
 mod split;
 mod timetable;
 mod trees;
+mod varied;
 mod wiring;
 
 use hcclang_ir::Interrupt;
 
+pub use one_tree::{one_tree_programs, spanning_tree_programs};
 use problem::Problem;
 pub use request::{MAX_RANKS, SynthesisRequest};
 pub use result::{HcclBaseline, StopReason, SynthesisError, SynthesisProgress, SynthesisResult};
 use search::{CandidateFamily, Search};
+pub use varied::samples::{mean_estimate, mean_of};
 
 /// In the order in which they are explored. The first ones quickly give a correct algorithm.
 const FAMILIES: &[CandidateFamily] = &[
@@ -71,5 +77,8 @@ pub fn synthesize(
 ) -> Result<SynthesisResult, SynthesisError> {
     let started = std::time::Instant::now();
     let deadline = request.budget.and_then(|budget| started.checked_add(budget));
+    if request.kind.is_varied() {
+        return varied::synthesize(request, deadline, on_progress, interrupt);
+    }
     Search::new(Problem::new(*request, interrupt)?).run(FAMILIES, deadline, on_progress, interrupt)
 }

@@ -28,8 +28,8 @@ pub enum LoweringStyle {
 impl LoweringStyle {
     /// The styles that are worth trying for a problem.
     pub fn all(problem: &Problem) -> Vec<Self> {
-        use CollectiveKind::{Reduce, ReduceScatter};
-        let broadcasts = !matches!(problem.request.kind, Reduce | ReduceScatter);
+        use CollectiveKind::{Reduce, ReduceScatter, ReduceScatterV};
+        let broadcasts = !matches!(problem.request.kind, Reduce | ReduceScatter | ReduceScatterV);
         let pulls = broadcasts && !problem.request.target.shares_user_buffers;
         [Self::Pushed, Self::Free].into_iter().chain(pulls.then_some(Self::Pulled)).collect()
     }
@@ -143,8 +143,8 @@ impl ScheduleWriter<'_> {
         let (collective, root) = (&self.problem.collective, self.problem.request.root);
         for rank in 0..collective.ranks() {
             let (input, output) = match collective.kind() {
-                Kind::AllGather => (0, rank),
-                Kind::All2All => (rank, rank),
+                Kind::AllGather | Kind::AllGatherV => (0, rank),
+                Kind::All2All | Kind::All2AllV => (rank, rank),
                 Kind::Broadcast if rank == root => (0, 0),
                 Kind::Gather if rank == root => (0, rank),
                 Kind::Scatter if rank == root => (rank, 0),

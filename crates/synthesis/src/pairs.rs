@@ -64,7 +64,7 @@ fn candidate(problem: &Problem, hubs: &Hubs) -> Result<Candidate, CandidateError
 
 /// Leaves the sum of all terms in the hub's own. That term's reductions take no lane, and so run in
 /// the caller's stream.
-fn add_in_pairs(
+pub fn add_in_pairs(
     program: &mut Program,
     terms: Vec<Chunk>,
     hub: Rank,

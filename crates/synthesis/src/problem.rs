@@ -1,20 +1,24 @@
 //! A validated request, with the values derived from it.
 
 use hcclang_ir::{
-    CallSizes, Collective, CollectiveKind as Kind, Interrupt, Program, Source, SourceId,
+    CallSizes, Collective, CollectiveKind as Kind, Interrupt, Program, Rank, Side, Source, SourceId,
 };
 use hcclang_simulate::{bound_on, count_of_size, link_gain};
 
 use crate::request::{MAX_RANKS, SynthesisRequest};
 use crate::result::SynthesisError;
+use crate::varied::samples::FurtherCall;
 use crate::wiring;
 
 pub struct Problem<'a> {
     pub request: SynthesisRequest<'a>,
     pub collective: Collective,
     pub call: CallSizes,
-    /// The bytes in a block.
+    /// The bytes in a block, or their mean.
     pub block: f64,
+    /// For a V variant: the mean bytes of each of its block lengths, and the other calls that count.
+    pub blocks: Vec<f64>,
+    pub further_calls: Vec<FurtherCall>,
     /// The lower bound, in seconds.
     pub bound: f64,
     /// By how much the engine can exceed the links' bandwidths.
@@ -28,7 +32,7 @@ impl<'a> Problem<'a> {
     ) -> Result<Self, SynthesisError> {
         let SynthesisRequest { kind, topology, bytes, dtype, root, in_place, .. } = request;
         let (ranks, name) = (topology.ranks(), topology.name().to_owned());
-        if kind.is_varied() || matches!(kind, Kind::SendRecv | Kind::Custom) {
+        if matches!(kind, Kind::SendRecv | Kind::Custom) {
             return Err(SynthesisError::Unsupported(kind));
         }
         if ranks > MAX_RANKS {
@@ -40,18 +44,21 @@ impl<'a> Problem<'a> {
         }
         let element = dtype.bytes() as u64;
         let count = count_of_size(&collective, bytes, element);
-        let call = CallSizes::uniform(&collective, count, element);
+        let uniform = || CallSizes::uniform(&collective, count, element);
+        let call = request.samples.first().cloned().unwrap_or_else(uniform);
         let engine = request.target.engine;
         let link_gain = link_gain(engine, &collective, &call, topology);
         let bound = bound_on(engine, &collective, &call, topology, interrupt)?.time;
-        Ok(Self {
-            request,
-            collective,
-            call,
-            block: count as f64 * element as f64,
-            bound,
-            link_gain,
-        })
+        let block = count as f64 * element as f64;
+        let (blocks, further_calls) = (vec![block; call.lengths.len()], Vec::new());
+        let problem =
+            Self { request, collective, call, block, blocks, further_calls, bound, link_gain };
+        Ok(if request.samples.is_empty() { problem } else { problem.with_samples(interrupt)? })
+    }
+
+    /// The bytes of a block of a rank's input.
+    pub fn input_bytes(&self, rank: Rank, block: u32) -> f64 {
+        self.blocks[self.collective.length_of(rank, Side::Input, block) as usize]
     }
 
     /// A Program for a family's candidate, and the source that reports show for all its operations.

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use hcclang_ir::{CollectiveKind, DataType, Operator, Rank, Target};
+use hcclang_ir::{CallSizes, CollectiveKind, DataType, Operator, Rank, Target};
 use hcclang_topology::Topology;
 
 /// The most ranks of a cluster. A Plan for this many has four million transfers.
@@ -12,12 +12,15 @@ pub const MAX_RANKS: u32 = 2048;
 /// What to find an algorithm for, and how hard to look.
 #[derive(Debug, Clone, Copy)]
 pub struct SynthesisRequest<'a> {
-    /// One of the eight collectives with equal blocks.
+    /// A built-in collective other than send/receive.
     pub kind: CollectiveKind,
     /// The cluster, all of whose ranks take part.
     pub topology: &'a Topology,
     /// The size of a rank's larger buffer.
     pub bytes: u64,
+    /// For a V variant: the calls to choose for, in place of equal blocks of that size. Each must
+    /// have all of the collective's lengths.
+    pub samples: &'a [CallSizes],
     /// The type of the elements.
     pub dtype: DataType,
     /// The reduction. Only HCCL's selector reads it.
@@ -43,6 +46,7 @@ impl<'a> SynthesisRequest<'a> {
             kind,
             topology,
             bytes,
+            samples: &[],
             dtype: DataType::Fp32,
             op: Operator::Sum,
             root: 0,

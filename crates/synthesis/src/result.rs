@@ -11,7 +11,7 @@ use crate::request::MAX_RANKS;
 pub struct SynthesisResult {
     /// Its Plan, which serves every count.
     pub plan: Proved,
-    /// Its predicted run at the size asked for, with the bound.
+    /// Its predicted run at the size asked for, or on the first sample, with the bound.
     pub prediction: PredictedRun,
     /// How it was found and how it splits the data, in a sentence.
     pub description: String,
@@ -65,7 +65,7 @@ pub struct SynthesisProgress {
 #[expect(missing_docs, reason = "the messages say it all")]
 pub enum SynthesisError {
     #[error(
-        "{0} cannot be synthesized; use allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast or reduce"
+        "{0} cannot be synthesized; use allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast, reduce or a V variant"
     )]
     Unsupported(CollectiveKind),
     #[error("{topology} has {ranks} ranks; the limit for synthesis is {MAX_RANKS}")]

@@ -157,7 +157,8 @@ pub fn list_schedule(
         all.add_piece(index, piece);
     }
     let JobGraph { jobs, mut gates, .. } = all;
-    let bytes = Vec::from_iter(schedule.pieces.iter().map(|it| schedule.share(it) * problem.block));
+    let bytes = |it: &RoutedPiece| schedule.share(it) * problem.input_bytes(it.hub, it.input);
+    let bytes = Vec::from_iter(schedule.pieces.iter().map(bytes));
 
     let mut resources = vec![ResourceQueue::default(); overlay.edges.len() + ranks];
     let mut events = BinaryHeap::new();

@@ -10,6 +10,7 @@ mod candidate;
 mod choose;
 mod request;
 mod result;
+mod samples;
 mod sweep;
 mod table;
 
@@ -21,6 +22,7 @@ pub use request::{
     usual_sizes,
 };
 pub use result::{CandidateOrigin, SizeSample, TuningError, TuningResult, Winner};
+pub use samples::{sample_sizes, samples_at};
 use sweep::Sweep;
 
 /// Tunes each case.

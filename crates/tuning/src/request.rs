@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use hcclang_check::Proved;
 use hcclang_ir::{
-    BundleEntry, CollectiveKind, DataType, Interrupt, Interrupted, Operator, Program, Rank, Target,
+    BundleEntry, CallSizes, CollectiveKind, DataType, Interrupt, Interrupted, Operator, Program,
+    Rank, Target,
 };
 use hcclang_simulate::TimeEstimate;
 use hcclang_topology::Topology;
@@ -23,7 +24,7 @@ pub fn usual_sizes(is_measured: bool) -> Vec<u64> {
 /// What to tune, and how.
 #[derive(Clone, Copy)]
 pub struct TuningRequest<'a> {
-    /// The collective. The blocks of a V variant are taken to be equal.
+    /// The collective. The blocks of a V variant are equal unless a case has samples.
     pub kind: CollectiveKind,
     /// Each case is tuned separately.
     pub cases: &'a [TuningCase],
@@ -43,6 +44,8 @@ pub struct TuningRequest<'a> {
     pub sizes: &'a [u64],
     /// Whether synthesis supplies candidates too.
     pub use_synthesis: bool,
+    /// Whether one tree, on one engine, must reduce every element at every size.
+    pub batch_invariant: bool,
     /// The seed of every random choice.
     pub seed: u64,
     /// After about this time, tuning looks for more candidates only if some size has none.
@@ -63,6 +66,8 @@ pub struct TuningCase {
     pub root: Rank,
     /// The caller's own algorithms for the collective, each with its name.
     pub user_algorithms: Vec<(String, UserAlgorithm)>,
+    /// For a V variant: calls whose counts are [scaled](crate::samples_at) to each size.
+    pub samples: Vec<CallSizes>,
     /// HCCL's own predicted run at each size, where more is known of it than `*/hccl`.
     pub hccl_runs: BTreeMap<u64, TimeEstimate>,
 }

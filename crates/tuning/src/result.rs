@@ -48,6 +48,8 @@ pub enum CandidateOrigin {
     Library,
     /// Synthesis for this size.
     Synthesis(u64),
+    /// Synthesis for batch invariance.
+    OneTree,
 }
 
 /// The times at one size, in seconds.
@@ -63,6 +65,8 @@ pub struct SizeSample {
     pub winner: usize,
     /// That winner's time.
     pub time: f64,
+    /// If the winner must be batch-invariant: the least time of any candidate.
+    pub unrestricted_time: Option<f64>,
     /// The lower bound. `None` if times are measured.
     pub bound: Option<f64>,
     /// What HCCL's selector picks and its time, if that can run.
@@ -82,6 +86,8 @@ pub enum TuningError {
         counted(size, "byte")
     )]
     NothingFits { topology: String, target: &'static str, size: u64, cause: String },
+    #[error("no batch-invariant algorithm serves all sizes on {topology} with target {target}")]
+    NoCommonTree { topology: String, target: &'static str },
     #[error(transparent)]
     Collective(#[from] CollectiveError),
     #[error(transparent)]

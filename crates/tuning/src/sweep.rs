@@ -1,5 +1,7 @@
 //! Tunes one cluster and root.
 
+mod one_tree;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
@@ -15,6 +17,7 @@ use crate::request::{
     TuningCase, TuningControl, TuningProgress, TuningRequest, UserAlgorithm, usual_sizes,
 };
 use crate::result::{CandidateOrigin, SizeSample, TuningError, TuningResult, Winner};
+use crate::samples::samples_at;
 use crate::table::TimingTable;
 
 /// The smallest gain that justifies another entry: for predicted times, and for measured ones.
@@ -60,22 +63,19 @@ impl<'a> Sweep<'a> {
         let case = &request.cases[index];
         let collective =
             Collective::new(request.kind, case.topology.ranks(), case.root, request.in_place)?;
-        let table = TimingTable::new(request, collective, &case.topology, control.interrupt);
+        let table = TimingTable::new(request, collective, case, control.interrupt);
         let sizes = match request.sizes {
             [] => BTreeSet::from_iter(usual_sizes(request.measure.is_some())),
             sizes => sizes.iter().copied().collect(),
         };
         let mut bounds = BTreeMap::new();
         for &size in &sizes {
-            let call = table.call(size);
-            let least = bound_on(
-                target.engine,
-                &table.collective,
-                &call,
-                &case.topology,
-                control.interrupt,
-            )?;
-            bounds.insert(size, least.time);
+            let (calls, collective) = (table.calls(size), &table.collective);
+            for call in &calls {
+                let least =
+                    bound_on(target.engine, collective, call, &case.topology, control.interrupt)?;
+                *bounds.entry(size).or_insert(0.0) += least.time / calls.len() as f64;
+            }
         }
         Ok(Self {
             request,
@@ -102,10 +102,13 @@ impl<'a> Sweep<'a> {
     pub fn explore(mut self, other_root: Option<&TuningResult>) -> Result<Self, TuningError> {
         self.add_own()?;
         self.add_hccl()?;
+        self.add_one_tree_candidates()?;
         self.add_library()?;
         match other_root {
             _ if !self.request.use_synthesis => {}
-            _ if self.request.kind.is_varied() => self.add_mesh_on_top_layer()?,
+            _ if self.request.kind.is_varied() && self.case.samples.is_empty() => {
+                self.add_mesh_on_top_layer()?
+            }
             None => self.add_synthesized()?,
             Some(other_root) => {
                 for winner in other_root.winners.iter().rev() {
@@ -144,6 +147,7 @@ impl<'a> Sweep<'a> {
 
     /// Picks the winners from the table.
     pub fn conclude(mut self) -> Result<TuningResult, TuningError> {
+        self.keep_one_tree()?;
         let mut winners = self.winners()?;
         if self.add_thresholds(&winners)? {
             winners = self.winners()?;
@@ -268,7 +272,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Between small servers the Clos alone is faster than with the mesh, and synthesis, which would
-    /// find that, does not serve the V variants. This is tried only if HCCL is ahead, because an
+    /// find that, is run for a V variant only with samples. This is tried only if HCCL is ahead, because an
     /// All2AllV with a second entry needs all counts on every rank.
     fn add_mesh_on_top_layer(&mut self) -> Result<(), Interrupted> {
         let is_behind = |(&size, run): (&u64, &TimeEstimate)| self.table.best_time(size) > run.time;
@@ -319,7 +323,9 @@ impl<'a> Sweep<'a> {
         }
         let TuningRequest { kind, dtype, op, in_place, seed, .. } = *self.request;
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
+        let samples = samples_at(&self.table.collective, &self.case.samples, size);
         let request = synthesis::SynthesisRequest {
+            samples: &samples,
             dtype,
             op,
             root: self.case.root,
@@ -393,7 +399,7 @@ impl<'a> Sweep<'a> {
     /// HCCL's choice at this size, if it stays although another candidate is predicted to be faster:
     /// no candidate is surely faster than HCCL, and our Plan of that choice is no slower than HCCL.
     fn kept_choice(&self, size: u64) -> Option<usize> {
-        ExpansionMode::of(self.target.engine)?;
+        ExpansionMode::of(self.target.engine).filter(|_| self.table.eligible.is_none())?;
         let choice = self.hccl.get(&size)?.candidate;
         let ours = self.table.estimate(choice, size)?;
         let hccl = self.case.hccl_runs.get(&size).unwrap_or(ours);
@@ -422,7 +428,7 @@ impl<'a> Sweep<'a> {
         let row = |&size: &u64| {
             let kept = self.kept_choice(size);
             let time = |one| {
-                if kept.is_none_or(|it| it == one) {
+                if kept.is_none_or(|it| it == one) && self.table.is_eligible(one) {
                     self.table.time(one, size)
                 } else {
                     f64::INFINITY
@@ -511,6 +517,8 @@ impl<'a> Sweep<'a> {
                 size,
                 winner,
                 time: self.table.time(winners[winner].0, size),
+                unrestricted_time: (self.table.eligible.as_ref())
+                    .map(|_| self.table.unrestricted_time(size)),
                 bound: self.request.measure.is_none().then(|| self.bounds[&size]),
                 hccl: hccl.filter(|hccl| hccl.time.is_finite()),
                 user_times: own.filter(|own| own.1.is_finite()).collect(),

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hcclang_ir::{CallSizes, Collective, Interrupt, Interrupted, parallel_map};
-use hcclang_simulate::{TimeEstimate, count_of_size, predict};
+use hcclang_simulate::{TimeEstimate, count_of_size};
+use hcclang_synthesis::mean_estimate;
 use hcclang_topology::Topology;
 
 use crate::candidate::ProvedCandidate;
-use crate::request::{MeasureFn, TuningRequest};
+use crate::request::{MeasureFn, TuningCase, TuningRequest};
 use crate::result::CandidateOrigin;
+use crate::samples::samples_at;
 
 pub struct TimingTable<'a> {
     pub candidates: Vec<ProvedCandidate>,
@@ -18,7 +20,10 @@ pub struct TimingTable<'a> {
     /// The same cells, if their times are predicted.
     estimates: BTreeMap<(usize, u64), TimeEstimate>,
     pub collective: Collective,
+    /// The only candidates that may win, unless all may.
+    pub eligible: Option<BTreeSet<usize>>,
     topology: &'a Topology,
+    samples: &'a [CallSizes],
     element_bytes: u64,
     measure: Option<MeasureFn<'a>>,
     interrupt: &'a Interrupt,
@@ -28,7 +33,7 @@ impl<'a> TimingTable<'a> {
     pub fn new(
         request: &TuningRequest<'a>,
         collective: Collective,
-        topology: &'a Topology,
+        TuningCase { topology, samples, .. }: &'a TuningCase,
         interrupt: &'a Interrupt,
     ) -> Self {
         Self {
@@ -36,7 +41,9 @@ impl<'a> TimingTable<'a> {
             times: BTreeMap::new(),
             estimates: BTreeMap::new(),
             collective,
+            eligible: None,
             topology,
+            samples,
             element_bytes: request.dtype.bytes() as u64,
             measure: request.measure,
             interrupt,
@@ -79,9 +86,17 @@ impl<'a> TimingTable<'a> {
         (idle.and_then(|_| self.candidates.iter().position(is_whole)).unwrap_or(candidate), size)
     }
 
-    pub fn call(&self, size: u64) -> CallSizes {
+    /// The calls whose mean time is that of a size.
+    pub fn calls(&self, size: u64) -> Vec<CallSizes> {
+        if !self.samples.is_empty() {
+            return samples_at(&self.collective, self.samples, size);
+        }
         let count = count_of_size(&self.collective, size, self.element_bytes);
-        CallSizes::uniform(&self.collective, count, self.element_bytes)
+        vec![CallSizes::uniform(&self.collective, count, self.element_bytes)]
+    }
+
+    pub fn is_eligible(&self, candidate: usize) -> bool {
+        self.eligible.as_ref().is_none_or(|eligible| eligible.contains(&candidate))
     }
 
     /// Infinite if it has not been timed.
@@ -93,7 +108,13 @@ impl<'a> TimingTable<'a> {
         self.estimates.get(&self.cell(candidate, size))
     }
 
+    /// The least time of the candidates that may win.
     pub fn best_time(&self, size: u64) -> f64 {
+        let eligible = (0..self.candidates.len()).filter(|&one| self.is_eligible(one));
+        eligible.map(|one| self.time(one, size)).fold(f64::INFINITY, f64::min)
+    }
+
+    pub fn unrestricted_time(&self, size: u64) -> f64 {
         (0..self.candidates.len()).map(|one| self.time(one, size)).fold(f64::INFINITY, f64::min)
     }
 
@@ -126,9 +147,7 @@ impl<'a> TimingTable<'a> {
             None => {
                 let estimates = parallel_map(&cells, |&(one, size)| {
                     let plan = self.candidates[one].entry().limited_plan();
-                    let run =
-                        predict(&plan, &self.call(size), self.topology, false, self.interrupt);
-                    run.ok().map(|run| run.estimate())
+                    mean_estimate(&plan, &self.calls(size), self.topology, self.interrupt).ok()
                 });
                 self.estimates.extend(
                     cells.iter().zip(&estimates).filter_map(|(&cell, it)| Some((cell, (*it)?))),

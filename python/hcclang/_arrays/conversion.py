@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from hcclang import _core
 from hcclang._errors import UsageError
+from hcclang._results.counts import ExpertCounts
 
-Counts = ArrayLike | Mapping[str, ArrayLike] | os.PathLike[str]
+Counts = ArrayLike | Mapping[str, ArrayLike] | os.PathLike[str] | ExpertCounts
+Samples = Counts | Sequence[Counts]
 #: The types that NumPy lacks, by their names in `ml_dtypes`.
 _ML_TYPES = {
     "bf16": "bfloat16",
@@ -58,7 +60,23 @@ def from_buffers(buffers: Iterable[bytearray], dtype: str) -> tuple[NDArray[Any]
     return tuple(np.frombuffer(buffer, numpy_type(dtype)) for buffer in buffers)
 
 
+def read_samples(given: Any, are_rows: bool) -> list[object]:
+    """A path or the numbers for each sample. A sample is a matrix, or with `are_rows` a list."""
+    given = given.samples if isinstance(given, ExpertCounts) else given
+    first, depth = given, 0
+    while isinstance(first, list | tuple | np.ndarray) and np.iterable(first) and len(first):
+        first, depth = first[0], depth + 1
+    is_named = isinstance(first, str | os.PathLike | Mapping | ExpertCounts)
+    if not (is_named and depth == 1) and depth < (2 if are_rows else 3):
+        return [read_counts(given)]
+    return [
+        one if isinstance(one, str | os.PathLike) else read_samples(one, are_rows) for one in given
+    ]
+
+
 def read_counts(counts: Counts) -> _core._Counts:
+    if isinstance(counts, ExpertCounts):
+        return whole("counts", counts.samples), None, None
     if isinstance(counts, str | os.PathLike):
         return _core.read_counts(counts)
     table = counts if isinstance(counts, Mapping) else {"counts": counts}

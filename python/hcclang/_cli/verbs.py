@@ -28,6 +28,7 @@ def add_verbs(verb: NewVerb) -> None:
         _list,
         _predict,
         _calibrate,
+        _counts,
         _synthesize,
         _tune,
         _generate,
@@ -136,18 +137,45 @@ def _calibrate(verb: NewVerb) -> None:
     add_cluster_options(sub)
 
 
+def _counts(verb: NewVerb) -> None:
+    sub = verb(
+        hcclang.counts,
+        "Draw the counts of an MoE layer's All2AllV, for --counts.",
+        "--ranks 16 --tokens 512 --experts 64 --top-k 4 --hidden 7168 --skew 3 -o counts.json",
+        TOPOLOGY,
+    )
+    add = sub.add_argument
+    add("-o", "--output", metavar="FILE", help="the counts file to write")
+    add("--tokens", type=int, required=True, metavar="N", help="on each rank")
+    add("--experts", type=int, required=True, metavar="N", help="on all ranks together")
+    add("--top-k", type=int, required=True, metavar="K", help="the experts of each token")
+    add("--hidden", type=int, metavar="N", help="the elements of a token; by default 1")
+    add("--skew", type=float, metavar="X", help="the hottest rank gets this many times the mean")
+    add("--hot", type=int, action="append", metavar="R", help="a hot rank; the hottest first")
+    add("--samples", type=int, metavar="N", help="how many matrices to draw; by default 1")
+    add("--combine", action="store_true", help="the way back, from the experts")
+    add_options(sub, "ranks", "topology", "seed")
+    add_cluster_options(sub)
+
+
+def _add_samples(sub: argparse.ArgumentParser) -> None:
+    words = "for a V variant: each block's elements, in one or more samples; may be repeated"
+    sub.add_argument("--counts", action="append", metavar="FILE", help=words)
+
+
 def _synthesize(verb: NewVerb) -> None:
     sub = verb(
         hcclang.synthesize,
         "Find a fast algorithm for a cluster and a size, and prove it.",
         "allgather --topology 950:4+2 --size 512M -o allgather.xml",
-        "COLLECTIVE is allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast\n"
-        f"or reduce. Ctrl-C ends the search with its best so far.\n{TOPOLOGY}",
+        "COLLECTIVE is allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast,\n"
+        f"reduce or a V variant. Ctrl-C ends the search with its best so far.\n{TOPOLOGY}",
     )
     add = sub.add_argument
     add("collective", metavar="COLLECTIVE")
     add("-o", "--output", metavar="FILE", help="a .xml or .json file for the Plan")
     add_options(sub, "size", "ranks", "topology", size=ONE_SIZE, ranks=FULL_MESH)
+    _add_samples(sub)
     add_options(
         sub,
         "target",
@@ -178,6 +206,12 @@ def _tune(verb: NewVerb) -> None:
     add("-o", "--output", metavar="FILE", help="a .json file for the Bundle")
     add("--topology", action="append", help="a cluster; may be repeated")
     add_options(sub, ranks=FULL_MESH, size="the sizes to compare at, as a comma list")
+    _add_samples(sub)
+    add(
+        "--batch-invariant",
+        action="store_true",
+        help="a token's result depends on neither the batch size nor its place in the batch",
+    )
     add("--measure", action="store_true", help="time on this host's CPU runtime")
     add("--no-synthesis", dest="synthesis", action="store_false", help="search for no new ones")
     add_options(sub, "hccl")

@@ -56,6 +56,8 @@ class Report(Result):
     rank_order: bool = False
     #: Whether equal inputs give the same bits in every run. Unordered atomic reductions do not.
     repeatable: bool = False
+    #: For `check` of a Bundle that reduces: whether one tree reduces every element at every size.
+    batch_invariant: bool | None = None
     #: Whether calls may follow one another without a barrier, the input unchanged.
     safe_in_sequence: bool = False
     #: What could not be judged. The verdict is then "unproved", unless there is a fault.

@@ -9,6 +9,17 @@ from hcclang._results.prediction import HcclBasis
 
 
 @dataclass(frozen=True, kw_only=True)
+class SampleTime:
+    """The predicted times for one sample of counts."""
+
+    #: The largest input or output of any rank.
+    bytes: int
+    time_us: float
+    bound_us: float
+    hccl_us: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Synthesis(Result):
     """What a search found. Times are predicted."""
 
@@ -43,6 +54,8 @@ class Synthesis(Result):
     hccl: str | None
     hccl_us: float | None
     hccl_basis: HcclBasis | None = None
+    #: With counts: each sample's times. The times above are then their means.
+    samples: tuple[SampleTime, ...] = ()
     seed: int
     candidates: int
     search_seconds: float
@@ -94,6 +107,8 @@ class TunedSize:
     #: An index into the entries, and that entry's time.
     entry: int
     time_us: float
+    #: If the entry had to be batch-invariant: the least time of any candidate.
+    unrestricted_us: float | None = None
     #: Its 90% range, and whether it is faster than HCCL's choice over that range. Like the
     #: bound, they are None if times are measured.
     range_us: tuple[float, float] | None
@@ -137,6 +152,9 @@ class Tuning(Result):
     results: tuple[TunedSize, ...]
     #: Empty unless rules were written.
     rules: tuple[RuledSize, ...] = ()
+    #: Whether one tree, on one engine, reduces every element at every size. None if nothing is
+    #: reduced, or if there are too many ranks to tell.
+    batch_invariant: bool | None = None
     candidates: int
     seed: int
     search_seconds: float

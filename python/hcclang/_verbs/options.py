@@ -39,9 +39,10 @@ def options(keywords: Mapping[str, Any], **others: object) -> dict[str, object]:
     found["topology"] = [*map(unwrap, clusters)]
     if not isinstance(counts := found.get("counts"), str | os.PathLike | None):
         # NumPy takes longer to import than most verbs take, so only arrays bring it in.
-        from hcclang._arrays.conversion import read_counts
+        from hcclang._arrays.conversion import read_samples
 
-        found["counts"] = read_counts(counts)
+        rows = found.get("is_sampled") and _core.collective_name(found["collective"]) != "all2allv"
+        found["counts"] = read_samples(counts, are_rows=bool(rows))
     return found
 
 

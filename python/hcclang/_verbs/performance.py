@@ -25,7 +25,7 @@ from hcclang._verbs.options import (
 )
 
 if TYPE_CHECKING:
-    from hcclang._arrays.conversion import Counts
+    from hcclang._arrays.conversion import Counts, Samples
 
 
 def predict(
@@ -104,6 +104,7 @@ def synthesize(
     *,
     topology: Cluster | None = None,
     size: Size | None = None,
+    counts: Samples | None = None,
     target: str | None = None,
     ranks: int | None = None,
     root: int | None = None,
@@ -120,9 +121,10 @@ def synthesize(
     `output` is a `.xml` or `.json` file for the Plan. `budget` is in seconds, or such as "2m".
     Ctrl-C ends the search with its best so far. `ranks` alone stands for a full mesh of 950s.
     `target` is by default "aicpu" on an Ascend cluster, and "generic" on any other. `hccl` is a
-    folder with HCCL's built libraries, which are then the baseline.
+    folder with HCCL's built libraries, which are then the baseline. A V variant takes `counts` in
+    place of a size: those of one call, or a list of several samples.
     """
-    given = options(locals(), progress=True)
+    given = options(locals(), progress=True, is_sampled=True)
     with _running_hccl(given):
         found, plan = _core.synthesize(collective, given)
     return from_json(Synthesis, found, _plan=plan)
@@ -137,8 +139,10 @@ def tune(
     ranks: int | None = None,
     target: str | Iterable[str] | None = None,
     size: Size | Iterable[Size] | None = None,
+    counts: Samples | None = None,
     measure: bool = False,
     synthesis: bool | None = None,
+    batch_invariant: bool = False,
     root: int | None = None,
     in_place: bool = False,
     dtype: str = "fp32",
@@ -157,6 +161,9 @@ def tune(
     serves all the clusters, and otherwise "generic". With "aiv,aicpu" or "aiv,ccu", each entry has
     the engine that is faster at its sizes. Raises `CheckError` if a source is at fault.
 
+    A V variant is tuned for `counts`, of one call or several. With `batch_invariant`, an element's
+    result depends on neither the size of a call nor its place in the buffer.
+
     `hccl` is a folder with HCCL's built libraries, which are then the baseline. With it, `rules`
     is a file for HCCL's tuner plugin, which gets the fastest of HCCL's own algorithms.
     """
@@ -165,6 +172,7 @@ def tune(
         locals(),
         target=first,
         other_targets=others,
+        is_sampled=True,
         progress=True,
         rank_command=rank_command() if measure else None,
     )

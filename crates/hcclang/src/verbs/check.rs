@@ -9,6 +9,7 @@ use hcclang_ir::{Plan, Target};
 use crate::context::Context;
 use crate::error::{Result, refuse};
 use crate::folder::{self, SealedFile};
+use crate::invariance::Invariance;
 use crate::load::{LoadedSource, load, load_uncompiled};
 use crate::options::{Options, writable};
 use crate::plan::PlanHandle;
@@ -23,6 +24,11 @@ pub fn check(source: &AlgorithmSource, options: &Options) -> Result<Report> {
     if loaded.needs_barrier(&options.context)? {
         report.text +=
             "\n  it is right for a caller with a barrier between calls, and `predict` times it";
+    }
+    if loaded.bundle.is_some() && report.faults.is_empty() {
+        let invariance = Invariance::of(&loaded.plans, &options.context)?;
+        report.batch_invariant = invariance.holds();
+        report.text.extend(invariance.proof_line().map(|line| format!("\n  {line}")));
     }
     Ok(report)
 }

@@ -5,6 +5,7 @@ pub mod bench;
 pub mod bundle;
 pub mod calibrate;
 pub mod check;
+pub mod counts;
 #[cfg(target_os = "linux")]
 pub mod emulate;
 pub mod generate;

@@ -19,6 +19,7 @@ use crate::pictures::{TIMELINE_TRANSFERS, TimedRun, on_all_groups, write_picture
 use crate::plan::PlanHandle;
 use crate::prediction::Prediction;
 use crate::report::OverallVerdict;
+use crate::samples::{SampleTime, SampleTimer, all_counts_remark, first_size, load_samples};
 use crate::scope::place_with;
 use crate::shipped::{ShippedTimer, is_reshaped, placement_remark};
 use crate::text::{CUT_SHORT, MICRO, as_map, as_warnings, counted, fixed, listed, percent, range};
@@ -72,6 +73,9 @@ pub struct Synthesis {
     pub hccl_us: Option<f64>,
     /// What that time is predicted from.
     pub hccl_basis: Option<HcclBasis>,
+    /// With counts: each sample's times. The times above are then their means, and the size and the
+    /// cut are those of the first.
+    pub samples: Vec<SampleTime>,
     /// The seed that was used.
     pub seed: u64,
     /// How many Programs were weighed.
@@ -89,14 +93,23 @@ pub struct Synthesis {
 
 /// Finds a fast algorithm for a cluster and one size, and proves it.
 ///
+/// A V variant takes `options.counts` in place of a size.
 /// `options.output` is a `.xml` or `.json` file for the Plan. `ranks` alone stands for a full mesh of
 /// 950s. The target is by default the AICPU on an Ascend cluster, and generic on any other.
 pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> {
     let Options { dtype, op, seed, budget, ref context, .. } = *options;
-    let Some(size) = options.one_size("; `hcclang tune` takes several")? else {
-        refuse!("give --size, such as 512M")
-    };
+    let size = options.one_size("; `hcclang tune` takes several")?;
+    match (size, &options.counts) {
+        (Some(_), Some(_)) => refuse!("give either --size or --counts, not both"),
+        (None, None) if kind.is_varied() => {
+            refuse!("give --counts FILE, or --size for equal blocks")
+        }
+        (None, None) => refuse!("give --size, such as 512M"),
+        _ => {}
+    }
     let cluster = &options.cluster_or_mesh()?;
+    let samples = &load_samples(kind, cluster, options)?;
+    let size = size.map_or_else(|| first_size(kind, cluster, samples), Ok)?;
     require_engine(Some(cluster), options.target)?;
     let mut remarks = cluster.warnings().to_vec();
     let target =
@@ -106,12 +119,13 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
     options
         .require_not_inputs(&writable([&options.output, &options.html, &options.trace])?, None)?;
 
-    let calls = HcclCalls::new(kind, cluster, options.root, &[size], options)?;
+    let mut calls = HcclCalls::new(kind, cluster, options.root, &[size], options)?;
+    calls.sizes[0] = samples.first().unwrap_or(&calls.sizes[0]).clone();
     let baseline = Baseline::new(std::slice::from_ref(cluster), options)?;
     let real = baseline.runs(&calls, target, &mut remarks, options)?.next().transpose()?.flatten();
 
     let (root, in_place) = (options.root.unwrap_or(0), options.in_place.unwrap_or(false));
-    let usual = SynthesisRequest::new(kind, cluster, size);
+    let usual = SynthesisRequest { samples, ..SynthesisRequest::new(kind, cluster, size) };
     let request = SynthesisRequest { dtype, op, root, in_place, target, seed, budget, ..usual };
     let (started, task) = (Instant::now(), context.task("searching"));
     let show = |progress| task.rename(status(progress));
@@ -143,7 +157,7 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
     output.map(|file| file.save(&plan, context)).transpose()?;
     if options.html.is_some() || options.trace.is_some() {
         let (call, has_timeline) = (
-            call_of_size(&shipped, size, dtype),
+            samples.first().cloned().unwrap_or_else(|| call_of_size(&shipped, size, dtype)),
             on_all_groups(transfers, cluster) <= TIMELINE_TRANSFERS,
         );
         let predict =
@@ -156,7 +170,8 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
             remarks.push(format!("{} has too many transfers for a timeline", plan.name));
         }
     }
-    Ok(Synthesis {
+    remarks.extend(all_counts_remark(&[&plan]));
+    let synthesis = Synthesis {
         verdict: OverallVerdict::Ok,
         name: plan.name.clone(),
         collective: plan.collective.name().to_owned(),
@@ -186,8 +201,10 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
         search_seconds,
         complete: found.stop_reason == StopReason::Complete,
         warnings: as_warnings(&remarks),
+        samples: Vec::new(),
         plan,
-    })
+    };
+    synthesis.over_samples(&SampleTimer { kind, cluster, target, options }, &baseline, samples)
 }
 
 fn status(SynthesisProgress { family, candidates, best, bound }: SynthesisProgress) -> String {
@@ -216,6 +233,7 @@ impl fmt::Display for Synthesis {
             self.cut,
             self.split
         )?;
+        f.write_str(&crate::samples::summary(&self.samples))?;
         write!(
             f,
             "\n  plan    {} for target {target}, proved",

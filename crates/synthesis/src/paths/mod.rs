@@ -1,4 +1,4 @@
-//! Scatter, Gather and All2All: each block is divided among paths, some of them through relays.
+//! Scatter, Gather and the All2Alls: each block is divided among paths, some of them through relays.
 
 mod routing;
 
@@ -36,7 +36,9 @@ struct PathParams<'a> {
 pub fn explore(search: &Search) -> Result<(), Interrupted> {
     let Search { problem, interrupt, .. } = search;
     let kind = problem.request.kind;
-    if problem.ranks() == 1 || !matches!(kind, Kind::Scatter | Kind::Gather | Kind::All2All) {
+    let moves_blocks =
+        matches!(kind, Kind::Scatter | Kind::Gather | Kind::All2All | Kind::All2AllV);
+    if problem.ranks() == 1 || !moves_blocks {
         return Ok(());
     }
     let finder = PathFinder::new(problem, interrupt)?;
@@ -108,8 +110,8 @@ fn candidate(
 ) -> Result<Candidate, CandidateError> {
     let Search { problem, interrupt, .. } = search;
     let (mut pieces, mut wires, mut edges) = (Vec::new(), Vec::new(), FxHashMap::default());
-    let (mut divided, mut relayed) = (0, 0);
-    for &BlockDemand { from, to, ref paths } in params.demands {
+    let (mut divided, mut relayed) = (0, 0.0);
+    for &BlockDemand { from, to, weight, ref paths } in params.demands {
         interrupt.poll()?;
         let (input, output) = match problem.request.kind {
             Kind::Scatter => (to, 0),
@@ -121,7 +123,7 @@ fn candidate(
         divided += usize::from(paths.len() > 1);
         let mut at = 0;
         for ((path, _), width) in paths.into_iter().zip(widths) {
-            relayed += if path.len() > 1 { width } else { 0 };
+            relayed += if path.len() > 1 { weight * width as f64 } else { 0.0 };
             let is_cut = params.slices_all || path.len() > 1;
             let slices = if is_cut { (width * params.slices).div_ceil(GRAIN) } else { 1 };
             for slice in 0..slices {
@@ -152,7 +154,7 @@ fn candidate(
         "{} shared {divided} of {} between paths, and relays {:.0}% of the data.",
         params.method,
         counted(blocks, "block"),
-        100.0 * relayed as f64 / (GRAIN as f64 * blocks as f64),
+        100.0 * relayed / (GRAIN as f64 * params.demands.iter().map(|it| it.weight).sum::<f64>()),
     );
     Ok(Candidate { program, description })
 }

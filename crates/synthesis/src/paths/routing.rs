@@ -18,6 +18,8 @@ pub type WirePath = Vec<u32>;
 pub struct BlockDemand {
     pub from: Rank,
     pub to: Rank,
+    /// Its bytes over those of the mean block.
+    pub weight: f64,
     /// Each with its share of the block.
     pub paths: Vec<(WirePath, f64)>,
 }
@@ -70,8 +72,9 @@ impl<'a> PathFinder<'a> {
     /// Each link's busy seconds.
     fn loads(&self, demands: &[BlockDemand]) -> Vec<f64> {
         let mut loads = vec![0.0; self.seconds.len()];
-        let paths = demands.iter().flat_map(|demand| &demand.paths);
-        paths.for_each(|(path, share)| self.add_load(&mut loads, path, *share));
+        for BlockDemand { paths, weight, .. } in demands {
+            paths.iter().for_each(|(path, share)| self.add_load(&mut loads, path, weight * share));
+        }
         loads
     }
 
@@ -121,15 +124,24 @@ impl<'a> PathFinder<'a> {
         (0..self.problem.ranks()).filter(|&rank| rank != hub).map(path).collect()
     }
 
+    /// A block that is empty in the samples may not be so in every call, and gets a short path too.
+    fn weight(&self, from: Rank, to: Rank) -> f64 {
+        const LEAST: f64 = 1.0 / 64.0;
+        match self.problem.request.kind {
+            Kind::All2AllV => (self.problem.input_bytes(from, to) / self.problem.block).max(LEAST),
+            _ => 1.0,
+        }
+    }
+
     /// Routes every block on a path with the fewest hops.
     pub fn shortest(&self) -> Result<Vec<BlockDemand>, Interrupted> {
         let mut demands = Vec::new();
         for hub in self.hubs() {
             self.interrupt.poll()?;
-            demands.extend(self.cheapest(hub, 1.0, |_| 1.0).into_iter().map(|path| BlockDemand {
-                from: self.wires[path[0] as usize].from,
-                to: self.wires[path[path.len() - 1] as usize].to,
-                paths: vec![(path, 1.0)],
+            demands.extend(self.cheapest(hub, 1.0, |_| 1.0).into_iter().map(|path| {
+                let from = self.wires[path[0] as usize].from;
+                let to = self.wires[path[path.len() - 1] as usize].to;
+                BlockDemand { from, to, weight: self.weight(from, to), paths: vec![(path, 1.0)] }
             }));
         }
         Ok(demands)
@@ -156,10 +168,10 @@ impl<'a> PathFinder<'a> {
                 };
                 for (demand, path) in demands.iter_mut().zip(self.cheapest(hub, 0.0, cost)) {
                     for (path, share) in &mut demand.paths {
-                        self.add_load(&mut loads, path, -*share * moved);
+                        self.add_load(&mut loads, path, -*share * moved * demand.weight);
                         *share *= 1.0 - moved;
                     }
-                    self.add_load(&mut loads, &path, moved);
+                    self.add_load(&mut loads, &path, moved * demand.weight);
                     match demand.paths.iter_mut().find(|known| known.0 == path) {
                         Some(known) => known.1 += moved,
                         None => demand.paths.push((path, moved)),
@@ -182,12 +194,17 @@ impl<'a> PathFinder<'a> {
             return Ok(None);
         }
         let relay_penalty = relay_penalty * self.time(demands) / demands.len() as f64;
-        let load = |(link, seconds)| ResourceLoad { stage: 0, resource: link as u32, seconds };
-        let options = (0..).zip(demands).flat_map(|(demand, BlockDemand { paths, .. })| {
+        let options = (0..).zip(demands).flat_map(|(demand, BlockDemand { paths, weight, .. })| {
+            let load = move |(link, seconds): (usize, f64)| ResourceLoad {
+                stage: 0,
+                resource: link as u32,
+                seconds: weight * seconds,
+            };
             paths.iter().enumerate().map(move |(nth, (path, _))| SplitOption {
                 demand,
                 loads: self.links(path).map(load).collect(),
                 penalty: relay_penalty
+                    * weight
                     * ((path.len() - 1) as f64 + if nth == 0 { 0.0 } else { 0.1 }),
             })
         });
@@ -216,20 +233,21 @@ impl<'a> PathFinder<'a> {
         let mut taken = vec![0; demands.len() * parts];
         for part in (0..PASSES).flat_map(|_| 0..parts) {
             let busiest = loads.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-            for (BlockDemand { paths, .. }, taken) in
+            for (BlockDemand { paths, weight, .. }, taken) in
                 demands.iter_mut().zip(taken.chunks_mut(parts))
             {
                 self.interrupt.poll()?;
-                self.add_load(&mut loads, &paths[taken[part]].0, -share);
+                let load = share * *weight;
+                self.add_load(&mut loads, &paths[taken[part]].0, -load);
                 paths[taken[part]].1 -= share;
                 let rise = |(link, seconds): (usize, f64)| {
-                    let added = share * seconds;
+                    let added = load * seconds;
                     added * congestion_price((loads[link] + added / 2.0) / busiest)
                 };
                 let cost = |nth: usize| self.links(&paths[nth].0).map(rise).sum::<f64>();
                 let costs = (0..paths.len()).map(|nth| (cost(nth).to_bits(), nth));
                 taken[part] = costs.min().map_or(0, |cheapest| cheapest.1);
-                self.add_load(&mut loads, &paths[taken[part]].0, share);
+                self.add_load(&mut loads, &paths[taken[part]].0, load);
                 paths[taken[part]].1 += share;
             }
         }

@@ -7,9 +7,9 @@
 
 mod matching;
 mod overlays;
-mod packing;
+pub mod packing;
 mod params;
-mod problem;
+pub mod problem;
 
 use hcclang_ir::{CollectiveKind as Kind, Interrupted, counted};
 

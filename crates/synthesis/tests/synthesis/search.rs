@@ -84,8 +84,8 @@ fn other_errors_name_their_cause() {
     let (small, huge) = (cluster("950:4"), cluster("950:257x8"));
     let request = SynthesisRequest::new(Kind::Reduce, &small, 64);
     assert!(
-        error_message(&SynthesisRequest { kind: Kind::All2AllV, ..request })
-            .starts_with("all2allv cannot")
+        error_message(&SynthesisRequest { kind: Kind::SendRecv, ..request })
+            .starts_with("sendrecv cannot")
     );
     assert!(
         error_message(&SynthesisRequest { root: 4, ..request })

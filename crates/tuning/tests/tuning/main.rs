@@ -18,7 +18,13 @@ use hcclang_tuning::{
 };
 
 fn case(topology: Topology) -> [TuningCase; 1] {
-    [TuningCase { topology, root: 0, user_algorithms: Vec::new(), hccl_runs: Default::default() }]
+    [TuningCase {
+        topology,
+        root: 0,
+        user_algorithms: Vec::new(),
+        samples: Vec::new(),
+        hccl_runs: Default::default(),
+    }]
 }
 
 fn preset(spec: &str) -> Topology {
@@ -36,6 +42,7 @@ fn request(kind: Kind, cases: &[TuningCase]) -> TuningRequest<'_> {
         other_targets: &[],
         sizes: &[],
         use_synthesis: false,
+        batch_invariant: false,
         seed: 0,
         budget: None,
         measure: None,

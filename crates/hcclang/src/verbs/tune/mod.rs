@@ -1,5 +1,7 @@
 //! `tune`.
 
+mod counts;
+mod invariance;
 mod result;
 #[cfg(target_os = "linux")]
 mod rules;
@@ -26,6 +28,7 @@ use crate::error::{Result, refuse, usage};
 use crate::load::ScopedPlan;
 use crate::options::{Options, Timer, writable};
 use crate::plan::PlanHandle;
+use crate::samples::all_counts_remark;
 use crate::scope::{place, scope_for};
 use crate::shipped::{ShippedTimer, is_reshaped, placement_remark};
 use crate::source::AlgorithmSource;
@@ -69,6 +72,8 @@ pub fn tune(
     if options.rules.is_some() && options.hccl.is_none() {
         refuse!("--rules times HCCL's own algorithms, so it needs --hccl DIR");
     }
+    invariance::require_supported(kind, &clusters, options)?;
+    let (samples, options) = &counts::with_sample_sizes(kind, &clusters, options)?;
     let sizes = match options.sorted_sizes() {
         sizes if sizes.is_empty() => usual_sizes(measured),
         sizes if sizes.len() > MAX_SIZES => {
@@ -82,6 +87,7 @@ pub fn tune(
         cases.extend(roots.into_iter().map(|root| SweepInputs::new(cluster, root)));
         remarks.extend_from_slice(cluster.warnings());
     }
+    cases.iter_mut().for_each(|case| case.samples.clone_from(samples));
     for source in sources {
         sources::add_source(source, kind, &mut cases, &outputs, &mut remarks, options)?;
     }
@@ -95,6 +101,10 @@ pub fn tune(
     }
     if options.rules.is_none() || options.output.is_some() || !sources.is_empty() {
         for case in &mut cases {
+            if !samples.is_empty() {
+                counts::add_hccl_times(case, (kind, target), &baseline, &mut remarks, options)?;
+                continue;
+            }
             let calls = HcclCalls::new(kind, &case.cluster, case.root, &sizes, options)?;
             for (&size, run) in
                 sizes.iter().zip(baseline.runs(&calls, target, &mut remarks, options)?)
@@ -103,6 +113,7 @@ pub fn tune(
             }
         }
         let plans = compare(kind, &cases, &targets, &mut tuning, &mut remarks, options)?;
+        invariance::judge(&plans, &cases, &mut tuning, &mut remarks, options)?;
         if let Some(path) = &options.output {
             write_bundle(path, plans, context)?;
         }
@@ -147,6 +158,8 @@ fn compare(
     }
     let mut plans = Vec::new();
     for (case, result) in cases.iter().zip(swept) {
+        let winners = Vec::from_iter(result.winners.iter().map(|it| &**it.plan.plan()));
+        remarks.extend(all_counts_remark(&winners));
         // A cluster that was only assumed does not restrict the Bundle.
         let meant_for = Some(&case.cluster).filter(|_| !options.topology.is_empty());
         plans.extend(result.winners.iter().map(|it| ScopedPlan {
@@ -200,7 +213,7 @@ fn sweep(
 ) -> Result<Vec<TuningResult>> {
     let context = &options.context;
     let mut requested = Vec::new();
-    for SweepInputs { cluster, root, candidates, hccl } in cases {
+    for SweepInputs { cluster, root, candidates, samples, hccl } in cases {
         let mut own = Vec::new();
         for candidate in candidates {
             let (name, mut target) = (&candidate.name, targets[0]);
@@ -221,6 +234,7 @@ fn sweep(
             topology: (**cluster).clone(),
             root: root.unwrap_or(0),
             user_algorithms: own,
+            samples: samples.clone(),
             hccl_runs: hccl.iter().map(|(&size, it)| (size, it.run)).collect(),
         });
     }
@@ -246,6 +260,7 @@ fn sweep(
         other_targets: &targets[1..],
         sizes: &options.sorted_sizes(),
         use_synthesis: options.synthesis.unwrap_or(!is_assumed),
+        batch_invariant: options.batch_invariant,
         seed: options.seed,
         budget: options.budget,
         measure: options.measure.is_some().then_some::<MeasureFn>(&measure),
@@ -358,6 +373,7 @@ fn add_results(
             entry: first_entry + sample.winner,
             time_us: sample.time * MICRO,
             range_us: range.map(|range| range.map(|time| time * MICRO)),
+            unrestricted_us: sample.unrestricted_time.map(|time| time * MICRO),
             is_gain_sure: sample.is_gain_sure,
             bound_us: sample.bound.map(|time| time * MICRO),
             hccl_us: hccl.as_ref().map(|hccl| hccl.run.time * MICRO),
@@ -372,6 +388,7 @@ fn add_results(
             CandidateOrigin::User => (EntryOrigin::Source, None),
             CandidateOrigin::Library => (EntryOrigin::Library, None),
             CandidateOrigin::Synthesis(size) => (EntryOrigin::Synthesis, Some(size)),
+            CandidateOrigin::OneTree => (EntryOrigin::Synthesis, None),
         };
         TunedEntry {
             case: case.clone(),

@@ -75,6 +75,8 @@ pub struct TunedSize {
     pub entry: usize,
     /// That entry's time.
     pub time_us: f64,
+    /// If the entry had to be batch-invariant: the least time of any candidate.
+    pub unrestricted_us: Option<f64>,
     /// Nine measurements in ten should fall between these two times, unless times are measured.
     pub range_us: Option<[f64; 2]>,
     /// Whether that entry is faster than HCCL's choice over the whole range of the prediction.
@@ -135,6 +137,12 @@ pub struct Tuning {
     pub results: Vec<TunedSize>,
     /// For each cluster and size, if rules were written.
     pub rules: Vec<RuledSize>,
+    /// Whether one tree, on one engine, reduces every element at every size. `None` if nothing is
+    /// reduced, or if there are too many ranks to tell.
+    pub batch_invariant: Option<bool>,
+    /// What the text says of that.
+    #[serde(skip)]
+    pub(super) invariance_lines: Vec<String>,
     /// How many algorithms were compared.
     pub candidates: usize,
     /// The seed that was used.
@@ -185,6 +193,7 @@ impl fmt::Display for Tuning {
         if !self.rules.is_empty() {
             parts.push(WHERE_RULES_APPLY.map(str::to_owned).to_vec());
         }
+        parts.extend((!self.invariance_lines.is_empty()).then(|| self.invariance_lines.clone()));
         let parts = Vec::from_iter(parts.iter().map(|lines| lines.join("\n")));
         f.write_str(&parts.join("\n\n"))?;
         if self.entries.is_empty() {
@@ -214,6 +223,8 @@ impl Tuning {
             entries: Vec::new(),
             results: Vec::new(),
             rules: Vec::new(),
+            batch_invariant: None,
+            invariance_lines: Vec::new(),
             candidates: 0,
             seed: options.seed,
             search_seconds: 0.0,

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hcclang_backends::{backend, program_for_bundle};
-use hcclang_ir::{CollectiveKind, Rank, Target};
+use hcclang_ir::{CallSizes, CollectiveKind, Rank, Target};
 use hcclang_simulate::TimeEstimate;
 use hcclang_topology::Cluster;
 use hcclang_tuning::UserAlgorithm;
@@ -22,13 +22,21 @@ pub struct SweepInputs {
     pub cluster: Cluster,
     pub root: Option<Rank>,
     pub candidates: Vec<UserCandidate>,
+    /// The options' counts, if they have any.
+    pub samples: Vec<CallSizes>,
     /// By size, where more than a stand-in is known.
     pub hccl: BTreeMap<u64, HcclTime>,
 }
 
 impl SweepInputs {
     pub fn new(cluster: &Cluster, root: Option<Rank>) -> Self {
-        Self { cluster: cluster.clone(), root, candidates: Vec::new(), hccl: BTreeMap::new() }
+        Self {
+            cluster: cluster.clone(),
+            root,
+            candidates: Vec::new(),
+            samples: Vec::new(),
+            hccl: BTreeMap::new(),
+        }
     }
 }
 
