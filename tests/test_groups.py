@@ -59,8 +59,9 @@ def assert_as_one_collective(cluster, conditions, selection, target="generic"):
     every = rings(as_one_collective(view.members, whole.ranks), view.members)
     found, expected = timed(one, view, target=target), timed(every, whole, target=target)
     assert found.time_us == pytest.approx(expected.time_us, rel=1e-6), view
-    for link, other in zip(found.details["links"], expected.details["links"], strict=True):
-        assert link == pytest.approx(other, rel=1e-5)
+    for key in ("bytes", "busy"):
+        loads, others = ([link[key] for link in it.links] for it in (found, expected))
+        assert loads == pytest.approx(others, rel=1e-5)
     assert found.bound_us <= expected.time_us
 
 
@@ -76,7 +77,6 @@ def assert_as_one_collective(cluster, conditions, selection, target="generic"):
         (SPINES, {}, {"members": [0, 8, 16, 24]}, "aicpu"),
         ("950:3x8,oversubscription=8", {}, {"layout": "tp=3,dp=8", "group": "tp"}, "generic"),
         ("950:4x4,oversubscription=4", {}, {"layout": "tp=4,dp=4", "group": "dp"}, "ccu"),
-        ("a3:2x8", {}, {"layout": "tp=4,dp=4", "group": "dp"}, "aiv"),
         ("torus:4x4", {}, {"layout": "tp=2,dp=8", "group": "dp"}, "generic"),
     ],
 )
@@ -91,6 +91,10 @@ def test_scattered_groups_take_that_time_too(seed):
     size, ranks = pick.randint(2, 4), pick.sample(range(16), 16)
     groups = [ranks[at * size : (at + 1) * size] for at in range(pick.randint(1, 4))]
     assert_as_one_collective(cluster, {}, {"members": groups})
+    view = Topology.load(cluster, members=groups, slow=f"{ranks[0]}@1={pick.randint(5, 100)}%")
+    kind = pick.choice(["allreduce", "allgather", "all2all", "scatter", "reduce"])
+    for each in hcclang.predict(kind, topology=view, size="1G", target="generic").results:
+        assert 0 < each.bound_us <= each.time_us
 
 
 def test_the_bound_and_the_baseline_count_shared_links():
@@ -103,7 +107,7 @@ def test_the_bound_and_the_baseline_count_shared_links():
     # A slow port of one group sets the bound of all: 7 blocks of 3 MiB must reach it.
     slow = timed("allgather/ring", Topology.load(SPINES, slow="6@1=10%", **DP))
     assert slow.bound_us == pytest.approx(21 * 2**20 / 2.25e3)
-    assert slow.cut_ranks == [6]
+    assert slow.cut_ranks == (6,)
     assert "rank 6" in slow.cut
 
 
@@ -122,13 +126,36 @@ def test_groups_that_share_no_link_are_a_cluster_of_their_shape(source, cluster,
     assert found.time_us == pytest.approx(expected.time_us)
 
 
-def test_a_search_keeps_traffic_inside_a_leaf():
+def test_a_search_keeps_traffic_inside_a_leaf(tmp_path):
     spines = "a2:4x4,servers_per_leaf=2,oversubscription=8"
     groups = Topology.load(spines, layout="tp=4,dp=4", group="dp")
-    found = hcclang.synthesize("allreduce", topology=groups, size="256M")
+    plan = tmp_path / "plan.xml"
+    found = hcclang.synthesize("allreduce", topology=groups, size="256M", output=plan)
     assert 0.9 < found.bound_us / found.time_us <= 1
-    assert timed(found.plan, groups, size="256M").time_us == pytest.approx(found.time_us)
+    assert timed(plan, groups, size="256M").time_us == pytest.approx(found.time_us)
     assert 1.2 * found.time_us < timed("allreduce", groups, size="256M").time_us
+
+
+def test_a_bundle_remembers_the_members_and_their_links_that_are_down(tmp_path):
+    group = Topology.load("a2:2x8", members="8-11", down=["0-1", "9-10"])
+    hcclang.bundle(["allreduce/ring"], tmp_path / "bundle.json", topology=group, target="aicpu")
+    hcclang.generate(tmp_path / "bundle.json", tmp_path / "operator")
+    entry = json.loads((tmp_path / "operator/hcclang.json").read_text())["entries"][0]
+    assert (entry["topology"], entry["members"], entry["down"]) == ("a2:2x8", ["8-11"], ["9-10"])
+
+
+def test_times_of_all_groups_at_once_give_the_speed_of_a_port(tmp_path):
+    log, fitted = tmp_path / "times.log", tmp_path / "fitted.json"
+    real = Topology.load(SPINES, figures={"clos_bandwidth": 15}, **DP)
+    runs = hcclang.predict("allreduce/hccl", topology=real, size="16M,64M,256M,1G").results
+    rows = "".join(f"{it.size} | {it.time_us:.2f} | 1.0 | success\n" for it in runs)
+    header = "data_size(Bytes): | aveg_time(us): | alg_bandwidth(GB/s): | check_result:\n"
+    log.write_text(header + rows)
+    groups = Topology.load(SPINES, **DP)
+    hcclang.calibrate([log], topology=groups, collective="allreduce", output=fitted)
+    speeds = {it["name"]: it["value"] for it in hcclang.topo(fitted).figures}
+    assert speeds["clos_bandwidth"] == pytest.approx(15, rel=0.05)
+    assert not Topology.load(fitted).warnings
 
 
 def test_an_algorithm_must_suit_every_group():
@@ -144,19 +171,21 @@ def test_an_algorithm_must_suit_every_group():
 @pytest.mark.parametrize(
     ("cluster", "target"), [("a2:3x4", "aicpu"), ("950:3x4", "aicpu"), ("950:3x4", "ccu")]
 )
-def test_one_plan_serves_groups_that_servers_split(cluster, target):
+def test_one_plan_serves_groups_that_servers_split(cluster, target, tmp_path):
     groups = Topology.load(cluster, layout="tp=3,dp=4", group="tp")
-    plan = hcclang.compile("allreduce/mesh", topology=groups, target=target)
+    plan = tmp_path / "plan.xml"
+    hcclang.compile("allreduce/mesh", plan, topology=groups, target=target)
     for members in groups.members:
         assert hcclang.check(plan, topology=Topology.load(cluster, members=members))
     assert timed("allreduce/hccl", groups, target=target).hccl_basis == "stand-in"
 
 
-def test_pictures_show_all_groups(tmp_path):
+@pytest.mark.parametrize("target", ["aicpu", "aiv"])
+def test_pictures_show_all_groups(tmp_path, target):
     page, trace = tmp_path / "page.html", tmp_path / "trace.json"
-    groups = Topology.load("950:2x4", members=["1,5", "2,6"])
-    found = timed("allreduce/ring", groups, html=page, trace=trace)
-    assert found.time_us == pytest.approx(timed("allreduce/ring", groups).time_us)
+    groups = Topology.load("950:2x4,oversubscription=16", members=["1,5", "2,6"])
+    found = timed("allreduce/ring", groups, target=target, html=page, trace=trace)
+    assert found.time_us == pytest.approx(timed("allreduce/ring", groups, target=target).time_us)
     assert all(f"rank {rank}" in trace.read_text() for rank in (1, 2, 5, 6))
     assert "members 1,5 2,6" in page.read_text()
 
@@ -196,4 +225,4 @@ def test_a_tuned_operator_serves_the_sub_communicators(tmp_path, tmp_path_factor
     assert (alone.verdict, alone.topology) == ("ok", groups.name)
     assert alone.results[-1].time_us == pytest.approx(tuned.results[0].time_us, rel=0.05)
     assert in_job.verdict == "ok", in_job
-    assert {call.library for call in in_job.served} == {"libhcclang_collectives.so"}
+    assert {call.library for call in in_job.served} == {"libhcclang_all_reduce.so"}

@@ -60,7 +60,7 @@ pub fn write_pictures(runs: &[TimedRun], topology: &Topology, options: &Options)
             options.context.run(
                 format_args!("writing {}", path.display()),
                 |it| match is_page {
-                    true => hcclang_report::html(topology.whole(), &entries, it),
+                    true => hcclang_report::html(topology, &entries, it),
                     false => hcclang_report::trace(&entries, it),
                 },
             )?;

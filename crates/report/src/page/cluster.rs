@@ -28,6 +28,7 @@ pub(super) struct PageCluster<'a> {
 
 impl<'a> PageCluster<'a> {
     pub fn new(topology: &'a Topology) -> Self {
+        let (name, topology) = (topology.name(), topology.whole());
         let (ranks, link_count) = (topology.ranks(), topology.links().len());
 
         let drawn = if link_count <= MAX_LINKS { topology.links() } else { &[] };
@@ -36,7 +37,7 @@ impl<'a> PageCluster<'a> {
         });
         let switches = (0..topology.switches()).map(|at| topology.node_name(Node::Switch(at)));
         Self {
-            name: topology.name(),
+            name,
             ranks,
             servers: topology.servers(),
             rows: topology.mesh_axes().map(|axes| axes.rows).unwrap_or_default(),

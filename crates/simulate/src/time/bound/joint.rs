@@ -89,7 +89,7 @@ impl<'a> CutUnion<'a> {
         let reason = match cuts {
             [(cut, _)] if capacity <= cut.capacity * (1.0 + 1e-9) => cut.reason.clone(),
             _ => format!(
-                "{} must move {} in all over {}{}.",
+                "{} at once must move {} over {}{}.",
                 counted(cuts.len(), "group"),
                 in_units(bytes),
                 over_links(links.len(), capacity),
