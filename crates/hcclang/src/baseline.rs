@@ -1,18 +1,18 @@
 //! What HCCL does for a call, which is the baseline of every speed-up.
 
-use std::sync::Arc;
-
-use hcclang_baseline::{HcclCall, ModelError, model, select_aiv};
+use hcclang_baseline::{HcclCall, ModelError, ModelledCall, model, model_symmetric, select_aiv};
 use hcclang_ir::{
-    CallSizes, Collective, CollectiveKind, DataType, Engine, ExpansionMode, Operator, Plan, Rank,
-    Scope, Target,
+    CallSizes, Collective, CollectiveKind, DataType, Engine, ExpansionMode, Operator, Rank, Scope,
+    Target,
 };
 use hcclang_simulate::{PredictedRun, count_of_size};
 use hcclang_topology::Cluster;
 use serde::Serialize;
 
 use crate::error::{Error, Result, refuse};
+use crate::load::MAX_PLAIN_RANKS;
 use crate::options::Options;
+use crate::plan::PlanHandle;
 use crate::shipped::ShippedTimer;
 use crate::text::MICRO;
 #[cfg(target_os = "linux")]
@@ -100,7 +100,8 @@ pub struct HcclTasks {
     pub algorithm: String,
     /// HCCL may fall back from the one that was asked for.
     pub engine: &'static str,
-    pub plan: Arc<Plan>,
+    /// On a large cluster it may be symmetric, and is then only fit for timing.
+    pub plan: PlanHandle,
     pub sizes: CallSizes,
 }
 
@@ -145,7 +146,7 @@ impl Baseline {
             let (_task, interrupt) =
                 (options.context.task("timing HCCL"), options.context.interrupt());
             let HcclTasks { plan, sizes, .. } = &tasks;
-            let run = hcclang_simulate::predict(plan, sizes, calls.cluster, false, interrupt);
+            let run = plan.predict(sizes, calls.cluster, false, interrupt);
             interrupt.poll()?;
             Ok(run.ok().map(|run| HcclRun { tasks, run }))
         }))
@@ -224,7 +225,7 @@ impl<'a> HcclCalls<'a> {
         &self,
         basis: HcclBasis,
         algorithm: &str,
-        plan: Arc<Plan>,
+        plan: PlanHandle,
         sizes: CallSizes,
     ) -> HcclTasks {
         let name = format!("{}/hccl ({algorithm})", self.collective.kind());
@@ -244,12 +245,20 @@ impl<'a> HcclCalls<'a> {
         let call =
             HcclCall { collective, sizes, dtype: *dtype, op: *op, topology: self.cluster, mode };
         let _task = context.task("modelling HCCL");
-        match model(&call, context.interrupt()) {
+        let modelled = match collective.ranks() {
+            ..=MAX_PLAIN_RANKS => {
+                model(&call, context.interrupt()).map(|ModelledCall { algorithm, engine, plan }| {
+                    ModelledCall { algorithm, engine, plan: plan.into() }
+                })
+            }
+            _ => model_symmetric(&call, context.interrupt()),
+        };
+        match modelled {
             Ok(it) => {
                 // No test holds the kernels to recordings, as one does the other engines' tasks.
                 let basis =
                     if it.engine == Engine::Aiv { HcclBasis::StandIn } else { HcclBasis::Modelled };
-                Ok(Some(self.tasks(basis, it.algorithm, Arc::new(it.plan), sizes.clone())))
+                Ok(Some(self.tasks(basis, it.algorithm, it.plan.into(), sizes.clone())))
             }
             Err(ModelError::NotCovered(_))
                 if mode == ExpansionMode::Aiv && select_aiv(&call) == Ok(None) =>
@@ -269,7 +278,7 @@ impl<'a> HcclCalls<'a> {
         Ok(stand_in.ok().map(|plan| {
             let family = plan.name.rsplit('(').next().unwrap_or_default().trim_end_matches(')');
             let algorithm = format!("{family} on aicpu");
-            self.tasks(HcclBasis::StandIn, &algorithm, Arc::clone(&plan), sizes.clone())
+            self.tasks(HcclBasis::StandIn, &algorithm, plan.clone(), sizes.clone())
         }))
     }
 }
@@ -305,7 +314,10 @@ impl HcclCalls<'_> {
                 format!("HCCL's {algorithm} {outcome} on {}; it is {doubt}", self.cluster.name())
             }));
             let tasks = call.tasks;
-            all.push(tasks.map(|it| self.tasks(HcclBasis::Recorded, algorithm, it.plan, it.sizes)));
+            all.push(
+                tasks
+                    .map(|it| self.tasks(HcclBasis::Recorded, algorithm, it.plan.into(), it.sizes)),
+            );
         }
         Ok(all)
     }

@@ -78,6 +78,14 @@ pub fn adapts_to_cluster(engine: Engine) -> bool {
     }
 }
 
+/// Whether its compiler can keep a Program's symmetry. The others' choices depend on each rank's number.
+pub fn keeps_symmetry(engine: Engine) -> bool {
+    match engine {
+        Engine::Generic | Engine::Aicpu | Engine::Cpu => true,
+        Engine::Aiv | Engine::Ccu => false,
+    }
+}
+
 /// Whether Plans for it run on this host's processes, and so can be measured.
 pub fn is_measurable(engine: Engine) -> bool {
     match engine {

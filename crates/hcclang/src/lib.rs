@@ -95,7 +95,7 @@ pub mod internal {
     pub use hcclang_formats::MAX_FILE_BYTES;
 
     pub use crate::call::{call_with, count_step};
-    pub use crate::load::{LoadedSource, ScopedPlan, load, load_uncompiled};
+    pub use crate::load::{LoadedSource, ScopedPlan, load, load_symmetric, load_uncompiled};
     pub use crate::manifest::ProjectCall;
     pub use crate::memory::bytes_left;
     pub use crate::text::quoted;

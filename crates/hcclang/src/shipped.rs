@@ -1,14 +1,14 @@
 //! The form in which an operator would run a Plan. Every printed time is that of this form.
 
 use hcclang_backends::{self as backends, backend};
-use hcclang_ir::{Collective, Plan, Target};
+use hcclang_ir::{Collective, CollectiveKind, Counts, Origin, Plan, Target};
 use hcclang_topology::Cluster;
 
 use crate::call::call_of_size;
 use crate::context::Context;
-use crate::engine::adapts_to_cluster;
+use crate::engine::{adapts_to_cluster, keeps_symmetry};
 use crate::error::{Error, Result};
-use crate::load::{LoadedSource, load_uncompiled};
+use crate::load::{LoadedSource, load_symmetric_uncompiled};
 use crate::options::Options;
 use crate::plan::PlanHandle;
 use crate::program::SharedProgram;
@@ -20,8 +20,15 @@ impl LoadedSource {
         let context = &options.context;
         let backend = options.target.and_then(|target| backend(target.engine));
         let (Some(backend), Some(program)) = (backend, self.program().cloned()) else {
-            let loaded = self.compile(options)?;
-            return loaded.require_no_fault(context).map(|()| loaded);
+            let mut loaded = self.compile(options)?;
+            loaded.require_no_fault(context)?;
+            if let (Some(backend), Some(_)) = (backend, &loaded.program)
+                && let Some(legal) =
+                    loaded.legalize(&loaded.plans[0].plan, backend.target(), context)?
+            {
+                loaded.plans = vec![legal.into()];
+            }
+            return Ok(loaded);
         };
         let _task = context.task(format_args!("compiling for target {}", backend.target()));
         let cluster = self.cluster.clone();
@@ -63,6 +70,15 @@ impl LoadedSource {
         context: &Context,
     ) -> Result<Option<PlanHandle>> {
         let Some(backend) = backend(target.engine) else { return Ok(None) };
+        let is_compiled_for_target = (plan.target, plan.origin) == (target, Origin::Compiled);
+        if plan.symmetric().is_some()
+            && is_compiled_for_target
+            && keeps_symmetry(target.engine)
+            && plan.counts == Counts::Any
+            && plan.prove(self.cluster(), context)?.is_ok_and(|it| it.report().warnings.is_empty())
+        {
+            return Ok(None);
+        }
         let _task = context.task(format_args!("compiling for target {target}"));
         let (proved, topology) = (plan.proved(context)?, self.cluster.as_deref());
         let legal = backends::legalize(backend, &proved, topology, context.interrupt());
@@ -89,6 +105,10 @@ pub fn as_called(plan: &PlanHandle, context: &Context) -> Result<PlanHandle> {
     let Some(backend) = backend(plan.target.engine).filter(|_| plan.collective.in_place()) else {
         return Ok(plan.clone());
     };
+    // Where the output covers the input, an operator has no working copy, and runs the Plan as it is.
+    if plan.symmetric().is_some() && plan.collective.kind() != CollectiveKind::ReduceScatter {
+        return Ok(plan.clone());
+    }
     let proved = plan.proved(context)?;
     Ok(context.run("proving", |interrupt| backend.called_in_place(&proved, interrupt))?.into())
 }
@@ -124,18 +144,18 @@ impl ShippedTimer<'_> {
     }
 
     /// The predicted seconds of a shipped Plan.
-    pub fn time(&self, plan: &Plan, size: u64) -> Result<f64> {
+    pub fn time(&self, plan: &PlanHandle, size: u64) -> Result<f64> {
         let call = call_of_size(plan, size, self.options.dtype);
-        let predict = |it: &_| hcclang_simulate::predict(plan, &call, self.cluster, false, it);
+        let predict = |it: &_| plan.predict(&call, self.cluster, false, it);
         Ok(self.options.context.run("predicting", predict)?.time)
     }
 
     /// The predicted seconds of our stand-in for what HCCL's selector picks.
     pub fn stand_in_time(&self, collective: &Collective, size: u64) -> Result<f64> {
-        self.time(&*self.stand_in(collective, size)?, size)
+        self.time(&self.stand_in(collective, size)?, size)
     }
 
-    /// That stand-in, as it would be shipped.
+    /// That stand-in, as it would be shipped. It may be symmetric.
     pub fn stand_in(&self, collective: &Collective, size: u64) -> Result<PlanHandle> {
         let options = Options {
             target: Some(self.target),
@@ -146,7 +166,7 @@ impl ShippedTimer<'_> {
             ..self.options.clone()
         };
         let source = AlgorithmSource::Library(format!("{}/hccl", collective.kind()));
-        let legal = load_uncompiled(&source, &options)?.compile_legal(&options)?;
+        let legal = load_symmetric_uncompiled(&source, &options)?.compile_legal(&options)?;
         as_called(&legal.plans[0].plan, &options.context)
     }
 }

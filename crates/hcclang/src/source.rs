@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hcclang_algorithms::CatalogEntry;
-use hcclang_ir::{CollectiveKind, Program, Rank};
+use hcclang_ir::{CollectiveKind, Program, Rank, SymmetricProgram};
 use hcclang_topology::Cluster;
 
 use crate::error::Result;
@@ -99,6 +99,12 @@ impl From<PathBuf> for AlgorithmSource {
 
 impl From<Program> for AlgorithmSource {
     fn from(program: Program) -> Self {
+        Self::Program(program.into())
+    }
+}
+
+impl From<SymmetricProgram> for AlgorithmSource {
+    fn from(program: SymmetricProgram) -> Self {
         Self::Program(program.into())
     }
 }

@@ -38,7 +38,7 @@ impl Plan {
         let worker = Worker::new();
         let (plan, context) = (self.0.clone(), worker.context.clone());
         let format = if as_json { PlanFormat::Json } else { PlanFormat::Xml };
-        worker.run(py, move || format.text_of(&plan, &context).map(LongText))
+        worker.run(py, move || format.text_of_handle(&plan, &context).map(LongText))
     }
 
     fn __eq__(&self, other: &Self) -> bool {

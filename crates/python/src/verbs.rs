@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hcclang::internal::load;
+use hcclang::internal::load_symmetric;
 use hcclang::{
     AlgorithmSource, CollectiveOption, ExpertRouting, Options, PlanFormat, TopologyQuery,
 };
@@ -50,12 +50,12 @@ pub fn generate(source: &Any, keywords: Keywords) -> PyResult<LongText> {
 pub fn plan_text(source: &Any, as_json: bool, keywords: Keywords) -> PyResult<LongText> {
     let must_be_right = keywords.flag("check")?.unwrap_or(false);
     on_source(source, keywords, move |source, options| {
-        let (loaded, context) = (load(source, options)?, &options.context);
+        let (loaded, context) = (load_symmetric(source, options)?, &options.context);
         if must_be_right {
             loaded.require_no_fault(context)?;
         }
         let format = if as_json { PlanFormat::Json } else { PlanFormat::Xml };
-        format.text_of(loaded.only_plan(context)?, context).map(LongText)
+        format.text_of_handle(loaded.only_plan(context)?, context).map(LongText)
     })
 }
 

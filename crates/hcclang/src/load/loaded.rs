@@ -8,6 +8,7 @@ use hcclang_ir::{Accumulation, Bundle, BundleEntry, CollectiveKind, Fault, Progr
 use hcclang_ir::{Scope, Source};
 use hcclang_topology::Cluster;
 
+use crate::context::Context;
 use crate::diagnostic::Diagnostic;
 use crate::engine::require_accumulation;
 use crate::error::{Result, refuse};
@@ -71,9 +72,21 @@ impl LoadedSource {
         if self.bundle.is_some() { &self.plans } else { &self.plans[..self.plans.len().min(1)] }
     }
 
-    /// The Program, unless the source holds saved Plans.
+    /// The Program, unless it is symmetric or the source holds saved Plans.
     pub fn program(&self) -> Option<&Arc<Program>> {
-        self.program.as_ref().map(|shared| &shared.program)
+        self.program.as_ref().and_then(SharedProgram::plain)
+    }
+
+    /// The same source with Plans that list every rank.
+    pub(crate) fn unrolled(mut self, context: &Context) -> Result<Self> {
+        for ScopedPlan { plan, .. } in
+            self.plans.iter_mut().filter(|it| it.plan.symmetric().is_some())
+        {
+            // The proof is much cheaper now, and holds for the unrolled Plan too.
+            drop(plan.prove(None, context)?);
+            *plan = plan.unrolled(context)?;
+        }
+        Ok(self)
     }
 
     /// The cluster that it was loaded for.
@@ -142,7 +155,7 @@ impl LoadedSource {
 
     /// The path to show for a line that a Plan names, and its text if that can be trusted.
     pub(crate) fn excerpts(&self) -> impl Fn(&Source) -> Excerpt {
-        let directory = self.program().map(|program| program.directory());
+        let directory = self.program.as_ref().map(|program| program.written().directory());
         let lines = std::cell::LazyCell::new(|| {
             Vec::from_iter(self.text.iter().flat_map(|saved| saved.text.split('\n')))
         });

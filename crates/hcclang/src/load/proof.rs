@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hcclang_check::Severity;
-use hcclang_ir::{Counts, Fault, Plan, Rank, Target, Verdict, group_digits};
+use hcclang_ir::{Counts, Fault, Plan, Rank, Verdict, group_digits};
 
 use super::loaded::{LoadedSource, ScopedPlan};
 use crate::call::count_step;
@@ -112,12 +112,10 @@ impl LoadedSource {
         verdict: Verdict,
         context: &Context,
     ) -> Result<Option<Vec<Fault>>> {
-        let written = match (self.program(), &self.text) {
+        let written = match (&self.program, &self.text) {
             // Merged and staged transfers would blur which line is wrong.
             (Some(program), _) if verdict == Verdict::WrongResult => {
-                let compile =
-                    |it: &_| hcclang_compile::compile_verbatim(program, Target::GENERIC, it);
-                Some(PlanHandle::from(context.run("proving", compile)?))
+                Some(program.compile_verbatim(context)?)
             }
             (None, Some(saved)) if !saved.has_own_lines => {
                 let (name, root) = (self.file_name(), plan.collective.root().unwrap_or(0));

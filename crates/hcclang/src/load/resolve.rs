@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hcclang_algorithms::{Blueprint, BuildRequest};
+use hcclang_algorithms::BuildRequest;
 use hcclang_files::{exists, normalized, read_text};
 use hcclang_formats::{MAX_FILE_BYTES, ReadError};
 use hcclang_ir::{
@@ -12,10 +12,10 @@ use hcclang_ir::{
 };
 use hcclang_topology::Cluster;
 
+use super::library;
 use super::loaded::{LoadedSource, SavedText, ScopedPlan, TEXT_NAME};
-use crate::engine::require_engine;
+use crate::engine::{keeps_symmetry, require_engine};
 use crate::error::{Error, Result, refuse, usage};
-use crate::memory::{self, require_memory};
 use crate::options::Options;
 use crate::plan::PlanHandle;
 use crate::program::SharedProgram;
@@ -23,16 +23,41 @@ use crate::scope::{place, shape};
 use crate::source::{AlgorithmSource, BuildArguments};
 use crate::text::{counted, distinct, listed, quoted};
 
-/// Loads a source, and compiles it if it is a Program. Nothing is proved yet.
+/// Loads a source, and compiles it if it is a Program. Its Plans list every rank.
 ///
 /// The source must agree with the options' ranks, root and placement. Of a Bundle, they pick the
 /// entries. A saved Plan is held to the limits of the options' target.
 pub fn load(source: &AlgorithmSource, options: &Options) -> Result<LoadedSource> {
-    load_uncompiled(source, options)?.retarget(options).compile(options)
+    load_symmetric(source, options)?.unrolled(&options.context)
+}
+
+/// Like [`load`], for a verb that also takes [symmetric](PlanHandle::symmetric) Plans.
+pub fn load_symmetric(source: &AlgorithmSource, options: &Options) -> Result<LoadedSource> {
+    load_symmetric_uncompiled(source, options)?.retarget(options).compile(options)
 }
 
 /// The first half of [`load`]. A Program has no Plan yet, and saved Plans keep their own targets.
 pub fn load_uncompiled(source: &AlgorithmSource, options: &Options) -> Result<LoadedSource> {
+    load_as(Form::Plain, source, options)?.unrolled(&options.context)
+}
+
+/// The first half of [`load_symmetric`].
+pub fn load_symmetric_uncompiled(
+    source: &AlgorithmSource,
+    options: &Options,
+) -> Result<LoadedSource> {
+    let keeps = options.target.is_none_or(|target| keeps_symmetry(target.engine));
+    load_as(if keeps { Form::Symmetric } else { Form::Plain }, source, options)
+}
+
+/// Whether a Program may stay symmetric.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Plain,
+    Symmetric,
+}
+
+fn load_as(form: Form, source: &AlgorithmSource, options: &Options) -> Result<LoadedSource> {
     let cluster = options.cluster()?;
     require_engine(cluster, options.target)?;
     let (root, in_place) = (options.root, options.in_place);
@@ -60,12 +85,7 @@ pub fn load_uncompiled(source: &AlgorithmSource, options: &Options) -> Result<Lo
                 op: options.op,
                 mode: options.target.and_then(|target| ExpansionMode::of(target.engine)),
             };
-            let blueprint = Blueprint::new(name, &request).map_err(usage)?;
-            let operations = blueprint.least_operations();
-            let what = format!("{name} on {}", counted(ranks, "rank"));
-            require_memory(what, memory::of_plain(operations, options.target))?;
-            let program = options.context.run("compiling", |it| blueprint.program(it))?;
-            loaded.program = Some(SharedProgram::without_lines(Arc::new(program)));
+            loaded.program = Some(library::program(name, &request, form, options)?);
         }
         AlgorithmSource::Collective(name) => {
             loaded.read(Some(name.as_ref()), None, &wanted, options)?;
@@ -77,7 +97,7 @@ pub fn load_uncompiled(source: &AlgorithmSource, options: &Options) -> Result<Lo
     if let Some(cluster) = cluster {
         loaded.warn_of_other_cluster(cluster);
     }
-    if let Some(SharedProgram { program, .. }) = &loaded.program {
+    if let Some(program) = loaded.program.as_ref().map(SharedProgram::written) {
         let is_users = !matches!(source, AlgorithmSource::Library(_));
         require_match(program.name(), program.collective(), &wanted, loaded.path(), is_users)?;
     } else if loaded.bundle.is_none() {
@@ -86,6 +106,9 @@ pub fn load_uncompiled(source: &AlgorithmSource, options: &Options) -> Result<Lo
         }
     }
     loaded.require_type(options.dtype)?;
+    if let (Form::Plain, Some(program)) = (form, &mut loaded.program) {
+        *program = program.unrolled(options.target, &options.context)?;
+    }
     Ok(loaded)
 }
 

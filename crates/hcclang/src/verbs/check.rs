@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::error::{Result, refuse};
 use crate::folder::{self, SealedFile};
 use crate::invariance::Invariance;
-use crate::load::{LoadedSource, load, load_uncompiled};
+use crate::load::{LoadedSource, load_symmetric, load_symmetric_uncompiled};
 use crate::options::{Options, writable};
 use crate::plan::PlanHandle;
 use crate::report::Report;
@@ -19,7 +19,7 @@ use crate::text::quoted;
 
 /// Proves a source. A fault is a verdict in the report, and no error.
 pub fn check(source: &AlgorithmSource, options: &Options) -> Result<Report> {
-    let loaded = load(source, options)?;
+    let loaded = load_symmetric(source, options)?;
     let mut report = loaded.prove(&options.context)?;
     if loaded.needs_barrier(&options.context)? {
         report.text +=
@@ -42,7 +42,7 @@ pub fn compile(source: &AlgorithmSource, options: &Options) -> Result<Report> {
             refuse!("--dump-passes needs a folder's name, which is neither empty nor the output's")
         }
         Some(folder) => compile_and_dump(source, options, folder)?,
-        None => load(source, options)?,
+        None => load_symmetric(source, options)?,
     };
     options.require_not_inputs(&[output.path], loaded.path())?;
     let plan = loaded.only_plan(&options.context)?;
@@ -58,8 +58,8 @@ fn compile_and_dump(
     folder: &Path,
 ) -> Result<LoadedSource> {
     hcclang_files::require_writable_folder(folder)?;
-    let loaded = load_uncompiled(source, options)?;
-    let Some(program) = loaded.program() else {
+    let loaded = load_symmetric_uncompiled(source, options)?;
+    let Some(program) = &loaded.program else {
         refuse!("{} holds Plans, so no pass runs; leave out --dump-passes", loaded.file_name())
     };
     let dumps = Mutex::new(Vec::new());
@@ -68,12 +68,10 @@ fn compile_and_dump(
         let path = hcclang_files::normalized(folder.join(format!("{:02}-{pass}.txt", dumps.len())));
         dumps.push(SealedFile::new(path, &format!("# {STAMP}\n{text}")));
     };
-    let plan = options.context.run("compiling", |interrupt| {
-        let target = options.target.unwrap_or(Target::GENERIC);
-        let topology = loaded.cluster().map(|cluster| &**cluster);
-        let how = hcclang_compile::CompileOptions { target, topology, dump: Some(&dump) };
-        hcclang_compile::compile_with(program, &how, interrupt)
-    })?;
+    let target = options.target.unwrap_or(Target::GENERIC);
+    let topology = loaded.cluster().map(|cluster| &**cluster);
+    let how = hcclang_compile::CompileOptions { target, topology, dump: Some(&dump) };
+    let plan = program.compile_with(&how, &options.context)?;
     let dumps = dumps.into_inner().unwrap_or_else(PoisonError::into_inner);
     options.require_not_inputs(&Vec::from_iter(dumps.iter().map(|it| &*it.path)), loaded.path())?;
     options.context.write(|| folder::write(&dumps, options.force))?;
@@ -83,7 +81,7 @@ fn compile_and_dump(
             && path.file_name().is_some_and(|name| name.as_encoded_bytes()[0].is_ascii_digit())
     });
     folder::remove_stale(earlier, &dumps)?;
-    Ok(loaded.with_plans(vec![PlanHandle::from(plan).into()]))
+    Ok(loaded.with_plans(vec![plan.into()]))
 }
 
 impl LoadedSource {
@@ -119,6 +117,11 @@ impl PlanFormat {
             Self::Json => hcclang_formats::to_json(plan, context.interrupt())?,
         })
     }
+
+    /// The same for a Plan that may be symmetric.
+    pub fn text_of_handle(self, plan: &PlanHandle, context: &Context) -> Result<String> {
+        self.text_of(&*plan.unrolled(context)?, context)
+    }
 }
 
 /// Where a Plan is to be saved.
@@ -143,9 +146,9 @@ impl<'a> PlanFile<'a> {
         Ok(Some(Self { path, format }))
     }
 
-    pub fn save(&self, plan: &Plan, context: &Context) -> Result<()> {
+    pub fn save(&self, plan: &PlanHandle, context: &Context) -> Result<()> {
         let _task = context.task(format_args!("writing {}", self.path.display()));
-        let text = self.format.text_of(plan, context)?;
+        let text = self.format.text_of_handle(plan, context)?;
         context.write(|| hcclang_files::write_text(self.path, &text))
     }
 }

@@ -9,7 +9,6 @@ use crate::error::{Error, Result};
 use crate::load::LoadedSource;
 use crate::options::Options;
 use crate::pictures::TimedRun;
-use crate::plan::PlanHandle;
 use crate::prediction::Prediction;
 use crate::source::AlgorithmSource;
 use crate::text::MICRO;
@@ -39,7 +38,7 @@ impl Runs<'_> {
                 left.push(size);
                 continue;
             };
-            let plan = PlanHandle::from(tasks.plan);
+            let plan = tasks.plan;
             let run = match self.predict(&plan, &tasks.sizes, &name, options) {
                 Err(Error::Usage(_)) => {
                     left.push(size);

@@ -17,7 +17,7 @@ use crate::baseline::{Baseline, HcclBasis};
 use crate::call::{call_at, only_call};
 use crate::engine::{RECORDING, choose_target, require_engine};
 use crate::error::{Error, Result, refuse};
-use crate::load::{LoadedSource, ScopedPlan, load_uncompiled};
+use crate::load::{LoadedSource, ScopedPlan, load_symmetric_uncompiled};
 use crate::options::{Options, writable};
 use crate::pictures::{TIMELINE_TRANSFERS, TimedRun, on_all_groups, write_pictures};
 use crate::plan::PlanHandle;
@@ -59,9 +59,10 @@ pub(crate) fn timed_calls(
     time_sources(std::slice::from_ref(source), options, Some(Vec::new()), |runs, _| {
         remarks.extend(runs.remarks);
         let calls = runs.runs.into_iter().zip(runs.calls.into_iter().flatten());
-        Ok(calls
-            .map(|((_, run), (plan, sizes))| TimedCall { figures: run.figures, plan, sizes })
-            .collect())
+        let timed = calls.map(|((_, run), (plan, sizes))| {
+            Ok(TimedCall { figures: run.figures, plan: plan.unrolled(&options.context)?, sizes })
+        });
+        timed.collect()
     })
 }
 
@@ -88,7 +89,8 @@ fn time_sources<T>(
         let root = source.root_among(&sources, options.root);
         let options = Options { root, topology: vec![cluster.clone()], ..options.clone() };
         source.catalog_entry()?.map(|entry| options.require_rooted(entry.kind)).transpose()?;
-        let saved = source.is_saved().then(|| load_uncompiled(source, &options)).transpose()?;
+        let saved =
+            source.is_saved().then(|| load_symmetric_uncompiled(source, &options)).transpose()?;
         all.push((options, saved));
     }
 
@@ -137,7 +139,7 @@ fn recorded_sizes(sources: &[AlgorithmSource], options: &Options) -> Result<Vec<
     let as_saved = Options { context: options.context.clone(), ..Options::default() };
     let mut sizes = BTreeSet::new();
     for source in sources.iter().filter(|source| source.is_saved()) {
-        sizes.extend(recorded_size(&load_uncompiled(source, &as_saved)?));
+        sizes.extend(recorded_size(&load_symmetric_uncompiled(source, &as_saved)?));
     }
     Ok(sizes.into_iter().collect())
 }
@@ -231,12 +233,13 @@ impl Runs<'_> {
         options: &Options,
     ) -> Result<LoadedSource> {
         let options = &Options { sizes: Vec::from_iter(size), ..options.clone() };
-        let loaded = saved.map_or_else(|| load_uncompiled(source, options), Ok)?;
+        let loaded = saved.map_or_else(|| load_symmetric_uncompiled(source, options), Ok)?;
         options.require_not_inputs(self.outputs, loaded.path())?;
-        let Some(program) = loaded.program() else {
+        let Some(program) = &loaded.program else {
             return sources::ship_saved(loaded, self.cluster, options);
         };
-        match latest.filter(|it| it.program().is_some_and(|known| known.is_same_as(program))) {
+        match latest.filter(|it| it.program.as_ref().is_some_and(|known| known.is_same_as(program)))
+        {
             Some(latest) => Ok(latest),
             None => sources::ship_program(loaded, options),
         }
@@ -304,7 +307,7 @@ impl Runs<'_> {
             self.timeline_budget.map(|_| on_all_groups(plan.stats().transfers, self.cluster));
         let has_timeline = transfers.is_some() && transfers <= self.timeline_budget;
         let run = options.context.run(format_args!("timing {}", plan.name), |interrupt| {
-            hcclang_simulate::predict(plan, call, self.cluster, has_timeline, interrupt)
+            plan.predict(call, self.cluster, has_timeline, interrupt)
         })?;
         match self.timeline_budget.as_mut().zip(transfers) {
             Some((left, transfers)) if has_timeline => {

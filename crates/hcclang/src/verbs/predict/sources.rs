@@ -47,7 +47,7 @@ pub fn shared_target<'a>(
 
 /// A Program, compiled and proved for the options' target, as an operator would run it.
 pub fn ship_program(loaded: LoadedSource, options: &Options) -> Result<LoadedSource> {
-    let in_place = loaded.program().is_some_and(|program| program.collective().in_place());
+    let in_place = loaded.program.as_ref().is_some_and(|it| it.written().collective().in_place());
     let mut loaded = loaded.compile_legal(options)?;
     let plan = as_called(&loaded.plans[0].plan, &options.context)?;
     loaded.warnings.extend(placement_remark(plan.target, in_place));

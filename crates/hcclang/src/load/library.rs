@@ -1,0 +1,39 @@
+//! Builds one of the library's algorithms, in the form that suits its size.
+
+use std::sync::Arc;
+
+use hcclang_algorithms::{Blueprint, BuildRequest};
+
+use super::resolve::Form;
+use crate::error::{Result, usage};
+use crate::memory::{self, require_memory};
+use crate::options::Options;
+use crate::program::SharedProgram;
+use crate::text::counted;
+
+/// Up to this many ranks, the library and the model of HCCL write down every rank.
+pub const MAX_PLAIN_RANKS: u32 = 128;
+
+/// The Program, which is symmetric if `form` allows that, the cluster is large and the algorithm
+/// has a symmetry on it.
+pub(super) fn program(
+    name: &str,
+    request: &BuildRequest,
+    form: Form,
+    Options { target, context, .. }: &Options,
+) -> Result<SharedProgram> {
+    let design = || Blueprint::new(name, request).map_err(usage);
+    let what = format!("{name} on {}", counted(request.ranks, "rank"));
+    if form == Form::Symmetric
+        && request.ranks > MAX_PLAIN_RANKS
+        && let Some(blueprint) = design()?.symmetric()
+    {
+        require_memory(what, memory::of_plain(blueprint.least_operations(), *target))?;
+        let program = context.run("compiling", |interrupt| blueprint.program(interrupt))?;
+        return Ok(SharedProgram::symmetric(Arc::new(program), None, |_, _| None));
+    }
+    let blueprint = design()?;
+    require_memory(what, memory::of_plain(blueprint.least_operations(), *target))?;
+    let program = context.run("compiling", |interrupt| blueprint.program(interrupt))?;
+    Ok(SharedProgram::without_lines(Arc::new(program)))
+}
