@@ -88,6 +88,7 @@ bench: .venv/torch $(MPI)
 	$(BIN)/python benchmarks/plugins.py
 	cargo bench --locked -p hcclang-kernels -p hcclang-topology -p hcclang-simulate
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/limits.py
 	$(BIN)/python benchmarks/synthesis.py
 
 clean:

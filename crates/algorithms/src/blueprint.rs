@@ -44,7 +44,7 @@ impl Blueprint {
         Ok(Self { name, title, collective, algorithm, rails: Rails::of_family(family, &cluster) })
     }
 
-    /// Its plain Program has at least this many operations.
+    /// Its plain Program has about this many operations, or more.
     pub fn least_operations(&self) -> u64 {
         let of_round = |Round { design, groups }: &Round| design.least_operations() * groups.len();
         self.algorithm.rounds.iter().map(of_round).sum::<usize>() as u64

@@ -8,7 +8,7 @@ use crate::error::{AlgorithmError, BuildResult};
 use crate::family::Family;
 use crate::hierarchy::Hierarchy;
 use crate::omnipipe::OmniPipe;
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, TreeDirection};
 use crate::pieces::{Ownership, PieceTrees, WeightedTrees};
 use crate::rail::Rails;
 use crate::select::{HcclChoice, SelectorCall, select};
@@ -156,14 +156,24 @@ impl AlgorithmDesign {
         Some(Self { piece_trees, ..self })
     }
 
-    /// Its Program has at least this many operations.
+    /// About how many hops lie between the root and the pieces' owners, from a sample of the pieces.
+    fn hops_to_root(&self) -> usize {
+        const SAMPLE: usize = 64;
+        let trees = &self.piece_trees;
+        let spacing = trees.pieces.len().div_ceil(SAMPLE);
+        let hops = |piece| trees.branch(piece, self.root, TreeDirection::FromOwner).count();
+        (0..trees.pieces.len() / spacing).map(|nth| hops(nth * spacing) * spacing).sum()
+    }
+
+    /// Its Program has about this many operations, or more.
     pub fn least_operations(&self) -> usize {
         let PieceTrees { pieces, members, orbits, .. } = &self.piece_trees;
         let messages = pieces.len() * (members - 1) * orbits.count() / members;
         match (self.kind, self.family) {
             (_, Family::MeshOneShot) => 2 * messages * members,
             (Kind::AllReduce, _) => 2 * messages,
-            (Kind::Scatter | Kind::Gather, _) => pieces.len(),
+            (Kind::Scatter | Kind::Gather, _) => self.hops_to_root(),
+            (Kind::Reduce, _) => messages + self.hops_to_root(),
             _ => messages,
         }
     }

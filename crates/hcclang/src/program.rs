@@ -8,7 +8,7 @@ use hcclang_topology::Cluster;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::memory::{self, require_memory};
+use crate::memory::require_operations;
 use crate::plan::PlanHandle;
 use crate::text::quoted;
 
@@ -113,8 +113,8 @@ impl SharedProgram {
     pub(crate) fn unrolled(&self, target: Option<Target>, context: &Context) -> Result<Self> {
         let ProgramForm::Symmetric(program) = &self.form else { return Ok(self.clone()) };
         let (name, ranks) = (quoted(program.base.name()), program.symmetry.ranks());
-        let bytes = memory::of_plain(program.unrolled_operations(), target);
-        require_memory(format_args!("unrolling {name} for all {ranks} ranks"), bytes)?;
+        let what = format!("unrolling {name} for all {ranks} ranks");
+        require_operations(what, program.unrolled_operations(), target)?;
         let plain = context.run("unrolling", |interrupt| program.unroll(interrupt))?;
         Ok(Self::new(Arc::new(plain), self.opened_at.clone(), self.read_line))
     }

@@ -6,7 +6,7 @@ use hcclang_algorithms::{Blueprint, BuildRequest};
 
 use super::resolve::Form;
 use crate::error::{Result, usage};
-use crate::memory::{self, require_memory};
+use crate::memory::require_operations;
 use crate::options::Options;
 use crate::program::SharedProgram;
 use crate::text::counted;
@@ -28,12 +28,12 @@ pub(super) fn program(
         && request.ranks > MAX_PLAIN_RANKS
         && let Some(blueprint) = design()?.symmetric()
     {
-        require_memory(what, memory::of_plain(blueprint.least_operations(), *target))?;
+        require_operations(what, blueprint.least_operations(), *target)?;
         let program = context.run("compiling", |interrupt| blueprint.program(interrupt))?;
         return Ok(SharedProgram::symmetric(Arc::new(program), None, |_, _| None));
     }
     let blueprint = design()?;
-    require_memory(what, memory::of_plain(blueprint.least_operations(), *target))?;
+    require_operations(what, blueprint.least_operations(), *target)?;
     let program = context.run("compiling", |interrupt| blueprint.program(interrupt))?;
     Ok(SharedProgram::without_lines(Arc::new(program)))
 }

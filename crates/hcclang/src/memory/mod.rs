@@ -1,15 +1,17 @@
 //! Refuses work that cannot fit in memory, before any of it is done.
 //!
 //! The estimates are the least that such work has been measured to take, so nothing that would fit
-//! is refused. `benchmarks/scale.py` prints them beside the measured figures.
+//! is refused.
 
 mod headroom;
 
-use hcclang_ir::{Engine, Target};
+use std::fmt::Display;
+
+use hcclang_ir::{Engine, Target, group_digits, limits};
 
 pub use headroom::bytes_left;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -17,9 +19,8 @@ const GIB: u64 = 1 << 30;
 /// Less than this is not worth asking the system about.
 const SMALL_BYTES: u64 = 32 * MIB;
 
-/// Fails with [`Error::OutOfMemory`] if this process cannot get `bytes` more. `what` names the work,
-/// and may end with a comma.
-pub fn require_memory(what: impl std::fmt::Display, bytes: u64) -> Result<()> {
+/// Fails with [`Error::OutOfMemory`] if this process cannot get `bytes` more. `what` names the work.
+pub fn require_memory(what: impl Display, bytes: u64) -> Result<()> {
     if bytes < SMALL_BYTES {
         return Ok(());
     }
@@ -34,6 +35,22 @@ pub fn require_memory(what: impl std::fmt::Display, bytes: u64) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// Refuses a Program of so many operations if it is past the limit, or cannot be compiled and proved
+/// in the memory that is left.
+pub fn require_operations(what: impl Display, operations: u64, target: Option<Target>) -> Result<()> {
+    let bytes = of_plain(operations, target);
+    if operations > limits::OPERATIONS as u64 {
+        refuse!(
+            "{what} needs at least {} operations and {} of memory, and the limit is {} copies and \
+             reductions; use fewer ranks or another algorithm",
+            group_digits(operations),
+            shown(bytes),
+            limits::OPERATIONS
+        );
+    }
+    require_memory(what, bytes)
 }
 
 /// The bytes that it takes to build, compile and prove a plain Program of this many operations.

@@ -4,13 +4,15 @@ use std::fmt;
 
 use hcclang_check::Severity;
 use hcclang_ir::{Accumulation, CallSizes, DataType, Operator, Plan, Side, Verdict};
-use hcclang_simulate::{Inputs, count_for, run_accumulating};
+use hcclang_simulate::{Inputs, MAX_BYTES, count_for, run_accumulating};
 use serde::Serialize;
 
 use crate::call::{call_of_counts, count_step};
 use crate::error::{Error, Result, refuse};
-use crate::load::{LoadedSource, ScopedPlan, load};
+use crate::load::{LoadedSource, ScopedPlan, load_symmetric};
+use crate::memory::require_memory;
 use crate::options::Options;
+use crate::plan::PlanHandle;
 use crate::report::{OverallVerdict, Report, page};
 use crate::source::AlgorithmSource;
 use crate::text::{as_text, distinct, quoted};
@@ -61,7 +63,7 @@ pub fn simulate(
         refuse!("give only one of --size, --count and --counts");
     }
     let size = options.one_size("")?;
-    let mut loaded = load(source, &options.without_call())?;
+    let mut loaded = load_symmetric(source, &options.without_call())?;
     loaded.require_accumulation(options.accumulate)?;
     let mut options = options.clone();
     if let Some(size) = size {
@@ -91,6 +93,11 @@ pub fn simulate(
         loaded = loaded.in_rounds();
     }
 
+    for ScopedPlan { plan, .. } in &loaded.plans {
+        // A call that makes no sense is refused after the proof, whose verdict matters more.
+        call(plan).map_or(Ok(()), |call| require_buffers(plan, &call))?;
+    }
+
     let proof = loaded.prove(&options.context)?;
     let (Options { dtype, op, accumulate, .. }, report) = (&options, proof.clone());
     let mut result = Simulation {
@@ -105,6 +112,7 @@ pub fn simulate(
     if matches!(proof.verdict, OverallVerdict::Fault(verdict) if verdict != Verdict::WrongResult) {
         return Ok(result);
     }
+    let loaded = loaded.unrolled(&options.context)?;
     for (nth, ScopedPlan { plan, .. }) in loaded.plans.iter().enumerate() {
         let given = if nth + 1 == loaded.plans.len() { inputs.take() } else { inputs.clone() };
         let given = given.map_or(Inputs::Seeded(options.seed), Inputs::Given);
@@ -120,6 +128,23 @@ pub fn simulate(
         }
     }
     Ok(result)
+}
+
+/// Refuses a run whose user buffers, with the copy of each input that it keeps, cannot fit.
+fn require_buffers(plan: &PlanHandle, call: &CallSizes) -> Result<()> {
+    let collective = &plan.collective;
+    let of_rank = |rank| {
+        let held = Side::ALL.iter().map(|&side| collective.buffer_blocks(rank, side));
+        u64::from(held.sum::<u32>() + collective.blocks(rank, Side::Input))
+    };
+    let blocks: u64 = (0..collective.ranks()).map(of_rank).sum();
+    let shortest = call.lengths.iter().copied().min().unwrap_or(0);
+    let bytes = blocks.saturating_mul(shortest).saturating_mul(call.element_bytes);
+    // Past its own limit the run is refused with the exact figure, which needs every rank's steps.
+    if bytes > MAX_BYTES && plan.symmetric().is_none() {
+        return Ok(());
+    }
+    require_memory(format_args!("running {collective} on numbers"), bytes)
 }
 
 /// The type of the elements that the Plan moves.
