@@ -15,7 +15,7 @@ use hcclang_topology::Cluster;
 use super::library;
 use super::loaded::{LoadedSource, SavedText, ScopedPlan, TEXT_NAME};
 use crate::engine::{keeps_symmetry, require_engine};
-use crate::error::{Error, Result, refuse, usage};
+use crate::error::{Error, Result, refuse};
 use crate::options::Options;
 use crate::plan::PlanHandle;
 use crate::program::SharedProgram;
@@ -246,7 +246,7 @@ impl LoadedSource {
     /// Refuses a type that none of its collectives takes.
     pub(crate) fn require_type(&self, dtype: DataType) -> Result<()> {
         let planned = self.plans.iter().map(|it| &it.plan.collective);
-        let all = self.program.iter().map(|it| it.program.collective()).chain(planned);
+        let all = self.program.iter().map(|it| it.written().collective()).chain(planned);
         Ok(all.map(|it| it.check_type(dtype)).reduce(|a, b| a.or(b)).unwrap_or(Ok(()))?)
     }
 

@@ -39,7 +39,11 @@ pub fn require_memory(what: impl Display, bytes: u64) -> Result<()> {
 
 /// Refuses a Program of so many operations if it is past the limit, or cannot be compiled and proved
 /// in the memory that is left.
-pub fn require_operations(what: impl Display, operations: u64, target: Option<Target>) -> Result<()> {
+pub fn require_operations(
+    what: impl Display,
+    operations: u64,
+    target: Option<Target>,
+) -> Result<()> {
     let bytes = of_plain(operations, target);
     if operations > limits::OPERATIONS as u64 {
         refuse!(

@@ -95,7 +95,7 @@ impl Findings {
             return Ok(());
         };
         let plan = Plan { name, ..call.saved_plan().map_err(usage)? };
-        output.save(&plan, &options.context)?;
+        output.save(&plan.into(), &options.context)?;
         let is_ok = self.faults.is_empty() && self.unproved.is_empty();
         self.lines.extend(match case {
             Some(case) => Some(format!("the Plan of the call with {case} is in {file}")),
