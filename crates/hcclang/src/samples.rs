@@ -104,7 +104,7 @@ impl SampleTimer<'_> {
         let run = |(run, sizes): (PredictedRun, &CallSizes)| {
             let (name, algorithm) = (plan.name.clone(), String::new());
             let (basis, engine, sizes) = (HcclBasis::StandIn, target.name, sizes.clone());
-            let plan = std::sync::Arc::clone(&plan);
+            let plan = plan.clone();
             HcclRun { tasks: HcclTasks { basis, name, algorithm, engine, plan, sizes }, run }
         };
         Ok(Some(runs.into_iter().zip(calls).map(run).collect()))
