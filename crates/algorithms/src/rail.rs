@@ -19,6 +19,9 @@ use crate::family::Family;
 /// busy. With more, they all end late, and the last of them are forwarded after the port is done.
 const USUAL_LANES: u16 = 6;
 
+/// Each lane may take one of a rank's few queues.
+const MAX_LANES: usize = 16;
+
 /// The end of a block in whose group it is relayed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RelaySide {
@@ -74,17 +77,22 @@ impl Rails {
         if cluster.chip() == Chip::A2 {
             partitions.swap(0, 1);
         }
-        // RoCE only writes. A hot receiver that reads needs no scratch for what it gets.
-        let (across, within, lanes) = match (side, crosses_roce) {
-            (RelaySide::Receiver, true) => (Initiator::Src, Initiator::Dst, 0),
-            (RelaySide::Receiver, false) => (Initiator::Dst, Initiator::Src, USUAL_LANES),
-            (RelaySide::Sender, _) => (Initiator::Src, Initiator::Src, USUAL_LANES),
+        // A hot receiver that reads needs no scratch for what it gets. RoCE only writes, so there
+        // the receiver's lanes take the data out of scratch, and no rail waits for another's.
+        let (across, within) = match (side, crosses_roce) {
+            (RelaySide::Receiver, true) => (Initiator::Dst, Initiator::Dst),
+            (RelaySide::Receiver, false) | (RelaySide::Sender, true) => {
+                (Initiator::Dst, Initiator::Src)
+            }
+            (RelaySide::Sender, false) => (Initiator::Src, Initiator::Src),
         };
         let mut all = Vec::<Self>::new();
         for groups in partitions.iter().filter(|groups| (2..size).contains(&groups.len())) {
             let ranks = |group: &Vec<usize>| group.iter().map(|&member| member as Rank).collect();
             let groups = Vec::from_iter(groups.iter().map(ranks));
             if all.iter().all(|known| known.groups != groups) {
+                let rails = (groups.len() - 1).min(MAX_LANES) as u16;
+                let lanes = if crosses_roce { rails } else { USUAL_LANES };
                 let (lanes, urgency) = (vec![lanes; size], Vec::new());
                 all.push(Self { groups, side, across, within, lanes, urgency, slices: 1 });
             }

@@ -107,12 +107,15 @@ pub fn through_scratch(
             });
             src = work.shift_place(work.orbits.shift_to(src.rank), staged, piece);
         }
-        let control = OpControl { by, ..task.control };
+        // A receiver cannot read over RoCE. What it performs, in its lane, is the copy out of scratch.
+        let mut control = OpControl { by, ..task.control };
+        let lane = control.lane.take_if(|_| over_roce && task.control.by == Some(Initiator::Dst));
         if stages_dst {
             let staged = scratch(work, dst.rank);
             let copy = Task::new(OpKind::Copy, piece, src, staged, control, source);
             work.push(Task { over_roce, ..copy });
-            work.push(local(task.kind(), staged, dst));
+            let control = OpControl { lane, ..OpControl::default() };
+            work.push(Task { control, ..local(task.kind(), staged, dst) });
         } else {
             work.push(Task::new(task.kind(), piece, src, dst, control, source));
         }
