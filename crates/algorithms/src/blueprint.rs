@@ -64,7 +64,7 @@ impl Blueprint {
     /// The same algorithm for only one rank of each kind, if several ranks are alike in it.
     pub fn symmetric(self) -> Option<SymmetricBlueprint> {
         use CollectiveKind::{All2All, AllGather, AllReduce, ReduceScatter};
-        let Self { name, title, collective, algorithm } = self;
+        let Self { name, title, collective, algorithm, .. } = self;
         let [Round { design, groups }] = <[_; 1]>::try_from(algorithm.rounds).ok()?;
         let can = matches!(collective.kind(), AllReduce | AllGather | ReduceScatter | All2All);
         let design = (can && groups.len() == 1 && groups[0].is_sorted()).then_some(design)?;
