@@ -11,8 +11,7 @@ use std::time::Instant;
 
 use hcclang_ir::{CallSizes, Collective, CollectiveKind, Interrupt, Plan, Target};
 use hcclang_simulate::{
-    PlanRef, Work, WorkItem, bound, count_for, flow_ends, predict, predict_symmetric,
-    predict_workload,
+    PlanRef, Work, WorkItem, bound, count_for, flow_ends, predict, predict_symmetric, time_workload,
 };
 use hcclang_topology::{Layout, Topology};
 
@@ -73,15 +72,16 @@ fn step() {
     let layout: Layout = "tp=8,dp=128".parse().unwrap();
     let [inner, outer, all] = ["tp", "dp", "tp+dp"].map(|name| layout.groups(name).unwrap());
     let ring = |spec| {
-        library::symmetric("allreduce/ring", &Topology::preset(spec).unwrap(), Target::AICPU)
+        let plan =
+            library::symmetric("allreduce/ring", &Topology::preset(spec).unwrap(), Target::AICPU);
+        plan.unroll(&Interrupt::default()).unwrap()
     };
     let (within, across) = (ring("a2:8"), ring("a2:128x1"));
-    let sizes = [&within, &across].map(|it| CallSizes::uniform(&it.base.collective, 1 << 24, 4));
+    let sizes = [&within, &across].map(|it| CallSizes::uniform(&it.collective, 16_000_001, 4));
     let mut items = Vec::new();
     for first in (0..50).map(|layer| 3 * layer) {
         let earlier = |by| Vec::from_iter(usize::checked_sub(first, by));
-        let call =
-            |plan, nth: usize| Work::Call { plan: PlanRef::Symmetric(plan), sizes: &sizes[nth] };
+        let call = |plan, nth: usize| Work::Call { plan: PlanRef::Plain(plan), sizes: &sizes[nth] };
         items.extend([
             WorkItem { work: Work::Compute { seconds: 5e-3 }, groups: &all, after: earlier(2) },
             WorkItem { work: call(&within, 0), groups: &inner, after: vec![first] },
@@ -97,9 +97,8 @@ fn step() {
         for (topology, how) in
             [(usual.clone(), ""), (usual.slow("77@1=50%").unwrap(), " with a slow link")]
         {
-            let (_, seconds) = timed(|| {
-                predict_workload(&items, &topology, false, &Interrupt::default()).unwrap()
-            });
+            let (_, seconds) =
+                timed(|| time_workload(&items, &topology, &Interrupt::default()).unwrap());
             println!("100 calls on {spec}{how}: {seconds:.2} s");
         }
     }

@@ -30,8 +30,8 @@ pub(super) fn of_item(
         // Levelled sizes are the largest, and the links carry the mean.
         let mean = script.sizes.is_levelled.then(|| {
             let launches = member.round_ends.len() as u32;
-            let unit = script.sizes.block_bytes(script.plan.grain, launches) as f64
-                / script.plan.grain as f64;
+            let unit =
+                script.sizes.block_bytes(script.plan, launches) as f64 / script.plan.grain as f64;
             (unit, &*shares_of_block.entry(seat.listed).or_insert_with(|| units_by_shape(own)))
         });
         for (nth, shape) in own.shapes.iter().enumerate() {

@@ -7,6 +7,7 @@
 //! [`trace`]. The [`mod@bound`] uses only the collective and the links.
 
 mod attribution;
+mod axes;
 mod bound;
 mod cores;
 mod error;

@@ -128,6 +128,7 @@ impl<'a> Members<'a> {
             own,
             seat,
             legs: &seat.legs[copy * own.legs.len()..][..own.legs.len()],
+            bytes: script.sizes.table(round, seat.shift, own),
             first_step: member.first_step + u64::from(round) * own.steps + queue.first_op,
             item: member.item,
             member: index,

@@ -18,6 +18,8 @@ pub(in crate::time) struct QueueRun<'a> {
     pub seat: &'a Seat<'a>,
     /// Those of its copy of the Plan.
     pub legs: &'a [PlacedLeg],
+    /// The bytes of each piece, if they are tabulated.
+    pub bytes: &'a [u64],
     /// Every run of every step in a workload has a number. This is that of its first.
     pub first_step: u64,
     pub item: u32,
@@ -58,12 +60,11 @@ impl<'a> QueueRun<'a> {
     /// The shape and the bytes of a transfer, unless the op is none or is empty.
     #[inline]
     pub fn transfer(&self, op: u32) -> Option<(u32, u64)> {
-        let Op::Transfer { shape, piece, bytes, .. } = self.ops[op as usize] else { return None };
-        let (sizes, shift) = (&self.script.sizes, self.seat.shift);
-        let bytes = match sizes.are_as_stated(self.round, shift) {
-            true => bytes,
-            false => sizes.bytes(self.round, shift, self.own.pieces[piece as usize]),
-        };
+        let Op::Transfer { shape, piece, .. } = self.ops[op as usize] else { return None };
+        let bytes = self.bytes.get(piece as usize).copied().unwrap_or_else(|| {
+            let (piece, at) = (self.own.pieces[piece as usize], (self.own.rank, self.nth, op));
+            self.script.sizes.bytes(self.round, self.seat.shift, piece, at)
+        });
         (bytes > 0).then_some((shape, bytes))
     }
 

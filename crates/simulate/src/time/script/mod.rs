@@ -1,9 +1,11 @@
 //! A Plan with the sizes of one call, in the form that the event loop runs: a *script*.
 //!
-//! All that depends neither on time nor on the cluster is worked out here, once for each rank that
-//! the Plan lists. Each step becomes one [`Op`]. Transfers that differ only in their size share a
+//! All that depends neither on time nor on the cluster is worked out here, once for each orbit of
+//! ranks that do the same. Its representative is the *listed* rank.
+//! Each step becomes one [`Op`]. Transfers that differ only in their size share a
 //! [`Shape`], and each wait is paired with its signal.
 
+mod likeness;
 mod matching;
 mod shapes;
 mod sizes;
@@ -46,8 +48,6 @@ pub(super) enum Op {
         piece: u32,
         /// The channel of its done flag.
         done: u32,
-        /// Its size on the listed rank, in the first round.
-        bytes: u64,
     },
     Launch,
 }
@@ -85,6 +85,8 @@ pub(super) struct RankScript<'a> {
     pub stages: Vec<Stage>,
     pub legs: Vec<Leg>,
     pub pieces: Vec<Piece>,
+    /// The tables of [`Sizes::table`], one after another.
+    bytes: Vec<u64>,
     /// How many steps it has, and how many of them are signals and waits.
     pub steps: u64,
     pub flag_steps: u64,
@@ -116,15 +118,18 @@ impl<'a> Script<'a> {
             false => None,
         };
         let symmetry = match plan {
-            PlanRef::Plain(_) => Symmetry::none(base.collective.ranks()),
+            PlanRef::Plain(plan) => likeness::symmetry_of(plan),
             PlanRef::Symmetric(plan) => plan.symmetry.clone(),
         };
-        let (queueing, sizes) = (queueing_costs(base, topology.costs()), Sizes::new(plan, binding));
+        let (queueing, sizes) =
+            (queueing_costs(base, topology.costs()), Sizes::new(plan, &symmetry, binding));
         let mut script = Self { plan: base, symmetry, queueing, cores, sizes, ranks: Vec::new() };
         let layers = SignalLayers::of(plan);
-        for (orbit, part) in (0..).zip(&base.ranks) {
+        for orbit in 0..script.symmetry.orbits() {
             interrupt.poll()?;
             let rank = script.symmetry.representative(orbit);
+            let part =
+                &base.ranks[if matches!(plan, PlanRef::Plain(_)) { rank } else { orbit } as usize];
             script.ranks.push(script.translate(rank, &part.queues, &layers, topology));
         }
         matching::pair_signals(&mut script, interrupt)?;
@@ -153,6 +158,7 @@ impl<'a> Script<'a> {
             stages: Vec::new(),
             legs: Vec::new(),
             pieces: Vec::new(),
+            bytes: Vec::new(),
             steps: 0,
             flag_steps: 0,
         };
@@ -194,14 +200,14 @@ impl<'a> Script<'a> {
                         piece.blocks = 0;
                     }
                     own.pieces.push(piece);
-                    let (bytes, piece) = (self.sizes.at_first(piece), own.pieces.len() as u32 - 1);
-                    Op::Transfer { shape, piece, done: NO_CHANNEL, bytes }
+                    Op::Transfer { shape, piece: own.pieces.len() as u32 - 1, done: NO_CHANNEL }
                 }
             };
             let ops = steps.iter().map(translate).collect();
             own.queues.push(QueueScript { steps, ops, first_op: own.steps });
             own.steps += steps.len() as u64;
         }
+        own.bytes = self.sizes.tabulate(&own.pieces);
         own
     }
 }

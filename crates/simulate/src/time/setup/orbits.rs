@@ -1,13 +1,14 @@
 //! Finds the shifts of the cluster's ranks that change nothing: not the cluster, not who does what,
 //! and not the sizes. Only one rank of each orbit then needs to be simulated.
 //!
-//! Each axis that fits the number of ranks is tried, and none is taken on trust.
+//! Every shift is verified, and none is taken on trust.
 
 use hcclang_ir::{Axis, Rank, Shift, Symmetry};
 use hcclang_topology::{LinkId, Topology, component_labels};
 use rustc_hash::FxHashMap;
 
 use super::Assignment;
+use crate::time::axes::{AxisStep, largest_symmetry};
 use crate::time::script::Script;
 
 /// Uneven slices are [levelled](Script::level_sizes) if more steps than this would be simulated with
@@ -95,35 +96,16 @@ struct AxisSearch<'a> {
 impl AxisSearch<'_> {
     /// The symmetry with the most shifts. `allows` says whether a script may be shifted so.
     fn largest(&mut self, scripts: &[Script], allows: impl Fn(&Script, Shift) -> bool) -> Symmetry {
-        let ranks = self.topology.ranks();
-        // For each divisor of the ranks: the best axes that end at it or below.
-        let mut best = vec![(1, Symmetry::none(ranks))];
-        for span in (2..=ranks).filter(|&span| ranks.is_multiple_of(span)) {
-            let below = || best.iter().filter(|it| span.is_multiple_of(it.0));
-            let mut found = below().map(|it| &it.1).max_by_key(|it| it.order()).cloned();
-            for (stride, inner) in below() {
-                let axis = Axis { stride: *stride, length: span / stride };
-                let is_larger =
-                    found.as_ref().is_none_or(|it| inner.order() * axis.length > it.order());
-                if is_larger && self.keeps_all(axis, scripts, &allows) {
-                    found = Symmetry::new(ranks, &[inner.axes(), &[axis]].concat()).ok();
-                }
-            }
-            best.extend(found.map(|symmetry| (span, symmetry)));
-        }
-        best.pop().map_or_else(|| Symmetry::none(ranks), |it| it.1)
+        largest_symmetry(self.topology.ranks(), |step| self.keeps_all(step, scripts, &allows))
     }
 
-    /// Whether one step along an axis changes nothing.
     fn keeps_all(
         &mut self,
-        axis: Axis,
+        step: &AxisStep,
         scripts: &[Script],
         allows: impl Fn(&Script, Shift) -> bool,
     ) -> bool {
-        let topology = self.topology;
-        let Ok(along) = Symmetry::new(topology.ranks(), &[axis]) else { return false };
-        let step = |rank| along.apply(Shift(axis.stride), rank);
+        let (topology, axis, step) = (self.topology, step.axis, |rank| step.image(rank));
         let keeps_work = |(assignment, positions): (&Assignment, &Positions)| {
             let image = |&rank: &Rank| positions[step(rank) as usize];
             let Some(script) = assignment.script.map(|index| &scripts[index]) else {

@@ -1,16 +1,24 @@
-//! Symmetric Plans, against the same Plans unrolled. Those have no symmetry, so all their ranks are simulated.
+//! Symmetric Plans, against the same Plans unrolled. All ranks of those are simulated.
 
 use hcclang_compile::{CompileOptions, compile_symmetric};
-use hcclang_ir::{CallSizes, Interrupt, SymmetricPlan, Target};
+use hcclang_ir::{CallSizes, Interrupt, Plan, SymmetricPlan, Target};
 use hcclang_simulate::{
-    PredictedRun, TimelineSpan, count_for, predict, predict_symmetric, time_of_symmetric,
+    PredictedRun, TimelineSpan, count_for, predict, predict_symmetric, time_of, time_of_symmetric,
 };
 use hcclang_topology::{Routing, Topology};
 
 use super::library::symmetric;
-use super::preset;
 use super::random_symmetric::SymmetricWriter;
 use super::runs::assert_consistent;
+use super::{assert_close, preset};
+use crate::plans::transfers;
+
+/// The unrolled Plan. An idle queue on one rank takes no time, but leaves no two ranks alike.
+fn without_symmetry(plan: &SymmetricPlan) -> Plan {
+    let mut plain = plan.unroll(&Interrupt::default()).unwrap();
+    plain.ranks[0].queues.push(Vec::new());
+    plain
+}
 
 /// Returns the difference of the two times, as a share of the unrolled Plan's.
 #[track_caller]
@@ -18,8 +26,7 @@ fn compare(plan: &SymmetricPlan, count: u64, topology: &Topology, case: &str) ->
     let (call, interrupt) =
         (CallSizes::uniform(&plan.base.collective, count, 4), Interrupt::default());
     let found = predict_symmetric(plan, &call, topology, true, &interrupt).unwrap();
-    let expected =
-        predict(&plan.unroll(&interrupt).unwrap(), &call, topology, true, &interrupt).unwrap();
+    let expected = predict(&without_symmetry(plan), &call, topology, true, &interrupt).unwrap();
     assert_consistent(&found, topology);
     let difference = (found.time / expected.time - 1.0).abs();
     assert!(difference < 0.01, "{case}, count {count}: {} is not {}", found.time, expected.time);
@@ -120,6 +127,28 @@ fn the_library_takes_the_time_of_its_unrolled_form() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn a_plain_plan_whose_ranks_are_alike_takes_the_time_of_one_whose_ranks_are_not() {
+    let (topology, interrupt) =
+        (preset("a2:8x8,servers_per_leaf=2,oversubscription=4"), Interrupt::default());
+    let plan = symmetric("allreduce/ring", &topology, Target::AICPU);
+    let (alike, unlike) = (plan.unroll(&interrupt).unwrap(), without_symmetry(&plan));
+    // One transfer of the last rank is larger than those of the others.
+    let mut odd = [alike.clone(), unlike.clone()];
+    for plan in &mut odd {
+        transfers(plan).last().unwrap().piece.blocks = 500;
+    }
+    for (pair, count) in [[alike, unlike], odd]
+        .iter()
+        .flat_map(|it| [5, 512, 1 << 20, 250_000_001].map(|count| (it, count)))
+    {
+        let call = CallSizes::uniform(&plan.base.collective, count, 4);
+        let [found, expected] =
+            pair.each_ref().map(|plan| time_of(plan, &call, &topology, &interrupt).unwrap().0);
+        assert_close(found, expected);
     }
 }
 
