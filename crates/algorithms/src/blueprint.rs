@@ -7,12 +7,16 @@ use hcclang_ir::{
 use crate::cluster::MemberCluster;
 use crate::design::{Algorithm, AlgorithmDesign, Round};
 use crate::error::AlgorithmError;
+use crate::family::Family;
 use crate::locations::MemberBuffers;
 use crate::pieces::PieceTrees;
 use crate::rail::Rails;
 use crate::select::SelectorCall;
 use crate::write::{self, ProgramBuilder, SourceLines};
 use crate::{BuildRequest, family};
+
+/// A Program of so many operations is compiled and proved in a fraction of a second.
+const FEW_OPERATIONS: u64 = 1 << 14;
 
 /// The trees of an algorithm for one request. It is small, and tells how large its Program would be.
 pub struct Blueprint {
@@ -63,12 +67,19 @@ impl Blueprint {
 
     /// The same algorithm for only one rank of each kind, if several ranks are alike in it.
     pub fn symmetric(self) -> Option<SymmetricBlueprint> {
+        self.symmetric_within(FEW_OPERATIONS)
+    }
+
+    /// The same. If the Program then has at most `operations`, the ranks of a server are not taken
+    /// to be alike. Their adjacent blocks then travel together, and are reduced in the order of the
+    /// ranks, just as in the plain Program.
+    pub fn symmetric_within(self, operations: u64) -> Option<SymmetricBlueprint> {
         use CollectiveKind::{All2All, AllGather, AllReduce, ReduceScatter};
         let Self { name, title, collective, algorithm, .. } = self;
         let [Round { design, groups }] = <[_; 1]>::try_from(algorithm.rounds).ok()?;
         let can = matches!(collective.kind(), AllReduce | AllGather | ReduceScatter | All2All);
         let design = (can && groups.len() == 1 && groups[0].is_sorted()).then_some(design)?;
-        Some(SymmetricBlueprint { name, title, collective, design: design.symmetric()? })
+        Some(SymmetricBlueprint { name, title, collective, design: design.symmetric(operations)? })
     }
 }
 
@@ -84,6 +95,12 @@ impl SymmetricBlueprint {
     /// Its Program has at least this many operations, each of which stands for all its images.
     pub fn least_operations(&self) -> u64 {
         self.design.least_operations() as u64
+    }
+
+    /// Whether it needs a transfer for each slice where the plain Program needs one for many. NB
+    /// gathers runs of slices that start anywhere, and a shift would wrap such a run round.
+    pub fn splits_transfers(&self) -> bool {
+        self.design.family == Family::Nb && self.design.kind != CollectiveKind::ReduceScatter
     }
 
     /// Writes the operations that deliver data to the representatives.

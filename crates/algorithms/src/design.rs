@@ -1,7 +1,7 @@
 //! How each family is composed, and which family replaces it on a cluster that lacks the hierarchy
 //! or the fabric that it needs.
 
-use hcclang_ir::CollectiveKind as Kind;
+use hcclang_ir::{Axis, CollectiveKind as Kind};
 
 use crate::cluster::MemberCluster;
 use crate::error::{AlgorithmError, BuildResult};
@@ -144,7 +144,8 @@ impl AlgorithmDesign {
     }
 
     /// The same design for only the representatives of its symmetry, if it has one.
-    pub fn symmetric(self) -> Option<Self> {
+    /// [`Blueprint::symmetric_within`](crate::Blueprint::symmetric_within) explains `operations`.
+    pub fn symmetric(self, operations: u64) -> Option<Self> {
         use Family::{Doubling, Mesh2Die, MeshChunk, MeshOneShot, MeshStrict, Pipeline};
         // These depend on the ranks' own numbers or ports, and not only on their distances.
         if matches!(self.family, MeshOneShot | MeshStrict | Mesh2Die | MeshChunk | Doubling) {
@@ -152,7 +153,14 @@ impl AlgorithmDesign {
         }
         // The blocks for one server are relayed in one transfer, so all its ranks are written.
         let relays = (self.kind, self.family) == (Kind::All2All, Pipeline);
-        let piece_trees = self.piece_trees.symmetric(|axis| !relays || axis.stride > 1)?;
+        let plain = self.least_operations() as u64;
+        let piece_trees = self.piece_trees.symmetric(|axes| match axes {
+            [Axis { stride: 1, .. }, outer @ ..] if !outer.is_empty() => {
+                let images: u32 = outer.iter().map(|axis| axis.length).product();
+                if relays || plain / u64::from(images) <= operations { outer } else { axes }
+            }
+            _ => axes,
+        })?;
         Some(Self { piece_trees, ..self })
     }
 

@@ -104,20 +104,19 @@ impl PieceTrees {
         Ok(Self { members, units, pieces, orbits, shares, ownership })
     }
 
-    /// The same trees, with transfers only to the representatives of their symmetry. Of its axes,
-    /// only those count that `keeps` accepts. `None` if no axis is left.
-    pub fn symmetric(self, keeps: impl Fn(&Axis) -> bool) -> Option<Self> {
+    /// The same trees, with transfers only to the representatives of a symmetry. `choose` picks its
+    /// axes from all that the trees have. `None` if it has none.
+    pub fn symmetric(self, choose: impl FnOnce(&[Axis]) -> &[Axis]) -> Option<Self> {
         let (order, ownership) = match self.ownership {
             Ownership::Slices => (OwnerOrder::Every, Ownership::Slices),
             Ownership::Free | Ownership::Rotating => (OwnerOrder::Rotating, Ownership::Rotating),
             Ownership::Among(_) | Ownership::Whole(_) => return None,
         };
         let axes = self.shares.iter().map(|(_, trees)| trees.axes(order));
-        let mut axes =
+        let axes =
             axes.reduce(|all, own| all.into_iter().filter(|it| own.contains(it)).collect())?;
-        axes.retain(keeps);
         let symmetry =
-            Symmetry::new(self.members as u32, &axes).ok().filter(|it| it.order() > 1)?;
+            Symmetry::new(self.members as u32, choose(&axes)).ok().filter(|it| it.order() > 1)?;
         let trees = Self::new(self.members, self.shares, ownership).ok()?;
         Some(Self { orbits: PieceOrbits::new(symmetry, &trees.pieces), ..trees })
     }

@@ -8,8 +8,8 @@ use num_integer::gcd;
 
 use crate::{built, preset, prove};
 
-fn symmetric(name: &str, request: &BuildRequest) -> Option<SymmetricProgram> {
-    let blueprint = Blueprint::new(name, request).unwrap().symmetric()?;
+fn symmetric(name: &str, request: &BuildRequest, operations: u64) -> Option<SymmetricProgram> {
+    let blueprint = Blueprint::new(name, request).unwrap().symmetric_within(operations)?;
     let program = blueprint.program(&Interrupt::default()).unwrap();
     assert!(blueprint.least_operations() <= program.base.operations().len() as u64, "{name}");
     Some(program)
@@ -29,8 +29,8 @@ fn traffic(program: &Program) -> BTreeMap<(u32, Rank, Rank, Option<u8>), (u64, u
 }
 
 /// Returns whether the algorithm has a symmetric form.
-fn compare(name: &str, request: &BuildRequest) -> bool {
-    let Some(program) = symmetric(name, request) else { return false };
+fn compare(name: &str, request: &BuildRequest, operations: u64) -> bool {
+    let Some(program) = symmetric(name, request, operations) else { return false };
     let what = format!("{name}, {}, {:?}", program.base.collective(), program.symmetry);
     let unrolled =
         program.unroll(&Interrupt::default()).unwrap_or_else(|it| panic!("{what}: {it}"));
@@ -47,11 +47,13 @@ fn every_symmetric_algorithm_means_what_its_plain_form_means() {
         for (entry, in_place) in catalog().iter().flat_map(|it| [(it, false), (it, true)]) {
             if !entry.kind.is_varied() {
                 let request = BuildRequest { in_place, ..BuildRequest::on(&topology) };
-                compared += usize::from(compare(&entry.name, &request));
+                for operations in [0, u64::MAX] {
+                    compared += usize::from(compare(&entry.name, &request, operations));
+                }
             }
         }
     }
-    assert!(compared > 600, "{compared}");
+    assert!(compared > 1200, "{compared}");
 }
 
 #[test]
@@ -60,7 +62,7 @@ fn the_flat_patterns_are_symmetric_for_any_number_of_ranks() {
         for kind in ["allreduce", "allgather", "reducescatter"] {
             for family in ["ring", "double-ring", "nhr", "nb", "mesh"] {
                 let request = BuildRequest { in_place: ranks % 3 == 1, ..BuildRequest::new(ranks) };
-                assert!(compare(&format!("{kind}/{family}"), &request), "{family}, {ranks}");
+                assert!(compare(&format!("{kind}/{family}"), &request, 0), "{family}, {ranks}");
             }
         }
     }
@@ -76,7 +78,7 @@ fn what_hccl_picks_on_large_clusters_has_few_representatives() {
             let blueprint = Blueprint::new(&format!("{kind}/hccl"), &request).unwrap();
             let operations = blueprint.symmetric().expect(spec).least_operations();
             assert!(
-                operations <= 16 * u64::from(topology.ranks()),
+                operations <= 20 * u64::from(topology.ranks()),
                 "{kind} on {spec}: {operations}"
             );
         }
@@ -88,6 +90,6 @@ fn what_depends_on_a_ranks_number_has_no_symmetric_form() {
     let names =
         ["allreduce/mesh-strict", "allreduce/mesh-oneshot", "broadcast/nhr", "allgatherv/ring"];
     for name in names {
-        assert!(symmetric(name, &BuildRequest::new(8)).is_none(), "{name}");
+        assert!(symmetric(name, &BuildRequest::new(8), 0).is_none(), "{name}");
     }
 }

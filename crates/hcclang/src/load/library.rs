@@ -14,6 +14,9 @@ use crate::text::counted;
 /// Up to this many ranks, the library and the model of HCCL write down every rank.
 pub const MAX_PLAIN_RANKS: u32 = 128;
 
+/// Up to this many, the library also does so where that gives fewer, larger transfers.
+const MAX_UNSPLIT_RANKS: u32 = 512;
+
 /// The Program, which is symmetric if `form` allows that, the cluster is large and the algorithm
 /// has a symmetry on it.
 pub(super) fn program(
@@ -27,6 +30,7 @@ pub(super) fn program(
     if form == Form::Symmetric
         && request.ranks > MAX_PLAIN_RANKS
         && let Some(blueprint) = design()?.symmetric()
+        && (request.ranks > MAX_UNSPLIT_RANKS || !blueprint.splits_transfers())
     {
         require_operations(what, blueprint.least_operations(), *target)?;
         let program = context.run("compiling", |interrupt| blueprint.program(interrupt))?;
