@@ -208,7 +208,7 @@ def test_a_frozen_file_opens_and_a_later_version_is_refused(sample, tmp_path):
     path.touch(0o644)
     path.write_text(text)
     FROZEN[sample](path)
-    later = 4 if "hcclang-plan" in text[:40] else 3
+    later = 5 if "hcclang-plan" in text[:40] else 3
     path.write_text(re.sub(r'(version(="|": ))[123]', rf"\g<1>{later}", text, count=1))
     refusal = rf"(?s)hcclang\.json.*version.*{later}.*(only|up to {later - 1})"
     with pytest.raises(UsageError, match=refusal):

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hcclang_ir::{Bundle, BundleEntry, ClusterShape, Interrupt, Interrupted, Scope};
+use hcclang_ir::{Bundle, BundleEntry, ClusterShape, Interrupt, Interrupted, Scope, SymmetricPlan};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::error::ReadError;
 use crate::file::{InputFile, quoted, whole_number};
 use crate::json::{self, Unparsed};
+use crate::loaded::unrolled;
 use crate::plan;
 use crate::unknown_keys::UnknownKeys;
 
@@ -60,8 +61,33 @@ struct TopologyRecord {
     topo_file: Option<String>,
 }
 
+/// A Bundle of which some entries may be symmetric.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SymmetricBundle {
+    /// The Plan of a symmetric entry lists no rank here. That is enough to select an entry.
+    pub bundle: Bundle,
+    /// By entry: its Plan, if that is symmetric.
+    pub symmetric: Vec<Option<Arc<SymmetricPlan>>>,
+}
+
 /// Writes a Bundle as JSON. The same Bundle always gives the same bytes.
 pub fn bundle_to_json(bundle: &Bundle, interrupt: &Interrupt) -> Result<String, Interrupted> {
+    write(bundle, &[], interrupt)
+}
+
+/// The same for a Bundle with symmetric entries.
+pub fn symmetric_bundle_to_json(
+    bundle: &SymmetricBundle,
+    interrupt: &Interrupt,
+) -> Result<String, Interrupted> {
+    write(&bundle.bundle, &bundle.symmetric, interrupt)
+}
+
+fn write(
+    bundle: &Bundle,
+    symmetric: &[Option<Arc<SymmetricPlan>>],
+    interrupt: &Interrupt,
+) -> Result<String, Interrupted> {
     let name = json!(bundle.name);
     let mut text = format!(
         "{{\"format\": \"{FORMAT}\", \"version\": {VERSION}, \"name\": {name}, \"entries\": ["
@@ -88,7 +114,10 @@ pub fn bundle_to_json(bundle: &Bundle, interrupt: &Interrupt) -> Result<String, 
             text.extend(bytes.map(|bytes| format!("\"{key}\": {bytes}, ")));
         }
         text += "\"plan\":\n";
-        text += &plan::to_json(plan, interrupt)?;
+        text += &match symmetric.get(nth) {
+            Some(Some(plan)) => plan::symmetric_to_json(plan, interrupt)?,
+            _ => plan::to_json(plan, interrupt)?,
+        };
         text += "}";
     }
     Ok(text + "\n]}\n")
@@ -96,12 +125,31 @@ pub fn bundle_to_json(bundle: &Bundle, interrupt: &Interrupt) -> Result<String, 
 
 /// Reads a Bundle with its warnings, or gives `None` for a text that does not claim to be one.
 ///
-/// `name` is the file's path, for messages.
+/// `name` is the file's path, for messages. Symmetric Plans are unrolled.
 pub fn read_bundle(
     name: &str,
     text: &str,
     interrupt: &Interrupt,
 ) -> Result<Option<(Bundle, Vec<String>)>, ReadError> {
+    let Some((SymmetricBundle { mut bundle, symmetric }, warnings)) =
+        read_symmetric_bundle(name, text, interrupt)?
+    else {
+        return Ok(None);
+    };
+    for (entry, symmetric) in bundle.entries.iter_mut().zip(symmetric) {
+        if let Some(plan) = symmetric {
+            entry.plan = Arc::new(unrolled(&plan, InputFile::new(name, text)?, interrupt)?);
+        }
+    }
+    Ok(Some((bundle, warnings)))
+}
+
+/// Like [`read_bundle`], but keeps symmetries.
+pub fn read_symmetric_bundle(
+    name: &str,
+    text: &str,
+    interrupt: &Interrupt,
+) -> Result<Option<(SymmetricBundle, Vec<String>)>, ReadError> {
     let file = InputFile::new(name, text)?;
     let content = file.text.trim_start();
     if !content.starts_with('{') {
@@ -128,15 +176,18 @@ pub fn read_bundle(
         let plan = plan::from_json(file.part(record.plan.get()), &unknown_keys, interrupt)?;
         let topology = record.topology.as_ref().map(|topology| topology.parse(file, &unknown_keys));
         let topology = topology.transpose()?.map(|(topology, _)| topology);
-        let scope = scope(&record, topology, plan.collective.ranks())
+        let scope = scope(&record, topology, plan.base.collective.ranks())
             .map_err(|cause| file.error(offset, cause))?;
-        Ok(BundleEntry { plan: Arc::new(plan), scope })
+        let (plan, symmetric) = match plan.symmetry.axes() {
+            [] => (plan.base, None),
+            _ => (plan.with_ranks(Vec::new()), Some(Arc::new(plan))),
+        };
+        Ok((BundleEntry { plan: Arc::new(plan), scope }, symmetric))
     };
-    let entries = record.entries.iter().map(entry).collect::<Result<_, ReadError>>()?;
-    Ok(Some((
-        Bundle { name: record.name.unwrap_or_default(), entries },
-        unknown_keys.into_warnings(),
-    )))
+    let (entries, symmetric) =
+        record.entries.iter().map(entry).collect::<Result<_, ReadError>>()?;
+    let bundle = Bundle { name: record.name.unwrap_or_default(), entries };
+    Ok(Some((SymmetricBundle { bundle, symmetric }, unknown_keys.into_warnings())))
 }
 
 fn number(key: &str, value: &Value) -> Result<u64, String> {

@@ -21,7 +21,9 @@ mod units;
 mod unknown_keys;
 mod xml;
 
-pub use bundle::{bundle_to_json, read_bundle};
+pub use bundle::{
+    SymmetricBundle, bundle_to_json, read_bundle, read_symmetric_bundle, symmetric_bundle_to_json,
+};
 pub use counts::{BlockCounts, counts_to_json, read_count_samples, read_counts};
 pub use error::ReadError;
 pub use file::MAX_FILE_BYTES;
@@ -37,7 +39,7 @@ pub use measurements::{
     MAX_MEASUREMENT_BYTES, MeasuredRow, MeasuredTable, MeasuredTransfer, Measurements,
     read_measurements,
 };
-pub use plan::{json_schema, to_json, to_xml};
-pub use read::{read, read_with_own_lines};
+pub use plan::{json_schema, symmetric_to_json, symmetric_to_xml, to_json, to_xml};
+pub use read::{read, read_symmetric, read_with_own_lines};
 pub use tuner_rules::{MAX_TUNER_FILE_BYTES, TunerAction, TunerRule, TunerRules, TunerScope};
 pub use units::{bytes_in, seconds_in};

@@ -1,38 +1,56 @@
 //! Detects the format of a file, and passes it to that reader.
 
-use hcclang_ir::{Interrupt, Rank};
+use hcclang_ir::{Interrupt, Rank, SymmetricPlan};
 
 use crate::error::ReadError;
 use crate::file::{InputFile, quoted};
-use crate::loaded::Loaded;
+use crate::loaded::{Loaded, unrolled};
 use crate::unknown_keys::UnknownKeys;
 use crate::{job, msccl, plan, xml};
 
 /// Reads a Plan in XML or JSON, or imports MSCCL XML. The format is detected from the content.
 ///
 /// `name` is the file's path, for messages. `root` is the root of an imported collective that has
-/// one, since MSCCL files name none.
+/// one, since MSCCL files name none. A symmetric Plan is unrolled.
 pub fn read(
     name: &str,
     text: &str,
     root: Rank,
     interrupt: &Interrupt,
 ) -> Result<Loaded, ReadError> {
+    let file = InputFile::new(name, text)?;
+    read_file(file, root, interrupt)?.try_map(|plan| match plan.symmetry.axes() {
+        [] => Ok(plan.base),
+        _ => unrolled(&plan, file, interrupt),
+    })
+}
+
+/// Like [`read`], but keeps a symmetry. A plain Plan has no axes.
+pub fn read_symmetric(
+    name: &str,
+    text: &str,
+    root: Rank,
+    interrupt: &Interrupt,
+) -> Result<Loaded<SymmetricPlan>, ReadError> {
     read_file(InputFile::new(name, text)?, root, interrupt)
 }
 
-/// Like [`read`], but every step's source is its line in this file, and the line that the file gives
+/// Like [`read_symmetric`], but every step's source is its line in this file, and the line that the file gives
 /// for it becomes the step's name. Faults in a Plan that was edited by hand are clearest this way.
 pub fn read_with_own_lines(
     name: &str,
     text: &str,
     root: Rank,
     interrupt: &Interrupt,
-) -> Result<Loaded, ReadError> {
+) -> Result<Loaded<SymmetricPlan>, ReadError> {
     read_file(InputFile { own_lines: true, ..InputFile::new(name, text)? }, root, interrupt)
 }
 
-fn read_file(file: InputFile, root: Rank, interrupt: &Interrupt) -> Result<Loaded, ReadError> {
+fn read_file(
+    file: InputFile,
+    root: Rank,
+    interrupt: &Interrupt,
+) -> Result<Loaded<SymmetricPlan>, ReadError> {
     const EXPECTED: &str = "expected a Plan in XML or JSON, or MSCCL XML";
     let unknown_keys = UnknownKeys::default();
     let single = |plan, unknown_keys: UnknownKeys| Loaded {
@@ -54,7 +72,7 @@ fn read_file(file: InputFile, root: Rank, interrupt: &Interrupt) -> Result<Loade
             let (reader, top) = xml::Reader::open(file, interrupt)?;
             match top.name {
                 "plan" => Ok(single(plan::from_xml(reader, top, &unknown_keys)?, unknown_keys)),
-                "algo" => msccl::import(reader, &top, root),
+                "algo" => msccl::import(reader, &top, root)?.try_map(|plan| Ok(plan.into())),
                 _ => Err(top.error(format!(
                     "this is XML with the root element {}; a Plan has <plan>, and MSCCL XML <algo>",
                     top.tag()

@@ -1,11 +1,13 @@
 //! Turns records into a Plan. It enforces the limits, and leaves the rest to the checker.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use hcclang_ir::{
     Action, BlockLayout, BufferShape, CallSizes, Collective, Counts, Origin, Piece, Place, Plan,
-    RankPlan, Slot, SlotKind, Source, Step, Transfer, limits,
+    RankPlan, SliceRotation, Slot, SlotKind, SlotRotation, Source, Step, SymmetricPlan, Symmetry,
+    Transfer, limits,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,13 +15,25 @@ use super::notation::{
     default_offset, parse_flag, parse_fraction, parse_place, parse_range, stride,
     within_buffer_limit,
 };
-use super::records::{OPS, PlanRecord, QueueRecord, RankRecord, SlotRecord, StepRecord};
+use super::records::{
+    OPS, PlanRecord, QueueRecord, RankRecord, SlotRecord, StepRecord, SymmetryRecord,
+};
+use super::repeat::{MOST_ADDED, Repeat};
+use super::symmetry::{SymmetryBuilder, slot_rotation, whole_numbers};
 use crate::error::ReadError;
-use crate::file::{InputFile, quoted, whole_number};
+use crate::file::{InputFile, quoted};
 
 /// Builds a Plan record by record. Each is added to the latest rank or queue.
 pub struct PlanBuilder {
     plan: Plan,
+    symmetry: Symmetry,
+    slices: SliceRotation,
+    /// By rank and slot, up to the last slot that rotates.
+    rotations: Vec<Vec<SlotRotation>>,
+    /// By rank and queue: each repeat, after how many listed steps, and where in the file.
+    repeats: BTreeMap<(usize, usize), Vec<(Repeat, usize, usize)>>,
+    /// The steps and slots that repeats and copies add.
+    added: usize,
     /// As [`limits::STEPS`] counts them.
     steps: usize,
     /// The latest source of each `line`, for later steps to share.
@@ -60,6 +74,11 @@ impl PlanBuilder {
             ranks: Vec::new(),
         };
         Ok(Self {
+            symmetry: Symmetry::none(plan.collective.ranks()),
+            slices: SliceRotation::NONE,
+            rotations: Vec::new(),
+            repeats: BTreeMap::new(),
+            added: 0,
             plan,
             steps: 0,
             sources: FxHashMap::default(),
@@ -68,11 +87,29 @@ impl PlanBuilder {
         })
     }
 
+    /// Comes before the ranks.
+    pub fn symmetry(
+        &mut self,
+        builder: SymmetryBuilder,
+        record: &SymmetryRecord,
+    ) -> Result<(), String> {
+        (self.symmetry, self.slices) = builder.finish(record, self.plan.collective.ranks())?;
+        Ok(())
+    }
+
     pub fn rank(&mut self, record: &RankRecord) -> Result<(), String> {
         if self.plan.ranks.len() == limits::RANKS as usize {
             return Err(format!("a Plan has at most {} ranks", limits::RANKS));
         }
-        record.id.check_id("rank", self.plan.ranks.len())?;
+        let next = self.symmetry.representative(self.plan.ranks.len() as u32);
+        match record.id.number("id")? {
+            Some(id) if id != next && !self.symmetry.axes().is_empty() => {
+                return Err(format!(
+                    "this rank has id {id}, but {next} comes next; with a symmetry, a Plan lists the lowest rank of each orbit"
+                ));
+            }
+            _ => record.id.check_id("rank", next as usize)?,
+        }
         self.plan.ranks.push(RankPlan::default());
         Ok(())
     }
@@ -91,7 +128,42 @@ impl PlanBuilder {
         let blocks = record.blocks.number("blocks")?.unwrap_or(1);
         let width = parse_fraction(record.width.required("width")?, self.plan.grain)?;
         within_buffer_limit(u128::from(blocks) * u128::from(width))?;
-        self.last_rank().slots.push(Slot { kind, shape: BufferShape { blocks, width } });
+        let copies = record.copies.number("copies")?.unwrap_or(1) as usize;
+        self.add(copies.checked_sub(1).ok_or("`copies` must be at least 1")?)?;
+        let (rotation, first) =
+            (slot_rotation(record, self.plan.grain)?, self.last_rank().slots.len());
+        let slot = Slot { kind, shape: BufferShape { blocks, width } };
+        self.last_rank().slots.resize(first + copies, slot);
+        if rotation != SlotRotation::NONE {
+            let ranks = self.plan.ranks.len();
+            self.rotations.resize(ranks, Vec::new());
+            self.rotations[ranks - 1].resize(first, SlotRotation::NONE);
+            self.rotations[ranks - 1].resize(first + copies, rotation);
+        }
+        Ok(())
+    }
+
+    /// Counts steps or slots that the file does not list.
+    fn add(&mut self, more: usize) -> Result<(), String> {
+        self.added += more;
+        if self.added > MOST_ADDED {
+            return Err(format!("repeats and copies may add at most {MOST_ADDED} steps and slots"));
+        }
+        Ok(())
+    }
+
+    /// It is expanded at the end, when all places are known.
+    fn repeat(&mut self, record: &StepRecord, file_offset: usize) -> Result<(), String> {
+        let period = record.period.required_number("period")? as usize;
+        let steps = record.steps.required_number("steps")? as usize;
+        self.add(steps)?;
+        let queue = (self.plan.ranks.len() - 1, self.last_rank().queues.len() - 1);
+        let listed = self.last_queue().len();
+        self.repeats.entry(queue).or_default().push((
+            Repeat { period, steps },
+            listed,
+            file_offset,
+        ));
         Ok(())
     }
 
@@ -109,6 +181,7 @@ impl PlanBuilder {
             Some("signal") => Action::Signal(flag(record.to.required_number("to")?)?),
             Some("wait") => Action::Wait(flag(record.from.required_number("from")?)?),
             Some("launch") => Action::Launch,
+            Some("repeat") => return self.repeat(record, file_offset),
             Some(op) => Action::Transfer(Box::new(self.transfer(op, record, file_offset)?)),
             None => {
                 let known = OPS.join(", ");
@@ -200,11 +273,13 @@ impl PlanBuilder {
         Ok(Some(source))
     }
 
-    pub fn finish(self, file: InputFile) -> Result<Plan, ReadError> {
-        let Self { mut plan, unresolved, file_offsets, .. } = self;
+    pub fn finish(self, file: InputFile) -> Result<SymmetricPlan, ReadError> {
+        let Self {
+            mut plan, symmetry, slices, rotations, repeats, unresolved, file_offsets, ..
+        } = self;
         for entry in unresolved {
             let mut place = *entry.place(&mut plan);
-            let width = stride(&plan.ranks, plan.grain, place);
+            let width = stride(&plan.ranks, &symmetry, plan.grain, place);
             advance(&mut place, entry.block, width)
                 .map_err(|cause| file.error(entry.file_offset, cause))?;
             *entry.place(&mut plan) = place;
@@ -212,7 +287,16 @@ impl PlanBuilder {
         if file.own_lines {
             point_into(file, &mut plan, &file_offsets);
         }
-        Ok(plan)
+        for ((rank, queue), repeats) in repeats {
+            let queue = &mut plan.ranks[rank].queues[queue];
+            let (mut listed, mut taken) = (std::mem::take(queue).into_iter(), 0);
+            for (repeat, after, file_offset) in repeats {
+                queue.extend(listed.by_ref().take(after - std::mem::replace(&mut taken, after)));
+                repeat.expand(queue).map_err(|cause| file.error(file_offset, cause))?;
+            }
+            queue.extend(listed);
+        }
+        Ok(SymmetricPlan { base: plan, symmetry, slices, slots: rotations })
     }
 }
 
@@ -255,12 +339,8 @@ fn layout(
     collective: &Collective,
     element_bytes: u64,
 ) -> Result<Option<Arc<BlockLayout>>, String> {
-    let row = |key: &str, text: &str| -> Result<Vec<u64>, String> {
-        let refuse = |word| format!("`{key}` must hold whole numbers, not {}", quoted(word));
-        text.split_whitespace().map(|word| whole_number(word).ok_or_else(|| refuse(word))).collect()
-    };
     let table = |key, text: Option<&str>| {
-        text.map(|text| text.split(';').map(|text| row(key, text)).collect()).transpose()
+        text.map(|text| text.split(';').map(|text| whole_numbers(key, text)).collect()).transpose()
     };
     let input_displacements = table("input-displacements", record.input_displacements.text())?;
     let output_displacements = table("output-displacements", record.output_displacements.text())?;
@@ -270,7 +350,7 @@ fn layout(
     {
         return Ok(None);
     }
-    let lengths = row("lengths", record.lengths.required("lengths")?)?;
+    let lengths = whole_numbers("lengths", record.lengths.required("lengths")?)?;
     let call = CallSizes { element_bytes, lengths, input_displacements, output_displacements };
     let layout = BlockLayout::new(collective.clone(), call).map_err(|error| error.to_string())?;
     Ok(Some(layout.into()))

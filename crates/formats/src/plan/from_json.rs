@@ -1,12 +1,13 @@
 //! Finds the records of a Plan in JSON, whose keys may come in any order.
 
-use hcclang_ir::{Collective, Interrupt, Plan};
+use hcclang_ir::{Collective, Interrupt, SymmetricPlan};
 use serde::Deserialize;
 
 use super::build::PlanBuilder;
 use super::collective::CollectiveBuilder;
 use super::field::missing;
 use super::records::{CollectiveRecord, PlanRecord, VersionRecord};
+use super::symmetry::SymmetryBuilder;
 use crate::error::ReadError;
 use crate::file::InputFile;
 use crate::json::{self, Unparsed};
@@ -16,7 +17,7 @@ pub fn from_json(
     file: InputFile,
     unknown_keys: &UnknownKeys,
     interrupt: &Interrupt,
-) -> Result<Plan, ReadError> {
+) -> Result<SymmetricPlan, ReadError> {
     let walk = JsonWalker { file, unknown_keys, interrupt };
     let at_start = |cause| file.error(file.offset_of(file.text.trim_start()), cause);
     json::record::<VersionRecord>(file, file.text, &UnknownKeys::default())?
@@ -26,6 +27,17 @@ pub fn from_json(
     let record: PlanRecord = json::record(file, file.text, unknown_keys)?;
     let collective = record.collective.as_ref().ok_or_else(|| at_start(missing("collective")))?;
     let mut plan = PlanBuilder::new(&record, walk.collective(collective)?).map_err(at_start)?;
+    if let Some(symmetry) = &record.symmetry {
+        let ((record, offset), mut builder) =
+            (symmetry.parse(file, unknown_keys)?, SymmetryBuilder::default());
+        for axis in &record.axes {
+            walk.visit(axis, |record, _| builder.axis(record))?;
+        }
+        for stripe in &record.stripes {
+            walk.visit(stripe, |record, _| builder.stripe(record))?;
+        }
+        plan.symmetry(builder, &record).map_err(|cause| file.error(offset, cause))?;
+    }
     for rank in record.ranks.as_ref().ok_or_else(|| at_start(missing("ranks")))? {
         let rank = walk.visit(rank, |record, _| plan.rank(record))?;
         for slot in &rank.slots {

@@ -1,12 +1,13 @@
 //! Finds the records of a Plan in XML, in one pass.
 
-use hcclang_ir::{Collective, Plan, same_name};
+use hcclang_ir::{Collective, SymmetricPlan, same_name};
 use serde::Deserialize;
 use serde::de::value::{BorrowedStrDeserializer, Error, MapDeserializer};
 
 use super::build::PlanBuilder;
 use super::collective::CollectiveBuilder;
 use super::records::VersionRecord;
+use super::symmetry::SymmetryBuilder;
 use super::syntax::restore_controls;
 use crate::error::ReadError;
 use crate::unknown_keys::UnknownKeys;
@@ -16,16 +17,21 @@ pub fn from_xml<'a>(
     mut reader: Reader<'a>,
     root: Element<'a>,
     unknown_keys: &UnknownKeys,
-) -> Result<Plan, ReadError> {
+) -> Result<SymmetricPlan, ReadError> {
     let root = restored(root);
     visit(&root, &UnknownKeys::default(), &[], |header: &VersionRecord| header.check("XML"))?;
     let first = child(&mut reader, &root, &["collective"])?;
     let first = first.ok_or_else(|| root.error("<plan> must start with a <collective>"))?;
     let collective = read_collective(&mut reader, &first, unknown_keys)?;
-    let mut plan = visit(&root, unknown_keys, &["collective", "ranks"], |record| {
+    let mut plan = visit(&root, unknown_keys, &["collective", "symmetry", "ranks"], |record| {
         PlanBuilder::new(record, collective)
     })?;
-    while let Some(rank) = child(&mut reader, &root, &["rank"])? {
+    let mut names = &["rank", "symmetry"][..];
+    while let Some(rank) = child(&mut reader, &root, std::mem::replace(&mut names, &["rank"]))? {
+        if rank.name == "symmetry" {
+            read_symmetry(&mut reader, &rank, &mut plan, unknown_keys)?;
+            continue;
+        }
         visit(&rank, unknown_keys, &["slots", "queues"], |record| plan.rank(record))?;
         while let Some(element) = child(&mut reader, &rank, &["slot", "queue"])? {
             if element.name == "slot" {
@@ -60,6 +66,23 @@ fn read_collective<'a>(
         }
     }
     visit(parent, unknown_keys, &["pairs", "members"], |record| collective.finish(record))
+}
+
+fn read_symmetry<'a>(
+    reader: &mut Reader<'a>,
+    parent: &Element<'a>,
+    plan: &mut PlanBuilder,
+    unknown_keys: &UnknownKeys,
+) -> Result<(), ReadError> {
+    let mut symmetry = SymmetryBuilder::default();
+    while let Some(element) = child(reader, parent, &["axis", "stripe"])? {
+        match element.name {
+            "axis" => visit(&element, unknown_keys, &[], |record| symmetry.axis(record))?,
+            _ => visit(&element, unknown_keys, &[], |record| symmetry.stripe(record))?,
+        }
+        child(reader, &element, &[])?;
+    }
+    visit(parent, unknown_keys, &["axes", "stripes"], |record| plan.symmetry(symmetry, record))
 }
 
 fn read_steps(

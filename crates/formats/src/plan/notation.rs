@@ -1,6 +1,8 @@
 //! How fractions, places and flags are written and parsed.
 
-use hcclang_ir::{BufferId, Flag, FlagKind, Piece, Place, Plan, Rank, RankPlan, Side, limits};
+use hcclang_ir::{
+    BufferId, Flag, FlagKind, Piece, Place, Plan, Rank, RankPlan, Side, Symmetry, limits,
+};
 
 use crate::file::{quoted, whole_number};
 
@@ -59,8 +61,13 @@ pub fn parse_range(text: &str, grain: u64) -> Result<(u64, u64), String> {
 
 /// The units from one block of a place's buffer to the next. A wrong Plan may name a slot that does
 /// not exist, which then counts as wide as a user's block.
-pub fn stride(ranks: &[RankPlan], grain: u64, place: Place) -> u64 {
-    let slot = || ranks.get(place.rank as usize)?.slots.get(place.buffer.slot_index()?);
+pub fn stride(ranks: &[RankPlan], symmetry: &Symmetry, grain: u64, place: Place) -> u64 {
+    let slot = || {
+        let slot = place.buffer.slot_index()?;
+        let listed =
+            if symmetry.axes().is_empty() { place.rank } else { symmetry.orbit_of(place.rank)? };
+        ranks.get(listed as usize)?.slots.get(slot)
+    };
     slot().map_or(grain, |slot| slot.shape.width)
 }
 
@@ -84,8 +91,8 @@ pub fn push_block(out: &mut String, rank: Rank, buffer: BufferId, block: u64) {
     out.push(']');
 }
 
-pub fn push_place(out: &mut String, plan: &Plan, piece: Piece, place: Place) {
-    let stride = stride(&plan.ranks, plan.grain, place);
+pub fn push_place(out: &mut String, plan: &Plan, symmetry: &Symmetry, piece: Piece, place: Place) {
+    let stride = stride(&plan.ranks, symmetry, plan.grain, place);
     let block = place.at.checked_div(stride).unwrap_or(0);
     push_block(out, place.rank, place.buffer, block);
     let offset = place.at - block * stride;

@@ -12,7 +12,7 @@ use super::version::{FORMAT, VERSION};
 use crate::file::quoted;
 use crate::json::Unparsed;
 
-pub const OPS: [&str; 6] = ["copy", "reduce", "fold", "signal", "wait", "launch"];
+pub const OPS: [&str; 7] = ["copy", "reduce", "fold", "signal", "wait", "launch", "repeat"];
 
 fn names<T: ToString>(all: &[T]) -> Vec<String> {
     all.iter().map(T::to_string).collect()
@@ -94,6 +94,8 @@ pub struct PlanRecord<'a> {
     pub grain: Field<'a, u64>,
     #[schemars(with = "CollectiveRecord")]
     pub collective: Option<Unparsed<'a, CollectiveRecord<'a>>>,
+    #[schemars(with = "Option<SymmetryRecord>")]
+    pub symmetry: Option<Unparsed<'a, SymmetryRecord<'a>>>,
     #[schemars(with = "Vec<RankRecord>")]
     pub ranks: Option<Vec<Unparsed<'a, RankRecord<'a>>>>,
 }
@@ -167,12 +169,59 @@ pub struct OutputRecord<'a> {
     pub combines: Text<'a>,
 }
 
+/// The shifts under which ranks are alike. The Plan then lists only one rank of each orbit.
+#[derive(Deserialize, JsonSchema)]
+#[serde(expecting = "an object for the symmetry")]
+#[schemars(rename = "symmetry")]
+pub struct SymmetryRecord<'a> {
+    /// How many equal parts of a block the stripes count in. Default: 1.
+    #[serde(default, borrow)]
+    pub parts: Field<'a, u64>,
+    /// By ascending stride.
+    #[serde(default)]
+    pub axes: Vec<Unparsed<'a, AxisRecord<'a>>>,
+    /// Ascending and disjoint.
+    #[serde(default)]
+    pub stripes: Vec<Unparsed<'a, StripeRecord<'a>>>,
+}
+
+/// A digit of the ranks' numbers that shifts rotate: `rank / stride % length`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(expecting = "an object for an axis")]
+#[schemars(rename = "axis")]
+pub struct AxisRecord<'a> {
+    /// Its position in the list.
+    #[serde(default, borrow)]
+    pub id: Field<'a, u32>,
+    /// What one step adds to a rank's number.
+    pub stride: Field<'a, u32>,
+    /// How many steps lead back to the start.
+    pub length: Field<'a, u32>,
+}
+
+/// A range of every block, whose slices rotate with the ranks.
+#[derive(Deserialize, JsonSchema)]
+#[serde(expecting = "an object for a stripe")]
+#[schemars(rename = "stripe")]
+pub struct StripeRecord<'a> {
+    /// Its first part.
+    #[serde(borrow)]
+    pub start: Field<'a, u64>,
+    /// The part after its last.
+    pub end: Field<'a, u64>,
+    /// For each axis: how many parts one step moves a slice by, or 0, as in `1 8`.
+    pub strides: Text<'a>,
+    /// The axes whose slices lie in bit-reversed order, as in `0 1`.
+    #[serde(default)]
+    pub reversed: Text<'a>,
+}
+
 /// One rank's part of the Plan.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "an object for a rank")]
 #[schemars(rename = "rank")]
 pub struct RankRecord<'a> {
-    /// Its position in the list.
+    /// Its position in the list or, with a symmetry, the lowest rank of the next orbit.
     #[serde(default, borrow)]
     pub id: Field<'a, u32>,
     /// Its buffers other than the input and the output.
@@ -200,6 +249,15 @@ pub struct SlotRecord<'a> {
     pub blocks: Field<'a, u32>,
     /// The width of each, as a fraction of a user's block: `1/8`.
     pub width: Text<'a>,
+    /// How many such slots follow one another. Default: 1.
+    #[serde(default)]
+    pub copies: Field<'a, u32>,
+    /// With a symmetry: the width of its tenants, if shifts move slices within them.
+    #[serde(default)]
+    pub tenant: Text<'a>,
+    /// With a symmetry: the axes that rotate the numbers of its blocks, as in `0 1`.
+    #[serde(default)]
+    pub axes: Text<'a>,
 }
 
 /// Steps that run in order.
@@ -214,7 +272,7 @@ pub struct QueueRecord<'a> {
     pub steps: Vec<Unparsed<'a, StepRecord<'a>>>,
 }
 
-/// A transfer (copy, reduce or fold), a signal, a wait or a launch.
+/// A transfer (copy, reduce or fold), a signal, a wait, a launch, or a repeat of the steps before it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "an object for a step")]
 #[schemars(rename = "step")]
@@ -223,6 +281,7 @@ pub struct QueueRecord<'a> {
     {"properties": {"op": {"const": "signal"}}, "required": ["to", "flag"]},
     {"properties": {"op": {"const": "wait"}}, "required": ["from", "flag"]},
     {"properties": {"op": {"const": "launch"}}},
+    {"properties": {"op": {"const": "repeat"}}, "required": ["period", "steps"]},
 ]))]
 pub struct StepRecord<'a> {
     /// What it does.
@@ -262,6 +321,12 @@ pub struct StepRecord<'a> {
     /// Which flag: `3`, `ready` or `pacing:3`.
     #[serde(default)]
     pub flag: Text<'a>,
+    /// The steps in one turn of a repeat. It continues the two turns before it.
+    #[serde(default)]
+    pub period: Field<'a, u32>,
+    /// How many steps a repeat stands for.
+    #[serde(default)]
+    pub steps: Field<'a, u32>,
     /// Where the step came from: `ring.py:10`.
     #[serde(default)]
     pub line: Text<'a>,

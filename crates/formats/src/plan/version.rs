@@ -5,11 +5,12 @@ use hcclang_ir::{Engine, Plan, Target};
 use super::field::Text;
 
 pub const FORMAT: &str = "hcclang-plan";
-/// The latest version. Version 2 changed what target `aicpu` allows, and version 3 added the AIV's
-/// targets and atomic reductions.
-pub const VERSION: u32 = 3;
+/// The latest version. Version 2 changed what target `aicpu` allows, version 3 added the AIV's
+/// targets and atomic reductions, and version 4 symmetries and repeats.
+pub const VERSION: u32 = 4;
+pub const SYMMETRIC_VERSION: u32 = 4;
 
-/// The earliest version that can say all of a Plan, which is the one that is written.
+/// The earliest version that can say all of a plain Plan, which is the one that is written.
 pub fn version_for(plan: &Plan) -> u32 {
     match plan.target.engine {
         _ if plan.transfers().any(|(_, transfer)| transfer.atomic) => 3,

@@ -5,27 +5,44 @@ use std::sync::Arc;
 
 use hcclang_ir::{
     Action, BufferId, CallSizes, Collective, CollectiveKind, Counts, Flag, Interrupt, Interrupted,
-    Plan, Rank, RankPlan, Side, Source, Step, Transfer,
+    Plan, Rank, RankPlan, Side, Slot, SlotRotation, Source, Step, SymmetricPlan, Symmetry,
+    Transfer,
 };
 
 use super::notation::{push_block, push_flag, push_fraction, push_number, push_place, push_range};
+use super::repeat::{self, MOST_ADDED};
+use super::symmetry::{write_slot_rotation, write_symmetry};
 use super::syntax::Syntax;
-use super::version::{FORMAT, version_for};
+use super::version::{FORMAT, SYMMETRIC_VERSION, version_for};
 
 /// A little more than the usual line, so that the text is seldom moved while it grows.
 const BYTES_PER_STEP: usize = 96;
 
-pub fn write<S: Syntax>(plan: &Plan, interrupt: &Interrupt) -> Result<String, Interrupted> {
+/// `plan` is the base of `symmetric`, if there is one. Only a Plan with axes gets repeats.
+pub fn write<S: Syntax>(
+    plan: &Plan,
+    symmetric: Option<&SymmetricPlan>,
+    interrupt: &Interrupt,
+) -> Result<String, Interrupted> {
+    let symmetric = symmetric.filter(|it| !it.symmetry.axes().is_empty());
+    let none = Symmetry::none(plan.collective.ranks());
+    let symmetry = symmetric.map_or(&none, |it| &it.symmetry);
+    let mut allowance = symmetric.map_or(0, |_| MOST_ADDED);
     let steps: usize = plan.ranks.iter().flat_map(|part| &part.queues).map(Vec::len).sum();
     let mut to = S::new(String::with_capacity(steps * BYTES_PER_STEP));
     to.open("plan");
-    write_header(&mut to, plan);
+    write_header(&mut to, plan, symmetric.map_or_else(|| version_for(plan), |_| SYMMETRIC_VERSION));
     write_collective(&mut to, &plan.collective, interrupt)?;
+    if let Some(symmetric) = symmetric {
+        write_symmetry(&mut to, symmetric);
+    }
     to.open_list("ranks");
-    for (id, part) in plan.ranks.iter().enumerate() {
+    for (orbit, part) in plan.ranks.iter().enumerate() {
+        let rotations = symmetric.and_then(|it| it.slots.get(orbit)).map_or(&[][..], Vec::as_slice);
         to.open("rank");
-        to.number("id", id);
-        write_rank(&mut to, plan, part, interrupt)?;
+        to.number("id", symmetry.representative(orbit as u32));
+        write_slots(&mut to, plan, part, rotations, &mut allowance, interrupt)?;
+        write_queues(&mut to, plan, symmetry, part, &mut allowance, interrupt)?;
         to.close("rank");
     }
     to.close_list();
@@ -54,7 +71,11 @@ fn write_list<S: Syntax, T>(
     Ok(())
 }
 
-fn push_spaced<T>(out: &mut String, items: impl Iterator<Item = T>, push: impl Fn(&mut String, T)) {
+pub fn push_spaced<T>(
+    out: &mut String,
+    items: impl Iterator<Item = T>,
+    push: impl Fn(&mut String, T),
+) {
     for (n, item) in items.enumerate() {
         if n > 0 {
             out.push(' ');
@@ -63,9 +84,9 @@ fn push_spaced<T>(out: &mut String, items: impl Iterator<Item = T>, push: impl F
     }
 }
 
-fn write_header(to: &mut impl Syntax, plan: &Plan) {
+fn write_header(to: &mut impl Syntax, plan: &Plan, version: u32) {
     to.text("format", FORMAT);
-    to.number("version", version_for(plan));
+    to.number("version", version);
     to.text("name", &plan.name);
     to.text("target", plan.target.name);
     to.text("origin", plan.origin.name());
@@ -158,24 +179,67 @@ fn write_member(
     })
 }
 
-fn write_rank(
+/// Equal neighbours are written once, as far as `allowance` goes.
+fn write_slots(
     to: &mut impl Syntax,
     plan: &Plan,
     part: &RankPlan,
+    rotations: &[SlotRotation],
+    allowance: &mut usize,
     interrupt: &Interrupt,
 ) -> Result<(), Interrupted> {
-    write_list(to, ("slots", "slot"), part.slots.iter(), |to, slot| {
-        to.text("kind", slot.kind.name());
-        to.number("blocks", slot.shape.blocks);
-        to.string("width", |out| push_fraction(out, plan, slot.shape.width));
-        interrupt.poll()
-    })?;
+    if part.slots.is_empty() {
+        return Ok(());
+    }
+    let slot =
+        |id: usize| Some((*part.slots.get(id)?, rotations.get(id).copied().unwrap_or_default()));
+    to.open_list("slots");
+    let mut id = 0;
+    while let Some(first @ (Slot { kind, shape }, rotation)) = slot(id) {
+        interrupt.poll()?;
+        let more =
+            (id + 1..).take(*allowance).take_while(|&next| slot(next) == Some(first)).count();
+        to.open("slot");
+        to.number("id", id);
+        to.text("kind", kind.name());
+        to.number("blocks", shape.blocks);
+        to.string("width", |out| push_fraction(out, plan, shape.width));
+        write_slot_rotation(to, plan, rotation);
+        if more > 0 {
+            to.number("copies", more + 1);
+        }
+        to.close("slot");
+        (id, *allowance) = (id + 1 + more, *allowance - more);
+    }
+    to.close_list();
+    Ok(())
+}
+
+/// Regular steps become repeats, as far as `allowance` goes.
+fn write_queues(
+    to: &mut impl Syntax,
+    plan: &Plan,
+    symmetry: &Symmetry,
+    part: &RankPlan,
+    allowance: &mut usize,
+    interrupt: &Interrupt,
+) -> Result<(), Interrupted> {
     write_list(to, ("queues", "queue"), part.queues.iter(), |to, steps| {
+        let repeats =
+            if *allowance > 0 { repeat::find(steps, allowance, interrupt)? } else { Vec::new() };
         to.open_list("steps");
-        let mut last_source = None;
-        for step in steps {
-            interrupt.poll()?;
-            write_step(to, plan, step, &mut last_source);
+        let (mut last_source, mut next) = (None, 0);
+        for found in repeats.into_iter().map(Some).chain([None]) {
+            for step in &steps[next..found.map_or(steps.len(), |found| found.0)] {
+                interrupt.poll()?;
+                write_step(to, plan, symmetry, step, &mut last_source);
+            }
+            let Some((start, repeat)) = found else { break };
+            to.open_step("repeat");
+            to.number("period", repeat.period);
+            to.number("steps", repeat.steps);
+            to.close("repeat");
+            next = start + repeat.steps;
         }
         to.close_list();
         Ok(())
@@ -186,11 +250,12 @@ fn write_rank(
 fn write_step<'p>(
     to: &mut impl Syntax,
     plan: &Plan,
+    symmetry: &Symmetry,
     step: &'p Step,
     last_source: &mut Option<(&'p Arc<Source>, Range<usize>)>,
 ) {
     let op = match &step.action {
-        Action::Transfer(transfer) => open_transfer(to, plan, transfer),
+        Action::Transfer(transfer) => open_transfer(to, plan, symmetry, transfer),
         Action::Signal(flag) => open_flag_step(to, "signal", "to", *flag),
         Action::Wait(flag) => open_flag_step(to, "wait", "from", *flag),
         Action::Launch => {
@@ -238,7 +303,12 @@ fn open_flag_step(
 }
 
 /// Returns the name of the record, which it leaves open.
-fn open_transfer(to: &mut impl Syntax, plan: &Plan, transfer: &Transfer) -> &'static str {
+fn open_transfer(
+    to: &mut impl Syntax,
+    plan: &Plan,
+    symmetry: &Symmetry,
+    transfer: &Transfer,
+) -> &'static str {
     let Transfer { piece, dst, layer, done, atomic, .. } = *transfer;
     let (op, sources) = match transfer.sources.as_slice() {
         one @ [_] => ("copy", one),
@@ -254,9 +324,11 @@ fn open_transfer(to: &mut impl Syntax, plan: &Plan, transfer: &Transfer) -> &'st
         to.number("length", piece.length);
     }
     to.string("src", |out| {
-        push_spaced(out, sources.iter(), |out, &place| push_place(out, plan, piece, place));
+        push_spaced(out, sources.iter(), |out, &place| {
+            push_place(out, plan, symmetry, piece, place)
+        });
     });
-    to.string("dst", |out| push_place(out, plan, piece, dst));
+    to.string("dst", |out| push_place(out, plan, symmetry, piece, dst));
     if let Some(layer) = layer {
         to.number("layer", layer);
     }

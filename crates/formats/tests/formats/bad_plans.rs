@@ -26,9 +26,9 @@ fn look_alikes_are_named() {
 
 #[test]
 fn a_newer_version_is_refused_whatever_else_it_holds() {
-    let cause = "hcclang-plan version 4";
-    assert_unreadable("<plan format='hcclang-plan' version='4'><new/></plan>", 1, cause);
-    assert_unreadable(r#"{"ranks": 5, "format": "hcclang-plan", "version": 4}"#, 1, cause);
+    let cause = "hcclang-plan version 5";
+    assert_unreadable("<plan format='hcclang-plan' version='5'><new/></plan>", 1, cause);
+    assert_unreadable(r#"{"ranks": 5, "format": "hcclang-plan", "version": 5}"#, 1, cause);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod msccl;
 mod msccl_corpus;
 mod msccl_faults;
 mod round_trip;
+mod symmetric;
 mod tuner_rules;
 
 use std::path::PathBuf;
