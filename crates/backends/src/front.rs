@@ -1,6 +1,6 @@
 //! One library for two engines: the AIV, and another for the calls that the AIV's Plans leave.
 
-use hcclang_check::Proved;
+use hcclang_check::ProvedForm;
 use hcclang_ir::{Engine, Interrupt, Scope};
 
 use crate::aiv::AivBackend;
@@ -19,7 +19,7 @@ pub fn emit(
     request: &Request,
     interrupt: &Interrupt,
 ) -> Result<Project, Error> {
-    let is_front = |(proved, _): &(Proved, Scope)| {
+    let is_front = |(proved, _): &(ProvedForm, Scope)| {
         proved.plan().target.engine == Engine::Aiv && backend.target().engine != Engine::Aiv
     };
     let (front, rest): (Vec<_>, Vec<_>) = request.plans.iter().cloned().partition(is_front);
@@ -54,7 +54,7 @@ pub fn emit(
     Ok(project)
 }
 
-fn share_calls((a, of_a): &(Proved, Scope), (b, of_b): &(Proved, Scope)) -> bool {
+fn share_calls((a, of_a): &(ProvedForm, Scope), (b, of_b): &(ProvedForm, Scope)) -> bool {
     let (a, b) = (&a.plan().collective, &b.plan().collective);
     let clusters = of_a.cluster.as_ref().zip(of_b.cluster.as_ref());
     (a.kind(), a.ranks(), a.root()) == (b.kind(), b.ranks(), b.root())

@@ -20,6 +20,7 @@ mod project;
 
 use hcclang_ir::{Engine, Interrupt};
 
+pub use aicpu::symmetric_called_in_place;
 pub use backend::{Backend, CompetitionTemplate};
 pub use common::cluster::relies_on_server_order;
 pub use common::operator::relays;

@@ -41,6 +41,7 @@ mod order;
 mod paths;
 mod precedence;
 mod proof;
+mod proved_form;
 mod races;
 mod recorded;
 mod results;
@@ -59,6 +60,7 @@ pub use messages::render::{Excerpt, Severity, render};
 pub use messages::results::unproved_outputs;
 pub use precedence::Precedence;
 pub use proof::{ProofReport, Proved, check, check_cluster, check_enqueue_order, roce_layers};
+pub use proved_form::ProvedForm;
 pub use recorded::{FlowSegment, RecordedPlan, RecordedProof, check_recorded, data_flow};
 pub use symmetric::{
     ProvedSymmetric, check_symmetric, check_symmetric_cluster, check_symmetric_enqueue_order,

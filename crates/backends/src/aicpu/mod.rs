@@ -7,18 +7,17 @@ mod placement;
 mod rows;
 mod templates;
 
-use hcclang_check::{Proved, check_cluster};
+use hcclang_check::{Proved, ProvedForm, ProvedSymmetric, check_cluster};
 use hcclang_ir::aicpu::{ARGUMENT_BYTES, CHANNEL_NOTIFIES};
 use hcclang_ir::{CollectiveKind, Interrupt, Plan, Program, Target};
 use hcclang_topology::Topology;
-use hcclang_transform::placement::to_in_place;
 use hcclang_transform::{Initiators, lift};
 use minijinja::context;
 use rustc_hash::FxHashSet;
 
 use crate::backend::{Backend, CompetitionTemplate};
-use crate::common::operator::{ScheduledOperator, choose_all_to_all_v, place_all};
-use crate::common::proof::{is_compiled_for, try_prove};
+use crate::common::operator::{ScheduledOperator, choose_all_to_all_v, place_forms};
+use crate::common::proof::{suits, try_prove};
 use crate::common::render::render;
 use crate::common::tables::{PlanTables, build_tables};
 use crate::common::templates::EngineTemplates;
@@ -30,10 +29,20 @@ const PARAMETER_BYTES: usize = 256;
 
 pub struct AicpuBackend;
 
-fn is_legal(proved: &Proved) -> bool {
-    let plan = proved.plan();
-    is_compiled_for(proved, Target::AICPU)
-        && (0..plan.collective.ranks()).all(|rank| rows::notifies(plan, rank).is_some())
+fn is_legal(proved: &ProvedForm) -> bool {
+    let (plan, symmetry) = (proved.plan(), proved.symmetry());
+    let mut parts = (0..).zip(&plan.ranks);
+    suits(plan, proved.report(), Target::AICPU)
+        && proved.symmetric().is_none_or(|_| !symmetry.axes().is_empty())
+        && parts.all(|(orbit, part)| rows::notifies(part, symmetry.representative(orbit)).is_some())
+}
+
+/// As [`Backend::called_in_place`], for a symmetric Plan. Only the AICPU has such Plans.
+pub fn symmetric_called_in_place(
+    proved: &ProvedSymmetric,
+    interrupt: &Interrupt,
+) -> Result<ProvedForm, Error> {
+    placement::as_called(&proved.clone().into(), interrupt)
 }
 
 impl Backend for AicpuBackend {
@@ -48,7 +57,9 @@ impl Backend for AicpuBackend {
         interrupt: &Interrupt,
     ) -> Result<Option<Program>, Error> {
         let faults = |topology| check_cluster(proved, topology, interrupt);
-        if is_legal(proved) && unchecked.map(faults).transpose()?.is_none_or(|it| it.is_empty()) {
+        if is_legal(&proved.clone().into())
+            && unchecked.map(faults).transpose()?.is_none_or(|it| it.is_empty())
+        {
             return Ok(None);
         }
         Ok(Some(lift(proved.plan(), Initiators::Forget, interrupt)?))
@@ -59,8 +70,11 @@ impl Backend for AicpuBackend {
         request: &Request<'a>,
         interrupt: &Interrupt,
     ) -> Result<ScheduledOperator<'a>, Error> {
-        let mut plans = place_all(request, Target::AICPU, is_legal, &|proved, in_place| {
-            let canonical = try_prove(canonical::canonicalize(proved.plan()), interrupt)?;
+        let mut plans = place_forms(request, Target::AICPU, is_legal, &|proved, in_place| {
+            // The ranks of a symmetric Plan look alike already.
+            let canonical =
+                proved.plain().map(|it| try_prove(canonical::canonicalize(it.plan()), interrupt));
+            let canonical = canonical.transpose()?.flatten().map(ProvedForm::from);
             let proved = placement::out_of_place(canonical.as_ref().unwrap_or(proved), interrupt)?;
             let mode = placement::in_place_mode(&proved, in_place, interrupt)?;
             Ok((proved, mode))
@@ -110,15 +124,9 @@ impl Backend for AicpuBackend {
         true
     }
 
-    /// The operator works on a copy of any input that it changes and that the output does not cover.
     fn called_in_place(&self, proved: &Proved, interrupt: &Interrupt) -> Result<Proved, Error> {
-        let collective = &proved.plan().collective;
-        if !collective.in_place() {
-            return Ok(proved.clone());
-        }
-        let shipped = placement::out_of_place(proved, interrupt)?;
-        let called = try_prove(to_in_place(shipped.plan(), collective.clone()), interrupt)?;
-        Ok(called.unwrap_or(shipped))
+        let called = placement::as_called(&proved.clone().into(), interrupt)?;
+        Ok(called.plain().expect("a Plan keeps its form").clone())
     }
 
     /// On this engine, the proof on a cluster covers all rules of its channels.

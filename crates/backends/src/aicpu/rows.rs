@@ -1,8 +1,7 @@
 //! Each rank's steps as rows. A local flag is a notify of the thread that waits for it.
 
-use hcclang_check::roce_layers;
 use hcclang_ir::aicpu::ChannelMap;
-use hcclang_ir::{Action, Interrupt, Plan, Rank};
+use hcclang_ir::{Action, Interrupt, Rank, RankPlan};
 use hcclang_transform::placement::fusable_copy;
 use rustc_hash::FxHashMap;
 
@@ -27,13 +26,13 @@ fn layers_off_roce(
     interrupt: &Interrupt,
 ) -> Result<u32, Error> {
     let named = builder.channels.pairs().flat_map(|pair| pair.1).filter_map(|&layer| layer);
-    Ok(layer_bits(named) & !layer_bits(roce_layers(&one.proved, interrupt)?.into_iter()))
+    Ok(layer_bits(named) & !layer_bits(one.proved.roce_layers(interrupt)?.into_iter()))
 }
 
 /// Each local flag's thread and notify, or `None` if two queues wait for one flag.
-pub fn notifies(plan: &Plan, rank: Rank) -> Option<FxHashMap<u32, (i64, i64)>> {
+pub fn notifies(part: &RankPlan, rank: Rank) -> Option<FxHashMap<u32, (i64, i64)>> {
     let mut notifies = FxHashMap::default();
-    for (thread, steps) in (0..).zip(&plan.ranks[rank as usize].queues) {
+    for (thread, steps) in (0..).zip(&part.queues) {
         // Notify 0 of the first thread is the host's.
         let mut next = i64::from(thread == 0)..;
         for step in steps {
@@ -59,7 +58,7 @@ fn steps(
     interrupt: &Interrupt,
 ) -> Result<(), Error> {
     let (plan, phases) = (builder.plan, EnqueuePhases::new(&one.proved, interrupt)?);
-    for rank in 0..plan.collective.ranks() {
+    for rank in builder.listed() {
         interrupt.poll()?;
         let rows = rank_steps(builder, &phases, rank);
         sink(rank, &rows.ok_or_else(|| not_legalized(plan, plan.target))?);
@@ -68,15 +67,15 @@ fn steps(
 }
 
 fn rank_steps(builder: &RowBuilder, phases: &EnqueuePhases, rank: Rank) -> Option<Vec<TableRow>> {
-    let plan = builder.plan;
-    let notifies = notifies(plan, rank)?;
+    let (plan, part, orbit) = (builder.plan, builder.part(rank), builder.symmetry.locate(rank).0);
+    let notifies = notifies(part, rank)?;
     let mut rows = Vec::from_iter(builder.stage(rank).map(|stage| (0, stage)));
-    for (thread, steps) in (0..).zip(&plan.ranks[rank as usize].queues) {
+    for (thread, steps) in (0..).zip(&part.queues) {
         let mut rest = &steps[..];
         while let Some(step) = rest.first() {
             let is_fused =
                 builder.in_place == InPlaceMode::Direct && fusable_copy(plan, rest).is_some();
-            let phase = phases.of(rank, thread as usize, steps.len() - rest.len());
+            let phase = phases.of(orbit, thread as usize, steps.len() - rest.len());
             rest = &rest[1 + usize::from(is_fused)..];
             let made = match &step.action {
                 Action::Signal(flag) if flag.peer == rank => {

@@ -22,7 +22,7 @@ const BIT: usize = 11;
 
 /// Whether every rank's steps can be written as rows.
 pub fn can_emit(plan: &Plan) -> bool {
-    let builder = RowBuilder::new(plan, InPlaceMode::Never, false, ROWS.route_flag);
+    let builder = RowBuilder::new(plan, None, InPlaceMode::Never, false, ROWS.route_flag);
     let windows = PeerWindows::of(plan);
     (0..plan.collective.ranks()).all(|rank| rank_steps(&builder, &windows, rank).is_some())
 }

@@ -32,7 +32,10 @@ pub fn has_one_tree(
     if !kind.reduces() || ranks > MAX_TREE_RANKS || unserved <= u64::MAX.into() || !may_differ {
         return Ok(false);
     }
-    let tree = common_tree(&Vec::from_iter(rivals.iter().map(|it| &it.proved)), interrupt);
+    let Some(plain) = rivals.iter().map(|it| it.proved.plain()).collect::<Option<Vec<_>>>() else {
+        return Ok(false);
+    };
+    let tree = common_tree(&plain, interrupt);
     interrupt.poll()?;
     Ok(matches!(tree, Ok(Ok(_))))
 }

@@ -1,6 +1,6 @@
 //! The operator's Plans after scheduling, and the decisions that all engines make alike.
 
-use hcclang_check::Proved;
+use hcclang_check::{Proved, ProvedForm};
 use hcclang_ir::{CollectiveKind, Plan, Rank, Scope, Side, Target, parallel_map};
 
 use super::signature::Signature;
@@ -25,7 +25,7 @@ pub struct FrontOperator<'a> {
 /// A Plan in the form that the generated code runs. It is out of place.
 #[derive(Clone)]
 pub struct OperatorPlan<'a> {
-    pub proved: Proved,
+    pub proved: ProvedForm,
     pub scope: &'a Scope,
     pub in_place: InPlaceMode,
     pub signature: &'static Signature,
@@ -78,14 +78,27 @@ pub fn not_legalized(Plan { name, .. }: &Plan, target: Target) -> Error {
 }
 
 /// Gives a Plan's form out of place and, if asked, how that serves calls in place.
-type Placer<'a> = &'a (dyn Fn(&Proved, bool) -> Result<(Proved, InPlaceMode), Error> + Sync);
+type Placer<'a, P> = &'a (dyn Fn(&P, bool) -> Result<(P, InPlaceMode), Error> + Sync);
 
-/// Schedules the request's Plans, on all cores.
+/// As [`place_forms`], for an engine that takes only plain Plans.
 pub fn place_all<'a>(
     request: &Request<'a>,
     target: Target,
     is_legal: fn(&Proved) -> bool,
-    place: Placer,
+    place: Placer<Proved>,
+) -> Result<Vec<OperatorPlan<'a>>, Error> {
+    place_forms(request, target, |form| form.plain().is_some_and(is_legal), &|form, in_place| {
+        let (proved, mode) = place(form.plain().expect("a legal Plan is plain"), in_place)?;
+        Ok((proved.into(), mode))
+    })
+}
+
+/// Schedules the request's Plans, on all cores.
+pub fn place_forms<'a>(
+    request: &Request<'a>,
+    target: Target,
+    is_legal: impl Fn(&ProvedForm) -> bool + Sync,
+    place: Placer<ProvedForm>,
 ) -> Result<Vec<OperatorPlan<'a>>, Error> {
     if request.plans.is_empty() {
         return refuse("there is no Plan to generate an operator from");
@@ -125,14 +138,16 @@ pub fn choose_all_to_all_v(
         let name = &one.proved.plan().name;
         if one.scope.bytes != Scope::default().bytes {
             obstacle = Some(format!("{name:?} is chosen by size"));
-        } else if let Some(proved) = on_own_counts(&one.proved)? {
+        } else if let Some(proved) =
+            on_own_counts(one.proved.plain().expect("a V variant has no symmetry"))?
+        {
             separated.push(proved);
         } else {
             obstacle = Some(format!("in {name:?}, some ranks rely on a third"));
         }
     }
     if separated.len() == plans.len() {
-        plans.iter_mut().zip(separated).for_each(|(one, proved)| one.proved = proved);
+        plans.iter_mut().zip(separated).for_each(|(one, proved)| one.proved = proved.into());
         return Ok(None);
     }
     plans.iter_mut().for_each(|one| one.signature = &Signature::ALL_TO_ALL_VC);

@@ -1,7 +1,7 @@
 //! Proofs of the Plans that a back end derives.
 
-use hcclang_check::Proved;
-use hcclang_ir::{Counts, Engine, Interrupt, Plan, Program, Target};
+use hcclang_check::{CheckError, ProofReport, Proved, ProvedSymmetric, check_symmetric};
+use hcclang_ir::{Counts, Engine, Interrupt, Plan, Program, SymmetricPlan, Target};
 use hcclang_transform::placement::to_out_of_place;
 use hcclang_transform::{Initiators, ProofError, lift, prove};
 
@@ -9,8 +9,12 @@ use crate::error::{Error, refuse};
 
 /// Whether a Plan is for this Target, serves every count, and needs no barrier between calls.
 pub fn is_compiled_for(proved: &Proved, target: Target) -> bool {
-    let plan = proved.plan();
-    plan.target == target && plan.counts == Counts::Any && proved.report().warnings.is_empty()
+    suits(proved.plan(), proved.report(), target)
+}
+
+/// The same, given a Plan's header and what its proof found.
+pub fn suits(plan: &Plan, report: &ProofReport, target: Target) -> bool {
+    plan.target == target && plan.counts == Counts::Any && report.warnings.is_empty()
 }
 
 /// The proof of a derived Plan, or `None` if it is wrong or needs a barrier between calls.
@@ -19,6 +23,19 @@ pub fn try_prove(plan: Plan, interrupt: &Interrupt) -> Result<Option<Proved>, Er
         Ok(proved) => Ok(Some(proved).filter(|proved| proved.report().warnings.is_empty())),
         Err(ProofError::Faults { .. }) => Ok(None),
         Err(ProofError::Interrupted(stop)) => Err(stop.into()),
+        Err(error) => refuse(error.to_string()),
+    }
+}
+
+/// The same for a symmetric Plan.
+pub fn try_prove_symmetric(
+    plan: SymmetricPlan,
+    interrupt: &Interrupt,
+) -> Result<Option<ProvedSymmetric>, Error> {
+    match check_symmetric(plan.into(), interrupt) {
+        Ok(proved) => Ok(Some(proved).filter(|proved| proved.report().warnings.is_empty())),
+        Err(CheckError::Faults(_)) => Ok(None),
+        Err(CheckError::Interrupted(stop)) => Err(stop.into()),
         Err(error) => refuse(error.to_string()),
     }
 }

@@ -46,6 +46,7 @@ pub fn render(
     engine_context: Value,
 ) -> Result<Project, Error> {
     let varied = operator.has_varied_counts();
+    let symmetric = operator.plans.iter().any(|one| one.proved.symmetric().is_some());
     let plans = [&operator.front.plans[..], &operator.plans].concat();
     let exported = one_plan_per_function(&plans)?;
     request.symbol.map_or(Ok(()), |symbol| check_symbol(symbol, &exported, engine))?;
@@ -78,6 +79,7 @@ pub fn render(
         space => engine.namespace,
         titles => &titles,
         varied,
+        symmetric,
         tag => &tag,
         alignment,
         transfer_bytes,

@@ -65,6 +65,7 @@ pub const COMMON: EngineTemplates = EngineTemplates {
         Cpp "op_host/names.inc",
         Cpp "op_host/scratch.inc",
         Cpp "op_host/survey.inc",
+        Cpp "op_host/symmetry.inc",
         Cpp "op_host/tables.inc",
         Cpp "op_host/variants.inc",
         Other "plans.md",

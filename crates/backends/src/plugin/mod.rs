@@ -1,6 +1,6 @@
 //! An operator in HCCL's own plugin format: one implementation, and a selector for each collective.
 
-use hcclang_check::Proved;
+use hcclang_check::ProvedForm;
 use hcclang_ir::CollectiveKind::{self, *};
 use hcclang_ir::{ClusterShape, Interrupt, Scope};
 use minijinja::value::Serde;
@@ -57,7 +57,7 @@ pub fn generate(
     if !request.in_place {
         return refuse("a plugin is a whole project, and must serve calls in place too");
     }
-    let kind = |entry: &(Proved, Scope)| entry.0.plan().collective.kind();
+    let kind = |entry: &(ProvedForm, Scope)| entry.0.plan().collective.kind();
     let is_served = |entry: &_| OPERATORS.iter().any(|operator| operator.0 == kind(entry));
     let (plans, others): (Vec<_>, Vec<_>) = request.plans.iter().cloned().partition(is_served);
     let unserved =
@@ -136,7 +136,7 @@ fn name_of(title: &str) -> String {
 }
 
 /// The calls that a Plan serves, as the selector's `Served`.
-fn row((proved, scope): &(Proved, Scope)) -> String {
+fn row((proved, scope): &(ProvedForm, Scope)) -> String {
     let plan = proved.plan();
     let any = |number: Option<usize>| number.map_or("ANY".to_owned(), |number| number.to_string());
     let servers = scope.cluster.as_ref().and_then(|cluster| cluster.layers.first());

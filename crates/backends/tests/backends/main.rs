@@ -6,10 +6,13 @@ mod forms;
 #[allow(dead_code, reason = "the compiler's tests use the rest")]
 mod random;
 mod sizes;
+#[path = "../../../check/tests/proofs/symmetric/build.rs"]
+#[allow(dead_code, reason = "the checker's tests use the rest")]
+mod symmetric_plans;
 
 use hcclang_algorithms as algorithms;
 use hcclang_backends::{Error, Frame, Project, Request, backend};
-use hcclang_check::Proved;
+use hcclang_check::{Proved, ProvedForm};
 use hcclang_ir::{Interrupt, Program, Scope, Target};
 use hcclang_transform::compile_and_prove;
 
@@ -33,9 +36,12 @@ fn random_program(seed: u64) -> Program {
     writer.program
 }
 
-fn generate(plans: &[(Proved, Scope)], in_place: bool) -> Result<Project, Error> {
+fn generate(
+    plans: &[(impl Into<ProvedForm> + Clone, Scope)],
+    in_place: bool,
+) -> Result<Project, Error> {
     let request = Request {
-        plans,
+        plans: &Vec::from_iter(plans.iter().cloned().map(|(proved, scope)| (proved.into(), scope))),
         symbol: None,
         in_place,
         accumulate: Default::default(),

@@ -6,11 +6,13 @@ use std::path::Path;
 use std::process::Command;
 
 use fastrand::Rng;
-use hcclang_check::Proved;
+use hcclang_check::{ProvedForm, check_symmetric};
 use hcclang_ir::{
-    Binding, BundleEntry, CallSizes, ClusterShape, CollectiveKind as K, Place, Plan, Scope, Target,
+    Binding, BundleEntry, CallSizes, ClusterShape, CollectiveKind as K, Counts, Interrupt, Place,
+    Plan, Scope, Target,
 };
 
+use crate::symmetric_plans::Recipe;
 use crate::{generate, library, proved, random_program, seeds};
 
 /// In the order of `tracer.cc`.
@@ -18,7 +20,7 @@ const KINDS: [K; 7] =
     [K::AllReduce, K::AllGather, K::ReduceScatter, K::All2All, K::Scatter, K::Gather, K::Reduce];
 
 /// Each Plan gets a cluster shape of its own, by which the tracer picks it.
-fn plans() -> Vec<(Proved, Scope)> {
+fn plans() -> Vec<(ProvedForm, Scope)> {
     let named = [
         "allreduce/ring",
         "allreduce/nhr",
@@ -33,8 +35,16 @@ fn plans() -> Vec<(Proved, Scope)> {
         KINDS.contains(&program.collective().kind()) && !program.collective().in_place()
     });
     groups.extend(random.map(|program| vec![proved(&program, Target::AICPU)]));
-    let scoped = |(id, group): (u32, Vec<Proved>)| {
-        let layers = vec![vec![group[0].plan().ranks.len() as u32, 0], vec![id, 1]];
+    let mut groups =
+        Vec::from_iter(groups.into_iter().map(|it| it.into_iter().map(Into::into).collect()));
+    let recipes = seeds(100).map(|seed| Recipe::random(&mut Rng::with_seed(seed)));
+    let is_legal =
+        |it: &Recipe| it.target == Target::AICPU && it.counts == Counts::Any && !it.in_place;
+    groups.extend(recipes.filter(is_legal).map(|recipe| {
+        vec![check_symmetric(recipe.build(None).into(), &Interrupt::default()).unwrap().into()]
+    }));
+    let scoped = |(id, group): (u32, Vec<ProvedForm>)| {
+        let layers = vec![vec![group[0].plan().collective.ranks(), 0], vec![id, 1]];
         let cluster =
             Some(ClusterShape { name: id.to_string(), layers, ..ClusterShape::default() });
         let scope =
@@ -131,9 +141,9 @@ fn every_transfer_has_the_bytes_that_the_rule_gives() {
         let calls =
             [(1, usual), (rng.u64(..2000), usual), (rng.u64(..100_000), little), (large, usual)];
         for (count, scratch) in calls {
-            let mut plan = (*BundleEntry { plan: proved.plan().clone(), scope: scope.clone() }
-                .limited_plan())
-            .clone();
+            let unrolled = proved.symmetric().map(|it| it.unroll(&Interrupt::default()).unwrap());
+            let plan = unrolled.unwrap_or_else(|| proved.plan().clone()).into();
+            let mut plan = (*BundleEntry { plan, scope: scope.clone() }.limited_plan()).clone();
             plan.target.scratch_bytes = Some(scratch);
             let (collective, element) = (&plan.collective, 1 << rng.u32(..3));
             let kind = KINDS.iter().position(|&kind| kind == collective.kind()).unwrap();

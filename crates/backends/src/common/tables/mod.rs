@@ -4,6 +4,7 @@ mod compress;
 mod links;
 mod progression;
 mod rows;
+mod symmetry;
 
 use hcclang_ir::{ClusterShape, Interrupt, Rank, Transfer, counted, parallel_map};
 use minijinja::Value;
@@ -115,9 +116,15 @@ impl OpenTables {
         let [mut cells, mut steps, mut links] =
             [Moduli { ranks, grain, blocks }; 3].map(TableCompressor::new);
         let pairwise = *one.signature == Signature::ALL_TO_ALL_V;
-        let builder = RowBuilder::new(plan, one.in_place, pairwise, engine.route_flag);
+        let builder = RowBuilder::new(
+            plan,
+            one.proved.symmetric(),
+            one.in_place,
+            pairwise,
+            engine.route_flag,
+        );
         (engine.steps)(one, &builder, &mut |rank, rows| steps.add_rank(rank, rows), interrupt)?;
-        for (rank, rows) in (0..).zip(links::links(&builder)) {
+        for (rank, rows) in builder.listed().zip(links::links(&builder)) {
             interrupt.poll()?;
             links.add_rank(rank, &rows);
             cells.add_rank(rank, &builder.cells(rank));
@@ -151,7 +158,7 @@ impl PlanTables {
         let (first, last) = (&roots[0], &roots[roots.len() - 1]);
         let (plan, scope) = (first.proved.plan(), first.scope);
         let (ranks, grain, blocks) = (plan.collective.ranks(), plan.grain, most_blocks(plan));
-        let transfers = || roots.iter().flat_map(|one| one.proved.plan().transfers());
+        let transfers = || roots.iter().flat_map(|one| one.proved.transfers());
         let named = layer_bits(transfers().filter_map(|(_, transfer)| transfer.layer));
         let reductions = || transfers().filter(|(_, transfer)| transfer.sources.len() > 1);
         let reduces = if reductions().any(|(_, sum)| (engine.reduces_on_chip)(sum)) {
@@ -188,12 +195,14 @@ impl PlanTables {
             _ => format!("{bytes}{}", if bytes >> 63 > 0 { "u" } else { "" }),
         };
         let (steps, step_rows) = open.steps.finish(interrupt)?;
+        let [axes, stripes] = [symmetry::axis_rows, symmetry::stripe_rows]
+            .map(|rows| first.proved.symmetric().map(rows).unwrap_or_default());
         let tables = Self {
             title: format!("{name}: {kind} on {members}{serves}; {scope}; {placement}"),
             name,
-            steps,
-            cells: open.cells.finish(interrupt)?.0,
-            links: open.links.finish(interrupt)?.0,
+            steps: format!("{axes}{stripes}{steps}"),
+            cells: axes.clone() + &open.cells.finish(interrupt)?.0,
+            links: axes + &open.links.finish(interrupt)?.0,
             command: first.signature.command,
             ranks,
             cluster: scope.cluster.as_ref().map(ClusterShape::shape).unwrap_or_default(),

@@ -3,10 +3,14 @@
 //! Queues become threads, and the ready flag is notify 0 of a channel. Slots become cells, grouped
 //! by width.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use hcclang_ir::aicpu::ChannelMap;
-use hcclang_ir::{CollectiveKind, Flag, FlagKind, Place, Plan, Rank, Transfer};
+use hcclang_ir::{
+    BufferId, CollectiveKind, Flag, FlagKind, Place, Plan, Rank, RankPlan, SlotRotation,
+    SymmetricPlan, Symmetry, Transfer,
+};
 use hcclang_transform::placement::covered_input;
 
 use super::compress::{COLUMNS, RowSyntax, TableRow};
@@ -151,8 +155,8 @@ pub fn row(op: i64, rest: &[i64]) -> TableRow {
 
 /// One rank's scratch.
 struct ScratchLayout {
-    /// Each group's width and cells, widest first.
-    groups: Vec<(u64, u64)>,
+    /// Each group's width and cells, widest first, and how shifts move data in them.
+    groups: Vec<(u64, u64, SlotRotation)>,
     /// Each slot's group and first cell, and last those of the staged input.
     slots: Vec<(usize, u64)>,
 }
@@ -163,18 +167,23 @@ pub type FlagRouter = fn(&ChannelMap, Rank, Flag) -> (Option<u8>, u32);
 
 /// A Plan that is being turned into rows.
 pub struct RowBuilder<'a> {
+    /// It lists the representatives of `symmetry`.
     pub plan: &'a Plan,
+    pub symmetry: Symmetry,
     pub in_place: InPlaceMode,
     /// Whether each rank numbers the counts of an All2AllV for itself.
     pairwise: bool,
+    /// By orbit.
     layouts: Vec<ScratchLayout>,
     pub channels: ChannelMap,
     route_flag: FlagRouter,
 }
 
 impl<'a> RowBuilder<'a> {
+    /// `plan` is the base of `symmetric`, if there is one.
     pub fn new(
         plan: &'a Plan,
+        symmetric: Option<&SymmetricPlan>,
         in_place: InPlaceMode,
         pairwise: bool,
         route_flag: FlagRouter,
@@ -184,11 +193,27 @@ impl<'a> RowBuilder<'a> {
             in_place,
             pairwise,
             layouts: Vec::new(),
-            channels: ChannelMap::of(plan),
+            symmetry: symmetric
+                .map_or(Symmetry::none(plan.collective.ranks()), |it| it.symmetry.clone()),
+            channels: symmetric.map_or_else(|| ChannelMap::of(plan), SymmetricPlan::channels),
             route_flag,
         };
-        builder.layouts = (0..plan.collective.ranks()).map(|rank| builder.layout(rank)).collect();
+        builder.layouts = builder.listed().map(|rank| builder.layout(rank, symmetric)).collect();
         builder
+    }
+
+    /// The ranks that have rows of their own.
+    pub fn listed(&self) -> impl Iterator<Item = Rank> {
+        (0..self.symmetry.orbits()).map(|orbit| self.symmetry.representative(orbit))
+    }
+
+    /// The part of a rank's representative.
+    pub fn part(&self, rank: Rank) -> &'a RankPlan {
+        &self.plan.ranks[self.symmetry.locate(rank).0 as usize]
+    }
+
+    fn scratch(&self, rank: Rank) -> &ScratchLayout {
+        &self.layouts[self.symmetry.locate(rank).0 as usize]
     }
 
     fn staged_blocks(&self, rank: Rank) -> u32 {
@@ -199,17 +224,24 @@ impl<'a> RowBuilder<'a> {
         }
     }
 
-    fn layout(&self, rank: Rank) -> ScratchLayout {
-        let slots = self.plan.ranks[rank as usize]
-            .slots
-            .iter()
-            .map(|slot| (slot.shape.width, slot.shape.blocks));
-        let staged = Some((self.plan.grain, self.staged_blocks(rank))).filter(|shape| shape.1 > 0);
-        let shapes = slots.chain(staged);
-        let widths = BTreeSet::from_iter(shapes.clone().map(|shape| shape.0));
-        let mut groups = Vec::from_iter(widths.into_iter().rev().map(|width| (width, 0)));
-        let slots = shapes.map(|(width, blocks)| {
-            let group = groups.partition_point(|group| group.0 > width);
+    fn layout(&self, rank: Rank, symmetric: Option<&SymmetricPlan>) -> ScratchLayout {
+        let slots = (0..).zip(&self.part(rank).slots).map(|(index, slot)| {
+            let rotation = symmetric.map(|it| it.slot_rotation(rank, BufferId::slot(index)));
+            (slot.shape.width, slot.shape.blocks, rotation.unwrap_or_default())
+        });
+        let staged = (self.plan.grain, self.staged_blocks(rank), SlotRotation::NONE);
+        let shapes = slots.chain(Some(staged).filter(|shape| shape.1 > 0));
+        let key =
+            |width, rotation: SlotRotation| (Reverse(width), rotation.tenant, rotation.blocks);
+        let kinds = BTreeSet::from_iter(shapes.clone().map(|shape| key(shape.0, shape.2)));
+        let mut groups = Vec::from_iter(
+            kinds
+                .into_iter()
+                .map(|(width, tenant, blocks)| (width.0, 0, SlotRotation { tenant, blocks })),
+        );
+        let slots = shapes.map(|(width, blocks, rotation)| {
+            let group =
+                groups.partition_point(|group| key(group.0, group.2) < key(width, rotation));
             let cells = &mut groups[group].1;
             (group, std::mem::replace(cells, *cells + u64::from(blocks)))
         });
@@ -225,17 +257,16 @@ impl<'a> RowBuilder<'a> {
     }
 
     pub fn cells(&self, rank: Rank) -> Vec<TableRow> {
-        let groups = &self.layouts[rank as usize].groups;
-        groups
-            .iter()
-            .map(|&(width, cells)| row(RowOp::Cells as i64, &[width as i64, cells as i64]))
-            .collect()
+        let cells = |&(width, cells, SlotRotation { tenant, blocks }): &(u64, u64, _)| {
+            row(RowOp::Cells as i64, &[width as i64, cells as i64, tenant as i64, blocks.into()])
+        };
+        self.scratch(rank).groups.iter().map(cells).collect()
     }
 
     pub fn stage(&self, rank: Rank) -> Option<TableRow> {
         let more_blocks = self.staged_blocks(rank).checked_sub(1)?.into();
         let first = covered_input(&self.plan.collective, rank).0;
-        let &(group, cell) = self.layouts[rank as usize].slots.last()?;
+        let &(group, cell) = self.scratch(rank).slots.last()?;
         let length =
             self.length(rank, self.plan.collective.length_of(rank, hcclang_ir::Side::Input, first));
         let (grain, dst) = (self.plan.grain as i64, SCRATCH + group as i64);
@@ -304,7 +335,7 @@ impl<'a> RowBuilder<'a> {
         let Some(slot) = buffer.slot_index() else {
             return [buffer.index() as i64, (at / self.plan.grain) as i64, 0];
         };
-        let layout = &self.layouts[rank as usize];
+        let layout = self.scratch(rank);
         let (group, first) = layout.slots[slot];
         let width = layout.groups[group].0;
         [SCRATCH + group as i64, (first + at / width) as i64, (at % width) as i64]

@@ -4,7 +4,7 @@ pub mod enqueue;
 pub mod links;
 
 use hcclang_ir::aicpu::{CHANNEL_FLAGS, CHANNEL_NOTIFIES, ChannelMap, THREAD_NOTIFIES, tasks};
-use hcclang_ir::{Action, Evidence, Fault, FaultCode, Interrupt, Plan, Rank, Step};
+use hcclang_ir::{Action, Evidence, Fault, FaultCode, Interrupt, Plan, Rank, Step, StepPosition};
 use rustc_hash::FxHashSet;
 
 use crate::events::LocatedStep;
@@ -69,7 +69,15 @@ pub fn notifies(rank: Rank, queue: usize, steps: &[Step]) -> usize {
 impl EnqueuedStep {
     /// A step of a Plan for the AICPU, whose pairs have these channels.
     pub fn of(plan: &Plan, channels: &ChannelMap, rank: Rank, queue: usize, index: usize) -> Self {
-        let step = &plan.ranks[rank as usize].queues[queue][index];
+        Self::of_step(
+            &plan.ranks[rank as usize].queues[queue][index],
+            channels,
+            (rank, queue, index),
+        )
+    }
+
+    /// The same, given the step.
+    pub fn of_step(step: &Step, channels: &ChannelMap, (rank, queue, index): StepPosition) -> Self {
         let channel = step.peer(rank).and_then(|peer| {
             let number = match &step.action {
                 Action::Transfer(transfer) => channels.of_transfer(rank, peer, transfer.layer),

@@ -59,6 +59,29 @@ Step Resolve(
     return step;
 }
 
+{% if symmetric %}
+// Moves the data of a representative's transfer to where this rank's is.
+void MoveData(const Variant &variant, const Shift &shift, const Values &row, uint32_t rank, Step &step)
+{
+    const uint64_t from = step.from;
+    step.from = shift.Slice(from, row[4]);
+    step.to = step.from + row[4];
+    const auto move = [&](Place &place, int64_t buffer, bool isRemote) {
+        if (buffer < SCRATCH) {
+            const HcclCMDType named = buffer == INPUT ? HCCL_CMD_REDUCE_SCATTER : HCCL_CMD_ALLGATHER;
+            const bool turns = variant.plan.collective == named || variant.plan.collective == HCCL_CMD_ALLTOALL;
+            place.block = shift.Rotate(place.block, step.blocks, turns ? Shift::ALL_AXES : 0);
+            return;
+        }
+        const Values &cells = variant.cells[isRemote ? step.peer : rank][buffer - SCRATCH];
+        place.block = shift.Rotate(place.block, step.blocks, cells[4]);
+        place.offset = cells[3] == 0 ? place.offset : step.from - shift.Slice(from - place.offset, cells[3]);
+    };
+    move(step.src, row[5], step.op == READ || step.op == READ_REDUCE);
+    move(step.dst, row[7], step.op == WRITE || step.op == WRITE_REDUCE);
+}
+
+{% endif %}
 // Queue 0 of a plan is the first thread.
 HcclResult AcquireThreads(HcclComm comm, const std::vector<Variant> &variants, std::vector<ThreadHandle> &threads)
 {
@@ -184,8 +207,16 @@ HcclResult SetUp(HcclComm comm, const OpParam &param, const Verdict *verdicts, R
         ready.thread = threads[0];
         ready.otherStream = otherStream;
         std::vector<Step> steps;
+{% if symmetric %}
+        const Shift shift(variant.plan.steps, cluster.rank);
+{% endif %}
         for (const Values &row : variant.steps) {
             steps.push_back(Resolve(variant, row, threads.data(), channels, static_cast<char *>(scratch)));
+{% if symmetric %}
+            if (steps.back().op >= COPY) {
+                MoveData(variant, shift, row, cluster.rank, steps.back());
+            }
+{% endif %}
             CountBlocks(steps.back(), ready);
         }
         AlgResourceCtx &context = contexts.emplace_back();

@@ -8,6 +8,13 @@
 {% block more_rows %}{% endblock %}
 //   {CELLS, units in each, how many}
 //   {LINK, its number among the channels to the peer, peer, whether it carries data}
+{% if symmetric %}
+// A table that starts with axes lists only the ranks whose digits on all axes are 0. Any other rank takes the list of
+// such a rank, and rotates the digits of its peers and blocks by its own digits. Slices rotate along with them.
+//   {AXIS, stride, length, ranks}                   The digit rank / stride % length.
+//   {STRIPE, first unit, end, axis, step, reversed} That axis rotates the digit (unit - first unit) / step % length.
+//   {CELLS, units, how many, tenant, axes}          Slices rotate within a tenant of so many units, and cells along these axes.
+{% endif %}
 // An entry is a sum of multiples of 1, TURN, RANK and ROOT, which are the four digits of one wide number.
 using Term = __int128;
 using Row = Term[13];
@@ -16,7 +23,7 @@ constexpr int DIGIT_BITS = 26;
 constexpr Term TURN = Term(1) << BASE_BITS;
 constexpr Term RANK = TURN << DIGIT_BITS;
 constexpr Term ROOT = RANK << DIGIT_BITS;
-enum Heading { END = STAGE + 1, ROOTS, RANKS, AT, CELLS, LINK };
+enum Heading { END = STAGE + 1, ROOTS, RANKS, AT, CELLS, LINK{{ ", AXIS, STRIPE" if symmetric }} };
 constexpr int LAYER = 256; // Op + LAYER * (n + 1) crosses layer n. Any other takes the lowest layer that {% block default_layer required %}{% endblock +%}
 
 enum class Reduces { NOWHERE, REMOTELY, LOCALLY, ON_CHIP };
@@ -88,9 +95,17 @@ Values Evaluate(const Row &row, int64_t turn, int64_t rank, int64_t root)
     return values;
 }
 
+{% if symmetric %}
+{% include "op_host/symmetry.inc" %}
+
+{% endif %}
 // One rank's list, from a table.
 std::vector<Values> Expand(const Row *row, int64_t root, int64_t rank)
 {
+{% if symmetric %}
+    const Shift shift(row, rank);
+    rank = shift.representative;
+{% endif %}
     struct Scope {
         bool open;
         int64_t index;
@@ -115,6 +130,11 @@ std::vector<Values> Expand(const Row *row, int64_t root, int64_t rank)
             }
         }
     }
+{% if symmetric %}
+    for (Values &entry : list) {
+        shift.MovePeer(entry);
+    }
+{% endif %}
     return list;
 }
 
