@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use hcclang_check::{self as check, CheckError, ProofReport, Proved, ProvedSymmetric};
+use hcclang_check::{self as check, CheckError, Proved, ProvedForm, ProvedSymmetric};
 use hcclang_ir::{
     Action, BundleEntry, CallSizes, Fault, Interrupt, Origin, Plan, RankPlan, Scope, SlotKind,
     SymmetricPlan, Target, Verdict,
@@ -12,28 +12,13 @@ use hcclang_simulate::{self as simulate, PlanRef, PredictError, PredictedRun};
 use hcclang_topology::Cluster;
 
 use crate::context::Context;
+use crate::engine::keeps_symmetry;
 use crate::error::{Result, usage};
 use crate::memory::require_memory;
 use crate::text::quoted;
 
 /// The checker's answer.
 pub(crate) type Proof = Result<ProvedForm, Vec<Fault>>;
-
-/// The proof of a Plan, in the form that the Plan has.
-#[derive(Debug, Clone)]
-pub(crate) enum ProvedForm {
-    Plain(Proved),
-    Symmetric(ProvedSymmetric),
-}
-
-impl ProvedForm {
-    pub fn report(&self) -> &ProofReport {
-        match self {
-            Self::Plain(proved) => proved.report(),
-            Self::Symmetric(proved) => proved.report(),
-        }
-    }
-}
 
 /// A Plan, and its proof once that was asked for. Clones share both.
 ///
@@ -103,6 +88,15 @@ impl From<ProvedSymmetric> for PlanHandle {
     }
 }
 
+impl From<ProvedForm> for PlanHandle {
+    fn from(proved: ProvedForm) -> Self {
+        match proved {
+            ProvedForm::Plain(proved) => proved.into(),
+            ProvedForm::Symmetric(proved) => proved.into(),
+        }
+    }
+}
+
 impl Deref for PlanHandle {
     type Target = Arc<Plan>;
 
@@ -135,6 +129,11 @@ impl PlanHandle {
             }
             _ => context.run("unrolling", |it| plan.unroll(it))?.into(),
         })
+    }
+
+    /// The Plan with the ranks that it lists: all of them, or the representatives by orbit.
+    pub(crate) fn listed(&self) -> &Plan {
+        self.symmetric.as_ref().map_or(&self.plan, |plan| &plan.base)
     }
 
     /// The Plan as the time model takes it.
@@ -199,6 +198,14 @@ impl PlanHandle {
         }
     }
 
+    /// Like [`proved`](Self::proved), but a Plan stays symmetric if its engine's operators can be.
+    pub(crate) fn proved_form(&self, context: &Context) -> Result<ProvedForm> {
+        match self.prove(None, context)? {
+            Ok(proved) if keeps_symmetry(self.target.engine) => Ok(proved),
+            _ => self.proved(context).map(ProvedForm::Plain),
+        }
+    }
+
     /// Whether it is a recording that races, but is right with a barrier between calls.
     pub(crate) fn needs_barrier(&self, context: &Context) -> Result<bool> {
         let races = |faults: Vec<Fault>| faults[0].verdict() == Verdict::Race;
@@ -239,10 +246,8 @@ impl PlanHandle {
     }
 
     pub(crate) fn stats(&self) -> PlanStats {
-        let (listed, images) = match &self.symmetric {
-            Some(plan) => (&plan.base, plan.symmetry.order().into()),
-            None => (&*self.plan, 1),
-        };
+        let images = self.symmetric.as_ref().map_or(1, |plan| u64::from(plan.symmetry.order()));
+        let listed = self.listed();
         let mut stats = PlanStats::default();
         listed.steps().for_each(|(_, step)| match step.action {
             Action::Transfer(_) => stats.transfers += images,

@@ -1,7 +1,8 @@
 //! The form in which an operator would run a Plan. Every printed time is that of this form.
 
 use hcclang_backends::{self as backends, backend};
-use hcclang_ir::{Collective, CollectiveKind, Counts, Origin, Plan, Target};
+use hcclang_check::ProvedForm;
+use hcclang_ir::{Collective, Counts, Origin, Plan, Target};
 use hcclang_topology::Cluster;
 
 use crate::call::call_of_size;
@@ -105,12 +106,15 @@ pub fn as_called(plan: &PlanHandle, context: &Context) -> Result<PlanHandle> {
     let Some(backend) = backend(plan.target.engine).filter(|_| plan.collective.in_place()) else {
         return Ok(plan.clone());
     };
-    // Where the output covers the input, an operator has no working copy, and runs the Plan as it is.
-    if plan.symmetric().is_some() && plan.collective.kind() != CollectiveKind::ReduceScatter {
-        return Ok(plan.clone());
-    }
-    let proved = plan.proved(context)?;
-    Ok(context.run("proving", |interrupt| backend.called_in_place(&proved, interrupt))?.into())
+    let called = match plan.proved_form(context)? {
+        ProvedForm::Plain(proved) => {
+            context.run("proving", |it| backend.called_in_place(&proved, it))?.into()
+        }
+        ProvedForm::Symmetric(proved) => {
+            context.run("proving", |it| backends::symmetric_called_in_place(&proved, it))?
+        }
+    };
+    Ok(called.into())
 }
 
 /// Whether an operator runs other steps than those that a search compiles and compares.

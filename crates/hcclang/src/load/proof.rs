@@ -122,7 +122,8 @@ impl LoadedSource {
                 let read =
                     |it: &_| hcclang_formats::read_with_own_lines(&name, &saved.text, root, it);
                 let mut plans = context.run("proving", read)?.plans.into_iter();
-                let same = plans.find(|it| it.base.collective.in_place() == plan.collective.in_place());
+                let same =
+                    plans.find(|it| it.base.collective.in_place() == plan.collective.in_place());
                 same.map(|same| PlanHandle::from(same).for_target(Some(plan.target)))
             }
             _ => None,

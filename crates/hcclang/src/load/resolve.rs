@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use hcclang_algorithms::BuildRequest;
 use hcclang_files::{exists, normalized, read_text};
-use hcclang_formats::{MAX_FILE_BYTES, ReadError};
+use hcclang_formats::{MAX_FILE_BYTES, ReadError, SymmetricBundle};
 use hcclang_ir::{
-    Bundle, BundleQuery, Collective, CollectiveKind, DataType, ExpansionMode, Target,
-    matching_entries, with_down,
+    BundleEntry, BundleQuery, Collective, CollectiveKind, DataType, ExpansionMode, SymmetricPlan,
+    Target, matching_entries, with_down,
 };
 use hcclang_topology::Cluster;
 
@@ -182,15 +182,20 @@ impl LoadedSource {
         let (path, of_file) = path.map(text_of).transpose()?.unzip();
         let text = of_file.or(text.cloned()).unwrap_or_default();
         self.path = path;
-        let bundle = hcclang_formats::read_bundle(&name, &text, context.interrupt());
+        let bundle = hcclang_formats::read_symmetric_bundle(&name, &text, context.interrupt());
         if let Some((bundle, warnings)) = bundle.map_err(|error| context.failure(error))? {
             self.warnings = warnings;
             return self.take_entries(bundle, wanted);
         }
-        match hcclang_formats::read(&name, &text, wanted.root.unwrap_or(0), context.interrupt()) {
+        match hcclang_formats::read_symmetric(
+            &name,
+            &text,
+            wanted.root.unwrap_or(0),
+            context.interrupt(),
+        ) {
             Ok(mut file) => {
                 let is_wanted =
-                    |it: &hcclang_ir::Plan| Some(it.collective.in_place()) == wanted.in_place;
+                    |it: &SymmetricPlan| Some(it.base.collective.in_place()) == wanted.in_place;
                 if file.plans.iter().any(is_wanted) {
                     file.plans.retain(is_wanted);
                 }
@@ -208,18 +213,22 @@ impl LoadedSource {
     }
 
     /// Takes the entries of a Bundle that suit the options.
-    fn take_entries(&mut self, bundle: Bundle, wanted: &BuildArguments) -> Result<()> {
+    fn take_entries(&mut self, saved: SymmetricBundle, wanted: &BuildArguments) -> Result<()> {
         const LISTED: usize = 12;
+        let SymmetricBundle { bundle, symmetric } = saved;
         let &BuildArguments { ranks, root, in_place, ref topology } = wanted;
         let shape = topology.as_ref().map(|cluster| shape(cluster));
         let down = topology.as_ref().map_or(&[][..], |cluster| cluster.links_down());
         let cluster = shape.as_ref();
         let query = BundleQuery { ranks, root, in_place, cluster, down, ..BundleQuery::default() };
-        let entries = matching_entries(&bundle.entries, &query)
-            .into_iter()
-            .map(|nth| bundle.entries[nth].clone());
-        self.plans =
-            entries.map(|it| ScopedPlan { plan: it.plan.into(), scope: it.scope }).collect();
+        let entry = |nth: usize| {
+            let BundleEntry { plan, scope } = bundle.entries[nth].clone();
+            ScopedPlan {
+                plan: symmetric[nth].clone().map_or_else(|| plan.into(), Into::into),
+                scope,
+            }
+        };
+        self.plans = matching_entries(&bundle.entries, &query).into_iter().map(entry).collect();
         if self.plans.is_empty() {
             let asked = [
                 ranks.map(|ranks| format!("ranks={ranks}")),

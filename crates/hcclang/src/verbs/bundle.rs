@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use hcclang_formats::{SymmetricBundle, symmetric_bundle_to_json};
 use hcclang_ir::{Scope, show_size};
 
 use crate::context::Context;
 use crate::error::{Result, refuse};
-use crate::load::{LoadedSource, ScopedPlan, load_roots, load_uncompiled};
+use crate::load::{LoadedSource, ScopedPlan, load_roots, load_symmetric_uncompiled};
 use crate::options::{Options, writable};
 use crate::report::Report;
 use crate::scope::scope_for;
@@ -49,7 +50,7 @@ pub fn bundle(choices: &[Thresholds], options: &Options) -> Result<Report> {
                 sizes: vec![*bytes.start()],
                 ..options.clone()
             };
-            let first = load_uncompiled(source, &for_source)?;
+            let first = load_symmetric_uncompiled(source, &for_source)?;
             options.require_not_inputs(&[path], first.path())?;
             let roots = load_roots(source, first, &for_source, |loaded, options| {
                 let loaded = loaded.retarget(options).compile(options)?;
@@ -85,7 +86,9 @@ pub(crate) fn write_bundle(
 ) -> Result<LoadedSource> {
     let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let bundle = LoadedSource::of_bundle(name, entries);
-    let text = hcclang_formats::bundle_to_json(&bundle.to_bundle(), context.interrupt())?;
+    let symmetric = bundle.entries().iter().map(|it| it.plan.symmetric().cloned()).collect();
+    let saved = SymmetricBundle { bundle: bundle.to_bundle(), symmetric };
+    let text = symmetric_bundle_to_json(&saved, context.interrupt())?;
     context.write(|| hcclang_files::write_text(path, &text))?;
     Ok(bundle)
 }

@@ -120,7 +120,11 @@ impl PlanFormat {
 
     /// The same for a Plan that may be symmetric.
     pub fn text_of_handle(self, plan: &PlanHandle, context: &Context) -> Result<String> {
-        self.text_of(&*plan.unrolled(context)?, context)
+        let Some(symmetric) = plan.symmetric() else { return self.text_of(plan, context) };
+        Ok(match self {
+            Self::Xml => hcclang_formats::symmetric_to_xml(symmetric, context.interrupt())?,
+            Self::Json => hcclang_formats::symmetric_to_json(symmetric, context.interrupt())?,
+        })
     }
 }
 

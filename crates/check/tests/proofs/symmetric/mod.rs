@@ -2,6 +2,9 @@
 
 mod build;
 mod damage;
+#[path = "../../../../compile/tests/compile/random_symmetric.rs"]
+#[allow(dead_code, reason = "shared with the compiler's tests")]
+mod random;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,6 +14,7 @@ use hcclang_check::{
     CheckError, ProvedSymmetric, check, check_cluster, check_symmetric, check_symmetric_cluster,
     roce_layers, symmetric_roce_layers,
 };
+use hcclang_compile::{CompileOptions, compile_symmetric, compile_symmetric_verbatim};
 use hcclang_ir::CollectiveKind::{AllGather, AllReduce, Broadcast, ReduceScatter};
 use hcclang_ir::{Action, Collective, Fault, FaultCode, Interrupt, SymmetricPlan, Target, Verdict};
 use hcclang_topology::Topology;
@@ -85,6 +89,32 @@ fn right_and_damaged_plans_get_the_verdict_of_their_unrolled_form() {
         }
     }
     assert!(verdicts.len() == 6 && verdicts.values().all(|&count| count >= 50), "{verdicts:?}");
+}
+
+#[test]
+fn compiled_programs_get_the_verdict_of_their_unrolled_form() {
+    let (interrupt, mut verdicts) = (&Interrupt::default(), BTreeMap::<_, u32>::new());
+    for seed in 0..300 * soak() {
+        let (rng, mut writer) =
+            (&mut Rng::with_seed(seed), random::SymmetricWriter::new(seed).finished(6));
+        writer.wander(2 * usize::from(seed % 2 == 0));
+        let target = [Target::GENERIC, Target::AICPU, Target::CPU][rng.usize(..3)];
+        let options = CompileOptions { target, topology: None, dump: None };
+        let compiled = compile_symmetric(&writer.program, &options, interrupt).unwrap();
+        let verbatim = compile_symmetric_verbatim(&writer.program, target, interrupt).unwrap();
+        for plan in [compiled, verbatim] {
+            let expected = (!writer.is_right()).then_some(Verdict::WrongResult);
+            assert_eq!(compare(&plan, &format!("seed {seed}")), expected, "seed {seed}");
+            for turn in 0..3 {
+                let mut plan = plan.clone();
+                damage(&mut plan, rng);
+                *verdicts
+                    .entry(compare(&plan, &format!("seed {seed}, turn {turn}")))
+                    .or_default() += 1;
+            }
+        }
+    }
+    assert!(verdicts.len() == 6 && verdicts.values().all(|&count| count >= 20), "{verdicts:?}");
 }
 
 /// Without handshakes, a slot or a flag is free again only by a path all round the ring.

@@ -17,7 +17,7 @@ pub use result::{Generation, ShippedTime};
 use crate::engine::require_accumulation;
 use crate::error::{Result, refuse};
 use crate::folder::{self, SealedFile, paths_in};
-use crate::load::{LoadedSource, load_uncompiled};
+use crate::load::{LoadedSource, load_symmetric_uncompiled};
 use crate::manifest;
 use crate::options::Options;
 use crate::report::OverallVerdict;
@@ -44,7 +44,7 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
     }
     let target = Some(named.unwrap_or(BACKENDS[0]).target());
     let for_loading = Options { target, ..options.without_call() };
-    let loaded = load_uncompiled(source, &for_loading)?;
+    let loaded = load_symmetric_uncompiled(source, &for_loading)?;
     loaded.require_type(options.dtype)?;
     let backend = named.unwrap_or_else(|| plans::default_backend(&loaded));
     require_accumulation(backend.target(), options.accumulate)?;
@@ -61,7 +61,7 @@ pub fn generate(source: &AlgorithmSource, options: &Options) -> Result<Generatio
         }
         None => own.clone(),
     };
-    let proved = plans.iter().map(|it| Ok((it.plan.proved(context)?, scope_of(&it.scope))));
+    let proved = plans.iter().map(|it| Ok((it.plan.proved_form(context)?, scope_of(&it.scope))));
     let proved = proved.collect::<Result<Vec<_>>>()?;
     let emit = |frame| {
         let (symbol, in_place) = (options.symbol.as_deref(), options.in_place != Some(false));

@@ -161,7 +161,7 @@ pub fn cluster_remarks(plans: &[LegalPlan]) -> impl Iterator<Item = String> {
         )
     });
     let ambiguous = plans.iter().filter_map(|LegalPlan { plan, cluster, .. }| {
-        let name = cluster.as_ref().filter(|it| relies_on_server_order(plan, it))?.name();
+        let name = cluster.as_ref().filter(|it| relies_on_server_order(plan.listed(), it))?.name();
         Some(format!(
             "an operator cannot tell {name} from the same servers in another order, and fails there"
         ))

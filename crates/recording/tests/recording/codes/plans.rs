@@ -1,7 +1,7 @@
 //! Plan files and MSCCL files that each have one fault.
 
-use hcclang_check::{CheckError, check, check_cluster};
-use hcclang_formats::{ReadError, read};
+use hcclang_check::{CheckError, check, check_cluster, check_symmetric};
+use hcclang_formats::{ReadError, read, read_symmetric};
 use hcclang_ir::{
     BufferId, CallSizes, DataType, Evidence, Fault, FaultCode, Flag, FlagKind, Interrupt, Operator,
     Plan,
@@ -90,6 +90,19 @@ fn checked(text: &str) -> Finding {
     }
 }
 
+/// A copy of two slices, among four that turn with the ranks.
+fn torn_piece() -> Finding {
+    let symmetry = r#"ranks="4"/><symmetry parts="4"><axis stride="1" length="4"/><stripe start="0" end="4" strides="1"/></symmetry>"#;
+    let text = file(r#"grain="4""#, &[&format!("{COPY} piece=0..1/2")]);
+    let text = text.replace(r#"ranks="1"/>"#, symmetry).replace(r#"version="2""#, r#"version="4""#);
+    let plan = read_symmetric("algo.xml", &text, 0, &Interrupt::default()).unwrap().plans.remove(0);
+    let Err(CheckError::Faults(faults)) = check_symmetric(plan.into(), &Interrupt::default())
+    else {
+        panic!("the Plan has no fault")
+    };
+    first_finding(faults, Vec::new())
+}
+
 /// A right MSCCL file, with the first occurrence of a text replaced.
 fn msccl(old: &str, new: &str) -> String {
     let text = include_str!("broadcast.xml");
@@ -104,6 +117,7 @@ pub fn provoke(code: FaultCode) -> Option<Finding> {
     let text = match code {
         InconsistentHeader => alone(COPY).replace(r#"ranks="1""#, r#"ranks="2""#),
         PlanTooLarge => alone(COPY).replace(r#"width="1""#, r#"width="2""#),
+        BrokenSymmetry => return Some(torn_piece()),
         MissingQueue => alone("").replace("<queue></queue>", ""),
         TooManyQueues => file(CCU, &["||"]),
         UnbracketedQueue => file(AICPU, &[&format!("| {COPY}; signal 0 0")]),
