@@ -3,13 +3,16 @@
 from hcclang._arrays.communicator import Communicator
 from hcclang._core import (
     Chunk,
+    RankIndex,
     Slices,
     __version__,
     chunkCopy,
     chunkCopyReduce,
     chunkInit,
     chunkSlice,
+    each_rank,
     group,
+    per_rank,
     submit,
 )
 from hcclang._errors import CommunicatorError, UsageError
@@ -105,6 +108,7 @@ __all__ = [
     "PluginChoice",
     "Plugins",
     "Prediction",
+    "RankIndex",
     "Reduce",
     "ReduceScatter",
     "ReduceScatterV",
@@ -138,9 +142,11 @@ __all__ = [
     "chunkInit",
     "chunkSlice",
     "counts",
+    "each_rank",
     "emulate",
     "generate",
     "group",
+    "per_rank",
     "plugins",
     "predict",
     "sdk",

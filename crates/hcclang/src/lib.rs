@@ -50,7 +50,7 @@ pub use hcclang_ir::ccu::Cann;
 pub use hcclang_ir::{
     Accumulation, Action, Block, BundleEntry, Chunk, Collective, CollectiveError, CollectiveKind,
     DataType, Evidence, ExpansionMode, Fault, FaultCode, Initiator, Label, OpControl, OpKind,
-    Operator, Plan, Program, ProgramError, Rank, Slices, Source, Step, Target, Verdict,
+    Operator, PerRank, RankIndex, RankedChunk, RankedSlices, SymmetricBuilder, SymmetryError, Plan, Program, ProgramError, Rank, Slices, Source, Step, Target, Verdict,
 };
 pub use hcclang_topology::{
     AlgorithmAttributes, CallAttributes, Cluster, ClusterSource, ClusterSpec, Layout, MatchRequest,
@@ -59,7 +59,7 @@ pub use hcclang_topology::{
 pub use baseline::HcclBasis;
 pub use context::Context;
 pub use diagnostic::Diagnostic;
-pub use dsl::ProgramExt;
+pub use dsl::{ProgramExt, SymmetricExt};
 pub use error::{Error, Result};
 pub use options::{CollectiveOption, CountsOption, Options, Timer};
 pub use plan::PlanHandle;

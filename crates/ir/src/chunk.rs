@@ -188,6 +188,17 @@ impl Slices {
         Some(Chunk { span, ..self.whole })
     }
 
+    /// The size of each part in blocks, if all are equal.
+    pub(crate) fn equal_size(&self) -> Option<Fraction> {
+        (self.total == self.count()).then_some(Fraction(self.step, self.whole.span.denominator))
+    }
+
+    /// Whether both have parts of the same sizes.
+    pub(crate) fn is_cut_like(&self, other: &Self) -> bool {
+        self.whole.span.is_as_large_as(&other.whole.span)
+            && (self.total, &self.edges) == (other.total, &other.edges)
+    }
+
     /// Every part.
     pub fn iter(&self) -> impl Iterator<Item = Chunk> + '_ {
         (0..self.count()).filter_map(|part| self.join(part..part + 1))

@@ -55,8 +55,9 @@ pub use program::{
 pub use sizes::{Binding, Round, fraction_start};
 pub use source::{Source, SourceId};
 pub use symmetry::{
-    Axis, BufferMotion, ChunkMap, Shift, SliceRotation, SlotRotation, Stripe, SymmetricPlan,
-    SymmetricProgram, Symmetry, SymmetryError, Turn, UnrollError, UnrolledSize,
+    Axis, BufferMotion, ChunkMap, PerRank, RankIndex, RankedChunk, RankedSlices, Shift,
+    SliceRotation, SlotRotation, Stripe, SymmetricBuilder, SymmetricPlan, SymmetricProgram,
+    Symmetry, SymmetryError, Turn, UnrollError, UnrolledSize,
 };
 pub use target::Target;
 pub use traversal::StepPosition;

@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::IntoPyDict;
 
-use crate::chunk::{Chunk, Slices};
+use crate::chunk::{Chunk, Scope, Slices};
+use crate::each_rank::as_index;
 use crate::error::usage;
 use crate::memory::guarded;
 use crate::program::Program;
@@ -33,9 +34,9 @@ pub fn current<'py>(py: Python<'py>, call: &str) -> PyResult<Bound<'py, Program>
     })
 }
 
-pub fn chunk(argument: &str, given: &Bound<'_, PyAny>) -> PyResult<hcclang_ir::Chunk> {
+pub fn chunk<'a>(argument: &str, given: &'a Bound<'_, PyAny>) -> PyResult<&'a Chunk> {
     if let Ok(chunk) = given.cast::<Chunk>() {
-        return Ok(chunk.get().0);
+        return Ok(chunk.get());
     }
     let advice = if given.is_instance_of::<Slices>() {
         "index the parts, as in parts[0] or parts[1:3]"
@@ -52,37 +53,44 @@ pub fn chunk(argument: &str, given: &Bound<'_, PyAny>) -> PyResult<hcclang_ir::C
 #[pyfunction]
 #[pyo3(name = "chunkInit", signature = (rank, buffer, *, like=None))]
 pub fn chunk_init(
-    py: Python<'_>,
-    rank: i64,
+    rank: &Bound<'_, PyAny>,
     buffer: &str,
     like: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Chunk> {
-    let program = current(py, "chunkInit")?;
+    let program = current(rank.py(), "chunkInit")?;
     let mut program = program.try_borrow_mut()?;
-    let rank = program.read().rank(rank).map_err(usage)?;
-    let made = match (buffer.parse(), like) {
-        (Ok(side), None) => program.read().buffer(rank, side),
+    let owner = match as_index(rank) {
+        Some(index) => Scope::Ranked(Box::new(index)),
+        None => Scope::Fixed(program.read().rank(rank.extract()?).map_err(usage)?),
+    };
+    match (buffer.parse(), like) {
+        (Ok(side), None) => match owner {
+            Scope::Fixed(rank) => program.read().buffer(rank, side).map(Chunk::from).map_err(usage),
+            Scope::Ranked(it) => program.builder()?.buffer(&it, side).map(Chunk::from).map_err(usage),
+        },
         (Ok(side), Some(_)) => {
-            return Err(usage(format!(
+            Err(usage(format!(
                 "like= is only for scratch; the {side} has its own size, so slice it instead"
-            )));
+            )))
         }
         _ if !buffer.eq_ignore_ascii_case("scratch") => {
-            return Err(usage(format!(
+            Err(usage(format!(
                 "unknown buffer {buffer:?}; use \"input\", \"output\" or \"scratch\""
-            )));
+            )))
         }
         (_, None) => {
-            return Err(usage(
+            Err(usage(
                 "scratch needs a size; pass like=chunk to make it as large as that chunk",
-            ));
+            ))
         }
         (_, Some(like)) => {
-            let like = chunk("like", like)?;
-            guarded(|| program.edit().scratch(rank, like))?
+            let like = chunk("like", like)?.base();
+            guarded(|| match owner {
+                Scope::Fixed(rank) => program.edit().scratch(rank, like).map(Chunk::from).map_err(usage),
+                Scope::Ranked(it) => program.builder()?.scratch(&it, like).map(Chunk::from).map_err(usage),
+            })?
         }
-    };
-    made.map(Chunk).map_err(usage)
+    }
 }
 
 /// Cuts a chunk into `parts` equal parts, or into parts in proportion to a list of whole weights.
@@ -90,18 +98,24 @@ pub fn chunk_init(
 #[pyo3(name = "chunkSlice")]
 pub fn chunk_slice(chunk: &Bound<'_, PyAny>, parts: &Bound<'_, PyAny>) -> PyResult<Slices> {
     let whole = self::chunk("chunk", chunk)?;
-    current(chunk.py(), "chunkSlice")?.try_borrow()?.read().locate(whole).map_err(usage)?;
+    current(chunk.py(), "chunkSlice")?.try_borrow()?.read().locate(whole.base()).map_err(usage)?;
     let size = |number: i128| number.clamp(0, u64::MAX.into()) as u64;
-    let slices = if let Ok(count) = parts.extract() {
-        whole.split(size(count))
+    if let Ok(count) = parts.extract() {
+        match &whole.0 {
+            Scope::Fixed(it) => it.split(size(count)).map(Slices::from).map_err(usage),
+            Scope::Ranked(it) => it.split(size(count)).map(Slices::from).map_err(usage),
+        }
     } else if let Ok(weights) = parts.extract::<Vec<i128>>() {
-        whole.split_by(&Vec::from_iter(weights.into_iter().map(size)))
+        let weights = Vec::from_iter(weights.into_iter().map(size));
+        match &whole.0 {
+            Scope::Fixed(it) => it.split_by(&weights).map(Slices::from).map_err(usage),
+            Scope::Ranked(it) => it.split_by(&weights).map(Slices::from).map_err(usage),
+        }
     } else {
-        return Err(PyTypeError::new_err(
+        Err(PyTypeError::new_err(
             "parts must be a whole number or a list of whole weights; write a split of 0.4 to 0.6 as [2, 3]",
-        ));
-    };
-    slices.map(Slices).map_err(usage)
+        ))
+    }
 }
 
 pub fn number<T: TryFrom<i64> + std::fmt::Display>(
@@ -136,8 +150,19 @@ fn record<'py>(
     let program = current(dst.py(), call)?;
     let mut program = program.try_borrow_mut()?;
     let source = program.caller(dst.py(), 0)?;
-    let (from, to) = (chunk("src", src)?, chunk("dst", &dst)?);
-    guarded(|| program.edit().push(motion, from, to, control, source))?.map_err(usage)?;
+    let ends = (&chunk("src", src)?.0, &chunk("dst", &dst)?.0);
+    guarded(|| match ends {
+        (&Scope::Fixed(from), &Scope::Fixed(to)) => {
+            program.edit_plain(call)?.push(motion, from, to, control, source).map_err(usage)
+        }
+        (Scope::Ranked(from), Scope::Ranked(to)) => {
+            program.builder()?.push(motion, from, to, control, source).map_err(usage)
+        }
+        _ => Err(usage(
+            "one end of this transfer is on a fixed rank, and the other stands for every rank; \
+             name both ranks by the one that each_rank() gives, as in (rank + 1) % ranks",
+        )),
+    })??;
     Ok(dst)
 }
 

@@ -11,6 +11,7 @@ mod cluster;
 mod collective;
 #[cfg(target_os = "linux")]
 mod communicator;
+mod each_rank;
 mod error;
 mod json;
 mod language;
@@ -57,6 +58,7 @@ mod _core {
         chunk::{Chunk, Slices},
         cluster::Cluster,
         collective::Collective,
+        each_rank::{EachRank, PerRank, RankIndex, each_rank, per_rank},
         language::{Group, chunk_copy, chunk_copy_reduce, chunk_init, chunk_slice, group, submit},
         loaded::LoadedSource,
         names::{

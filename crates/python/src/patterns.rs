@@ -51,8 +51,9 @@ pub fn add_pattern(
 ) -> PyResult<Vec<Chunk>> {
     let (pattern, layer) = (pattern(name)?, number("layer", layer, u8::MAX)?);
     let program = current(py, name)?;
-    let chunks =
-        chunks.iter().map(|given| chunk("each of chunks", given)).collect::<PyResult<Vec<_>>>()?;
+    program.try_borrow_mut()?.edit_plain(name)?;
+    let chunks = chunks.iter().map(|given| chunk("each of chunks", given).map(Chunk::base));
+    let chunks = chunks.collect::<PyResult<Vec<_>>>()?;
     let member = |root| {
         let index = chunks.iter().position(|chunk| i64::from(chunk.rank()) == root);
         index.ok_or_else(|| usage(format!("root={root} is not the rank of one of the chunks")))
@@ -70,5 +71,5 @@ pub fn add_pattern(
             source,
         )
     })?;
-    Ok(parts.map_err(usage)?.into_iter().map(Chunk).collect())
+    Ok(parts.map_err(usage)?.into_iter().map(Chunk::from).collect())
 }

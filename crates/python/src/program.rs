@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hcclang::SharedProgram;
-use hcclang_ir::{self as ir, Source, SourceId};
+use hcclang_ir::{self as ir, Source, SourceId, SymmetricBuilder};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -11,12 +11,17 @@ use pyo3::types::PyString;
 use rustc_hash::FxHashMap;
 
 use crate::collective::Collective;
+use crate::error::usage;
+use crate::memory::guarded;
 use crate::worker::interruptible;
 
 /// What an `HCCLANG` context has recorded.
 #[pyclass(module = "hcclang._core")]
 pub struct Program {
     program: Arc<ir::Program>,
+    /// From the first `each_rank()` on, this has the Program.
+    symmetric: Option<SymmetricBuilder>,
+    is_in_each_rank: bool,
     opened_at: Source,
     /// By code object and instruction. Holding the code object keeps its address from being reused.
     call_sites: FxHashMap<(usize, i32), (Py<PyAny>, SourceId)>,
@@ -36,20 +41,78 @@ fn read_line(path: &str, line: u32) -> Option<String> {
 
 impl Program {
     pub fn read(&self) -> &ir::Program {
-        &self.program
+        self.symmetric.as_ref().map_or(&self.program, SymmetricBuilder::program)
     }
 
     pub fn edit(&mut self) -> &mut ir::Program {
         self.shared = None;
-        Arc::make_mut(&mut self.program)
+        match &mut self.symmetric {
+            Some(builder) => builder.program_mut(),
+            None => Arc::make_mut(&mut self.program),
+        }
+    }
+
+    /// The Program, for a call that adds the operations of fixed ranks.
+    pub fn edit_plain(&mut self, call: &str) -> PyResult<&mut ir::Program> {
+        if self.symmetric.is_some() {
+            return Err(usage(format!(
+                "this {call} is for fixed ranks, in a program that is written for each rank at \
+                 once; write chunkCopy and chunkCopyReduce on the rank that each_rank() gives"
+            )));
+        }
+        Ok(self.edit())
+    }
+
+    /// What records the operations of every rank.
+    pub fn builder(&mut self) -> PyResult<&mut SymmetricBuilder> {
+        self.shared = None;
+        let foreign = || usage("this rank is from another program's each_rank()");
+        self.symmetric.as_mut().ok_or_else(foreign)
+    }
+
+    /// The rank's position on each level. Levels of one member alone leave the Program plain.
+    pub fn enter_each_rank(&mut self, sizes: &[u32]) -> PyResult<Vec<ir::RankIndex>> {
+        let all = [self.read().collective().ranks()];
+        let sizes = if sizes.is_empty() { &all } else { sizes };
+        if self.is_in_each_rank {
+            return Err(usage(
+                "each_rank() does not nest; reach the peers by a loop over distances, as in \
+                 (rank + distance) % ranks",
+            ));
+        } else if self.symmetric.is_none() && sizes.iter().any(|&size| size > 1) {
+            let builder = SymmetricBuilder::new(self.edit().clone(), sizes);
+            self.symmetric = Some(builder.map_err(usage)?);
+        }
+        let positions = match &self.symmetric {
+            None => vec![0.into(); sizes.len()],
+            Some(builder) if builder.sizes() == sizes => builder.positions(),
+            Some(builder) => {
+                let known = builder.sizes();
+                return Err(usage(format!(
+                    "every each_rank() of a program needs the same sizes: {known:?}, not {sizes:?}"
+                )));
+            }
+        };
+        self.is_in_each_rank = true;
+        Ok(positions)
+    }
+
+    pub fn leave_each_rank(&mut self) {
+        self.is_in_each_rank = false;
     }
 
     /// The Program as it is now, for a verb.
-    pub fn share(&mut self) -> SharedProgram {
-        let new = || {
-            SharedProgram::new(Arc::clone(&self.program), Some(self.opened_at.clone()), read_line)
+    pub fn share(&mut self) -> PyResult<SharedProgram> {
+        let opened_at = Some(self.opened_at.clone());
+        let shared = match (self.shared.take(), &self.symmetric) {
+            (Some(known), _) => known,
+            (None, None) => SharedProgram::new(Arc::clone(&self.program), opened_at, read_line),
+            (None, Some(builder)) => {
+                let program = guarded(|| builder.build())?.map_err(usage)?;
+                SharedProgram::symmetric(Arc::new(program), opened_at, read_line)
+            }
         };
-        self.shared.get_or_insert_with(new).clone()
+        Ok(self.shared.insert(shared).clone())
     }
 
     /// Makes a long edit on another thread. If that is interrupted, the Program is left empty.
@@ -92,6 +155,8 @@ impl Program {
     fn new(name: String, collective: &Collective, file: &Bound<'_, PyString>, line: u32) -> Self {
         Self {
             program: Arc::new(ir::Program::new(name, collective.0.clone())),
+            symmetric: None,
+            is_in_each_rank: false,
             opened_at: Source { file: file.to_string_lossy().into_owned(), line, step: None },
             call_sites: FxHashMap::default(),
             shared: None,

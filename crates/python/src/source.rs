@@ -23,7 +23,7 @@ struct Script {
 /// From a Program, a script, a name, the text of a Plan or a path.
 pub fn source(given: &Bound<'_, PyAny>, worker: &Worker) -> PyResult<AlgorithmSource> {
     if let Ok(program) = given.cast::<Program>() {
-        Ok(AlgorithmSource::Program(program.try_borrow_mut()?.share()))
+        Ok(AlgorithmSource::Program(program.try_borrow_mut()?.share()?))
     } else if let Ok(text) = given.cast::<PyString>() {
         Ok(text.to_str()?.into())
     } else if let Ok(path) = given.extract::<PathBuf>() {
@@ -43,7 +43,7 @@ fn builder(Script { name, path, build }: Script, python: CallingThread) -> Build
         let build = Arc::clone(&build);
         python.call(move |py| {
             let program = build.bind(py).call1((ranks, root, in_place, topology.map(Cluster)))?;
-            Ok(program.cast::<Program>()?.try_borrow_mut()?.share())
+            program.cast::<Program>()?.try_borrow_mut()?.share()
         })
     };
     Builder::new(name, call).in_file(path)

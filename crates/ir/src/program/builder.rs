@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use num_integer::gcd;
-
 use crate::chunk::Fraction;
 use crate::spellings;
 use crate::{
@@ -321,9 +319,5 @@ impl Program {
 
 /// The least multiple of `grain` that `denominator` divides.
 fn refine(grain: u64, denominator: u64) -> Result<u64, ProgramError> {
-    if grain.is_multiple_of(denominator) {
-        return Ok(grain);
-    }
-    let finer = grain.checked_mul(denominator / gcd(grain, denominator));
-    finer.filter(|&finer| finer <= limits::GRAIN).ok_or(ProgramError::TooFine)
+    limits::common_grain(grain, denominator).ok_or(ProgramError::TooFine)
 }

@@ -3,6 +3,7 @@
 //! A [`Symmetry`] is a group of [`Shift`]s. A shift moves every rank to another, and with it the
 //! blocks that are named after ranks. A [`SliceRotation`] says how it moves the slices of a block.
 
+mod language;
 mod motion;
 mod plan;
 mod program;
@@ -11,6 +12,7 @@ mod slices;
 mod unroll;
 mod validate;
 
+pub use language::{PerRank, RankIndex, RankedChunk, RankedSlices, SymmetricBuilder};
 pub use motion::BufferMotion;
 pub use plan::{SlotRotation, SymmetricPlan};
 pub use program::{ChunkMap, SymmetricProgram};
@@ -22,3 +24,9 @@ pub use unroll::{UnrollError, UnrolledSize};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct SymmetryError(String);
+
+impl From<crate::ProgramError> for SymmetryError {
+    fn from(error: crate::ProgramError) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -85,6 +85,13 @@ impl SymmetricProgram {
         self.shared.push([original.span, image.span]);
     }
 
+    /// Whether another is written in the same way, and so compiles to the same Plan.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.symmetry, &self.slices, &self.shared)
+            == (&other.symmetry, &other.slices, &other.shared)
+            && self.base.is_same_as(&other.base)
+    }
+
     /// How many operations [`unroll`](Self::unroll) would give.
     pub fn unrolled_operations(&self) -> u64 {
         self.base.operations().len() as u64 * u64::from(self.symmetry.order())
@@ -104,10 +111,9 @@ impl SymmetricProgram {
             return Ok(ChunkMap::plain(&self.base));
         }
         let shared = self.shared.iter().flatten().map(|chunk| chunk.denominator);
-        let grain = shared.chain([self.slices.parts.max(1)]).try_fold(self.base.grain(), |a, b| {
-            a.checked_mul(b / gcd(a, b)).filter(|&grain| grain <= limits::GRAIN)
-        });
-        let grain = grain.ok_or_else(|| SymmetryError(ProgramError::TooFine.to_string()))?;
+        let mut denominators = shared.chain([self.slices.parts.max(1)]);
+        let grain = denominators.try_fold(self.base.grain(), limits::common_grain);
+        let grain = grain.ok_or(ProgramError::TooFine)?;
         self.slices.validate(&self.symmetry, grain)?;
         let motion =
             BufferMotion::new(collective, self.symmetry.clone(), self.slices.clone(), grain);
@@ -177,7 +183,7 @@ impl SymmetricProgram {
                 && index < self.base.scratch_chunks(chunk.rank) as usize;
             exists.then_some((chunk.rank as usize, index))
         };
-        let mut originals = FxHashMap::default();
+        let (mut originals, mut images) = (FxHashMap::default(), FxHashMap::default());
         for &[original, image] in self.shared.iter().filter(|[original, image]| original != image) {
             let refusal = || SymmetryError(format!("{image} cannot be an image of {original}"));
             let (from, to) = key(original).zip(key(image)).ok_or_else(refusal)?;
@@ -193,7 +199,10 @@ impl SymmetricProgram {
             let shift = symmetry.difference(there, here);
             let start = motion.chunk(shift, original.buffer, units.start, units.end - units.start);
             let offset = start as i64 - image.units(motion.grain).start as i64;
-            if originals.insert(to, (from, offset)).is_some_and(|known| known != (from, offset)) {
+            if originals.insert(to, (from, offset)).is_some_and(|known| known != (from, offset))
+                || images.insert((from, to.0), to).is_some_and(|known| known != to)
+                || from.0 == to.0
+            {
                 return Err(refusal());
             }
         }
@@ -217,7 +226,7 @@ impl SymmetricProgram {
         Ok(ChunkMap { motion, scratch, scratch_chunks })
     }
 
-    fn at_line(&self, source: SourceId, cause: impl std::fmt::Display) -> SymmetryError {
+    pub(super) fn at_line(&self, source: SourceId, cause: impl std::fmt::Display) -> SymmetryError {
         let line = self.base.sources().get(source.0 as usize).map(|line| format!("{line}: "));
         SymmetryError(format!("{}{cause}", line.unwrap_or_default()))
     }
