@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, final
@@ -16,14 +16,17 @@ __all__ = [
     "Cluster",
     "Collective",
     "Communicator",
+    "EachRank",
     "Group",
     "Guard",
     "LoadedSource",
     "Mail",
     "Pairwise",
+    "PerRank",
     "Plan",
     "Program",
     "Queue",
+    "RankIndex",
     "Relay",
     "Slices",
     "Window",
@@ -42,6 +45,7 @@ __all__ = [
     "compile",
     "counts",
     "data_type",
+    "each_rank",
     "emulate",
     "generate",
     "group",
@@ -50,6 +54,7 @@ __all__ = [
     "library",
     "open_program",
     "operator",
+    "per_rank",
     "plan_text",
     "plugins",
     "predict",

@@ -2,7 +2,10 @@
 
 use std::panic::Location;
 
-use hcclang_ir::{Chunk, OpControl, OpKind, Program, ProgramError, Rank, RankIndex, RankedChunk, Side, Source, SourceId, SymmetricBuilder, SymmetryError};
+use hcclang_ir::{
+    Chunk, OpControl, OpKind, Program, ProgramError, Rank, RankIndex, RankedChunk, Side, Source,
+    SourceId, SymmetricBuilder, SymmetryError,
+};
 
 /// Adds the language's operations to a [`Program`]. A fault is shown at the line of the call.
 pub trait ProgramExt {

@@ -61,7 +61,9 @@ impl Chunk {
     fn rank<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let rank = match &self.0 {
             Scope::Fixed(chunk) => i64::from(chunk.rank()).into(),
-            Scope::Ranked(chunk) => current(py, "rank")?.try_borrow_mut()?.builder()?.rank_of(chunk),
+            Scope::Ranked(chunk) => {
+                current(py, "rank")?.try_borrow_mut()?.builder()?.rank_of(chunk)
+            }
         };
         to_python(py, rank)
     }
@@ -133,7 +135,8 @@ impl Slices {
     /// The run of parts that a slice names, if one of its ends depends on the rank.
     fn ranked_run(&self, slice: &Bound<'_, PySlice>) -> PyResult<Option<Chunk>> {
         let py = slice.py();
-        let (start, stop) = (slice.getattr(intern!(py, "start"))?, slice.getattr(intern!(py, "stop"))?);
+        let (start, stop) =
+            (slice.getattr(intern!(py, "start"))?, slice.getattr(intern!(py, "stop"))?);
         if as_index(&start).or(as_index(&stop)).is_none() {
             return Ok(None);
         }
@@ -144,7 +147,9 @@ impl Slices {
             Some((first, u64::try_from(parts).ok().filter(|_| is_plain)?))
         };
         let (first, parts) = run().ok_or_else(|| {
-            usage(format!("{slice} must be equally many neighbours on every rank, as in [i : i + 8]"))
+            usage(format!(
+                "{slice} must be equally many neighbours on every rank, as in [i : i + 8]"
+            ))
         })?;
         self.join_ranked(&first, parts).map(Some)
     }
@@ -167,7 +172,8 @@ impl Slices {
                 return Ok(run);
             }
             let parts = slice.indices(count)?;
-            let joined = self.join(parts.start as u64, parts.stop as u64).filter(|_| parts.step == 1);
+            let joined =
+                self.join(parts.start as u64, parts.stop as u64).filter(|_| parts.step == 1);
             return joined.ok_or_else(|| usage(format!("{slice} is no run of neighbours among {count} parts; a chunk is contiguous and never empty")));
         } else if let Some(index) = as_index(index) {
             return self.join_ranked(index, 1);

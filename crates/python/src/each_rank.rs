@@ -153,7 +153,9 @@ impl EachRank {
     }
 
     fn __iter__(&self) -> PyResult<()> {
-        Err(usage("each_rank() is no loop, as its body runs once; write `with each_rank() as rank:`"))
+        Err(usage(
+            "each_rank() is no loop, as its body runs once; write `with each_rank() as rank:`",
+        ))
     }
 }
 

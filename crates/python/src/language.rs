@@ -66,28 +66,28 @@ pub fn chunk_init(
     match (buffer.parse(), like) {
         (Ok(side), None) => match owner {
             Scope::Fixed(rank) => program.read().buffer(rank, side).map(Chunk::from).map_err(usage),
-            Scope::Ranked(it) => program.builder()?.buffer(&it, side).map(Chunk::from).map_err(usage),
+            Scope::Ranked(it) => {
+                program.builder()?.buffer(&it, side).map(Chunk::from).map_err(usage)
+            }
         },
-        (Ok(side), Some(_)) => {
-            Err(usage(format!(
-                "like= is only for scratch; the {side} has its own size, so slice it instead"
-            )))
-        }
-        _ if !buffer.eq_ignore_ascii_case("scratch") => {
-            Err(usage(format!(
-                "unknown buffer {buffer:?}; use \"input\", \"output\" or \"scratch\""
-            )))
-        }
+        (Ok(side), Some(_)) => Err(usage(format!(
+            "like= is only for scratch; the {side} has its own size, so slice it instead"
+        ))),
+        _ if !buffer.eq_ignore_ascii_case("scratch") => Err(usage(format!(
+            "unknown buffer {buffer:?}; use \"input\", \"output\" or \"scratch\""
+        ))),
         (_, None) => {
-            Err(usage(
-                "scratch needs a size; pass like=chunk to make it as large as that chunk",
-            ))
+            Err(usage("scratch needs a size; pass like=chunk to make it as large as that chunk"))
         }
         (_, Some(like)) => {
             let like = chunk("like", like)?.base();
             guarded(|| match owner {
-                Scope::Fixed(rank) => program.edit().scratch(rank, like).map(Chunk::from).map_err(usage),
-                Scope::Ranked(it) => program.builder()?.scratch(&it, like).map(Chunk::from).map_err(usage),
+                Scope::Fixed(rank) => {
+                    program.edit().scratch(rank, like).map(Chunk::from).map_err(usage)
+                }
+                Scope::Ranked(it) => {
+                    program.builder()?.scratch(&it, like).map(Chunk::from).map_err(usage)
+                }
             })?
         }
     }

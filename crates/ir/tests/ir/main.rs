@@ -3,6 +3,7 @@
 mod bundles;
 mod chunks;
 mod collectives;
+mod each_rank;
 mod intervals;
 mod program;
 mod sizes;

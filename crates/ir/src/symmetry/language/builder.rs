@@ -8,7 +8,7 @@ use super::inference;
 use crate::symmetry::SymmetryError;
 use crate::{
     Axis, Chunk, Fraction, OpControl, OpKind, Program, Rank, Side, SliceRotation, SourceId,
-    SymmetricProgram, Symmetry, 
+    SymmetricProgram, Symmetry,
 };
 
 /// Writes a Program for all ranks at once. All ranks perform each operation together, as one group.

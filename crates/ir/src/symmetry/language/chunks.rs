@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::index::{Digit, RankIndex};
 use crate::symmetry::SymmetryError;
-use crate::{Chunk, ChunkRange, Fraction, Slices, };
+use crate::{Chunk, ChunkRange, Fraction, Slices};
 
 /// A chunk that depends on the rank.
 #[derive(Debug, Clone)]
@@ -59,22 +59,17 @@ impl RankedSlices {
 
     /// So many consecutive parts, as one chunk. A negative index counts from the end.
     pub fn join(&self, first: &RankIndex, parts: u64) -> Result<RankedChunk, SymmetryError> {
-        let (count, bounds) = (self.count() as i64, first.bounds());
-        let is_run =
-            |first: &RankIndex| (1..=count - first.bounds().end()).contains(&(parts as i64));
-        let wrapped = match *bounds.start() {
-            0.. => Some(first.clone()),
-            least if least >= -count && *bounds.end() < count => Some(first.modulo(count)?),
-            _ => None,
-        };
-        let Some(first) = wrapped.filter(is_run) else {
+        let count = self.count() as i64;
+        let first = first.among(count)?;
+        let bounds = first.bounds();
+        if first.can_be_negative() || !(1..=count - bounds.end()).contains(&(parts as i64)) {
             return Err(SymmetryError(format!(
                 "the index {first} runs from {} to {}, so some rank names a part beyond the {count} \
                  that there are; wrap it round, as in (rank + 1) % {count}",
                 bounds.start(),
                 bounds.end()
             )));
-        };
+        }
         let start = first.base() as u64;
         let base = self.base.join(start..start + parts).expect("parts within the bounds");
         let mut steps = self.whole.steps.clone();

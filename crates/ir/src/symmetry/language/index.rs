@@ -42,6 +42,19 @@ impl RankIndex {
         self.digits.is_empty().then_some(self.constant)
     }
 
+    /// Whether it is below 0 on some rank.
+    pub fn can_be_negative(&self) -> bool {
+        *self.bounds().start() < 0
+    }
+
+    /// As an index of `count` entries, where a negative one counts from the end. An index that is out
+    /// of range on some rank stays as it is.
+    pub(super) fn among(&self, count: i64) -> Result<Self, SymmetryError> {
+        let bounds = self.bounds();
+        let wraps = (-count..0).contains(bounds.start()) && *bounds.end() < count;
+        if wraps { self.modulo(count) } else { Ok(self.clone()) }
+    }
+
     /// Its value where the position on every axis is 0.
     pub(super) fn base(&self) -> i64 {
         let terms = self.digits.iter().map(|(digit, weight)| weight * i64::from(digit.offset));

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::chunks::RankedChunk;
 use super::index::Digit;
 use crate::{
-    ChunkMap, ChunkRange, Fraction, ProgramError, Shift, SliceRotation, SourceId, Stripe,
+    Axis, ChunkMap, ChunkRange, Fraction, ProgramError, Shift, SliceRotation, SourceId, Stripe,
     SymmetricProgram, SymmetryError, limits,
 };
 
@@ -65,16 +65,24 @@ pub fn infer(program: &SymmetricProgram, ends: &Ends) -> Result<SliceRotation, S
             // Where two chunks disagree, the first decides, and the check refuses the second.
             let stride = &mut stripe.strides[digit.axis];
             *stride = if *stride == 0 { step } else { *stride };
-            let width =
-                (stripe.end - stripe.start).next_multiple_of(*stride * u64::from(digit.length));
-            stripe.end = stripe.start + width;
         }
     }
-    for (stripe, chunk, source) in &stripes {
+    for (stripe, chunk, source) in &mut stripes {
+        widen_to_whole_turns(stripe, axes);
         let alone = SliceRotation { parts, stripes: vec![stripe.clone()] };
         alone.validate(&program.symmetry, parts).map_err(|_| stray(program, chunk, *source))?;
     }
     Ok(SliceRotation { parts, stripes: stripes.into_iter().map(|entry| entry.0).collect() })
+}
+
+/// A Program may use only a part of each step, so its chunks need not reach the stripe's edges.
+fn widen_to_whole_turns(stripe: &mut Stripe, axes: &[Axis]) {
+    let turns = stripe.strides.iter().zip(axes).map(|(stride, axis)| stride * u64::from(axis.length));
+    let finest = stripe.strides.iter().copied().filter(|&stride| stride > 0).min().unwrap_or(1);
+    let width = (stripe.end - stripe.start).next_multiple_of(turns.max().unwrap_or(1));
+    let slack = width - (stripe.end - stripe.start);
+    stripe.start -= slack.min(stripe.start % finest);
+    stripe.end = stripe.start + width;
 }
 
 /// Refuses the Program unless every shift takes every chunk to where its index puts it.

@@ -9,7 +9,7 @@ use super::builder::SymmetricBuilder;
 use super::chunks::{RankedChunk, RankedSlices};
 use super::index::{Digit, RankIndex};
 use crate::symmetry::SymmetryError;
-use crate::{Chunk, Fraction, ProgramError, Rank, Slices, Symmetry,  limits};
+use crate::{Chunk, Fraction, ProgramError, Rank, Slices, Symmetry, limits};
 
 type Steps = SmallVec<[(Digit, Fraction); 3]>;
 
@@ -54,7 +54,8 @@ impl PerRank {
         builder: &mut SymmetricBuilder,
         rank: &RankIndex,
     ) -> Result<RankedSlices, SymmetryError> {
-        let (rank, symmetry) = (builder.base_rank(rank)?, builder.symmetry().clone());
+        let symmetry = builder.symmetry().clone();
+        let rank = builder.base_rank(&rank.among(symmetry.ranks().into())?)?;
         if self.entries.len() != symmetry.ranks() as usize {
             let (entries, ranks) = (self.entries.len(), symmetry.ranks());
             return Err(SymmetryError(format!(
