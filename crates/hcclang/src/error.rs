@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use hcclang_files::FileError;
-use hcclang_ir::{CollectiveError, Interrupted, ProgramError, Rank, UnknownName};
+use hcclang_ir::{CollectiveError, Interrupted, ProgramError, Rank, SymmetryError, UnknownName};
 use hcclang_topology::TopologyError;
 
 use crate::report::Report;
@@ -65,7 +65,7 @@ macro_rules! usage_from {
         }
     )+};
 }
-usage_from!(CollectiveError, FileError, ProgramError, TopologyError, UnknownName);
+usage_from!(CollectiveError, FileError, ProgramError, SymmetryError, TopologyError, UnknownName);
 
 #[cfg(target_os = "linux")]
 impl From<hcclang_runner::RunnerError> for Error {

@@ -50,7 +50,8 @@ pub use hcclang_ir::ccu::Cann;
 pub use hcclang_ir::{
     Accumulation, Action, Block, BundleEntry, Chunk, Collective, CollectiveError, CollectiveKind,
     DataType, Evidence, ExpansionMode, Fault, FaultCode, Initiator, Label, OpControl, OpKind,
-    Operator, PerRank, RankIndex, RankedChunk, RankedSlices, SymmetricBuilder, SymmetryError, Plan, Program, ProgramError, Rank, Slices, Source, Step, Target, Verdict,
+    Operator, PerRank, Plan, Program, ProgramError, Rank, RankIndex, RankedChunk, RankedSlices,
+    Slices, Source, Step, SymmetricBuilder, SymmetricProgram, SymmetryError, Target, Verdict,
 };
 pub use hcclang_topology::{
     AlgorithmAttributes, CallAttributes, Cluster, ClusterSource, ClusterSpec, Layout, MatchRequest,

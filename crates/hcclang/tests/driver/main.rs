@@ -1,5 +1,6 @@
 //! The public Rust API, as a user calls it. The Python tests cover the verbs' many options.
 
+mod each_rank;
 #[cfg(target_os = "linux")]
 mod emulate;
 #[path = "../../examples/ring_operator.rs"]

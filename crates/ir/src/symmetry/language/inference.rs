@@ -77,7 +77,8 @@ pub fn infer(program: &SymmetricProgram, ends: &Ends) -> Result<SliceRotation, S
 
 /// A Program may use only a part of each step, so its chunks need not reach the stripe's edges.
 fn widen_to_whole_turns(stripe: &mut Stripe, axes: &[Axis]) {
-    let turns = stripe.strides.iter().zip(axes).map(|(stride, axis)| stride * u64::from(axis.length));
+    let turns =
+        stripe.strides.iter().zip(axes).map(|(stride, axis)| stride * u64::from(axis.length));
     let finest = stripe.strides.iter().copied().filter(|&stride| stride > 0).min().unwrap_or(1);
     let width = (stripe.end - stripe.start).next_multiple_of(turns.max().unwrap_or(1));
     let slack = width - (stripe.end - stripe.start);
