@@ -3,6 +3,7 @@
 from hcclang import (
     HCCLANG,
     AllReduce,
+    Chunk,
     chunkCopy,
     chunkCopyReduce,
     chunkInit,
@@ -15,7 +16,7 @@ def build(ranks: int, width: int = 8) -> HCCLANG:
     width = width if ranks % width == 0 else 1
     servers = ranks // width
 
-    def share(server, member, owner):
+    def share(server: int, member: int, owner: int) -> Chunk:
         """The part of a rank's data that one member of each server looks after."""
         rank = server % servers * width + member % width
         return chunkSlice(chunkInit(rank, "input"), width)[owner]

@@ -153,13 +153,14 @@ def test_the_v_variants(endpoint):
 
 def test_a_users_algorithm_in_any_form(examples, tmp_path, endpoint):
     ring = examples / "allreduce_ring.py"
+    once = examples / "allreduce_ring_symmetric.py"
     saved = [tmp_path / f"{target}.xml" for target in ("generic", "aicpu", "cpu", "cpu-window")]
     for path in saved:
         hcclang.compile(ring, path, ranks=3, target=path.stem)
 
     def body(comm):
         window = comm.window(40_001)
-        for algorithm in ["nhr", "allreduce/ring", ring, f"{ring}:build", *saved]:
+        for algorithm in ["nhr", "allreduce/ring", ring, f"{ring}:build", once, *saved]:
             window[:] = data = numbers(comm.rank, 40_001)
             total = sum(numbers(rank, 40_001) for rank in range(3))
             same(comm.all_reduce(data, algorithm=algorithm), total)

@@ -3,10 +3,8 @@
 import inspect
 import runpy
 
-import numpy as np
 import pytest
 
-from conftest import needs_linux
 from hcclang import (
     CHECK,
     HCCLANG,
@@ -15,7 +13,6 @@ from hcclang import (
     AllReduce,
     Broadcast,
     CheckError,
-    Communicator,
     ReduceScatter,
     UsageError,
     chunkCopy,
@@ -152,8 +149,8 @@ def test_the_ring_takes_as_long_as_when_it_is_written_rank_by_rank(examples):
     names = ("allreduce_ring.py", "allreduce_ring_symmetric.py")
     programs = [runpy.run_path(str(examples / name))["build"](32) for name in names]
     for topology in ("950:4x8", "a2:4x8"):
-        plain, once = (predict(it, topology=topology, size="64M").time_us for it in programs)
-        assert once == pytest.approx(plain, rel=0.01)
+        plain, once = (predict(it, topology=topology, size="64M").results[0] for it in programs)
+        assert once.time_us == pytest.approx(plain.time_us, rel=0.01)
 
 
 def test_the_command_takes_it_in_each_verb(command, examples):
@@ -163,22 +160,6 @@ def test_the_command_takes_it_in_each_verb(command, examples):
     command("simulate", "ring.xml")
     command("predict", ring, "--topology", "a3:2x2x4", "--size", "1M")
     command("generate", ring, "--topology", "a2:2x4", "-o", "operator")
-
-
-@needs_linux
-def test_a_communicator_runs_it(examples, endpoint):
-    from concurrent.futures import ThreadPoolExecutor
-
-    ring = runpy.run_path(str(examples / "allreduce_ring_symmetric.py"))["build"](3)
-
-    def work(rank):
-        with Communicator(rank, 3, endpoint) as comm:
-            data = np.arange(10.0) * (rank + 1)
-            return comm.all_reduce(data, data, algorithm=ring)
-
-    with ThreadPoolExecutor(3) as pool:
-        for result in pool.map(work, range(3)):
-            assert result.tolist() == (np.arange(10.0) * 6).tolist()
 
 
 @pytest.mark.parametrize("ranks", [5, 4096])

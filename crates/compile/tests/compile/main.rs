@@ -8,5 +8,4 @@ mod random_symmetric;
 mod semantics;
 mod shape;
 mod symmetric;
-mod symmetric_times;
 mod text;
