@@ -38,6 +38,9 @@ COMMANDS = [
     "topo 950:2x2 --match mesh,nhr",
     "list",
     "predict plan.xml --ranks 2 --size 1M",
+    "predict plan.xml --ranks 2 --size 1M --compute-before 50us --rows 256 --tiles 2x128",
+    "predict job.json --ranks 2",
+    "tune job.json --ranks 2",
     "calibrate run.log --topology 950:2 --collective broadcast -o mine.json",
     "synthesize broadcast --ranks 2 --size 8",
     "tune broadcast --ranks 2 --size 8 --target cpu --no-synthesis -o tuned.json",
@@ -137,6 +140,9 @@ def test_the_interface_is_as_listed(tmp_path, monkeypatch, write):
     monkeypatch.chdir(tmp_path)
     with HCCLANG("idle", hcclang.AllReduce(2)):
         write("idle.xml", hcclang.toXML(check=False))
+    job = hcclang.Job()
+    job.call("allreduce", "1M", algorithm="tree")
+    job.save("job.json")
     write("run.log", "1048576 | 50.00 | 20.97152 | success")
     headers = TOOLKIT / "include" / "hcclang"
     sections = {
@@ -195,6 +201,7 @@ FROZEN = {
     "crates/formats/tests/formats/samples/bundle.json": hcclang.check,
     "crates/topology/tests/samples/cluster-v1.json": hcclang.topo,
     "crates/topology/tests/samples/cluster-v2.json": hcclang.topo,
+    "crates/formats/tests/formats/samples/job-v1.json": hcclang.predict,
     "tests/plugins/config-v1.json": open_config,
     "tests/operators/hcclang-v1.json": lambda path: open_manifest(path.parent, "reducescatter"),
     "tests/operators/hcclang-v2.json": lambda path: open_manifest(path.parent, "allreduce"),

@@ -32,6 +32,7 @@ from hcclang._language.collectives import (
     SendRecv,
 )
 from hcclang._language.context import HCCLANG
+from hcclang._language.job import Job
 from hcclang._language.topology import Topology
 from hcclang._results.benchmark import Benchmark, Timing
 from hcclang._results.calibration import CalibratedTime, Calibration, FittedFigure
@@ -58,6 +59,7 @@ from hcclang._results.prediction import (
 )
 from hcclang._results.proof import CheckError, Fault, Report, Simulation
 from hcclang._results.search import RuledSize, SampleTime, Synthesis, TunedEntry, TunedSize, Tuning
+from hcclang._results.step import JobPrediction, JobTuning, TaskTime, TunedCall
 from hcclang._verbs.bench import bench
 from hcclang._verbs.counts import counts
 from hcclang._verbs.listing import list as list
@@ -98,6 +100,9 @@ __all__ = [
     "FittedFigure",
     "Gather",
     "Generation",
+    "Job",
+    "JobPrediction",
+    "JobTuning",
     "Level",
     "LinkLoad",
     "Overlap",
@@ -122,12 +127,14 @@ __all__ = [
     "Simulation",
     "Slices",
     "Synthesis",
+    "TaskTime",
     "Tiling",
     "TimeSpent",
     "Timing",
     "Toolkit",
     "Topology",
     "TopologyView",
+    "TunedCall",
     "TunedEntry",
     "TunedSize",
     "Tuning",

@@ -27,9 +27,10 @@ def test_the_demo_runs_again_after_an_edit(examples, tmp_path):
 
 
 @pytest.mark.usefixtures("torchrun")
-def test_the_guides(examples, tmp_path, monkeypatch, endpoint):
+@pytest.mark.parametrize("page", ["guides.md", "training-step.md"])
+def test_the_guides(page, examples, tmp_path, monkeypatch, endpoint):
     test_docs.test_examples_run_and_links_lead_somewhere(
-        ROOT / "docs" / "guides.md", examples, tmp_path, monkeypatch, endpoint, heavy=True
+        ROOT / "docs" / page, examples, tmp_path, monkeypatch, endpoint, heavy=True
     )
 
 

@@ -45,7 +45,9 @@ mod verbs;
 
 #[cfg(target_os = "linux")]
 pub use hcclang_communicator::PluginEnvironment;
-pub use hcclang_formats::BlockCounts;
+pub use hcclang_formats::{
+    BlockCounts, CallSize, Job, JobCall, JobTask, RankSelection, TaskOrder, TaskWork, job_to_json,
+};
 pub use hcclang_ir::ccu::Cann;
 pub use hcclang_ir::{
     Accumulation, Action, Block, BundleEntry, Chunk, Collective, CollectiveError, CollectiveKind,
@@ -80,6 +82,10 @@ pub use verbs::emulate::{
     sdk,
 };
 pub use verbs::generate::{Generation, ShippedTime, generate};
+pub use verbs::job::{
+    JobPrediction, JobTuning, TaskTime, TunedCall, load_job, parse_job, predict_job, save_job,
+    tune_job,
+};
 pub use verbs::list::{LibraryAlgorithm, list};
 pub use verbs::overlap::{MatrixProduct, Overlap, ProductSide, Tiling};
 #[cfg(target_os = "linux")]
@@ -100,6 +106,7 @@ pub mod internal {
     pub use crate::manifest::ProjectCall;
     pub use crate::memory::bytes_left;
     pub use crate::text::quoted;
+    pub use crate::verbs::job::{algorithm_files, is_job};
     #[cfg(target_os = "linux")]
     pub use crate::verbs::{
         bench::{BenchRanks, BenchRequest, bench, process_timer},

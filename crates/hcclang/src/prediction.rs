@@ -103,6 +103,20 @@ pub struct LinkLoad {
     pub busy: f64,
 }
 
+impl LinkLoad {
+    /// One for each of the topology's links.
+    pub(crate) fn of_all(topology: &Topology, uses: &[simulate::LinkUse]) -> Vec<Self> {
+        let link = |(link, used): (&Link, &simulate::LinkUse)| Self {
+            from: topology.node_name(link.from),
+            to: topology.node_name(link.to),
+            layer: link.layer,
+            bytes: used.bytes,
+            busy: used.busy,
+        };
+        topology.links().iter().zip(uses).map(link).collect()
+    }
+}
+
 impl Prediction {
     /// The figures of a run, with one name for the source and the algorithm.
     pub(crate) fn new(
@@ -125,13 +139,6 @@ impl Prediction {
             end_us: span.end * MICRO,
             line: span.source.as_ref().map(ToString::to_string),
         };
-        let link = |(link, used): (&Link, &simulate::LinkUse)| LinkLoad {
-            from: whole.node_name(link.from),
-            to: whole.node_name(link.to),
-            layer: link.layer,
-            bytes: used.bytes,
-            busy: used.busy,
-        };
         Self {
             name: name.to_owned(),
             algorithm: name.to_owned(),
@@ -152,7 +159,7 @@ impl Prediction {
             rounds: run.rounds,
             spent_us: TimeSpent { launch, latency, wire, local },
             critical_path: run.critical_path.steps.iter().map(step).collect(),
-            links: whole.links().iter().zip(&run.links).map(link).collect(),
+            links: LinkLoad::of_all(whole, &run.links),
         }
     }
 }

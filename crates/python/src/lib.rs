@@ -13,6 +13,7 @@ mod collective;
 mod communicator;
 mod each_rank;
 mod error;
+mod job;
 mod json;
 mod language;
 mod loaded;
@@ -59,6 +60,7 @@ mod _core {
         cluster::Cluster,
         collective::Collective,
         each_rank::{EachRank, PerRank, RankIndex, each_rank, per_rank},
+        job::{is_job, job_algorithms, job_text, layout_groups, predict_job, save_job, tune_job},
         language::{Group, chunk_copy, chunk_copy_reduce, chunk_init, chunk_slice, group, submit},
         loaded::LoadedSource,
         names::{

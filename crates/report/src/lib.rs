@@ -6,6 +6,7 @@
 mod calibration;
 mod lanes;
 mod page;
+mod step;
 mod trace;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use hcclang_simulate::PredictedRun;
 
 pub use calibration::{CalibrationPoint, calibration_html};
 pub use page::html;
+pub use step::{StepPicture, StepSpan, StepTask, step_html, step_trace};
 pub use trace::trace;
 
 /// The most characters that are shown of a source line.

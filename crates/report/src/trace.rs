@@ -58,7 +58,7 @@ pub fn trace(entries: &[ReportEntry], interrupt: &Interrupt) -> Result<String, I
             }
         }
     }
-    Ok(format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[{}\n]}}\n", trace.events))
+    Ok(trace.finish())
 }
 
 fn label(span: &TimelineSpan) -> String {
@@ -99,7 +99,7 @@ struct SliceEvent<'a, A> {
 
 /// The events so far. Slices go to the latest thread, and threads to the latest process.
 #[derive(Default)]
-struct TraceWriter {
+pub(crate) struct TraceWriter {
     events: String,
     pid: u64,
     tid: u64,
@@ -111,7 +111,7 @@ impl TraceWriter {
         self.pid.max(self.tid) + 1
     }
 
-    fn process(&mut self, name: &str) {
+    pub fn process(&mut self, name: &str) {
         let pid = self.next_id();
         self.pid = pid;
         self.push(
@@ -119,7 +119,7 @@ impl TraceWriter {
         );
     }
 
-    fn thread(&mut self, name: &str) {
+    pub fn thread(&mut self, name: &str) {
         let (pid, tid) = (self.pid, self.next_id());
         self.tid = tid;
         let args = json!({ "name": name });
@@ -128,9 +128,13 @@ impl TraceWriter {
         );
     }
 
-    fn slice(&mut self, name: &str, cat: &str, (start, end): (i64, i64), args: impl Serialize) {
+    pub fn slice(&mut self, name: &str, cat: &str, (start, end): (i64, i64), args: impl Serialize) {
         let (ts, dur) = (start as f64 / 1e3, (end - start) as f64 / 1e3);
         self.push(SliceEvent { ph: 'X', pid: self.pid, tid: self.tid, ts, dur, name, cat, args });
+    }
+
+    pub fn finish(self) -> String {
+        format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[{}\n]}}\n", self.events)
     }
 
     fn push(&mut self, event: impl Serialize) {

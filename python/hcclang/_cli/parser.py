@@ -11,6 +11,7 @@ from hcclang import Topology, UsageError
 from hcclang._cli.options import SOURCE, TOPOLOGY
 from hcclang._cli.verbs import add_verbs
 from hcclang._verbs.options import comma_list
+from hcclang._verbs.steps import is_job, listed
 
 _STATUS = "exit status: 0 fine, 1 the algorithm is at fault, 2 bad usage or an unreadable file"
 
@@ -84,6 +85,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _give_layout_to_job(options: dict[str, Any]) -> None:
+    """For a job, a `--layout` without a `--group` replaces its own."""
+    key = {hcclang.predict: "sources", hcclang.tune: "collective"}.get(options["verb"])
+    if key and "layout" in options and "group" not in options:
+        given = listed(options[key])
+        if len(given) == 1 and is_job(given[0]):
+            options[key] = hcclang.Job.load(given[0])
+            options[key].layout = options.pop("layout")
+
+
 def parse(arguments: Sequence[str]) -> tuple[Callable[..., object], dict[str, Any]]:
     options = vars(_parser().parse_args(arguments))
     options.pop("json", None)
@@ -91,6 +102,7 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., object], dict[str, An
         options["settings"] = {name: _literal(value) for name, value in options["settings"]}
     for key in options.keys() & {"figures", "attributes"}:
         options[key] = dict(options[key])
+    _give_layout_to_job(options)
     keys = ("topo_file", "chip", "down", "figures", "pod", "slow", "late", "routing", "alone")
     groups = ("members", "layout", "group")
     changes = {key: options.pop(key) for key in keys + groups if key in options}

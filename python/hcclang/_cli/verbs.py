@@ -95,7 +95,12 @@ def _predict(verb: NewVerb) -> None:
         "allreduce --topology 950:2x4 --size 64K,512M --html page.html",
     )
     add = sub.add_argument
-    add("sources", nargs="+", metavar="SOURCE", help="a collective stands for all its algorithms")
+    add(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="a collective stands for all its algorithms; a job file for its whole step",
+    )
     add_options(sub, "size", "hccl", "html")
     add("--trace", metavar="FILE", help="write a trace for Perfetto")
     _add_overlap_options(sub)
@@ -201,9 +206,9 @@ def _tune(verb: NewVerb) -> None:
         f"with its best so far.\n{COLLECTIVE}{SOURCE}{TOPOLOGY}",
     )
     add = sub.add_argument
-    add("collective", metavar="COLLECTIVE")
+    add("collective", metavar="COLLECTIVE", help="or a job file, to tune its step as a whole")
     add("sources", nargs="*", default=(), metavar="SOURCE", help="algorithms of your own")
-    add("-o", "--output", metavar="FILE", help="a .json file for the Bundle")
+    add("-o", "--output", metavar="FILE", help="a .json file for the Bundle, or for the job")
     add("--topology", action="append", help="a cluster; may be repeated")
     add_options(sub, ranks=FULL_MESH, size="the sizes to compare at, as a comma list")
     _add_samples(sub)

@@ -35,6 +35,8 @@ def _plain(value: object) -> object:
         return [*map(_plain, value)]
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Result):
+        return value.details
     if dataclasses.is_dataclass(value):
         return _plain(vars(value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value

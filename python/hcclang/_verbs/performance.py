@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hcclang import _core
 from hcclang._language.topology import Cluster
@@ -23,13 +23,15 @@ from hcclang._verbs.options import (
     termination_as_exception,
     toolkit_library,
 )
+from hcclang._verbs.steps import is_job, listed, names_collective, predict_job, tune_job
 
 if TYPE_CHECKING:
     from hcclang._arrays.conversion import Counts, Samples
+    from hcclang._verbs.steps import Predictable, Predicted, Tunable, Tuned
 
 
 def predict(
-    sources: Source | Iterable[Source],
+    sources: Source | Iterable[Source] | Predictable[Predicted],
     *,
     topology: Cluster | None = None,
     size: Size | Iterable[Size] | None = None,
@@ -49,7 +51,7 @@ def predict(
     root: int | None = None,
     in_place: bool | None = None,
     settings: Mapping[str, object] | None = None,
-) -> Comparison:
+) -> Predicted:
     """`hcclang predict`: proves each source, and predicts its time on a cluster at each size.
 
     A collective's name stands for all of the library's algorithms that apply. `size` is the bytes
@@ -60,11 +62,16 @@ def predict(
     if a source is at fault or needs a missing path.
 
     `compute_before` or `compute_after` is a matrix product to overlap, as "803us" or
-    "4096x3072x8192@257TFLOPS". The result then has the best tiling of its `rows`, and rates `tiles`.
+    "4096x3072x8192@257TFLOPS". The result has the best tiling of its `rows`, and rates `tiles`.
+
+    Given a `Job` or a job file, it predicts that whole step, and returns a `JobPrediction`.
     """
     given = options(locals())
     with _running_hccl(given):
-        return from_json(Comparison, _core.predict(natives(sources, settings), given))
+        if any(map(is_job, each := listed(sources))):
+            return cast("Predicted", predict_job(each, settings, given))
+        found = _core.predict(natives(each, settings), given)
+        return cast("Predicted", from_json(Comparison, found))
 
 
 def calibrate(
@@ -131,7 +138,7 @@ def synthesize(
 
 
 def tune(
-    collective: str,
+    collective: File | Tunable[Tuned],
     sources: Source | Iterable[Source] = (),
     output: str | os.PathLike[str] | None = None,
     *,
@@ -152,7 +159,7 @@ def tune(
     budget: float | str | None = None,
     hccl: str | os.PathLike[str] | None = None,
     rules: str | os.PathLike[str] | None = None,
-) -> Tuning:
+) -> Tuned:
     """`hcclang tune`: picks the fastest algorithm for each range of sizes, and writes a Bundle.
 
     The candidates are `sources`, the library and synthesis, on every `topology` and for every
@@ -166,6 +173,9 @@ def tune(
 
     `hccl` is a folder with HCCL's built libraries, which are then the baseline. With it, `rules`
     is a file for HCCL's tuner plugin, which gets the fastest of HCCL's own algorithms.
+
+    Given a `Job` or a job file in place of a collective, it picks algorithms for that step as a
+    whole, writes the job with them, and returns a `JobTuning`.
     """
     first, *others = each_item(target) or [target]
     given = options(
@@ -177,7 +187,10 @@ def tune(
         rank_command=rank_command() if measure else None,
     )
     with _running_hccl(given):
-        return from_json(Tuning, _core.tune(collective, natives(sources, settings), given))
+        if not isinstance(collective, str) or not names_collective(collective):
+            return cast("Tuned", tune_job(collective, sources, settings, given))
+        found = _core.tune(collective, natives(sources, settings), given)
+        return cast("Tuned", from_json(Tuning, found))
 
 
 def _running_hccl(given: dict[str, object]) -> AbstractContextManager[None]:

@@ -97,7 +97,7 @@ pub struct JobCall {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum CallSize {
-    /// The bytes of a rank's larger buffer, or of each send.
+    /// The bytes of a rank's larger buffer.
     Bytes(u64),
     /// For a V variant: the elements of each block.
     Counts(BlockCounts),

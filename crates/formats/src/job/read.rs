@@ -18,6 +18,7 @@ use crate::units::{bytes_in, seconds_in};
 use crate::unknown_keys::UnknownKeys;
 
 type Raw<'a> = Option<&'a RawValue>;
+type RankReader = fn(&str) -> Result<Vec<Rank>, String>;
 
 /// The longest compute phase.
 const DAY: f64 = 86_400.0;
@@ -102,8 +103,8 @@ pub fn is_job(text: &str) -> bool {
         && InputFile::new("", text).and_then(claims).unwrap_or(false)
 }
 
-/// Reads a job. `name` is the file's path, for messages.
-pub fn read_job(name: &str, text: &str) -> Result<Job, ReadError> {
+/// Reads a job. `name` is the file's path, for messages. `ranks` reads such as `0-7,16`.
+pub fn read_job(name: &str, text: &str, ranks: RankReader) -> Result<Job, ReadError> {
     let file = InputFile::new(name, text)?;
     let values = Values(file);
     require_version(values)?;
@@ -121,11 +122,12 @@ pub fn read_job(name: &str, text: &str) -> Result<Job, ReadError> {
     };
     for (nth, unparsed) in record.tasks.iter().enumerate() {
         let (record, offset) = unparsed.parse(file, &unknown_keys)?;
-        job.tasks.push(JobTask { line: line(offset), ..values.task(&record, nth, offset)? });
+        job.tasks
+            .push(JobTask { line: line(offset), ..values.task(&record, (nth, offset), ranks)? });
     }
     for unparsed in record.orders.iter().flatten() {
         let (record, offset) = unparsed.parse(file, &unknown_keys)?;
-        let on = values.selection(None, record.members, record.place)?;
+        let on = values.selection([None, record.members, record.place], ranks)?;
         let tasks = values.each(record.tasks, |raw| values.text("tasks", raw))?;
         job.orders.push(TaskOrder { on, tasks, line: line(offset) });
     }
@@ -233,28 +235,32 @@ impl<'a> Values<'a> {
     }
 
     /// From a list of ranks, or from such as `"0-7,16"`.
-    fn ranks(self, raw: &'a RawValue) -> Result<Vec<Rank>, ReadError> {
-        let what = format!("ranks below {}, such as [0, 8] or \"0-7,16\"", limits::RANKS);
+    fn members(self, raw: &'a RawValue, read: RankReader) -> Result<Vec<Rank>, ReadError> {
         let mut ranks = Vec::new();
-        self.each(raw, |item| self.parsed(("members", &what), item, |it| extend(&mut ranks, it)))?;
-        if ranks.is_empty() {
-            Err(self.error(raw, "`members` has an empty list"))
-        } else {
-            Ok(ranks)
+        for item in self.each(raw, Ok)? {
+            let text = self.text("members", item)?;
+            let text = whole_number(&text).map_or(text, |rank| rank.to_string());
+            ranks.extend(read(&text).map_err(|cause| self.error(item, format!("{cause:.300}")))?);
+            if ranks.len() > limits::RANKS as usize {
+                break;
+            }
         }
+        if !(1..=limits::RANKS as usize).contains(&ranks.len()) {
+            return Err(self.error(raw, format!("a group has from 1 to {} members", limits::RANKS)));
+        }
+        Ok(ranks)
     }
 
     fn selection(
         self,
-        group: Raw<'a>,
-        members: Raw<'a>,
-        place: Raw<'a>,
+        [group, members, place]: [Raw<'a>; 3],
+        ranks: RankReader,
     ) -> Result<RankSelection, ReadError> {
         let members = match members {
             Some(raw) if self.each(raw, Ok)?.into_iter().any(is_list) => {
-                self.each(raw, |group| self.ranks(group))?
+                self.each(raw, |group| self.members(group, ranks))?
             }
-            Some(raw) => vec![self.ranks(raw)?],
+            Some(raw) => vec![self.members(raw, ranks)?],
             None => Vec::new(),
         };
         Ok(RankSelection {
@@ -264,7 +270,12 @@ impl<'a> Values<'a> {
         })
     }
 
-    fn task(self, it: &TaskRecord<'a>, nth: usize, offset: usize) -> Result<JobTask, ReadError> {
+    fn task(
+        self,
+        it: &TaskRecord<'a>,
+        (nth, offset): (usize, usize),
+        ranks: RankReader,
+    ) -> Result<JobTask, ReadError> {
         let (work, kind) = match (it.compute, it.call) {
             (Some(times), None) => {
                 let of_calls = [
@@ -300,7 +311,7 @@ impl<'a> Values<'a> {
         Ok(JobTask {
             name: name.unwrap_or_else(|| format!("{kind}#{}", nth + 1)),
             work,
-            on: self.selection(it.group, it.members, it.place)?,
+            on: self.selection([it.group, it.members, it.place], ranks)?,
             after: after.unwrap_or_default(),
             is_async: self.is_true("async", it.is_async)?,
             line: None,
@@ -361,17 +372,4 @@ impl<'a> Values<'a> {
 
 fn is_list(raw: &RawValue) -> bool {
     raw.get().starts_with('[')
-}
-
-/// Appends the ranks of such as `0-7,16`, unless they are past the limit or too many to be distinct.
-fn extend(ranks: &mut Vec<Rank>, text: &str) -> Option<()> {
-    for run in text.split(',') {
-        let (first, last) = run.split_once('-').unwrap_or((run, run));
-        let (first, last) = (whole_number(first)?, whole_number(last)?);
-        if first > last || last >= limits::RANKS.into() || ranks.len() > limits::RANKS as usize {
-            return None;
-        }
-        ranks.extend(first as Rank..=last as Rank);
-    }
-    Some(())
 }

@@ -9,6 +9,7 @@ pub mod counts;
 #[cfg(target_os = "linux")]
 pub mod emulate;
 pub mod generate;
+pub mod job;
 pub mod list;
 pub mod overlap;
 #[cfg(target_os = "linux")]

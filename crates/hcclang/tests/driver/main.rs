@@ -6,6 +6,7 @@ mod emulate;
 #[path = "../../examples/ring_operator.rs"]
 #[expect(dead_code, reason = "only the example's `main` reads the command line")]
 mod example;
+mod jobs;
 mod manifest;
 mod units;
 mod verbs;
