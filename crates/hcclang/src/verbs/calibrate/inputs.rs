@@ -121,6 +121,9 @@ impl MeasuredInputs {
                 ..options.clone()
             };
             let mut calls = timed_calls(source, remarks, &options)?;
+            for call in &mut calls {
+                call.plan = call.plan.unrolled(&options.context)?;
+            }
             calls.sort_by_key(|call| call.figures.size);
             if !calls.iter().map(|call| call.figures.size).eq(series.seconds.keys().copied()) {
                 refuse!(

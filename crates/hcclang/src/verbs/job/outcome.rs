@@ -15,6 +15,10 @@ use crate::prediction::LinkLoad;
 use crate::report::OverallVerdict;
 use crate::text::{MICRO, as_warnings, distinct};
 
+/// Calls compete if they overlap for this share of the shorter one. Groups end at different times,
+/// so even calls in a row overlap a little.
+const LEAST_OVERLAP: f64 = 0.25;
+
 /// The critical path's steps, each with its task and with the time at which it takes over.
 pub fn critical_steps<'a>(
     schedule: &'a Schedule,
@@ -88,13 +92,18 @@ pub fn job_prediction(
     })
 }
 
-/// The link that limits a call for longest on the critical path.
+/// The link that limits a call for longest on the critical path, or the one that limits all of its
+/// transfers for longest if that is busier.
 fn limiting_link(schedule: &Schedule, run: &WorkloadRun, call: usize) -> Option<LinkId> {
     let mut held_by = BTreeMap::new();
     for (_, _, step) in critical_steps(schedule, run).filter(|step| step.0 == call) {
         step.link.iter().for_each(|&link| *held_by.entry(link).or_insert(0.0) += step.spent.wire);
     }
-    held_by.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|held| held.0)
+    let on_path = held_by.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|held| held.0);
+    let own = schedule.stages.iter().zip(&run.items).filter(|it| it.0.task == Some(call));
+    let busy = |&link: &LinkId| run.links[link as usize].busy;
+    // Of equals, the last is taken.
+    own.filter_map(|it| it.1.bottleneck).chain(on_path).max_by(|a, b| busy(a).total_cmp(&busy(b)))
 }
 
 /// The names of the other calls that use a link while a call does.
@@ -109,8 +118,12 @@ fn competitors(schedule: &Schedule, run: &WorkloadRun, call: usize, link: LinkId
         Some((stage.task?, arrived.fold(f64::INFINITY, f64::min), item.end))
     });
     let (own, others): (Vec<_>, Vec<_>) = users.partition(|user| user.0 == call);
-    let at_once =
-        others.iter().filter(|other| own.iter().any(|it| it.1 < other.2 && other.1 < it.2));
+    let at_once = others.iter().filter(|other| {
+        own.iter().any(|it| {
+            it.2.min(other.2) - it.1.max(other.1)
+                > LEAST_OVERLAP * (it.2 - it.1).min(other.2 - other.1)
+        })
+    });
     distinct(at_once.map(|other| schedule.placed.job.tasks[other.0].name.clone()))
 }
 

@@ -116,7 +116,7 @@ impl<'a> Schedule<'a> {
     fn items<'s>(&'s self, choices: &'s Choices) -> Vec<WorkItem<'s>> {
         let item = |stage: &'s Stage| WorkItem {
             work: match stage.task.and_then(|task| choices[task].as_ref()) {
-                Some(call) => Work::Call { plan: (&**call.plan).into(), sizes: &call.sizes },
+                Some(call) => Work::Call { plan: call.plan.timed(), sizes: &call.sizes },
                 None => Work::Compute { seconds: stage.seconds },
             },
             groups: &stage.groups,

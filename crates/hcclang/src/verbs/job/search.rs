@@ -14,11 +14,11 @@ use crate::error::{Error, Result};
 use crate::text::distinct;
 
 /// Without a budget, the search ends once it has simulated this many steps of Plans.
-const EFFORT: u64 = 100_000_000;
+const EFFORT: u64 = 300_000_000;
 /// Times that differ by less than this share are equal.
-const ROUNDING: f64 = 1e-6;
-/// A change is not simulated if the calls' times alone make the step this much slower than it is.
-const HOPELESS: f64 = 1.02;
+pub const ROUNDING: f64 = 1e-6;
+/// An algorithm that is slower alone must save this share of the step. Less is chance in the model.
+const LEAST_GAIN: f64 = 0.005;
 
 pub struct StepSearch<'a> {
     pub schedule: &'a Schedule<'a>,
@@ -55,14 +55,15 @@ pub fn by_promise(mut plans: Vec<Arc<CallPlan>>) -> Vec<Arc<CallPlan>> {
 }
 
 impl StepSearch<'_> {
-    /// Simulates the step with these Plans, and keeps them if it is faster. Returns its seconds,
-    /// unless it cannot be timed.
-    pub fn attempt(&mut self, choices: Choices) -> Result<Option<f64>> {
+    /// Simulates the step with these Plans, and keeps them if it is faster by that share. Returns
+    /// its seconds, unless it cannot be timed.
+    pub fn attempt(&mut self, choices: Choices, least_gain: f64) -> Result<Option<f64>> {
         let steps =
             |plan: &Plan| plan.ranks.iter().flat_map(|it| &it.queues).map(Vec::len).sum::<usize>();
         for (call, groups) in choices.iter().zip(&self.schedule.placed.groups) {
             self.simulated.1 +=
-                call.as_ref().map_or(0, |it| steps(&it.plan) * groups.members.len()) as u64;
+                call.as_ref().map_or(0, |it| steps(it.plan.timed().base()) * groups.members.len())
+                    as u64;
         }
         self.simulated.0 += 1;
         let _task = self.context.task(format_args!("candidate {}", self.simulated.0));
@@ -70,7 +71,7 @@ impl StepSearch<'_> {
             Err(Error::Usage(_)) => return Ok(None),
             time => time?,
         };
-        if time < self.best_time * (1.0 - ROUNDING) {
+        if time < self.best_time * (1.0 - least_gain) {
             (self.best, self.best_time) = (choices, time);
         }
         Ok(Some(time))
@@ -89,17 +90,23 @@ impl StepSearch<'_> {
             if (self.must_end)() || (!self.has_budget && self.simulated.1 > EFFORT) {
                 return Ok(false);
             }
-            let (mut choices, mut is_new) = (self.best.clone(), false);
+            let (mut choices, mut least_gain) = (self.best.clone(), None);
             for &task in tasks {
                 let plan = candidates[task].iter().find(|it| it.asked == asked.asked);
-                if plan.zip(choices[task].as_ref()).is_some_and(|(a, b)| a.asked != b.asked) {
-                    (choices[task], is_new) = (plan.cloned(), true);
+                let pair = plan.zip(choices[task].as_ref());
+                if let Some((new, old)) = pair.filter(|(new, old)| new.asked != old.asked) {
+                    let needed = if new.alone < old.alone { ROUNDING } else { LEAST_GAIN };
+                    least_gain = Some(needed.max(least_gain.unwrap_or(0.0)));
+                    choices[task] = Some(Arc::clone(new));
                 }
             }
-            let limit = || self.best_time.max(self.estimate(&self.best)) * HOPELESS;
-            if is_new && self.estimate(&choices) <= limit() {
+            // Sharing links only slows calls, so their times alone rule out most changes.
+            let limit = || self.best_time.max(self.estimate(&self.best));
+            if let Some(gain) =
+                least_gain.filter(|gain| self.estimate(&choices) < limit() * (1.0 - gain))
+            {
                 let before = self.best_time;
-                self.attempt(choices)?;
+                self.attempt(choices, gain)?;
                 if self.best_time < before {
                     untried = changes.len() - 1;
                 }

@@ -15,8 +15,9 @@ use super::outcome::job_prediction;
 use super::pictures::write_pictures;
 use super::plans::{CallBatch, CallPlan, as_asked, batches, label};
 use super::result::JobPrediction;
-use super::search::StepSearch;
+use super::search::{ROUNDING, StepSearch};
 use crate::error::{Error, Result, refuse};
+use crate::load::MAX_PLAIN_RANKS;
 use crate::options::{Options, writable};
 use crate::report::OverallVerdict;
 use crate::source::AlgorithmSource;
@@ -96,7 +97,7 @@ pub fn tune_job(job: &Job, sources: &[AlgorithmSource], options: &Options) -> Re
             let fastest = |plans: &Vec<Arc<CallPlan>>| {
                 plans.iter().min_by(|a, b| a.alone.total_cmp(&b.alone)).cloned()
             };
-            let fastest_alone = search.attempt(all.iter().map(fastest).collect())?;
+            let fastest_alone = search.attempt(all.iter().map(fastest).collect(), ROUNDING)?;
             Ok((fastest_alone, search.descend(&batches, &all)?))
         };
         Ok::<_, Infallible>(run().map(|ended| (ended, search.best, search.simulated.0)))
@@ -145,6 +146,7 @@ pub fn tune_job(job: &Job, sources: &[AlgorithmSource], options: &Options) -> Re
 fn require_options(sources: &[AlgorithmSource], options: &Options) -> Result<()> {
     let unfit = [
         ("--measure", options.measure.is_some()),
+        ("--batch-invariant", options.batch_invariant),
         ("--rules", options.rules.is_some()),
         ("synthesis", options.synthesis == Some(true)),
     ];
@@ -230,7 +232,9 @@ fn library_for(batch: &CallBatch, too_large: &mut Vec<String>) -> Vec<String> {
         catalog().into_iter().filter(|it| it.kind == batch.call.collective && !it.is_selector)
     {
         let Ok(blueprint) = Blueprint::new(&entry.name, &request) else { continue };
-        if blueprint.least_operations() > MAX_OPERATIONS {
+        let plain = blueprint.least_operations();
+        let symmetric = (request.ranks > MAX_PLAIN_RANKS).then(|| blueprint.symmetric()).flatten();
+        if symmetric.map_or(plain, |it| it.least_operations()) > MAX_OPERATIONS {
             too_large.push(entry.name);
         } else if request.ranks <= entry.max_compared_ranks {
             names.push(entry.name);

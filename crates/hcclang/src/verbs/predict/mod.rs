@@ -50,7 +50,8 @@ pub(crate) struct TimedCall {
     pub sizes: CallSizes,
 }
 
-/// The calls of one source at the options' sizes. `remarks` gets what the user should know.
+/// The calls of one source at the options' sizes, whose Plans may be symmetric. `remarks` gets what
+/// the user should know.
 pub(crate) fn timed_calls(
     source: &AlgorithmSource,
     remarks: &mut Vec<String>,
@@ -59,10 +60,12 @@ pub(crate) fn timed_calls(
     time_sources(std::slice::from_ref(source), options, Some(Vec::new()), |runs, _| {
         remarks.extend(runs.remarks);
         let calls = runs.runs.into_iter().zip(runs.calls.into_iter().flatten());
-        let timed = calls.map(|((_, run), (plan, sizes))| {
-            Ok(TimedCall { figures: run.figures, plan: plan.unrolled(&options.context)?, sizes })
-        });
-        timed.collect()
+        let timed = |((_, run), (plan, sizes)): ((_, TimedRun), _)| TimedCall {
+            figures: run.figures,
+            plan,
+            sizes,
+        };
+        Ok(calls.map(timed).collect())
     })
 }
 
