@@ -83,7 +83,7 @@ pub fn batches<'a>(placed: &'a PlacedJob) -> Vec<CallBatch<'a>> {
 /// What a job calls a source that is given beside it.
 pub fn label(source: &AlgorithmSource) -> Option<String> {
     match source {
-        AlgorithmSource::Program(program) => Some(program.program.name().to_owned()),
+        AlgorithmSource::Program(program) => Some(program.written().name().to_owned()),
         other => other.name(),
     }
 }
