@@ -8,6 +8,9 @@ use serde::Serialize;
 use crate::baseline::HcclBasis;
 use crate::text::{GIGA, MICRO};
 
+/// The most steps that are listed at each end of a critical path.
+const LISTED_STEPS: usize = 5_000;
+
 /// The predicted run of one algorithm at one size. Times are in microseconds.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -48,8 +51,10 @@ pub struct Prediction {
     pub rounds: u64,
     /// The critical path's time by kind.
     pub spent_us: TimeSpent,
-    /// The steps that the time depends on, in order.
+    /// The steps that the time depends on, in order. Of more than 10,000, only the first and the last 5,000.
     pub critical_path: Vec<PathStep>,
+    /// How many such steps there are in all.
+    pub critical_steps: u64,
     /// Each directed link.
     pub links: Vec<LinkLoad>,
 }
@@ -139,6 +144,9 @@ impl Prediction {
             end_us: span.end * MICRO,
             line: span.source.as_ref().map(ToString::to_string),
         };
+        let steps = &run.critical_path.steps;
+        let (first, rest) = steps.split_at(steps.len().min(LISTED_STEPS));
+        let last = &rest[rest.len().saturating_sub(LISTED_STEPS)..];
         Self {
             name: name.to_owned(),
             algorithm: name.to_owned(),
@@ -158,7 +166,8 @@ impl Prediction {
             busbw_gbps: run.bus_bandwidth / GIGA,
             rounds: run.rounds,
             spent_us: TimeSpent { launch, latency, wire, local },
-            critical_path: run.critical_path.steps.iter().map(step).collect(),
+            critical_path: first.iter().chain(last).map(step).collect(),
+            critical_steps: steps.len() as u64,
             links: LinkLoad::of_all(whole, &run.links),
         }
     }

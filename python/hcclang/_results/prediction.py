@@ -70,7 +70,9 @@ class Prediction:
     rounds: int
     #: The critical path's time by kind.
     spent_us: TimeSpent
+    #: Of more than 10,000 steps, only the first and the last 5,000.
     critical_path: list[PathStep] = field(repr=False)
+    critical_steps: int = field(repr=False)
     #: Each directed link.
     links: list[LinkLoad] = field(repr=False)
 

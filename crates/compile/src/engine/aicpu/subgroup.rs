@@ -12,7 +12,7 @@ use crate::task::TaskList;
 /// Each transfer may become this many, as a server has no more ranks.
 const FEW_IMAGES: usize = 16;
 /// It may become more, if there are then at most this many transfers.
-const FEW_TRANSFERS: usize = 1 << 18;
+const FEW_TRANSFERS: usize = 1 << 17;
 
 /// For each axis: the fewest steps after which all crossings repeat. They are listed as `shifts` is.
 pub fn periods<'a>(

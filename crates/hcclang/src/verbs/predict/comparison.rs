@@ -55,7 +55,7 @@ impl fmt::Display for Comparison {
         if let [only] = &self.results[..]
             && self.overlaps.is_empty()
         {
-            parts.extend([critical_path(&only.critical_path), busiest_links(&only.links)]);
+            parts.extend([critical_path(only), busiest_links(&only.links)]);
         }
         if self.verdict != OverallVerdict::Ok {
             let head = format!("{}: not all that is timed here is proved right", self.verdict);
@@ -121,7 +121,9 @@ fn ties(results: &[Prediction]) -> Vec<String> {
 /// How many steps are shown at each end of the critical path, and how many links.
 const SHOWN: usize = 6;
 
-fn critical_path(steps: &[PathStep]) -> Vec<String> {
+fn critical_path(
+    Prediction { critical_path: steps, critical_steps, .. }: &Prediction,
+) -> Vec<String> {
     let cells = |it: &PathStep| {
         let peer = it.peer.map(|peer| peer.to_string()).unwrap_or_default();
         let bytes = if it.bytes == 0 { String::new() } else { group_digits(it.bytes) };
@@ -130,7 +132,7 @@ fn critical_path(steps: &[PathStep]) -> Vec<String> {
     };
     let mut rows = vec![row!["from us", "to us", "rank", "step", "peer", "bytes", "line"]];
     if steps.len() > 2 * SHOWN + 1 {
-        let more = format!("{} more", group_digits((steps.len() - 2 * SHOWN) as u64));
+        let more = format!("{} more", group_digits(critical_steps - 2 * SHOWN as u64));
         rows.extend(steps[..SHOWN].iter().map(cells));
         rows.push(row!["...", "", "", more, "", "", ""]);
         rows.extend(steps[steps.len() - SHOWN..].iter().map(cells));
