@@ -89,6 +89,14 @@ def test_a_slow_link_and_a_failed_one_are_felt():
     assert time(down="8-9") > usual
 
 
+def test_a_detour_that_keeps_ranks_alike_is_named():
+    def warnings(cluster):
+        return "".join(hcclang.predict("allgather/ring", topology=cluster, size="1G").warnings)
+
+    assert "joins ranks 0 and 1 on layer 2" in warnings("a3:4x16x16")
+    assert not warnings("a2:128x8")
+
+
 @needs_linux
 @pytest.mark.parametrize(
     "line",

@@ -1,13 +1,16 @@
 //! The sources of a comparison, in the form in which they are timed.
 
+use std::collections::HashSet;
+
 use hcclang_backends::backend;
-use hcclang_ir::{Origin, Target};
+use hcclang_ir::{Action, Origin, Target};
 use hcclang_topology::Cluster;
 
 use crate::engine::has_engine;
 use crate::error::Result;
 use crate::load::{LoadedSource, ScopedPlan};
 use crate::options::Options;
+use crate::plan::PlanHandle;
 use crate::shipped::{as_called, placement_remark};
 use crate::source::AlgorithmSource;
 use crate::verbs::list::list;
@@ -51,7 +54,28 @@ pub fn ship_program(loaded: LoadedSource, options: &Options) -> Result<LoadedSou
     let mut loaded = loaded.compile_legal(options)?;
     let plan = as_called(&loaded.plans[0].plan, &options.context)?;
     loaded.warnings.extend(placement_remark(plan.target, in_place));
+    loaded.warnings.extend(detour_remark(&loaded, &plan));
     Ok(loaded.with_plans(vec![plan.into()]))
+}
+
+/// Says so if the compiler, to keep a symmetry, has put transfers on a higher layer than they need.
+fn detour_remark(loaded: &LoadedSource, plan: &PlanHandle) -> Option<String> {
+    let (symmetric, cluster) =
+        (plan.symmetric()?, loaded.cluster().filter(|it| it.members().is_empty())?);
+    let operations = loaded.program.as_ref()?.written().operations();
+    let asked = HashSet::<u8>::from_iter(operations.iter().filter_map(|it| it.control.layer));
+    let (rank, peer, layer) = symmetric.steps().find_map(|(rank, step)| {
+        let Action::Transfer(transfer) = &step.action else { return None };
+        let (peer, layer) =
+            (transfer.peer(rank)?, transfer.layer.filter(|it| !asked.contains(it))?);
+        (cluster.channel(rank, peer, None).ok()?.layer < layer).then_some((rank, peer, layer))
+    })?;
+    Some(format!(
+        "{} joins ranks {rank} and {peer} on layer {layer}, as other pairs at that distance need it, and \
+         the Plan keeps all ranks alike; on a smaller cluster each pair takes its own link, which can be \
+         twice as fast",
+        plan.name
+    ))
 }
 
 /// Saved Plans, proved, as an operator would run them. A recording keeps its steps.
