@@ -1,6 +1,7 @@
 //! The crate, through its public interface.
 
 mod acceptance;
+mod automorphisms;
 mod bad_input;
 mod clusters;
 mod corpus;

@@ -66,6 +66,17 @@ pub(in crate::time) enum Leg {
     Core { pass: Pass, is_first: bool },
 }
 
+impl Leg {
+    /// Its sender and its receiver, when `own` performs the transfer.
+    pub fn ends(self, own: Rank) -> (Rank, Rank) {
+        match self {
+            Self::Wire { from, to, .. } => (from, to),
+            Self::Memory { rank, .. } => (rank, rank),
+            Self::Core { pass, .. } => pass.ends(own),
+        }
+    }
+}
+
 impl<'a> RankScript<'a> {
     pub(super) fn add_shape(
         &mut self,

@@ -4,6 +4,7 @@ mod exclusive;
 mod orbits;
 mod placement;
 mod resources;
+mod used_links;
 
 use hcclang_ir::{Binding, CallSizes, Interrupt, Rank};
 use hcclang_topology::Topology;

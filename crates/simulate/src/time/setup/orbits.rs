@@ -3,11 +3,14 @@
 //!
 //! Every shift is verified, and none is taken on trust.
 
+use std::cell::OnceCell;
+
 use hcclang_ir::{Axis, Rank, Shift, Symmetry};
 use hcclang_topology::{LinkId, Topology, component_labels};
 use rustc_hash::FxHashMap;
 
 use super::Assignment;
+use super::used_links::UsedRoutes;
 use crate::time::axes::{AxisStep, largest_symmetry};
 use crate::time::script::Script;
 
@@ -16,7 +19,7 @@ use crate::time::script::Script;
 const MAX_UNEVEN_STEPS: u64 = 1 << 23;
 
 /// The same if some slices are empty, as levelling then changes more.
-const MAX_STEPS_WITH_GAPS: u64 = 1 << 28;
+const MAX_STEPS_WITH_GAPS: u64 = 1 << 29;
 
 pub(in crate::time) struct Orbits {
     pub ranks: Symmetry,
@@ -36,8 +39,14 @@ impl Orbits {
     ) -> Self {
         let positions =
             assignments.iter().map(|it| positions(it.groups, topology.ranks())).collect();
-        let mut search =
-            AxisSearch { assignments, positions, topology, links: FxHashMap::default() };
+        let mut search = AxisSearch {
+            assignments,
+            positions,
+            topology,
+            steps,
+            used: OnceCell::new(),
+            links: FxHashMap::default(),
+        };
         let mut ranks = search.largest(scripts, |script, shift| script.sizes.are_kept_by(shift));
         let has_gaps = scripts.iter().any(|script| script.sizes.have_gaps());
         let most = if has_gaps { MAX_STEPS_WITH_GAPS } else { MAX_UNEVEN_STEPS };
@@ -89,6 +98,8 @@ struct AxisSearch<'a> {
     assignments: &'a [Assignment<'a>],
     positions: Vec<Positions>,
     topology: &'a Topology,
+    steps: u64,
+    used: OnceCell<Option<UsedRoutes>>,
     /// For the axes that the cluster was asked about: where one step takes each link.
     links: FxHashMap<Axis, Option<Vec<LinkId>>>,
 }
@@ -121,7 +132,15 @@ impl AxisSearch<'_> {
                     && (std::mem::replace(&mut allowed, shift) == shift || allows(script, shift))
             })
         };
+        let link_images = || {
+            topology.link_images(step).or_else(|| {
+                let used = self
+                    .used
+                    .get_or_init(|| UsedRoutes::new(self.assignments, scripts, self.steps));
+                used.as_ref()?.link_images(self.assignments, scripts, topology, step)
+            })
+        };
         self.assignments.iter().zip(&self.positions).all(keeps_work)
-            && self.links.entry(axis).or_insert_with(|| topology.link_images(step)).is_some()
+            && self.links.entry(axis).or_insert_with(link_images).is_some()
     }
 }

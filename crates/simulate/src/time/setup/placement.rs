@@ -131,11 +131,7 @@ impl Seat<'_> {
 
     /// The cluster's sender and receiver of a leg.
     pub fn ends(&self, script: &Script, leg: Leg) -> (Rank, Rank) {
-        let (from, to) = match leg {
-            Leg::Wire { from, to, .. } => (from, to),
-            Leg::Memory { rank, .. } => (rank, rank),
-            Leg::Core { pass, .. } => pass.ends(script.ranks[self.listed as usize].rank),
-        };
+        let (from, to) = leg.ends(script.ranks[self.listed as usize].rank);
         (self.cluster_rank(script, from), self.cluster_rank(script, to))
     }
 

@@ -131,6 +131,26 @@ fn the_library_takes_the_time_of_its_unrolled_form() {
 }
 
 #[test]
+fn only_the_links_in_use_must_be_alike() {
+    let fabric = preset("a2:8x4,servers_per_leaf=2,oversubscription=4");
+    let unused = fabric.slow("4-5=10%").unwrap();
+    let used = [
+        unused.slow("6@1=10%").unwrap(),
+        unused.late("6=1ms").unwrap(),
+        unused.with_routing(Routing::Hash),
+    ];
+    let clusters = [(preset("a3:2x2x8"), 2), (unused, 1)].into_iter().chain(used.map(|it| (it, 1)));
+    for (topology, outermost) in clusters {
+        for name in ["allreduce/ring", "allgather/nhr", "reducescatter/rhd"] {
+            let mut plan = symmetric(name, &preset("a2:32x1"), Target::AICPU);
+            transfers(&mut plan.base).for_each(|transfer| transfer.layer = Some(outermost));
+            let count = count_for(&plan.base, 8 << 30, 4);
+            assert!(compare(&plan, count, &topology, &format!("{name} on {topology:?}")) < 1e-6);
+        }
+    }
+}
+
+#[test]
 fn a_plain_plan_whose_ranks_are_alike_takes_the_time_of_one_whose_ranks_are_not() {
     let (topology, interrupt) =
         (preset("a2:8x8,servers_per_leaf=2,oversubscription=4"), Interrupt::default());
