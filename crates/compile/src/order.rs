@@ -13,14 +13,24 @@ use crate::task::{Task, TaskId, TaskList};
 /// A rough time, used only to order tasks. A Plan serves all sizes, so the start-up cost is that of
 /// a medium call, and `scale` says how much larger the call is. Without a topology, a link is
 /// assumed to be 16 times slower than a local copy.
-pub fn duration(task: &Task, grain: u64, scale: u64, topology: Option<&Topology>) -> u64 {
+///
+/// The images of a task may cross different links, and all wait for the slowest. An image that
+/// leaves a server or a pod is mostly among the two that start and end at a representative.
+pub fn duration(task: &Task, work: &TaskList, scale: u64, topology: Option<&Topology>) -> u64 {
     const START: u64 = 300;
     const COPY: u64 = 4;
     const REDUCE: u64 = 6;
-    let size = (task.piece.width() * 1024 / grain) * u64::from(task.piece.blocks);
+    let size = (task.piece.width() * 1024 / work.grain) * u64::from(task.piece.blocks);
     let on_link = |topology: &Topology| {
-        let route = topology.route(task.src().rank, task.dst.rank, task.control.layer).ok()?;
-        let narrowest = topology.bandwidth_of(&route);
+        let bandwidth = |(from, to)| {
+            Some(topology.bandwidth_of(&topology.route(from, to, task.control.layer).ok()?))
+        };
+        let (src, dst) = (task.src().rank, task.dst.rank);
+        let mut narrowest = bandwidth(work.orbits.pair(src, dst))?;
+        if !work.orbits.is_plain() {
+            let (to, from) = work.orbits.pair(dst, src);
+            narrowest = narrowest.min(bandwidth((from, to))?);
+        }
         Some((COPY as f64 * topology.costs().copy / narrowest).clamp(1.0, 1e4) as u64)
     };
     let each = match task.sources.len() as u64 {
@@ -56,7 +66,7 @@ pub fn by_start(
         interrupt.poll()?;
         let free = &mut free_at[queue_of[task as usize] as usize];
         time[task as usize] = (*free).max(ready_at);
-        *free = time[task as usize] + duration(&work.tasks[task as usize], work.grain, 1, topology);
+        *free = time[task as usize] + duration(&work.tasks[task as usize], work, 1, topology);
         order.push(task);
         for &next in dependants.of(task) {
             time[next as usize] = time[next as usize].max(*free);

@@ -8,4 +8,5 @@ mod random_symmetric;
 mod semantics;
 mod shape;
 mod symmetric;
+mod symmetric_times;
 mod text;

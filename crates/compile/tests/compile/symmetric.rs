@@ -1,11 +1,15 @@
 //! A SymmetricPlan means what the unrolled Program means.
 
 use fastrand::Rng;
-use hcclang_check::{check, check_cluster};
-use hcclang_compile::{CompileOptions, compile, compile_symmetric, compile_symmetric_verbatim};
+use hcclang_algorithms::{Blueprint, BuildRequest};
+use hcclang_check::{check, check_cluster, check_symmetric, check_symmetric_cluster};
+use hcclang_compile::{
+    CompileError, CompileOptions, compile, compile_symmetric, compile_symmetric_verbatim,
+};
 use hcclang_ir::{
-    CallSizes, Counts, DataType, Interrupt, Operator, Plan, Side, SymmetricPlan, SymmetricProgram,
-    Target, Verdict,
+    Axis, CallSizes, Collective, CollectiveKind, Counts, DataType, Interrupt, OpControl, OpKind,
+    Operator, Plan, Program, Side, SliceRotation, Source, SymmetricPlan, SymmetricProgram,
+    Symmetry, Target, Verdict,
 };
 use hcclang_simulate::{Inputs, run_values};
 use hcclang_topology::Topology;
@@ -25,6 +29,11 @@ pub fn compiled(
 
 pub fn unrolled(plan: &SymmetricPlan) -> Plan {
     plan.unroll(&Interrupt::default()).unwrap()
+}
+
+pub fn library_program(name: &str, request: &BuildRequest) -> SymmetricProgram {
+    let blueprint = Blueprint::new(name, request).unwrap().symmetric().unwrap();
+    blueprint.program(&Interrupt::default()).unwrap()
 }
 
 /// The outputs for floats that round, so that the order of each sum shows.
@@ -109,4 +118,52 @@ fn a_plan_keeps_the_shifts_that_its_cluster_allows() {
         }
     }
     assert!([1, 2, 4, 8].iter().all(|&kept| orders.contains(&(8, kept))), "{orders:?}");
+}
+
+#[test]
+fn a_flat_ring_turns_by_a_server_but_over_large_pods_takes_roce_everywhere() {
+    let interrupt = &Interrupt::default();
+    for (spec, orbits) in [("950:128x8", 1), ("a2:128x8", 8), ("a3:8x16x16", 1)] {
+        let cluster = Topology::preset(spec).unwrap();
+        let program = library_program("allgather/ring", &BuildRequest::on(&cluster));
+        let plan = compiled(&program, Target::AICPU, Some(&cluster));
+        assert_eq!(plan.symmetry.orbits(), orbits, "on {spec}");
+        let proved = check_symmetric(plan.into(), interrupt).unwrap();
+        assert_eq!(check_symmetric_cluster(&proved, &cluster, interrupt).unwrap(), []);
+    }
+}
+
+#[test]
+fn the_ccu_and_the_vector_cores_get_every_rank_unless_they_are_too_many() {
+    let ring = |ranks| library_program("allreduce/ring", &BuildRequest::new(ranks));
+    for target in [Target::CCU, Target::AIV] {
+        let plan = compiled(&ring(6), target, None);
+        assert_eq!((plan.symmetry.order(), verdict(plan.base)), (1, None));
+        let options = CompileOptions { target, topology: None, dump: None };
+        let refusal = compile_symmetric(&ring(2048), &options, &Interrupt::default());
+        assert!(matches!(refusal, Err(CompileError::NeedsUnrolling(_))));
+    }
+}
+
+#[test]
+fn a_program_whose_operations_have_no_images_is_refused_at_the_line() {
+    // Each move is from rank 0's input, to some blocks of one rank's output.
+    let refusal = |moves: &[(u32, std::ops::Range<u64>)]| {
+        let collective = Collective::new(CollectiveKind::All2All, 4, 0, false).unwrap();
+        let mut base = Program::new("claim", collective);
+        base.begin_group().unwrap();
+        for (line, (rank, blocks)) in (1..).zip(moves) {
+            let source = base.add_source(Source { file: "claim.py".to_owned(), line, step: None });
+            let [src, dst] = [(0, Side::Input), (*rank, Side::Output)].map(|(rank, side)| {
+                base.buffer(rank, side).unwrap().split(4).unwrap().join(blocks.clone()).unwrap()
+            });
+            base.push(OpKind::Copy, src, dst, OpControl::default(), source).unwrap();
+        }
+        let symmetry = Symmetry::new(4, &[Axis { stride: 1, length: 4 }]).unwrap();
+        let program = SymmetricProgram::new(base, symmetry, SliceRotation::NONE);
+        let error = compile_symmetric_verbatim(&program, Target::GENERIC, &Interrupt::default());
+        error.unwrap_err().to_string()
+    };
+    assert!(refusal(&[(1, 0..1), (1, 1..3)]).starts_with("claim.py:2: a shift would tear"));
+    assert!(refusal(&[(1, 0..1), (2, 1..2)]).starts_with("claim.py:2: this group already writes"));
 }

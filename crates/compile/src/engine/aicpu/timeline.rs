@@ -84,8 +84,7 @@ pub fn events(
     let task = |node: NodeId| work.tasks.get(graph.node(node).task as usize);
     let nodes = 0..graph.nodes.len() as NodeId;
     let scale = |task: &Task| if task.is_local() { LOCAL_SCALE } else { REMOTE_SCALE };
-    let lasts =
-        |node| task(node).map_or(0, |task| duration(task, work.grain, scale(task), topology));
+    let lasts = |node| task(node).map_or(0, |task| duration(task, work, scale(task), topology));
     let durations = Vec::from_iter(nodes.clone().map(lasts));
     let before = |node| {
         let edges = graph.edges[graph.waits(node)].iter().map(|edge| edge.from.id);
