@@ -11,6 +11,8 @@ from conftest import needs_linux
 
 pytestmark = needs_linux
 HCCLANG = [sys.executable, "-m", "hcclang"]
+# It is not refused by its estimate, and runs out of memory as it is compiled for the AICPU.
+LARGE = "allreduce/double-ring --topology a2:2048x8"
 
 
 def limited(line, kind, limit, folder):
@@ -27,11 +29,11 @@ def limited(line, kind, limit, folder):
 @pytest.mark.parametrize(
     "line",
     [
-        "check allreduce/rhd --ranks 4096",
-        "compile allreduce/ring --ranks 2048 -o plan.xml",
+        f"check {LARGE} --target aicpu",
+        f"compile {LARGE} --target aicpu -o plan.xml",
         "simulate allgather/ring --ranks 8 --size 256M",
-        "predict all2all/mesh --topology 950:256x8 --size 1G",
-        "generate allreduce/ring --ranks 2048 -o project",
+        f"predict {LARGE} --size 1G",
+        f"generate {LARGE} -o project",
         "synthesize all2all --topology 950:256x8 --size 1G",
         "tune all2all --topology 950:256x8",
         "check endless.py",
@@ -61,7 +63,7 @@ def test_a_notebook_gets_its_memory_back(tmp_path):
         import hcclang
         for _ in range(3):
             try:
-                hcclang.check("allreduce/rhd", ranks=4096)
+                hcclang.check("allreduce/double-ring", topology="a2:2048x8", target="aicpu")
             except MemoryError:
                 print(len(bytearray(200 << 20)), hcclang.check("allreduce/rhd", ranks=64).verdict)
     """

@@ -54,6 +54,22 @@ impl Blueprint {
         self.algorithm.rounds.iter().map(of_round).sum::<usize>() as u64
     }
 
+    /// How many of those stay transfers of their own: all, unless a message has adjacent pieces,
+    /// which the compiler coalesces. Then few do, and this is 0.
+    pub fn least_transfers(&self) -> u64 {
+        use Family::{
+            DoubleRing, Mesh, MeshChunk, MeshOneShot, MeshStrict, Nhr, NhrClos, Pairwise, Pipeline,
+            Ring,
+        };
+        let stays_apart = |Round { design, .. }: &Round| match (design.family, design.kind) {
+            (Ring | DoubleRing | Pipeline | Pairwise, _) => true,
+            (Mesh | MeshChunk | MeshOneShot | MeshStrict, _) | (_, CollectiveKind::All2All) => true,
+            (Nhr | NhrClos, CollectiveKind::AllGather | CollectiveKind::ReduceScatter) => true,
+            _ => false,
+        };
+        if self.algorithm.rounds.iter().all(stays_apart) { self.least_operations() } else { 0 }
+    }
+
     /// Writes the operations of every rank.
     pub fn program(&self, interrupt: &Interrupt) -> Result<Program, AlgorithmError> {
         if let Some(rails) = &self.rails {

@@ -6,7 +6,7 @@ use hcclang_algorithms::{Blueprint, BuildRequest};
 
 use super::resolve::Form;
 use crate::error::{Result, usage};
-use crate::memory::require_operations;
+use crate::memory::{require_operations, require_program};
 use crate::options::Options;
 use crate::program::SharedProgram;
 use crate::text::counted;
@@ -37,7 +37,7 @@ pub(super) fn program(
         return Ok(SharedProgram::symmetric(Arc::new(program), None, |_, _| None));
     }
     let blueprint = design()?;
-    require_operations(what, blueprint.least_operations(), *target)?;
+    require_program(what, blueprint.least_operations(), blueprint.least_transfers(), *target)?;
     let program = context.run("compiling", |interrupt| blueprint.program(interrupt))?;
     Ok(SharedProgram::without_lines(Arc::new(program)))
 }

@@ -1,7 +1,7 @@
 //! Refuses work that cannot fit in memory, before any of it is done.
 //!
-//! The estimates are the least that such work has been measured to take, so nothing that would fit
-//! is refused.
+//! The estimates are below what such work has been measured to take, so that what would fit is not
+//! refused.
 
 mod headroom;
 
@@ -15,6 +15,9 @@ use crate::error::{Error, Result, refuse};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
+
+/// The bytes that it takes to build one operation of a Program, and to keep it.
+const OPERATION_BYTES: u64 = 80;
 
 /// Less than this is not worth asking the system about.
 const SMALL_BYTES: u64 = 32 * MIB;
@@ -37,14 +40,26 @@ pub fn require_memory(what: impl Display, bytes: u64) -> Result<()> {
     }
 }
 
-/// Refuses a Program of so many operations if it is past the limit, or cannot be compiled and proved
-/// in the memory that is left.
+/// Refuses a Program of so many operations, each of which becomes a transfer, if it is past the
+/// limit or cannot be compiled and proved in the memory that is left.
 pub fn require_operations(
     what: impl Display,
     operations: u64,
     target: Option<Target>,
 ) -> Result<()> {
-    let bytes = of_plain(operations, target);
+    require_program(what, operations, operations, target)
+}
+
+/// The same for a Program whose operations the compiler coalesces into fewer transfers.
+pub fn require_program(
+    what: impl Display,
+    operations: u64,
+    transfers: u64,
+    target: Option<Target>,
+) -> Result<()> {
+    let bytes = operations
+        .saturating_mul(OPERATION_BYTES)
+        .saturating_add(transfers.saturating_mul(transfer_bytes(target)));
     if operations > limits::OPERATIONS as u64 {
         refuse!(
             "{what} needs at least {} operations and {} of memory, and the limit is {} copies and \
@@ -57,14 +72,13 @@ pub fn require_operations(
     require_memory(what, bytes)
 }
 
-/// The bytes that it takes to build, compile and prove a plain Program of this many operations.
-pub fn of_plain(operations: u64, target: Option<Target>) -> u64 {
-    let each = match target.map_or(Engine::Generic, |target| target.engine) {
-        Engine::Generic | Engine::Ccu => 300,
+/// The bytes that it takes to compile and prove one transfer.
+fn transfer_bytes(target: Option<Target>) -> u64 {
+    match target.map_or(Engine::Generic, |target| target.engine) {
+        Engine::Generic | Engine::Ccu => 200,
         // Transfers go through scratch there.
-        Engine::Aicpu | Engine::Aiv | Engine::Cpu => 400,
-    };
-    operations.saturating_mul(each)
+        Engine::Aicpu | Engine::Aiv | Engine::Cpu => 500,
+    }
 }
 
 fn shown(bytes: u64) -> String {
