@@ -48,8 +48,10 @@ pub struct Rails {
     /// For each rank: how many times earlier than others its blocks take their turn at a relay. With
     /// none, all are alike.
     pub urgency: Vec<f64>,
-    /// A relayed block goes in this many slices, each half as large as the one before.
-    pub slices: u32,
+    /// How many ranks further on every relay starts its turns.
+    pub rotation: usize,
+    /// A relayed block goes in slices of these weights.
+    pub slices: &'static [u64],
 }
 
 impl Rails {
@@ -94,7 +96,16 @@ impl Rails {
                 let rails = (groups.len() - 1).min(MAX_LANES) as u16;
                 let lanes = if crosses_roce { rails } else { USUAL_LANES };
                 let (lanes, urgency) = (vec![lanes; size], Vec::new());
-                all.push(Self { groups, side, across, within, lanes, urgency, slices: 1 });
+                all.push(Self {
+                    groups,
+                    side,
+                    across,
+                    within,
+                    lanes,
+                    urgency,
+                    rotation: 0,
+                    slices: &[1],
+                });
             }
         }
         all
@@ -104,7 +115,7 @@ impl Rails {
     /// block that stays in its group, 2 for a rail, and 3 for a relay's transfer within its group.
     pub fn program(&self, name: &str, interrupt: &Interrupt) -> Result<Program, AlgorithmError> {
         let ranks = self.groups.iter().map(Vec::len).sum::<usize>();
-        AlgorithmError::check_operation_count(2 * ranks * ranks * self.slices as usize)?;
+        AlgorithmError::check_operation_count(2 * ranks * ranks * self.slices.len())?;
         let collective = Collective::new(CollectiveKind::All2AllV, ranks as u32, 0, false)
             .expect("the groups hold the ranks of a cluster");
         let mut program = Program::new(name, collective);
@@ -144,8 +155,8 @@ impl Rails {
     /// The ranks for which a rail's relay forwards, in turn. Each of its rails starts at another
     /// rank, so that the blocks of a hot one are spread over the whole call.
     fn served(&self, &Rail { group, relay, distance, .. }: &Rail) -> Vec<Rank> {
-        let others = group.len() - 1;
-        let rank = |turn: usize| group[(relay + 1 + (turn + distance) % others) % group.len()];
+        let (others, first) = (group.len() - 1, distance + self.rotation);
+        let rank = |turn: usize| group[(relay + 1 + (first + turn) % others) % group.len()];
         let due = |turn: usize| {
             (turn as f64 + 0.5) / self.urgency.get(rank(turn) as usize).copied().unwrap_or(1.0)
         };
@@ -231,10 +242,9 @@ impl RailWriter<'_> {
         let rails = self.rails;
         let all = Vec::from_iter(rails.rails().map(|rail| (rails.served(&rail), rail)));
         let turns = all.iter().map(|(served, _)| served.len()).max().unwrap_or(0);
-        let weights = Vec::from_iter((0..rails.slices).rev().map(|power| 1 << power));
-        for slice in 0..u64::from(rails.slices) {
+        for slice in 0..rails.slices.len() as u64 {
             let part = |block: Chunk| {
-                block.split_by(&weights)?.join(slice..slice + 1).ok_or(ProgramError::EmptyPart)
+                block.split_by(rails.slices)?.join(slice..slice + 1).ok_or(ProgramError::EmptyPart)
             };
             for turn in 0..turns {
                 for (served, rail) in all.iter().filter(|(served, _)| turn < served.len()) {

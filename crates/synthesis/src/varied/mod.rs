@@ -21,6 +21,9 @@ use crate::search::{CandidateFamily, Search};
 use crate::{library, paths};
 use samples::mean_estimate;
 
+/// For less, the library's algorithm is kept. It is simpler, and may need no counts but a rank's own.
+const LEAST_GAIN: f64 = 1.005;
+
 const TAILORED: &[CandidateFamily] = &[
     CandidateFamily { name: "rails", explore: rails::explore },
     CandidateFamily { name: "trees", explore: trees::explore },
@@ -64,7 +67,8 @@ pub fn synthesize(
                 let (candidates, hccl) =
                     (tailored.candidates + usual.candidates, usual.hccl.clone());
                 let stop_reason = usual.stop_reason;
-                let faster = if time(&tailored)? < time(&usual)? { tailored } else { usual };
+                let faster =
+                    if LEAST_GAIN * time(&tailored)? < time(&usual)? { tailored } else { usual };
                 SynthesisResult { candidates, hccl, stop_reason, ..faster }
             }
             (tailored, Err(SynthesisError::Interrupted(_))) => {

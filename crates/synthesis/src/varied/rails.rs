@@ -7,7 +7,7 @@ use crate::problem::Problem;
 use crate::search::{Candidate, Search};
 
 /// The most blocks in all candidates after the first ones.
-const BLOCKS: usize = 1 << 17;
+const BLOCKS: usize = 3 << 16;
 
 /// One candidate, by how it differs from the usual choices for its groups.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,18 +19,20 @@ struct RailParams<'a> {
     /// A rank's lanes go with its group's load to this power, so that a hot group's transfers get
     /// their share of the ports at the other end.
     lane_bias: f64,
-    /// A rank's urgency is its load to this power.
+    /// A rank's urgency is its load to this power. With a larger one than those tried, a rank that
+    /// turns hot later would get all its blocks last.
     order_bias: f64,
-    slices: u32,
+    rotation: usize,
+    slices: &'static [u64],
 }
 
 impl<'a> RailParams<'a> {
-    const CHOICES: usize = 6;
+    const CHOICES: usize = 7;
 
     fn new(usual: &'a Rails) -> Self {
-        let &Rails { across, within, slices, .. } = usual;
+        let &Rails { across, within, rotation, slices, .. } = usual;
         let lanes = usual.lanes[0];
-        Self { usual, across, within, lanes, lane_bias: 0.0, order_bias: 0.0, slices }
+        Self { usual, across, within, lanes, lane_bias: 0.0, order_bias: 0.0, rotation, slices }
     }
 
     /// The other values of one choice that can make a difference.
@@ -45,17 +47,20 @@ impl<'a> RailParams<'a> {
                 .collect(),
             1 if self.lanes > 0 => [0.25, 0.5].map(|lane_bias| Self { lane_bias, ..self }).to_vec(),
             2 if groups.iter().any(|group| group.len() > 2) => {
-                [-0.4, 0.3, 0.6, 1.0].map(|order_bias| Self { order_bias, ..self }).to_vec()
+                [-0.3, 0.15, 0.3].map(|order_bias| Self { order_bias, ..self }).to_vec()
             }
             3 => ends.map(|within| Self { within, ..self }).to_vec(),
             4 => ends.map(|across| Self { across, ..self }).to_vec(),
-            5 => vec![Self { slices: self.slices + 1, ..self }],
+            5 => {
+                (0..groups[0].len().min(8) - 1).map(|rotation| Self { rotation, ..self }).collect()
+            }
+            6 => [&[1, 2][..], &[2, 1], &[4, 2, 1]].map(|slices| Self { slices, ..self }).to_vec(),
             _ => Vec::new(),
         }
     }
 
     fn rails(&self, problem: &Problem) -> Rails {
-        let &Self { usual, across, within, slices, .. } = self;
+        let &Self { usual, across, within, rotation, slices, .. } = self;
         let loads = loads(problem, usual.side);
         let mut lanes = vec![0; loads.len()];
         for group in &usual.groups {
@@ -66,7 +71,7 @@ impl<'a> RailParams<'a> {
             }
         }
         let urgency = loads.iter().map(|load| load.max(0.1).powf(self.order_bias)).collect();
-        Rails { across, within, lanes, urgency, slices, ..usual.clone() }
+        Rails { across, within, lanes, urgency, rotation, slices, ..usual.clone() }
     }
 
     fn description(&self) -> String {
