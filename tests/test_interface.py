@@ -239,6 +239,8 @@ def test_a_frozen_checksum_still_tells_generated_files_from_edited_ones(tmp_path
         "3, 0  # rank 0\n5  7\n",
         '{"counts": [[3, 0], [5, 7]], "input_displacements": [[0, 3], [0, 5]]}',
         '{"sendcounts": [[3, 0], [5, 7]], "rdispls": [[0, 3], [0, 0]]}',
+        "[[[3, 0], [5, 7]]]",
+        '{"samples": [{"counts": [[3, 0], [5, 7]]}]}',
     ],
 )
 def test_every_form_of_the_counts_file_opens(write, text):
