@@ -59,6 +59,11 @@ fn schedule<'a>(job: &'a Job, options: &Options) -> Result<Schedule<'a>> {
     if options.product.is_some() {
         refuse!("a matrix product overlaps one call; a job has compute phases instead");
     }
-    options.require_not_inputs(&writable([&options.html, &options.trace])?, job.file.as_deref())?;
+    let pictures = writable([&options.html, &options.trace])?;
+    options.require_not_inputs(&pictures, job.file.as_deref())?;
+    let outputs = [pictures, writable([&options.output])?].concat();
+    for file in algorithm_files(job) {
+        options.require_not_inputs(&outputs, Some(file.as_ref()))?;
+    }
     Schedule::new(PlacedJob::new(job, options)?, &options.context)
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hcclang_ir::Verdict;
+use hcclang_ir::{Rank, Verdict};
 use hcclang_simulate::{CriticalStep, TimeEstimate, WorkloadRun};
-use hcclang_topology::LinkId;
+use hcclang_topology::{Link, LinkId, Node};
 
 use super::plans::Choices;
 use super::result::{JobPrediction, TaskTime};
@@ -108,14 +108,19 @@ fn limiting_link(schedule: &Schedule, run: &WorkloadRun, call: usize) -> Option<
 
 /// The names of the other calls that use a link while a call does.
 fn competitors(schedule: &Schedule, run: &WorkloadRun, call: usize, link: LinkId) -> Vec<String> {
+    let Link { from, to, .. } = schedule.placed.cluster.links()[link as usize];
+    let is_end = |&rank: &Rank| [from, to].contains(&Node::Rank(rank));
     let users = schedule.stages.iter().zip(&run.items).filter_map(|(stage, item)| {
         item.links.binary_search_by_key(&link, |used| used.0).ok()?;
-        // No data moves for long before all members have arrived.
-        let arrived = item
-            .ranks
-            .chunks(stage.groups[0].len())
-            .map(|group| group.iter().map(|times| times[0]).fold(0.0, f64::max));
-        Some((stage.task?, arrived.fold(f64::INFINITY, f64::min), item.end))
+        // If a rank at an end of the link has a part, only its group's times count.
+        let nearest = stage.groups.iter().position(|group| group.iter().any(is_end));
+        let groups = item.ranks.chunks(stage.groups[0].len()).enumerate();
+        let (mut start, mut end) = (f64::INFINITY, 0.0);
+        for (_, group) in groups.filter(|group| nearest.is_none_or(|nth| nth == group.0)) {
+            let [arrived, ended] = last_times(group);
+            (start, end) = (start.min(arrived), ended.max(end));
+        }
+        Some((stage.task?, start, end))
     });
     let (own, others): (Vec<_>, Vec<_>) = users.partition(|user| user.0 == call);
     let at_once = others.iter().filter(|other| {
@@ -125,6 +130,11 @@ fn competitors(schedule: &Schedule, run: &WorkloadRun, call: usize, link: LinkId
         })
     });
     distinct(at_once.map(|other| schedule.placed.job.tasks[other.0].name.clone()))
+}
+
+/// When a group's last member starts a task, and when its last member ends it.
+fn last_times(group: &[[f64; 2]]) -> [f64; 2] {
+    [0, 1].map(|at| group.iter().map(|times| times[at]).fold(0.0, f64::max))
 }
 
 fn task_times(schedule: &Schedule, choices: &Choices, run: &WorkloadRun) -> Vec<TaskTime> {
@@ -151,8 +161,7 @@ fn task_times(schedule: &Schedule, choices: &Choices, run: &WorkloadRun) -> Vec<
         task.start_us = task.start_us.min(item.start * MICRO);
         task.end_us = task.end_us.max(item.end * MICRO);
         for group in item.ranks.chunks(stage.groups[0].len()) {
-            let [arrived, ended] =
-                [0, 1].map(|at| group.iter().map(|it| it[at]).fold(0.0, f64::max));
+            let [arrived, ended] = last_times(group);
             task.time_us = task.time_us.max((ended - arrived) * MICRO);
         }
         task.alone_us = choices[nth].as_ref().map_or(task.time_us, |call| call.alone * MICRO);

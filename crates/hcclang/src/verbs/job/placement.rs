@@ -1,6 +1,7 @@
 //! Which of the cluster's ranks each task of a job runs on.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -77,11 +78,13 @@ impl<'a> PlacedJob<'a> {
         for (nth, task) in job.tasks.iter().enumerate() {
             let call = call_of(task);
             let key = (&task.on, call.map(|call| &call.pairs));
-            if !known.contains_key(&key) {
-                let own = ranks.of_task(&task.on, call).map_err(in_task(job, nth))?;
-                known.insert(key, Arc::new(own));
-            }
-            let own = Arc::clone(&known[&key]);
+            let own = Arc::clone(match known.entry(key) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    let own = ranks.of_task(&task.on, call).map_err(in_task(job, nth))?;
+                    entry.insert(Arc::new(own))
+                }
+            });
             ranks.require_fit(task, &own).map_err(in_task(job, nth))?;
             parts += own.members.iter().map(Vec::len).sum::<usize>();
             if parts > MAX_PARTS {
