@@ -3,10 +3,12 @@
 usage: synthesis.py [--no-1024]
 
 Times of collectives are predicted. HCCL's is shown only where the model of it applies. Exits 1
-if an AllGather or a ReduceScatter misses 95% of the bound on one of CLUSTERS.
+if an AllGather or a ReduceScatter misses 95% of the bound on one of CLUSTERS, or 90% on one of
+LARGEST, or if a search overruns its budget by more than a fifth and a second.
 """
 
 import sys
+import time
 
 import hcclang
 
@@ -38,11 +40,17 @@ HARDER = [
     ("950:2x8", "ccu"),
     ("950:3x8", "ccu"),
     ("950:8+4", "ccu"),
+    ("a3:2x2x8", "aicpu"),
     ("a3:2x2x8", "generic"),
 ]
 # Other synthesizers were run on these too.
 MESHES = ["mesh2d:4x4", "mesh2d:8x16"]
 SCALES = ["950:2x8", "950:16x8", "950:128x8"]
+# 16,384 ranks, for the default engine.
+LARGEST = ["950:2048x8", "a2:2048x8", "a3:64x16x16"]
+LARGEST_SIZE = "16G"
+LARGEST_TARGET = 0.9
+BUDGET_SECONDS = 5
 
 
 def row(*cells: str) -> None:
@@ -50,10 +58,12 @@ def row(*cells: str) -> None:
     print(f"{cluster:<22}{collective:<15}" + "".join(f"{x:>11}" for x in figures), flush=True)
 
 
-def run(collective: str, preset: str, down: str = "", target: str = "generic") -> float:
+def run(
+    collective: str, preset: str, down: str = "", target: str = "generic", size: str = SIZE
+) -> float:
     """Prints one row, and returns the share of the bound."""
     topology = hcclang.Topology.load(preset, down=down or ())
-    found = hcclang.synthesize(collective, topology=topology, size=SIZE, target=target)
+    found = hcclang.synthesize(collective, topology=topology, size=size, target=target)
     share = found.bound_us / found.time_us
     hccl = None if found.hccl_basis == "stand-in" else found.hccl_us
     row(
@@ -67,6 +77,27 @@ def run(collective: str, preset: str, down: str = "", target: str = "generic") -
     return share
 
 
+def run_medium(collective: str, preset: str, target: str) -> None:
+    """Prints a row for 64 MiB, whose share is of the bound plus the engine's smallest call."""
+    least, found = (
+        hcclang.synthesize(collective, topology=preset, size=size, target=target)
+        for size in ["1K", "64M"]
+    )
+    share = (found.bound_us + least.time_us) / found.time_us
+    row("  at 64 MiB", collective, f"{found.time_us:,.0f}", f"{share:.1%}")
+
+
+def keeps_budget(preset: str) -> bool:
+    """Prints how long both verbs take for an AllReduce with a budget."""
+    seconds = []
+    for verb, size in [(hcclang.synthesize, {"size": "1G"}), (hcclang.tune, {})]:
+        start = time.perf_counter()
+        verb("allreduce", topology=preset, budget=BUDGET_SECONDS, **size)
+        seconds.append(time.perf_counter() - start)
+    print(f"{preset}, {BUDGET_SECONDS} s: synthesize {seconds[0]:.1f} s, tune {seconds[1]:.1f} s")
+    return max(seconds) <= 1.2 * BUDGET_SECONDS + 1
+
+
 def main() -> int:
     row("cluster", "collective", "time us", "of bound", "hccl us", "hccl/ours", "search s")
     shares = []
@@ -78,10 +109,19 @@ def main() -> int:
     for preset, target in HARDER:
         for collective in [*HELD_TO_TARGET, "allreduce"]:
             run(collective, preset, target=target)
+            if target != "generic":
+                run_medium(collective, preset, target)
     print()
     for preset in MESHES + (SCALES[:-1] if "--no-1024" in sys.argv else SCALES):
         run("allgather", preset)
-    return int(min(shares) < TARGET)
+    print()
+    largest = []
+    for preset in LARGEST:
+        largest += [run(it, preset, target="aicpu", size=LARGEST_SIZE) for it in HELD_TO_TARGET]
+        run("allreduce", preset, target="aicpu", size=LARGEST_SIZE)
+    print()
+    kept = [keeps_budget(preset) for preset in [SCALES[-1], *LARGEST]]
+    return int(min(shares) < TARGET or min(largest) < LARGEST_TARGET or not all(kept))
 
 
 if __name__ == "__main__":

@@ -48,6 +48,11 @@ impl Blueprint {
         Ok(Self { name, title, collective, algorithm, rails: Rails::of_family(family, &cluster) })
     }
 
+    /// The family that does the work, which a selector has picked.
+    pub fn family(&self) -> &'static str {
+        self.algorithm.family.name()
+    }
+
     /// Its plain Program has about this many operations, or more.
     pub fn least_operations(&self) -> u64 {
         let of_round = |Round { design, groups }: &Round| design.least_operations() * groups.len();

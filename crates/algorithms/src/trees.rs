@@ -19,7 +19,7 @@ pub struct PieceSpec {
 }
 
 /// Trees that each reach every member.
-pub trait Trees {
+pub trait Trees: Send + Sync {
     /// One piece for each tree, ordered so that pieces which travel together are adjacent.
     fn specs(&self, order: OwnerOrder) -> Vec<PieceSpec>;
 

@@ -110,7 +110,7 @@ impl Reachability {
             nodes: Vec::with_capacity(2 * tasks),
             edges: Vec::with_capacity(2 * tasks),
             tails: Vec::new(),
-            budget: ((1 << 21) / images.max(1)).max(32),
+            budget: search_budget(images),
             search: 0,
             queue_marks: SearchMarks::default(),
             chain_marks: SearchMarks { own: Vec::with_capacity(tasks), ..SearchMarks::default() },
@@ -203,6 +203,11 @@ impl Reachability {
             needed
         });
         wanted.reverse();
+    }
+
+    /// Lets each search go as far as in a graph of so many tasks.
+    pub fn set_effort(&mut self, tasks: usize) {
+        self.budget = search_budget(tasks);
     }
 
     /// Whether all of `earlier`, descending, are known to be done before `later` starts.
@@ -301,4 +306,9 @@ impl Reachability {
         let QueueNode { queue, chain, .. } = *self.node(node.id);
         (Image { id: queue, ..node }, self.orbits.shifted(node.shift, chain))
     }
+}
+
+/// The nodes that one search may visit in a graph of so many tasks.
+fn search_budget(tasks: usize) -> usize {
+    ((1 << 21) / tasks.max(1)).max(32)
 }

@@ -101,7 +101,12 @@ pub fn fuse_folds(
     let dependants = dependencies.dependants();
     let mut folded = vec![false; tasks.len()];
     for (first, folded) in folded.iter_mut().enumerate() {
-        let &[next] = dependants.of(first as TaskId) else { continue };
+        let next = match *dependants.of(first as TaskId) {
+            [next] => next,
+            // The end of their stage waits for the later one anyway.
+            [next, end] if tasks[end as usize].is_stage_end() => next,
+            _ => continue,
+        };
         let [earlier, later] =
             tasks.get_disjoint_mut([first, next as usize]).expect("a task follows earlier ones");
         let same_place = (earlier.piece, earlier.dst) == (later.piece, later.dst);

@@ -216,7 +216,14 @@ impl<'a> Placer<'a> {
                     self.place_verbatim(&part, if is_plain { first_task } else { usize::MAX });
                 } else {
                     // Merging across operations could break a lane's written order.
-                    let batch = if step.control.lane.is_some() { first_task } else { self.batch };
+                    let batch = match step.control.lane {
+                        None => self.batch,
+                        // Local work may still continue the task just before it in its group.
+                        Some(_) if step.src.0 == step.dst.0 => {
+                            self.batch.max(first_task.saturating_sub(1))
+                        }
+                        Some(_) => first_task,
+                    };
                     self.place_fitted(&part, *held, batch);
                 }
                 from += width;

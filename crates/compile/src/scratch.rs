@@ -16,6 +16,9 @@ use crate::orbits::Image;
 use crate::sync::SyncGraph;
 use crate::task::{Task, TaskList};
 
+/// With more images than this, the effort of finding free slots follows the representatives' tasks.
+const FEW_IMAGES: usize = 256;
+
 /// How one virtual slot is used, in the frame of its rank, and the real slot whose tenant it is.
 #[derive(Clone, Default)]
 struct LiveRange {
@@ -147,7 +150,10 @@ pub fn allocate(
     let needed = work.slots.iter().any(|&slots| slots > 0);
     let mut tenants = if needed { find_tenants(work, synced) } else { Vec::new() };
     // A stale tenant could hide a wrong Program's read of undefined scratch.
-    let images = work.tasks.len() * work.orbits.symmetry.order() as usize;
+    // A few images get the effort, and so the slots, of the plain Plan.
+    let order = Some(work.orbits.symmetry.order() as usize).filter(|&order| order <= FEW_IMAGES);
+    let images = work.tasks.len() * order.unwrap_or(1);
+    synced.graph.set_effort(images);
     let tries = if work.verbatim { 0 } else { ((1 << 18) / images.max(1)).clamp(1, 32) };
     let mut slots = vec![Vec::new(); work.slots.len()];
     for (slots, tenants) in slots.iter_mut().zip(&mut tenants) {

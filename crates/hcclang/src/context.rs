@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use hcclang_ir::Interrupt;
 
@@ -98,6 +99,13 @@ impl Context {
         self.interrupt.poll()?;
         let was_cut_short = self.finish_early.lower();
         found.map_err(|cause| if was_cut_short { Error::Interrupted } else { usage(cause) })
+    }
+
+    /// Runs work with a context that is also stopped at the deadline.
+    pub(crate) fn until<T>(&self, deadline: Option<Instant>, work: impl FnOnce(Self) -> T) -> T {
+        hcclang_synthesis::until(deadline, &[&self.interrupt], |interrupt| {
+            work(Self { interrupt: interrupt.clone(), ..self.clone() })
+        })
     }
 
     /// For one of several threads: it stops with this one, but its tasks are not shown.

@@ -18,6 +18,7 @@
 //! [`ProgramExt`] writes a [`Program`] of your own, as `examples/ring_operator.rs` does.
 
 mod baseline;
+mod budget;
 mod call;
 mod context;
 mod diagnostic;

@@ -1,23 +1,31 @@
 //! The steps that evaluate one candidate, from the cheapest to the most expensive.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use hcclang_algorithms::AlgorithmError;
-use hcclang_check::Proved;
-use hcclang_compile::{CompileError, compile_for};
-use hcclang_ir::{Interrupt, Interrupted, Plan, Program, ProgramError};
-use hcclang_simulate::{PredictError, PredictedRun, predict};
+use hcclang_check::CheckError;
+use hcclang_compile::CompileError;
+use hcclang_ir::{Interrupt, Interrupted, ProgramError, Symmetry, UnrollError};
+use hcclang_simulate::{PredictError, PredictedRun, predict_with_bound};
 use hcclang_topology::NoPath;
 use hcclang_transform::ProofError;
+use rustc_hash::FxHashMap;
 
+use crate::budget::Excess;
+use crate::forms::{AnyProgram, CompiledPlan};
 use crate::problem::Problem;
 
 /// Why a candidate is dropped.
-#[derive(Debug)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum CandidateError {
     /// It does not suit the cluster or the Target.
+    #[error("{0}")]
     Unsuitable(String),
+    /// It does not fit in the time or the memory that is left.
+    #[error("{0}")]
+    Excess(Excess),
+    /// The work on it was given up.
+    #[error("interrupted")]
     Interrupted,
 }
 
@@ -36,12 +44,14 @@ macro_rules! candidate_errors {
 
 candidate_errors! {
     AlgorithmError: AlgorithmError::Interrupted(_),
+    CheckError: CheckError::Interrupted(_),
     CompileError: CompileError::Interrupted(_),
     Interrupted: Interrupted,
     NoPath,
     PredictError: PredictError::Interrupted,
     ProgramError,
-    ProofError: ProofError::Interrupted(_)
+    ProofError: ProofError::Interrupted(_),
+    UnrollError: UnrollError::Interrupted(_)
 }
 
 /// The load that a Program puts on the links.
@@ -52,23 +62,42 @@ pub struct LinkTraffic {
     pub layers: Vec<(u8, f64)>,
 }
 
+/// For a symmetric Program with many images, only some of them count.
 pub fn traffic(
     problem: &Problem,
-    program: &Program,
+    program: &AnyProgram,
     interrupt: &Interrupt,
 ) -> Result<LinkTraffic, CandidateError> {
-    let (topology, grain) = (problem.request.topology, program.grain());
+    /// About how many routes are looked up for those images.
+    const ROUTES: usize = 1 << 17;
+    let (topology, base) = (problem.request.topology, program.base());
+    let symmetry = match program {
+        AnyProgram::Plain(_) => &Symmetry::none(problem.ranks()),
+        AnyProgram::Symmetric(program) => &program.symmetry,
+    };
+    // For each representative, receiver and layer: the blocks that it sends, and the least bytes.
+    let mut sent = FxHashMap::<_, [f64; 2]>::default();
+    for operation in base.operations().iter().filter(|it| it.src.rank != it.dst.rank) {
+        interrupt.poll()?;
+        let back = symmetry.inverse(symmetry.locate(operation.src.rank).1);
+        let ends = [operation.src.rank, operation.dst.rank].map(|rank| symmetry.apply(back, rank));
+        let units = operation.src.units(base.grain());
+        let blocks = (units.end - units.start) as f64 / base.grain() as f64;
+        let sums = sent.entry((ends, operation.control.layer)).or_default();
+        sums[0] += blocks;
+        sums[1] += (blocks * problem.block - problem.alignment()).max(0.0);
+    }
     let mut loads = vec![0.0; topology.links().len()];
     let mut layers = BTreeMap::new();
-    for operation in program.operations().iter().filter(|it| it.src.rank != it.dst.rank) {
-        interrupt.poll()?;
-        let (from, to, units) =
-            (operation.src.rank, operation.dst.rank, operation.src.units(grain));
-        let blocks = (units.end - units.start) as f64 / grain as f64;
-        let route = topology.route(from, to, operation.control.layer)?;
-        *layers.entry(route.layer).or_insert(0.0) += blocks;
-        let least = (blocks * problem.block - problem.alignment()).max(0.0);
-        route.loads().for_each(|(link, share)| loads[link] += share * least);
+    let stride = (sent.len() * symmetry.order() as usize / ROUTES) | 1;
+    for shift in symmetry.shifts().step_by(stride) {
+        for (&([from, to], layer), &[blocks, least]) in &sent {
+            interrupt.poll()?;
+            let route =
+                topology.route(symmetry.apply(shift, from), symmetry.apply(shift, to), layer)?;
+            *layers.entry(route.layer).or_insert(0.0) += blocks;
+            route.loads().for_each(|(link, share)| loads[link] += share * least);
+        }
     }
     let busy = loads.iter().zip(topology.peak_capacities()).map(|(bytes, rate)| bytes / rate);
     let all: f64 = layers.values().sum();
@@ -80,26 +109,12 @@ pub fn traffic(
 
 pub fn time(
     problem: &Problem,
-    program: Program,
+    plan: &CompiledPlan,
     interrupt: &Interrupt,
-) -> Result<(Plan, PredictedRun), CandidateError> {
-    let topology = problem.request.topology;
-    let plan = compile_for(&program, problem.request.target, Some(topology), interrupt)?;
-    drop(program);
-    let mut prediction = predict(&plan, &problem.call, topology, false, interrupt)?;
-    problem.weigh(&plan, &mut prediction, interrupt)?;
-    Ok((plan, prediction))
-}
-
-pub fn prove(
-    problem: &Problem,
-    plan: Plan,
-    interrupt: &Interrupt,
-) -> Result<Proved, CandidateError> {
-    match hcclang_transform::prove(Arc::new(plan), Some(problem.request.topology), interrupt) {
-        Err(ProofError::Faults { mut faults, on_cluster: true, .. }) => {
-            Err(CandidateError::Unsuitable(faults.swap_remove(0).title))
-        }
-        proof => Ok(proof?),
-    }
+) -> Result<PredictedRun, CandidateError> {
+    let (topology, cut) = (problem.request.topology, problem.cut.clone());
+    let mut prediction =
+        predict_with_bound(plan.timed(), &problem.call, cut, topology, false, interrupt)?;
+    problem.weigh(plan.timed().base(), &mut prediction, interrupt)?;
+    Ok(prediction)
 }

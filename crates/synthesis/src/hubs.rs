@@ -1,5 +1,7 @@
 //! Splits a collective into parts. A part's *hub* is the rank that reduces it or broadcasts it.
 
+use std::ops::Range;
+
 use hcclang_ir::{Chunk, CollectiveKind as Kind, Program, ProgramError, Rank, Side};
 
 use crate::problem::Problem;
@@ -100,5 +102,10 @@ impl Hubs {
 
 /// Part `index` of a chunk that is cut into `parts` equal parts.
 pub fn nth(chunk: Chunk, index: u64, parts: u64) -> Result<Chunk, ProgramError> {
-    chunk.split(parts)?.join(index..index + 1).ok_or(ProgramError::EmptyPart)
+    cut(chunk, index..index + 1, parts)
+}
+
+/// A run of such parts.
+pub fn cut(chunk: Chunk, run: Range<u64>, parts: u64) -> Result<Chunk, ProgramError> {
+    chunk.split(parts)?.join(run).ok_or(ProgramError::EmptyPart)
 }

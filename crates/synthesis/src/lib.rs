@@ -10,6 +10,10 @@
 //!
 //! The last two make a [`schedule`], which [`timetable`] orders and [`lower`] writes as a Program.
 //!
+//! A regular cluster is a [`grid`]. There [`pipeline`] serves any number of ranks, and [`staged`] suits
+//! the engines that pay for each transfer. [`forms`] has what differs between plain and symmetric
+//! candidates, and [`budget`] decides which are begun.
+//!
 //! Two more families are designed for the CCU's dies, and share [`hubs`]: [`direct`] for small
 //! sizes, and [`cells`] for large ones. On the AICPU, [`pairs`] and [`pushed`] take the place of
 //! the first, and on the vector cores [`sliced`] does.
@@ -17,10 +21,13 @@
 //! The V variants have [their own search](varied). [`one_tree`] has batch-invariant reductions.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod budget;
 mod cells;
 mod direct;
 mod engine;
 mod evaluate;
+mod forms;
+mod grid;
 mod hubs;
 mod leaves;
 mod library;
@@ -29,6 +36,7 @@ mod one_tree;
 mod overlay;
 mod pairs;
 mod paths;
+mod pipeline;
 mod problem;
 mod pushed;
 mod request;
@@ -37,6 +45,7 @@ mod schedule;
 mod search;
 mod sliced;
 mod split;
+mod staged;
 mod timetable;
 mod trees;
 mod varied;
@@ -44,6 +53,10 @@ mod wiring;
 
 use hcclang_ir::Interrupt;
 
+pub use budget::{Allowance, Excess, until};
+pub use evaluate::CandidateError;
+pub use forms::{AnyProgram, CompiledPlan, LibraryDesign, MAX_PLAIN_RANKS, timed, timing_work};
+pub use library::FEW_RANKS;
 pub use one_tree::{one_tree_programs, spanning_tree_programs};
 use problem::Problem;
 pub use request::{MAX_RANKS, SynthesisRequest};
@@ -54,14 +67,17 @@ pub use varied::samples::{mean_estimate, mean_of};
 /// In the order in which they are explored. The first ones quickly give a correct algorithm.
 const FAMILIES: &[CandidateFamily] = &[
     CandidateFamily { name: "the library", explore: library::early },
-    CandidateFamily { name: "leaves", explore: leaves::explore },
-    CandidateFamily { name: "direct sums", explore: direct::explore },
+    CandidateFamily { name: "pipelines", explore: pipeline::explore },
+    CandidateFamily { name: "the library", explore: library::first_result },
+    CandidateFamily { name: "leaves", explore: |it| it.with_every_rank(leaves::explore) },
+    CandidateFamily { name: "direct sums", explore: |it| it.with_every_rank(direct::explore) },
     CandidateFamily { name: "sums in pairs", explore: pairs::explore },
     CandidateFamily { name: "sliced folds", explore: sliced::explore },
     CandidateFamily { name: "direct writes", explore: pushed::explore },
-    CandidateFamily { name: "cells", explore: cells::early },
-    CandidateFamily { name: "trees", explore: trees::explore },
-    CandidateFamily { name: "paths", explore: paths::explore },
+    CandidateFamily { name: "stages", explore: staged::explore },
+    CandidateFamily { name: "cells", explore: |it| it.with_every_rank(cells::early) },
+    CandidateFamily { name: "trees", explore: |it| it.with_every_rank(trees::explore) },
+    CandidateFamily { name: "paths", explore: |it| it.with_every_rank(paths::explore) },
     CandidateFamily { name: "cells", explore: cells::late },
     CandidateFamily { name: "the library", explore: library::late },
 ];

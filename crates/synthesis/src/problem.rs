@@ -3,9 +3,9 @@
 use hcclang_ir::{
     CallSizes, Collective, CollectiveKind as Kind, Interrupt, Program, Rank, Side, Source, SourceId,
 };
-use hcclang_simulate::{bound_on, count_of_size, link_gain};
+use hcclang_simulate::{Bound, bound_on, count_of_size, link_gain};
 
-use crate::request::{MAX_RANKS, SynthesisRequest};
+use crate::request::{MAX_RANKS, MAX_VARIED_RANKS, SynthesisRequest};
 use crate::result::SynthesisError;
 use crate::varied::samples::FurtherCall;
 use crate::wiring;
@@ -21,6 +21,8 @@ pub struct Problem<'a> {
     pub further_calls: Vec<FurtherCall>,
     /// The lower bound, in seconds.
     pub bound: f64,
+    /// The same, with the cut that sets it.
+    pub cut: Bound,
     /// By how much the engine can exceed the links' bandwidths.
     pub link_gain: f64,
 }
@@ -35,8 +37,9 @@ impl<'a> Problem<'a> {
         if matches!(kind, Kind::SendRecv | Kind::Custom) {
             return Err(SynthesisError::Unsupported(kind));
         }
-        if ranks > MAX_RANKS {
-            return Err(SynthesisError::TooManyRanks { topology: name, ranks });
+        let limit = if kind.is_varied() { MAX_VARIED_RANKS } else { MAX_RANKS };
+        if ranks > limit {
+            return Err(SynthesisError::TooManyRanks { topology: name, ranks, kind, limit });
         }
         let collective = Collective::new(kind, ranks, root, in_place)?;
         if let Some((ranks, one_way)) = wiring::find_disconnection(&request) {
@@ -48,11 +51,11 @@ impl<'a> Problem<'a> {
         let call = request.samples.first().cloned().unwrap_or_else(uniform);
         let engine = request.target.engine;
         let link_gain = link_gain(engine, &collective, &call, topology);
-        let bound = bound_on(engine, &collective, &call, topology, interrupt)?.time;
-        let block = count as f64 * element as f64;
+        let cut = bound_on(engine, &collective, &call, topology, interrupt)?;
+        let (bound, block) = (cut.time, count as f64 * element as f64);
         let (blocks, further_calls) = (vec![block; call.lengths.len()], Vec::new());
         let problem =
-            Self { request, collective, call, block, blocks, further_calls, bound, link_gain };
+            Self { request, collective, call, block, blocks, further_calls, bound, cut, link_gain };
         Ok(if request.samples.is_empty() { problem } else { problem.with_samples(interrupt)? })
     }
 

@@ -6,8 +6,11 @@ use std::time::Duration;
 use hcclang_ir::{CallSizes, CollectiveKind, DataType, Operator, Rank, Target};
 use hcclang_topology::Topology;
 
-/// The most ranks of a cluster. A Plan for this many has four million transfers.
-pub const MAX_RANKS: u32 = 2048;
+/// The most ranks of a cluster.
+pub const MAX_RANKS: u32 = hcclang_ir::limits::RANKS;
+
+/// The most for a V variant, whose Plan lists every rank. It then has four million transfers.
+pub const MAX_VARIED_RANKS: u32 = 2048;
 
 /// What to find an algorithm for, and how hard to look.
 #[derive(Debug, Clone, Copy)]
@@ -33,8 +36,13 @@ pub struct SynthesisRequest<'a> {
     pub target: Target,
     /// The seed of every random choice.
     pub seed: u64,
-    /// After this time the search ends as soon as it has a correct algorithm.
+    /// The search ends after this time. It is refused if no algorithm could be ready a fifth and a
+    /// second later.
     pub budget: Option<Duration>,
+    /// The most operations of a Program that may fit in memory.
+    pub max_operations: u64,
+    /// Whether a large cluster's search ends with the whole library. A caller may have tried it already.
+    pub use_whole_library: bool,
     /// The number of threads; by default one for each core. The result does not depend on it.
     pub threads: Option<NonZeroUsize>,
 }
@@ -54,6 +62,8 @@ impl<'a> SynthesisRequest<'a> {
             target: Target::GENERIC,
             seed: 0,
             budget: None,
+            max_operations: u64::MAX,
+            use_whole_library: true,
             threads: None,
         }
     }

@@ -1,16 +1,16 @@
 //! What synthesis reports: its progress, its result and its errors.
 
-use hcclang_check::Proved;
+use hcclang_check::ProvedForm;
 use hcclang_ir::{CollectiveError, CollectiveKind, Interrupted, Rank, rank_list};
 use hcclang_simulate::{PredictError, PredictedRun};
 
-use crate::request::MAX_RANKS;
+use crate::budget::Excess;
 
 /// The fastest algorithm that a search found.
 #[derive(Debug, Clone)]
 pub struct SynthesisResult {
     /// Its Plan, which serves every count.
-    pub plan: Proved,
+    pub plan: ProvedForm,
     /// Its predicted run at the size asked for, or on the first sample, with the bound.
     pub prediction: PredictedRun,
     /// How it was found and how it splits the data, in a sentence.
@@ -41,7 +41,7 @@ pub struct HcclBaseline {
 pub enum StopReason {
     /// It tried all its candidates.
     Complete,
-    /// Its budget was spent.
+    /// Its budget was spent, or it left out what would not have fitted in that or in memory.
     Budget,
     /// The caller interrupted it.
     Interrupted,
@@ -68,8 +68,8 @@ pub enum SynthesisError {
         "{0} cannot be synthesized; use allreduce, allgather, reducescatter, all2all, scatter, gather, broadcast, reduce or a V variant"
     )]
     Unsupported(CollectiveKind),
-    #[error("{topology} has {ranks} ranks; the limit for synthesis is {MAX_RANKS}")]
-    TooManyRanks { topology: String, ranks: u32 },
+    #[error("{topology} has {ranks} ranks; the limit for the synthesis of {kind} is {limit}")]
+    TooManyRanks { topology: String, ranks: u32, kind: CollectiveKind, limit: u32 },
     #[error(
         "{topology} is cut in two: {} {} to the others{}", if *one_way { "only one-way links join" } else { "no link joins" }, rank_list(ranks), if *one_way { ", and a transfer needs a way back for its flags" } else { "" }
     )]
@@ -78,6 +78,8 @@ pub enum SynthesisError {
         "no algorithm was found that fits target {target}; the last was refused because {cause}"
     )]
     NothingFits { target: &'static str, cause: String },
+    #[error("{0}")]
+    TooLarge(Excess),
     #[error(transparent)]
     Collective(#[from] CollectiveError),
     #[error(transparent)]

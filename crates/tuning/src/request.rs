@@ -48,8 +48,10 @@ pub struct TuningRequest<'a> {
     pub batch_invariant: bool,
     /// The seed of every random choice.
     pub seed: u64,
-    /// After about this time, tuning looks for more candidates only if some size has none.
+    /// After this time, tuning goes on only while some size has no candidate.
     pub budget: Option<Duration>,
+    /// The most operations of a Program that may fit in memory.
+    pub max_operations: u64,
     /// Measures the candidates. Without it, the time model predicts them.
     pub measure: Option<MeasureFn<'a>>,
 }

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use hcclang_check::Proved;
+use hcclang_check::ProvedForm;
 use hcclang_ir::{CollectiveError, Interrupted, counted};
 use hcclang_simulate::{PredictError, TimeEstimate};
-use hcclang_synthesis::HcclBaseline;
+use hcclang_synthesis::{Excess, HcclBaseline};
 
 use crate::request::MAX_SIZES;
 
@@ -32,7 +32,7 @@ pub struct Winner {
     /// Where it came from.
     pub origin: CandidateOrigin,
     /// Its Plan, which serves every count.
-    pub plan: Proved,
+    pub plan: ProvedForm,
     /// The sizes of a rank's larger buffer that it serves.
     pub bytes: RangeInclusive<u64>,
     /// As in [`hcclang_ir::Scope`].
@@ -88,6 +88,8 @@ pub enum TuningError {
     NothingFits { topology: String, target: &'static str, size: u64, cause: String },
     #[error("no batch-invariant algorithm serves all sizes on {topology} with target {target}")]
     NoCommonTree { topology: String, target: &'static str },
+    #[error("{0}")]
+    TooLarge(Excess),
     #[error(transparent)]
     Collective(#[from] CollectiveError),
     #[error(transparent)]

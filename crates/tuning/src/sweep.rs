@@ -1,21 +1,19 @@
 //! Tunes one cluster and root.
 
+mod candidates;
 mod one_tree;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
-use hcclang_algorithms::{BuildRequest, BuiltAlgorithm, build_algorithm, catalog};
-use hcclang_check::Proved;
-use hcclang_ir::{Collective, ExpansionMode, Interrupted, Program, Target, ccu, parallel_map};
-use hcclang_simulate::{TimeEstimate, bound_on};
-use hcclang_synthesis::{self as synthesis, HcclBaseline, StopReason, SynthesisError};
-
-use crate::candidate::{ProvedCandidate, compile, moved_to_layer, on_cluster};
-use crate::choose::{choose, crossover};
-use crate::request::{
-    TuningCase, TuningControl, TuningProgress, TuningRequest, UserAlgorithm, usual_sizes,
+use hcclang_ir::{Collective, ExpansionMode, Interrupted, Target, ccu};
+use hcclang_synthesis::{
+    self as synthesis, Excess, FEW_RANKS, HcclBaseline, StopReason, SynthesisError,
 };
+
+use crate::candidate::ProvedCandidate;
+use crate::choose::{choose, crossover};
+use crate::request::{TuningCase, TuningControl, TuningProgress, TuningRequest, usual_sizes};
 use crate::result::{CandidateOrigin, SizeSample, TuningError, TuningResult, Winner};
 use crate::samples::samples_at;
 use crate::table::TimingTable;
@@ -48,7 +46,11 @@ pub struct Sweep<'a> {
     hccl: BTreeMap<u64, HcclChoice>,
     /// The caller's algorithms, each with its index in the table for each target that it suits.
     own: Vec<(&'a str, Vec<usize>)>,
+    /// The sizes at which synthesis has run.
+    synthesized: BTreeSet<u64>,
     left_out: Vec<(String, String)>,
+    /// The least of the work that was refused while some size had no candidate.
+    least_excess: Option<Excess>,
     is_complete: bool,
 }
 
@@ -63,19 +65,16 @@ impl<'a> Sweep<'a> {
         let case = &request.cases[index];
         let collective =
             Collective::new(request.kind, case.topology.ranks(), case.root, request.in_place)?;
-        let table = TimingTable::new(request, collective, case, control.interrupt);
+        let mut table = TimingTable::new(request, collective, case);
+        table.allowance.set_deadline(deadline, request.budget);
         let sizes = match request.sizes {
             [] => BTreeSet::from_iter(usual_sizes(request.measure.is_some())),
             sizes => sizes.iter().copied().collect(),
         };
         let mut bounds = BTreeMap::new();
         for &size in &sizes {
-            let (calls, collective) = (table.calls(size), &table.collective);
-            for call in &calls {
-                let least =
-                    bound_on(target.engine, collective, call, &case.topology, control.interrupt)?;
-                *bounds.entry(size).or_insert(0.0) += least.time / calls.len() as f64;
-            }
+            let each = table.bounds(target, size, control.interrupt)?;
+            bounds.insert(size, each.iter().map(|bound| bound.time / each.len() as f64).sum());
         }
         Ok(Self {
             request,
@@ -90,7 +89,9 @@ impl<'a> Sweep<'a> {
             bounds,
             hccl: BTreeMap::new(),
             own: Vec::new(),
+            synthesized: BTreeSet::new(),
             left_out: Vec::new(),
+            least_excess: None,
             is_complete: true,
         })
     }
@@ -100,9 +101,21 @@ impl<'a> Sweep<'a> {
     /// `other_root` is the result for another root of the same cluster. Synthesis is then run only
     /// at the sizes where it won for that root.
     pub fn explore(mut self, other_root: Option<&TuningResult>) -> Result<Self, TuningError> {
-        self.add_own()?;
-        self.add_hccl()?;
+        let is_large = self.case.topology.ranks() > FEW_RANKS;
+        self.with_grace(Self::add_own)?;
+        if is_large {
+            self.add_quick()?;
+        }
+        self.with_grace(Self::add_hccl)?;
         self.add_one_tree_candidates()?;
+        // On a large cluster the library may take all of the budget, and gains less than this.
+        if is_large
+            && self.request.use_synthesis
+            && other_root.is_none()
+            && !self.request.kind.is_varied()
+        {
+            self.synthesize(self.requested_sizes[self.requested_sizes.len() - 1])?;
+        }
         self.add_library()?;
         match other_root {
             _ if !self.request.use_synthesis => {}
@@ -142,7 +155,8 @@ impl<'a> Sweep<'a> {
             }
         }
         self.left_out.extend(other.left_out);
-        (self.deadline, self.is_complete) = (other.deadline, self.is_complete && other.is_complete);
+        self.is_complete &= other.is_complete;
+        self.set_deadline(other.deadline);
     }
 
     /// Picks the winners from the table.
@@ -167,128 +181,14 @@ impl<'a> Sweep<'a> {
         MARGINS[usize::from(self.request.measure.is_some())]
     }
 
-    /// Whether to stop looking for candidates early: time is up, and every size has one.
+    /// Whether to stop looking for candidates early: time is up, and every size has one, or an
+    /// estimate says why not.
     fn should_stop(&mut self) -> bool {
         let is_late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let is_served =
-            self.requested_sizes.iter().all(|&size| self.table.best_time(size).is_finite());
-        let should_stop = is_served && (is_late || self.control.finish_early.poll().is_err());
+        let should_stop = (self.is_served() || self.least_excess.is_some())
+            && (is_late || self.control.finish_early.poll().is_err());
         self.is_complete &= !should_stop;
         should_stop
-    }
-
-    fn compiled(&self, program: &Program) -> Result<Proved, String> {
-        compile(program, self.target, &self.case.topology, self.control.interrupt)
-    }
-
-    fn built(&self, name: &str, bytes: Option<u64>) -> Result<BuiltAlgorithm, String> {
-        let TuningRequest { in_place, dtype, op, .. } = *self.request;
-        let (root, mode) = (self.case.root, ExpansionMode::of(self.target.engine));
-        let usual = BuildRequest::on(&self.case.topology);
-        let request = BuildRequest { root, in_place, bytes, dtype, op, mode, ..usual };
-        build_algorithm(name, &request, self.control.interrupt).map_err(|error| error.to_string())
-    }
-
-    /// Times a Plan at all sizes and returns its index, or records why it is left out.
-    fn add_candidate(
-        &mut self,
-        name: &str,
-        origin: CandidateOrigin,
-        is_hccl_choice: bool,
-        plan: Result<Proved, String>,
-    ) -> Result<Option<usize>, Interrupted> {
-        let made = plan.and_then(|it| ProvedCandidate::new(name.to_owned(), origin, it));
-        self.control.interrupt.poll()?;
-        match made {
-            Ok(candidate) => self.time(ProvedCandidate { is_hccl_choice, ..candidate }).map(Some),
-            Err(cause) => {
-                self.left_out.push((name.to_owned(), cause));
-                Ok(None)
-            }
-        }
-    }
-
-    fn time(&mut self, candidate: ProvedCandidate) -> Result<usize, Interrupted> {
-        self.report_progress(&format!("timing {}", candidate.name), None);
-        let index = self.table.add(candidate);
-        self.table.fill(&[index], &Vec::from_iter(self.sizes.iter().copied()))?;
-        Ok(index)
-    }
-
-    fn add_own(&mut self) -> Result<(), Interrupted> {
-        for (name, own) in &self.case.user_algorithms {
-            let plan = match own {
-                UserAlgorithm::Program(program) => self.compiled(program),
-                UserAlgorithm::Plan(plan) => {
-                    on_cluster(plan, &self.case.topology, self.control.interrupt)
-                }
-            };
-            let index = self.add_candidate(name, CandidateOrigin::User, false, plan)?;
-            self.own.push((name, Vec::from_iter(index)));
-        }
-        Ok(())
-    }
-
-    fn add_hccl(&mut self) -> Result<(), Interrupted> {
-        let name = format!("{}/hccl", self.request.kind);
-        let mut known = BTreeMap::new();
-        for size in self.requested_sizes.clone() {
-            let Ok(BuiltAlgorithm { program, family, .. }) = self.built(&name, Some(size)) else {
-                continue;
-            };
-            let key = (family, program.operations().len(), program.grain());
-            let index = match known.get(&key) {
-                Some(&index) => index,
-                None => {
-                    let plan = self.compiled(&program);
-                    self.add_candidate(program.name(), CandidateOrigin::Library, true, plan)?
-                }
-            };
-            let name = program.name().to_owned();
-            self.hccl.extend(index.map(|candidate| (size, HcclChoice { name, family, candidate })));
-            known.insert(key, index);
-        }
-        Ok(())
-    }
-
-    fn add_library(&mut self) -> Result<(), Interrupted> {
-        let mut entries = catalog();
-        entries.retain(|entry| entry.kind == self.request.kind && !entry.is_selector);
-        entries.retain(|entry| self.case.topology.ranks() <= entry.max_compared_ranks);
-        for batch in entries.chunks(4) {
-            if self.should_stop() {
-                break;
-            }
-            self.report_progress("compiling the library", None);
-            let plans =
-                parallel_map(batch, |entry| self.compiled(&self.built(&entry.name, None)?.program));
-            for (entry, plan) in batch.iter().zip(plans) {
-                if !self.should_stop() {
-                    self.add_candidate(&entry.name, CandidateOrigin::Library, false, plan)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Between small servers the Clos alone is faster than with the mesh, and synthesis, which would
-    /// find that, is run for a V variant only with samples. This is tried only if HCCL is ahead, because an
-    /// All2AllV with a second entry needs all counts on every rank.
-    fn add_mesh_on_top_layer(&mut self) -> Result<(), Interrupted> {
-        let is_behind = |(&size, run): (&u64, &TimeEstimate)| self.table.best_time(size) > run.time;
-        let [_, .., top] = self.case.topology.layers() else { return Ok(()) };
-        if !self.case.hccl_runs.iter().any(is_behind) || self.should_stop() {
-            return Ok(());
-        }
-        let mesh = self.built(&format!("{}/mesh", self.request.kind), None);
-        // Whatever keeps the mesh out has been reported with the library.
-        let Ok(mesh) = mesh.and_then(|it| self.compiled(&it.program)) else { return Ok(()) };
-        let moved = moved_to_layer(&mesh, top.number, self.control.interrupt);
-        if let Ok(plan) = moved.and_then(|program| self.compiled(&program)) {
-            let name = plan.plan().name.clone();
-            self.add_candidate(&name, CandidateOrigin::Library, false, Ok(plan))?;
-        }
-        self.control.interrupt.poll()
     }
 
     /// Synthesizes at both ends, and then bisects. Each algorithm's time is about linear in the
@@ -318,10 +218,13 @@ impl<'a> Sweep<'a> {
     fn synthesize(&mut self, size: u64) -> Result<(), Interrupted> {
         let is_optimal =
             self.table.best_time(size) <= (1.0 + self.margin() / 2.0) * self.bounds[&size];
-        if (is_optimal && self.request.measure.is_none()) || self.should_stop() {
+        if (is_optimal && self.request.measure.is_none())
+            || self.should_stop()
+            || !self.synthesized.insert(size)
+        {
             return Ok(());
         }
-        let TuningRequest { kind, dtype, op, in_place, seed, .. } = *self.request;
+        let TuningRequest { kind, dtype, op, in_place, seed, max_operations, .. } = *self.request;
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
         let samples = samples_at(&self.table.collective, &self.case.samples, size);
         let request = synthesis::SynthesisRequest {
@@ -333,18 +236,25 @@ impl<'a> Sweep<'a> {
             target: self.target,
             seed,
             budget: self.deadline.map(|deadline| left(deadline) / 2),
+            max_operations,
+            use_whole_library: false,
             ..synthesis::SynthesisRequest::new(kind, &self.case.topology, size)
         };
-        let on_progress = |progress: synthesis::SynthesisProgress| {
-            self.report_progress(&format!("synthesizing ({})", progress.family), Some(size));
-        };
-        match synthesis::synthesize(&request, &on_progress, self.control.finish_early) {
+        let found = self.in_time(|sweep, interrupt| {
+            let sweep = &*sweep;
+            let on_progress = |progress: synthesis::SynthesisProgress| {
+                sweep.report_progress(&format!("synthesizing ({})", progress.family), Some(size));
+            };
+            synthesis::synthesize(&request, &on_progress, interrupt)
+        })?;
+        match found {
             Ok(found) => {
                 self.is_complete &= found.stop_reason == StopReason::Complete;
                 let name = found.plan.plan().name.clone();
                 self.add_candidate(&name, CandidateOrigin::Synthesis(size), false, Ok(found.plan))?;
             }
             Err(SynthesisError::Interrupted(_)) => self.is_complete = false,
+            Err(SynthesisError::TooLarge(_)) if self.is_served() => self.is_complete = false,
             Err(error) => self.left_out.push(("synthesis".to_owned(), error.to_string())),
         }
         Ok(())
@@ -374,7 +284,7 @@ impl<'a> Sweep<'a> {
         for candidate in (0..all).cycle().take(turns * all) {
             if !self.should_stop() {
                 self.report_progress("timing the leaders again", None);
-                self.table.remeasure(candidate)?;
+                self.table.remeasure(candidate, self.control.interrupt)?;
             }
         }
         Ok(())
@@ -391,8 +301,12 @@ impl<'a> Sweep<'a> {
             let above = sizes.partition_point(|&requested| requested < size);
             sizes[above.saturating_sub(1)..=above].iter().all(|&it| self.kept_choice(it).is_none())
         });
-        self.table.fill(&Vec::from_iter(0..self.table.candidates.len()), &thresholds)?;
-        self.sizes.extend(thresholds);
+        self.fill(&Vec::from_iter(0..self.table.candidates.len()), &thresholds)?;
+        if self.should_stop() {
+            return Ok(false);
+        }
+        self.sizes
+            .extend(thresholds.into_iter().filter(|&size| self.table.best_time(size).is_finite()));
         Ok(true)
     }
 
@@ -415,6 +329,9 @@ impl<'a> Sweep<'a> {
         if let Some(&size) =
             self.sizes.iter().find(|&&size| self.table.best_time(size).is_infinite())
         {
+            if let Some(excess) = self.least_excess {
+                return Err(TuningError::TooLarge(excess));
+            }
             let cause = |(name, cause): &(String, String)| format!("; {name} is left out: {cause}");
             let root = self.table.collective.root().map(|root| format!(", root {root},"));
             return Err(TuningError::NothingFits {
@@ -488,8 +405,10 @@ impl<'a> Sweep<'a> {
         });
         let sizes =
             BTreeSet::from_iter(between.map(|size| size.clamp(low, high)).chain([low, high]));
-        let sizes = Vec::from_iter(sizes);
-        self.table.fill(&[first, second], &sizes)?;
+        let mut sizes = Vec::from_iter(sizes);
+        self.fill(&[first, second], &sizes)?;
+        let is_timed = |size| [first, second].iter().all(|&one| self.table.has(one, size));
+        sizes.retain(|&size| size == low || size == high || is_timed(size));
         let point = |&size| (size, self.table.time(first, size), self.table.time(second, size));
         Ok(crossover(&Vec::from_iter(sizes.iter().map(point))))
     }

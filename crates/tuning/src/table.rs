@@ -1,11 +1,13 @@
 //! Each candidate's time at each size.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use hcclang_ir::{CallSizes, Collective, Interrupt, Interrupted, parallel_map};
-use hcclang_simulate::{TimeEstimate, count_of_size};
-use hcclang_synthesis::mean_estimate;
+use hcclang_ir::{CallSizes, Collective, Interrupt, Interrupted, Target, parallel_map};
+use hcclang_simulate::{
+    Bound, PredictError, TimeEstimate, bound_on, count_of_size, predict_with_bound,
+};
+use hcclang_synthesis::{Allowance, CandidateError, mean_of, timed, timing_work};
 use hcclang_topology::Topology;
 
 use crate::candidate::ProvedCandidate;
@@ -26,7 +28,9 @@ pub struct TimingTable<'a> {
     samples: &'a [CallSizes],
     element_bytes: u64,
     measure: Option<MeasureFn<'a>>,
-    interrupt: &'a Interrupt,
+    /// For each target and size: the bound of each of its calls.
+    bounds: BTreeMap<(&'static str, u64), Vec<Bound>>,
+    pub allowance: Allowance,
 }
 
 impl<'a> TimingTable<'a> {
@@ -34,7 +38,6 @@ impl<'a> TimingTable<'a> {
         request: &TuningRequest<'a>,
         collective: Collective,
         TuningCase { topology, samples, .. }: &'a TuningCase,
-        interrupt: &'a Interrupt,
     ) -> Self {
         Self {
             candidates: Vec::new(),
@@ -46,7 +49,8 @@ impl<'a> TimingTable<'a> {
             samples,
             element_bytes: request.dtype.bytes() as u64,
             measure: request.measure,
-            interrupt,
+            bounds: BTreeMap::new(),
+            allowance: Allowance::new(request.max_operations),
         }
     }
 
@@ -81,7 +85,7 @@ impl<'a> TimingTable<'a> {
     /// shares the time of the plain Plan.
     fn cell(&self, candidate: usize, size: u64) -> (usize, u64) {
         let own = &self.candidates[candidate];
-        let is_whole = |other: &ProvedCandidate| Arc::ptr_eq(other.plan.plan(), own.plan.plan());
+        let is_whole = |other: &ProvedCandidate| std::ptr::eq(other.plan.plan(), own.plan.plan());
         let idle = own.round_bytes.filter(|&round| size <= round);
         (idle.and_then(|_| self.candidates.iter().position(is_whole)).unwrap_or(candidate), size)
     }
@@ -93,6 +97,30 @@ impl<'a> TimingTable<'a> {
         }
         let count = count_of_size(&self.collective, size, self.element_bytes);
         vec![CallSizes::uniform(&self.collective, count, self.element_bytes)]
+    }
+
+    /// The bounds of those calls.
+    pub fn bounds(
+        &mut self,
+        target: Target,
+        size: u64,
+        interrupt: &Interrupt,
+    ) -> Result<&[Bound], PredictError> {
+        let calls = self.calls(size);
+        Ok(match self.bounds.entry((target.name, size)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let bound = |call| {
+                    bound_on(target.engine, &self.collective, call, self.topology, interrupt)
+                };
+                unknown.insert(calls.iter().map(bound).collect::<Result<_, _>>()?)
+            }
+        })
+    }
+
+    /// Whether it has been timed at this size.
+    pub fn has(&self, candidate: usize, size: u64) -> bool {
+        self.times.contains_key(&self.cell(candidate, size))
     }
 
     pub fn is_eligible(&self, candidate: usize) -> bool {
@@ -118,47 +146,93 @@ impl<'a> TimingTable<'a> {
         (0..self.candidates.len()).map(|one| self.time(one, size)).fold(f64::INFINITY, f64::min)
     }
 
-    /// Times these candidates at these sizes, unless that is done already.
-    pub fn fill(&mut self, candidates: &[usize], sizes: &[u64]) -> Result<(), Interrupted> {
+    /// Times these candidates at these sizes, unless that is done already. Returns false if the
+    /// interrupt or the allowance left some without a time. It fails only if a measurement does.
+    pub fn fill(
+        &mut self,
+        candidates: &[usize],
+        sizes: &[u64],
+        interrupt: &Interrupt,
+    ) -> Result<bool, Interrupted> {
         let cells = candidates.iter().flat_map(|&one| sizes.iter().map(move |&size| (one, size)));
         let cells = BTreeSet::from_iter(cells.map(|(one, size)| self.cell(one, size)));
-        self.time_cells(Vec::from_iter(
-            cells.into_iter().filter(|cell| !self.times.contains_key(cell)),
-        ))
+        let cells = Vec::from_iter(cells.into_iter().filter(|cell| !self.times.contains_key(cell)));
+        match self.measure {
+            Some(measure) => self.measure_cells(measure, &cells).map(|()| true),
+            None => Ok(self.predict_cells(&cells, interrupt)),
+        }
     }
 
-    /// Times a candidate again at the sizes where it is near the best. The shorter time counts.
-    pub fn remeasure(&mut self, candidate: usize) -> Result<(), Interrupted> {
+    /// Measures a candidate again at the sizes where it is near the best. The shorter time counts.
+    pub fn remeasure(
+        &mut self,
+        candidate: usize,
+        interrupt: &Interrupt,
+    ) -> Result<(), Interrupted> {
         const NEAR: f64 = 1.5;
         let row = self.times.range((candidate, 0)..=(candidate, u64::MAX));
         let near = row.filter(|&(cell, &time)| time <= NEAR * self.best_time(cell.1));
-        self.time_cells(near.map(|near| *near.0).collect())
+        let near = Vec::from_iter(near.map(|near| *near.0));
+        self.measure.map_or(Ok(()), |measure| self.measure_cells(measure, &near))?;
+        interrupt.poll()
     }
 
-    fn time_cells(&mut self, cells: Vec<(usize, u64)>) -> Result<(), Interrupted> {
-        let times = match self.measure {
-            Some(measure) => {
-                let rows = cells.chunk_by(|a, b| a.0 == b.0).map(|row| {
-                    let sizes = Vec::from_iter(row.iter().map(|cell| cell.1));
-                    measure(&self.candidates[row[0].0].entry(), &sizes)
-                });
-                rows.collect::<Result<Vec<_>, _>>()?.concat()
+    fn measure_cells(
+        &mut self,
+        measure: MeasureFn,
+        cells: &[(usize, u64)],
+    ) -> Result<(), Interrupted> {
+        for row in cells.chunk_by(|a, b| a.0 == b.0) {
+            let Some(entry) = self.candidates[row[0].0].entry() else { continue };
+            let sizes = Vec::from_iter(row.iter().map(|cell| cell.1));
+            for (&cell, time) in row.iter().zip(measure(&entry, &sizes)?) {
+                self.times.entry(cell).and_modify(|known| *known = known.min(time)).or_insert(time);
             }
-            None => {
-                let estimates = parallel_map(&cells, |&(one, size)| {
-                    let plan = self.candidates[one].entry().limited_plan();
-                    mean_estimate(&plan, &self.calls(size), self.topology, self.interrupt).ok()
-                });
-                self.estimates.extend(
-                    cells.iter().zip(&estimates).filter_map(|(&cell, it)| Some((cell, (*it)?))),
-                );
-                estimates.iter().map(|it| it.map_or(f64::INFINITY, |it| it.time)).collect()
-            }
-        };
-        self.interrupt.poll()?;
-        for (cell, time) in cells.into_iter().zip(times) {
-            self.times.entry(cell).and_modify(|known| *known = known.min(time)).or_insert(time);
         }
         Ok(())
+    }
+
+    fn predict_cells(&mut self, cells: &[(usize, u64)], interrupt: &Interrupt) -> bool {
+        for &(one, size) in cells {
+            if self.bounds(self.candidates[one].plan.plan().target, size, interrupt).is_err() {
+                return false;
+            }
+        }
+        let estimates = parallel_map(cells, |&(one, size)| self.predict(one, size, interrupt));
+        let mut is_whole = true;
+        for (&cell, estimate) in cells.iter().zip(estimates) {
+            match estimate {
+                Ok(estimate) => {
+                    self.times.insert(cell, estimate.time);
+                    self.estimates.insert(cell, estimate);
+                }
+                Err(CandidateError::Unsuitable(_)) => drop(self.times.insert(cell, f64::INFINITY)),
+                Err(CandidateError::Excess(_) | CandidateError::Interrupted) => is_whole = false,
+            }
+        }
+        is_whole
+    }
+
+    fn predict(
+        &self,
+        candidate: usize,
+        size: u64,
+        interrupt: &Interrupt,
+    ) -> Result<TimeEstimate, CandidateError> {
+        interrupt.poll()?;
+        let (plan, mut runs) = (timed(&self.candidates[candidate].plan), Vec::new());
+        for (call, bound) in
+            self.calls(size).iter().zip(&self.bounds[&(plan.base().target.name, size)])
+        {
+            // A size that has no time yet gets one, whatever that takes.
+            if self.best_time(size).is_finite() {
+                self.allowance.admit_time(timing_work(plan, call, self.topology), true)?;
+            }
+            runs.push(
+                predict_with_bound(plan, call, bound.clone(), self.topology, false, interrupt)?
+                    .estimate(),
+            );
+        }
+        Ok(mean_of(&runs))
     }
 }

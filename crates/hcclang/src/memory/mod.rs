@@ -27,9 +27,7 @@ pub fn require_memory(what: impl Display, bytes: u64) -> Result<()> {
     if bytes < SMALL_BYTES {
         return Ok(());
     }
-    let of_machine = bytes_left().map(|(left, _)| (left, "the machine or its container"));
-    let of_process = headroom::address_space_left().map(|left| (left, "this process's ulimit"));
-    match of_machine.into_iter().chain(of_process).min() {
+    match least_left() {
         Some((left, limit)) if left < bytes => Err(Error::OutOfMemory(format!(
             "{what} needs at least {} of memory, and {limit} has {} left; use fewer ranks or a \
              smaller size, or allow it more",
@@ -38,6 +36,19 @@ pub fn require_memory(what: impl Display, bytes: u64) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// The bytes that this process can still get, and what limits them.
+fn least_left() -> Option<(u64, &'static str)> {
+    let of_machine = bytes_left().map(|(left, _)| (left, "the machine or its container"));
+    let of_process = headroom::address_space_left().map(|left| (left, "this process's ulimit"));
+    of_machine.into_iter().chain(of_process).min()
+}
+
+/// The most operations that [`require_operations`] would let pass now.
+pub fn max_operations(target: Target) -> u64 {
+    let bytes = least_left().map_or(u64::MAX, |(left, _)| left.max(SMALL_BYTES));
+    (bytes / (OPERATION_BYTES + transfer_bytes(Some(target)))).min(limits::OPERATIONS as u64)
 }
 
 /// Refuses a Program of so many operations, each of which becomes a transfer, if it is past the

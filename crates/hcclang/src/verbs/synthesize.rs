@@ -5,15 +5,17 @@ use std::time::Instant;
 
 use hcclang_ir::{CollectiveKind, Rank, show_size};
 use hcclang_simulate::TimeEstimate;
-use hcclang_synthesis::{StopReason, SynthesisProgress, SynthesisRequest};
+use hcclang_synthesis::{Excess, StopReason, SynthesisError, SynthesisProgress, SynthesisRequest};
 use serde::Serialize;
 
 use super::check::PlanFile;
 use crate::baseline::{Baseline, HcclBasis, HcclCalls, HcclRun, measured_time};
+use crate::budget::RunningBudget;
 use crate::call::call_of_size;
 use crate::engine::{choose_target, described, require_engine};
 use crate::error::{Result, refuse};
 use crate::load::LoadedSource;
+use crate::memory;
 use crate::options::{Options, writable};
 use crate::pictures::{TIMELINE_TRANSFERS, TimedRun, on_all_groups, write_pictures};
 use crate::plan::PlanHandle;
@@ -97,7 +99,8 @@ pub struct Synthesis {
 /// `options.output` is a `.xml` or `.json` file for the Plan. `ranks` alone stands for a full mesh of
 /// 950s. The target is by default the AICPU on an Ascend cluster, and generic on any other.
 pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> {
-    let Options { dtype, op, seed, budget, ref context, .. } = *options;
+    let Options { dtype, op, seed, ref context, .. } = *options;
+    let running = RunningBudget::start(options);
     let size = options.one_size("; `hcclang tune` takes several")?;
     match (size, &options.counts) {
         (Some(_), Some(_)) => refuse!("give either --size or --counts, not both"),
@@ -122,20 +125,35 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
     let mut calls = HcclCalls::new(kind, cluster, options.root, &[size], options)?;
     calls.sizes[0] = samples.first().unwrap_or(&calls.sizes[0]).clone();
     let baseline = Baseline::new(std::slice::from_ref(cluster), options)?;
-    let real = baseline.runs(&calls, target, &mut remarks, options)?.next().transpose()?.flatten();
+    let real = running.baseline(&mut remarks, options, |remarks, options| {
+        Ok(baseline.runs(&calls, target, remarks, options)?.next().transpose()?.flatten())
+    })?;
+    let is_compared = real.is_some();
 
     let (root, in_place) = (options.root.unwrap_or(0), options.in_place.unwrap_or(false));
-    let usual = SynthesisRequest { samples, ..SynthesisRequest::new(kind, cluster, size) };
+    let (budget, max_operations) =
+        (running.for_search(is_reshaped(target, in_place)), memory::max_operations(target));
+    let usual =
+        SynthesisRequest { samples, max_operations, ..SynthesisRequest::new(kind, cluster, size) };
     let request = SynthesisRequest { dtype, op, root, in_place, target, seed, budget, ..usual };
     let (started, task) = (Instant::now(), context.task("searching"));
     let show = |progress| task.rename(status(progress));
-    let found = context.search(|stop| hcclang_synthesis::synthesize(&request, &show, stop));
+    let mut too_many = 0;
+    let found = context.search(|stop| {
+        hcclang_synthesis::synthesize(&request, &show, stop).inspect_err(|error| {
+            if let SynthesisError::TooLarge(Excess::Memory(operations)) = *error {
+                too_many = operations;
+            }
+        })
+    });
+    let simplest = format_args!("even the simplest {kind} on {}", cluster.name());
+    memory::require_operations(simplest, too_many, Some(target))?;
     let found = found?;
     drop(task);
 
     let plan = PlanHandle::from(found.plan.clone());
     let (mut shipped, mut time) = (plan.clone(), found.prediction.time);
-    let mut hccl = match real {
+    let mut hccl = match real.flatten() {
         Some(HcclRun { tasks, run }) => Some((tasks.name, run.time, tasks.basis)),
         None => found.hccl.map(|it| (it.name, it.time, HcclBasis::StandIn)),
     };
@@ -160,8 +178,7 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
             samples.first().cloned().unwrap_or_else(|| call_of_size(&shipped, size, dtype)),
             on_all_groups(transfers, cluster) <= TIMELINE_TRANSFERS,
         );
-        let predict =
-            |it: &_| hcclang_simulate::predict(&shipped, &call, cluster, has_timeline, it);
+        let predict = |it: &_| shipped.predict(&call, cluster, has_timeline, it);
         let run = context.run("predicting", predict)?;
         let figures =
             Prediction::new(&run, cluster, &plan.name, plan.collective.name(), target.name);
@@ -199,7 +216,7 @@ pub fn synthesize(kind: CollectiveKind, options: &Options) -> Result<Synthesis> 
         seed,
         candidates: found.candidates,
         search_seconds,
-        complete: found.stop_reason == StopReason::Complete,
+        complete: is_compared && found.stop_reason == StopReason::Complete,
         warnings: as_warnings(&remarks),
         samples: Vec::new(),
         plan,

@@ -36,8 +36,8 @@ pub use error::{PredictError, WorkloadError};
 pub use estimate::TimeEstimate;
 pub use flows::{Flow, flow_ends};
 pub use predict::{
-    bus_factor, count_for, count_of_size, predict, predict_groups, predict_symmetric, time_of,
-    time_of_groups, time_of_symmetric,
+    bus_factor, count_for, count_of_size, predict, predict_groups, predict_symmetric,
+    predict_with_bound, time_of, time_of_groups, time_of_symmetric,
 };
 pub use prediction::{
     Bound, Breakdown, CriticalPath, CriticalStep, LinkUse, PredictedRun, SpanKind, TimelineSpan,

@@ -94,12 +94,23 @@ fn predict_on_all(
     let base = plan.base();
     check_ranks(&base.collective, topology)?;
     let sizes = base.resolve_sizes(call);
-    let bound = || bound_on(base.target.engine, &base.collective, sizes, topology, interrupt);
+    let bound = bound_on(base.target.engine, &base.collective, sizes, topology, interrupt)?;
+    predict_with_bound(plan, call, bound, topology, timeline, interrupt)
+}
+
+/// Predicts a call whose [bound](bound_on) is known already.
+pub fn predict_with_bound(
+    plan: PlanRef,
+    call: &CallSizes,
+    bound: Bound,
+    topology: &Topology,
+    timeline: bool,
+    interrupt: &Interrupt,
+) -> Result<PredictedRun, PredictError> {
     if !topology.members().is_empty() {
-        return predict_view(plan, call, bound()?, topology, timeline, interrupt);
+        return predict_view(plan, call, bound, topology, timeline, interrupt);
     }
-    let result = simulate(plan, call, &all_ranks(topology), topology, timeline, interrupt)?;
-    Ok(describe(base, call, result, bound()?, topology))
+    predict_groups(plan, call, &all_ranks(topology), bound, topology, timeline, interrupt)
 }
 
 fn time_on_all(

@@ -77,7 +77,8 @@ pub fn explore(search: &Search) -> Result<(), Interrupted> {
         margin: 0.0,
         seed: problem.request.seed,
     };
-    if search.best().is_none() {
+    // On a large cluster this one is often near the bound, and spares the search.
+    if search.best().is_none() || ranks > 64 {
         tree_search.submit(&[plain], &[LoweringStyle::Pushed])?;
     }
     if search.is_near_bound() {

@@ -1,6 +1,7 @@
 //! Tests synthesis through its public interface.
 
 mod dies;
+mod grids;
 mod pairs;
 mod random;
 mod search;
@@ -56,7 +57,7 @@ fn found(request: &SynthesisRequest) -> SynthesisResult {
     assert_eq!((collective.kind(), collective.in_place()), (kind, in_place), "{what}");
     assert_eq!(collective.root(), kind.is_rooted().then_some(root), "{what}");
     assert_eq!((&plan.counts, plan.target), (&Counts::Any, target), "{what}");
-    let proved = check(Arc::clone(plan), &interrupt).unwrap();
+    let proved = check(Arc::new(plan.clone()), &interrupt).unwrap();
     assert_eq!(check_cluster(&proved, topology, &interrupt).unwrap(), [], "{what}");
     let element = request.dtype.bytes() as u64;
     let call = CallSizes::uniform(collective, count_for(plan, bytes, element), element);

@@ -92,7 +92,7 @@ fn other_errors_name_their_cause() {
             .starts_with("root 4 is out of range")
     );
     assert!(
-        error_message(&SynthesisRequest { topology: &huge, ..request })
-            .ends_with("synthesis is 2048")
+        error_message(&SynthesisRequest { topology: &huge, kind: Kind::AllGatherV, ..request })
+            .ends_with("the synthesis of allgatherv is 2048")
     );
 }

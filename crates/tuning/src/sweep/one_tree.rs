@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hcclang_check::{BatchVariance, Proved, ReductionTree, common_tree};
+use hcclang_check::{BatchVariance, Proved, ProvedForm, ReductionTree, common_tree};
 use hcclang_ir::{Interrupted, Program, ProgramError, parallel_map};
 use hcclang_synthesis::{SynthesisRequest, one_tree_programs, spanning_tree_programs};
 
@@ -43,8 +43,10 @@ impl Sweep<'_> {
             if has_added && self.should_stop() {
                 break;
             }
-            let plan = self.compiled(program);
-            if plan.as_ref().is_ok_and(|plan| matches!(self.tree_of(plan), Some(Ok(_)))) {
+            let plan = self.compiled(program)?;
+            if plan.as_ref().is_ok_and(|plan| {
+                matches!(plan.plain().and_then(|it| self.tree_of(it)), Some(Ok(_)))
+            }) {
                 let origin = CandidateOrigin::OneTree;
                 has_added |= self.add_candidate(program.name(), origin, false, plan)?.is_some();
             }
@@ -60,18 +62,23 @@ impl Sweep<'_> {
         }
         self.report_progress("proving the orders of reduction", None);
         let interrupt = self.control.interrupt;
-        let trees = parallel_map(&self.table.candidates, |it| common_tree(&[&it.plan], interrupt));
+        let trees = parallel_map(&self.table.candidates, |it| match &it.plan {
+            ProvedForm::Plain(plan) => common_tree(&[plan], interrupt).ok(),
+            ProvedForm::Symmetric(plan) => {
+                common_tree(&[&plan.unroll(interrupt).ok()?], interrupt).ok()
+            }
+        });
         interrupt.poll()?;
         let mut classes = BTreeMap::<_, BTreeSet<usize>>::new();
         for (index, (candidate, tree)) in self.table.candidates.iter().zip(trees).enumerate() {
             match tree {
-                Ok(Ok(tree)) => {
+                Some(Ok(tree)) => {
                     classes
                         .entry((candidate.plan.plan().target.name, tree))
                         .or_default()
                         .insert(index);
                 }
-                Ok(Err(cause)) if candidate.origin == CandidateOrigin::User => {
+                Some(Err(cause)) if candidate.origin == CandidateOrigin::User => {
                     self.left_out.push((candidate.name.clone(), cause.to_string()));
                 }
                 _ => {}

@@ -45,6 +45,7 @@ fn request(kind: Kind, cases: &[TuningCase]) -> TuningRequest<'_> {
         batch_invariant: false,
         seed: 0,
         budget: None,
+        max_operations: u64::MAX,
         measure: None,
     }
 }

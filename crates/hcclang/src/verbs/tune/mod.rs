@@ -8,7 +8,6 @@ mod rules;
 mod sources;
 
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
 
 use hcclang_ir::{BundleEntry, CollectiveKind, Interrupted, Rank, Target, show_size};
 use hcclang_simulate::TimeEstimate;
@@ -23,9 +22,11 @@ use sources::{HcclTime, SweepInputs};
 
 use super::bundle::write_bundle;
 use crate::baseline::{Baseline, HcclBasis, HcclCalls, measured_time};
+use crate::budget::RunningBudget;
 use crate::engine::{choose_target, is_measurable, require_engine};
 use crate::error::{Result, refuse, usage};
 use crate::load::ScopedPlan;
+use crate::memory;
 use crate::options::{Options, Timer, writable};
 use crate::plan::PlanHandle;
 use crate::samples::all_counts_remark;
@@ -51,7 +52,7 @@ pub fn tune(
     sources: &[AlgorithmSource],
     options: &Options,
 ) -> Result<Tuning> {
-    let (started, context) = (Instant::now(), &options.context);
+    let (running, context) = (RunningBudget::start(options), &options.context);
     let measured = options.measure.is_some();
     let (clusters, mut remarks) = (clusters(options)?, Vec::new());
     let target = options.target.or(measured.then_some(Target::CPU));
@@ -100,25 +101,32 @@ pub fn tune(
         tuning.rules = search.write(path, &clusters, &mut remarks)?;
     }
     if options.rules.is_none() || options.output.is_some() || !sources.is_empty() {
-        for case in &mut cases {
-            if !samples.is_empty() {
-                counts::add_hccl_times(case, (kind, target), &baseline, &mut remarks, options)?;
-                continue;
+        let timed = running.baseline(&mut remarks, options, |remarks, options| {
+            for case in &mut cases {
+                if !samples.is_empty() {
+                    counts::add_hccl_times(case, (kind, target), &baseline, remarks, options)?;
+                    continue;
+                }
+                let calls = HcclCalls::new(kind, &case.cluster, case.root, &sizes, options)?;
+                for (&size, run) in
+                    sizes.iter().zip(baseline.runs(&calls, target, remarks, options)?)
+                {
+                    case.hccl.extend(run?.map(|run| (size, run.into())));
+                }
             }
-            let calls = HcclCalls::new(kind, &case.cluster, case.root, &sizes, options)?;
-            for (&size, run) in
-                sizes.iter().zip(baseline.runs(&calls, target, &mut remarks, options)?)
-            {
-                case.hccl.extend(run?.map(|run| (size, run.into())));
-            }
-        }
+            Ok(())
+        })?;
+        tuning.complete &= timed.is_some();
+        let is_reshaped = |&target: &Target| is_reshaped(target, options.in_place == Some(true));
+        let budget = running.for_search(targets.iter().any(is_reshaped));
+        let options = &Options { budget, ..options.clone() };
         let plans = compare(kind, &cases, &targets, &mut tuning, &mut remarks, options)?;
         invariance::judge(&plans, &cases, &mut tuning, &mut remarks, options)?;
         if let Some(path) = &options.output {
             write_bundle(path, plans, context)?;
         }
     }
-    let search_seconds = started.elapsed().as_secs_f64();
+    let search_seconds = running.started.elapsed().as_secs_f64();
     Ok(Tuning { search_seconds, warnings: as_warnings(&remarks), ..tuning })
 }
 
@@ -158,7 +166,7 @@ fn compare(
     }
     let mut plans = Vec::new();
     for (case, result) in cases.iter().zip(swept) {
-        let winners = Vec::from_iter(result.winners.iter().map(|it| &**it.plan.plan()));
+        let winners = Vec::from_iter(result.winners.iter().map(|it| it.plan.plan()));
         remarks.extend(all_counts_remark(&winners));
         // A cluster that was only assumed does not restrict the Bundle.
         let meant_for = Some(&case.cluster).filter(|_| !options.topology.is_empty());
@@ -263,6 +271,7 @@ fn sweep(
         batch_invariant: options.batch_invariant,
         seed: options.seed,
         budget: options.budget,
+        max_operations: memory::max_operations(targets[0]),
         measure: options.measure.is_some().then_some::<MeasureFn>(&measure),
     };
     let task = context.task("tuning");
