@@ -22,8 +22,8 @@ use crate::search::{Candidate, Search};
 use crate::wiring;
 use design::{Flow, PhaseDesign, Shape};
 
-/// Every rank talks to all its peers on every level, so larger levels take too many queues.
-const MAX_PEERS: u32 = 40;
+/// Every rank is written down, and talks to all its peers on both levels.
+const MAX_RANKS: u32 = 64;
 /// The local search times about this many pairs of ranks, in at most so many generations.
 const SEARCHED_PAIRS: u32 = 1 << 16;
 const GENERATIONS: u32 = 24;
@@ -88,12 +88,9 @@ fn fastest(
 impl<'a> StagedProblem<'a> {
     fn new(problem: &'a Problem<'a>) -> Option<Self> {
         let Problem { request, .. } = problem;
-        let strategy = Strategy::of(request);
+        let strategy = Some(Strategy::of(request)).filter(|_| problem.ranks() <= MAX_RANKS)?;
         let hubs = Hubs::of(problem).filter(|hubs| hubs.is_split && strategy.staged)?;
         let levels = grid::levels(request).filter(|levels| levels.len() == 2)?;
-        if levels.iter().map(|level| level.axis.length - 1).sum::<u32>() > MAX_PEERS {
-            return None;
-        }
         let seconds = |level: &GridLevel| {
             let pairs = (0..problem.ranks()).flat_map(|it| level.peers(it).map(move |to| (it, to)));
             let route =
