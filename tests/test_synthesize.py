@@ -60,7 +60,7 @@ def test_a_budget_too_short_says_so_and_gives_a_correct_plan(command):
         ({"budget": "soon"}, "'soon' is not a time"),
         ({"budget": -1}, "-1 is not a time"),
         ({"seed": -1}, "out of range"),
-        ({"collective": "allgatherv"}, "cannot be synthesized"),
+        ({"collective": "allgatherv", "counts": [1, 1]}, "either --size or --counts"),
         ({"collective": "allgater"}, "unknown collective"),
         ({"output": "plan.txt"}, "must end in .xml or .json"),
         ({"output": "missing/plan.xml"}, "no such directory"),
