@@ -8,8 +8,8 @@ use std::process::Command;
 use fastrand::Rng;
 use hcclang_check::{ProvedForm, check_symmetric};
 use hcclang_ir::{
-    Binding, BundleEntry, CallSizes, ClusterShape, CollectiveKind as K, Counts, Interrupt, Place,
-    Plan, Scope, Target,
+    Binding, BufferId, BundleEntry, CallSizes, ClusterShape, CollectiveKind as K, Counts,
+    Interrupt, Place, Plan, Scope, Target,
 };
 
 use crate::symmetric_plans::Recipe;
@@ -41,7 +41,15 @@ fn plans() -> Vec<(ProvedForm, Scope)> {
     let is_legal =
         |it: &Recipe| it.target == Target::AICPU && it.counts == Counts::Any && !it.in_place;
     groups.extend(recipes.filter(is_legal).map(|recipe| {
-        vec![check_symmetric(recipe.build(None).into(), &Interrupt::default()).unwrap().into()]
+        // An operator keeps room for a slot that no step uses, and a Binding does not.
+        let mut plan = recipe.build(None);
+        let used =
+            Vec::from_iter(plan.base.transfers().flat_map(|it| it.1.places().map(|it| it.buffer)));
+        for (index, slot) in plan.base.ranks.iter_mut().flat_map(|part| (0..).zip(&mut part.slots))
+        {
+            slot.shape.blocks *= u32::from(used.contains(&BufferId::slot(index)));
+        }
+        vec![check_symmetric(plan.into(), &Interrupt::default()).unwrap().into()]
     }));
     let scoped = |(id, group): (u32, Vec<ProvedForm>)| {
         let layers = vec![vec![group[0].plan().collective.ranks(), 0], vec![id, 1]];

@@ -7,7 +7,7 @@
 use std::rc::Rc;
 
 use hcclang_ir::{Interrupt, Interrupted, Shift, Symmetry};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::quotient::Quotient;
 use crate::events::{EventId, LinkFilter, NONE};
@@ -43,16 +43,27 @@ pub fn unmet(
     if questions.is_empty() {
         return Ok(questions);
     }
-    // A wrong Plan is mostly wrong in many places, and the shortest question of a chain is cheap.
+    // A wrong Plan is mostly wrong in many places, and a question with a short window is cheap.
+    const PROBES: usize = 4;
     let mut all = Frames::new(symmetry, symmetry.shifts().collect());
     let span = |it: &&Question| events.get(it.to).time.saturating_sub(events.get(it.from).time);
-    for chain in by_chain(quotient, &questions) {
+    for chain in by_chain(quotient, &questions).take(PROBES) {
         let failed = unproved(&mut all, chain.iter().min_by_key(span).copied().as_slice())?;
         if !failed.is_empty() {
             return Ok(failed);
         }
     }
     unproved(&mut all, &questions)
+}
+
+/// About how many steps of a search take as long as clocks of nearby images would for these questions.
+pub fn cost(quotient: &Quotient, questions: &[Question]) -> usize {
+    const NEAR_ROWS: u32 = 32;
+    const ENTRIES_PER_STEP: usize = 512;
+    let events = &quotient.events;
+    let columns = FxHashSet::from_iter(questions.iter().map(|it| events.get(it.from).chain)).len();
+    let rows = quotient.symmetry().order().min(NEAR_ROWS) as usize;
+    events.all.len().saturating_mul(columns * rows) / ENTRIES_PER_STEP
 }
 
 /// Sorted questions, by the chain that they start in.

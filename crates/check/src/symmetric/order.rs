@@ -3,12 +3,15 @@
 //! That is so if the representatives' events have a path between the two whose links' shifts add up to
 //! the shift between them. The methods are those of [the plain order](crate::order), with shifts. In the
 //! spanning tree each event has the sum of the shifts from its root, so a path all round a ring still
-//! takes one comparison. A short search comes next, and [vector clocks](super::clocks) decide the rest.
+//! takes one comparison. A short search comes next, then long ones that reuse each other's paths, and
+//! [vector clocks](super::clocks) decide the rest.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use hcclang_ir::{Interrupt, Interrupted, Shift};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::clocks::{self, Question};
 use super::quotient::{Image, Quotient};
@@ -17,6 +20,12 @@ use crate::tree::{self, SpanningTree};
 
 /// An event that must precede another.
 pub type Constraint = (Image, Image);
+
+/// By event: a few images that are known to precede it.
+type Shortcuts = FxHashMap<EventId, SmallVec<[Image; 2]>>;
+
+/// The links that a short search follows from each end.
+const SHORT_SEARCH: usize = 48;
 
 pub struct ShiftedOrder<'a> {
     quotient: &'a Quotient<'a>,
@@ -92,7 +101,7 @@ impl<'a> ShiftedOrder<'a> {
             shift: self.quotient.symmetry().difference(earlier.shift, later.shift),
         };
         let answer = self.answers.get(&question).copied().unwrap_or_else(|| {
-            let answer = self.search(question);
+            let answer = self.search(question, &mut { SHORT_SEARCH }, &Shortcuts::default());
             self.answers.insert(question, answer);
             answer
         });
@@ -109,14 +118,39 @@ impl<'a> ShiftedOrder<'a> {
         let undecided = std::mem::take(&mut self.undecided);
         let mut unmet = std::mem::take(&mut self.unmet);
         if unmet.is_empty() {
-            let questions = undecided.iter().map(|asked| asked.0).collect();
-            let failed = clocks::unmet(self.quotient, self.tree.links, questions, self.interrupt)?;
+            let failed = self.decide(undecided.iter().map(|asked| asked.0).collect())?;
             let failed = FxHashSet::from_iter(failed);
             unmet.extend(undecided.iter().filter(|it| failed.contains(&it.0)).map(|it| it.1));
         }
         unmet.sort_unstable_by_key(|&(earlier, later)| (later, earlier));
         unmet.dedup();
         Ok(unmet)
+    }
+
+    /// Questions whose answer is no. Long searches may cost about as much as the clocks would.
+    fn decide(&mut self, mut questions: Vec<Question>) -> Result<Vec<Question>, Interrupted> {
+        const SHORTCUTS: usize = 8;
+        let time = |id| self.quotient.events.get(id).time;
+        questions.sort_unstable_by_key(|it| (time(it.to), Reverse(time(it.from)), it.shift));
+        questions.dedup();
+        let (mut allowance, mut shortcuts) =
+            (clocks::cost(self.quotient, &questions), Shortcuts::default());
+        for (nth, &question) in questions.iter().enumerate() {
+            self.interrupt.poll()?;
+            match self.search(question, &mut allowance, &shortcuts) {
+                Some(true) => {
+                    let known = shortcuts.entry(question.to).or_default();
+                    let from = Image { event: question.from, shift: question.shift };
+                    known.extend((known.len() < SHORTCUTS).then_some(from));
+                }
+                Some(false) => return Ok(vec![question]),
+                None => {
+                    let rest = questions[nth..].to_vec();
+                    return clocks::unmet(self.quotient, self.tree.links, rest, self.interrupt);
+                }
+            }
+        }
+        Ok(Vec::new())
     }
 
     /// The wait for the completion of a transfer, which alone follows it. Any other event stays.
@@ -134,22 +168,31 @@ impl<'a> ShiftedOrder<'a> {
         self.tree.is_ancestor(earlier.event, later.event) && root(earlier) == root(later)
     }
 
-    /// Walks on from one end and back from the other, link by link, until they meet or give up.
-    fn search(&mut self, Question { from, to, shift }: Question) -> Option<bool> {
-        const STEPS: usize = 48;
+    /// Walks on from one end and back from the other, link by link, until they meet or the steps run out.
+    fn search(
+        &mut self,
+        Question { from, to, shift }: Question,
+        steps: &mut usize,
+        shortcuts: &Shortcuts,
+    ) -> Option<bool> {
         if from == NONE || to == NONE {
             return Some(false);
         }
         let (quotient, events) = (self.quotient, &self.quotient.events);
         let (earlier, later) = (Image { event: from, shift }, Image::of(to));
         let window = events.get(from).time..=events.get(to).time;
+        // Clearing takes as long as the table is large, and a long search may have grown it.
+        if self.reach.capacity() > 8 * (SHORT_SEARCH + self.reach.len()) {
+            self.reach = FxHashMap::default();
+        }
         self.reach.clear();
         self.forward.clear();
         self.backward.clear();
         if self.enter_forward(earlier) || self.enter_backward(later) {
             return Some(true);
         }
-        for _ in 0..STEPS {
+        while *steps > 0 {
+            *steps -= 1;
             let (Some(ahead), Some(behind)) = (self.forward.pop_front(), self.backward.pop_front())
             else {
                 return Some(false);
@@ -169,6 +212,11 @@ impl<'a> ShiftedOrder<'a> {
                 let signal = quotient.across(behind, event.link);
                 if self.is_ancestor(earlier, signal) || self.enter_backward(signal) {
                     return Some(true);
+                }
+                for known in shortcuts.get(&behind.event).into_iter().flatten() {
+                    if self.enter_backward(known.shifted(quotient.symmetry(), behind.shift)) {
+                        return Some(true);
+                    }
                 }
                 if behind.event > events.chain(behind.event).events.start {
                     self.go_backward(Image { event: behind.event - 1, ..behind });

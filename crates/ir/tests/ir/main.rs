@@ -7,4 +7,5 @@ mod each_rank;
 mod intervals;
 mod program;
 mod sizes;
+mod slices;
 mod text;
