@@ -198,6 +198,7 @@ FROZEN = {
     "crates/formats/tests/formats/samples/custom.xml": hcclang.check,
     "crates/formats/tests/formats/samples/custom.json": hcclang.check,
     "crates/formats/tests/formats/samples/atomic-v3.xml": hcclang.check,
+    "tests/operators/symmetric/allreduce-4.xml": hcclang.check,
     "crates/formats/tests/formats/samples/bundle.json": hcclang.check,
     "crates/topology/tests/samples/cluster-v1.json": hcclang.topo,
     "crates/topology/tests/samples/cluster-v2.json": hcclang.topo,
@@ -216,7 +217,7 @@ def test_a_frozen_file_opens_and_a_later_version_is_refused(sample, tmp_path):
     path.write_text(text)
     FROZEN[sample](path)
     later = 5 if "hcclang-plan" in text[:40] else 3
-    path.write_text(re.sub(r'(version(="|": ))[123]', rf"\g<1>{later}", text, count=1))
+    path.write_text(re.sub(r'(version(="|": ))[1-4]', rf"\g<1>{later}", text, count=1))
     refusal = rf"(?s)hcclang\.json.*version.*{later}.*(only|up to {later - 1})"
     with pytest.raises(UsageError, match=refusal):
         FROZEN[sample](path)

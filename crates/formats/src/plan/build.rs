@@ -157,6 +157,7 @@ impl PlanBuilder {
         let period = record.period.required_number("period")? as usize;
         let steps = record.steps.required_number("steps")? as usize;
         self.add(steps)?;
+        self.file_offsets.extend(std::iter::repeat_n(file_offset, steps));
         let queue = (self.plan.ranks.len() - 1, self.last_rank().queues.len() - 1);
         let listed = self.last_queue().len();
         self.repeats.entry(queue).or_default().push((
@@ -284,9 +285,6 @@ impl PlanBuilder {
                 .map_err(|cause| file.error(entry.file_offset, cause))?;
             *entry.place(&mut plan) = place;
         }
-        if file.own_lines {
-            point_into(file, &mut plan, &file_offsets);
-        }
         for ((rank, queue), repeats) in repeats {
             let queue = &mut plan.ranks[rank].queues[queue];
             let (mut listed, mut taken) = (std::mem::take(queue).into_iter(), 0);
@@ -295,6 +293,9 @@ impl PlanBuilder {
                 repeat.expand(queue).map_err(|cause| file.error(file_offset, cause))?;
             }
             queue.extend(listed);
+        }
+        if file.own_lines {
+            point_into(file, &mut plan, &file_offsets);
         }
         Ok(SymmetricPlan { base: plan, symmetry, slices, slots: rotations })
     }

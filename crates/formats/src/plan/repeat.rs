@@ -2,7 +2,9 @@
 //!
 //! A file has the first two turns of such a run, and then a `repeat` for the rest.
 
-use hcclang_ir::{Action, BufferId, Interrupt, Interrupted, Place, Source, Step, limits};
+use std::sync::Arc;
+
+use hcclang_ir::{Action, BufferId, Interrupt, Interrupted, Place, Step, limits};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -18,10 +20,11 @@ pub struct Repeat {
 }
 
 /// The numbers of a step that may advance.
-type Numbers = SmallVec<[u64; 11]>;
+type Numbers = SmallVec<[u64; 12]>;
 
+/// The last is its line.
 fn numbers(step: &Step) -> Numbers {
-    match &step.action {
+    let mut numbers: Numbers = match &step.action {
         Action::Signal(flag) | Action::Wait(flag) => {
             [flag.peer, flag.index].into_iter().map(u64::from).collect()
         }
@@ -32,13 +35,19 @@ fn numbers(step: &Step) -> Numbers {
             own.into_iter().chain(transfer.places().flat_map(place)).collect()
         }
         Action::Launch => Numbers::new(),
-    }
+    };
+    numbers.push(step.source.as_ref().map_or(0, |source| source.line.into()));
+    numbers
 }
 
 /// The step with other [`numbers`], if they fit.
 fn with_numbers(step: &Step, numbers: &[u64]) -> Option<Step> {
     let mut step = step.clone();
     let small = |number: u64| u32::try_from(number).ok();
+    let line = small(*numbers.last()?)?;
+    if let Some(source) = step.source.as_mut().filter(|source| source.line != line) {
+        Arc::make_mut(source).line = line;
+    }
     match &mut step.action {
         Action::Signal(flag) | Action::Wait(flag) => {
             (flag.peer, flag.index) = (small(numbers[0])?, small(numbers[1])?);
@@ -49,7 +58,7 @@ fn with_numbers(step: &Step, numbers: &[u64]) -> Option<Step> {
             piece.from = numbers[0];
             transfer.done = transfer.done.and(Some(small(numbers[1])?));
             let places = std::iter::once(&mut transfer.dst).chain(&mut transfer.sources);
-            for (place, numbers) in places.zip(numbers[2..].chunks(3)) {
+            for (place, numbers) in places.zip(numbers[2..].chunks_exact(3)) {
                 (place.rank, place.at) = (small(numbers[0])?, numbers[2]);
                 if place.buffer.side().is_none() {
                     place.buffer = BufferId::slot(small(numbers[1])?);
@@ -61,7 +70,7 @@ fn with_numbers(step: &Step, numbers: &[u64]) -> Option<Step> {
     Some(step)
 }
 
-/// All that is the same along a run but the line, as a number for each part.
+/// All of an action that is the same along a run, as a number for each part.
 fn shape(step: &Step) -> SmallVec<[u64; 11]> {
     match &step.action {
         Action::Signal(flag) => [0, flag.kind as u64].into_iter().collect(),
@@ -79,12 +88,17 @@ fn shape(step: &Step) -> SmallVec<[u64; 11]> {
     }
 }
 
+/// The same of its source.
+fn source_names(step: &Step) -> Option<(&str, Option<&str>)> {
+    step.source.as_deref().map(|source| (source.file.as_str(), source.step.as_deref()))
+}
+
 fn next_number(first: u64, second: u64) -> Option<u64> {
     second.checked_mul(2)?.checked_sub(first).filter(|&next| next <= limits::BUFFER_UNITS)
 }
 
 impl Repeat {
-    /// Adds its steps to a queue. They have the lines of the steps that they continue.
+    /// Adds its steps to a queue.
     pub fn expand(self, queue: &mut Vec<Step>) -> Result<(), String> {
         let Self { period, steps } = self;
         if period == 0 || queue.len() / 2 < period {
@@ -95,9 +109,9 @@ impl Repeat {
         }
         for _ in 0..steps {
             let [first, second] = [2, 1].map(|back| &queue[queue.len() - back * period]);
-            if shape(first) != shape(second) {
+            if shape(first) != shape(second) || source_names(first) != source_names(second) {
                 return Err(format!(
-                    "steps {} and {} differ in more than their ranks, slots, flags and positions, so they cannot be repeated",
+                    "steps {} and {} differ in more than their ranks, slots, flags, positions and line numbers, so they cannot be repeated",
                     queue.len() - 2 * period,
                     queue.len() - period
                 ));
@@ -122,13 +136,13 @@ pub fn find(
     interrupt: &Interrupt,
 ) -> Result<Vec<(usize, Repeat)>, Interrupted> {
     /// How many earlier steps of the same shape are tried as the start of a period.
-    const TRIED: usize = 256;
+    const TRIED: usize = 512;
     const LEAST_STEPS: usize = 3;
-    let mut known = FxHashMap::<(_, Option<&Source>), (usize, usize)>::default();
-    // By step: a number for its shape and line, and the last step before it that has the same.
+    let mut known = FxHashMap::<_, (usize, usize)>::default();
+    // By step: a number for its shape and source, and the last step before it that has the same.
     let kinds = Vec::from_iter(queue.iter().enumerate().map(|(index, step)| {
         let fresh = (known.len(), usize::MAX);
-        let (kind, last) = known.entry((shape(step), step.source.as_deref())).or_insert(fresh);
+        let (kind, last) = known.entry((shape(step), source_names(step))).or_insert(fresh);
         (*kind, std::mem::replace(last, index))
     }));
     let numbers = Vec::from_iter(queue.iter().map(numbers));

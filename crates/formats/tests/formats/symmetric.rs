@@ -33,15 +33,11 @@ fn written(plan: &SymmetricPlan) -> [String; 2] {
     [symmetric_to_xml, symmetric_to_json].map(|write| write(plan, &Interrupt::default()).unwrap())
 }
 
-/// The same Plan with a rotation for every slot, and with few lines, as a loop gives them.
+/// The same Plan with a rotation for every slot.
 fn tidied(mut plan: SymmetricPlan) -> SymmetricPlan {
     plan.slots.resize(plan.base.ranks.len(), Vec::new());
-    for (part, rotations) in plan.base.ranks.iter_mut().zip(&mut plan.slots) {
+    for (part, rotations) in plan.base.ranks.iter().zip(&mut plan.slots) {
         rotations.resize(part.slots.len(), SlotRotation::NONE);
-        for step in part.queues.iter_mut().flatten() {
-            let line = 1 + u32::from(matches!(step.action, Action::Transfer(_)));
-            step.source.iter_mut().for_each(|source| Arc::make_mut(source).line = line);
-        }
     }
     plan
 }
@@ -110,10 +106,10 @@ fn a_reader_of_all_ranks_unrolls_a_file_or_a_bundle() {
 }
 
 #[test]
-fn a_repeated_step_has_the_line_that_it_continues() {
+fn a_repeated_step_has_the_line_of_its_repeat() {
     let plans = read_with_own_lines("f.xml", FROZEN[0], 0, &Interrupt::default()).unwrap().plans;
     let lines = plans[0].steps().map(|(_, step)| step.source.as_ref().unwrap().line);
-    assert_eq!(Vec::from_iter(lines), [12, 13, 14, 15, 14, 15, 14, 15, 14, 17]);
+    assert_eq!(Vec::from_iter(lines), [12, 13, 14, 15, 16, 16, 16, 16, 16, 17]);
 }
 
 #[test]
