@@ -74,7 +74,7 @@ impl Rails {
     fn on(cluster: &MemberCluster, side: RelaySide) -> Vec<Self> {
         let (pods, size) = (cluster.pods(), cluster.size());
         let crosses_roce = pods.len() > 1;
-        let mut partitions = vec![pods, cluster.meshes(), cluster.servers()];
+        let mut partitions = [pods, cluster.meshes(), cluster.servers()];
         // The two meshes of a large A2 server have no channel between them.
         if cluster.chip() == Chip::A2 {
             partitions.swap(0, 1);

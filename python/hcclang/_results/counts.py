@@ -14,5 +14,6 @@ class ExpertCounts(Result):
     #: For each sample: the rank whose experts got most tokens, and what it got over the mean.
     hottest: tuple[int, ...]
     skews: tuple[float, ...]
+    warnings: tuple[str, ...] = ()
     #: All of it, as the command prints it.
     text: str = field(repr=False)

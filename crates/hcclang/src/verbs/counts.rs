@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::error::{Result, refuse};
 use crate::options::{CountsOption, Options, writable};
-use crate::text::{counted, listed};
+use crate::text::{as_warnings, counted, listed};
 
 /// The most counts in all samples, and the most times that a token picks an expert.
 const MAX_COUNTS: u128 = 1 << 24;
@@ -164,6 +164,8 @@ pub struct ExpertCounts {
     pub hottest: Vec<Rank>,
     /// For each sample: what that rank got, over the mean.
     pub skews: Vec<f64>,
+    /// What the user should know, as the command prints it.
+    pub warnings: Vec<String>,
 }
 
 impl From<&ExpertCounts> for CountsOption {
@@ -189,7 +191,9 @@ pub fn counts(routing: &ExpertRouting, options: &Options) -> Result<ExpertCounts
     options.require_not_inputs(&writable([&options.output])?, None)?;
     let (context, ranks, mut rng) =
         (&options.context, ranks as usize, Rng::with_seed(options.seed));
-    let mut drawn = ExpertCounts { samples: Vec::new(), hottest: Vec::new(), skews: Vec::new() };
+    let warnings = options.topology.iter().flat_map(|it| as_warnings(it.warnings())).collect();
+    let mut drawn =
+        ExpertCounts { samples: Vec::new(), hottest: Vec::new(), skews: Vec::new(), warnings };
     for _ in 0..routing.samples {
         let loads = routing.skewed_loads(ranks, &mut rng)?;
         let rows = routing.draw(&loads, &mut rng, context.interrupt())?;
@@ -211,6 +215,7 @@ pub fn counts(routing: &ExpertRouting, options: &Options) -> Result<ExpertCounts
 
 impl fmt::Display for ExpertCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "{warning}"))?;
         let (first, samples) = (&self.samples[0], counted(self.samples.len(), "sample"));
         let mean = first.iter().flatten().map(|&count| u128::from(count)).sum::<u128>();
         let mean = group_digits((mean / first.len() as u128) as u64);

@@ -51,7 +51,8 @@ pub fn synthesize(
     let search =
         |problem, families| Search::new(problem).run(families, deadline, on_progress, interrupt);
     let problem = Problem::new(*request, interrupt)?;
-    let calls = if request.samples.is_empty() { &[problem.call.clone()] } else { request.samples };
+    let first = [problem.call.clone()];
+    let calls = if request.samples.is_empty() { &first[..] } else { request.samples };
     let tailored = search(Problem::new(*request, interrupt)?.with_hot_ranks_moved()?, TAILORED);
     // What was found is timed even after an interrupt.
     let (topology, never) = (request.topology, &Interrupt::default());
