@@ -106,7 +106,9 @@ def main(words: list[str]) -> int:
     failed = False
     for name, reach in LIMITS.items():
         if all(word in name for word in words):
-            process = multiprocessing.get_context("spawn").Process(target=capped, args=(name, reach))
+            process = multiprocessing.get_context("spawn").Process(
+                target=capped, args=(name, reach)
+            )
             process.start()
             process.join()
             failed |= process.exitcode != 0
