@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hcclang_ir::{CallSizes, Collective, Interrupt, Interrupted, Target, parallel_map};
 use hcclang_simulate::{
-    Bound, PredictError, TimeEstimate, bound_on, count_of_size, predict_with_bound,
+    Bound, PredictError, TimeEstimate, bound_on, count_of_size, link_gain, predict_with_bound,
 };
 use hcclang_synthesis::{Allowance, CandidateError, mean_of, timed, timing_work};
 use hcclang_topology::Topology;
@@ -106,16 +106,37 @@ impl<'a> TimingTable<'a> {
         size: u64,
         interrupt: &Interrupt,
     ) -> Result<&[Bound], PredictError> {
-        let calls = self.calls(size);
+        let (calls, scaled) = (self.calls(size), self.scaled_bound(target, size));
         Ok(match self.bounds.entry((target.name, size)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let bound = |call| {
                     bound_on(target.engine, &self.collective, call, self.topology, interrupt)
                 };
-                unknown.insert(calls.iter().map(bound).collect::<Result<_, _>>()?)
+                unknown.insert(match scaled {
+                    Some(scaled) => vec![scaled],
+                    None => calls.iter().map(bound).collect::<Result<_, _>>()?,
+                })
             }
         })
+    }
+
+    /// On a large cluster a bound takes long to find. With equal blocks and no late rank, it is in
+    /// proportion to that of another size.
+    fn scaled_bound(&self, target: Target, size: u64) -> Option<Bound> {
+        const MANY_RANKS: u32 = 512;
+        let count = |size| count_of_size(&self.collective, size, self.element_bytes) as f64;
+        let gain =
+            |size| link_gain(target.engine, &self.collective, &self.calls(size)[0], self.topology);
+        let is_linear = self.samples.is_empty() && self.topology.last_entry_time() == 0.0;
+        let is_basis = |&(name, other): &(&str, u64)| {
+            name == target.name && other > 0 && gain(other) == gain(size)
+        };
+        let mut known =
+            self.bounds.iter().filter(|_| is_linear && self.topology.ranks() > MANY_RANKS);
+        let (&(_, other), bounds) = known.find(|(key, _)| is_basis(key))?;
+        let (bound, ratio) = (bounds[0].clone(), count(size) / count(other));
+        Some(Bound { time: ratio * bound.time, bytes: ratio * bound.bytes, ..bound })
     }
 
     /// Whether it has been timed at this size.

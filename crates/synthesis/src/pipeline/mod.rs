@@ -129,7 +129,9 @@ fn first_guess(
         (FILLING_STEPS * problem.bound / (TASKS_PER_STEP * task + latency / 8.0).max(1e-7)).sqrt();
     let may_pull = !request.target.shares_user_buffers && request.kind != Kind::ReduceScatter;
     let pulls = if may_pull { Pulls::All } else { Pulls::None };
-    let has_barriers = request.kind == Kind::AllReduce && !request.target.shares_user_buffers;
+    // Turns in slots pace neither an AllReduce nor rings of unequal speed.
+    let needs_barriers = request.kind == Kind::AllReduce || !team.is_even;
+    let has_barriers = needs_barriers && !request.target.shares_user_buffers;
     let pacing = if has_barriers { Pacing::Barriers } else { Pacing::Slots };
     let params = PipelineParams {
         pacing,
