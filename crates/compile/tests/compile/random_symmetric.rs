@@ -354,8 +354,19 @@ impl SymmetricWriter {
         })
     }
 
-    /// Makes the Program right: by large chunks where that is possible, and then unit by unit.
+    /// Makes the Program right.
     pub fn finish(&mut self) {
+        self.finish_from(&self.buffers());
+        // Turning slices that were moved to another fraction hold other data on other ranks.
+        if !self.is_right() {
+            let mut untouched = self.buffers();
+            untouched.retain(|&buffer| !self.is_writable(buffer));
+            self.finish_from(&untouched);
+        }
+    }
+
+    /// Completes the representatives' outputs, by large chunks where that is possible.
+    fn finish_from(&mut self, buffers: &[BufferId]) {
         for orbit in 0..self.program.symmetry.orbits() {
             let rank = self.program.symmetry.representative(orbit);
             let ((output, length), wanted) = (self.home(rank, Side::Output), self.wanted(rank));
@@ -366,18 +377,21 @@ impl SymmetricWriter {
                 sizes.retain(|&size| at + size <= length && self.is_rigid(dst, size));
                 sizes.sort_unstable_by(|a, b| b.cmp(a));
                 let part = |size: u64| &wanted[at as usize..(at + size) as usize];
-                at += sizes.into_iter().find(|&size| self.complete(dst, part(size))).unwrap();
+                at += sizes
+                    .into_iter()
+                    .find(|&size| self.complete(dst, part(size), buffers))
+                    .unwrap();
             }
         }
     }
 
     /// Gathers the sums in `dst`. Returns false if no rigid chunks hold their terms.
-    fn complete(&mut self, dst: Spot, wanted: &[Sum]) -> bool {
+    fn complete(&mut self, dst: Spot, wanted: &[Sum], buffers: &[BufferId]) -> bool {
         let (mut missing, mut kind, size) = (wanted.to_vec(), OpKind::Copy, wanted.len() as u64);
         while missing.iter().any(|sum| sum.ranks != 0) {
             let mut found = Vec::new();
             for (rank, buffer) in (0..self.cells.len() as Rank)
-                .flat_map(|rank| self.buffers().into_iter().map(move |buffer| (rank, buffer)))
+                .flat_map(|rank| buffers.iter().map(move |&buffer| (rank, buffer)))
             {
                 let helps = |(cell, sum): (&Option<Sum>, &Sum)| {
                     cell.is_some_and(|it| it == Sum { ranks: it.ranks & sum.ranks, ..*sum })
