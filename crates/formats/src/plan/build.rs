@@ -30,8 +30,8 @@ pub struct PlanBuilder {
     slices: SliceRotation,
     /// By rank and slot, up to the last slot that rotates.
     rotations: Vec<Vec<SlotRotation>>,
-    /// By rank and queue: each repeat, after how many listed steps, and where in the file.
-    repeats: BTreeMap<(usize, usize), Vec<(Repeat, usize, usize)>>,
+    /// By rank and queue.
+    repeats: BTreeMap<(usize, usize), Vec<ListedRepeat>>,
     /// The steps and slots that repeats and copies add.
     added: usize,
     /// As [`limits::STEPS`] counts them.
@@ -42,6 +42,9 @@ pub struct PlanBuilder {
     /// Where each step stands in the file.
     file_offsets: Vec<usize>,
 }
+
+/// A repeat, after how many listed steps it comes, and where it stands in the file.
+type ListedRepeat = (Repeat, usize, usize);
 
 /// A place past the first block of a slot. The slot's width may come later in the file, so until
 /// the end the place holds only its offset in the block.
