@@ -54,7 +54,7 @@ def steps() -> None:
 
 def denominator() -> None:
     with HCCLANG("fine", AllReduce(1)) as program:
-        buffers = [chunkInit(0, side) for side in ["input", "output"]]
+        buffers = [chunkInit(0, "input"), chunkInit(0, "output")]
         for pair in zip(*(chunkSlice(it, [1, 2**48 - 1]) for it in buffers), strict=True):
             chunkCopy(*pair)
     assert hcclang.check(program).verdict == "ok"
