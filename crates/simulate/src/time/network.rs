@@ -37,6 +37,7 @@ struct TimedFlow<'a> {
     lone_end: f64,
     token: u32,
     is_lone: bool,
+    is_reservation: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -113,18 +114,48 @@ impl<'a> FlowNetwork<'a> {
         }
     }
 
-    /// Adds a flow of `amount`. `start` must not be in the past.
+    /// Adds a flow of `amount`. `start` must not be in the past, unless a reservation of the path
+    /// has lasted since then.
     #[inline]
     pub fn add(&mut self, start: f64, path: FlowPath, amount: f64, token: u32) {
         let (lone_rate, lone_end) = (path.rate, start + amount / path.rate);
         let path = self.paths.uses(path);
-        let flow = TimedFlow { path, start, amount, lone_rate, lone_end, token, is_lone: false };
+        self.insert(TimedFlow {
+            path,
+            start,
+            amount,
+            lone_rate,
+            lone_end,
+            token,
+            is_lone: false,
+            is_reservation: false,
+        });
+    }
+
+    /// Reserves resources for a while. The reservation ends like a flow: at `end`, or just before another
+    /// flow starts on one of them. It ends at its start if one of them is in use.
+    pub fn reserve(&mut self, [start, end]: [f64; 2], path: FlowPath, token: u32) {
+        let (path, amount, lone_rate) = (self.paths.uses(path), 0.0, 0.0);
+        self.insert(TimedFlow {
+            path,
+            start,
+            amount,
+            lone_rate,
+            lone_end: end,
+            token,
+            is_lone: false,
+            is_reservation: true,
+        });
+    }
+
+    #[inline]
+    fn insert(&mut self, flow: TimedFlow<'a>) {
         let id = self.vacant.pop().unwrap_or(self.flows.len() as u32);
         match self.flows.get_mut(id as usize) {
             Some(vacant) => *vacant = flow,
             None => self.flows.push(flow),
         }
-        self.events.push(start, FlowEvent::Start { flow: id });
+        self.events.push(flow.start, FlowEvent::Start { flow: id });
     }
 
     /// Runs until a flow ends. `None` once all have ended.
@@ -139,7 +170,9 @@ impl<'a> FlowNetwork<'a> {
             match event {
                 FlowEvent::Start { flow } => {
                     self.advance(time);
-                    self.start(flow);
+                    if let Some(token) = self.start(flow) {
+                        return Ok(Some(FlowEnd { time, token, contention: None }));
+                    }
                 }
                 FlowEvent::LoneEnd { flow } => {
                     let TimedFlow { is_lone, lone_end, token, .. } = self.flows[flow as usize];
@@ -172,17 +205,31 @@ impl<'a> FlowNetwork<'a> {
             && self.events.next_time().is_none_or(|next| next > self.instant_ends.max(*due))
     }
 
+    /// Starts a flow, unless a reservation must end first. Returns the token of that.
     #[inline]
-    fn start(&mut self, flow: u32) {
-        let TimedFlow { path, lone_end, .. } = self.flows[flow as usize];
+    fn start(&mut self, flow: u32) -> Option<u32> {
+        let TimedFlow { path, start, lone_end, token, is_reservation, .. } =
+            self.flows[flow as usize];
         let is_lone = path.iter().all(|used| self.occupancy[used.at as usize].flows == 0);
-        for used in path {
-            let Occupancy { flows, latest, has_lone } = self.occupancy[used.at as usize];
-            if has_lone {
-                self.end_loneness(latest);
+        if !is_lone {
+            if is_reservation {
+                self.vacant.push(flow);
+                return Some(token);
             }
-            self.occupancy[used.at as usize] =
-                Occupancy { flows: flows + 1, latest: flow, has_lone: is_lone };
+            for used in path {
+                let Occupancy { latest, has_lone, .. } = self.occupancy[used.at as usize];
+                if has_lone && self.flows[latest as usize].is_reservation {
+                    self.vacate(latest);
+                    self.events.push(start, FlowEvent::Start { flow });
+                    return Some(self.flows[latest as usize].token);
+                } else if has_lone {
+                    self.end_loneness(latest);
+                }
+            }
+        }
+        for used in path {
+            let occupancy = &mut self.occupancy[used.at as usize];
+            *occupancy = Occupancy { flows: occupancy.flows + 1, latest: flow, has_lone: is_lone };
         }
         if is_lone {
             self.flows[flow as usize].is_lone = true;
@@ -190,6 +237,7 @@ impl<'a> FlowNetwork<'a> {
         } else {
             self.ask_for_share(flow);
         }
+        None
     }
 
     fn end_loneness(&mut self, id: u32) {

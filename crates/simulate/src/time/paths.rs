@@ -11,6 +11,14 @@ pub(super) struct FlowPath {
     pub rate: f64,
 }
 
+impl FlowPath {
+    /// The resources of this path, of a later one, and of all that were added between them. Some may be
+    /// listed twice, so it can only be reserved.
+    pub fn through(self, last: Self) -> Self {
+        Self { end: last.end, ..self }
+    }
+}
+
 /// All resources and paths of a simulation.
 #[derive(Default)]
 pub(super) struct Paths {

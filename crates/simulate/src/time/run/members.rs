@@ -179,8 +179,17 @@ impl EventLoop<'_> {
                 continue;
             };
             let channels = first_channel + copy * channels;
-            let clock =
-                QueueClock { run, time, next: 0, channels, first_shape, tasks: 0, streaming: None };
+            let clock = QueueClock {
+                run,
+                time,
+                next: 0,
+                channels,
+                first_shape,
+                tasks: 0,
+                next_train: 0,
+                alone_until: 0.0,
+                streaming: None,
+            };
             let id = self.vacant_queues.pop().unwrap_or(self.queues.len() as u32);
             match self.queues.get_mut(id as usize) {
                 Some(vacant) => *vacant = clock,

@@ -7,6 +7,7 @@
 mod journal;
 mod members;
 mod queue;
+mod trains;
 mod transfers;
 
 use hcclang_ir::{Interrupt, Rank};
@@ -73,6 +74,9 @@ struct QueueClock<'a> {
     first_shape: usize,
     /// How many transfers it has issued that its member has not counted yet.
     tasks: u64,
+    /// The first op at which a train may start, and the end of its last reservation.
+    next_train: u32,
+    alone_until: f64,
     /// The ends and the layer of its last transfer. `None` if the queue has had to wait since.
     streaming: Option<(Rank, Rank, Option<u8>)>,
 }

@@ -2,6 +2,7 @@
 
 use super::journal::Record;
 use super::queue::{Lane, QueueRun, TransferEnd};
+use super::trains::TRAIN;
 use super::{EventLoop, StepResult};
 use crate::time::Breakdown;
 use crate::time::network::{FlowEnd, INSTANT};
@@ -52,6 +53,11 @@ impl<'a> EventLoop<'a> {
             self.signal_done(id, done, start);
             return Ok(Some(start));
         };
+        let is_exclusive = queue.run.seat.is_exclusive[number as usize];
+        if !is_exclusive && op >= queue.next_train && self.reserve_train(id, op, number, start) {
+            return Ok(None);
+        }
+        let queue = &mut self.queues[id as usize];
         let shape = queue.run.shape(number);
         queue.tasks += 1;
         self.bytes[queue.first_shape + number as usize] += bytes as f64;
@@ -61,12 +67,14 @@ impl<'a> EventLoop<'a> {
         if is_streamed {
             self.journal.mark(queue.run.step_number(op));
         }
-        if !queue.run.seat.is_exclusive[number as usize] {
-            return self.issue_to_network(id, op, (number, bytes), start, is_streamed);
+        if is_exclusive || start < queue.alone_until {
+            let end = queue.run.run_alone(shape, bytes, start, is_streamed, self.costs).time;
+            if is_exclusive || end <= queue.alone_until {
+                self.show(id, op, bytes, [start, end]);
+                return Ok(Some(end));
+            }
         }
-        let end = queue.run.run_alone(shape, bytes, start, is_streamed, self.costs).time;
-        self.show(id, op, bytes, [start, end]);
-        Ok(Some(end))
+        self.issue_to_network(id, op, (number, bytes), start, is_streamed)
     }
 
     fn issue_to_network(
@@ -173,6 +181,9 @@ impl<'a> EventLoop<'a> {
     }
 
     pub(super) fn end_flow(&mut self, FlowEnd { time, token, contention }: FlowEnd) {
+        if token & TRAIN != 0 {
+            return self.end_reservation(token & !TRAIN, time);
+        }
         let (token, is_in_memory) = (token & !IN_MEMORY, token & IN_MEMORY != 0);
         let active = &mut self.active[token as usize];
         let run = &self.queues[active.queue as usize].run;

@@ -16,6 +16,7 @@ mod simgrid;
 mod steps;
 mod submissions;
 mod symmetric;
+mod trains;
 mod workloads;
 
 use hcclang_topology::Topology;
