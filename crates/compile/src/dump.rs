@@ -46,8 +46,8 @@ pub fn ungrouped(program: &Program, chunks: &ChunkMap) -> String {
             };
             format!("{kind} {} -> {}{control}", chunk(src, src_at), chunk(dst, dst_at))
         };
-    for group in program.operations().chunk_by(|_, next| next.joins_group) {
-        ungrouper.rewrite(group);
+    for group in program.operations().groups() {
+        ungrouper.rewrite(&group);
         text += if group[0].opens_stage { "stage\n" } else { "" };
         text += &lines(ungrouper.first.iter().chain(&ungrouper.second).map(line));
     }

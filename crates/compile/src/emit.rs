@@ -73,6 +73,12 @@ pub fn ranks(
     interrupt: &Interrupt,
 ) -> Result<Vec<RankPlan>, Interrupted> {
     let SyncGraph { graph, queues, ready_waits, completions, .. } = synced;
+    // Queue by queue, as they lie in memory.
+    for step in transfers.iter_mut().flat_map(|steps| steps.iter_mut().rev()) {
+        if let Action::Transfer(transfer) = &mut step.action {
+            allocation.relocate(work, transfer);
+        }
+    }
     let awaited = FxHashSet::from_iter(completions.values());
     let signals = AdjacencyLists::group(
         graph.nodes.len(),
@@ -105,9 +111,9 @@ pub fn ranks(
         await_ready(&mut writer, false);
         if task != NONE {
             let mut step = transfers[queue as usize].pop().expect("a transfer for each task");
-            if let Action::Transfer(transfer) = &mut step.action {
-                allocation.relocate(work, transfer);
-                transfer.done = awaited.contains(&task).then(|| provisional_flag(task));
+            if let (true, Action::Transfer(transfer)) = (awaited.contains(&task), &mut step.action)
+            {
+                transfer.done = Some(provisional_flag(task));
             }
             writer.push(node, step);
         } else if let Some(&task) = completions.get(&node) {

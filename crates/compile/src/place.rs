@@ -136,9 +136,9 @@ impl<'a> Placer<'a> {
             let (buffer, units) = placer.user_data(rank, Side::Input);
             placer.holds(buffer).replace(units, Occupant::Native, |_, _| {});
         }
-        for group in program.operations().chunk_by(|_, next| next.joins_group) {
+        for group in program.operations().groups() {
             placer.stage += u32::from(group[0].opens_stage);
-            ungrouper.rewrite(group);
+            ungrouper.rewrite(&group);
             for batch in [&ungrouper.first, &ungrouper.second] {
                 placer.batch = placer.work.tasks.len();
                 for step in batch {

@@ -82,6 +82,7 @@ impl<'a> Ungrouper<'a> {
         // Per buffer: what is committed late, and the latest move that was redirected to scratch.
         let mut late: FxHashMap<RankBuffer, (IntervalMap<bool>, Option<UnitOperation>)> =
             FxHashMap::default();
+        let mut cursor = 0;
         for index in 0..self.first.len() {
             let direct = self.first[index];
             let home = self.orbits.shift_from(direct.dst.0);
@@ -91,7 +92,7 @@ impl<'a> Ungrouper<'a> {
             let follows_late = late
                 .get(&buffer)
                 .is_some_and(|known| known.0.get(written.clone()).any(|cell| *cell.1));
-            if !follows_late && !self.is_read(buffer, &written) {
+            if !follows_late && !self.is_read(buffer, &written, &mut cursor) {
                 continue;
             }
             let (committed, latest) =
@@ -169,12 +170,16 @@ impl<'a> Ungrouper<'a> {
         });
     }
 
-    fn is_read(&self, buffer: RankBuffer, units: &Range<u64>) -> bool {
-        let before_end =
-            self.read.partition_point(|read| (read.0, read.1.start) < (buffer, units.end));
-        self.read[..before_end]
-            .last()
-            .is_some_and(|read| read.0 == buffer && read.1.end > units.start)
+    /// `cursor` keeps the answer's position. A group mostly goes through the ranks in order, so the
+    /// next answer is often right after it.
+    fn is_read(&self, buffer: RankBuffer, units: &Range<u64>, cursor: &mut usize) -> bool {
+        let precedes =
+            |read: &(RankBuffer, Range<u64>)| (read.0, read.1.start) < (buffer, units.end);
+        *cursor = match self.read.get(*cursor..) {
+            Some([this, next, ..]) if precedes(this) && !precedes(next) => *cursor + 1,
+            _ => self.read.partition_point(precedes),
+        };
+        self.read[..*cursor].last().is_some_and(|read| read.0 == buffer && read.1.end > units.start)
     }
 
     fn fresh_scratch(&mut self, rank: Rank) -> RankBuffer {

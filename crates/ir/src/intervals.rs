@@ -136,6 +136,8 @@ impl<V: Clone> IntervalMap<V> {
             return (page, index);
         }
         let upper = cells.split_off(PAGE / 2);
+        // Cells often come in order, and then neither half ever grows.
+        cells.shrink_to_fit();
         self.pages.insert(page + 1, (upper[0].0, upper));
         if index < PAGE / 2 { (page, index) } else { (page + 1, index - PAGE / 2) }
     }

@@ -50,7 +50,7 @@ pub use plan::{
     SlotKind, Step, Transfer,
 };
 pub use program::{
-    Initiator, OpControl, OpKind, Operation, Program, ProgramError, ProgramSyntaxError,
+    Initiator, OpControl, OpKind, Operation, Operations, Program, ProgramError, ProgramSyntaxError,
 };
 pub use sizes::{Binding, Round, fraction_start};
 pub use source::{Source, SourceId};

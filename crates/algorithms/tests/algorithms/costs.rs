@@ -11,7 +11,7 @@ use crate::{built, preset, prove};
 pub fn steps(program: &Program) -> Vec<Vec<Operation>> {
     let mut steps: BTreeMap<u32, Vec<Operation>> = BTreeMap::new();
     for op in program.operations().iter().filter(|op| op.src.rank != op.dst.rank) {
-        steps.entry(program.sources()[op.source.0 as usize].line).or_default().push(*op);
+        steps.entry(program.sources()[op.source.0 as usize].line).or_default().push(op);
     }
     steps.into_values().collect()
 }
@@ -252,7 +252,7 @@ fn no_rank_makes_needless_local_copies() {
         let copies = program.operations().iter();
         let copies =
             copies.filter(|op| op.kind == OpKind::Copy && op.src.rank == 0 && op.dst.rank == 0);
-        let copied = copies.map(|op| blocks(&program, op)).sum::<f64>() / f64::from(size);
+        let copied = copies.map(|op| blocks(&program, &op)).sum::<f64>() / f64::from(size);
         assert!(
             copied < if whole { 1.0 } else { own_blocks / 6.0 } + 1e-9,
             "{}: {copied}",

@@ -53,7 +53,7 @@ fn patterns_compose_into_a_two_level_all_reduce() {
         )
         .unwrap();
     }
-    assert!(program.operations()[before..].iter().all(|op| op.control.layer == Some(1)));
+    assert!(program.operations().iter().skip(before).all(|op| op.control.layer == Some(1)));
     for ranks in &levels[0] {
         all_gather(&mut program, &of(&data, ranks), "mesh", options, source).unwrap();
     }

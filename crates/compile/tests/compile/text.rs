@@ -19,7 +19,7 @@ fn a_parsed_program_has_the_same_operations_and_gives_the_same_plan() {
     let fields = |program: &Program| {
         let all = program.operations().iter();
         Vec::from_iter(all.map(
-            |&Operation { kind, src, dst, control, source, joins_group, opens_stage }| {
+            |Operation { kind, src, dst, control, source, joins_group, opens_stage }| {
                 let source = program.sources()[source.0 as usize].clone();
                 (kind, src, dst, control, source, joins_group, opens_stage)
             },

@@ -1,10 +1,10 @@
 //! A Program and its operations, which are checked as they are added.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::chunk::Fraction;
+use super::Operations;
+use super::group::GroupWrites;
 use crate::spellings;
 use crate::{
     BufferId, Chunk, ChunkRange, Collective, ProgramError, Rank, Side, Source, SourceId, limits,
@@ -62,23 +62,21 @@ pub struct Operation {
     pub opens_stage: bool,
 }
 
-/// What the open group writes in one rank: disjoint ranges by buffer and start, each with its end
-/// and an operation that writes there.
-type GroupWrites = BTreeMap<(BufferId, Fraction), (Fraction, OpKind, SourceId)>;
-
 /// A collective algorithm, and its builder.
 #[derive(Debug, Clone)]
 pub struct Program {
     pub(super) id: u64,
     name: String,
     collective: Collective,
-    operations: Vec<Operation>,
+    operations: Operations,
     sources: Vec<Source>,
     grain: u64,
     pub(super) scratch_chunks: Vec<u32>,
     /// The index of the open group's first operation.
     group: Option<usize>,
     written: Vec<GroupWrites>,
+    /// The ranks that the open group writes to.
+    written_ranks: Vec<Rank>,
     stage_ended: bool,
 }
 
@@ -91,12 +89,13 @@ impl Program {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             name: name.into(),
             collective,
-            operations: Vec::new(),
+            operations: Operations::default(),
             sources: Vec::new(),
             grain: 1,
             scratch_chunks: vec![0; ranks],
             group: None,
-            written: vec![GroupWrites::new(); ranks],
+            written: vec![GroupWrites::default(); ranks],
+            written_ranks: Vec::new(),
             stage_ended: false,
         }
     }
@@ -119,7 +118,7 @@ impl Program {
     }
 
     /// The operations, in written order.
-    pub fn operations(&self) -> &[Operation] {
+    pub fn operations(&self) -> &Operations {
         &self.operations
     }
 
@@ -244,10 +243,6 @@ impl Program {
         self.grain = grain;
         let joins_group = self.group.is_some_and(|first| first < self.operations.len());
         let opens_stage = std::mem::take(&mut self.stage_ended);
-        if self.operations.len() == self.operations.capacity() {
-            // Untouched capacity costs nothing, and copying less saves a tenth of a long trace.
-            self.operations.reserve((7 * self.operations.len()).min(1 << 22));
-        }
         self.operations.push(Operation {
             kind,
             src,
@@ -269,24 +264,12 @@ impl Program {
         source: SourceId,
     ) -> Result<(), ProgramError> {
         let written = &mut self.written[dst.rank as usize];
-        let mut union = dst.bounds();
-        let earlier = written.range(..(dst.buffer, union.end)).rev();
-        let overlapped =
-            earlier.take_while(|(key, write)| key.0 == dst.buffer && write.0 > union.start);
-        let overlapped = Vec::from_iter(overlapped.map(|(&key, &write)| (key, write)));
-        if let Some((_, clash)) =
-            overlapped.iter().find(|(_, write)| kind == OpKind::Copy || write.1 == OpKind::Copy)
-        {
-            let earlier = self.sources.get(clash.2.0 as usize);
+        self.written_ranks.extend(written.is_empty().then_some(dst.rank));
+        written.record(dst, kind, source).map_err(|clash| {
+            let earlier = self.sources.get(clash.0 as usize);
             let earlier = earlier.map_or("an earlier operation".to_owned(), Source::to_string);
-            return Err(ProgramError::OverlappingWrites { chunk: dst.to_string(), earlier });
-        }
-        for (key, (end, ..)) in overlapped {
-            written.remove(&key);
-            union = union.start.min(key.1)..union.end.max(end);
-        }
-        written.insert((dst.buffer, union.start), (union.end, kind, source));
-        Ok(())
+            ProgramError::OverlappingWrites { chunk: dst.to_string(), earlier }
+        })
     }
 
     /// Opens a group: its operations all read the values from before it.
@@ -300,11 +283,8 @@ impl Program {
 
     /// Closes the open group, if there is one.
     pub fn end_group(&mut self) {
-        let Some(first) = self.group.take() else { return };
-        for operation in &self.operations[first..] {
-            // Unlike `clear`, this keeps the map's node for the next group.
-            while self.written[operation.dst.rank as usize].pop_last().is_some() {}
-        }
+        self.group = None;
+        self.written_ranks.drain(..).for_each(|rank| self.written[rank as usize].clear());
     }
 
     /// Ends a stage: a rank starts later work only when its part of the earlier work is done.

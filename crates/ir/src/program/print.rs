@@ -8,16 +8,16 @@ impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "program {}", Quoted(self.name()))?;
         write_collective(f, self.collective())?;
-        for group in self.operations().chunk_by(|_, next| next.joins_group) {
+        for group in self.operations().groups() {
             if group[0].opens_stage {
                 writeln!(f, "stage")?;
             }
-            if let [alone] = group {
+            if let [alone] = &group[..] {
                 write_operation(f, self, alone)?;
                 continue;
             }
             writeln!(f, "group {{")?;
-            for operation in group {
+            for operation in &group {
                 f.write_str("  ")?;
                 write_operation(f, self, operation)?;
             }

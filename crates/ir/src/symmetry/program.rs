@@ -118,9 +118,9 @@ impl SymmetricProgram {
         let motion =
             BufferMotion::new(collective, self.symmetry.clone(), self.slices.clone(), grain);
         let map = self.number_scratch(motion)?;
-        for group in self.groups() {
+        for group in self.base.operations().groups() {
             group.iter().try_for_each(|operation| self.require_rigid(operation, &map))?;
-            self.require_separate_writes(group, &map)?;
+            self.require_separate_writes(&group, &map)?;
         }
         Ok(map)
     }
@@ -154,12 +154,12 @@ impl SymmetricProgram {
             let rank = self.symmetry.apply(shift, chunk.rank);
             Chunk { span: ChunkRange { rank, buffer, start, end, denominator }, ..any }
         };
-        for group in self.groups() {
+        for group in self.base.operations().groups() {
             if group[0].opens_stage {
                 program.end_stage().map_err(refused)?;
             }
             program.begin_group().map_err(refused)?;
-            for &Operation { kind, src, dst, control, source, .. } in group {
+            for Operation { kind, src, dst, control, source, .. } in group {
                 for shift in self.symmetry.shifts() {
                     interrupt.poll()?;
                     let (src, dst) = (image(src, shift), image(dst, shift));
@@ -169,10 +169,6 @@ impl SymmetricProgram {
             program.end_group();
         }
         Ok(program)
-    }
-
-    fn groups(&self) -> impl Iterator<Item = &[Operation]> {
-        self.base.operations().chunk_by(|_, next| next.joins_group)
     }
 
     fn number_scratch(&self, motion: BufferMotion) -> Result<ChunkMap, SymmetryError> {

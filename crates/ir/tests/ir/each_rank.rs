@@ -135,7 +135,7 @@ fn run(program: &Program, grain: u64) -> BTreeMap<(Rank, BufferId, u64), u64> {
     let hasher = BuildHasherDefault::<DefaultHasher>::default();
     let at_first = |cell: (Rank, BufferId, u64)| hasher.hash_one(cell.1.side().map(|_| cell));
     let mut cells = BTreeMap::new();
-    for group in program.operations().chunk_by(|_, next| next.joins_group) {
+    for group in program.operations().groups() {
         let before = cells.clone();
         for operation in group {
             let [src, dst] = [operation.src, operation.dst]
