@@ -69,7 +69,9 @@ impl Blueprint {
         let stays_apart = |Round { design, .. }: &Round| match (design.family, design.kind) {
             (Ring | DoubleRing | Pipeline | Pairwise, _) => true,
             (Mesh | MeshChunk | MeshOneShot | MeshStrict, _) | (_, CollectiveKind::All2All) => true,
-            (Nhr | NhrClos, CollectiveKind::AllGather | CollectiveKind::ReduceScatter) => true,
+            (Nhr | NhrClos, kind) => {
+                matches!(kind, CollectiveKind::AllGather | CollectiveKind::ReduceScatter)
+            }
             _ => false,
         };
         if self.algorithm.rounds.iter().all(stays_apart) { self.least_operations() } else { 0 }

@@ -26,8 +26,11 @@ fn both(
     (full.plan, symmetric.plan, move |plan| time_of(plan, &sizes, topology, &never).unwrap().0)
 }
 
+/// The kind of a step, its peer and its layer.
+type StepOutline = (u8, Option<Rank>, Option<u8>);
+
 /// Each step of a rank, without its addresses and its size: its kind, its peer and its layer.
-fn outline(plan: &Plan, rank: Rank) -> Vec<Vec<(u8, Option<Rank>, Option<u8>)>> {
+fn outline(plan: &Plan, rank: Rank) -> Vec<Vec<StepOutline>> {
     let step = |step: &hcclang_ir::Step| match &step.action {
         Action::Transfer(it) => (it.sources.len() as u8 + 2, step.peer(rank), it.layer),
         other => (matches!(other, Action::Wait(_)).into(), step.peer(rank), None),

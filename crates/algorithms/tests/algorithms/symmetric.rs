@@ -15,8 +15,11 @@ fn symmetric(name: &str, request: &BuildRequest, operations: u64) -> Option<Symm
     Some(program)
 }
 
+/// A step, a sender, a receiver and a layer.
+type Hop = (u32, Rank, Rank, Option<u8>);
+
 /// The fraction of a block that each step sends from each rank to each other, on each layer.
-fn traffic(program: &Program) -> BTreeMap<(u32, Rank, Rank, Option<u8>), (u64, u64)> {
+fn traffic(program: &Program) -> BTreeMap<Hop, (u64, u64)> {
     let (mut units, grain) = (BTreeMap::new(), program.grain());
     for it in program.operations().iter().filter(|it| it.src.rank != it.dst.rank) {
         let step = program.sources()[it.source.0 as usize].line;
