@@ -61,7 +61,7 @@ def denominator() -> None:
 
 
 def simulation() -> None:
-    """Each rank has an input, a copy of it and an output."""
+    """Each rank has an input, a copy of it and an output. The whole limit is past the cap."""
     assert hcclang.simulate("allreduce/ring", ranks=8, size="256M").verdict == "ok"
 
 
@@ -88,7 +88,7 @@ LIMITS = {
     "2^26 copies and reductions": operations,
     "2^29 steps": steps,
     "a denominator of 2^48": denominator,
-    "a simulation of 6 GiB": simulation,
+    "a simulation of 6 of its 8 GiB": simulation,
     "a job of 512 processes": job,
 }
 

@@ -148,7 +148,7 @@ def test_the_finest_slices():
     [
         (hcclang.check, "scatter/mesh", {"ranks": 16_385}, "16384 ranks"),
         (hcclang.check, "allgatherv/ring", {"ranks": 16_384}, "67108864 copies"),
-        (hcclang.simulate, "allreduce/ring", {"ranks": 8, "size": "257M"}, "6144 MiB"),
+        (hcclang.simulate, "allreduce/ring", {"ranks": 8, "size": "342M"}, "8192 MiB"),
         (hcclang.topo, "950:8192x8+1", {}, "65536 ranks"),
         (hcclang.topo, "950:2897", {}, "8388608 links"),
         (hcclang.topo, "mesh2d:256x256", {}, "8388608 links"),

@@ -6,7 +6,7 @@ use super::codec::ElementCodec;
 use super::layout::ArrayLayout;
 
 /// The most memory that one run may take: every rank's buffers, and the copies in [`Values`](super::Values).
-pub const MAX_BYTES: u64 = 6 << 30;
+pub const MAX_BYTES: u64 = 8 << 30;
 
 /// How many elements are processed at a time. A tile fits in the cache, and the interrupt is polled
 /// between tiles.

@@ -30,10 +30,10 @@ fn too_much_memory() {
     // Two inputs, their two copies and one output.
     let message = refusal(&star(2), MAX_BYTES / 20 + 1, Inputs::Seeded(0));
     assert!(
-        message.contains("needs 6145 MiB") && message.contains("limit is 6144 MiB"),
+        message.contains("needs 8193 MiB") && message.contains("limit is 8192 MiB"),
         "{message}"
     );
-    assert!(refusal(&star(16_384), 1 << 46, Inputs::Seeded(0)).contains("limit is 6144 MiB"));
+    assert!(refusal(&star(16_384), 1 << 46, Inputs::Seeded(0)).contains("limit is 8192 MiB"));
     assert!(refusal(&star(2), u64::MAX, Inputs::Seeded(0)).contains("too many"));
 }
 
