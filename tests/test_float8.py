@@ -58,3 +58,9 @@ def test_a_reduction_is_refused_by_name(call, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(hcclang.UsageError, match="allreduce cannot reduce fp8e4m3"):
         call(dtype="fp8e4m3")
+
+
+@pytest.mark.parametrize(("cluster", "lacks"), [("a2:4", True), ("a3:4", True), ("950:4", False)])
+def test_a_chip_on_which_hccl_lacks_them_is_named(cluster, lacks):
+    found = hcclang.predict("allgather/hccl", topology=cluster, size="1M", dtype="fp8e4m3")
+    assert ("only on the 950" in "".join(found.warnings)) == lacks

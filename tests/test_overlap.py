@@ -113,3 +113,9 @@ def test_a_collective_compares_all_its_algorithms_even_without_rows():
 def test_a_bad_product_is_named(given, cause):
     with pytest.raises(UsageError, match=cause):
         hcclang.predict("allreduce/mesh", **PUBLISHED | {"compute_before": PRODUCT} | given)
+
+
+def test_tiles_that_beat_the_whole_call_lower_the_floor():
+    call = {"topology": "950:8", "target": "ccu", "size": "1G", "rows": 16384}
+    [found] = hcclang.predict("allreduce/hccl", compute_before="1ms", **call).overlaps
+    assert found.floor_us <= found.best.time_us < found.collective_us

@@ -214,6 +214,7 @@ SEND = {"name": "s", "call": "send", "size": 8}
         ),
         ([A | {"members": [[0, 1], [1, 2]]}], {}, ":2: task 'a': two groups overlap in rank 1"),
         ([A | {"members": "0-4"}], {}, "ranks 0 to 3, and no member 4"),
+        ([A | {"members": ["0-1", "2-3"]}], {}, "could be one group or several"),
         ([A | {"members": []}], {}, r":2:\d+: a group has from 1"),
         ([A], {"layout": "tp=2,dp=3"}, "multiplies to 6 ranks, but a2:4 has 4"),
         ([A], {"ranks": 8}, "is for 8 ranks, but a2:4 has 4"),
@@ -365,6 +366,27 @@ def test_tuning_finds_the_best_step_which_the_fastest_calls_do_not_give():
     assert tuning.time_us <= least * 1.001
     assert tuning.time_us < min(tuning.fastest_alone_us, tuning.before_us) * 0.99
     assert hcclang.predict(tuning.job, topology="950:2x4").time_us == tuning.time_us
+
+
+def test_tuning_keeps_a_batch_invariant_bundle(tmp_path):
+    bundle, on = str(tmp_path / "invariant.json"), {"topology": "a2:2x4"}
+    hcclang.tune("allreduce", output=bundle, size="16K", batch_invariant=True, **on)
+    job = Job()
+    job.call("allreduce", "64M", algorithm=bundle)
+    assert hcclang.predict("allreduce/hccl", size="64M", **on).results[0].time_us < (
+        hcclang.predict(job, **on).time_us * 0.9
+    )
+    tuning = hcclang.tune(job, **on)
+    assert tuning.changes == ()
+    assert "is batch-invariant" in "".join(tuning.step.warnings)
+
+
+def test_a_relay_in_a_job_names_the_call_that_it_needs():
+    for algorithm, is_named in [("rail", True), ("mesh", False), ("hccl", False)]:
+        job = Job()
+        job.call("all2allv", counts=[[4096] * 8] * 8, algorithm=algorithm)
+        warnings = "".join(hcclang.predict(job, topology="a2:2x4").warnings)
+        assert ("HcclAlltoAllVC" in warnings) == is_named
 
 
 def test_tuning_picks_engines_and_keeps_what_it_cannot_improve():

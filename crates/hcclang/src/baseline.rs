@@ -6,7 +6,7 @@ use hcclang_ir::{
     Target,
 };
 use hcclang_simulate::{PredictedRun, count_of_size};
-use hcclang_topology::Cluster;
+use hcclang_topology::{Chip, Cluster};
 use serde::Serialize;
 
 use crate::error::{Error, Result, refuse};
@@ -321,4 +321,13 @@ impl HcclCalls<'_> {
         }
         Ok(all)
     }
+}
+
+/// Says so if HCCL has no such type on this cluster's chip.
+pub(crate) fn float8_remark(cluster: &Cluster, dtype: DataType) -> Option<String> {
+    let lacks =
+        dtype.is_float8() && matches!(cluster.chip(), Chip::Ascend910 | Chip::A2 | Chip::A3);
+    lacks.then(|| {
+        format!("HCCL has {dtype} only on the 950; on this chip a job must pass it as int8, which takes the same time")
+    })
 }

@@ -260,7 +260,14 @@ impl<'a> Values<'a> {
             Some(raw) if self.each(raw, Ok)?.into_iter().any(is_list) => {
                 self.each(raw, |group| self.members(group, ranks))?
             }
-            Some(raw) => vec![self.members(raw, ranks)?],
+            Some(raw) => {
+                let items = self.each(raw, |item| self.text("members", item))?;
+                if items.len() > 1 && items.iter().any(|item| whole_number(item).is_none()) {
+                    let cause = r#"a list of ranges could be one group or several; write "0-3,8-11" for one, or [["0-3"], ["8-11"]] for two"#;
+                    return Err(self.error(raw, cause.to_owned()));
+                }
+                vec![self.members(raw, ranks)?]
+            }
             None => Vec::new(),
         };
         Ok(RankSelection {

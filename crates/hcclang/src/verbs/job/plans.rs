@@ -12,8 +12,11 @@ use super::placement::{PlacedJob, in_task};
 use crate::baseline::HcclBasis;
 use crate::dsl::ProgramExt;
 use crate::error::{Result, refuse};
+use crate::invariance::Invariance;
+use crate::load::load_symmetric_uncompiled;
 use crate::options::{CountsOption, Options};
 use crate::plan::PlanHandle;
+use crate::samples::all_counts_remark;
 use crate::source::AlgorithmSource;
 use crate::text::MICRO;
 use crate::verbs::predict::{TimedCall, timed_calls};
@@ -145,6 +148,9 @@ impl CallBatch<'_> {
         if timed.iter().any(|it| it.plan.collective.pairs() != self.pairs) {
             refuse!("{name} has other senders and receivers than {:?}", self.pairs);
         }
+        if timed.iter().all(|it| it.figures.hccl_basis.is_none()) {
+            remarks.extend(timed.iter().find_map(|it| all_counts_remark(&[&it.plan])));
+        }
         let (asked, remarks) = ((algorithm.map(str::to_owned), target), Arc::from(remarks));
         let plans = HashMap::<_, _>::from_iter(timed.into_iter().map(|it| {
             let size = options.counts.is_none().then_some(it.figures.size);
@@ -155,6 +161,25 @@ impl CallBatch<'_> {
             None => refuse!("{name} does not serve {}", show_size(size.unwrap_or(0))),
         };
         self.tasks.iter().map(plan).collect()
+    }
+
+    /// The calls' own algorithm, if it is a Bundle that is proved batch-invariant. Any other
+    /// algorithm for one of its sizes could change the bits.
+    pub fn batch_invariant_bundle(
+        &self,
+        sources: &[AlgorithmSource],
+        options: &Options,
+    ) -> Result<Option<&str>> {
+        let name = self.call.algorithm.as_deref();
+        let source = self.source(name, sources)?;
+        if !source.is_saved() || !self.call.collective.reduces() {
+            return Ok(None);
+        }
+        let as_saved = Options { context: options.context.clone(), ..Options::default() };
+        let loaded = load_symmetric_uncompiled(&source, &as_saved)?;
+        let is_invariant = loaded.bundle.is_some()
+            && Invariance::of(&loaded.plans, &options.context)?.holds() == Some(true);
+        Ok(name.filter(|_| is_invariant))
     }
 
     fn source(&self, name: Option<&str>, sources: &[AlgorithmSource]) -> Result<AlgorithmSource> {

@@ -152,7 +152,7 @@ fn require_options(sources: &[AlgorithmSource], options: &Options) -> Result<()>
     ];
     if let Some((option, _)) = unfit.into_iter().find(|option| option.1) {
         refuse!(
-            "{option} is for one collective, not for a job; tune that, and give its Bundle as a source"
+            "{option} is for one collective, not for a job; tune that, and name its Bundle as the call's `algorithm`"
         );
     }
     let outputs = writable([&options.output])?;
@@ -185,6 +185,10 @@ fn add_candidates(
     let own = Vec::from_iter(sources.iter().filter_map(label));
     let (mut used, mut failures, mut too_large) = (HashSet::new(), Vec::new(), Vec::new());
     for batch in batches {
+        if let Some(name) = batch.batch_invariant_bundle(sources, options)? {
+            remarks.push(format!("{name} is batch-invariant, so the calls that name it keep it"));
+            continue;
+        }
         let mut targets = vec![batch.call.target];
         if !options.other_targets.is_empty() {
             targets = options.other_targets.iter().copied().map(Some).collect();

@@ -98,6 +98,10 @@ fn overlap(
     let (Some(best), false) = (best, given == Some(None)) else {
         refuse!("{} cannot be timed at the sizes of the tiles", whole.name);
     };
+    // Tiles can take less time in all than the whole call, if they get another algorithm or engine.
+    let in_all = |it: &Tiling| it.sizes.iter().filter_map(|&size| call(size)).sum::<f64>() * MICRO;
+    let tilings = given.iter().flatten().chain([&best]);
+    let least_us = tilings.map(in_all).fold(whole.time_us, f64::min);
     Ok(Overlap {
         name: whole.name.clone(),
         collective: whole.collective.clone(),
@@ -107,7 +111,7 @@ fn overlap(
         collective_us: whole.time_us,
         slowdown: product.slowdown,
         serial_us,
-        floor_us: product_us.max(whole.time_us),
+        floor_us: product_us.max(least_us),
         best,
         given: given.flatten(),
     })

@@ -26,7 +26,7 @@ pub struct Overlap {
     pub slowdown: f64,
     /// One after the other.
     pub serial_us: f64,
-    /// The longer of the two.
+    /// The longer of the two. The collective counts as the sum of its tiles, if that is less.
     pub floor_us: f64,
     /// The fastest tiling.
     pub best: Tiling,

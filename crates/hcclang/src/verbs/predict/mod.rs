@@ -13,7 +13,7 @@ use hcclang_topology::Cluster;
 
 pub use comparison::Comparison;
 
-use crate::baseline::{Baseline, HcclBasis};
+use crate::baseline::{Baseline, HcclBasis, float8_remark};
 use crate::call::{call_at, only_call};
 use crate::engine::{RECORDING, choose_target, require_engine};
 use crate::error::{Error, Result, refuse};
@@ -115,6 +115,7 @@ fn time_sources<T>(
         remarks: cluster.warnings().to_vec(),
         has_race: false,
     };
+    runs.remarks.extend(float8_remark(&cluster, options.dtype));
     if all.iter().any(|(_, saved)| saved.is_none()) {
         let saved = all.iter().filter_map(|(_, saved)| saved.as_ref());
         let shared = options.target.or_else(|| sources::shared_target(saved, &cluster));
