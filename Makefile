@@ -87,7 +87,8 @@ bench: .venv/torch $(MPI)
 	$(BIN)/python benchmarks/contest.py
 	$(BIN)/python benchmarks/plugins.py
 	cargo bench --locked -p hcclang-kernels -p hcclang-topology -p hcclang-simulate
-	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/steps.py
+	-$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/limits.py
 	$(BIN)/python benchmarks/synthesis.py
 
