@@ -89,11 +89,11 @@ def run_medium(collective: str, preset: str, target: str) -> None:
 
 def keeps_budget(preset: str) -> bool:
     """Prints how long both verbs take for an AllReduce with a budget."""
-    seconds = []
-    for verb, size in [(hcclang.synthesize, {"size": "1G"}), (hcclang.tune, {})]:
-        start = time.perf_counter()
-        verb("allreduce", topology=preset, budget=BUDGET_SECONDS, **size)
-        seconds.append(time.perf_counter() - start)
+    start = time.perf_counter()
+    hcclang.synthesize("allreduce", topology=preset, size="1G", budget=BUDGET_SECONDS)
+    between = time.perf_counter()
+    hcclang.tune("allreduce", topology=preset, budget=BUDGET_SECONDS)
+    seconds = [between - start, time.perf_counter() - between]
     print(f"{preset}, {BUDGET_SECONDS} s: synthesize {seconds[0]:.1f} s, tune {seconds[1]:.1f} s")
     return max(seconds) <= 1.2 * BUDGET_SECONDS + 1
 
